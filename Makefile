@@ -1,0 +1,51 @@
+# make          builds into build/, and installs nothing
+# make demo     sets up what is missing, then warms a model's problems in a private daemon
+# make test     sets up what is missing, then runs the suites; those that need a GPU skip without one
+# make bench    measures warming, verification and hits on this machine's GPU
+# make dist     packs build/dist/*.tar.gz for nodes with no network
+# make lint     checks the format and runs clang-tidy; make format rewrites the sources
+#
+# BUILD=DIR builds elsewhere, WERROR=1 makes warnings errors, SANITIZE=address,undefined adds those.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CUDA_ARCHITECTURES ?= 80 90 100 120
+
+.DEFAULT_GOAL := all
+.PHONY: all demo test bench dist lint format clean setup
+.DELETE_ON_ERROR:
+
+# The goals that set up run the rest in a second make, which then finds what was installed.
+IN_PARALLEL = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+setup:
+	@scripts/setup.sh
+
+demo: setup
+	@+$(IN_PARALLEL) all
+	@scripts/demo.sh $(BUILD)
+
+test: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(BUILD)/tests/run.sh
+
+bench: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(BUILD)/tests/bench.sh
+
+dist:
+	@+$(IN_PARALLEL) all test-programs
+	@scripts/dist.sh $(BUILD)
+
+SOURCES = $(shell find proto daemon client examples tests -name '*.[ch]' -o -name '*.cu')
+
+format:
+	clang-format -i $(SOURCES)
+
+clean:
+	rm -rf $(BUILD)
+
+ifneq ($(filter-out setup demo test bench dist format clean,$(or $(MAKECMDGOALS),all)),)
+include mk/toolchain.mk mk/product.mk mk/tests.mk mk/lint.mk
+-include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
+endif

@@ -1,0 +1,27 @@
+/* Files of problems, one to a line. */
+#ifndef CLIENT_CLI_LISTS_H
+#define CLIENT_CLI_LISTS_H
+
+#include <uthash.h>
+
+struct listed_problem {
+    const char *file; /* where it first stands */
+    size_t line;
+    UT_hash_handle hh;
+    char text[]; /* canonical */
+};
+
+/* The distinct problems, in their order. All zeros is an empty list. */
+struct problem_list {
+    struct listed_problem **items;
+    size_t count;
+    size_t bad_count; /* lines and files */
+    struct listed_problem *by_text;
+};
+
+/* Each bad line or file is named on standard error, and the rest is still read. "-" is standard
+ * input. The paths must outlive the list. */
+void lists_read(struct problem_list *list, char *const *paths, int path_count);
+void lists_free(struct problem_list *list);
+
+#endif

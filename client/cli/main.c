@@ -1,0 +1,97 @@
+/* pretune: the command-line client. */
+#include <string.h>
+
+#include "client/cli/commands.h"
+#include "proto/version.h"
+
+static const struct command {
+    const char *name;
+    const char *arguments; /* NULL if it takes none */
+    const char *summary;
+    unsigned groups;
+    int (*run)(const struct options *options);
+} commands[] = {
+    {"tune", "PROBLEM", "answer from the cache, or tune", TAKES_REQUEST | TAKES_WAITING, command_tune},
+    {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", TAKES_REQUEST, command_get},
+    {"warm", "FILE...", "tune lists of problems; - is standard input", TAKES_REQUEST | TAKES_WAITING,
+     command_warm},
+    {"problems", "FILE...", "print each distinct problem once, in canonical form", 0, command_problems},
+    {"stats", NULL, "show entries, hits and misses by type", 0, command_stats},
+    {"list", NULL, "show every entry; with --json, its whole ranking", TAKES_TYPE, command_list},
+    {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
+     command_clear},
+};
+
+static void print_command_help(const struct command *command)
+{
+    printf("Usage: pretune %s [OPTION]... %s\n  %s\n\nOptions:\n", command->name,
+           command->arguments ? command->arguments : "", command->summary);
+    options_print(command->groups | TAKES_GLOBAL);
+}
+
+static void print_help(void)
+{
+    char left[64];
+
+    puts("Usage: pretune [OPTION]... COMMAND ...\n\nCommands:");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        snprintf(left, sizeof left, "%s %s", commands[i].name,
+                 commands[i].arguments ? commands[i].arguments : "");
+        printf("  %-23s %s\n", left, commands[i].summary);
+    }
+    puts("\nOptions (pretune COMMAND --help shows more):");
+    options_print(TAKES_GLOBAL);
+    puts("\nProblems:\n"
+         "  conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc\n"
+         "  matmul m=4096 n=16 k=14336 trans=tn dtype=bf16 epilogue=bias\n"
+         "  transpose x=128x256x56x56 perm=0,2,3,1 dtype=f16\n"
+         "\nExit codes: 0 done, 1 failed, 2 bad usage or input, 3 miss, 69 no daemon");
+}
+
+static bool check_usage(const struct command *command, const struct options *options,
+                        struct error *error)
+{
+    if (!options->command)
+        return fail(error, STATUS_INVALID, "give a command; see pretune --help");
+    if (!command)
+        return fail(error, STATUS_INVALID, "\"%.60s\" is not a command; see pretune --help",
+                    options->command);
+    if (command->arguments && options->argument_count == 0)
+        return fail(error, STATUS_INVALID, "%s needs %s", command->name, command->arguments);
+    if (!command->arguments && options->argument_count > 0)
+        return fail(error, STATUS_INVALID, "%s takes no argument such as \"%.60s\"", command->name,
+                    options->arguments[0]);
+    return options_check(options, command->groups | TAKES_GLOBAL, error);
+}
+
+static int run(const struct options *options)
+{
+    const struct command *command = NULL;
+    struct error error;
+
+    for (size_t i = 0; options->command && i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i].name, options->command) == 0)
+            command = &commands[i];
+    if (options->version)
+        puts("pretune " VERSION);
+    else if (options->help && command)
+        print_command_help(command);
+    else if (options->help)
+        print_help();
+    else
+        return check_usage(command, options, &error) ? command->run(options) : cli_fail(options, &error);
+    return EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options;
+    struct error error;
+    int code = options_parse(argc, argv, &options, &error) ? run(&options) : cli_fail(&options, &error);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        perror("pretune: cannot write the output");
+        return EXIT_FAILED;
+    }
+    return code;
+}

@@ -1,0 +1,43 @@
+/* The command line. */
+#ifndef CLIENT_CLI_OPTIONS_H
+#define CLIENT_CLI_OPTIONS_H
+
+#include <stdio.h>
+
+#include "client/include/pretune.h"
+#include "proto/error.h"
+
+/* Options come in groups, and a command takes some of the groups. */
+enum option_group {
+    TAKES_GLOBAL = 1,
+    TAKES_REQUEST = 2,
+    TAKES_WAITING = 4,
+    TAKES_TYPE = 8,
+    TAKES_BANS = 16,
+};
+
+struct options {
+    const char *socket_path;
+    const char *libs;
+    const char *python;
+    const char *type;
+    bool json;
+    bool bans;
+    bool help;
+    bool version;
+    pretune_request request;
+
+    const char *command; /* NULL if there is none */
+    char **arguments;
+    int argument_count;
+    uint32_t given; /* a bit for each option */
+};
+
+/* Options may stand before or after the command. */
+bool options_parse(int argc, char **argv, struct options *options, struct error *error);
+
+/* Refuses an option that is in none of the groups. */
+bool options_check(const struct options *options, unsigned groups, struct error *error);
+void options_print(unsigned groups);
+
+#endif

@@ -1,0 +1,165 @@
+#include "client/cli/output.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "proto/candidate.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+void output_json(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_REAL_PRECISION(7));
+    putchar('\n');
+    json_decref(value);
+}
+
+static json_t *measurement(const Pretune__Candidate *candidate, double value)
+{
+    return candidate->time_us > 0 ? json_real(value) : json_null();
+}
+
+static json_t *candidate_json(const Pretune__Candidate *c)
+{
+    json_t *knobs = json_object();
+    json_t *notes = json_array();
+
+    for (size_t i = 0; i < c->n_knobs; i++)
+        json_object_set_new(knobs, c->knobs[i]->name, json_integer(c->knobs[i]->value));
+    for (uint32_t bit = 1; bit; bit <<= 1)
+        if (c->notes & bit)
+            json_array_append_new(notes, json_string(note_name(bit)));
+    return json_pack("{ss ss sI so sI so so so}", "algo", c->algo, "family", c->family, "algo_id",
+                     (json_int_t)c->algo_id, "knobs", knobs, "workspace_bytes",
+                     (json_int_t)c->workspace_bytes, "time_us", measurement(c, c->time_us), "spread",
+                     measurement(c, c->spread), "notes", notes);
+}
+
+static json_t *candidates_json(const Pretune__Entry *entry)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < entry->n_candidates; i++) {
+        const Pretune__Candidate *c = entry->candidates[i];
+        json_t *object = candidate_json(c);
+        json_object_update_new(
+            object, json_pack("{so so ss ss*}", "error", measurement(c, c->error), "library_rank",
+                              c->library_rank ? json_integer(c->library_rank) : json_null(), "outcome",
+                              outcome_name(c->outcome), "reason", *c->reason ? c->reason : NULL));
+        json_array_append_new(list, object);
+    }
+    return list;
+}
+
+json_t *output_environment_json(const Pretune__Environment *e)
+{
+    if (!e || !*e->gpu)
+        return json_null();
+    return json_pack("{ss si si sb ss ss ss ss}", "gpu", e->gpu, "compute_capability",
+                     (int)e->compute_capability, "sm_count", (int)e->sm_count, "profile", e->profile,
+                     "cudnn_version", e->cudnn_version, "cudnn_id", e->cudnn_id, "cublaslt_version",
+                     e->cublaslt_version, "cublaslt_id", e->cublaslt_id);
+}
+
+json_t *output_entry_json(const Pretune__Entry *entry)
+{
+    bool has_winner = entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED;
+    json_t *object = json_pack("{ss ss}", "type", entry->type, "problem", entry->problem);
+
+    json_object_update_new(object, has_winner ? candidate_json(entry->candidates[0])
+                                              : json_pack("{sn sn sn ss}", "algo", "workspace_bytes",
+                                                          "time_us", "refusal", entry->refusal));
+    json_object_update_new(
+        object, json_pack("{ss sb sb sb sf so so}", "effort", effort_name(entry->effort), "measured",
+                          entry->measured, "verified", entry->verified, "exhaustive", entry->exhaustive,
+                          "tuning_ms", entry->tuning_ms, "environment",
+                          output_environment_json(entry->environment), "candidates",
+                          candidates_json(entry)));
+    return object;
+}
+
+const char *output_quality(const Pretune__Entry *entry)
+{
+    return entry->exhaustive ? "measured, verified, exhaustive"
+           : entry->measured ? "measured, verified"
+                             : "unmeasured";
+}
+
+struct long_text output_environment(const Pretune__Environment *e, const pretune_client *client)
+{
+    struct long_text result;
+    struct text text = text_on(result.text, sizeof result.text);
+
+    text_add(&text, "%s%s, cuDNN %s, cuBLASLt %s (%s)", e->gpu, e->profile ? " (a profile)" : "",
+             e->cudnn_version, e->cublaslt_version,
+             client->names_libraries ? client->libraries.cudnn_path : "the daemon's own");
+    return result;
+}
+
+struct long_text output_knobs(const Pretune__Candidate *candidate)
+{
+    struct long_text result;
+    struct text text = text_on(result.text, sizeof result.text);
+
+    for (size_t i = 0; i < candidate->n_knobs; i++)
+        text_add(&text, "%s%s=%" PRId64, i ? " " : "", candidate->knobs[i]->name,
+                 candidate->knobs[i]->value);
+    return result;
+}
+
+struct long_text output_notes(const Pretune__Candidate *candidate)
+{
+    struct long_text result;
+    struct text text = text_on(result.text, sizeof result.text);
+
+    for (uint32_t bit = 1; bit; bit <<= 1)
+        if (candidate->notes & bit)
+            text_add(&text, "%s%s", text.length ? "," : "", note_name(bit));
+    return result;
+}
+
+struct long_text output_time(const Pretune__Candidate *candidate)
+{
+    struct long_text result = {"-"};
+
+    if (candidate->time_us > 0)
+        snprintf(result.text, sizeof result.text, "%.1f us", candidate->time_us);
+    return result;
+}
+
+struct libscols_table *table_new(const char *const *headings)
+{
+    struct libscols_table *table = must(scols_new_table());
+
+    /* Problems are there to be copied, so no line is cut to the terminal's width. */
+    scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+    scols_table_set_column_separator(table, "  ");
+    for (; *headings; headings++) {
+        bool right = **headings == '>';
+        must(scols_table_new_column(table, *headings + right, 0, right ? SCOLS_FL_RIGHT : 0));
+    }
+    return table;
+}
+
+void table_add(struct libscols_table *table, const char *format, ...)
+{
+    struct libscols_line *line = must(scols_table_new_line(table, NULL));
+    va_list arguments;
+    char *row;
+
+    va_start(arguments, format);
+    if (vasprintf(&row, format, arguments) < 0)
+        row = must(NULL);
+    va_end(arguments);
+
+    char *rest = row;
+    for (size_t column = 0; rest; column++)
+        scols_line_set_data(line, column, strsep(&rest, "\t"));
+    free(row);
+}
+
+void table_print(struct libscols_table *table)
+{
+    scols_print_table(table);
+    scols_unref_table(table);
+}

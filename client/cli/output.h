@@ -1,0 +1,37 @@
+/* Entries as JSON and as text, and tables. */
+#ifndef CLIENT_CLI_OUTPUT_H
+#define CLIENT_CLI_OUTPUT_H
+
+#include <jansson.h>
+#include <libsmartcols/libsmartcols.h>
+
+#include "client/lib/client.h"
+
+/* Prints the value on one line, and frees it. */
+void output_json(json_t *value);
+
+/* The entry's fields with its best candidate's beside them, and all of its candidates. */
+json_t *output_entry_json(const Pretune__Entry *entry);
+json_t *output_environment_json(const Pretune__Environment *environment);
+
+/* Such as "measured, verified". */
+const char *output_quality(const Pretune__Entry *entry);
+
+/* The GPU and the libraries' versions, and where the client found those. */
+struct long_text {
+    char text[PATH_MAX + 512];
+};
+struct long_text output_environment(const Pretune__Environment *environment, const pretune_client *client);
+struct long_text output_knobs(const Pretune__Candidate *candidate);
+struct long_text output_notes(const Pretune__Candidate *candidate);
+struct long_text output_time(const Pretune__Candidate *candidate);
+
+/* `headings` end with NULL. One that starts with '>' is for a column that is flush right. */
+struct libscols_table *table_new(const char *const *headings);
+/* The cells are separated by tabs in the formatted text. */
+void table_add(struct libscols_table *table, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Also frees it. */
+void table_print(struct libscols_table *table);
+
+#endif

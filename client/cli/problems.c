@@ -1,0 +1,22 @@
+/* pretune problems. */
+#include "client/cli/commands.h"
+#include "client/cli/lists.h"
+#include "client/cli/output.h"
+
+int command_problems(const struct options *options)
+{
+    struct problem_list list = {0};
+
+    lists_read(&list, options->arguments, options->argument_count);
+    if (options->json) {
+        json_t *problems = json_array();
+        for (size_t i = 0; i < list.count; i++)
+            json_array_append_new(problems, json_string(list.items[i]->text));
+        output_json(problems);
+    } else {
+        for (size_t i = 0; i < list.count; i++)
+            puts(list.items[i]->text);
+    }
+    lists_free(&list);
+    return list.bad_count ? EXIT_USAGE : EXIT_DONE;
+}

@@ -1,0 +1,151 @@
+/* pretune warm. */
+#include "client/cli/commands.h"
+#include "client/cli/lists.h"
+#include "client/cli/output.h"
+#include "client/cli/progress.h"
+#include "client/lib/answer.h"
+#include "proto/memory.h"
+
+struct warming {
+    struct problem_list list;
+    int64_t started_ms;
+    size_t tuned, cached, queued, failed;
+    size_t unmeasured;
+    Pretune__Environment *environment; /* of the first answer that has one */
+    json_t *results;                   /* one for each problem; NULL without --json */
+};
+
+static size_t count_done(const struct warming *warming)
+{
+    return warming->tuned + warming->cached + warming->queued + warming->failed;
+}
+
+static double elapsed_s(const struct warming *warming)
+{
+    return (double)(clock_ms() - warming->started_ms) / 1e3;
+}
+
+static void record_json(struct warming *warming, size_t index, pretune_status status,
+                        const pretune_answer *answer)
+{
+    const struct listed_problem *item = warming->list.items[index];
+    json_t *result = json_pack("{ss so* sI ss}", "problem", item->text, "file", json_string(item->file),
+                               "line", (json_int_t)item->line, "status",
+                               cli_status_name((Pretune__Status)status));
+
+    if (answer) {
+        json_object_update_new(result, output_entry_json(answer_entry(answer)));
+        json_object_set_new(result, "cached", json_boolean(answer->cached));
+        json_object_del(result, "environment");
+    } else {
+        json_object_set_new(result, "error", json_string(pretune_error()));
+    }
+    json_array_set_new(warming->results, index, result);
+}
+
+static void count_answer(struct warming *warming, const pretune_answer *answer)
+{
+    const Pretune__Environment *environment = answer_entry(answer)->environment;
+
+    warming->cached += answer->cached;
+    warming->tuned += !answer->cached;
+    if (!*environment->gpu)
+        return;
+    warming->unmeasured += !answer->measured;
+    if (!warming->environment)
+        warming->environment = must(message_copy(&environment->base));
+}
+
+static void on_result(void *context, size_t index, pretune_status status, pretune_answer *answer)
+{
+    struct warming *warming = context;
+    const struct listed_problem *item = warming->list.items[index];
+
+    if (answer) {
+        count_answer(warming, answer);
+    } else if (status == PRETUNE_PENDING) {
+        warming->queued++;
+    } else {
+        warming->failed++;
+        progress_erase();
+        fprintf(stderr, "%s:%zu: %s\n", item->file, item->line, pretune_error());
+    }
+    if (warming->results)
+        record_json(warming, index, status, answer);
+    pretune_answer_free(answer);
+    progress_draw(count_done(warming), warming->list.count, elapsed_s(warming));
+}
+
+static void print_text(const struct warming *warming, const pretune_client *client)
+{
+    if (warming->environment)
+        printf("For %s\n", output_environment(warming->environment, client).text);
+    printf("%zu problem%s in %.2f s: %zu new, %zu from the cache", warming->list.count,
+           warming->list.count == 1 ? "" : "s", elapsed_s(warming), warming->tuned, warming->cached);
+    if (warming->queued)
+        printf(", %zu queued", warming->queued);
+    if (warming->failed)
+        printf(", %zu failed", warming->failed);
+    if (warming->list.bad_count)
+        printf("; %zu more could not be read", warming->list.bad_count);
+    putchar('\n');
+    if (warming->unmeasured)
+        printf("%zu of the answers are unmeasured: the library's own first choice, never run\n",
+               warming->unmeasured);
+}
+
+static void print_json(const struct warming *w)
+{
+    output_json(json_pack("{sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->list.count,
+                          "tuned", (json_int_t)w->tuned, "cached", (json_int_t)w->cached, "queued",
+                          (json_int_t)w->queued, "failed", (json_int_t)w->failed, "bad_lines",
+                          (json_int_t)w->list.bad_count, "unmeasured", (json_int_t)w->unmeasured,
+                          "seconds", elapsed_s(w), "environment",
+                          output_environment_json(w->environment), "results", w->results));
+}
+
+static int warm(struct warming *warming, pretune_client *client, const struct options *options)
+{
+    size_t count = warming->list.count;
+    const char **problems = NEW_ARRAY(const char *, count);
+
+    for (size_t i = 0; i < count; i++) {
+        problems[i] = warming->list.items[i]->text;
+        json_array_append_new(warming->results, json_null());
+    }
+    progress_draw(0, count, 0);
+    pretune_status status =
+        pretune_ask_batch(client, problems, count, &options->request, on_result, warming);
+    progress_erase();
+    free(problems);
+    if (status != PRETUNE_OK) {
+        struct error error = cli_error(status);
+        if (count_done(warming) > 0)
+            error_set(&error, error.status, "%s, after %zu of %zu problems; run it again to go on",
+                      error.message, count_done(warming), count);
+        return cli_fail(options, &error);
+    }
+    if (options->json)
+        print_json(warming);
+    else
+        print_text(warming, client);
+    return warming->list.bad_count ? EXIT_USAGE : warming->failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+int command_warm(const struct options *options)
+{
+    struct warming warming = {.started_ms = clock_ms()};
+    struct error error;
+    pretune_client *client = cli_open(options, &error);
+
+    if (!client)
+        return cli_fail(options, &error);
+    lists_read(&warming.list, options->arguments, options->argument_count);
+    warming.results = options->json ? json_array() : NULL;
+    int code = warm(&warming, client, options);
+    json_decref(warming.results);
+    message_free(warming.environment);
+    lists_free(&warming.list);
+    pretune_client_close(client);
+    return code;
+}

@@ -1,0 +1,19 @@
+/* Our own transposes, the family "pretune". */
+#ifndef CLIENT_GPU_COPY_H
+#define CLIENT_GPU_COPY_H
+
+#include "client/gpu/copy_shape.h"
+#include "client/gpu/op.h"
+
+enum copy_algo {
+    COPY_DIRECT, /* each thread moves whole elements */
+    COPY_TILED,  /* through a tile in shared memory, whose sides are the two knobs */
+};
+#define COPY_TILE_IN_KNOB "tile_in"
+#define COPY_TILE_OUT_KNOB "tile_out"
+
+/* Queues a copy between two tensors of the same sizes and type, with the direct kernel. */
+bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *from_data,
+                 const struct tensor *to, void *to_data, CUstream stream, struct error *error);
+
+#endif

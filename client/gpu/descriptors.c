@@ -1,0 +1,98 @@
+#include "client/gpu/descriptors.h"
+
+#include <sys/param.h>
+
+static void check(struct descriptors *made, cudnnStatus_t status, const char *what)
+{
+    made->failed = !cudnn_ok(&made->gpu->vendor, status, what, made->error);
+}
+
+descriptor descriptor_new(struct descriptors *made, cudnnBackendDescriptorType_t type)
+{
+    descriptor created = NULL;
+
+    if (!made->failed && made->count == COUNT_OF(made->owned))
+        made->failed = !fail(made->error, STATUS_FAILED, "too many cuDNN descriptors");
+    if (!made->failed)
+        check(made, made->gpu->vendor.cudnnBackendCreateDescriptor(type, &created),
+              "creating a cuDNN descriptor");
+    if (!made->failed)
+        made->owned[made->count++] = created;
+    return created;
+}
+
+void descriptor_set(struct descriptors *made, descriptor target, cudnnBackendAttributeName_t name,
+                    cudnnBackendAttributeType_t type, int64_t count, const void *values)
+{
+    if (!made->failed)
+        check(made, made->gpu->vendor.cudnnBackendSetAttribute(target, name, type, count, values),
+              "setting a cuDNN attribute");
+}
+
+void descriptor_set_number(struct descriptors *made, descriptor target,
+                           cudnnBackendAttributeName_t name, int64_t value)
+{
+    descriptor_set(made, target, name, CUDNN_TYPE_INT64, 1, &value);
+}
+
+void descriptor_link(struct descriptors *made, descriptor target, cudnnBackendAttributeName_t name,
+                     descriptor value)
+{
+    descriptor_set(made, target, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &value);
+}
+
+void descriptor_link_profile(struct descriptors *made, descriptor target,
+                             cudnnBackendAttributeName_t name)
+{
+    if (made->gpu->profile)
+        descriptor_link(made, target, name, made->gpu->profile);
+}
+
+bool descriptor_finalize(struct descriptors *made, descriptor target, const char *what)
+{
+    if (!made->failed)
+        check(made, made->gpu->vendor.cudnnBackendFinalize(target), what);
+    return !made->failed;
+}
+
+int64_t descriptor_get(struct descriptors *made, descriptor source,
+                       cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                       int64_t capacity, void *values)
+{
+    int64_t count = 0;
+
+    if (!made->failed)
+        check(made,
+              made->gpu->vendor.cudnnBackendGetAttribute(source, name, type, capacity, &count,
+                                                         values),
+              "reading a cuDNN attribute");
+    if (made->failed)
+        return 0;
+    return values ? MIN(count, capacity) : count;
+}
+
+int64_t descriptor_get_number(struct descriptors *made, descriptor source,
+                              cudnnBackendAttributeName_t name)
+{
+    int64_t value = 0;
+
+    descriptor_get(made, source, name, CUDNN_TYPE_INT64, 1, &value);
+    return value;
+}
+
+int64_t descriptor_get_many(struct descriptors *made, descriptor source,
+                            cudnnBackendAttributeName_t name, cudnnBackendDescriptorType_t type,
+                            int64_t capacity, descriptor *values)
+{
+    for (int64_t i = 0; i < capacity; i++)
+        values[i] = descriptor_new(made, type);
+    if (capacity == 0)
+        return 0;
+    return descriptor_get(made, source, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, capacity, values);
+}
+
+void descriptors_free(struct descriptors *made)
+{
+    while (made->count > 0)
+        made->gpu->vendor.cudnnBackendDestroyDescriptor(made->owned[--made->count]);
+}

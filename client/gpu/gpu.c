@@ -1,0 +1,185 @@
+#include "client/gpu/gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/gpu/descriptors.h"
+#include "client/gpu/kernel.h"
+#include "proto/text.h"
+
+EMBED_KERNELS(copy_kernels, "client/gpu/copy.fatbin");
+
+static void write_uuid(const CUuuid *uuid, struct device_facts *facts)
+{
+    struct text text = text_on(facts->uuid, sizeof facts->uuid);
+
+    text_add(&text, "GPU");
+    for (int i = 0; i < 16; i++)
+        text_add(&text, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "",
+                 (unsigned char)uuid->bytes[i]);
+}
+
+bool gpu_read_facts(const struct vendor *vendor, int ordinal, struct device_facts *facts,
+                    struct error *error)
+{
+    CUdevice device;
+    CUuuid uuid;
+    size_t memory;
+    int major;
+    int minor;
+    int sm_count;
+
+    if (!CUDA_CALL(vendor, error, cuDeviceGet, &device, ordinal) ||
+        !CUDA_CALL(vendor, error, cuDeviceGetUuid, &uuid, device) ||
+        !CUDA_CALL(vendor, error, cuDeviceGetName, facts->name, sizeof facts->name, device) ||
+        !CUDA_CALL(vendor, error, cuDeviceTotalMem, &memory, device) ||
+        !CUDA_CALL(vendor, error, cuDeviceGetAttribute, &major,
+                   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device) ||
+        !CUDA_CALL(vendor, error, cuDeviceGetAttribute, &minor,
+                   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device) ||
+        !CUDA_CALL(vendor, error, cuDeviceGetAttribute, &sm_count,
+                   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device))
+        return false;
+    write_uuid(&uuid, facts);
+    facts->handle = device;
+    facts->compute_capability = (uint32_t)(10 * major + minor);
+    facts->sm_count = (uint32_t)sm_count;
+    facts->memory_bytes = memory;
+    return true;
+}
+
+/* Both libraries give their version as 10000 * major + 100 * minor + patch. */
+static void write_version(char *text, size_t size, size_t version)
+{
+    snprintf(text, size, "%zu.%zu.%zu", version / 10000, version / 100 % 100, version % 100);
+}
+
+static pretune_gpu *load_libraries(const struct library_set *libraries, struct error *error)
+{
+    pretune_gpu *gpu = calloc(1, sizeof *gpu);
+
+    if (!gpu) {
+        error_set(error, STATUS_SHORTAGE, "out of memory");
+        return NULL;
+    }
+    if (!vendor_load_libraries(&gpu->vendor, libraries, error)) {
+        free(gpu);
+        return NULL;
+    }
+    pthread_mutex_init(&gpu->launching, NULL);
+    gpu->libraries = *libraries;
+    write_version(gpu->cudnn_version, sizeof gpu->cudnn_version, gpu->vendor.cudnnGetVersion());
+    write_version(gpu->cublaslt_version, sizeof gpu->cublaslt_version,
+                  gpu->vendor.cublasLtGetVersion());
+    gpu->environment = (pretune_environment){
+        .gpu = gpu->device.name,
+        .cudnn_id = gpu->libraries.cudnn_id,
+        .cublaslt_id = gpu->libraries.cublaslt_id,
+        .cudnn_version = gpu->cudnn_version,
+        .cublaslt_version = gpu->cublaslt_version,
+    };
+    gpu->info = (pretune_gpu_info){
+        .uuid = gpu->device.uuid,
+        .cudnn_path = gpu->libraries.cudnn_path,
+        .cublaslt_path = gpu->libraries.cublaslt_path,
+        .environment = &gpu->environment,
+    };
+    return gpu;
+}
+
+static bool attach(pretune_gpu *gpu, int ordinal, struct error *error)
+{
+    struct vendor *vendor = &gpu->vendor;
+
+    if (!vendor_load_driver(vendor, error) ||
+        !gpu_read_facts(vendor, ordinal, &gpu->device, error) ||
+        !CUDA_CALL(vendor, error, cuDevicePrimaryCtxRetain, &gpu->context, gpu->device.handle) ||
+        !gpu_enter(gpu, error))
+        return false;
+    gpu->environment.compute_capability = gpu->device.compute_capability;
+    gpu->environment.sm_count = gpu->device.sm_count;
+    bool ok = CUDA_CALL(vendor, error, cuModuleLoadData, &gpu->kernels, copy_kernels) &&
+              CUDNN_CALL(vendor, error, cudnnCreate, &gpu->cudnn) &&
+              CUBLASLT_CALL(vendor, error, cublasLtCreate, &gpu->cublaslt);
+    gpu_leave(gpu);
+    return ok;
+}
+
+pretune_gpu *gpu_open(const struct library_set *libraries, int ordinal, struct error *error)
+{
+    pretune_gpu *gpu = load_libraries(libraries, error);
+
+    if (!gpu || attach(gpu, ordinal, error))
+        return gpu;
+    pretune_gpu_close(gpu);
+    return NULL;
+}
+
+pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *profile_json,
+                              struct error *error)
+{
+    pretune_gpu *gpu = load_libraries(libraries, error);
+
+    if (!gpu)
+        return NULL;
+    struct descriptors made = {.gpu = gpu, .error = error};
+    cudnnBackendDescriptor_t profile = descriptor_new(&made, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    descriptor_set(&made, profile, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                   (int64_t)strlen(profile_json) + 1, profile_json);
+    if (descriptor_finalize(&made, profile, "the device profile")) {
+        gpu->profile = profile;
+        gpu->environment.profile = true;
+        return gpu;
+    }
+    descriptors_free(&made);
+    pretune_gpu_close(gpu);
+    return NULL;
+}
+
+void pretune_gpu_close(pretune_gpu *gpu)
+{
+    struct error ignored;
+
+    if (!gpu)
+        return;
+    if (gpu->profile)
+        gpu->vendor.cudnnBackendDestroyDescriptor(gpu->profile);
+    if (gpu->context && gpu_enter(gpu, &ignored)) {
+        if (gpu->cublaslt)
+            gpu->vendor.cublasLtDestroy(gpu->cublaslt);
+        if (gpu->cudnn)
+            gpu->vendor.cudnnDestroy(gpu->cudnn);
+        if (gpu->kernels)
+            gpu->vendor.cuModuleUnload(gpu->kernels);
+        gpu_leave(gpu);
+        gpu->vendor.cuDevicePrimaryCtxRelease(gpu->device.handle);
+    }
+    pthread_mutex_destroy(&gpu->launching);
+    free(gpu);
+}
+
+bool gpu_enter(pretune_gpu *gpu, struct error *error)
+{
+    return gpu->profile || CUDA_CALL(&gpu->vendor, error, cuCtxPushCurrent, gpu->context);
+}
+
+void gpu_leave(pretune_gpu *gpu)
+{
+    CUcontext left;
+
+    if (!gpu->profile)
+        gpu->vendor.cuCtxPopCurrent(&left);
+}
+
+bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void *arguments,
+                struct error *error)
+{
+    void *parameters[] = {(void *)arguments};
+    CUfunction kernel;
+
+    return CUDA_CALL(&gpu->vendor, error, cuModuleGetFunction, &kernel, launch.module,
+                     launch.name) &&
+           CUDA_CALL(&gpu->vendor, error, cuLaunchKernel, kernel, launch.blocks, 1, 1,
+                     KERNEL_THREADS, 1, 1, launch.shared_bytes, launch.stream, parameters, NULL);
+}

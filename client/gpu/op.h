@@ -1,0 +1,59 @@
+/* A choice, prepared for one graph, and the backends that prepare and launch each family. */
+#ifndef CLIENT_GPU_OP_H
+#define CLIENT_GPU_OP_H
+
+#include "client/gpu/choice.h"
+#include "client/gpu/gpu.h"
+#include "proto/problem.h"
+
+struct operands {
+    void *const *buffers; /* in the order of the graph's tensors */
+    void *workspace;
+    CUstream stream;
+};
+
+struct backend {
+    const char *family;
+    Pretune__Library library;
+    unsigned classes; /* the problem classes that it runs */
+    size_t state_bytes;
+    /* Fills in op->state, which starts zeroed, and op->workspace_bytes. May run on any thread. */
+    bool (*prepare)(pretune_op *op, struct error *error);
+    bool (*launch)(pretune_op *op, const struct operands *operands, struct error *error);
+    /* Optional. Also gets what a failed prepare has left. */
+    void (*release)(pretune_op *op);
+    /* Optional, as a pair. `save` returns a built plan that the caller frees, and `load` prepares
+     * from one. */
+    bool (*save)(pretune_op *op, ProtobufCBinaryData *plan, struct error *error);
+    bool (*load)(pretune_op *op, ProtobufCBinaryData plan, struct error *error);
+};
+
+extern const struct backend cudnn_backend;
+extern const struct backend legacy_backend;
+extern const struct backend cublaslt_backend;
+extern const struct backend cudnn_transform_backend;
+extern const struct backend cublaslt_transform_backend;
+extern const struct backend copy_backend;
+extern const struct backend empty_backend;
+
+struct pretune_op {
+    pretune_gpu *gpu;
+    const struct backend *backend;
+    struct graph graph;
+    struct choice choice;
+    uint64_t workspace_bytes;
+    bool from_plan;
+    void *state;
+};
+
+/* With a `plan`, loads that and builds nothing. pretune_op_destroy() frees the result. */
+pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const struct graph *graph,
+                       const struct choice *choice, const ProtobufCBinaryData *plan,
+                       struct error *error);
+bool op_launch(pretune_op *op, const struct operands *operands, struct error *error);
+
+/* The libraries read a scaling factor in the type that they compute in. */
+const void *op_scale_one(enum dtype dtype);
+const void *op_scale_zero(void);
+
+#endif

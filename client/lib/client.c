@@ -1,0 +1,138 @@
+#include "client/lib/client.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "client/sized.h"
+#include "proto/limits.h"
+#include "proto/paths.h"
+
+#define DEFAULT_TIMEOUT_MS 15000
+
+static _Thread_local struct error last_error;
+
+const char *pretune_error(void)
+{
+    return last_error.message;
+}
+
+pretune_status client_report(const struct error *error)
+{
+    last_error = *error;
+    return (pretune_status)error->status;
+}
+
+static bool choose_libraries(pretune_client *client, const pretune_client_options *options,
+                             struct error *error)
+{
+    bool by_path = options->cudnn_path || options->cublaslt_path;
+    bool by_place = options->libs || options->python;
+
+    client->names_libraries = by_path || by_place;
+    if (by_path && (by_place || !options->cudnn_path || !options->cublaslt_path))
+        return fail(error, STATUS_INVALID,
+                    "give cudnn_path and cublaslt_path together, and without libs or python");
+    if (by_path)
+        return libraries_identify(options->cudnn_path, options->cublaslt_path, &client->libraries,
+                                  error);
+    return !by_place || libraries_choose(options->libs, options->python, &client->libraries, error);
+}
+
+static bool configure(pretune_client *client, const pretune_client_options *given,
+                      struct error *error)
+{
+    pretune_client_options options;
+
+    if (!sized_read(&options, sizeof options, given, error))
+        return false;
+    const char *path =
+        options.socket_path ? options.socket_path : path_from_environment("PRETUNE_SOCKET");
+    client->socket_path = path ? strdup(path) : NULL;
+    if (path && !client->socket_path)
+        return fail(error, STATUS_SHORTAGE, "out of memory");
+    client->timeout_ms =
+        options.timeout_ms ? (int64_t)MIN(options.timeout_ms, UINT32_MAX) : DEFAULT_TIMEOUT_MS;
+    return choose_libraries(client, &options, error);
+}
+
+pretune_status pretune_client_open(const pretune_client_options *options, pretune_client **client)
+{
+    struct error error = {STATUS_SHORTAGE, "out of memory"};
+
+    if (!client)
+        return client_report(&(struct error){STATUS_INVALID, "the client argument is NULL"});
+    *client = calloc(1, sizeof **client);
+    if (*client && configure(*client, options, &error))
+        return PRETUNE_OK;
+    pretune_client_close(*client);
+    *client = NULL;
+    return client_report(&error);
+}
+
+void pretune_client_close(pretune_client *client)
+{
+    if (!client)
+        return;
+    pool_drain(&client->pool);
+    free(client->socket_path);
+    free(client);
+}
+
+Pretune__Response *client_receive(struct connection *connection, int64_t deadline_ms,
+                                  struct error *error)
+{
+    Pretune__Response *response =
+        stream_receive(&connection->stream, &pretune__response__descriptor, deadline_ms, error);
+
+    if (!response)
+        return NULL;
+    if (response->position == 0 && response->status != STATUS_OK)
+        error_set(error, response->status, "%s", response->message);
+    else if (response->id != connection->last_id)
+        error_set(error, STATUS_FAILED, "the daemon answered a request that was not made");
+    else
+        return response;
+    message_free(response);
+    return NULL;
+}
+
+struct connection *client_send(pretune_client *client, Pretune__Request *request,
+                               int64_t deadline_ms, Pretune__Response **first, struct error *error)
+{
+    request->version = PROTOCOL_VERSION;
+    for (;;) {
+        struct connection *connection = pool_take(&client->pool);
+        bool was_idle = connection;
+        if (!connection)
+            connection = connection_open(client->socket_path, client->timeout_ms, error);
+        if (!connection)
+            return NULL;
+        request->id = ++connection->last_id;
+        if (stream_send(&connection->stream, &request->base, clock_ms() + client->timeout_ms,
+                        error)) {
+            *first = client_receive(connection, deadline_ms, error);
+            if (*first)
+                return connection;
+        }
+        connection_close(connection);
+        if (!was_idle || error->status != STATUS_NO_DAEMON)
+            return NULL;
+    }
+}
+
+Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
+                               Pretune__Response__BodyCase expected, struct error *error)
+{
+    Pretune__Response *response;
+    struct connection *connection =
+        client_send(client, request, clock_ms() + client->timeout_ms, &response, error);
+
+    if (!connection)
+        return NULL;
+    pool_return(&client->pool, connection);
+    if (response->body_case == expected)
+        return response;
+    message_free(response);
+    error_set(error, STATUS_FAILED, "the daemon's response does not fit the request");
+    return NULL;
+}

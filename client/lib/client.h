@@ -1,0 +1,35 @@
+/* The client, and the exchange of one request for its responses. The CLI uses this for the requests
+ * that have no public function. */
+#ifndef CLIENT_LIB_CLIENT_H
+#define CLIENT_LIB_CLIENT_H
+
+#include "client/include/pretune.h"
+#include "client/lib/connection.h"
+#include "proto/libraries.h"
+
+struct pretune_client {
+    char *socket_path; /* NULL for the default sockets */
+    int64_t timeout_ms;
+    bool names_libraries;
+    struct library_set libraries;
+    struct pool pool;
+};
+
+/* Makes `error` the thread's pretune_error(), and returns its status. */
+pretune_status client_report(const struct error *error);
+
+/* Sends the request on an idle or a new connection, and returns that with the first response. An
+ * idle connection that turns out to be dead is replaced. The caller returns the connection to the
+ * pool once every response is read, and closes it otherwise. */
+struct connection *client_send(pretune_client *client, Pretune__Request *request,
+                               int64_t deadline_ms, Pretune__Response **first, struct error *error);
+
+/* A response that refuses the whole request is a failure. The caller frees any other. */
+Pretune__Response *client_receive(struct connection *connection, int64_t deadline_ms,
+                                  struct error *error);
+
+/* For a request with one response, whose body must be `expected`. */
+Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
+                               Pretune__Response__BodyCase expected, struct error *error);
+
+#endif

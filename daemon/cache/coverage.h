@@ -1,0 +1,23 @@
+/* What a stored entry can say to a request. Constraints are no part of the key: they filter the
+ * entry's one ranking. */
+#ifndef DAEMON_CACHE_COVERAGE_H
+#define DAEMON_CACHE_COVERAGE_H
+
+#include "proto/candidate.h"
+
+struct needs {
+    Pretune__Effort effort;
+    Pretune__Constraints constraints; /* always with a workspace limit */
+};
+
+/* Whether a search that was made for `a` is as good as one made for `b`. */
+bool needs_include(const struct needs *a, const struct needs *b);
+
+/* False, which is a miss, if there is no entry or its search skipped what the request asks for. */
+bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs);
+
+/* Says why the constraints allow none of the entry's ranked candidates. */
+void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                              struct error *error);
+
+#endif

@@ -1,0 +1,62 @@
+/* The SQLite connection: opening, migrating, and statements with bound values.
+ *
+ * The first error sticks and later calls do nothing, until db_end() reports it. */
+#ifndef DAEMON_CACHE_DB_H
+#define DAEMON_CACHE_DB_H
+
+#include <sqlite3.h>
+
+#include "proto/error.h"
+
+struct db {
+    sqlite3 *handle;
+    bool failed;
+    struct error error;
+    size_t statement_count;
+    struct {
+        const char *sql;
+        sqlite3_stmt *prepared;
+    } statements[48];
+};
+
+/* Creates or migrates the file. A file that is not ours, or is from a newer version, is refused and
+ * left as it is. The db needs db_close() whatever the result. */
+bool db_open(struct db *db, const char *path, struct error *error);
+void db_close(struct db *db);
+
+/* A `durable` transaction is on the disk when it ends. Any other survives the daemon's death, but
+ * not the machine's. */
+void db_begin(struct db *db, bool durable);
+/* Commits, or rolls back after an error. */
+bool db_end(struct db *db, struct error *error);
+
+struct value {
+    int type;
+    int64_t integer;
+    double real;
+    const void *data;
+    size_t bytes;
+};
+#define DB_NULL ((struct value){.type = SQLITE_NULL})
+#define DB_INT(number) ((struct value){SQLITE_INTEGER, .integer = (int64_t)(number)})
+#define DB_REAL(number) ((struct value){SQLITE_FLOAT, .real = (number)})
+#define DB_TEXT(text) ((struct value){SQLITE_TEXT, .data = (text)})
+#define DB_BLOB(binary) ((struct value){SQLITE_BLOB, .data = (binary).data, .bytes = (binary).len})
+
+/* `sql` is a string literal, prepared once. The values must outlive the stepping. */
+sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct value *values, size_t count);
+#define DB_QUERY(db, sql, ...) \
+    db_bind(db, sql, (const struct value[]){__VA_ARGS__}, COUNT_OF(((const struct value[]){__VA_ARGS__})))
+
+/* True while there is a row. */
+bool db_step(struct db *db, sqlite3_stmt *statement);
+
+/* Runs a statement to its end, and returns its last row's first column, or 0. */
+int64_t db_run(struct db *db, sqlite3_stmt *statement);
+#define DB_RUN(db, ...) db_run(db, DB_QUERY(db, __VA_ARGS__))
+
+/* Copies, which the caller frees. */
+char *db_text(sqlite3_stmt *statement, int column);
+ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column);
+
+#endif

@@ -1,0 +1,58 @@
+/* The cache as the loop sees it: a slot for each key in use, and for the most recently used others
+ * up to --index-size. A slot mirrors the database, and changes only after a commit. */
+#ifndef DAEMON_CACHE_INDEX_H
+#define DAEMON_CACHE_INDEX_H
+
+#include <uthash.h>
+
+#include "daemon/cache/rows.h"
+#include "proto/problem.h"
+
+/* Embed it in whatever waits for a slot to be read from disk. */
+struct slot_waiter {
+    void (*on_loaded)(struct slot_waiter *waiter, const struct error *error);
+    struct slot_waiter *prev, *next;
+};
+
+struct slot {
+    const struct problem_type *type;
+    const char *problem; /* canonical text */
+    Pretune__Entry *entry; /* NULL if there is none */
+    int64_t entry_id;
+    struct candidates bans;
+    struct job *job; /* the scheduler's */
+
+    /* The rest is the index's own. */
+    enum { SLOT_UNREAD, SLOT_READING, SLOT_READ } state;
+    struct slot_waiter *waiters;
+    size_t holders;
+    size_t bytes;
+    struct slot *prev, *next; /* among those that nobody holds, oldest first */
+    UT_hash_handle hh;
+    char key[];
+};
+
+/* A slot stays as long as someone holds it. */
+struct slot *index_hold(const Pretune__Environment *environment, const struct problem_type *type,
+                        const char *problem);
+void index_hold_again(struct slot *slot);
+void index_release(struct slot *slot);
+
+/* True if the slot can be used at once. Otherwise the waiter is called later, unless it is
+ * withdrawn. */
+bool index_load(struct slot *slot, const Pretune__Environment *environment,
+                struct slot_waiter *waiter);
+void index_withdraw(struct slot *slot, struct slot_waiter *waiter);
+
+/* Takes the entry, and calls back once it is on disk and in the slot, or has failed to be. */
+void index_commit(struct slot *slot, Pretune__Entry *entry,
+                  void (*done)(void *context, const struct error *error), void *context);
+
+/* Stores a ban of the candidate, for its reason. */
+void index_ban(struct slot *slot, Pretune__Environment *environment, Pretune__Candidate *candidate,
+               const char *origin);
+
+/* Follows a rows_clear() that has been committed. */
+void index_forget(const char *type, bool bans);
+
+#endif

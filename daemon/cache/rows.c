@@ -1,0 +1,266 @@
+#include "daemon/cache/rows.h"
+
+#include <jansson.h>
+#include <time.h>
+
+#include "proto/candidate.h"
+#include "proto/frame.h"
+#include "proto/limits.h"
+#include "proto/memory.h"
+
+void candidates_free(struct candidates *candidates)
+{
+    for (size_t i = 0; i < candidates->count; i++)
+        message_free(candidates->items[i]);
+    free(candidates->items);
+    *candidates = (struct candidates){0};
+}
+
+static int64_t unix_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static char *knobs_to_json(const Pretune__Candidate *candidate)
+{
+    json_t *knobs = json_object();
+
+    for (size_t i = 0; i < candidate->n_knobs; i++)
+        json_object_set_new(knobs, candidate->knobs[i]->name, json_integer(candidate->knobs[i]->value));
+    char *text = must(json_dumps(knobs, JSON_COMPACT | JSON_SORT_KEYS));
+    json_decref(knobs);
+    return text;
+}
+
+/* From a row that starts with family, algo_id and knobs. */
+static Pretune__Candidate *read_identity(sqlite3_stmt *row)
+{
+    Pretune__Candidate *candidate = NEW(Pretune__Candidate);
+    json_t *knobs = json_loads((const char *)sqlite3_column_text(row, 2), 0, NULL);
+    const char *name;
+    json_t *value;
+
+    pretune__candidate__init(candidate);
+    candidate->family = db_text(row, 0);
+    candidate->algo_id = sqlite3_column_int64(row, 1);
+    json_object_foreach (knobs, name, value) {
+        Pretune__Knob *knob = NEW(Pretune__Knob);
+        pretune__knob__init(knob);
+        knob->name = must_strdup(name);
+        knob->value = json_integer_value(value);
+        APPEND(candidate->knobs, candidate->n_knobs) = knob;
+    }
+    json_decref(knobs);
+    return candidate;
+}
+
+int64_t rows_find_environment(struct db *db, const Pretune__Environment *e)
+{
+    return DB_RUN(db,
+                  "SELECT id FROM environments WHERE gpu = ? AND compute_capability = ? AND "
+                  "sm_count = ? AND profile = ? AND cudnn_id = ? AND cublaslt_id = ?",
+                  DB_TEXT(e->gpu), DB_INT(e->compute_capability), DB_INT(e->sm_count),
+                  DB_INT(e->profile), DB_TEXT(e->cudnn_id), DB_TEXT(e->cublaslt_id));
+}
+
+static int64_t write_environment(struct db *db, const Pretune__Environment *e)
+{
+    DB_RUN(db, "INSERT OR IGNORE INTO environments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+           DB_TEXT(e->gpu), DB_INT(e->compute_capability), DB_INT(e->sm_count), DB_INT(e->profile),
+           DB_TEXT(e->cudnn_id), DB_TEXT(e->cublaslt_id), DB_TEXT(e->cudnn_version),
+           DB_TEXT(e->cublaslt_version));
+    return rows_find_environment(db, e);
+}
+
+int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem)
+{
+    return DB_RUN(db, "SELECT id FROM entries WHERE environment = ? AND problem = ?",
+                  DB_INT(environment_id), DB_TEXT(problem));
+}
+
+static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
+{
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT family, algo_id, knobs, outcome, algo, state, library, workspace_bytes, "
+                 "notes, time_us, spread, error, library_rank, reason "
+                 "FROM candidates WHERE entry = ? ORDER BY place",
+                 DB_INT(id));
+
+    while (db_step(db, row)) {
+        Pretune__Candidate *c = read_identity(row);
+        c->outcome = outcome_from_name((const char *)sqlite3_column_text(row, 3));
+        c->algo = db_text(row, 4);
+        c->state = db_blob(row, 5);
+        c->library = sqlite3_column_int(row, 6);
+        c->workspace_bytes = (uint64_t)sqlite3_column_int64(row, 7);
+        c->notes = (uint32_t)sqlite3_column_int64(row, 8);
+        c->time_us = sqlite3_column_double(row, 9);
+        c->spread = sqlite3_column_double(row, 10);
+        c->error = sqlite3_column_double(row, 11);
+        c->library_rank = (uint32_t)sqlite3_column_int64(row, 12);
+        c->reason = db_text(row, 13);
+        APPEND(entry->candidates, entry->n_candidates) = c;
+    }
+}
+
+static void write_candidate(struct db *db, int64_t id, size_t place, const Pretune__Candidate *c)
+{
+    char *knobs = knobs_to_json(c);
+
+    DB_RUN(db, "INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
+           DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state), DB_INT(c->library),
+           DB_INT(c->workspace_bytes), DB_INT(c->notes), c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL,
+           DB_REAL(c->spread), DB_REAL(c->error), DB_INT(c->library_rank), DB_TEXT(c->reason));
+    free(knobs);
+}
+
+static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
+{
+    sqlite3_stmt *row = DB_QUERY(db, "SELECT place, graph, data FROM plans WHERE entry = ?", DB_INT(id));
+
+    while (db_step(db, row)) {
+        Pretune__Plan *plan = NEW(Pretune__Plan);
+        pretune__plan__init(plan);
+        plan->candidate = (uint32_t)sqlite3_column_int64(row, 0);
+        plan->graph = db_text(row, 1);
+        plan->data = db_blob(row, 2);
+        APPEND(entry->plans, entry->n_plans) = plan;
+    }
+}
+
+/* From a row that starts with the environment's columns. */
+static Pretune__Environment *read_environment(sqlite3_stmt *row)
+{
+    Pretune__Environment *e = NEW(Pretune__Environment);
+
+    pretune__environment__init(e);
+    e->gpu = db_text(row, 0);
+    e->compute_capability = (uint32_t)sqlite3_column_int(row, 1);
+    e->sm_count = (uint32_t)sqlite3_column_int(row, 2);
+    e->profile = sqlite3_column_int(row, 3);
+    e->cudnn_id = db_text(row, 4);
+    e->cublaslt_id = db_text(row, 5);
+    e->cudnn_version = db_text(row, 6);
+    e->cublaslt_version = db_text(row, 7);
+    return e;
+}
+
+Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
+{
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id, "
+                 "cudnn_version, cublaslt_version, type, problem, effort, measured, verified, "
+                 "exhaustive, refusal, tuning_ms "
+                 "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
+                 DB_INT(id));
+
+    if (!db_step(db, row))
+        return NULL;
+    Pretune__Entry *entry = NEW(Pretune__Entry);
+    pretune__entry__init(entry);
+    entry->environment = read_environment(row);
+    entry->type = db_text(row, 8);
+    entry->problem = db_text(row, 9);
+    entry->effort = effort_from_name((const char *)sqlite3_column_text(row, 10));
+    entry->measured = sqlite3_column_int(row, 11);
+    entry->verified = sqlite3_column_int(row, 12);
+    entry->exhaustive = sqlite3_column_int(row, 13);
+    entry->refusal = db_text(row, 14);
+    entry->tuning_ms = sqlite3_column_double(row, 15);
+    read_candidates(db, id, entry);
+    if (with_plans)
+        read_plans(db, id, entry);
+    return entry;
+}
+
+int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
+{
+    int64_t environment_id = write_environment(db, entry->environment);
+
+    DB_RUN(db,
+           "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0) "
+           "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
+           "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9",
+           DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(entry->type),
+           DB_TEXT(effort_name(entry->effort)), DB_INT(entry->measured), DB_INT(entry->verified),
+           DB_INT(entry->exhaustive), DB_TEXT(entry->refusal), DB_REAL(entry->tuning_ms),
+           DB_INT(unix_ms()));
+    int64_t id = rows_find_entry(db, environment_id, entry->problem);
+    DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
+    DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
+    for (size_t i = 0; i < entry->n_candidates; i++)
+        write_candidate(db, id, i, entry->candidates[i]);
+    for (size_t i = 0; i < entry->n_plans; i++)
+        DB_RUN(db, "INSERT INTO plans VALUES (?, ?, ?, ?)", DB_INT(id),
+               DB_INT(entry->plans[i]->candidate), DB_TEXT(entry->plans[i]->graph),
+               DB_BLOB(entry->plans[i]->data));
+    return id;
+}
+
+struct candidates rows_read_bans(struct db *db, int64_t environment_id, const char *problem)
+{
+    sqlite3_stmt *row = DB_QUERY(
+        db, "SELECT family, algo_id, knobs, cause FROM bans WHERE environment = ? AND problem = ?",
+        DB_INT(environment_id), DB_TEXT(problem));
+    struct candidates bans = {0};
+
+    while (db_step(db, row)) {
+        Pretune__Candidate *banned = read_identity(row);
+        banned->outcome = OUTCOME_BANNED;
+        banned->reason = db_text(row, 3);
+        APPEND(bans.items, bans.count) = banned;
+    }
+    return bans;
+}
+
+void rows_write_ban(struct db *db, const Pretune__Entry *entry, const char *origin)
+{
+    const Pretune__Candidate *banned = entry->candidates[0];
+    int64_t environment_id = write_environment(db, entry->environment);
+    char *knobs = knobs_to_json(banned);
+
+    DB_RUN(db, "INSERT OR IGNORE INTO bans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", DB_INT(environment_id),
+           DB_TEXT(entry->problem), DB_TEXT(banned->family), DB_INT(banned->algo_id), DB_TEXT(knobs),
+           DB_TEXT(entry->type), DB_TEXT(banned->reason), DB_TEXT(origin), DB_INT(unix_ms()));
+    free(knobs);
+}
+
+Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
+{
+    Pretune__Listing *listing = NEW(Pretune__Listing);
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT id, hits, created_unix_ms, "
+                 "(SELECT total(length(data)) FROM plans WHERE entry = id) "
+                 "FROM entries WHERE id > ?1 AND ?2 IN ('', type) ORDER BY id LIMIT ?3",
+                 DB_INT(after_id), DB_TEXT(type), DB_INT(LIST_PAGE_ENTRIES));
+
+    pretune__listing__init(listing);
+    while (db_step(db, row)) {
+        Pretune__ListedEntry *listed = NEW(Pretune__ListedEntry);
+        pretune__listed_entry__init(listed);
+        listed->id = sqlite3_column_int64(row, 0);
+        listed->hits = (uint64_t)sqlite3_column_int64(row, 1);
+        listed->created_unix_ms = sqlite3_column_int64(row, 2);
+        listed->plan_bytes = (uint64_t)sqlite3_column_int64(row, 3);
+        listed->entry = rows_read_entry(db, listed->id, false);
+        APPEND(listing->entries, listing->n_entries) = listed;
+    }
+    return listing;
+}
+
+void rows_clear(struct db *db, const char *type, bool bans, Pretune__Cleared *cleared)
+{
+    DB_RUN(db, "DELETE FROM entries WHERE ? IN ('', type)", DB_TEXT(type));
+    cleared->entries = (uint64_t)sqlite3_changes(db->handle);
+    if (bans) {
+        DB_RUN(db, "DELETE FROM bans WHERE ? IN ('', type)", DB_TEXT(type));
+        cleared->bans = (uint64_t)sqlite3_changes(db->handle);
+    }
+}

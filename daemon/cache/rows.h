@@ -1,0 +1,32 @@
+/* Entries and bans as rows of the database. Call these inside a transaction. The caller frees the
+ * messages that they return. */
+#ifndef DAEMON_CACHE_ROWS_H
+#define DAEMON_CACHE_ROWS_H
+
+#include "daemon/cache/db.h"
+
+struct candidates {
+    Pretune__Candidate **items;
+    size_t count;
+};
+
+void candidates_free(struct candidates *candidates);
+
+/* Both return 0 if there is no such row. */
+int64_t rows_find_environment(struct db *db, const Pretune__Environment *environment);
+int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem);
+
+Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
+struct candidates rows_read_bans(struct db *db, int64_t environment_id, const char *problem);
+
+/* An entry that is there already keeps its id, its hits and its age. Returns the id. */
+int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry);
+
+/* Bans entry->candidates[0], for its reason. The entry gives only the key. */
+void rows_write_ban(struct db *db, const Pretune__Entry *entry, const char *origin);
+
+/* `type` is empty for all. */
+Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id);
+void rows_clear(struct db *db, const char *type, bool bans, Pretune__Cleared *cleared);
+
+#endif

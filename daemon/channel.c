@@ -1,0 +1,195 @@
+#include "daemon/channel.h"
+
+#include <utlist.h>
+
+#include "proto/limits.h"
+#include "proto/memory.h"
+
+#define READ_BYTES (8 * KIB)
+#define KEPT_BYTES (64 * KIB) /* a larger buffer is freed once it is empty */
+#define BACKLOG_BYTES (4 * MIB)
+
+static uv_prepare_t before_polling;
+static struct channel *unflushed;
+
+static void flush(struct channel *channel);
+static void take_frames(struct channel *channel);
+
+static uv_stream_t *stream_of(struct channel *channel)
+{
+    return (uv_stream_t *)&channel->pipe;
+}
+
+static bool is_closing(struct channel *channel)
+{
+    return uv_is_closing((uv_handle_t *)&channel->pipe);
+}
+
+static uv_buf_t held_in(const struct buffer *buffer)
+{
+    return (uv_buf_t){(char *)buffer->data + buffer->start, buffer->end - buffer->start};
+}
+
+static void shrink_if_empty(struct buffer *buffer)
+{
+    if (buffer->start < buffer->end)
+        return;
+    buffer->start = buffer->end = 0;
+    if (buffer->capacity > KEPT_BYTES)
+        buffer_free(buffer);
+}
+
+static bool is_backed_up(const struct channel *channel)
+{
+    return held_in(&channel->output).len + held_in(&channel->in_flight).len > BACKLOG_BYTES;
+}
+
+static void resume(struct channel *channel)
+{
+    if (!channel->paused || is_closing(channel) || is_backed_up(channel))
+        return;
+    channel->paused = false;
+    channel_start(channel);
+    take_frames(channel);
+}
+
+/* A failed write needs no handling: reading finds the peer gone. */
+static void on_written(uv_write_t *write, int status)
+{
+    struct channel *channel = CONTAINER_OF(write, struct channel, write);
+
+    (void)status;
+    buffer_free(&channel->in_flight);
+    if (!is_closing(channel))
+        flush(channel);
+    resume(channel);
+}
+
+static void flush(struct channel *channel)
+{
+    uv_buf_t bytes = held_in(&channel->output);
+
+    if (bytes.len == 0 || channel->in_flight.data)
+        return;
+    int written = uv_try_write(stream_of(channel), &bytes, 1);
+    if (written != UV_EAGAIN)
+        channel->output.start += written < 0 ? bytes.len : (size_t)written;
+    bytes = held_in(&channel->output);
+    if (bytes.len > 0 && uv_write(&channel->write, stream_of(channel), &bytes, 1, on_written) == 0) {
+        channel->in_flight = channel->output;
+        channel->output = (struct buffer){0};
+    }
+    shrink_if_empty(&channel->output);
+}
+
+static void unqueue(struct channel *channel)
+{
+    if (channel->queued)
+        DL_DELETE(unflushed, channel);
+    channel->queued = false;
+}
+
+static void flush_all(uv_prepare_t *handle)
+{
+    (void)handle;
+    while (unflushed) {
+        struct channel *channel = unflushed;
+        unqueue(channel);
+        flush(channel);
+        resume(channel);
+    }
+}
+
+void channel_send(struct channel *channel, const ProtobufCMessage *message)
+{
+    if (is_closing(channel))
+        return;
+    if (!frame_append(&channel->output, message))
+        must(NULL);
+    if (!channel->queued)
+        DL_APPEND(unflushed, channel);
+    channel->queued = true;
+}
+
+static void end(struct channel *channel, const struct error *error)
+{
+    channel->kind->on_end(channel, error);
+    channel_close(channel);
+}
+
+static void take_frames(struct channel *channel)
+{
+    const struct channel_kind *kind = channel->kind;
+    ProtobufCMessage *message;
+    struct error error;
+
+    while (!is_closing(channel)) {
+        if (is_backed_up(channel)) {
+            channel->paused = true;
+            uv_read_stop(stream_of(channel));
+            return;
+        }
+        if (!frame_take(&channel->input, kind->incoming, kind->max_bytes, &message, &error))
+            end(channel, &error);
+        if (!message)
+            break;
+        kind->on_message(channel, message);
+    }
+    shrink_if_empty(&channel->input);
+}
+
+static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
+{
+    struct buffer *input = &CONTAINER_OF(handle, struct channel, pipe)->input;
+
+    (void)suggested;
+    if (!buffer_reserve(input, READ_BYTES))
+        must(NULL);
+    *room = (uv_buf_t){(char *)input->data + input->end, input->capacity - input->end};
+}
+
+static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *room)
+{
+    struct channel *channel = CONTAINER_OF(stream, struct channel, pipe);
+
+    (void)room;
+    if (bytes < 0) {
+        end(channel, NULL);
+        return;
+    }
+    channel->input.end += (size_t)bytes;
+    take_frames(channel);
+}
+
+void channel_init(struct channel *channel, const struct channel_kind *kind)
+{
+    if (!before_polling.loop) {
+        uv_prepare_init(uv_default_loop(), &before_polling);
+        uv_prepare_start(&before_polling, flush_all);
+    }
+    *channel = (struct channel){.kind = kind};
+    uv_pipe_init(uv_default_loop(), &channel->pipe, 0);
+}
+
+void channel_start(struct channel *channel)
+{
+    uv_read_start(stream_of(channel), on_allocate, on_read);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct channel *channel = CONTAINER_OF(handle, struct channel, pipe);
+
+    buffer_free(&channel->input);
+    buffer_free(&channel->output);
+    channel->kind->on_closed(channel);
+}
+
+void channel_close(struct channel *channel)
+{
+    if (is_closing(channel))
+        return;
+    unqueue(channel);
+    flush(channel);
+    uv_close((uv_handle_t *)&channel->pipe, on_closed);
+}

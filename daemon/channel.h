@@ -1,0 +1,48 @@
+/* Frames over a libuv pipe, to a client or a worker. */
+#ifndef DAEMON_CHANNEL_H
+#define DAEMON_CHANNEL_H
+
+#include <stddef.h>
+#include <uv.h>
+
+#include "proto/frame.h"
+
+#define CONTAINER_OF(pointer, type, field) ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
+
+struct channel;
+
+struct channel_kind {
+    const ProtobufCMessageDescriptor *incoming;
+    size_t max_bytes;
+    /* Owns the message. */
+    void (*on_message)(struct channel *channel, ProtobufCMessage *message);
+    /* Nothing more will arrive. `error` says what was wrong with the input, and is NULL if the peer
+     * just left. The channel closes afterwards. */
+    void (*on_end)(struct channel *channel, const struct error *error);
+    /* Only now may the channel's memory go. */
+    void (*on_closed)(struct channel *channel);
+};
+
+struct channel {
+    uv_pipe_t pipe;
+    const struct channel_kind *kind;
+    struct buffer input;
+    struct buffer output;
+    struct buffer in_flight;
+    uv_write_t write;
+    bool paused; /* the peer reads too slowly, so its requests wait */
+    bool queued;
+    struct channel *prev, *next;
+};
+
+/* Connect channel->pipe between these two. */
+void channel_init(struct channel *channel, const struct channel_kind *kind);
+void channel_start(struct channel *channel);
+
+/* What is sent in one turn of the loop leaves in one write. It never calls back. */
+void channel_send(struct channel *channel, const ProtobufCMessage *message);
+
+/* Sends what the socket takes at once. Closing twice is harmless. */
+void channel_close(struct channel *channel);
+
+#endif

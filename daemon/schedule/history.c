@@ -1,0 +1,100 @@
+#include "daemon/schedule/history.h"
+
+#include "proto/candidate.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+#define MAX_FAULTS 32
+#define MAX_UNEXPLAINED_FAULTS 3
+
+/* True if it was there. */
+static bool drop(struct candidates *list, const Pretune__Candidate *candidate)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (candidate_same(list->items[i], candidate)) {
+            message_free(list->items[i]);
+            list->items[i] = list->items[--list->count];
+            return true;
+        }
+    }
+    return false;
+}
+
+static Pretune__Candidate *put(struct candidates *list, const Pretune__Candidate *candidate)
+{
+    Pretune__Candidate *copy = must(message_copy(&candidate->base));
+
+    drop(list, candidate);
+    APPEND(list->items, list->count) = copy;
+    return copy;
+}
+
+void history_begin(struct history *history, const Pretune__Entry *entry,
+                   const struct candidates *bans)
+{
+    for (size_t i = 0; entry && entry->measured && i < entry->n_candidates; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        if (candidate->outcome == OUTCOME_RANKED || candidate->outcome == OUTCOME_REJECTED)
+            put(&history->settled, candidate);
+    }
+    for (size_t i = 0; i < bans->count; i++)
+        put(&history->settled, bans->items[i]);
+}
+
+void history_free(struct history *history)
+{
+    candidates_free(&history->settled);
+    candidates_free(&history->suspects);
+    candidates_free(&history->distrusted);
+    history_step(history, NULL);
+}
+
+void history_step(struct history *history, const Pretune__Candidate *candidate)
+{
+    message_free(history->current);
+    history->current = candidate ? must(message_copy(&candidate->base)) : NULL;
+}
+
+void history_settle(struct history *history, const Pretune__Candidate *candidate)
+{
+    put(&history->settled, candidate);
+    history_step(history, NULL);
+}
+
+Pretune__Candidate *history_fault(struct history *history, const char *cause, bool wrong_result)
+{
+    Pretune__Candidate *culprit = history->current;
+    Pretune__Candidate *banned = NULL;
+
+    history->faults++;
+    if (!culprit) {
+        history->unexplained_faults++;
+    } else if (drop(&history->suspects, culprit)) {
+        Pretune__Candidate verdict = *culprit;
+        verdict.outcome = OUTCOME_BANNED;
+        verdict.reason = (char *)cause;
+        verdict.time_us = verdict.spread = 0;
+        banned = put(&history->settled, &verdict);
+    } else {
+        put(&history->suspects, culprit);
+        drop(&history->settled, culprit);
+        if (wrong_result)
+            put(&history->distrusted, culprit);
+    }
+    history_step(history, NULL);
+    return banned;
+}
+
+bool history_is_hopeless(const struct history *history)
+{
+    return history->faults >= MAX_FAULTS || history->unexplained_faults >= MAX_UNEXPLAINED_FAULTS;
+}
+
+void history_brief(const struct history *history, Pretune__Job *job)
+{
+    job->n_settled = history->settled.count;
+    job->settled = history->settled.items;
+    job->n_distrusted = history->distrusted.count;
+    job->distrusted = history->distrusted.items;
+    job->build_serially = history->unexplained_faults > 0;
+}

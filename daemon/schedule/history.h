@@ -1,0 +1,39 @@
+/* What a job has learnt so far, which outlives its workers: settled candidates, and faults.
+ *
+ * A first fault makes a candidate a suspect, and a second, in a new worker, bans it. */
+#ifndef DAEMON_SCHEDULE_HISTORY_H
+#define DAEMON_SCHEDULE_HISTORY_H
+
+#include "daemon/cache/rows.h"
+#include "proto/worker.pb-c.h"
+
+/* All zeros is an empty history. It keeps copies of what it is given. */
+struct history {
+    struct candidates settled;
+    struct candidates suspects;
+    struct candidates distrusted; /* the suspects that gave a wrong result */
+    Pretune__Candidate *current;  /* what the worker is running, or NULL */
+    int faults;
+    int unexplained_faults;
+};
+
+/* Starts from the bans and from what an earlier search measured. `entry` may be NULL. */
+void history_begin(struct history *history, const Pretune__Entry *entry,
+                   const struct candidates *bans);
+void history_free(struct history *history);
+
+/* `candidate` may be NULL. */
+void history_step(struct history *history, const Pretune__Candidate *candidate);
+void history_settle(struct history *history, const Pretune__Candidate *candidate);
+
+/* Records a fault in the current step. If that bans a candidate, returns it, with `cause` as its
+ * reason; the history owns it. */
+Pretune__Candidate *history_fault(struct history *history, const char *cause, bool wrong_result);
+
+/* Whether workers have died so often that the job should fail. */
+bool history_is_hopeless(const struct history *history);
+
+/* Points the job at the history's lists. */
+void history_brief(const struct history *history, Pretune__Job *job);
+
+#endif

@@ -1,0 +1,40 @@
+/* The node's GPUs. The daemon never loads CUDA: a worker reports them once, and the database keeps
+ * the report until the node reboots or shows the daemon other devices. */
+#ifndef DAEMON_SCHEDULE_INVENTORY_H
+#define DAEMON_SCHEDULE_INVENTORY_H
+
+#include "proto/error.h"
+
+struct device {
+    char uuid[48];
+    char alias[64]; /* its number on the node, or its name in the daemon's CUDA_VISIBLE_DEVICES */
+    char name[256];
+    uint32_t compute_capability;
+    uint32_t sm_count;
+    uint64_t memory_bytes;
+    const char *profile_json; /* NULL for a real GPU */
+};
+
+/* Embed it in whatever waits for the inventory. */
+struct inventory_waiter {
+    void (*on_known)(struct inventory_waiter *waiter, const struct error *error);
+    struct inventory_waiter *prev, *next;
+};
+
+/* Makes a cuDNN device profile the only device. */
+bool inventory_use_profile(const char *path, struct error *error);
+
+/* Reads what the database knows, at start. */
+void inventory_recall(void);
+
+/* Calls the waiter, at once or after a worker has looked, unless it is withdrawn. */
+void inventory_await(struct inventory_waiter *waiter);
+void inventory_withdraw(struct inventory_waiter *waiter);
+
+/* After inventory_await(). `name` is an alias, the start of a UUID, or empty for the first GPU. */
+bool inventory_find(const char *name, struct device *device, struct error *error);
+
+/* For when a worker finds things otherwise. The next request has them looked at again. */
+void inventory_doubt(void);
+
+#endif

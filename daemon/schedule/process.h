@@ -1,0 +1,43 @@
+/* One worker process: its socket, its watchdog and its end. */
+#ifndef DAEMON_SCHEDULE_PROCESS_H
+#define DAEMON_SCHEDULE_PROCESS_H
+
+#include "proto/error.h"
+#include "proto/worker.pb-c.h"
+
+struct process;
+
+struct process_end {
+    char cause[256]; /* such as "crashed (Segmentation fault)" */
+    bool from_outside; /* someone else ended it, such as the kernel when memory ran out */
+};
+
+struct process_owner {
+    /* The report is only borrowed. None comes after process_kill(). */
+    void (*on_report)(void *context, const Pretune__Report *report);
+    /* Comes once, after the last report, when the process is gone. */
+    void (*on_end)(void *context, const struct process_end *end);
+    void *context;
+};
+
+/* `arguments` end with NULL. `gpu`, if given, becomes the worker's CUDA_VISIBLE_DEVICES. */
+struct process *process_start(const char *const *arguments, const char *gpu,
+                              struct process_owner owner, struct error *error);
+
+void process_send(struct process *process, const Pretune__Job *job);
+
+/* Kills the process unless it reports within the hang timeout plus `allowance_ms`. Each report
+ * starts a new wait, with no allowance. */
+void process_watch(struct process *process, uint64_t allowance_ms);
+void process_unwatch(struct process *process);
+
+/* The first cause given is the one that on_end() gets. */
+void process_kill(struct process *process, const char *cause);
+
+/* Kills every worker, waits until all are gone, and refuses to start more. */
+void process_stop_all(void);
+
+uint64_t process_count_started(void);
+uint64_t process_count_running(void);
+
+#endif

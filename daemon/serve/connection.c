@@ -1,0 +1,141 @@
+#include "daemon/serve/connection.h"
+
+#include <utlist.h>
+
+#include "daemon/serve/query.h"
+#include "daemon/serve/upkeep.h"
+#include "proto/limits.h"
+#include "proto/memory.h"
+
+struct connection {
+    struct channel channel;
+    uid_t peer;
+    struct exchange *exchanges;
+    struct connection *prev, *next;
+};
+
+static struct connection *connections;
+
+/* Each takes the request. */
+static void (*const handlers[])(struct connection *connection, Pretune__Request *request) = {
+    [PRETUNE__REQUEST__BODY_QUERY] = query_begin,
+    [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
+};
+
+void exchange_begin(struct exchange *exchange, struct connection *connection,
+                    Pretune__Request *request)
+{
+    *exchange = (struct exchange){connection, request, .peer = connection->peer};
+    DL_APPEND(connection->exchanges, exchange);
+}
+
+static void part(struct exchange *exchange)
+{
+    if (exchange->connection)
+        DL_DELETE(exchange->connection->exchanges, exchange);
+    exchange->connection = NULL;
+}
+
+void exchange_end(struct exchange *exchange)
+{
+    part(exchange);
+    message_free(exchange->request);
+    exchange->request = NULL;
+}
+
+void exchange_respond(const struct exchange *exchange, Pretune__Response *response)
+{
+    response->version = PROTOCOL_VERSION;
+    response->id = exchange->request ? exchange->request->id : 0;
+    if (exchange->connection)
+        channel_send(&exchange->connection->channel, &response->base);
+}
+
+void exchange_refuse(const struct exchange *exchange, uint32_t position, const struct error *error)
+{
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+
+    response.status = error->status;
+    response.message = (char *)error->message;
+    response.position = position;
+    exchange_respond(exchange, &response);
+}
+
+static void on_message(struct channel *channel, ProtobufCMessage *message)
+{
+    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+    Pretune__Request *request = (Pretune__Request *)message;
+    struct error error;
+
+    if (request->version != PROTOCOL_VERSION) {
+        error_set(&error, STATUS_BAD_VERSION, "the request is of protocol version %u, and this daemon speaks %d",
+                  request->version, PROTOCOL_VERSION);
+    } else if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case]) {
+        error_set(&error, STATUS_BAD_VERSION, "this daemon does not know that kind of request");
+    } else {
+        handlers[request->body_case](connection, request);
+        return;
+    }
+    exchange_refuse(&(struct exchange){connection, .request = request}, 0, &error);
+    message_free(request);
+}
+
+static void on_end(struct channel *channel, const struct error *error)
+{
+    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+
+    if (error)
+        exchange_refuse(&(struct exchange){.connection = connection}, 0, error);
+    while (connection->exchanges) {
+        struct exchange *exchange = connection->exchanges;
+        DL_DELETE(connection->exchanges, exchange);
+        exchange->connection = NULL;
+        if (exchange->on_abandoned)
+            exchange->on_abandoned(exchange);
+    }
+}
+
+static void on_closed(struct channel *channel)
+{
+    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+
+    DL_DELETE(connections, connection);
+    free(connection);
+}
+
+static bool read_peer(struct connection *connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    uv_os_fd_t fd;
+
+    if (uv_fileno((uv_handle_t *)&connection->channel.pipe, &fd) != 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return false;
+    connection->peer = peer.uid;
+    return true;
+}
+
+void connection_accept(uv_stream_t *listener)
+{
+    static const struct channel_kind kind = {&pretune__request__descriptor, MAX_REQUEST_BYTES,
+                                             on_message, on_end, on_closed};
+    struct connection *connection = NEW(struct connection);
+
+    channel_init(&connection->channel, &kind);
+    DL_APPEND(connections, connection);
+    if (uv_accept(listener, (uv_stream_t *)&connection->channel.pipe) == 0 && read_peer(connection))
+        channel_start(&connection->channel);
+    else
+        channel_close(&connection->channel);
+}
+
+void connection_close_all(void)
+{
+    for (struct connection *connection = connections; connection; connection = connection->next) {
+        on_end(&connection->channel, NULL);
+        channel_close(&connection->channel);
+    }
+}

@@ -1,0 +1,30 @@
+/* A client's connection, and the requests that it has in progress. */
+#ifndef DAEMON_SERVE_CONNECTION_H
+#define DAEMON_SERVE_CONNECTION_H
+
+#include "daemon/channel.h"
+
+/* Embed it in a request that is answered later. */
+struct exchange {
+    struct connection *connection; /* NULL once the client has gone */
+    Pretune__Request *request;
+    uid_t peer;
+    /* Optional: the client has gone. The exchange must still be ended, now or later. */
+    void (*on_abandoned)(struct exchange *exchange);
+    struct exchange *prev, *next;
+};
+
+void connection_accept(uv_stream_t *listener);
+void connection_close_all(void);
+
+/* Takes the request, which exchange_end() frees. */
+void exchange_begin(struct exchange *exchange, struct connection *connection,
+                    Pretune__Request *request);
+void exchange_end(struct exchange *exchange);
+
+/* Fills in the version and the id. Does nothing if the client has gone. */
+void exchange_respond(const struct exchange *exchange, Pretune__Response *response);
+/* `position` is 0 to refuse the whole request. */
+void exchange_refuse(const struct exchange *exchange, uint32_t position, const struct error *error);
+
+#endif

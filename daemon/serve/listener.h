@@ -1,0 +1,13 @@
+/* The listening socket. */
+#ifndef DAEMON_SERVE_LISTENER_H
+#define DAEMON_SERVE_LISTENER_H
+
+#include "proto/error.h"
+
+/* Replaces a socket that a dead daemon left; the caller holds the path's lock. */
+bool listener_start(const char *path, struct error *error);
+
+/* Removes the socket and closes every connection. */
+void listener_stop(void);
+
+#endif

@@ -1,0 +1,267 @@
+#include "daemon/serve/query.h"
+
+#include "daemon/cache/counts.h"
+#include "daemon/schedule/scheduler.h"
+#include "daemon/serve/answer.h"
+#include "daemon/serve/target.h"
+#include "proto/memory.h"
+
+/* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for a job, and
+ * is answered. */
+struct item {
+    struct query *query;
+    const struct problem_type *type;
+    char *problem; /* canonical text; NULL once the item is done */
+    struct slot *slot;
+    struct slot_waiter waiter;
+    struct want *want;
+};
+
+struct query {
+    struct exchange exchange;
+    const Pretune__Query *asked;
+    struct inventory_waiter waiter;
+    struct target target;
+    uv_timer_t deadline;
+    bool expired;
+    size_t holders; /* the open items, and whoever is walking over them */
+    struct item items[];
+};
+
+static size_t open_items;
+
+static void on_deadline_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct query, deadline));
+}
+
+static void release(struct query *query)
+{
+    if (--query->holders > 0)
+        return;
+    inventory_withdraw(&query->waiter);
+    exchange_end(&query->exchange);
+    if (query->deadline.loop)
+        uv_close((uv_handle_t *)&query->deadline, on_deadline_closed);
+    else
+        free(query);
+}
+
+static uint32_t position_of(const struct item *item)
+{
+    return (uint32_t)(item - item->query->items) + 1;
+}
+
+static void close_item(struct item *item)
+{
+    if (item->want)
+        scheduler_cancel(item->want);
+    if (item->slot) {
+        index_withdraw(item->slot, &item->waiter);
+        index_release(item->slot);
+    }
+    free(item->problem);
+    item->problem = NULL;
+    open_items--;
+    release(item->query);
+}
+
+static void refuse(struct item *item, const struct error *error)
+{
+    exchange_refuse(&item->query->exchange, position_of(item), error);
+    close_item(item);
+}
+
+static void answer(struct item *item, bool cached)
+{
+    struct query *query = item->query;
+    bool with_plan = answer_from_entry(&query->exchange, position_of(item), item->slot->entry,
+                                       &query->target.needs.constraints, cached);
+
+    if (cached)
+        counts_hit(item->slot, with_plan);
+    close_item(item);
+}
+
+static void for_each_open_item(struct query *query, void (*visit)(struct item *item))
+{
+    query->holders++;
+    for (size_t i = 0; i < query->asked->n_problems; i++)
+        if (query->items[i].problem)
+            visit(&query->items[i]);
+    release(query);
+}
+
+static void on_tuned(void *context, const struct error *error)
+{
+    struct item *item = context;
+
+    item->want = NULL;
+    if (error)
+        refuse(item, error);
+    else
+        answer(item, false);
+}
+
+static void stop_waiting(struct item *item)
+{
+    static const struct error late = {STATUS_TIMEOUT, "the deadline passed; the tuning goes on"};
+    static const struct error queued = {STATUS_PENDING, "queued for tuning"};
+
+    if (!item->want)
+        return;
+    scheduler_detach(item->want);
+    item->want = NULL;
+    refuse(item, item->query->expired ? &late : &queued);
+}
+
+static void tune(struct item *item)
+{
+    struct query *query = item->query;
+    bool background = query->asked->mode == PRETUNE__MODE__BACKGROUND;
+    enum priority priority = background                      ? PRIORITY_BACKGROUND
+                             : query->asked->n_problems == 1 ? PRIORITY_BLOCKED
+                                                             : PRIORITY_BATCH;
+    struct error error;
+    struct station *station = target_station(&query->target, &error);
+
+    if (station && scheduler_count_detached() >= MAX_BACKGROUND_PROBLEMS && background) {
+        error_set(&error, STATUS_SHORTAGE, "%d problems are queued already, which is the limit",
+                  MAX_BACKGROUND_PROBLEMS);
+        station = NULL;
+    }
+    if (!station) {
+        refuse(item, &error);
+        return;
+    }
+    item->want = scheduler_want(item->slot, station, &query->target.needs, priority, on_tuned, item);
+    if (background || query->expired)
+        stop_waiting(item);
+}
+
+static void serve(struct item *item)
+{
+    static const struct error absent = {STATUS_MISS, "not in the cache"};
+    static const struct error lacking = {
+        STATUS_MISS, "the cached search had less effort or skipped what this request allows"};
+
+    if (coverage_holds(item->slot->entry, &item->query->target.needs)) {
+        answer(item, true);
+        return;
+    }
+    counts_miss(item->slot);
+    if (item->query->asked->mode == PRETUNE__MODE__LOOKUP)
+        refuse(item, item->slot->entry ? &lacking : &absent);
+    else
+        tune(item);
+}
+
+static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
+{
+    struct item *item = CONTAINER_OF(waiter, struct item, waiter);
+
+    if (error)
+        refuse(item, error);
+    else
+        serve(item);
+}
+
+static void look_up(struct item *item)
+{
+    const Pretune__Environment *environment = &item->query->target.environment;
+
+    item->slot = index_hold(environment, item->type, item->problem);
+    item->waiter.on_loaded = on_slot_loaded;
+    if (index_load(item->slot, environment, &item->waiter))
+        serve(item);
+}
+
+static void on_inventory(struct inventory_waiter *waiter, const struct error *failure)
+{
+    struct query *query = CONTAINER_OF(waiter, struct query, waiter);
+    struct error error;
+
+    if (!failure && target_resolve(&query->target, query->asked, query->exchange.peer, &error)) {
+        for_each_open_item(query, look_up);
+        return;
+    }
+    exchange_refuse(&query->exchange, 0, failure ? failure : &error);
+    for_each_open_item(query, close_item);
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    struct query *query = CONTAINER_OF(timer, struct query, deadline);
+
+    query->expired = true;
+    for_each_open_item(query, stop_waiting);
+}
+
+static void on_abandoned(struct exchange *exchange)
+{
+    for_each_open_item(CONTAINER_OF(exchange, struct query, exchange), close_item);
+}
+
+/* What is impossible or empty is answered here, before any GPU is asked for. */
+static void read_item(struct query *query, size_t index)
+{
+    struct item *item = &query->items[index];
+    struct problem_text canonical;
+    struct problem problem;
+    struct error error;
+
+    item->query = query;
+    if (!problem_parse(query->asked->problems[index], &problem, &error)) {
+        exchange_refuse(&query->exchange, position_of(item), &error);
+        return;
+    }
+    problem_format(&problem, &canonical);
+    if (graph_has_empty_tensor(&problem.graph)) {
+        answer_empty(&query->exchange, position_of(item), &problem, canonical.text);
+        return;
+    }
+    item->type = problem.type;
+    item->problem = must_strdup(canonical.text);
+    query->holders++;
+    open_items++;
+}
+
+static bool check_query(const Pretune__Query *asked, struct error *error)
+{
+    if (asked->n_problems == 0 || asked->n_problems > MAX_BATCH)
+        return fail(error, STATUS_INVALID, "a query takes 1 to %d problems, not %zu", MAX_BATCH,
+                    asked->n_problems);
+    if ((unsigned)asked->mode > PRETUNE__MODE__BACKGROUND || (unsigned)asked->effort > EFFORT_EXHAUSTIVE)
+        return fail(error, STATUS_INVALID, "mode %d or effort %d is not one that this daemon knows",
+                    (int)asked->mode, (int)asked->effort);
+    if (open_items + asked->n_problems > MAX_PENDING_PROBLEMS)
+        return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d problems in progress",
+                    MAX_PENDING_PROBLEMS);
+    return true;
+}
+
+void query_begin(struct connection *connection, Pretune__Request *request)
+{
+    const Pretune__Query *asked = request->query;
+    struct error error;
+    bool valid = check_query(asked, &error);
+    size_t count = valid ? asked->n_problems : 0;
+    struct query *query = must(calloc(1, sizeof *query + count * sizeof query->items[0]));
+
+    exchange_begin(&query->exchange, connection, request);
+    query->exchange.on_abandoned = on_abandoned;
+    query->waiter.on_known = on_inventory;
+    query->asked = asked;
+    query->holders = 1;
+    if (!valid)
+        exchange_refuse(&query->exchange, 0, &error);
+    for (size_t i = 0; i < count; i++)
+        read_item(query, i);
+    if (query->holders > 1)
+        inventory_await(&query->waiter);
+    if (query->holders > 1 && asked->mode == PRETUNE__MODE__WAIT && asked->deadline_ms > 0) {
+        uv_timer_init(uv_default_loop(), &query->deadline);
+        uv_timer_start(&query->deadline, on_deadline, asked->deadline_ms, 0);
+    }
+    release(query);
+}

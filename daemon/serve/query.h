@@ -1,0 +1,10 @@
+/* A query's way from its problems to their answers. */
+#ifndef DAEMON_SERVE_QUERY_H
+#define DAEMON_SERVE_QUERY_H
+
+#include "daemon/serve/connection.h"
+
+/* Takes the request. */
+void query_begin(struct connection *connection, Pretune__Request *request);
+
+#endif

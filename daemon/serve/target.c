@@ -1,0 +1,105 @@
+#include "daemon/serve/target.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "daemon/settings.h"
+
+static struct library_set own_set;
+static Pretune__LibrarySet own = PRETUNE__LIBRARY_SET__INIT;
+static struct error own_failure; /* STATUS_OK if the daemon has libraries */
+
+bool target_choose_libraries(struct error *error)
+{
+    if (!libraries_choose(settings.libs, settings.python, &own_set, error)) {
+        if (settings.libs || settings.python)
+            return false;
+        log_warning("%s", error->message);
+        error_set(&own_failure, STATUS_FAILED, "the daemon %s", error->message);
+        return true;
+    }
+    own.cudnn_id = own_set.cudnn_id;
+    own.cublaslt_id = own_set.cublaslt_id;
+    own.cudnn_path = own_set.cudnn_path;
+    own.cublaslt_path = own_set.cublaslt_path;
+    log_info("the default libraries are %s and %s", own.cudnn_path, own.cublaslt_path);
+    return true;
+}
+
+static bool is_identity(const char *id)
+{
+    return strlen(id) == IDENTITY_BYTES - 1 && !id[strspn(id, "0123456789abcdef")];
+}
+
+static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *named, uid_t peer,
+                              struct error *error)
+{
+    if (named && (!is_identity(named->cudnn_id) || !is_identity(named->cublaslt_id)))
+        return fail(error, STATUS_INVALID, "a library's id must be %d hexadecimal digits",
+                    IDENTITY_BYTES - 1);
+    if (!named && own_failure.status != STATUS_OK) {
+        *error = own_failure;
+        return false;
+    }
+    bool is_own = !named || (strcmp(named->cudnn_id, own.cudnn_id) == 0 &&
+                             strcmp(named->cublaslt_id, own.cublaslt_id) == 0);
+    target->libraries = is_own ? &own : named;
+    /* A library's path is host code. */
+    target->trusted = is_own || peer == geteuid();
+    return true;
+}
+
+static struct needs needs_of(const Pretune__Query *query, const struct device *device)
+{
+    struct needs needs = {query->effort ? query->effort : EFFORT_QUICK, PRETUNE__CONSTRAINTS__INIT};
+    Pretune__Constraints *constraints = &needs.constraints;
+    const Pretune__Constraints *given = query->constraints;
+
+    if (device->profile_json)
+        needs.effort = EFFORT_HEURISTIC;
+    constraints->has_workspace_limit = true;
+    constraints->workspace_limit_bytes = given && given->has_workspace_limit
+                                             ? MIN(given->workspace_limit_bytes, device->memory_bytes)
+                                             : station_default_workspace(device);
+    if (given) {
+        constraints->excluded_notes = given->excluded_notes;
+        constraints->allow_down_convert = given->allow_down_convert;
+        constraints->libraries = given->libraries;
+    }
+    return needs;
+}
+
+bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
+                    struct error *error)
+{
+    Pretune__Environment *environment = &target->environment;
+
+    if (!inventory_find(query->device, &target->device, error) ||
+        !resolve_libraries(target, query->libraries, peer, error))
+        return false;
+    pretune__environment__init(environment);
+    environment->gpu = target->device.name;
+    environment->compute_capability = target->device.compute_capability;
+    environment->sm_count = target->device.sm_count;
+    environment->profile = target->device.profile_json != NULL;
+    environment->cudnn_id = target->libraries->cudnn_id;
+    environment->cublaslt_id = target->libraries->cublaslt_id;
+    target->needs = needs_of(query, &target->device);
+    return true;
+}
+
+struct station *target_station(const struct target *target, struct error *error)
+{
+    const Pretune__LibrarySet *libraries = target->libraries;
+
+    if (!target->trusted)
+        error_set(error, STATUS_DENIED,
+                  "this is a miss, and the daemon loads other libraries than its own only for its "
+                  "own user; start a daemon of your own, or this one with --libs");
+    else if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
+        error_set(error, STATUS_INVALID, "this is a miss, and tuning needs the libraries' absolute paths");
+    else
+        return station_for(&target->device, libraries);
+    return NULL;
+}

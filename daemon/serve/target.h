@@ -1,0 +1,28 @@
+/* Which GPU and libraries a query is for, and whether its client may have those libraries loaded. */
+#ifndef DAEMON_SERVE_TARGET_H
+#define DAEMON_SERVE_TARGET_H
+
+#include <sys/types.h>
+
+#include "daemon/schedule/station.h"
+
+/* It points into itself and into the query, so it is not to be copied. */
+struct target {
+    struct device device;
+    Pretune__Environment environment;
+    const Pretune__LibrarySet *libraries;
+    bool trusted;
+    struct needs needs;
+};
+
+/* Finds the daemon's own libraries, at start. Having none is an error only if some were named. */
+bool target_choose_libraries(struct error *error);
+
+/* After inventory_await(). */
+bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
+                    struct error *error);
+
+/* Where the target's problems can be tuned, or NULL. */
+struct station *target_station(const struct target *target, struct error *error);
+
+#endif

@@ -1,0 +1,111 @@
+#include "daemon/serve/upkeep.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "daemon/cache/counts.h"
+#include "daemon/cache/store.h"
+#include "daemon/log.h"
+#include "daemon/schedule/scheduler.h"
+#include "proto/memory.h"
+
+#define MAX_IN_PROGRESS 4096
+
+struct upkeep {
+    struct task task;
+    struct exchange exchange;
+    const char *type; /* its canonical name, or empty for all */
+    Pretune__Response *response;
+};
+
+static size_t in_progress;
+
+static void work(struct task *task, struct db *db)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+    const Pretune__Request *request = upkeep->exchange.request;
+    Pretune__Response *response = upkeep->response;
+
+    switch (request->body_case) {
+    case PRETUNE__REQUEST__BODY_STATS:
+        response->body_case = PRETUNE__RESPONSE__BODY_STATS;
+        response->stats = NEW(Pretune__Stats);
+        pretune__stats__init(response->stats);
+        counts_read(db, response->stats);
+        break;
+    case PRETUNE__REQUEST__BODY_LIST:
+        response->body_case = PRETUNE__RESPONSE__BODY_LISTING;
+        response->listing = rows_list(db, upkeep->type, request->list->after_id);
+        break;
+    default:
+        response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
+        response->cleared = NEW(Pretune__Cleared);
+        pretune__cleared__init(response->cleared);
+        rows_clear(db, upkeep->type, request->clear->bans, response->cleared);
+    }
+}
+
+static void complete(const struct upkeep *upkeep)
+{
+    Pretune__Response *response = upkeep->response;
+
+    if (response->body_case == PRETUNE__RESPONSE__BODY_STATS)
+        scheduler_read_stats(response->stats);
+    if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
+        index_forget(upkeep->type, upkeep->exchange.request->clear->bans);
+        log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans", upkeep->exchange.peer,
+                 response->cleared->entries, response->cleared->bans);
+    }
+    exchange_respond(&upkeep->exchange, response);
+}
+
+static void done(struct task *task, const struct error *error)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+
+    if (error)
+        exchange_refuse(&upkeep->exchange, 0, error);
+    else
+        complete(upkeep);
+    in_progress--;
+    exchange_end(&upkeep->exchange);
+    message_free(upkeep->response);
+    free(upkeep);
+}
+
+static bool check(struct upkeep *upkeep, struct error *error)
+{
+    const Pretune__Request *request = upkeep->exchange.request;
+    bool clearing = request->body_case == PRETUNE__REQUEST__BODY_CLEAR;
+    const char *name = clearing                                            ? request->clear->type
+                       : request->body_case == PRETUNE__REQUEST__BODY_LIST ? request->list->type
+                                                                           : "";
+
+    if (clearing && upkeep->exchange.peer != 0 && upkeep->exchange.peer != geteuid())
+        return fail(error, STATUS_DENIED, "only root and the daemon's own user may clear the cache");
+    if (in_progress > MAX_IN_PROGRESS)
+        return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d such requests in progress",
+                    MAX_IN_PROGRESS);
+    const struct problem_type *type = *name ? problem_type_find(name, error) : NULL;
+    upkeep->type = type ? type->name : "";
+    upkeep->task.durable = clearing;
+    return type || !*name;
+}
+
+void upkeep_begin(struct connection *connection, Pretune__Request *request)
+{
+    struct upkeep *upkeep = NEW(struct upkeep);
+    struct error error;
+
+    in_progress++;
+    upkeep->task = (struct task){work, done, .durable = false};
+    upkeep->response = NEW(Pretune__Response);
+    pretune__response__init(upkeep->response);
+    exchange_begin(&upkeep->exchange, connection, request);
+    if (!check(upkeep, &error)) {
+        done(&upkeep->task, &error);
+        return;
+    }
+    counts_flush();
+    store_submit(&upkeep->task);
+}

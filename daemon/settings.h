@@ -1,0 +1,25 @@
+/* The daemon's settings, from its command line. */
+#ifndef DAEMON_SETTINGS_H
+#define DAEMON_SETTINGS_H
+
+#include "proto/error.h"
+
+struct settings {
+    const char *socket_path;
+    const char *db_path;
+    const char *profile_path;
+    const char *libs;
+    const char *python;
+    const char *worker_path;
+    uint64_t hang_timeout_ms;
+    uint64_t idle_timeout_ms;
+    uint64_t index_bytes;
+};
+
+/* Set once, before the loop starts. */
+extern struct settings settings;
+
+/* Exits after --help and --version. The socket and the database stay NULL unless named. */
+bool settings_parse(int argc, char **argv, struct error *error);
+
+#endif

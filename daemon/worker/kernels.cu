@@ -1,0 +1,135 @@
+/* The worker's own kernels: test data, the reference, the checks and the timing gate. */
+#include "daemon/worker/kernel_arguments.h"
+
+#define WARP 32
+
+static __device__ int64_t first_index()
+{
+    return static_cast<int64_t>(blockIdx.x) * KERNEL_THREADS + threadIdx.x;
+}
+
+static __device__ int64_t index_step()
+{
+    return static_cast<int64_t>(gridDim.x) * KERNEL_THREADS;
+}
+
+/* Every thread of a warp must call it. */
+template <typename Number> static __device__ void add_over_warp(Number *total, Number value)
+{
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(~0U, value, distance);
+    if (threadIdx.x % WARP == 0 && value != 0)
+        atomicAdd(total, value);
+}
+
+static __device__ void add_count(uint64_t *total, uint64_t count)
+{
+    add_over_warp<unsigned long long>(reinterpret_cast<unsigned long long *>(total), count);
+}
+
+static __device__ uint64_t random_pattern(const number_format &format, int64_t index,
+                                          uint64_t random)
+{
+    uint64_t bits = random & number_all_bits(&format);
+    uint64_t mantissa = ((UINT64_C(1) << format.mantissa_bits) - 1) >> 1;
+
+    if (format.mantissa_bits > 0 && index % 16 == 0) /* a signalling NaN */
+        return format.exponent_mask | (random & mantissa) | 1;
+    if (format.mantissa_bits > 0 && index % 16 == 1)
+        return number_sign_bit(&format);
+    if (format.mantissa_bits > 0 && index % 16 == 2)
+        return (random & mantissa) | 1;
+    return bits == number_all_bits(&format) ? bits - 1 : bits;
+}
+
+KERNEL fill(fill_arguments a)
+{
+    for (int64_t i = first_index(); i < a.row.dims[0]; i += index_step()) {
+        uint64_t random = number_hash(a.seed + static_cast<uint64_t>(i) * 0x9e3779b97f4a7c15U);
+        double unit = static_cast<double>(static_cast<int64_t>(random)) * 0x1p-63;
+        view_set_bits(&a.row, i,
+                      a.amplitude > 0 ? number_encode(&a.row.format, unit * a.amplitude)
+                                      : random_pattern(a.row.format, i, random));
+    }
+}
+
+KERNEL count(count_arguments a)
+{
+    uint64_t found = 0;
+
+    for (int64_t i = first_index(); i < a.element_count; i += index_step())
+        found += (view_bits(&a.view, view_offset(&a.view, i)) & a.mask) == a.pattern;
+    add_count(a.total, found);
+}
+
+KERNEL checksum(checksum_arguments a)
+{
+    uint64_t sum = 0;
+
+    for (int64_t i = first_index(); i < a.word_count; i += index_step())
+        sum += number_hash(a.words[i] + static_cast<uint64_t>(i));
+    add_count(a.total, sum);
+}
+
+/* Neighbouring warps take the same slice of different samples, so they share cache lines. */
+KERNEL sum_reference(reference_arguments a)
+{
+    int64_t terms = a.reference.term_count;
+    int64_t slices = (terms + REFERENCE_SLICE_TERMS - 1) / REFERENCE_SLICE_TERMS;
+    int64_t samples = a.sampling.sample_count;
+
+    for (int64_t task = first_index() / WARP; task < slices * samples; task += index_step() / WARP) {
+        int64_t sample = task % samples;
+        int64_t start = task / samples * REFERENCE_SLICE_TERMS;
+        int64_t end = start + REFERENCE_SLICE_TERMS < terms ? start + REFERENCE_SLICE_TERMS : terms;
+        coordinates output = reference_coordinates(&a.reference, sampling_index(a.sampling, sample));
+        double sum = 0;
+        double squares = 0;
+        for (int64_t term = start + threadIdx.x % WARP; term < end; term += WARP) {
+            double product = reference_term(&a.reference, &output, term);
+            sum += product;
+            squares += product * product;
+        }
+        add_over_warp(&a.sums[sample], sum);
+        add_over_warp(&a.squares[sample], squares);
+    }
+}
+
+KERNEL gather(gather_arguments a)
+{
+    for (int64_t i = first_index(); i < a.sampling.sample_count; i += index_step()) {
+        uint64_t bits = view_bits(&a.view, view_offset(&a.view, sampling_index(a.sampling, i)));
+        a.values[i] = number_is_finite(&a.view.format, bits) ? number_decode(&a.view.format, bits)
+                                                             : __builtin_nan("");
+    }
+}
+
+KERNEL compare(compare_arguments a)
+{
+    uint64_t ordinary = 0;
+    uint64_t special = 0;
+
+    for (int64_t i = first_index(); i < a.packed.dims[0]; i += index_step()) {
+        uint64_t expected = view_bits(&a.source, view_offset(&a.source, i));
+        if (view_bits(&a.packed, i) != expected)
+            (number_is_ordinary(&a.source.format, expected) ? ordinary : special)++;
+    }
+    add_count(a.ordinary, ordinary);
+    add_count(a.special, special);
+}
+
+static __device__ uint64_t now_ns()
+{
+    uint64_t now;
+
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+KERNEL gate(gate_arguments a)
+{
+    uint64_t start = now_ns();
+
+    while (threadIdx.x == 0 && *a.ticket != a.value && now_ns() - start < a.timeout_ns)
+        continue;
+}

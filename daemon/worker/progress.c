@@ -1,0 +1,31 @@
+/* Keeps the daemon told of a search, so that another worker can resume it. */
+#include "daemon/worker/report.h"
+#include "daemon/worker/search.h"
+#include "proto/frame.h"
+
+void progress_step(const struct search *search, const struct trial *trial, uint64_t allowance_ms)
+{
+    Pretune__Candidate *candidate = trial ? trial_to_message(trial, &search->problem.graph) : NULL;
+
+    report_step(candidate, allowance_ms);
+    message_free(candidate);
+}
+
+void progress_settle(struct search *search, struct trial *trial, Pretune__Outcome outcome,
+                     const char *reason)
+{
+    trial_settle(trial, outcome, reason);
+
+    Pretune__Candidate *candidate = trial_to_message(trial, &search->problem.graph);
+    report_settled(candidate);
+    message_free(candidate);
+}
+
+void progress_refused(struct search *search, struct trial *trial, const struct error *error)
+{
+    if (error->status == STATUS_FAILED)
+        search->setback = *error;
+    progress_settle(search, trial,
+                    error->status == STATUS_SHORTAGE ? OUTCOME_NO_MEMORY : OUTCOME_REJECTED,
+                    error->message);
+}

@@ -1,0 +1,139 @@
+#include "daemon/worker/selection.h"
+
+#include <math.h>
+
+#include "proto/memory.h"
+
+#define QUICK_PER_CLASS 3
+#define MIN_NOISE 0.01
+#define MAX_NOISE 0.02
+
+static bool is_wanted(const struct trial *trial, const struct trials *before, Pretune__Effort effort)
+{
+    bool quick = effort == EFFORT_QUICK;
+    int same_family = 0;
+    int same_class = 0;
+    bool covered = false;
+
+    if (effort == EFFORT_EXHAUSTIVE)
+        return true;
+    if (trial->family->rarely_wins && (trial->choice.notes & NOTE_RUNTIME_COMPILED))
+        return false;
+    for (size_t i = 0; i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        same_family += other->family == trial->family && !(other->choice.notes & NOTE_DOWN_CONVERT);
+        same_class += trial_covers_class(other, trial);
+        covered = covered || trial_covers(other, trial);
+    }
+    if (trial->choice.notes & NOTE_DOWN_CONVERT)
+        return !covered;
+    return !covered ||
+           (quick && (same_family < trial->family->quick_count || same_class < QUICK_PER_CLASS));
+}
+
+struct trials select_for_effort(const struct trials *all, Pretune__Effort effort)
+{
+    struct trials before = {0};
+    struct trials picked = {0};
+
+    for (size_t i = 0; i < all->count; i++) {
+        struct trial *trial = all->items[i];
+        bool pick = trial->outcome == OUTCOME_DEFERRED && is_wanted(trial, &before, effort);
+        if (pick)
+            trials_add(&picked, trial);
+        if (pick || trial->outcome == OUTCOME_RANKED)
+            trials_add(&before, trial);
+    }
+    free(before.items);
+    return picked;
+}
+
+struct trial *select_fastest(const struct trials *all, const Pretune__Constraints *constraints)
+{
+    struct trial *fastest = NULL;
+
+    for (size_t i = 0; i < all->count; i++) {
+        struct trial *trial = all->items[i];
+        if (trial->outcome == OUTCOME_RANKED && trial_allowed(trial, constraints) &&
+            (!fastest || trial->time_us < fastest->time_us))
+            fastest = trial;
+    }
+    return fastest;
+}
+
+struct trials select_for_request(const struct trials *all, const Pretune__Constraints *constraints)
+{
+    struct trials picked = {0};
+
+    if (select_fastest(all, constraints))
+        return picked;
+    for (size_t i = 0; i < all->count && picked.count == 0; i++)
+        if (all->items[i]->outcome == OUTCOME_DEFERRED && trial_allowed(all->items[i], constraints))
+            trials_add(&picked, all->items[i]);
+    return picked;
+}
+
+static bool is_beaten(const struct trial *trial, const struct trials *all, double margin)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        const struct trial *other = all->items[i];
+        if (other->outcome == OUTCOME_RANKED && other->time_us * margin < trial->time_us &&
+            trial_covers(other, trial))
+            return true;
+    }
+    return false;
+}
+
+struct trials select_contenders(const struct trials *all, double margin)
+{
+    struct trials picked = {0};
+
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i]->outcome == OUTCOME_RANKED && !is_beaten(all->items[i], all, margin))
+            trials_add(&picked, all->items[i]);
+    return picked;
+}
+
+static bool wins_tie(const struct trial *a, const struct trial *b)
+{
+    if ((a->library_rank == 1) != (b->library_rank == 1))
+        return a->library_rank == 1;
+    if (a->choice.workspace_bytes != b->choice.workspace_bytes)
+        return a->choice.workspace_bytes < b->choice.workspace_bytes;
+    return a->time_us < b->time_us;
+}
+
+/* The index of the best of items[first..]. Unmeasured trials keep their order. */
+static size_t find_best(const struct trials *ranked, size_t first)
+{
+    size_t best = first;
+
+    for (size_t i = first; i < ranked->count; i++)
+        if (ranked->items[i]->time_us < ranked->items[best]->time_us)
+            best = i;
+
+    const struct trial *fastest = ranked->items[best];
+    for (size_t i = first; i < ranked->count && fastest->time_us > 0; i++) {
+        const struct trial *trial = ranked->items[i];
+        double noise = fmin(fmax(trial->spread + fastest->spread, MIN_NOISE), MAX_NOISE);
+        if (trial->time_us <= fastest->time_us * (1 + noise) && wins_tie(trial, ranked->items[best]))
+            best = i;
+    }
+    return best;
+}
+
+struct trials select_ranking(const struct trials *all)
+{
+    struct trials ranked = {0};
+
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i]->outcome == OUTCOME_RANKED)
+            trials_add(&ranked, all->items[i]);
+    for (size_t place = 0; place < ranked.count; place++) {
+        size_t best = find_best(&ranked, place);
+        struct trial *displaced = ranked.items[place];
+        ranked.items[place] = ranked.items[best];
+        ranked.items[best] = displaced;
+    }
+    return ranked;
+}

@@ -1,0 +1,150 @@
+#include "daemon/worker/trial.h"
+
+#include <math.h>
+
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+/* The notes that requests commonly exclude. A search keeps a winner for each mix of them. */
+#define CLASS_NOTES \
+    (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_DOWN_CONVERT | NOTE_REDUCED_PRECISION | NOTE_SPLIT_K)
+
+void trials_add(struct trials *trials, struct trial *trial)
+{
+    APPEND(trials->items, trials->count) = trial;
+}
+
+void trials_free_all(struct trials *trials)
+{
+    for (size_t i = 0; i < trials->count; i++) {
+        pretune_op_destroy(trials->items[i]->op);
+        free(trials->items[i]);
+    }
+    free(trials->items);
+    *trials = (struct trials){0};
+}
+
+struct trial *trials_find(const struct trials *trials, const struct family *family,
+                          const struct choice *choice)
+{
+    for (size_t i = 0; i < trials->count; i++)
+        if (trials->items[i]->family == family && choice_same(&trials->items[i]->choice, choice))
+            return trials->items[i];
+    return NULL;
+}
+
+struct trial *trial_new(struct trials *trials, const struct family *family,
+                        const struct choice *choice)
+{
+    struct trial *trial = NEW(struct trial);
+
+    *trial = (struct trial){family, *choice, .outcome = OUTCOME_DEFERRED};
+    trials_add(trials, trial);
+    return trial;
+}
+
+void listing_add(struct listing *listing, const struct choice *choice)
+{
+    if (trials_find(listing->trials, listing->family, choice))
+        return;
+    struct trial *trial = trial_new(listing->trials, listing->family, choice);
+    trial->library_rank = listing->from_knob_search ? 0 : (uint32_t)listing->trials->count;
+}
+
+void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason)
+{
+    trial->outcome = outcome;
+    snprintf(trial->reason, sizeof trial->reason, "%.*s", (int)sizeof trial->reason - 1, reason);
+    if (outcome != OUTCOME_RANKED) {
+        pretune_op_destroy(trial->op);
+        trial->op = NULL;
+        trial->time_us = trial->spread = 0;
+    }
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, compare_doubles);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+void trial_add_timing(struct trial *trial, double time_us)
+{
+    double deviations[MAX_TIMINGS];
+
+    if (trial->timing_count < MAX_TIMINGS)
+        trial->timings_us[trial->timing_count++] = time_us;
+    trial->time_us = median(trial->timings_us, trial->timing_count);
+    for (int i = 0; i < trial->timing_count; i++)
+        deviations[i] = fabs(trial->timings_us[i] - trial->time_us);
+    trial->spread = median(deviations, trial->timing_count) / trial->time_us;
+}
+
+bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints)
+{
+    return constraints_allow(constraints, trial->family->backend->library, trial->choice.notes,
+                             trial->choice.workspace_bytes);
+}
+
+bool trial_covers_class(const struct trial *a, const struct trial *b)
+{
+    return a->family->backend->library == b->family->backend->library &&
+           !(a->choice.notes & ~b->choice.notes & CLASS_NOTES);
+}
+
+bool trial_covers(const struct trial *a, const struct trial *b)
+{
+    return trial_covers_class(a, b) && a->choice.workspace_bytes <= b->choice.workspace_bytes;
+}
+
+Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph)
+{
+    const struct choice *choice = &trial->choice;
+    Pretune__Candidate message = PRETUNE__CANDIDATE__INIT;
+    Pretune__Knob knobs[MAX_KNOBS];
+    Pretune__Knob *knob_list[MAX_KNOBS];
+    char algo[96];
+    struct text name = text_on(algo, sizeof algo);
+
+    trial->family->name(graph, choice, &name);
+    for (size_t i = 0; i < choice->knob_count; i++) {
+        pretune__knob__init(&knobs[i]);
+        knobs[i].name = (char *)choice->knobs[i].name;
+        knobs[i].value = choice->knobs[i].value;
+        knob_list[i] = &knobs[i];
+    }
+    message.family = (char *)trial->family->backend->family;
+    message.algo_id = choice->algo_id;
+    message.n_knobs = choice->knob_count;
+    message.knobs = knob_list;
+    message.algo = algo;
+    message.state = (ProtobufCBinaryData){choice->state_bytes, (uint8_t *)choice->state};
+    message.library = trial->family->backend->library;
+    message.workspace_bytes = choice->workspace_bytes;
+    message.notes = choice->notes;
+    message.time_us = trial->time_us;
+    message.spread = trial->spread;
+    message.error = trial->error;
+    message.library_rank = trial->library_rank;
+    message.outcome = trial->outcome;
+    message.reason = (char *)trial->reason;
+    return must(message_copy(&message.base));
+}
+
+bool choice_from_message(const Pretune__Candidate *message, struct choice *choice)
+{
+    *choice = (struct choice){
+        .algo_id = message->algo_id,
+        .notes = message->notes,
+        .workspace_bytes = message->workspace_bytes,
+    };
+    for (size_t i = 0; i < message->n_knobs; i++)
+        if (!choice_set_knob(choice, message->knobs[i]->name, message->knobs[i]->value))
+            return false;
+    return choice_set_state(choice, message->state.data, message->state.len);
+}

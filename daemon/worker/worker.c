@@ -1,0 +1,126 @@
+#include "daemon/worker/worker.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "daemon/worker/report.h"
+#include "daemon/worker/search.h"
+#include "daemon/worker_link.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+#include "proto/paths.h"
+
+static bool describe_device(const struct vendor *vendor, int ordinal, Pretune__Inventory *inventory,
+                            struct error *error)
+{
+    Pretune__Device device = PRETUNE__DEVICE__INIT;
+    struct device_facts facts;
+    char alias[64] = "";
+
+    if (!gpu_read_facts(vendor, ordinal, &facts, error))
+        return false;
+    device_name_at(getenv("CUDA_VISIBLE_DEVICES"), (unsigned)ordinal, alias, sizeof alias);
+    device.uuid = facts.uuid;
+    device.alias = alias;
+    device.name = facts.name;
+    device.compute_capability = facts.compute_capability;
+    device.sm_count = facts.sm_count;
+    device.memory_bytes = facts.memory_bytes;
+    APPEND(inventory->devices, inventory->n_devices) = must(message_copy(&device.base));
+    return true;
+}
+
+static bool probe(struct error *error)
+{
+    Pretune__Inventory *inventory = NEW(Pretune__Inventory);
+    struct vendor vendor;
+    int count = 0;
+
+    pretune__inventory__init(inventory);
+    bool ok = vendor_load_driver(&vendor, error) &&
+              CUDA_CALL(&vendor, error, cuDeviceGetCount, &count);
+    for (int ordinal = 0; ok && ordinal < MIN(count, MAX_DEVICES); ordinal++)
+        ok = describe_device(&vendor, ordinal, inventory, error);
+    if (ok)
+        report_inventory(inventory);
+    message_free(inventory);
+    return ok;
+}
+
+static bool open_gpu(struct worker *worker, char **arguments, struct error *error)
+{
+    struct library_set libraries;
+
+    if (!libraries_identify(arguments[0], arguments[1], &libraries, error))
+        return false;
+    if (arguments[2]) {
+        worker->gpu = gpu_open_profile(&libraries, arguments[2], error);
+        return worker->gpu;
+    }
+    worker->gpu = gpu_open(&libraries, 0, error);
+    return worker->gpu && bench_open(&worker->bench, worker->gpu, error);
+}
+
+static void announce(pretune_gpu *gpu)
+{
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
+
+    environment.gpu = gpu->device.name;
+    environment.compute_capability = gpu->device.compute_capability;
+    environment.sm_count = gpu->device.sm_count;
+    environment.profile = gpu->environment.profile;
+    environment.cudnn_id = gpu->libraries.cudnn_id;
+    environment.cublaslt_id = gpu->libraries.cublaslt_id;
+    environment.cudnn_version = gpu->cudnn_version;
+    environment.cublaslt_version = gpu->cublaslt_version;
+    report_ready(&environment);
+}
+
+static _Noreturn void serve(struct worker *worker)
+{
+    announce(worker->gpu);
+    for (;;) {
+        Pretune__Job *job = report_await_job();
+        struct error error;
+        Pretune__Entry *entry = search_run(worker, job, &error);
+        if (entry)
+            report_result(entry);
+        else
+            report_failure(&error);
+        message_free(entry);
+        message_free(job);
+    }
+}
+
+static void set_up_process(void)
+{
+    /* The daemon alone ends a worker: an interrupt at its terminal must not pass for a crash. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGINT, SIG_IGN);
+    /* Faulty candidates crash workers, and a core with a GPU context is gigabytes. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* It would turn TF32 off behind the notes' back. */
+    unsetenv("NVIDIA_TF32_OVERRIDE");
+}
+
+int worker_main(int argc, char **argv, const struct family *const *families)
+{
+    struct worker worker = {.families = families};
+    bool probing = argc == 2 && strcmp(argv[1], WORKER_PROBE_FLAG) == 0;
+    struct error error;
+
+    if ((!probing && argc != 3 && argc != 4) || fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC) != 0) {
+        fputs(WORKER_PROGRAM " is started by pretuned, not by hand\n", stderr);
+        return 2;
+    }
+    set_up_process();
+    if (probing && probe(&error))
+        return 0;
+    if (!probing && open_gpu(&worker, argv + 1, &error))
+        serve(&worker);
+    report_failure(&error);
+    return 1;
+}

@@ -1,0 +1,16 @@
+/* How pretuned starts pretune-worker. They then exchange the frames of proto/worker.proto.
+ *
+ *     pretune-worker --probe                       reports the GPUs and exits
+ *     pretune-worker CUDNN CUBLASLT                serves the one GPU in CUDA_VISIBLE_DEVICES
+ *     pretune-worker CUDNN CUBLASLT PROFILE_JSON   serves a device profile */
+#ifndef DAEMON_WORKER_LINK_H
+#define DAEMON_WORKER_LINK_H
+
+#define WORKER_PROGRAM "pretune-worker"
+#define WORKER_PROBE_FLAG "--probe"
+#define WORKER_FD 3
+
+/* For a step that may compile or load a great deal, on a busy host. */
+#define WORKER_SLOW_STEP_MS 120000
+
+#endif

@@ -1,0 +1,53 @@
+# The programs and libraries. build/ has the layout of an installation: bin/, lib/ and share/.
+
+PROTO_A := $(OBJ)/proto.a
+CLIENT_OBJECTS := $(call objects,client/lib/*.c)
+GPU_OBJECTS := $(call objects,client/gpu/*.c)
+GPU_A := $(OBJ)/gpu.a
+WORKER_A := $(OBJ)/worker.a
+DAEMON_A := $(OBJ)/daemon.a
+
+$(PROTO_A): $(call objects,proto/*.c) $(PROTOS:%.proto=$(OBJ)/%.pb-c.o)
+$(GPU_A): $(GPU_OBJECTS)
+$(WORKER_A): $(filter-out %/main.o,$(call objects,daemon/worker/*.c daemon/worker/families/*.c))
+$(DAEMON_A): $(filter-out %/main.o,$(call objects,daemon/*.c $(addprefix daemon/,serve/*.c cache/*.c schedule/*.c)))
+
+$(OBJ)/client/gpu/gpu.o: $(GEN)/client/gpu/copy.fatbin
+$(OBJ)/daemon/worker/bench.o: $(GEN)/daemon/worker/kernels.fatbin
+$(OBJ)/daemon/cache/db.o: $(GEN)/schema/migrations.inc
+
+BASE_LIBS := -lprotobuf-c -ljansson -lm -ldl
+DAEMON_LIBS := -luv -lsqlite3 $(BASE_LIBS)
+
+$(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
+	$(call say,LINK) $(LINK) -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/bin/pretune-worker: $(OBJ)/daemon/worker/main.o $(WORKER_A) $(GPU_A) $(PROTO_A)
+	$(call say,LINK) $(LINK) -o $@ $^ $(BASE_LIBS)
+
+$(BUILD)/bin/pretune: $(call objects,client/cli/*.c) $(CLIENT_OBJECTS) $(PROTO_A)
+	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols $(BASE_LIBS)
+
+$(BUILD)/lib/libpretune.so.1: $(CLIENT_OBJECTS) $(PROTO_A) client/lib/exports.map
+$(BUILD)/lib/libpretune-gpu.so.1: $(GPU_OBJECTS) $(PROTO_A) client/gpu/exports.map
+$(BUILD)/lib/%.so.1:
+	$(call say,LINK) $(LINK) -shared -Wl,-soname,$(@F),--version-script,$(filter %.map,$^) \
+		-o $@ $(filter-out %.map,$^) $(BASE_LIBS) && ln -sf $(@F) $(basename $@)
+
+LIBRARIES := $(BUILD)/lib/libpretune.so.1 $(BUILD)/lib/libpretune-gpu.so.1
+
+$(BUILD)/examples/%: $(OBJ)/examples/%.o $(LIBRARIES)
+	$(call say,LINK) $(LINK) -o $@ $^ $(CUDART) -Wl,-rpath,$(dir $(CUDART))
+.SECONDARY: $(call objects,examples/*.c)
+
+SHARED_FILES := $(patsubst config/%,$(BUILD)/share/pretune/%,$(wildcard config/devices/*.json)) \
+	$(addprefix $(BUILD)/share/pretune/,$(wildcard problems/*.txt))
+
+$(BUILD)/share/pretune/devices/%: config/devices/%
+	@install -D -m 644 $< $@
+$(BUILD)/share/pretune/problems/%: problems/%
+	@install -D -m 644 $< $@
+
+all: $(addprefix $(BUILD)/bin/,pretuned pretune-worker pretune) $(LIBRARIES) $(SHARED_FILES) \
+	$(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+	@ln -sfn $(CUDNN_LIB) $(BUILD)/vendor

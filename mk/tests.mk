@@ -1,0 +1,2 @@
+test-programs:
+	mkdir -p $(BUILD)/tests; touch $(BUILD)/tests/x

@@ -1,0 +1,79 @@
+#include "proto/candidate.h"
+
+#include <string.h>
+#include <strings.h>
+
+static const char *const effort_names[] = {NULL, "heuristic", "quick", "exhaustive"};
+static const char *const outcome_names[] = {"ranked", "deferred", "no_memory", "rejected", "banned"};
+
+static int index_of(const char *const *names, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && strcasecmp(names[i], name) == 0)
+            return (int)i;
+    return -1;
+}
+
+static const char *name_at(const char *const *names, size_t count, size_t index)
+{
+    return index < count && names[index] ? names[index] : "unknown";
+}
+
+const char *note_name(uint32_t bit)
+{
+    static const char *const names[] = {
+        "nondeterministic", "tf32", "down_convert", "reduced_precision", "split_k",
+        "tensor_core",      "fft",  "winograd",     "runtime_compiled",
+    };
+
+    return name_at(names, COUNT_OF(names), (size_t)__builtin_ffs((int)bit) - 1);
+}
+
+const char *effort_name(Pretune__Effort effort)
+{
+    return name_at(effort_names, COUNT_OF(effort_names), (size_t)effort);
+}
+
+int effort_from_name(const char *name)
+{
+    return index_of(effort_names, COUNT_OF(effort_names), name);
+}
+
+const char *outcome_name(Pretune__Outcome outcome)
+{
+    return name_at(outcome_names, COUNT_OF(outcome_names), (size_t)outcome);
+}
+
+int outcome_from_name(const char *name)
+{
+    return index_of(outcome_names, COUNT_OF(outcome_names), name);
+}
+
+bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b)
+{
+    if (a->algo_id != b->algo_id || a->n_knobs != b->n_knobs || strcmp(a->family, b->family) != 0)
+        return false;
+    for (size_t i = 0; i < a->n_knobs; i++)
+        if (a->knobs[i]->value != b->knobs[i]->value ||
+            strcmp(a->knobs[i]->name, b->knobs[i]->name) != 0)
+            return false;
+    return true;
+}
+
+bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library library,
+                       uint32_t notes, uint64_t workspace_bytes)
+{
+    uint32_t excluded =
+        constraints->excluded_notes | (constraints->allow_down_convert ? 0 : NOTE_DOWN_CONVERT);
+
+    return !(notes & excluded) && (!constraints->libraries || (constraints->libraries & library)) &&
+           (!constraints->has_workspace_limit ||
+            workspace_bytes <= constraints->workspace_limit_bytes);
+}
+
+bool constraints_allow_candidate(const Pretune__Constraints *constraints,
+                                 const Pretune__Candidate *candidate)
+{
+    return constraints_allow(constraints, candidate->library, candidate->notes,
+                             candidate->workspace_bytes);
+}

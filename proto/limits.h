@@ -1,0 +1,33 @@
+/* Every stated limit. docs/protocol.md and docs/problems.md list them for users. */
+#ifndef PROTO_LIMITS_H
+#define PROTO_LIMITS_H
+
+#include <stdint.h>
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+
+#define PROTOCOL_VERSION 1
+
+#define MAX_REQUEST_BYTES (8 * MIB)
+#define MAX_RESPONSE_BYTES (64 * MIB)
+#define MAX_PLAN_BYTES (8 * MIB)
+#define MAX_BATCH 1024
+#define MAX_PENDING_PROBLEMS 65536
+#define MAX_BACKGROUND_PROBLEMS 32768
+#define LIST_PAGE_ENTRIES 64
+
+#define MAX_PROBLEM_BYTES 4096
+#define MAX_RANK 8
+#define MAX_SPATIAL 3
+#define MAX_TENSORS 16
+#define MAX_OPERATIONS 8
+#define MAX_DIMENSION (INT64_C(1) << 40)
+#define MAX_TENSOR_BYTES (INT64_C(1) << 48)
+#define MAX_CONV_PARAMETER (INT64_C(1) << 20)
+
+#define MAX_KNOBS 16
+#define MAX_DEVICES 64
+
+#endif

@@ -1,0 +1,32 @@
+/* Allocation for the executables, which abort when memory runs out. The libraries must not use it. */
+#ifndef PROTO_MEMORY_H
+#define PROTO_MEMORY_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static inline void *must(void *allocated)
+{
+    if (!allocated) {
+        fputs("pretune: out of memory\n", stderr);
+        abort();
+    }
+    return allocated;
+}
+
+/* A zeroed array of at least one element. */
+#define NEW_ARRAY(type, count) ((type *)must(calloc((count) + 1, sizeof(type))))
+#define NEW(type) ((type *)must(calloc(1, sizeof(type))))
+
+/* Grows an array of `count` elements by one, and evaluates to the new element. */
+#define APPEND(array, count) \
+    (*((array) = must(reallocarray((array), (count) + 1, sizeof(__typeof__(*(array))))), \
+       &(array)[(count)++]))
+
+static inline char *must_strdup(const char *text)
+{
+    return must(strdup(text));
+}
+
+#endif

@@ -1,0 +1,30 @@
+/* Where sockets and programs are. Every `path` here has room for PATH_MAX bytes, and a function
+ * returns false if its result does not fit. */
+#ifndef PROTO_PATHS_H
+#define PROTO_PATHS_H
+
+#include <limits.h>
+#include <sys/un.h>
+
+#include "proto/error.h"
+
+#define SYSTEM_SOCKET "/run/pretune/pretune.sock"
+#define SERVICE_ACCOUNT "pretune"
+
+bool path_format(char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* `name` in the folder of `file`, or of the running executable. */
+bool path_beside(char *path, const char *file, const char *name);
+bool path_beside_program(char *path, const char *name);
+
+/* NULL if the variable is unset or empty. */
+const char *path_from_environment(const char *variable);
+
+bool path_of_user_socket(char *path);
+bool path_to_socket_address(const char *path, struct sockaddr_un *address, struct error *error);
+
+/* Copies the `ordinal`th name out of a CUDA_VISIBLE_DEVICES list, or the ordinal itself if
+ * `visible` is NULL. False if the list is shorter. */
+bool device_name_at(const char *visible, unsigned ordinal, char *name, size_t size);
+
+#endif

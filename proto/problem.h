@@ -1,0 +1,58 @@
+/* Problems: a named type and its graph, read from and written as one line of text. */
+#ifndef PROTO_PROBLEM_H
+#define PROTO_PROBLEM_H
+
+#include "proto/words.h"
+
+enum { TYPE_COUNT = 23 };
+
+/* Which API a type's answers are for. Candidate families are chosen by it. */
+enum problem_class {
+    CLASS_GRAPH = 1,
+    CLASS_LEGACY_CONV = 2,
+    CLASS_MATMUL = 4,
+    CLASS_TRANSPOSE = 8,
+};
+
+/* Turns words into a canonical graph, and that graph back into words. */
+struct builder {
+    const char *required;
+    const char *optional;
+    bool (*build)(struct words *words, enum operation_kind kind, struct graph *graph);
+    void (*describe)(const struct graph *graph, struct text *text);
+};
+
+struct problem_type {
+    const char *name;
+    const struct builder *builder; /* NULL for a name that is reserved and cannot be tuned */
+    enum problem_class class;
+    enum operation_kind kind; /* of the graph's first operation */
+};
+
+extern const struct problem_type problem_types[TYPE_COUNT];
+
+struct problem {
+    const struct problem_type *type;
+    struct graph graph;
+};
+
+/* Finds a type by name, in any letter case. */
+const struct problem_type *problem_type_find(const char *name, struct error *error);
+
+bool problem_parse(const char *line, struct problem *problem, struct error *error);
+
+/* The canonical text. Two problems are the same exactly when this is, and it is the key that the
+ * database holds, so the spelling of a released type never changes. */
+struct problem_text {
+    char text[1024];
+};
+void problem_format(const struct problem *problem, struct problem_text *canonical);
+
+/* The algos that answer a problem with an empty tensor, in the family "empty". */
+enum empty_algo {
+    EMPTY_NOTHING,   /* the output is empty */
+    EMPTY_ZERO_FILL, /* each output is a sum of no terms */
+};
+#define EMPTY_FAMILY "empty"
+
+#endif

@@ -1,0 +1,27 @@
+/* Blocking exchange of frames over a socket, for programs with no event loop. */
+#ifndef PROTO_STREAM_H
+#define PROTO_STREAM_H
+
+#include "proto/frame.h"
+
+#define NO_DEADLINE INT64_MAX
+
+struct stream {
+    int fd;
+    struct buffer input;
+};
+
+/* The monotonic clock that deadlines are on. */
+int64_t clock_ms(void);
+double clock_us(void);
+
+/* Both fail with STATUS_TIMEOUT at the deadline and STATUS_NO_DAEMON when the peer is gone.
+ * Neither raises SIGPIPE. The caller frees what it receives with message_free(). */
+bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t deadline_ms,
+                 struct error *error);
+void *stream_receive(struct stream *stream, const ProtobufCMessageDescriptor *type,
+                     int64_t deadline_ms, struct error *error);
+
+void stream_close(struct stream *stream);
+
+#endif

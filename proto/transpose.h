@@ -1,0 +1,15 @@
+/* The builder of the transpose type: dimension i of the packed output is dimension perm[i] of the
+ * packed input. */
+#ifndef PROTO_TRANSPOSE_H
+#define PROTO_TRANSPOSE_H
+
+#include "proto/problem.h"
+
+enum { TRANSPOSE_X, TRANSPOSE_Y };
+
+extern const struct builder transpose_builder;
+
+/* The input with its dimensions in the output's order, so that a transpose is a strided copy. */
+struct tensor transpose_source(const struct graph *graph);
+
+#endif

@@ -1,0 +1,82 @@
+#!/bin/sh
+# Says what the build and the tests lack, and installs it: Debian packages with apt-get, and CUDA and
+# cuDNN as NVIDIA's wheels under .vendor/. With --missing, it only names what the build lacks.
+set -eu
+cd "$(dirname "$0")/.."
+
+CUDA_WHEELS='nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
+nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88 nvidia-cublas==13.1.0.3'
+CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
+
+# Each line is a package, then the program or header that shows it to be there.
+BUILD_NEEDS='gcc gcc
+g++ g++
+libc6-dev stdio.h
+protobuf-c-compiler protoc-c
+libprotobuf-c-dev protobuf-c/protobuf-c.h
+libuv1-dev uv.h
+libsqlite3-dev sqlite3.h
+libjansson-dev jansson.h
+libxxhash-dev xxhash.h
+uthash-dev uthash.h
+libsmartcols-dev libsmartcols/libsmartcols.h'
+TEST_NEEDS='libcriterion-dev criterion/criterion.h
+jq jq'
+LINT_NEEDS='clang-format clang-format
+clang-tidy clang-tidy
+shellcheck shellcheck'
+
+has() {
+    case $1 in
+    *.h) echo "#include <$1>" | "${CC:-cc}" -M -x c - >/dev/null 2>&1 ;;
+    *) command -v "$1" >/dev/null ;;
+    esac
+}
+
+missing_packages() {
+    echo "$1" | while read -r package sign; do has "$sign" || printf '%s ' "$package"; done
+}
+
+found() {
+    for part in "$@"; do scripts/find-vendor.sh "$part" >/dev/null || return 1; done
+}
+
+install_packages() {
+    [ $# -gt 0 ] || return 0
+    echo "Missing system packages: $*"
+    if ! has apt-get; then
+        echo "There is no apt-get here. Install your system's equivalents, then run this again." >&2
+        exit 1
+    fi
+    as_root=$([ "$(id -u)" = 0 ] || echo sudo)
+    echo "Installing them with ${as_root:+sudo }apt-get"
+    $as_root apt-get update -qq
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+# shellcheck disable=SC2086 # $2 is a list of wheels
+fetch_wheels() {
+    echo "Missing: $1. Fetching NVIDIA's wheels into .vendor/"
+    python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip ca-certificates
+    # The wheels share one top folder, which pip would replace rather than add to.
+    rm -rf .vendor/incoming
+    python3 -m pip install --quiet --no-deps --no-compile --target .vendor/incoming $2
+    cp -alf .vendor/incoming/. .vendor/
+    rm -rf .vendor/incoming
+}
+
+if [ "${1:-}" = --missing ]; then
+    missing_packages "$BUILD_NEEDS"
+    found nvcc cudart || printf 'CUDA '
+    found cudnn-include cudnn-lib || printf 'cuDNN '
+    exit 0
+fi
+
+needs="$BUILD_NEEDS
+$TEST_NEEDS"
+[ "${1:-}" != --lint ] || needs="$needs
+$LINT_NEEDS"
+# shellcheck disable=SC2046 # one word for each package
+install_packages $(missing_packages "$needs")
+found nvcc cudart || fetch_wheels 'a CUDA 12 or 13 toolkit' "$CUDA_WHEELS"
+found cudnn-include cudnn-lib || fetch_wheels 'cuDNN 9' "$CUDNN_WHEELS"
