@@ -75,7 +75,8 @@ static void flush(struct channel *channel)
     if (written != UV_EAGAIN)
         channel->output.start += written < 0 ? bytes.len : (size_t)written;
     bytes = held_in(&channel->output);
-    if (bytes.len > 0 && uv_write(&channel->write, stream_of(channel), &bytes, 1, on_written) == 0) {
+    if (bytes.len > 0 &&
+        uv_write(&channel->write, stream_of(channel), &bytes, 1, on_written) == 0) {
         channel->in_flight = channel->output;
         channel->output = (struct buffer){0};
     }

@@ -7,7 +7,8 @@
 
 #include "proto/frame.h"
 
-#define CONTAINER_OF(pointer, type, field) ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
+#define CONTAINER_OF(pointer, type, field) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
 
 struct channel;
 

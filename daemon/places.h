@@ -1,4 +1,5 @@
-/* The daemon's files: where they go by default, and the locks that keep a second daemon off them. */
+/* The daemon's files: where they go by default, and the locks that keep a second daemon off them.
+ */
 #ifndef DAEMON_PLACES_H
 #define DAEMON_PLACES_H
 

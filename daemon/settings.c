@@ -42,7 +42,10 @@ static const struct flag {
      .bytes = &settings.index_bytes},
 };
 
-enum { FLAG_HELP = COUNT_OF(flags), FLAG_VERSION };
+enum {
+    FLAG_HELP = COUNT_OF(flags),
+    FLAG_VERSION
+};
 
 static _Noreturn void print_help(void)
 {
@@ -67,7 +70,9 @@ static bool apply(const struct flag *flag, const char *value, struct error *erro
         (flag->milliseconds && !text_read_number(value, UINT32_MAX, flag->milliseconds)) ||
         (flag->bytes && !text_read_size(value, flag->bytes)))
         return fail(error, STATUS_INVALID, "--%s takes %s, not \"%s\"", flag->name,
-                    flag->text ? "a path" : flag->bytes ? "a size such as 256MiB" : "a whole number",
+                    flag->text    ? "a path"
+                    : flag->bytes ? "a size such as 256MiB"
+                                  : "a whole number",
                     value);
     return true;
 }

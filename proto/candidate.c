@@ -4,7 +4,8 @@
 #include <strings.h>
 
 static const char *const effort_names[] = {NULL, "heuristic", "quick", "exhaustive"};
-static const char *const outcome_names[] = {"ranked", "deferred", "no_memory", "rejected", "banned"};
+static const char *const outcome_names[] = {"ranked", "deferred", "no_memory", "rejected",
+                                            "banned"};
 
 static int index_of(const char *const *names, size_t count, const char *name)
 {

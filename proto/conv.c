@@ -6,8 +6,9 @@
 #define CUDNN_ALIGNMENT_CAP 32
 
 static const struct spelling layouts[] = {
-    {"nchw", false}, {"ncw", false}, {"ncdhw", false},        {"channels_first", false},
-    {"nhwc", true},  {"nwc", true},  {"ndhwc", true}, {"channels_last", true}, {0},
+    {"nchw", false},           {"ncw", false},          {"ncdhw", false},
+    {"channels_first", false}, {"nhwc", true},          {"nwc", true},
+    {"ndhwc", true},           {"channels_last", true}, {0},
 };
 static const struct spelling modes[] = {
     {"cross_correlation", false}, {"cross", false}, {"convolution", true}, {"conv", true}, {0},

@@ -5,7 +5,11 @@
 #include "proto/problem.h"
 
 /* The graph's tensors, named for the forward convolution whichever of them is the output. */
-enum { CONV_X, CONV_W, CONV_Y };
+enum {
+    CONV_X,
+    CONV_W,
+    CONV_Y
+};
 
 extern const struct builder conv_builder;
 

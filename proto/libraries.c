@@ -56,7 +56,8 @@ static bool find_in_list(const char *list, const char *const *places, const char
 
     while (list && *list) {
         size_t length = strcspn(list, ":");
-        if (path_format(folder, "%.*s", (int)length, list) && find_file(folder, places, names, path))
+        if (path_format(folder, "%.*s", (int)length, list) &&
+            find_file(folder, places, names, path))
             return true;
         list += length + (list[length] == ':');
     }
@@ -76,7 +77,9 @@ static bool find_on_system(const char *const *names, char *path)
 bool libraries_identify(const char *cudnn_path, const char *cublaslt_path, struct library_set *set,
                         struct error *error)
 {
-    enum { PART_COUNT = COUNT_OF(cudnn_parts) - 1 };
+    enum {
+        PART_COUNT = COUNT_OF(cudnn_parts) - 1
+    };
     char parts[PART_COUNT][PATH_MAX];
     const char *files[1 + PART_COUNT] = {cudnn_path};
     bool fits = path_format(set->cudnn_path, "%s", cudnn_path) &&
@@ -158,9 +161,10 @@ bool libraries_of_python(const char *python, struct library_set *set, struct err
     }
     waitpid(child, NULL, 0);
     if (!find_in_list(folders, wheel_places, cudnn_sonames, path))
-        return fail(error, STATUS_INVALID,
-                    "%s has no cuDNN 9 wheel (nvidia-cudnn-cu13 or -cu12); name a folder with --libs",
-                    python);
+        return fail(
+            error, STATUS_INVALID,
+            "%s has no cuDNN 9 wheel (nvidia-cudnn-cu13 or -cu12); name a folder with --libs",
+            python);
     return pair_with_cublaslt(path, set, error);
 }
 
@@ -209,8 +213,8 @@ bool libraries_choose(const char *folder, const char *python, struct library_set
     if (libraries_of_active_environment(set))
         return true;
     /* The build links `vendor` to the folder of the cuDNN that it was compiled against. */
-    if (find_on_system(cudnn_sonames, path) ||
-        (path_beside_program(fetched, "../vendor") && find_file(fetched, here, cudnn_sonames, path)))
+    if (find_on_system(cudnn_sonames, path) || (path_beside_program(fetched, "../vendor") &&
+                                                find_file(fetched, here, cudnn_sonames, path)))
         return pair_with_cublaslt(path, set, error);
     return fail(error, STATUS_INVALID,
                 "found no cuDNN 9 in the active Python environment or on the system; name one with "

@@ -5,9 +5,18 @@
 
 #define CUBLASLT_ALIGNMENT_CAP 256
 
-enum { TRANS_A = 1, TRANS_B = 2 };
-enum { WITH_BIAS = 1, WITH_RELU = 2, WITH_GELU = 4 };
-enum { COMPUTE_TF32 = DTYPE_COUNT }; /* beside the dtypes: f32 that may use TF32 */
+enum {
+    TRANS_A = 1,
+    TRANS_B = 2
+};
+enum {
+    WITH_BIAS = 1,
+    WITH_RELU = 2,
+    WITH_GELU = 4
+};
+enum {
+    COMPUTE_TF32 = DTYPE_COUNT
+}; /* beside the dtypes: f32 that may use TF32 */
 
 static const struct spelling transpositions[] = {
     {"nn", 0}, {"tn", TRANS_A}, {"nt", TRANS_B}, {"tt", TRANS_A | TRANS_B}, {0},
@@ -84,7 +93,8 @@ static void read_strides(struct words *words, struct graph *graph, int operand)
         words_number(words, leading_words[operand], 1, MAX_DIMENSION, MAX(matrix.rows, 1));
 
     if (leading < matrix.rows)
-        words_refuse(words, "%s=%" PRId64 " is less than the %" PRId64 " rows that %c has in memory",
+        words_refuse(words,
+                     "%s=%" PRId64 " is less than the %" PRId64 " rows that %c has in memory",
                      leading_words[operand], leading, matrix.rows, 'A' + operand);
     tensor->strides[outer] = leading;
     tensor->strides[3 - outer] = 1;

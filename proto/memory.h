@@ -1,4 +1,5 @@
-/* Allocation for the executables, which abort when memory runs out. The libraries must not use it. */
+/* Allocation for the executables, which abort when memory runs out. The libraries must not use it.
+ */
 #ifndef PROTO_MEMORY_H
 #define PROTO_MEMORY_H
 
@@ -20,7 +21,7 @@ static inline void *must(void *allocated)
 #define NEW(type) ((type *)must(calloc(1, sizeof(type))))
 
 /* Grows an array of `count` elements by one, and evaluates to the new element. */
-#define APPEND(array, count) \
+#define APPEND(array, count)                                                             \
     (*((array) = must(reallocarray((array), (count) + 1, sizeof(__typeof__(*(array))))), \
        &(array)[(count)++]))
 

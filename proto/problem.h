@@ -4,7 +4,9 @@
 
 #include "proto/words.h"
 
-enum { TYPE_COUNT = 23 };
+enum {
+    TYPE_COUNT = 23
+};
 
 /* Which API a type's answers are for. Candidate families are chosen by it. */
 enum problem_class {

@@ -5,7 +5,10 @@
 
 #include "proto/problem.h"
 
-enum { TRANSPOSE_X, TRANSPOSE_Y };
+enum {
+    TRANSPOSE_X,
+    TRANSPOSE_Y
+};
 
 extern const struct builder transpose_builder;
 

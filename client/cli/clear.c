@@ -14,7 +14,8 @@ int command_clear(const struct options *options)
     body.bans = options->bans;
     request.body_case = PRETUNE__REQUEST__BODY_CLEAR;
     request.clear = &body;
-    Pretune__Response *response = cli_call(options, &request, PRETUNE__RESPONSE__BODY_CLEARED, &error);
+    Pretune__Response *response =
+        cli_call(options, &request, PRETUNE__RESPONSE__BODY_CLEARED, &error);
     if (!response)
         return cli_fail(options, &error);
 
@@ -23,7 +24,8 @@ int command_clear(const struct options *options)
         output_json(json_pack("{sI sI}", "entries", (json_int_t)cleared->entries, "bans",
                               (json_int_t)cleared->bans));
     else
-        printf("Removed %" PRIu64 " entries and %" PRIu64 " bans\n", cleared->entries, cleared->bans);
+        printf("Removed %" PRIu64 " entries and %" PRIu64 " bans\n", cleared->entries,
+               cleared->bans);
     message_free(response);
     return EXIT_DONE;
 }

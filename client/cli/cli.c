@@ -16,7 +16,8 @@ int cli_fail(const struct options *options, const struct error *error)
 {
     fprintf(stderr, "pretune: %s\n", error->message);
     if (options->json)
-        output_json(json_pack("{ss ss}", "status", cli_status_name(error->status), "error", error->message));
+        output_json(json_pack("{ss ss}", "status", cli_status_name(error->status), "error",
+                              error->message));
     switch (error->status) {
     case STATUS_PENDING:
         return EXIT_DONE;

@@ -5,7 +5,13 @@
 #include "client/cli/options.h"
 #include "client/lib/client.h"
 
-enum exit_code { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_MISS = 3, EXIT_NO_DAEMON = 69 };
+enum exit_code {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_MISS = 3,
+    EXIT_NO_DAEMON = 69
+};
 
 int command_tune(const struct options *options);
 int command_get(const struct options *options);

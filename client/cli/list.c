@@ -11,9 +11,10 @@ static void print_json_item(const Pretune__ListedEntry *listed, bool first)
 {
     json_t *object = output_entry_json(listed->entry);
 
-    json_object_update_new(object, json_pack("{sI sI sI}", "hits", (json_int_t)listed->hits, "plan_bytes",
-                                             (json_int_t)listed->plan_bytes, "created_unix_ms",
-                                             (json_int_t)listed->created_unix_ms));
+    json_object_update_new(object,
+                           json_pack("{sI sI sI}", "hits", (json_int_t)listed->hits, "plan_bytes",
+                                     (json_int_t)listed->plan_bytes, "created_unix_ms",
+                                     (json_int_t)listed->created_unix_ms));
     putchar(first ? '[' : ',');
     output_json(object);
 }
@@ -26,9 +27,12 @@ static void add_row(struct libscols_table *table, const Pretune__ListedEntry *li
     bool has_winner = entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED;
     const Pretune__Candidate *best = has_winner ? entry->candidates[0] : &none;
 
-    table_add(table, "%s\t%s\t%s\t%s\t%" PRIu64 "\t%s%s\t%s\t%s", has_winner ? best->algo : "(refused)",
-              output_time(best).text, text_size(best->workspace_bytes).text,
-              entry->exhaustive ? "exhaustive" : entry->measured ? "measured" : "unmeasured",
+    table_add(table, "%s\t%s\t%s\t%s\t%" PRIu64 "\t%s%s\t%s\t%s",
+              has_winner ? best->algo : "(refused)", output_time(best).text,
+              text_size(best->workspace_bytes).text,
+              entry->exhaustive ? "exhaustive"
+              : entry->measured ? "measured"
+                                : "unmeasured",
               listed->hits, environment->gpu, environment->profile ? " (profile)" : "",
               environment->cudnn_version, entry->problem);
 }
@@ -44,7 +48,8 @@ static bool list_all(const struct options *options, struct libscols_table *table
     request.body_case = PRETUNE__REQUEST__BODY_LIST;
     request.list = &body;
     for (size_t on_page = 1; on_page > 0;) {
-        Pretune__Response *response = cli_call(options, &request, PRETUNE__RESPONSE__BODY_LISTING, error);
+        Pretune__Response *response =
+            cli_call(options, &request, PRETUNE__RESPONSE__BODY_LISTING, error);
         if (!response)
             return false;
         on_page = response->listing->n_entries;

@@ -24,12 +24,14 @@ static bool read_line(struct reader *reader, struct error *error)
     int c;
 
     reader->line_number++;
-    for (size_t seen = 0; (c = getc_unlocked(reader->stream)) != EOF && c != '\n' && c != '\r'; seen++) {
+    for (size_t seen = 0; (c = getc_unlocked(reader->stream)) != EOF && c != '\n' && c != '\r';
+         seen++) {
         if (c == '\0')
             return fail(error, STATUS_INVALID,
                         "a NUL byte, so this is UTF-16 or not text; save the list as UTF-8");
         if (seen == MAX_LINE_BYTES)
-            return fail(error, STATUS_INVALID, "a line of over %s, so this is not a list of problems",
+            return fail(error, STATUS_INVALID,
+                        "a line of over %s, so this is not a list of problems",
                         text_size(MAX_LINE_BYTES).text);
         if (kept < sizeof reader->line - 1)
             reader->line[kept++] = (char)c;
@@ -42,7 +44,8 @@ static bool read_line(struct reader *reader, struct error *error)
     return c != EOF || kept > 0;
 }
 
-static void add(struct problem_list *list, const struct reader *reader, const struct problem *problem)
+static void add(struct problem_list *list, const struct reader *reader,
+                const struct problem *problem)
 {
     struct problem_text canonical;
     struct listed_problem *item;
@@ -60,7 +63,8 @@ static void add(struct problem_list *list, const struct reader *reader, const st
     APPEND(list->items, list->count) = item;
 }
 
-static void complain(struct problem_list *list, const struct reader *reader, const struct error *error)
+static void complain(struct problem_list *list, const struct reader *reader,
+                     const struct error *error)
 {
     fprintf(stderr, "%s:%zu: %s\n", reader->name, reader->line_number, error->message);
     list->bad_count++;

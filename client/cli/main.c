@@ -11,11 +11,13 @@ static const struct command {
     unsigned groups;
     int (*run)(const struct options *options);
 } commands[] = {
-    {"tune", "PROBLEM", "answer from the cache, or tune", TAKES_REQUEST | TAKES_WAITING, command_tune},
+    {"tune", "PROBLEM", "answer from the cache, or tune", TAKES_REQUEST | TAKES_WAITING,
+     command_tune},
     {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", TAKES_REQUEST, command_get},
-    {"warm", "FILE...", "tune lists of problems; - is standard input", TAKES_REQUEST | TAKES_WAITING,
-     command_warm},
-    {"problems", "FILE...", "print each distinct problem once, in canonical form", 0, command_problems},
+    {"warm", "FILE...", "tune lists of problems; - is standard input",
+     TAKES_REQUEST | TAKES_WAITING, command_warm},
+    {"problems", "FILE...", "print each distinct problem once, in canonical form", 0,
+     command_problems},
     {"stats", NULL, "show entries, hits and misses by type", 0, command_stats},
     {"list", NULL, "show every entry; with --json, its whole ranking", TAKES_TYPE, command_list},
     {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
@@ -79,7 +81,8 @@ static int run(const struct options *options)
     else if (options->help)
         print_help();
     else
-        return check_usage(command, options, &error) ? command->run(options) : cli_fail(options, &error);
+        return check_usage(command, options, &error) ? command->run(options)
+                                                     : cli_fail(options, &error);
     return EXIT_DONE;
 }
 
@@ -87,7 +90,8 @@ int main(int argc, char **argv)
 {
     struct options options;
     struct error error;
-    int code = options_parse(argc, argv, &options, &error) ? run(&options) : cli_fail(&options, &error);
+    int code =
+        options_parse(argc, argv, &options, &error) ? run(&options) : cli_fail(&options, &error);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {
         perror("pretune: cannot write the output");

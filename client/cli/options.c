@@ -85,18 +85,25 @@ static const struct flag {
     pretune_mode mode;
     size_t offset;
 } flags[] = {
-    {"effort", TAKES_REQUEST, "heuristic, quick (the default) or exhaustive", "LEVEL", .set = set_effort},
-    {"workspace-limit", TAKES_REQUEST, "a size such as 64MiB (default: a quarter of the GPU's memory)",
-     "SIZE", .set = set_workspace_limit},
+    {"effort", TAKES_REQUEST, "heuristic, quick (the default) or exhaustive", "LEVEL",
+     .set = set_effort},
+    {"workspace-limit", TAKES_REQUEST,
+     "a size such as 64MiB (default: a quarter of the GPU's memory)", "SIZE",
+     .set = set_workspace_limit},
     {"deterministic", TAKES_REQUEST, "only candidates that repeat their results bit for bit",
      .excludes = PRETUNE_NOTE_NONDETERMINISTIC},
-    {"no-tf32", TAKES_REQUEST, "only candidates that keep f32's precision", .excludes = PRETUNE_NOTE_TF32},
+    {"no-tf32", TAKES_REQUEST, "only candidates that keep f32's precision",
+     .excludes = PRETUNE_NOTE_TF32},
     {"allow-down-convert", TAKES_REQUEST, "also candidates that convert f32 inputs to f16",
      SWITCH(request.allow_down_convert)},
-    {"candidates", TAKES_REQUEST, "how many of the ranking to show, from 1", "N", .set = set_candidates},
-    {"device", TAKES_REQUEST, "a GPU's ordinal or UUID (default: the first)", "GPU", .set = set_device},
-    {"libs", TAKES_REQUEST, "the folder of the cuDNN and cuBLASLt to answer for", "DIR", .set = set_libs},
-    {"python", TAKES_REQUEST, "the interpreter whose wheels to answer for", "EXE", .set = set_python},
+    {"candidates", TAKES_REQUEST, "how many of the ranking to show, from 1", "N",
+     .set = set_candidates},
+    {"device", TAKES_REQUEST, "a GPU's ordinal or UUID (default: the first)", "GPU",
+     .set = set_device},
+    {"libs", TAKES_REQUEST, "the folder of the cuDNN and cuBLASLt to answer for", "DIR",
+     .set = set_libs},
+    {"python", TAKES_REQUEST, "the interpreter whose wheels to answer for", "EXE",
+     .set = set_python},
     {"deadline", TAKES_WAITING, "the seconds to wait at most; the tuning then goes on", "SECONDS",
      .set = set_deadline},
     {"background", TAKES_WAITING, "queue the tuning and return", .mode = PRETUNE_MODE_BACKGROUND},
@@ -150,7 +157,8 @@ bool options_check(const struct options *options, unsigned groups, struct error 
 {
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         if ((options->given & 1U << i) && !(flags[i].group & groups))
-            return fail(error, STATUS_INVALID, "%s does not take --%s", options->command, flags[i].name);
+            return fail(error, STATUS_INVALID, "%s does not take --%s", options->command,
+                        flags[i].name);
     return true;
 }
 

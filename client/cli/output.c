@@ -31,8 +31,8 @@ static json_t *candidate_json(const Pretune__Candidate *c)
             json_array_append_new(notes, json_string(note_name(bit)));
     return json_pack("{ss ss sI so sI so so so}", "algo", c->algo, "family", c->family, "algo_id",
                      (json_int_t)c->algo_id, "knobs", knobs, "workspace_bytes",
-                     (json_int_t)c->workspace_bytes, "time_us", measurement(c, c->time_us), "spread",
-                     measurement(c, c->spread), "notes", notes);
+                     (json_int_t)c->workspace_bytes, "time_us", measurement(c, c->time_us),
+                     "spread", measurement(c, c->spread), "notes", notes);
 }
 
 static json_t *candidates_json(const Pretune__Entry *entry)
@@ -43,9 +43,10 @@ static json_t *candidates_json(const Pretune__Entry *entry)
         const Pretune__Candidate *c = entry->candidates[i];
         json_t *object = candidate_json(c);
         json_object_update_new(
-            object, json_pack("{so so ss ss*}", "error", measurement(c, c->error), "library_rank",
-                              c->library_rank ? json_integer(c->library_rank) : json_null(), "outcome",
-                              outcome_name(c->outcome), "reason", *c->reason ? c->reason : NULL));
+            object,
+            json_pack("{so so ss ss*}", "error", measurement(c, c->error), "library_rank",
+                      c->library_rank ? json_integer(c->library_rank) : json_null(), "outcome",
+                      outcome_name(c->outcome), "reason", *c->reason ? c->reason : NULL));
         json_array_append_new(list, object);
     }
     return list;
@@ -56,9 +57,9 @@ json_t *output_environment_json(const Pretune__Environment *e)
     if (!e || !*e->gpu)
         return json_null();
     return json_pack("{ss si si sb ss ss ss ss}", "gpu", e->gpu, "compute_capability",
-                     (int)e->compute_capability, "sm_count", (int)e->sm_count, "profile", e->profile,
-                     "cudnn_version", e->cudnn_version, "cudnn_id", e->cudnn_id, "cublaslt_version",
-                     e->cublaslt_version, "cublaslt_id", e->cublaslt_id);
+                     (int)e->compute_capability, "sm_count", (int)e->sm_count, "profile",
+                     e->profile, "cudnn_version", e->cudnn_version, "cudnn_id", e->cudnn_id,
+                     "cublaslt_version", e->cublaslt_version, "cublaslt_id", e->cublaslt_id);
 }
 
 json_t *output_entry_json(const Pretune__Entry *entry)
@@ -66,15 +67,16 @@ json_t *output_entry_json(const Pretune__Entry *entry)
     bool has_winner = entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED;
     json_t *object = json_pack("{ss ss}", "type", entry->type, "problem", entry->problem);
 
-    json_object_update_new(object, has_winner ? candidate_json(entry->candidates[0])
-                                              : json_pack("{sn sn sn ss}", "algo", "workspace_bytes",
-                                                          "time_us", "refusal", entry->refusal));
-    json_object_update_new(
-        object, json_pack("{ss sb sb sb sf so so}", "effort", effort_name(entry->effort), "measured",
-                          entry->measured, "verified", entry->verified, "exhaustive", entry->exhaustive,
-                          "tuning_ms", entry->tuning_ms, "environment",
-                          output_environment_json(entry->environment), "candidates",
-                          candidates_json(entry)));
+    json_object_update_new(object, has_winner
+                                       ? candidate_json(entry->candidates[0])
+                                       : json_pack("{sn sn sn ss}", "algo", "workspace_bytes",
+                                                   "time_us", "refusal", entry->refusal));
+    json_object_update_new(object,
+                           json_pack("{ss sb sb sb sf so so}", "effort", effort_name(entry->effort),
+                                     "measured", entry->measured, "verified", entry->verified,
+                                     "exhaustive", entry->exhaustive, "tuning_ms", entry->tuning_ms,
+                                     "environment", output_environment_json(entry->environment),
+                                     "candidates", candidates_json(entry)));
     return object;
 }
 

@@ -21,7 +21,8 @@ const char *output_quality(const Pretune__Entry *entry);
 struct long_text {
     char text[PATH_MAX + 512];
 };
-struct long_text output_environment(const Pretune__Environment *environment, const pretune_client *client);
+struct long_text output_environment(const Pretune__Environment *environment,
+                                    const pretune_client *client);
 struct long_text output_knobs(const Pretune__Candidate *candidate);
 struct long_text output_notes(const Pretune__Candidate *candidate);
 struct long_text output_time(const Pretune__Candidate *candidate);

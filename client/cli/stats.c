@@ -26,8 +26,8 @@ static Pretune__TypeStats total_of(const Pretune__Stats *stats)
 static json_t *row_json(const Pretune__TypeStats *row)
 {
     return json_pack("{sI sI sI sf sI}", "entries", (json_int_t)row->entries, "hits",
-                     (json_int_t)row->hits, "misses", (json_int_t)row->misses, "hit_rate", hit_rate(row),
-                     "plan_hits", (json_int_t)row->plan_hits);
+                     (json_int_t)row->hits, "misses", (json_int_t)row->misses, "hit_rate",
+                     hit_rate(row), "plan_hits", (json_int_t)row->plan_hits);
 }
 
 static void print_json(const Pretune__Stats *stats)
@@ -38,11 +38,12 @@ static void print_json(const Pretune__Stats *stats)
 
     for (size_t i = 0; i < stats->n_types; i++)
         json_object_set_new(types, stats->types[i]->type, row_json(stats->types[i]));
-    json_object_update_new(
-        object, json_pack("{sI sI sI sI sI so}", "bans", (json_int_t)stats->bans, "jobs_started",
-                          (json_int_t)stats->jobs_started, "jobs_pending", (json_int_t)stats->jobs_pending,
-                          "workers_started", (json_int_t)stats->workers_started, "workers_running",
-                          (json_int_t)stats->workers_running, "types", types));
+    json_object_update_new(object, json_pack("{sI sI sI sI sI so}", "bans", (json_int_t)stats->bans,
+                                             "jobs_started", (json_int_t)stats->jobs_started,
+                                             "jobs_pending", (json_int_t)stats->jobs_pending,
+                                             "workers_started", (json_int_t)stats->workers_started,
+                                             "workers_running", (json_int_t)stats->workers_running,
+                                             "types", types));
     output_json(object);
 }
 
@@ -64,7 +65,8 @@ static void print_text(const Pretune__Stats *stats)
     add_row(table, &total);
     table_print(table);
     printf("\nSince the daemon started: %" PRIu64 " tuning jobs, %" PRIu64 " workers\n"
-           "Now: %" PRIu64 " jobs pending, %" PRIu64 " workers running, %" PRIu64 " candidates banned\n",
+           "Now: %" PRIu64 " jobs pending, %" PRIu64 " workers running, %" PRIu64
+           " candidates banned\n",
            stats->jobs_started, stats->workers_started, stats->jobs_pending, stats->workers_running,
            stats->bans);
 }
@@ -77,7 +79,8 @@ int command_stats(const struct options *options)
 
     request.body_case = PRETUNE__REQUEST__BODY_STATS;
     request.stats = &body;
-    Pretune__Response *response = cli_call(options, &request, PRETUNE__RESPONSE__BODY_STATS, &error);
+    Pretune__Response *response =
+        cli_call(options, &request, PRETUNE__RESPONSE__BODY_STATS, &error);
     if (!response)
         return cli_fail(options, &error);
     if (options->json)

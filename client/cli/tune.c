@@ -72,7 +72,8 @@ static int ask(const struct options *options, const pretune_request *request)
     struct problem_text problem;
     pretune_answer *answer;
     struct error error;
-    pretune_client *client = read_problem(options, &problem, &error) ? cli_open(options, &error) : NULL;
+    pretune_client *client =
+        read_problem(options, &problem, &error) ? cli_open(options, &error) : NULL;
 
     if (!client)
         return cli_fail(options, &error);

@@ -8,7 +8,7 @@
 
 struct warming {
     struct problem_list list;
-    int64_t started_ms;
+    double started_us;
     size_t tuned, cached, queued, failed;
     size_t unmeasured;
     Pretune__Environment *environment; /* of the first answer that has one */
@@ -22,16 +22,16 @@ static size_t count_done(const struct warming *warming)
 
 static double elapsed_s(const struct warming *warming)
 {
-    return (double)(clock_ms() - warming->started_ms) / 1e3;
+    return (clock_us() - warming->started_us) / 1e6;
 }
 
 static void record_json(struct warming *warming, size_t index, pretune_status status,
                         const pretune_answer *answer)
 {
     const struct listed_problem *item = warming->list.items[index];
-    json_t *result = json_pack("{ss so* sI ss}", "problem", item->text, "file", json_string(item->file),
-                               "line", (json_int_t)item->line, "status",
-                               cli_status_name((Pretune__Status)status));
+    json_t *result =
+        json_pack("{ss so* sI ss}", "problem", item->text, "file", json_string(item->file), "line",
+                  (json_int_t)item->line, "status", cli_status_name((Pretune__Status)status));
 
     if (answer) {
         json_object_update_new(result, output_entry_json(answer_entry(answer)));
@@ -81,7 +81,8 @@ static void print_text(const struct warming *warming, const pretune_client *clie
     if (warming->environment)
         printf("For %s\n", output_environment(warming->environment, client).text);
     printf("%zu problem%s in %.2f s: %zu new, %zu from the cache", warming->list.count,
-           warming->list.count == 1 ? "" : "s", elapsed_s(warming), warming->tuned, warming->cached);
+           warming->list.count == 1 ? "" : "s", elapsed_s(warming), warming->tuned,
+           warming->cached);
     if (warming->queued)
         printf(", %zu queued", warming->queued);
     if (warming->failed)
@@ -134,7 +135,7 @@ static int warm(struct warming *warming, pretune_client *client, const struct op
 
 int command_warm(const struct options *options)
 {
-    struct warming warming = {.started_ms = clock_ms()};
+    struct warming warming = {.started_us = clock_us()};
     struct error error;
     pretune_client *client = cli_open(options, &error);
 

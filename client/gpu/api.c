@@ -7,8 +7,13 @@
 #define WORKSPACE_ALIGNMENT 256
 
 static const struct backend *const backends[] = {
-    &cudnn_backend, &legacy_backend, &cublaslt_backend, &cudnn_transform_backend,
-    &cublaslt_transform_backend, &copy_backend, &empty_backend,
+    &cudnn_backend,
+    &legacy_backend,
+    &cublaslt_backend,
+    &cudnn_transform_backend,
+    &cublaslt_transform_backend,
+    &copy_backend,
+    &empty_backend,
 };
 
 static _Thread_local struct error last_error;
@@ -58,7 +63,8 @@ const pretune_gpu_info *pretune_gpu_get_info(const pretune_gpu *gpu)
     return &gpu->info;
 }
 
-/* Engine numbers and plans mean something else in another environment, and cuDNN does not notice. */
+/* Engine numbers and plans mean something else in another environment, and cuDNN does not notice.
+ */
 static bool check_environment(const pretune_environment *own, const pretune_environment *given,
                               struct error *error)
 {
@@ -157,7 +163,8 @@ static bool check_operands(const pretune_op *op, const struct operands *operands
     for (size_t i = 0; i < pretune_op_buffer_count(op); i++) {
         const struct tensor *tensor = &op->graph.tensors[i];
         uintptr_t address = (uintptr_t)operands->buffers[i];
-        if (tensor_elements(tensor) > 0 && (!address || address % (uintptr_t)tensor->alignment_bytes))
+        if (tensor_elements(tensor) > 0 &&
+            (!address || address % (uintptr_t)tensor->alignment_bytes))
             return fail(error, STATUS_INVALID,
                         "buffer %zu is NULL or not aligned to the problem's %" PRId64
                         " bytes; state a smaller alignment with align=",

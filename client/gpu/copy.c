@@ -42,8 +42,8 @@ static bool plan_direct(const struct copy_shape *shape, struct copy_state *state
     int64_t elements = count_elements(shape);
 
     state->direct = (struct direct_arguments){.elements = (uint64_t)elements, .shape = *shape};
-    return set_grid(state, "direct", shape, howmany(elements, (int64_t)KERNEL_THREADS * COPY_UNROLL),
-                    error);
+    return set_grid(state, "direct", shape,
+                    howmany(elements, (int64_t)KERNEL_THREADS * COPY_UNROLL), error);
 }
 
 static struct tile_side tile_side(int64_t size, int64_t stride, int64_t tile)
@@ -105,7 +105,8 @@ bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *
     struct copy_shape shape = copy_shape_between(from, to, COPY_WIDEST_BYTES);
     struct copy_state state = {0};
 
-    return plan_direct(&shape, &state, error) && run(gpu, &state, from_data, to_data, stream, error);
+    return plan_direct(&shape, &state, error) &&
+           run(gpu, &state, from_data, to_data, stream, error);
 }
 
 static bool prepare(pretune_op *op, struct error *error)

@@ -110,17 +110,17 @@ template <typename Element> static __device__ void copy_tiled(const tiled_argume
     }
 }
 
-#define COPY_KERNELS(bytes, Element) \
-    KERNEL direct_##bytes(direct_arguments a) \
-    { \
-        if (a.elements <= UINT32_MAX) \
+#define COPY_KERNELS(bytes, Element)           \
+    KERNEL direct_##bytes(direct_arguments a)  \
+    {                                          \
+        if (a.elements <= UINT32_MAX)          \
             copy_direct<Element, uint32_t>(a); \
-        else \
+        else                                   \
             copy_direct<Element, uint64_t>(a); \
-    } \
-    KERNEL tiled_##bytes(tiled_arguments a) \
-    { \
-        copy_tiled<Element>(a); \
+    }                                          \
+    KERNEL tiled_##bytes(tiled_arguments a)    \
+    {                                          \
+        copy_tiled<Element>(a);                \
     }
 
 COPY_KERNELS(1, uint8_t)

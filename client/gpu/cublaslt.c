@@ -3,10 +3,10 @@
 cudaDataType_t lt_dtype(enum dtype dtype)
 {
     static const cudaDataType_t types[DTYPE_COUNT] = {
-        [DTYPE_F16] = CUDA_R_16F,      [DTYPE_BF16] = CUDA_R_16BF, [DTYPE_F32] = CUDA_R_32F,
-        [DTYPE_F64] = CUDA_R_64F,      [DTYPE_E4M3] = CUDA_R_8F_E4M3,
-        [DTYPE_E5M2] = CUDA_R_8F_E5M2, [DTYPE_I8] = CUDA_R_8I,     [DTYPE_U8] = CUDA_R_8U,
-        [DTYPE_I16] = CUDA_R_16I,      [DTYPE_I32] = CUDA_R_32I,   [DTYPE_I64] = CUDA_R_64I,
+        [DTYPE_F16] = CUDA_R_16F, [DTYPE_BF16] = CUDA_R_16BF,    [DTYPE_F32] = CUDA_R_32F,
+        [DTYPE_F64] = CUDA_R_64F, [DTYPE_E4M3] = CUDA_R_8F_E4M3, [DTYPE_E5M2] = CUDA_R_8F_E5M2,
+        [DTYPE_I8] = CUDA_R_8I,   [DTYPE_U8] = CUDA_R_8U,        [DTYPE_I16] = CUDA_R_16I,
+        [DTYPE_I32] = CUDA_R_32I, [DTYPE_I64] = CUDA_R_64I,
     };
 
     return types[dtype];
@@ -23,12 +23,11 @@ bool lt_describe_matrix(const pretune_gpu *gpu, enum dtype dtype, struct blas_ma
     if (!CUBLASLT_CALL(vendor, error, cublasLtMatrixLayoutCreate, layout, lt_dtype(dtype),
                        (uint64_t)matrix.rows, (uint64_t)matrix.columns, matrix.leading))
         return false;
-    return batch == 1 ||
-           (CUBLASLT_CALL(vendor, error, cublasLtMatrixLayoutSetAttribute, *layout,
-                          CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch) &&
-            CUBLASLT_CALL(vendor, error, cublasLtMatrixLayoutSetAttribute, *layout,
-                          CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &matrix.batch_stride,
-                          sizeof matrix.batch_stride));
+    return batch == 1 || (CUBLASLT_CALL(vendor, error, cublasLtMatrixLayoutSetAttribute, *layout,
+                                        CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch) &&
+                          CUBLASLT_CALL(vendor, error, cublasLtMatrixLayoutSetAttribute, *layout,
+                                        CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                        &matrix.batch_stride, sizeof matrix.batch_stride));
 }
 
 static enum dtype scale_dtype(const struct graph *graph)
@@ -91,7 +90,8 @@ bool lt_describe(const pretune_gpu *gpu, const struct graph *graph, bool use_tf3
                     attributes->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, error) ||
         !set_option(gpu, matmul, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(graph), error))
         return false;
-    /* The heuristic learns the bias's alignment from its address, so this stands in until a launch. */
+    /* The heuristic learns the bias's alignment from its address, so this stands in until a launch.
+     */
     return !graph_has_operation(graph, OP_ADD) ||
            set_bias(gpu, matmul, (uintptr_t)graph->tensors[MATMUL_BIAS].alignment_bytes, error);
 }
@@ -113,7 +113,8 @@ bool lt_check(const pretune_gpu *gpu, const struct lt_matmul *matmul,
     cublasLtMatmulHeuristicResult_t result;
 
     if (!CUBLASLT_CALL(&gpu->vendor, error, cublasLtMatmulAlgoCheck, gpu->cublaslt,
-                       matmul->operation, matmul->a, matmul->b, matmul->c, matmul->c, algo, &result))
+                       matmul->operation, matmul->a, matmul->b, matmul->c, matmul->c, algo,
+                       &result))
         return false;
     *workspace_bytes = result.workspaceSize;
     return true;
@@ -138,13 +139,12 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
     if (graph_has_operation(&op->graph, OP_ADD) &&
         !set_bias(op->gpu, matmul, (uintptr_t)buffers[MATMUL_BIAS], error))
         return false;
-    return CUBLASLT_CALL(&op->gpu->vendor, error, cublasLtMatmul, op->gpu->cublaslt,
-                         matmul->operation, op_scale_one(scale_dtype(&op->graph)), buffers[MATMUL_A],
-                         matmul->a, buffers[MATMUL_B], matmul->b, op_scale_zero(), buffers[MATMUL_C],
-                         matmul->c, buffers[MATMUL_C], matmul->c,
-                         (const cublasLtMatmulAlgo_t *)op->choice.state,
-                         op->workspace_bytes ? operands->workspace : NULL, op->workspace_bytes,
-                         operands->stream);
+    return CUBLASLT_CALL(
+        &op->gpu->vendor, error, cublasLtMatmul, op->gpu->cublaslt, matmul->operation,
+        op_scale_one(scale_dtype(&op->graph)), buffers[MATMUL_A], matmul->a, buffers[MATMUL_B],
+        matmul->b, op_scale_zero(), buffers[MATMUL_C], matmul->c, buffers[MATMUL_C], matmul->c,
+        (const cublasLtMatmulAlgo_t *)op->choice.state,
+        op->workspace_bytes ? operands->workspace : NULL, op->workspace_bytes, operands->stream);
 }
 
 static void release(pretune_op *op)

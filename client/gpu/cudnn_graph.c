@@ -58,7 +58,8 @@ static descriptor conv_settings(struct descriptors *made, const struct operation
     int spatial = rank - 2;
 
     set_dtype(made, d, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, operation->compute);
-    descriptor_set(made, d, CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode);
+    descriptor_set(made, d, CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1,
+                   &mode);
     descriptor_set_number(made, d, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, spatial);
     descriptor_set(made, d, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, spatial,
                    conv->pad);
@@ -99,28 +100,34 @@ static descriptor pointwise_settings(struct descriptors *made, const struct oper
 }
 
 #define PORT(name) CUDNN_ATTR_OPERATION_##name
-#define POINTWISE \
-    { \
-        CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, pointwise_settings, \
+#define POINTWISE                                                                          \
+    {                                                                                      \
+        CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, pointwise_settings,                  \
             PORT(POINTWISE_PW_DESCRIPTOR), {PORT(POINTWISE_XDESC), PORT(POINTWISE_BDESC)}, \
-            PORT(POINTWISE_YDESC) \
+            PORT(POINTWISE_YDESC)                                                          \
     }
 
 static const struct spelling_of_operation spellings[] = {
-    [OP_CONV_FORWARD] = {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, conv_settings,
+    [OP_CONV_FORWARD] = {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                         conv_settings,
                          PORT(CONVOLUTION_FORWARD_CONV_DESC),
                          {PORT(CONVOLUTION_FORWARD_X), PORT(CONVOLUTION_FORWARD_W)},
                          PORT(CONVOLUTION_FORWARD_Y)},
     [OP_CONV_BACKWARD_DATA] = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-                               conv_settings, PORT(CONVOLUTION_BWD_DATA_CONV_DESC),
+                               conv_settings,
+                               PORT(CONVOLUTION_BWD_DATA_CONV_DESC),
                                {PORT(CONVOLUTION_BWD_DATA_DY), PORT(CONVOLUTION_BWD_DATA_W)},
                                PORT(CONVOLUTION_BWD_DATA_DX)},
     [OP_CONV_BACKWARD_FILTER] = {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-                                 conv_settings, PORT(CONVOLUTION_BWD_FILTER_CONV_DESC),
+                                 conv_settings,
+                                 PORT(CONVOLUTION_BWD_FILTER_CONV_DESC),
                                  {PORT(CONVOLUTION_BWD_FILTER_X), PORT(CONVOLUTION_BWD_FILTER_DY)},
                                  PORT(CONVOLUTION_BWD_FILTER_DW)},
-    [OP_MATMUL] = {CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR, matmul_settings, PORT(MATMUL_DESC),
-                   {PORT(MATMUL_ADESC), PORT(MATMUL_BDESC)}, PORT(MATMUL_CDESC)},
+    [OP_MATMUL] = {CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
+                   matmul_settings,
+                   PORT(MATMUL_DESC),
+                   {PORT(MATMUL_ADESC), PORT(MATMUL_BDESC)},
+                   PORT(MATMUL_CDESC)},
     [OP_ADD] = POINTWISE,
     [OP_RELU] = POINTWISE,
     [OP_GELU] = POINTWISE,

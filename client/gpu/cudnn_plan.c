@@ -8,12 +8,49 @@
 
 /* In the order of cudnnBackendKnobType_t. A type past these is named by its number. */
 static const char *const knob_names[] = {
-    "split_k", "swizzle", "tile_size", "use_tex", "edge", "kblock", "ldga", "ldgb", "chunk_k",
-    "split_h", "wino_tile", "multiply", "split_k_buf", "tilek", "stages", "reduction_mode",
-    "cta_split_k_mode", "split_k_slc", "idx_mode", "sliced", "split_rs", "singlebuffer", "ldgc",
-    "specfilt", "kernel_cfg", "workspace", "tile_cga", "tile_cga_m", "tile_cga_n", "block_size",
-    "occupancy", "array_size_per_thread", "num_c_per_block", "split_cols", "tile_rows", "tile_cols",
-    "load_size", "cta_count", "stream_k", "split_p_slc", "tile_m", "tile_n", "warp_spec_cfg",
+    "split_k",
+    "swizzle",
+    "tile_size",
+    "use_tex",
+    "edge",
+    "kblock",
+    "ldga",
+    "ldgb",
+    "chunk_k",
+    "split_h",
+    "wino_tile",
+    "multiply",
+    "split_k_buf",
+    "tilek",
+    "stages",
+    "reduction_mode",
+    "cta_split_k_mode",
+    "split_k_slc",
+    "idx_mode",
+    "sliced",
+    "split_rs",
+    "singlebuffer",
+    "ldgc",
+    "specfilt",
+    "kernel_cfg",
+    "workspace",
+    "tile_cga",
+    "tile_cga_m",
+    "tile_cga_n",
+    "block_size",
+    "occupancy",
+    "array_size_per_thread",
+    "num_c_per_block",
+    "split_cols",
+    "tile_rows",
+    "tile_cols",
+    "load_size",
+    "cta_count",
+    "stream_k",
+    "split_p_slc",
+    "tile_m",
+    "tile_n",
+    "warp_spec_cfg",
     "swap_ab",
 };
 
@@ -132,9 +169,9 @@ static bool save(pretune_op *op, ProtobufCBinaryData *plan, struct error *error)
 {
     const struct plan_state *state = op->state;
     struct descriptors reader = {.gpu = op->gpu, .error = error};
-    int64_t bytes = descriptor_get(&reader, state->plan,
-                                   CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, 0,
-                                   NULL);
+    int64_t bytes =
+        descriptor_get(&reader, state->plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
+                       CUDNN_TYPE_CHAR, 0, NULL);
     char *json = calloc((size_t)bytes + 1, 1);
 
     if (!json)
@@ -164,9 +201,9 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
                    operands->buffers);
     descriptor_set(&made, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
                    &operands->workspace);
-    bool ok = descriptor_finalize(&made, pack, "passing the buffers to cuDNN") &&
-              CUDNN_CALL(&op->gpu->vendor, error, cudnnBackendExecute, op->gpu->cudnn, state->plan,
-                         pack);
+    bool ok =
+        descriptor_finalize(&made, pack, "passing the buffers to cuDNN") &&
+        CUDNN_CALL(&op->gpu->vendor, error, cudnnBackendExecute, op->gpu->cudnn, state->plan, pack);
     descriptors_free(&made);
     return ok;
 }

@@ -60,7 +60,7 @@ bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void 
                 struct error *error);
 
 /* Defines `name`, the bytes of a compiled .cu file. */
-#define EMBED_KERNELS(name, file) \
+#define EMBED_KERNELS(name, file)                                                               \
     __asm__(".pushsection .rodata\n.balign 16\n" #name ":\n.incbin \"" file "\"\n.popsection"); \
     extern const char(name)[] __attribute__((visibility("hidden")))
 

@@ -1,26 +1,32 @@
-/* cuDNN's legacy convolution API: a choice's algo_id is a cudnnConvolution*Algo_t, and its one knob
- * is a cudnnMathType_t. */
+/* cuDNN's legacy convolution API: a choice's algo_id is a cudnnConvolution*Algo_t. */
 #ifndef CLIENT_GPU_LEGACY_H
 #define CLIENT_GPU_LEGACY_H
 
 #include "client/gpu/op.h"
 
-#define LEGACY_MATH_KNOB "math_type"
+#define LEGACY_MATH_KNOB "math_type" /* a cudnnMathType_t */
+#define LEGACY_REPACK_KNOB "repack"  /* 1 to hand cuDNN packed nchw copies of the tensors */
 
-/* The API pads both ends alike. Where that would change the output's size, x is staged: copied into
- * the start of the workspace with the difference as real zeros. */
+/* A copy of a tensor, in the workspace, that cuDNN is given in its place. The API takes few
+ * layouts, and pads both ends alike; uneven padding becomes real zeros around x. */
+struct stage {
+    uint64_t offset_bytes;
+    uint64_t bytes;       /* 0 if the tensor is used where it is */
+    struct tensor inside; /* where the tensor's own elements lie in the copy */
+    int64_t inside_offset_bytes;
+};
+
 struct legacy_conv {
     cudnnTensorDescriptor_t x;
     cudnnFilterDescriptor_t w;
     cudnnTensorDescriptor_t y;
     cudnnConvolutionDescriptor_t conv;
-    uint64_t staged_bytes; /* 0 if x is used where it is */
-    struct tensor inside;  /* x's elements in the staged tensor */
-    int64_t inside_offset_bytes;
+    struct stage stages[3];
+    uint64_t staged_bytes;
 };
 
-/* `legacy` starts zeroed, and needs legacy_free() whatever the result. */
-bool legacy_describe(const pretune_gpu *gpu, const struct graph *graph, cudnnMathType_t math,
+/* Reads the choice's knobs. `legacy` starts zeroed, and needs legacy_free() whatever the result. */
+bool legacy_describe(const pretune_gpu *gpu, const struct graph *graph, const struct choice *choice,
                      struct legacy_conv *legacy, struct error *error);
 void legacy_free(const pretune_gpu *gpu, struct legacy_conv *legacy);
 

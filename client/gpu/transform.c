@@ -89,8 +89,9 @@ static bool prepare_cublaslt(pretune_op *op, struct error *error)
                               &transform->to_matrix, error) &&
            CUBLASLT_CALL(vendor, error, cublasLtMatrixTransformDescCreate, &transform->operation,
                          lt_dtype(transform->scale)) &&
-           CUBLASLT_CALL(vendor, error, cublasLtMatrixTransformDescSetAttribute, transform->operation,
-                         CUBLASLT_MATRIX_TRANSFORM_DESC_TRANSA, &transposed, sizeof transposed);
+           CUBLASLT_CALL(vendor, error, cublasLtMatrixTransformDescSetAttribute,
+                         transform->operation, CUBLASLT_MATRIX_TRANSFORM_DESC_TRANSA, &transposed,
+                         sizeof transposed);
 }
 
 static bool launch_cublaslt(pretune_op *op, const struct operands *operands, struct error *error)

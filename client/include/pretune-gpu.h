@@ -1,7 +1,7 @@
 /* libpretune-gpu: turns an answer from libpretune into something that runs.
  *
- * It links no vendor library, and loads the CUDA driver, cuDNN and cuBLASLt when opened. It works in
- * the device's primary context, as the CUDA runtime does, so memory and streams from either API
+ * It links no vendor library, and loads the CUDA driver, cuDNN and cuBLASLt when opened. It works
+ * in the device's primary context, as the CUDA runtime does, so memory and streams from either API
  * serve. The tuner measures through this same code. */
 #ifndef PRETUNE_GPU_H
 #define PRETUNE_GPU_H

@@ -128,9 +128,9 @@ typedef struct pretune_answer {
     const char *type;
     const char *problem; /* canonical text */
     const pretune_environment *environment;
-    size_t candidate_count; /* at least 1 */
+    size_t candidate_count;                     /* at least 1 */
     const pretune_candidate *const *candidates; /* those that the request allows, best first */
-    const void *plan; /* the built cuDNN plan of candidates[0], or NULL */
+    const void *plan;                           /* the built cuDNN plan of candidates[0], or NULL */
     size_t plan_bytes;
     pretune_effort effort;
     bool cached;     /* the request was a hit */

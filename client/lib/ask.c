@@ -98,7 +98,8 @@ static void deliver(const struct call *call, size_t index, Pretune__Response *re
 }
 
 /* Sends one query. Its problems have the given `indices` in the caller's array. */
-static bool exchange(struct call *call, char **problems, const size_t *indices, size_t count, struct error *error)
+static bool exchange(struct call *call, char **problems, const size_t *indices, size_t count,
+                     struct error *error)
 {
     Pretune__Request request = PRETUNE__REQUEST__INIT;
     bool answered[MAX_BATCH] = {false};
@@ -110,7 +111,8 @@ static bool exchange(struct call *call, char **problems, const size_t *indices, 
     query.n_problems = count;
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
-    struct connection *connection = client_send(call->client, &request, silent_ms, &response, error);
+    struct connection *connection =
+        client_send(call->client, &request, silent_ms, &response, error);
     for (size_t left = count; connection && response;) {
         size_t at = (size_t)response->position - 1;
         if (at >= count || answered[at]) {

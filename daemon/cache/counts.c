@@ -80,11 +80,12 @@ static void write_tally(struct task *task, struct db *db)
 
     for (int i = 0; i < TYPE_COUNT; i++)
         if (tally->types[i].hits || tally->types[i].misses)
-            DB_RUN(db,
-                   "INSERT INTO type_counts VALUES (?1, ?2, ?3, ?4) ON CONFLICT (type) DO UPDATE SET "
-                   "hits = hits + ?2, misses = misses + ?3, plan_hits = plan_hits + ?4",
-                   DB_TEXT(problem_types[i].name), DB_INT(tally->types[i].hits),
-                   DB_INT(tally->types[i].misses), DB_INT(tally->types[i].plan_hits));
+            DB_RUN(
+                db,
+                "INSERT INTO type_counts VALUES (?1, ?2, ?3, ?4) ON CONFLICT (type) DO UPDATE SET "
+                "hits = hits + ?2, misses = misses + ?3, plan_hits = plan_hits + ?4",
+                DB_TEXT(problem_types[i].name), DB_INT(tally->types[i].hits),
+                DB_INT(tally->types[i].misses), DB_INT(tally->types[i].plan_hits));
     for (const struct entry_hits *entry = tally->entries; entry; entry = entry->hh.next)
         DB_RUN(db, "UPDATE entries SET hits = hits + ? WHERE id = ?", DB_INT(entry->hits),
                DB_INT(entry->entry_id));
@@ -134,8 +135,8 @@ void counts_flush(void)
 static Pretune__TypeStats *read_type(struct db *db, const char *name)
 {
     Pretune__TypeStats *type = NEW(Pretune__TypeStats);
-    sqlite3_stmt *row =
-        DB_QUERY(db, "SELECT hits, misses, plan_hits FROM type_counts WHERE type = ?", DB_TEXT(name));
+    sqlite3_stmt *row = DB_QUERY(
+        db, "SELECT hits, misses, plan_hits FROM type_counts WHERE type = ?", DB_TEXT(name));
 
     pretune__type_stats__init(type);
     type->type = must_strdup(name);
@@ -144,7 +145,8 @@ static Pretune__TypeStats *read_type(struct db *db, const char *name)
         type->misses = (uint64_t)sqlite3_column_int64(row, 1);
         type->plan_hits = (uint64_t)sqlite3_column_int64(row, 2);
     }
-    type->entries = (uint64_t)DB_RUN(db, "SELECT count(*) FROM entries WHERE type = ?", DB_TEXT(name));
+    type->entries =
+        (uint64_t)DB_RUN(db, "SELECT count(*) FROM entries WHERE type = ?", DB_TEXT(name));
     return type;
 }
 

@@ -55,7 +55,8 @@ static bool explain_workspace(const Pretune__Entry *entry, const Pretune__Constr
     if (least == UINT64_MAX)
         return false;
     error_set(error, STATUS_UNSUPPORTED,
-              "no candidate fits the workspace limit of %s; the smallest needs %s (%" PRIu64 " bytes)",
+              "no candidate fits the workspace limit of %s; the smallest needs %s (%" PRIu64
+              " bytes)",
               text_size(constraints->workspace_limit_bytes).text, text_size(least).text, least);
     return true;
 }
@@ -72,7 +73,8 @@ static void explain_exclusions(const Pretune__Constraints *constraints, struct e
             text_add(&names, "%s%s", names.length ? ", " : "", note_name(bit));
     if (constraints->libraries)
         text_add(&names, "%sother libraries than those named", names.length ? ", " : "");
-    error_set(error, STATUS_UNSUPPORTED, "every candidate is one that the request excludes (%s)", list);
+    error_set(error, STATUS_UNSUPPORTED, "every candidate is one that the request excludes (%s)",
+              list);
 }
 
 void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,

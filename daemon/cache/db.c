@@ -103,7 +103,8 @@ ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column)
 
 void db_begin(struct db *db, bool durable)
 {
-    execute(db, durable ? "PRAGMA synchronous = FULL; BEGIN" : "PRAGMA synchronous = NORMAL; BEGIN");
+    execute(db,
+            durable ? "PRAGMA synchronous = FULL; BEGIN" : "PRAGMA synchronous = NORMAL; BEGIN");
 }
 
 bool db_end(struct db *db, struct error *error)
@@ -115,8 +116,8 @@ bool db_end(struct db *db, struct error *error)
         return true;
     db->failed = false;
     sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
-    return fail(error, STATUS_FAILED, "the database %s: %s", sqlite3_db_filename(db->handle, "main"),
-                db->error.message);
+    return fail(error, STATUS_FAILED, "the database %s: %s",
+                sqlite3_db_filename(db->handle, "main"), db->error.message);
 }
 
 static bool read_version(struct db *db, const char *path, int64_t *version, struct error *error)
@@ -131,8 +132,8 @@ static bool read_version(struct db *db, const char *path, int64_t *version, stru
         return fail(error, STATUS_FAILED, "%s is another program's database", path);
     if (*version > (int64_t)COUNT_OF(migrations))
         return fail(error, STATUS_FAILED,
-                    "%s is from a newer pretune (format %" PRId64 "; this one reads up to %zu)", path,
-                    *version, COUNT_OF(migrations));
+                    "%s is from a newer pretune (format %" PRId64 "; this one reads up to %zu)",
+                    path, *version, COUNT_OF(migrations));
     return true;
 }
 

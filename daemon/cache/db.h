@@ -45,8 +45,9 @@ struct value {
 
 /* `sql` is a string literal, prepared once. The values must outlive the stepping. */
 sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct value *values, size_t count);
-#define DB_QUERY(db, sql, ...) \
-    db_bind(db, sql, (const struct value[]){__VA_ARGS__}, COUNT_OF(((const struct value[]){__VA_ARGS__})))
+#define DB_QUERY(db, sql, ...)                            \
+    db_bind(db, sql, (const struct value[]){__VA_ARGS__}, \
+            COUNT_OF(((const struct value[]){__VA_ARGS__})))
 
 /* True while there is a row. */
 bool db_step(struct db *db, sqlite3_stmt *statement);

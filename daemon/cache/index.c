@@ -34,8 +34,9 @@ static size_t entry_bytes(const Pretune__Entry *entry)
                    sizeof *entry->environment + 12 * (size_t)BLOCK_OVERHEAD;
 
     for (size_t i = 0; i < entry->n_candidates; i++)
-        bytes += sizeof(Pretune__Candidate) + 6 * (size_t)BLOCK_OVERHEAD +
-                 entry->candidates[i]->n_knobs * (sizeof(Pretune__Knob) + 2 * (size_t)BLOCK_OVERHEAD);
+        bytes +=
+            sizeof(Pretune__Candidate) + 6 * (size_t)BLOCK_OVERHEAD +
+            entry->candidates[i]->n_knobs * (sizeof(Pretune__Knob) + 2 * (size_t)BLOCK_OVERHEAD);
     return bytes;
 }
 
@@ -162,7 +163,8 @@ bool index_load(struct slot *slot, const Pretune__Environment *environment,
         return true;
     DL_APPEND(slot->waiters, waiter);
     if (slot->state == SLOT_UNREAD) {
-        struct slot_task *task = new_task(slot, (struct task){read_slot, on_slot_read, .durable = false});
+        struct slot_task *task =
+            new_task(slot, (struct task){read_slot, on_slot_read, .durable = false});
         task->environment = must(message_copy(&environment->base));
         slot->state = SLOT_READING;
         store_submit(&task->task);
@@ -197,7 +199,8 @@ static void on_entry_written(struct task *base, const struct error *error)
 void index_commit(struct slot *slot, Pretune__Entry *entry,
                   void (*done)(void *context, const struct error *error), void *context)
 {
-    struct slot_task *task = new_task(slot, (struct task){write_entry, on_entry_written, .durable = true});
+    struct slot_task *task =
+        new_task(slot, (struct task){write_entry, on_entry_written, .durable = true});
 
     task->entry = entry;
     task->done = done;
@@ -227,7 +230,8 @@ static void on_ban_written(struct task *base, const struct error *error)
 void index_ban(struct slot *slot, Pretune__Environment *environment, Pretune__Candidate *candidate,
                const char *origin)
 {
-    struct slot_task *task = new_task(slot, (struct task){write_ban, on_ban_written, .durable = true});
+    struct slot_task *task =
+        new_task(slot, (struct task){write_ban, on_ban_written, .durable = true});
     Pretune__Entry key = PRETUNE__ENTRY__INIT;
 
     key.type = (char *)slot->type->name;

@@ -16,14 +16,18 @@ struct slot_waiter {
 
 struct slot {
     const struct problem_type *type;
-    const char *problem; /* canonical text */
+    const char *problem;   /* canonical text */
     Pretune__Entry *entry; /* NULL if there is none */
     int64_t entry_id;
     struct candidates bans;
     struct job *job; /* the scheduler's */
 
     /* The rest is the index's own. */
-    enum { SLOT_UNREAD, SLOT_READING, SLOT_READ } state;
+    enum {
+        SLOT_UNREAD,
+        SLOT_READING,
+        SLOT_READ
+    } state;
     struct slot_waiter *waiters;
     size_t holders;
     size_t bytes;

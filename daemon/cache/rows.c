@@ -29,7 +29,8 @@ static char *knobs_to_json(const Pretune__Candidate *candidate)
     json_t *knobs = json_object();
 
     for (size_t i = 0; i < candidate->n_knobs; i++)
-        json_object_set_new(knobs, candidate->knobs[i]->name, json_integer(candidate->knobs[i]->value));
+        json_object_set_new(knobs, candidate->knobs[i]->name,
+                            json_integer(candidate->knobs[i]->value));
     char *text = must(json_dumps(knobs, JSON_COMPACT | JSON_SORT_KEYS));
     json_decref(knobs);
     return text;
@@ -113,15 +114,17 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
 
     DB_RUN(db, "INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
-           DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state), DB_INT(c->library),
-           DB_INT(c->workspace_bytes), DB_INT(c->notes), c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL,
-           DB_REAL(c->spread), DB_REAL(c->error), DB_INT(c->library_rank), DB_TEXT(c->reason));
+           DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state),
+           DB_INT(c->library), DB_INT(c->workspace_bytes), DB_INT(c->notes),
+           c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL, DB_REAL(c->spread), DB_REAL(c->error),
+           DB_INT(c->library_rank), DB_TEXT(c->reason));
     free(knobs);
 }
 
 static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
 {
-    sqlite3_stmt *row = DB_QUERY(db, "SELECT place, graph, data FROM plans WHERE entry = ?", DB_INT(id));
+    sqlite3_stmt *row =
+        DB_QUERY(db, "SELECT place, graph, data FROM plans WHERE entry = ?", DB_INT(id));
 
     while (db_step(db, row)) {
         Pretune__Plan *plan = NEW(Pretune__Plan);
@@ -152,13 +155,13 @@ static Pretune__Environment *read_environment(sqlite3_stmt *row)
 
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
 {
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id, "
-                 "cudnn_version, cublaslt_version, type, problem, effort, measured, verified, "
-                 "exhaustive, refusal, tuning_ms "
-                 "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
-                 DB_INT(id));
+    sqlite3_stmt *row = DB_QUERY(
+        db,
+        "SELECT gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id, "
+        "cudnn_version, cublaslt_version, type, problem, effort, measured, verified, "
+        "exhaustive, refusal, tuning_ms "
+        "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
+        DB_INT(id));
 
     if (!db_step(db, row))
         return NULL;
@@ -225,9 +228,10 @@ void rows_write_ban(struct db *db, const Pretune__Entry *entry, const char *orig
     int64_t environment_id = write_environment(db, entry->environment);
     char *knobs = knobs_to_json(banned);
 
-    DB_RUN(db, "INSERT OR IGNORE INTO bans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", DB_INT(environment_id),
-           DB_TEXT(entry->problem), DB_TEXT(banned->family), DB_INT(banned->algo_id), DB_TEXT(knobs),
-           DB_TEXT(entry->type), DB_TEXT(banned->reason), DB_TEXT(origin), DB_INT(unix_ms()));
+    DB_RUN(db, "INSERT OR IGNORE INTO bans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(banned->family),
+           DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(entry->type), DB_TEXT(banned->reason),
+           DB_TEXT(origin), DB_INT(unix_ms()));
     free(knobs);
 }
 

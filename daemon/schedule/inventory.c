@@ -233,8 +233,8 @@ void inventory_await(struct inventory_waiter *waiter)
     if (probe)
         return;
     probe_failure.status = STATUS_OK;
-    probe = process_start(arguments, NULL, (struct process_owner){on_probe_report, on_probe_end, NULL},
-                          &error);
+    probe = process_start(arguments, NULL,
+                          (struct process_owner){on_probe_report, on_probe_end, NULL}, &error);
     if (!probe)
         wake_waiters(&error);
 }

@@ -8,7 +8,7 @@
 struct process;
 
 struct process_end {
-    char cause[256]; /* such as "crashed (Segmentation fault)" */
+    char cause[256];   /* such as "crashed (Segmentation fault)" */
     bool from_outside; /* someone else ended it, such as the kernel when memory ran out */
 };
 

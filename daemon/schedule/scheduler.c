@@ -124,8 +124,8 @@ static void log_result(const struct slot *slot)
     char winner[160] = "no candidate";
 
     if (best && best->outcome == OUTCOME_RANKED)
-        snprintf(winner, sizeof winner, entry->measured ? "%s, %.1f us" : "%s, unmeasured", best->algo,
-                 best->time_us);
+        snprintf(winner, sizeof winner, entry->measured ? "%s, %.1f us" : "%s, unmeasured",
+                 best->algo, best->time_us);
     log_info("tuned %s in %.2f s: %s", slot->problem, entry->tuning_ms / 1e3, winner);
 }
 
@@ -143,7 +143,8 @@ static void conclude(void *context, const struct error *error)
     while (job->wants) {
         struct want *want = job->wants;
         DL_DELETE(job->wants, want);
-        if (!needs_include(&job->needs, &want->needs) && !coverage_holds(slot->entry, &want->needs)) {
+        if (!needs_include(&job->needs, &want->needs) &&
+            !coverage_holds(slot->entry, &want->needs)) {
             attach(slot, want);
             continue;
         }

@@ -151,7 +151,8 @@ static bool check_environment(const struct station *station, const Pretune__Envi
                                  found->sm_count == device->sm_count))
         return true;
     inventory_doubt();
-    return fail(error, STATUS_FAILED, "GPU %s has changed to %s; ask again", device->alias, found->gpu);
+    return fail(error, STATUS_FAILED, "GPU %s has changed to %s; ask again", device->alias,
+                found->gpu);
 }
 
 static void on_ready(struct station *station, const Pretune__Environment *found)
@@ -303,7 +304,8 @@ void station_search(struct station *station, struct slot *slot, const struct nee
 {
     struct search *search = NEW(struct search);
 
-    *search = (struct search){slot, *needs, .started_us = clock_us(), .done = done, .context = context};
+    *search =
+        (struct search){slot, *needs, .started_us = clock_us(), .done = done, .context = context};
     /* Extending a search never lowers its entry's effort. */
     if (slot->entry && slot->entry->effort > needs->effort)
         search->needs.effort = slot->entry->effort;

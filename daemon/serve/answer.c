@@ -19,7 +19,8 @@ static void send_entry(const struct exchange *exchange, uint32_t position, Pretu
 }
 
 /* The candidate's plan for the very graph that a client builds from the problem's text. */
-static const Pretune__Plan *find_plan(const Pretune__Entry *entry, const Pretune__Candidate *candidate)
+static const Pretune__Plan *find_plan(const Pretune__Entry *entry,
+                                      const Pretune__Candidate *candidate)
 {
     const Pretune__Plan *found = NULL;
     struct problem problem;
@@ -30,8 +31,8 @@ static const Pretune__Plan *find_plan(const Pretune__Entry *entry, const Pretune
     char *graph = must(graph_to_json(&problem.graph));
     for (size_t i = 0; i < entry->n_plans; i++) {
         const Pretune__Plan *plan = entry->plans[i];
-        if (plan->candidate < entry->n_candidates && entry->candidates[plan->candidate] == candidate &&
-            strcmp(plan->graph, graph) == 0)
+        if (plan->candidate < entry->n_candidates &&
+            entry->candidates[plan->candidate] == candidate && strcmp(plan->graph, graph) == 0)
             found = plan;
     }
     free(graph);

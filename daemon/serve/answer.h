@@ -5,8 +5,8 @@
 #include "daemon/serve/connection.h"
 #include "proto/problem.h"
 
-/* Sends the candidates that the constraints allow, or says why there are none. True if a stored plan
- * went with them. */
+/* Sends the candidates that the constraints allow, or says why there are none. True if a stored
+ * plan went with them. */
 bool answer_from_entry(const struct exchange *exchange, uint32_t position,
                        const Pretune__Entry *entry, const Pretune__Constraints *constraints,
                        bool cached);

@@ -70,7 +70,8 @@ static void on_message(struct channel *channel, ProtobufCMessage *message)
     struct error error;
 
     if (request->version != PROTOCOL_VERSION) {
-        error_set(&error, STATUS_BAD_VERSION, "the request is of protocol version %u, and this daemon speaks %d",
+        error_set(&error, STATUS_BAD_VERSION,
+                  "the request is of protocol version %u, and this daemon speaks %d",
                   request->version, PROTOCOL_VERSION);
     } else if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case]) {
         error_set(&error, STATUS_BAD_VERSION, "this daemon does not know that kind of request");

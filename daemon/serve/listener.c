@@ -31,7 +31,8 @@ static bool remove_stale(const char *path, struct error *error)
     if (!S_ISSOCK(status.st_mode))
         return fail(error, STATUS_INVALID, "%s exists and is not a socket", path);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    bool stale = connect(fd, (struct sockaddr *)&address, sizeof address) != 0 && errno == ECONNREFUSED;
+    bool stale =
+        connect(fd, (struct sockaddr *)&address, sizeof address) != 0 && errno == ECONNREFUSED;
     close(fd);
     if (!stale)
         return fail(error, STATUS_FAILED, "another program listens on %s", path);
@@ -50,7 +51,8 @@ bool listener_start(const char *path, struct error *error)
         code = uv_pipe_chmod(&listener, UV_READABLE | UV_WRITABLE);
     if (code == 0)
         code = uv_listen((uv_stream_t *)&listener, SOMAXCONN, on_connection);
-    return code == 0 || fail(error, STATUS_FAILED, "cannot listen on %s: %s", path, uv_strerror(code));
+    return code == 0 ||
+           fail(error, STATUS_FAILED, "cannot listen on %s: %s", path, uv_strerror(code));
 }
 
 void listener_stop(void)

@@ -6,8 +6,8 @@
 #include "daemon/serve/target.h"
 #include "proto/memory.h"
 
-/* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for a job, and
- * is answered. */
+/* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for a job,
+ * and is answered. */
 struct item {
     struct query *query;
     const struct problem_type *type;
@@ -134,7 +134,8 @@ static void tune(struct item *item)
         refuse(item, &error);
         return;
     }
-    item->want = scheduler_want(item->slot, station, &query->target.needs, priority, on_tuned, item);
+    item->want =
+        scheduler_want(item->slot, station, &query->target.needs, priority, on_tuned, item);
     if (background || query->expired)
         stop_waiting(item);
 }
@@ -231,7 +232,8 @@ static bool check_query(const Pretune__Query *asked, struct error *error)
     if (asked->n_problems == 0 || asked->n_problems > MAX_BATCH)
         return fail(error, STATUS_INVALID, "a query takes 1 to %d problems, not %zu", MAX_BATCH,
                     asked->n_problems);
-    if ((unsigned)asked->mode > PRETUNE__MODE__BACKGROUND || (unsigned)asked->effort > EFFORT_EXHAUSTIVE)
+    if ((unsigned)asked->mode > PRETUNE__MODE__BACKGROUND ||
+        (unsigned)asked->effort > EFFORT_EXHAUSTIVE)
         return fail(error, STATUS_INVALID, "mode %d or effort %d is not one that this daemon knows",
                     (int)asked->mode, (int)asked->effort);
     if (open_items + asked->n_problems > MAX_PENDING_PROBLEMS)

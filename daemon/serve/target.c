@@ -59,9 +59,10 @@ static struct needs needs_of(const Pretune__Query *query, const struct device *d
     if (device->profile_json)
         needs.effort = EFFORT_HEURISTIC;
     constraints->has_workspace_limit = true;
-    constraints->workspace_limit_bytes = given && given->has_workspace_limit
-                                             ? MIN(given->workspace_limit_bytes, device->memory_bytes)
-                                             : station_default_workspace(device);
+    constraints->workspace_limit_bytes =
+        given && given->has_workspace_limit
+            ? MIN(given->workspace_limit_bytes, device->memory_bytes)
+            : station_default_workspace(device);
     if (given) {
         constraints->excluded_notes = given->excluded_notes;
         constraints->allow_down_convert = given->allow_down_convert;
@@ -98,7 +99,8 @@ struct station *target_station(const struct target *target, struct error *error)
                   "this is a miss, and the daemon loads other libraries than its own only for its "
                   "own user; start a daemon of your own, or this one with --libs");
     else if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
-        error_set(error, STATUS_INVALID, "this is a miss, and tuning needs the libraries' absolute paths");
+        error_set(error, STATUS_INVALID,
+                  "this is a miss, and tuning needs the libraries' absolute paths");
     else
         return station_for(&target->device, libraries);
     return NULL;

@@ -1,4 +1,5 @@
-/* Which GPU and libraries a query is for, and whether its client may have those libraries loaded. */
+/* Which GPU and libraries a query is for, and whether its client may have those libraries loaded.
+ */
 #ifndef DAEMON_SERVE_TARGET_H
 #define DAEMON_SERVE_TARGET_H
 

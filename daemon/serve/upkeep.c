@@ -82,10 +82,11 @@ static bool check(struct upkeep *upkeep, struct error *error)
                                                                            : "";
 
     if (clearing && upkeep->exchange.peer != 0 && upkeep->exchange.peer != geteuid())
-        return fail(error, STATUS_DENIED, "only root and the daemon's own user may clear the cache");
+        return fail(error, STATUS_DENIED,
+                    "only root and the daemon's own user may clear the cache");
     if (in_progress > MAX_IN_PROGRESS)
-        return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d such requests in progress",
-                    MAX_IN_PROGRESS);
+        return fail(error, STATUS_SHORTAGE,
+                    "the daemon has its limit of %d such requests in progress", MAX_IN_PROGRESS);
     const struct problem_type *type = *name ? problem_type_find(name, error) : NULL;
     upkeep->type = type ? type->name : "";
     upkeep->task.durable = clearing;

@@ -76,7 +76,8 @@ bool bench_wait(struct bench *bench, struct error *error)
     bool queued = !bench->failed;
 
     bench->failed = false;
-    if (!cuda_ok(bench->vendor, bench->vendor->cuStreamSynchronize(bench->stream), "the GPU", error))
+    if (!cuda_ok(bench->vendor, bench->vendor->cuStreamSynchronize(bench->stream), "the GPU",
+                 error))
         return false;
     if (!queued)
         *error = bench->error;
@@ -97,10 +98,11 @@ static bool run_control(struct bench *bench, struct error *error)
     bench_read(bench, &counted, bench->counters, sizeof counted);
     bool ran = bench_wait(bench, error);
     bench_free(bench, memory);
-    return ran && (counted == CONTROL_BYTES ||
-                   fail(error, STATUS_FAILED,
-                        "the GPU is faulty: a control kernel counted %" PRIu64 " of %" PRIu64 " bytes",
-                        counted, CONTROL_BYTES));
+    return ran &&
+           (counted == CONTROL_BYTES ||
+            fail(error, STATUS_FAILED,
+                 "the GPU is faulty: a control kernel counted %" PRIu64 " of %" PRIu64 " bytes",
+                 counted, CONTROL_BYTES));
 }
 
 bool bench_open(struct bench *bench, pretune_gpu *gpu, struct error *error)

@@ -1,4 +1,5 @@
-/* What the worker keeps on the GPU between jobs: its kernels, a stream, events and a few counters. */
+/* What the worker keeps on the GPU between jobs: its kernels, a stream, events and a few counters.
+ */
 #ifndef WORKER_BENCH_H
 #define WORKER_BENCH_H
 
@@ -35,7 +36,8 @@ void bench_read(struct bench *bench, void *host, const void *memory, uint64_t by
 void bench_mark(struct bench *bench, CUevent event);
 
 /* Adds to counters[counter] how many of the bytes equal `byte`. */
-void bench_count_bytes(struct bench *bench, int counter, void *memory, uint8_t byte, uint64_t bytes);
+void bench_count_bytes(struct bench *bench, int counter, void *memory, uint8_t byte,
+                       uint64_t bytes);
 
 bool bench_wait(struct bench *bench, struct error *error);
 

@@ -21,9 +21,9 @@ static void build_one(struct batch *batch, size_t index)
     struct trial *trial = batch->trials->items[index];
 
     if (!trial->op)
-        trial->op = op_prepare(batch->search->worker->gpu, trial->family->backend,
-                               &batch->search->problem.graph, &trial->choice, NULL,
-                               &batch->errors[index]);
+        trial->op =
+            op_prepare(batch->search->worker->gpu, trial->family->backend,
+                       &batch->search->problem.graph, &trial->choice, NULL, &batch->errors[index]);
 }
 
 static void *build_remaining(void *shared)

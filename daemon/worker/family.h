@@ -23,9 +23,9 @@ void listing_add(struct listing *listing, const struct choice *choice);
 struct family {
     const struct backend *backend;
     unsigned classes;
-    bool needs_gpu;     /* cannot list from a device profile */
-    int quick_count;    /* how many of its first suggestions a quick search tries */
-    bool rarely_wins;   /* a quick search compiles none of it unless a request needs that */
+    bool needs_gpu;   /* cannot list from a device profile */
+    int quick_count;  /* how many of its first suggestions a quick search tries */
+    bool rarely_wins; /* a quick search compiles none of it unless a request needs that */
 
     /* The library's own suggestions, best first. Failing with STATUS_UNSUPPORTED says why there are
      * none, and any other failure ends the job. */
@@ -44,7 +44,7 @@ extern const struct family cudnn_transform_family;
 extern const struct family cublaslt_transform_family;
 
 /* In the order of preference when nothing is measured. */
-#define BUILT_IN_FAMILIES \
+#define BUILT_IN_FAMILIES                                                                \
     &cudnn_family, &legacy_family, &cublaslt_family, &cudnn_matmul_family, &copy_family, \
         &cudnn_transform_family, &cublaslt_transform_family
 

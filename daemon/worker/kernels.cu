@@ -78,11 +78,13 @@ KERNEL sum_reference(reference_arguments a)
     int64_t slices = (terms + REFERENCE_SLICE_TERMS - 1) / REFERENCE_SLICE_TERMS;
     int64_t samples = a.sampling.sample_count;
 
-    for (int64_t task = first_index() / WARP; task < slices * samples; task += index_step() / WARP) {
+    for (int64_t task = first_index() / WARP; task < slices * samples;
+         task += index_step() / WARP) {
         int64_t sample = task % samples;
         int64_t start = task / samples * REFERENCE_SLICE_TERMS;
         int64_t end = start + REFERENCE_SLICE_TERMS < terms ? start + REFERENCE_SLICE_TERMS : terms;
-        coordinates output = reference_coordinates(&a.reference, sampling_index(a.sampling, sample));
+        coordinates output =
+            reference_coordinates(&a.reference, sampling_index(a.sampling, sample));
         double sum = 0;
         double squares = 0;
         for (int64_t term = start + threadIdx.x % WARP; term < end; term += WARP) {

@@ -1,4 +1,5 @@
-/* Running candidates: each is verified and screened once, and the contenders are timed in rounds. */
+/* Running candidates: each is verified and screened once, and the contenders are timed in rounds.
+ */
 #include <math.h>
 
 #include "daemon/worker/report.h"
@@ -155,7 +156,8 @@ bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op)
 
 static bool deserves_round(const struct trial *trial, const struct trial *best, int round)
 {
-    if (trial->outcome != OUTCOME_RANKED || trial->time_us > fmin(HOPELESS * best->time_us, MAX_ROUND_US))
+    if (trial->outcome != OUTCOME_RANKED ||
+        trial->time_us > fmin(HOPELESS * best->time_us, MAX_ROUND_US))
         return false;
     return round < EARLY_ROUNDS || trial->time_us * round < ROUNDS_BUDGET_US;
 }

@@ -46,7 +46,8 @@ SHARED_CODE int64_t sampling_index(struct sampling sampling, int64_t sample)
         return sample + spare;
     int64_t nth = sample - edge;
     int64_t start = spare / stretches * nth + spare % stretches * nth / stretches;
-    return sample + start + (int64_t)(number_hash((uint64_t)sample) % (uint64_t)(spare / stretches + 1));
+    return sample + start +
+           (int64_t)(number_hash((uint64_t)sample) % (uint64_t)(spare / stretches + 1));
 }
 
 struct coordinates {

@@ -18,12 +18,12 @@ Pretune__Job *report_await_job(void)
     return job;
 }
 
-#define SEND(kind, field, value) \
-    do { \
-        Pretune__Report report = PRETUNE__REPORT__INIT; \
+#define SEND(kind, field, value)                         \
+    do {                                                 \
+        Pretune__Report report = PRETUNE__REPORT__INIT;  \
         report.body_case = PRETUNE__REPORT__BODY_##kind; \
-        report.field = (value); \
-        send_report(&report); \
+        report.field = (value);                          \
+        send_report(&report);                            \
     } while (0)
 
 static void send_report(const Pretune__Report *report)

@@ -1,4 +1,5 @@
-/* Turning a finished search into an entry: its ranking, what was left out, and the winners' plans. */
+/* Turning a finished search into an entry: its ranking, what was left out, and the winners' plans.
+ */
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
 #include "proto/graph_json.h"

@@ -21,9 +21,9 @@ struct search {
     bool measuring;
     struct rig rig;
     struct verifier verifier;
-    double gpu_time_us;    /* spent on first runs and screening */
-    struct error refusal;  /* why a family listed nothing */
-    struct error setback;  /* a failure that says nothing about the problem; STATUS_OK if none */
+    double gpu_time_us;   /* spent on first runs and screening */
+    struct error refusal; /* why a family listed nothing */
+    struct error setback; /* a failure that says nothing about the problem; STATUS_OK if none */
 };
 
 /* Reports its progress to the daemon. The caller frees the entry, which lacks its environment. All

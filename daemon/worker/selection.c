@@ -8,7 +8,8 @@
 #define MIN_NOISE 0.01
 #define MAX_NOISE 0.02
 
-static bool is_wanted(const struct trial *trial, const struct trials *before, Pretune__Effort effort)
+static bool is_wanted(const struct trial *trial, const struct trials *before,
+                      Pretune__Effort effort)
 {
     bool quick = effort == EFFORT_QUICK;
     int same_family = 0;
@@ -116,7 +117,8 @@ static size_t find_best(const struct trials *ranked, size_t first)
     for (size_t i = first; i < ranked->count && fastest->time_us > 0; i++) {
         const struct trial *trial = ranked->items[i];
         double noise = fmin(fmax(trial->spread + fastest->spread, MIN_NOISE), MAX_NOISE);
-        if (trial->time_us <= fastest->time_us * (1 + noise) && wins_tie(trial, ranked->items[best]))
+        if (trial->time_us <= fastest->time_us * (1 + noise) &&
+            wins_tie(trial, ranked->items[best]))
             best = i;
     }
     return best;

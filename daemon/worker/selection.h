@@ -16,8 +16,8 @@ struct trials select_for_request(const struct trials *all, const Pretune__Constr
 /* The ranked trials that could win some request, give or take `margin`, such as 1.1. */
 struct trials select_contenders(const struct trials *all, double margin);
 
-/* The ranked trials, best first. Measured ones go by time. Where the difference is within the noise,
- * the libraries' first suggestion leads, and then the smaller workspace. */
+/* The ranked trials, best first. Measured ones go by time. Where the difference is within the
+ * noise, the libraries' first suggestion leads, and then the smaller workspace. */
 struct trials select_ranking(const struct trials *all);
 
 /* The fastest ranked trial that the constraints allow, or NULL. */

@@ -26,8 +26,8 @@ static enum run_result run(struct rig *rig, pretune_op *op, int repeats, struct 
     bench_mark(bench, bench->stop);
     *bench->ticket += 1;
 
-    if (!bench_wait(bench, error) ||
-        !CUDA_CALL(bench->vendor, error, cuEventElapsedTime, &elapsed_ms, bench->start, bench->stop))
+    if (!bench_wait(bench, error) || !CUDA_CALL(bench->vendor, error, cuEventElapsedTime,
+                                                &elapsed_ms, bench->start, bench->stop))
         return RUN_FAULTED;
     timing->device_us = 1e3 * elapsed_ms / repeats;
     return launched ? RAN : RUN_REFUSED;

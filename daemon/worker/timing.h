@@ -15,13 +15,13 @@ struct timing {
     double host_us;   /* spent in all the launch calls */
 };
 
-/* Runs the op once, as soon as it is launched. The first launch of a kernel loads it, which may wait
- * for an idle GPU, and that time falls between the events too. */
+/* Runs the op once, as soon as it is launched. The first launch of a kernel loads it, which may
+ * wait for an idle GPU, and that time falls between the events too. */
 enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing *timing,
                                  struct error *error);
 
-/* Queues `repeats` launches behind a kernel that waits for the last of them, so that they run back to
- * back and their cost on the host is not timed. */
+/* Queues `repeats` launches behind a kernel that waits for the last of them, so that they run back
+ * to back and their cost on the host is not timed. */
 enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error);
 

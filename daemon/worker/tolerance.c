@@ -8,9 +8,9 @@
 #define TF32_EPSILON 0x1p-10
 #define FP8_ACCUMULATOR_EPSILON 0x1p-11
 
-/* As shares of the scale. No rounding excuses more than the first, and past the second it is no
- * longer rounding at all. */
-#define MAX_ALLOWANCE 0.1
+/* As shares of the scale. Nothing with more error than the first is served, and past the second it
+ * is no longer rounding at all. */
+#define MAX_ERROR 0.05
 #define MAX_IMPRECISION 0.5
 
 static double epsilon_of(enum dtype dtype)
@@ -46,11 +46,11 @@ static double allowance(const struct graph *graph, uint32_t notes)
         dtypes[graph->tensors[first->inputs[0]].dtype].bytes < 4)
         allowed += accumulator * terms / 8;
     if (notes & LOSSY_METHODS)
-        allowed += fmax(32 * working, 4096 * accumulator);
+        allowed += fmax(32 * working, 1024 * accumulator);
     /* The libraries take tanh from a hardware approximation. */
     if (graph_has_operation(graph, OP_GELU))
         allowed += 0x1p-9;
-    return fmin(allowed, MAX_ALLOWANCE);
+    return allowed;
 }
 
 /* The error that storing the exact value in the output's type brings. */
@@ -61,12 +61,20 @@ static double output_rounding(const struct graph *graph, enum dtype output, doub
     return epsilon_of(output) * fabs(value) + (output == DTYPE_F16 ? 0x1p-24 : 0);
 }
 
-static bool may_use_tf32(const struct graph *graph)
+static enum accuracy classify(const struct graph *graph, uint32_t notes, double error)
 {
     const struct operation *first = &graph->operations[0];
 
-    return graph->tensors[first->inputs[0]].dtype == DTYPE_F32 &&
-           (first->kind != OP_MATMUL || first->matmul.allow_tf32);
+    if (error > MAX_IMPRECISION)
+        return WRONG;
+    if (error <= allowance(graph, notes))
+        return error <= MAX_ERROR ? ACCURATE : IMPRECISE;
+    if (graph->tensors[first->inputs[0]].dtype == DTYPE_F32 &&
+        error <= allowance(graph, notes | NOTE_TF32)) {
+        bool permitted = first->kind != OP_MATMUL || first->matmul.allow_tf32;
+        return permitted && error <= MAX_ERROR ? ACCURATE_AS_TF32 : IMPRECISE;
+    }
+    return notes & LOSSY_METHODS ? IMPRECISE : WRONG;
 }
 
 struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
@@ -89,11 +97,6 @@ struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
         }
     }
     result.error = worst > 0 ? worst / expected->scale : 0;
-    if (result.error <= allowance(graph, notes))
-        result.accuracy = ACCURATE;
-    else if (may_use_tf32(graph) && result.error <= allowance(graph, notes | NOTE_TF32))
-        result.accuracy = ACCURATE_AS_TF32;
-    else if ((notes & LOSSY_METHODS) && result.error <= MAX_IMPRECISION)
-        result.accuracy = IMPRECISE;
+    result.accuracy = classify(graph, notes, result.error);
     return result;
 }

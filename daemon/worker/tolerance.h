@@ -14,7 +14,7 @@ struct expected {
 enum accuracy {
     ACCURATE,
     ACCURATE_AS_TF32, /* only if the candidate is also noted as TF32 */
-    IMPRECISE,        /* too much rounding, from a method that is known for it */
+    IMPRECISE,        /* too much rounding, of a kind that its method explains */
     WRONG,
 };
 

@@ -44,7 +44,8 @@ static void queue_checksums(struct rig *rig)
 {
     bench_set(rig->bench, rig->bench->counters, 0, COUNTER_COUNT * sizeof(uint64_t));
     for (int i = 0; i < graph_buffer_count(rig->graph); i++) {
-        enum counter counter = i == graph_output_index(rig->graph) ? OUTPUT_CHECKSUM : INPUT_CHECKSUM;
+        enum counter counter =
+            i == graph_output_index(rig->graph) ? OUTPUT_CHECKSUM : INPUT_CHECKSUM;
         struct checksum_arguments arguments = {
             .words = (const void *)rig->zones[i].start,
             .word_count = (int64_t)(rig->zones[i].bytes / sizeof(uint64_t)),
@@ -164,7 +165,8 @@ static void queue_guard_counts(struct rig *rig, uint64_t workspace_bytes)
     uint8_t poison = output_poison(rig->graph);
 
     bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, zone->start, poison, first - zone->start);
-    bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, end, poison, zone->start + zone->bytes - end);
+    bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, end, poison,
+                      zone->start + zone->bytes - end);
     bench_count_bytes(rig->bench, WORKSPACE_GUARD_INTACT, rig->workspace_zone, POISON, GUARD_BYTES);
     bench_count_bytes(rig->bench, WORKSPACE_GUARD_INTACT,
                       rig->workspace_zone + GUARD_BYTES + workspace_bytes, POISON, GUARD_BYTES);
@@ -243,8 +245,8 @@ static void judge_samples(const struct verifier *verifier, uint32_t notes, struc
     verdict->error = comparison.error;
     text_add(cause, "%s: output element %" PRId64 " is %.6g, and the reference gives %.6g",
              comparison.accuracy == IMPRECISE ? "too imprecise" : "wrong values",
-             sampling_index(verifier->sampling, comparison.worst), verifier->actual[comparison.worst],
-             verifier->expected.values[comparison.worst]);
+             sampling_index(verifier->sampling, comparison.worst),
+             verifier->actual[comparison.worst], verifier->expected.values[comparison.worst]);
 }
 
 static void judge(const struct verifier *verifier, const uint64_t *counters, uint32_t notes,
@@ -284,8 +286,8 @@ bool verifier_judge(struct verifier *verifier, uint32_t notes, uint64_t workspac
         queue_bit_comparison(rig);
     } else {
         queue_output_scan(rig);
-        queue_gather(verifier,
-                     view_of(graph_output(rig->graph), rig->buffers[graph_output_index(rig->graph)]));
+        queue_gather(verifier, view_of(graph_output(rig->graph),
+                                       rig->buffers[graph_output_index(rig->graph)]));
     }
     bench_read(rig->bench, counters, rig->bench->counters, sizeof counters);
     if (!bench_wait(rig->bench, error))

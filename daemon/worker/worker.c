@@ -40,8 +40,8 @@ static bool probe(struct error *error)
     int count = 0;
 
     pretune__inventory__init(inventory);
-    bool ok = vendor_load_driver(&vendor, error) &&
-              CUDA_CALL(&vendor, error, cuDeviceGetCount, &count);
+    bool ok =
+        vendor_load_driver(&vendor, error) && CUDA_CALL(&vendor, error, cuDeviceGetCount, &count);
     for (int ordinal = 0; ok && ordinal < MIN(count, MAX_DEVICES); ordinal++)
         ok = describe_device(&vendor, ordinal, inventory, error);
     if (ok)

@@ -14,7 +14,16 @@
 #define RECOMMENDED_WORKSPACE (32 * MIB)
 #define PYTORCH_WORKSPACE MIB
 
-enum { TILE, STAGES, SPLIT_K, REDUCTION, SWIZZLE, CUSTOM, INNER_SHAPE, CLUSTER_SHAPE };
+enum {
+    TILE,
+    STAGES,
+    SPLIT_K,
+    REDUCTION,
+    SWIZZLE,
+    CUSTOM,
+    INNER_SHAPE,
+    CLUSTER_SHAPE
+};
 
 static const struct setting {
     const char *name;
@@ -51,7 +60,8 @@ static int32_t read_setting(const struct source *source, const cublasLtMatmulAlg
     return value;
 }
 
-static void change(const struct source *source, cublasLtMatmulAlgo_t *algo, int which, int32_t value)
+static void change(const struct source *source, cublasLtMatmulAlgo_t *algo, int which,
+                   int32_t value)
 {
     source->vendor->cublasLtMatmulAlgoConfigSetAttribute(algo, settings[which].attribute, &value,
                                                          settings[which].bytes);
@@ -129,7 +139,8 @@ static bool set_preferences(const struct source *source, cublasLtMatmulPreferenc
                          CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes,
                          sizeof workspace_bytes) &&
            CUBLASLT_CALL(source->vendor, error, cublasLtMatmulPreferenceSetAttribute, preference,
-                         CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reductions, sizeof reductions);
+                         CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &reductions,
+                         sizeof reductions);
 }
 
 static bool offer_heuristics(struct source *source, uint64_t workspace_bytes, uint32_t reductions,
@@ -196,7 +207,8 @@ static bool list(struct listing *listing, struct error *error)
                     : "");
 }
 
-static void offer_changed(struct source *source, cublasLtMatmulAlgo_t algo, int which, int32_t value)
+static void offer_changed(struct source *source, cublasLtMatmulAlgo_t algo, int which,
+                          int32_t value)
 {
     change(source, &algo, which, value);
     offer(source, &algo);
@@ -241,7 +253,8 @@ static void vary(struct source *source, const cublasLtMatmulAlgo_t *algo)
         offer_changed(source, *algo, SWIZZLE, swizzle);
     vary_split(source, *algo);
     if (read_setting(source, algo, &settings[CLUSTER_SHAPE]) != CUBLASLT_CLUSTER_SHAPE_AUTO)
-        for (int32_t shape = CUBLASLT_CLUSTER_SHAPE_1x1x1; shape < CUBLASLT_CLUSTER_SHAPE_END; shape++)
+        for (int32_t shape = CUBLASLT_CLUSTER_SHAPE_1x1x1; shape < CUBLASLT_CLUSTER_SHAPE_END;
+             shape++)
             offer_changed(source, *algo, CLUSTER_SHAPE, shape);
     vary_among(source, algo, STAGES, CUBLASLT_ALGO_CAP_STAGES_IDS);
     vary_among(source, algo, TILE, CUBLASLT_ALGO_CAP_TILE_IDS);

@@ -39,8 +39,11 @@ static uint32_t read_notes(struct descriptors *made, descriptor engine, const st
     count = descriptor_get(made, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
                            MAX_NOTES, behaviour);
     for (int64_t i = 0; i < count; i++)
-        notes |= behaviour[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION ? NOTE_RUNTIME_COMPILED : 0;
-    if ((notes & NOTE_TENSOR_CORE) && graph->tensors[0].dtype == DTYPE_F32)
+        notes |=
+            behaviour[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION ? NOTE_RUNTIME_COMPILED : 0;
+    /* The matmul engine that calls cuBLASLt uses TF32 and has no note that says so. */
+    if (graph->tensors[0].dtype == DTYPE_F32 &&
+        ((notes & NOTE_TENSOR_CORE) || graph->operations[0].kind == OP_MATMUL))
         notes |= NOTE_TF32;
     return notes;
 }
@@ -82,8 +85,9 @@ static void offer_suggestion(struct source *source, descriptor config)
     descriptor_get_many(&made, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR,
                         1, &engine);
     choice.algo_id = descriptor_get_number(&made, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
-    int64_t count = descriptor_get_many(&made, config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
-                                        CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, COUNT_OF(knobs), knobs);
+    int64_t count =
+        descriptor_get_many(&made, config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                            CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, COUNT_OF(knobs), knobs);
     for (int64_t i = 0; i < count; i++) {
         cudnnBackendKnobType_t type = 0;
         descriptor_get(&made, knobs[i], CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1,
@@ -145,11 +149,13 @@ static bool list(struct listing *listing, struct error *error)
         offer_every_engine(&source, &made);
     descriptors_free(&made);
     if (ok && source.added == 0)
-        return fail(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)", reason.message);
+        return fail(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)",
+                    reason.message);
     return ok;
 }
 
-static void offer_value(struct source *source, struct choice choice, const char *name, int64_t value)
+static void offer_value(struct source *source, struct choice choice, const char *name,
+                        int64_t value)
 {
     if (choice_set_knob(&choice, name, value))
         offer(source, choice);

@@ -67,15 +67,17 @@ static uint32_t notes_of(const struct graph *graph, const struct algo *algo, cud
 }
 
 /* True if cuDNN accepts the pair. */
-static bool offer(struct listing *listing, int id, cudnnMathType_t math, struct error *error)
+static bool offer(struct listing *listing, struct choice choice, int id, cudnnMathType_t math,
+                  struct error *error)
 {
     const struct algo *algo = find_algo(listing->graph, id);
-    struct choice choice = {.algo_id = id};
 
     if (!algo)
         return false;
+    choice.algo_id = id;
     choice_set_knob(&choice, LEGACY_MATH_KNOB, math);
-    pretune_op *op = op_prepare(listing->gpu, &legacy_backend, listing->graph, &choice, NULL, error);
+    pretune_op *op =
+        op_prepare(listing->gpu, &legacy_backend, listing->graph, &choice, NULL, error);
     if (!op)
         return false;
     choice.notes = notes_of(listing->graph, algo, math);
@@ -106,32 +108,46 @@ static bool ask_heuristics(const struct listing *listing, const struct legacy_co
         return CUDNN_CALL(vendor, error, cudnnGetConvolutionBackwardDataAlgorithm_v7, handle, l->w,
                           l->y, l->conv, l->x, MAX_SUGGESTIONS, count, suggestions->data);
     default:
-        return CUDNN_CALL(vendor, error, cudnnGetConvolutionBackwardFilterAlgorithm_v7, handle, l->x,
-                          l->y, l->conv, l->w, MAX_SUGGESTIONS, count, suggestions->filter);
+        return CUDNN_CALL(vendor, error, cudnnGetConvolutionBackwardFilterAlgorithm_v7, handle,
+                          l->x, l->y, l->conv, l->w, MAX_SUGGESTIONS, count, suggestions->filter);
     }
 }
 
-static bool list(struct listing *listing, struct error *error)
+static bool list_with(struct listing *listing, struct choice base, struct error *error)
 {
-    static const cudnnMathType_t maths[] = {CUDNN_TENSOR_OP_MATH, CUDNN_FMA_MATH, CUDNN_DEFAULT_MATH,
+    static const cudnnMathType_t maths[] = {CUDNN_TENSOR_OP_MATH, CUDNN_FMA_MATH,
+                                            CUDNN_DEFAULT_MATH,
                                             CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION};
     struct legacy_conv legacy = {0};
     union suggestions suggestions;
     bool any = false;
     int count = 0;
 
-    bool ok = legacy_describe(listing->gpu, listing->graph, CUDNN_TENSOR_OP_MATH, &legacy, error) &&
+    choice_set_knob(&base, LEGACY_MATH_KNOB, CUDNN_TENSOR_OP_MATH);
+    bool ok = legacy_describe(listing->gpu, listing->graph, &base, &legacy, error) &&
               ask_heuristics(listing, &legacy, &count, &suggestions, error);
     legacy_free(listing->gpu, &legacy);
     if (!ok)
         return false;
     for (int i = 0; i < count; i++)
         if (suggestions.forward[i].status == CUDNN_STATUS_SUCCESS)
-            any |= offer(listing, suggestions.forward[i].algo, suggestions.forward[i].mathType, error);
+            any |= offer(listing, base, suggestions.forward[i].algo,
+                         suggestions.forward[i].mathType, error);
     for (size_t i = 0; i < COUNT_OF(maths); i++)
         for (int id = 0; id < (int)COUNT_OF(directions[0].algos); id++)
-            any |= offer(listing, id, maths[i], error);
+            any |= offer(listing, base, id, maths[i], error);
     return any;
+}
+
+/* Repacking is no part of the API, so it is offered only where the API takes the problem no other
+ * way. */
+static bool list(struct listing *listing, struct error *error)
+{
+    struct choice repacked = {0};
+
+    choice_set_knob(&repacked, LEGACY_REPACK_KNOB, 1);
+    return list_with(listing, (struct choice){0}, error) ||
+           (error->status == STATUS_UNSUPPORTED && list_with(listing, repacked, error));
 }
 
 static void name(const struct graph *graph, const struct choice *choice, struct text *text)

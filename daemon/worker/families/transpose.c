@@ -31,13 +31,14 @@ static bool list_own(struct listing *listing, struct error *error)
     static const struct {
         int64_t elements;
         int64_t side;
-    } tiles[] = {{4096, 64}, {2048, 32}, {2048, 64}, {8192, 64}, {8192, 128}, {1024, 32}, {16384, 128}};
+    } tiles[] = {{4096, 64},  {2048, 32}, {2048, 64},  {8192, 64},
+                 {8192, 128}, {1024, 32}, {16384, 128}};
     struct copy_shape shape = copy_shape_of_transpose(listing->graph, COPY_WIDEST_BYTES);
     int row = copy_shape_source_row(&shape);
 
     for (size_t i = 0; row >= 0 && i < COUNT_OF(tiles); i++) {
-        int64_t out =
-            MIN(shape.dims[shape.rank - 1], tiles[i].elements / MIN(shape.dims[row], tiles[i].side));
+        int64_t out = MIN(shape.dims[shape.rank - 1],
+                          tiles[i].elements / MIN(shape.dims[row], tiles[i].side));
         offer_tile(listing, MIN(shape.dims[row], tiles[i].elements / out), out);
     }
     return offer(listing, &(struct choice){.algo_id = COPY_DIRECT}, error);
