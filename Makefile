@@ -1,7 +1,7 @@
 # make          builds into build/, and installs nothing
 # make demo     sets up what is missing, then warms a model's problems in a private daemon
 # make test     sets up what is missing, then runs the suites; those that need a GPU skip without one
-# make bench    measures warming, verification and hits on this machine's GPU
+# make bench    measures warming and restarting on this machine's GPU
 # make dist     packs build/dist/*.tar.gz for nodes with no network
 # make lint     checks the format and runs clang-tidy; make format rewrites the sources
 #
@@ -31,16 +31,16 @@ test: setup
 
 bench: setup
 	@+$(IN_PARALLEL) all test-programs
-	@$(BUILD)/tests/bench.sh
+	@$(BUILD)/tests/bench-warm
 
 dist:
 	@+$(IN_PARALLEL) all test-programs
 	@scripts/dist.sh $(BUILD)
 
-SOURCES = $(shell find proto daemon client examples tests -name '*.[ch]' -o -name '*.cu')
+SOURCES = $(shell find proto daemon client examples tests mk -name '*.[ch]' -o -name '*.cu')
 
 format:
-	clang-format -i $(SOURCES)
+	@clang-format -i $(SOURCES)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,16 @@
+# A stamp for each source, so that `make -j lint` runs in parallel and only on what changed.
+
+HEADERS := $(filter %.h,$(SOURCES))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h,$(SOURCES)))
+TIDY = clang-tidy --quiet $< -- $(1) >$@.log 2>&1 && mv $@.log $@ || { cat $@.log; false; }
+
+$(BUILD)/tidy/%.c.ok: %.c $(HEADERS) .clang-tidy | $(GENERATED)
+	$(call say,TIDY) $(call TIDY,-std=c11 $(INCLUDES))
+
+$(BUILD)/tidy/%.cu.ok: %.cu $(HEADERS) .clang-tidy
+	$(call say,TIDY) $(call TIDY,-x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc \
+		-nocudalib --cuda-path=/nonexistent -include mk/tidy_cuda.h -I.)
+
+lint: $(TIDY_STAMPS)
+	@clang-format --dry-run --Werror $(SOURCES)
+	shellcheck scripts/*.sh tests/*.sh .ci/run

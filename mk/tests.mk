@@ -1,2 +1,28 @@
-test-programs:
-	mkdir -p $(BUILD)/tests; touch $(BUILD)/tests/x
+# The test programs, in build/tests/. They find everything else relative to themselves.
+
+TESTS := $(BUILD)/tests
+HARNESS := $(OBJ)/tests/support/harness.o
+# Nothing refers to the sections in which Criterion finds its tests.
+TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
+
+$(OBJ)/tests/support/faulty_worker.o: $(GEN)/tests/support/faulty_kernels.fatbin
+
+$(TESTS)/unit: $(call objects,tests/unit/*.c) $(DAEMON_A) $(WORKER_A) $(GPU_A) $(PROTO_A)
+$(TESTS)/integration: $(call objects,tests/integration/*.c) $(HARNESS) $(LIBRARIES) $(PROTO_A)
+$(TESTS)/gpu: $(call objects,tests/gpu/*.c) $(HARNESS) $(LIBRARIES) $(GPU_A) $(PROTO_A)
+$(TESTS)/scripted-worker: $(OBJ)/tests/support/scripted_worker.o $(WORKER_A) $(PROTO_A)
+$(TESTS)/faulty-worker: $(OBJ)/tests/support/faulty_worker.o $(WORKER_A) $(GPU_A) $(PROTO_A)
+$(TESTS)/bench-warm: $(OBJ)/tests/bench/warm.o $(PROTO_A)
+
+TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm)
+
+$(TEST_PROGRAMS):
+	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)
+
+$(TESTS)/run.sh: tests/run.sh
+	@install -D $< $@
+$(TESTS)/coverage.txt: tests/gpu/coverage.txt
+	@install -D -m 644 $< $@
+
+.PHONY: test-programs
+test-programs: $(TEST_PROGRAMS) $(TESTS)/run.sh $(TESTS)/coverage.txt

@@ -174,7 +174,7 @@ static bool find_wheel_under(const char *prefix, char *path)
     glob_t matches = {0};
     bool found = false;
 
-    if (prefix && *prefix && path_format(pattern, "%s/lib/python3*/*-packages", prefix) &&
+    if (path_format(pattern, "%s/lib/python3*/*-packages", prefix) &&
         glob(pattern, 0, NULL, &matches) == 0)
         for (size_t i = 0; i < matches.gl_pathc && !found; i++)
             found = find_file(matches.gl_pathv[i], wheel_places, cudnn_sonames, path);
@@ -182,20 +182,33 @@ static bool find_wheel_under(const char *prefix, char *path)
     return found;
 }
 
-bool libraries_of_active_environment(struct library_set *set)
+/* In the order in which the python3 on PATH would look. */
+static bool find_wheel_of_path_python(char *path)
 {
     static const char *const python[] = {"python3", NULL};
+    const char *home = path_from_environment("HOME");
+    char program[PATH_MAX];
+    char place[PATH_MAX];
+
+    if (!find_in_list(getenv("PATH"), here, python, program))
+        return false;
+    bool is_venv = path_beside(place, program, "../pyvenv.cfg") && access(place, F_OK) == 0;
+    return (!is_venv && home && path_format(place, "%s/.local", home) &&
+            find_wheel_under(place, path)) ||
+           (path_beside(place, program, "../local") && find_wheel_under(place, path)) ||
+           (path_beside(place, program, "..") && find_wheel_under(place, path));
+}
+
+bool libraries_of_active_environment(struct library_set *set)
+{
     const char *prefix = path_from_environment("VIRTUAL_ENV");
-    char above_bin[PATH_MAX];
     char path[PATH_MAX];
     struct error ignored;
 
     if (!prefix)
         prefix = path_from_environment("CONDA_PREFIX");
-    if (!prefix && find_in_list(getenv("PATH"), here, python, path) &&
-        path_beside(above_bin, path, ".."))
-        prefix = above_bin;
-    return find_wheel_under(prefix, path) && pair_with_cublaslt(path, set, &ignored);
+    return (prefix ? find_wheel_under(prefix, path) : find_wheel_of_path_python(path)) &&
+           pair_with_cublaslt(path, set, &ignored);
 }
 
 bool libraries_choose(const char *folder, const char *python, struct library_set *set,
@@ -219,9 +232,4 @@ bool libraries_choose(const char *folder, const char *python, struct library_set
     return fail(error, STATUS_INVALID,
                 "found no cuDNN 9 in the active Python environment or on the system; name one with "
                 "--libs DIR or --python EXE");
-}
-
-bool libraries_same(const struct library_set *a, const struct library_set *b)
-{
-    return strcmp(a->cudnn_id, b->cudnn_id) == 0 && strcmp(a->cublaslt_id, b->cublaslt_id) == 0;
 }

@@ -37,6 +37,4 @@ bool libraries_of_active_environment(struct library_set *set);
 bool libraries_choose(const char *folder, const char *python, struct library_set *set,
                       struct error *error);
 
-bool libraries_same(const struct library_set *a, const struct library_set *b);
-
 #endif

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 /* A string in the caller's array. What does not fit is cut off. */
 struct text {
     char *data;

@@ -5,8 +5,6 @@
 #include "proto/memory.h"
 #include "proto/problem.h"
 
-#define UTF8_BOM "\xef\xbb\xbf"
-
 /* Where a stream with no line ends, such as /dev/zero or a model's weights, is given up on. */
 #define MAX_LINE_BYTES MIB
 

@@ -1,5 +1,6 @@
 #include "daemon/schedule/inventory.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <jansson.h>
 #include <strings.h>
@@ -32,11 +33,26 @@ static struct inventory_waiter *waiters;
 static struct process *probe;
 static struct error probe_failure;
 
+static json_t *load_json(const char *path, json_error_t *flaw)
+{
+    FILE *file = fopen(path, "re");
+
+    if (!file) {
+        snprintf(flaw->text, sizeof flaw->text, "%s", strerror(errno));
+        return NULL;
+    }
+    /* Passes over a byte order mark. */
+    json_t *value =
+        fscanf(file, UTF8_BOM) == EOF && ferror(file) ? NULL : json_loadf(file, 0, flaw);
+    fclose(file);
+    return value;
+}
+
 bool inventory_use_profile(const char *path, struct error *error)
 {
     struct device *device = &known.items[0];
-    json_error_t flaw;
-    json_t *profile = json_load_file(path, 0, &flaw);
+    json_error_t flaw = {.text = "it cannot be read"};
+    json_t *profile = load_json(path, &flaw);
     json_int_t memory_bytes;
     const char *name;
     int version;

@@ -1,0 +1,19 @@
+/* The little of CUDA that our kernels use, for clang-tidy, which cannot read a newer toolkit's
+ * headers. */
+#ifndef MK_TIDY_CUDA_H
+#define MK_TIDY_CUDA_H
+
+#define __CUDACC__
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __launch_bounds__(threads) __attribute__((launch_bounds(threads)))
+
+#include <__clang_cuda_builtin_vars.h>
+
+__device__ void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
+template <typename Number> __device__ Number atomicAdd(Number *total, Number value);
+template <typename Number>
+__device__ Number __shfl_xor_sync(unsigned mask, Number value, int lanes);
+
+#endif

@@ -1,0 +1,104 @@
+#include "tests/gpu/fixture.h"
+
+#include "client/gpu/vendor.h"
+#include "proto/limits.h"
+
+static struct vendor driver;
+
+#define DRIVER(...)                                                              \
+    do {                                                                         \
+        struct error error;                                                      \
+        cr_assert(CUDA_CALL(&driver, &error, __VA_ARGS__), "%s", error.message); \
+    } while (0)
+
+static const char *libs_folder(void)
+{
+    const char *named = getenv("PRETUNE_TEST_LIBS");
+    struct library_set set;
+    struct error error;
+
+    cr_assert(libraries_choose(named, NULL, &set, &error), "%s", error.message);
+    *strrchr(set.cudnn_path, '/') = '\0';
+    return format("%s", set.cudnn_path);
+}
+
+const char *libs_option(void)
+{
+    return format("--libs=%s", libs_folder());
+}
+
+void start_gpu_daemon(const char *worker)
+{
+    daemon_start(
+        ARGUMENTS(libs_option(), "--worker", in_build(worker ? worker : "bin/pretune-worker")));
+}
+
+void require_gpu(const char *worker)
+{
+    struct error error;
+
+    if (!vendor_load_driver(&driver, &error))
+        cr_skip_test("needs a GPU");
+    start_gpu_daemon(worker);
+}
+
+pretune_gpu *the_gpu(void)
+{
+    static pretune_gpu *gpu;
+    pretune_gpu_options options = PRETUNE_GPU_OPTIONS_INIT;
+    CUcontext context;
+
+    if (gpu)
+        return gpu;
+    options.libs = libs_folder();
+    cr_assert_eq(pretune_gpu_open(&options, &gpu), PRETUNE_OK, "%s", pretune_gpu_error());
+    DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
+    DRIVER(cuCtxPushCurrent, context);
+    return gpu;
+}
+
+pretune_answer *ask_for_all(const char *problem)
+{
+    pretune_request request = PRETUNE_REQUEST_INIT;
+    pretune_answer *answer;
+
+    request.device = pretune_gpu_get_info(the_gpu())->uuid;
+    request.max_candidates = UINT32_MAX;
+    request.want_plan = true;
+    cr_assert_eq(pretune_ask(open_client(), problem, &request, &answer), PRETUNE_OK, "%s",
+                 pretune_error());
+    return answer;
+}
+
+union memory {
+    CUdeviceptr address;
+    void *pointer;
+};
+
+void run_on_host_data(pretune_op *op, void *const *buffers, void *output)
+{
+    size_t count = pretune_op_buffer_count(op);
+    void *pointers[MAX_TENSORS] = {0};
+    union memory workspace;
+    CUstream stream;
+
+    DRIVER(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    DRIVER(cuMemAlloc, &workspace.address, pretune_op_workspace_bytes(op) + 1);
+    for (size_t i = 0; i < count; i++) {
+        size_t bytes = pretune_op_buffer_bytes(op, i);
+        union memory buffer;
+        DRIVER(cuMemAlloc, &buffer.address, bytes + 1);
+        DRIVER(cuMemcpyHtoDAsync, buffer.address, buffers[i], bytes, stream);
+        pointers[i] = buffer.pointer;
+    }
+    cr_assert_eq(pretune_op_run(op, pointers, workspace.pointer, stream), PRETUNE_OK, "%s",
+                 pretune_gpu_error());
+    for (size_t i = 0; i < count; i++)
+        if (buffers[i] == output)
+            DRIVER(cuMemcpyDtoHAsync, output, (CUdeviceptr)pointers[i],
+                   pretune_op_buffer_bytes(op, i), stream);
+    DRIVER(cuStreamSynchronize, stream);
+    for (size_t i = 0; i < count; i++)
+        DRIVER(cuMemFree, (CUdeviceptr)pointers[i]);
+    DRIVER(cuMemFree, workspace.address);
+}

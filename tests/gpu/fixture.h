@@ -1,0 +1,28 @@
+/* What the GPU tests share. Without a GPU each of them is skipped.
+ *
+ * PRETUNE_TEST_LIBS names the folder of the libraries to test. */
+#ifndef TESTS_GPU_FIXTURE_H
+#define TESTS_GPU_FIXTURE_H
+
+#include <pretune-gpu.h>
+
+#include "tests/support/harness.h"
+
+/* Skips the test or starts a daemon, with the worker given or the product's. */
+void require_gpu(const char *worker);
+void start_gpu_daemon(const char *worker);
+
+/* pretune COMMAND --json with the libraries under test. */
+const char *libs_option(void);
+#define GPU_CLI_START(command, ...) CLI_START("--json", command, libs_option(), __VA_ARGS__)
+#define GPU_CLI(...) run_wait(GPU_CLI_START(__VA_ARGS__))
+
+pretune_gpu *the_gpu(void);
+
+/* Every ranked candidate, and the plan. The caller frees it. */
+pretune_answer *ask_for_all(const char *problem);
+
+/* Runs the op on copies of the host buffers, and copies `output`, which is one of them, back. */
+void run_on_host_data(pretune_op *op, void *const *buffers, void *output);
+
+#endif

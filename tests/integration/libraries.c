@@ -1,0 +1,125 @@
+/* Which cuDNN is chosen, and whose word the daemon takes for it. */
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/libraries.h"
+#include "tests/support/harness.h"
+#include "tests/support/script.h"
+
+SUITE(libraries, 60);
+
+#define NOBODY 65534
+#define PLAIN CUED(CUE_PLAIN)
+
+/* Lays out NVIDIA's wheels under `prefix`. A copy of one of our own programs stands for each
+ * library, which is enough for an identity. Returns cuDNN's folder. */
+static const char *install_wheels(const char *prefix, const char *stand_in)
+{
+    const char *nvidia = in_folder(format("%s/lib/python3.12/site-packages/nvidia", prefix));
+    const char *cudnn = format("%s/cudnn/lib", nvidia);
+
+    assert_exit(RUN("install", "-D", in_build(stand_in), format("%s/" CUDNN_SONAME, cudnn)), 0);
+    assert_exit(
+        RUN("install", "-D", in_build(stand_in), format("%s/cu13/lib/libcublasLt.so.13", nvidia)),
+        0);
+    for (const char *const *part = cudnn_parts; *part; part++)
+        cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", cudnn, *part)), 0);
+    return cudnn;
+}
+
+Test(libraries, a_build_is_known_by_its_content_and_not_its_path)
+{
+    const char *first = install_wheels("first", "bin/pretune");
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    assert_contains(CLI("tune", PLAIN, "--libs", first).out, first);
+    assert_exit(CLI("get", PLAIN, "--libs", install_wheels("copy", "bin/pretune")), 0);
+    assert_exit(CLI("get", PLAIN, "--libs", install_wheels("other", "bin/pretuned")), 3);
+    assert_exit(CLI("get", PLAIN), 3);
+}
+
+Test(libraries, the_active_environment_or_a_named_python_is_used)
+{
+    const char *cudnn = install_wheels("venv", "bin/pretune");
+    const char *python =
+        write_text("python", format("#!/bin/sh\nprintf /absent:%s/../../..\n", cudnn));
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    chmod(python, 0700);
+    assert_contains(CLI("tune", PLAIN, "--python", python).out, cudnn);
+    setenv("VIRTUAL_ENV", in_folder("venv"), 1);
+    assert_contains(CLI("get", PLAIN).out, cudnn);
+    setenv("VIRTUAL_ENV", in_folder("no wheels"), 1);
+    assert_contains(CLI("tune", PLAIN).out, "the daemon's own");
+
+    assert_refused(CLI("get", PLAIN, "--python", "true"), 2, "true has no cuDNN 9 wheel");
+    assert_refused(CLI("get", PLAIN, "--python", in_folder("absent")), 2, "cannot run");
+    assert_refused(CLI("get", PLAIN, "--libs", "/"), 2, "there is no libcudnn.so.9 in /");
+    unlink(format("%s/libcudnn_ops.so.9", cudnn));
+    assert_refused(CLI("get", PLAIN, "--libs", cudnn), 2, "libcudnn_ops.so.9: No such file");
+}
+
+Test(libraries, files_that_changed_under_the_daemon_are_not_tuned_with)
+{
+    const char *cudnn = install_wheels("venv", "bin/pretune");
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--libs", cudnn));
+    setenv("VIRTUAL_ENV", in_folder("no wheels"), 1);
+    assert_exit(RUN("cp", in_build("bin/pretuned"), format("%s/" CUDNN_SONAME, cudnn)), 0);
+    assert_refused(CLI("tune", PLAIN), 1, "other builds");
+    cr_expect_eq(stat_of("entries"), 0);
+}
+
+Test(libraries, the_real_worker_names_a_library_that_will_not_load)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_refused(CLI("tune", PLAIN, "--libs", install_wheels("venv", "lib/libpretune.so.1")), 1,
+                   "it lacks cublasLtGetVersion");
+}
+
+/* The programs are copied to where another user can reach them. */
+static void open_to_everyone(void)
+{
+    if (geteuid() != 0)
+        cr_skip_test("needs root, to act as a second user");
+    chmod(in_folder(""), 0777);
+    umask(0);
+    assert_exit(RUN("cp", "-r", in_build("bin"), in_build("lib"), in_folder("")), 0);
+}
+
+#define AS_USER(uid, program, ...)                                                          \
+    run_start(ARGUMENTS("setpriv", "--reuid", format("%d", uid), "--regid", "65534",        \
+                        "--clear-groups", "--pdeathsig", "KILL", in_folder("bin/" program), \
+                        __VA_ARGS__),                                                       \
+              NULL)
+
+Test(libraries, another_user_gets_hits_but_loads_no_code_and_clears_nothing)
+{
+    open_to_everyone();
+    const char *theirs = install_wheels("theirs", "bin/pretune");
+    setenv("VIRTUAL_ENV", in_folder("no wheels"), 1);
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+
+    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 1,
+                   "only for its own user");
+    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN)), 0);
+    assert_exit(CLI("tune", PLAIN, "--libs", theirs), 0);
+    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 0);
+    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "clear")), 1,
+                   "only root and the daemon's own user");
+    cr_expect_eq(stat_of("entries"), 2);
+}
+
+Test(libraries, a_client_does_not_trust_a_strangers_daemon)
+{
+    open_to_everyone();
+    struct run stranger = AS_USER(NOBODY, "pretuned", "--db", in_folder("cache.db"));
+    while (!strstr(read_text(stranger.err), "listening"))
+        usleep(5000);
+    assert_refused(CLI("stats"), 1, "is served by uid 65534");
+    setenv("PRETUNE_TRUSTED_UID", "65534", 1);
+    assert_exit(CLI("stats"), 0);
+    kill(stranger.pid, SIGTERM);
+    assert_exit(run_wait(stranger), 0);
+}

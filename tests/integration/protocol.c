@@ -1,0 +1,164 @@
+/* Raw frames, as a client in another language would send them. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/limits.h"
+#include "proto/paths.h"
+#include "proto/stream.h"
+#include "tests/support/harness.h"
+#include "tests/support/script.h"
+
+static struct stream stream;
+static Pretune__Response *last;
+
+static void connect_to_daemon(void)
+{
+    struct sockaddr_un address;
+    struct error error;
+
+    harness_set_up();
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    stream.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    cr_assert(path_to_socket_address(in_folder("socket"), &address, &error));
+    cr_assert_eq(connect(stream.fd, (struct sockaddr *)&address, sizeof address), 0);
+}
+
+TestSuite(protocol, .init = connect_to_daemon, .fini = harness_tear_down, .timeout = 60);
+
+static void send_request(Pretune__Request *request)
+{
+    struct error error;
+
+    cr_assert(stream_send(&stream, &request->base, NO_DEADLINE, &error), "%s", error.message);
+}
+
+static void send_query(uint64_t id, Pretune__Mode mode, size_t count, const char *const *problems)
+{
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Query query = PRETUNE__QUERY__INIT;
+
+    query.mode = mode;
+    query.n_problems = count;
+    query.problems = (char **)problems;
+    request.version = PROTOCOL_VERSION;
+    request.id = id;
+    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
+    request.query = &query;
+    send_request(&request);
+}
+
+static const Pretune__Response *expect(uint64_t id, uint32_t position, Pretune__Status status)
+{
+    struct error error;
+
+    message_free(last);
+    last = stream_receive(&stream, &pretune__response__descriptor, NO_DEADLINE, &error);
+    cr_assert(last, "%s", error.message);
+    cr_assert(last->id == id && last->position == position && last->status == status &&
+                  last->version == 1,
+              "got id %d, position %u, status %d: %s", (int)last->id, last->position, last->status,
+              last->message);
+    return last;
+}
+
+static void expect_closed(void)
+{
+    struct error error;
+
+    cr_assert(!stream_receive(&stream, &pretune__response__descriptor, NO_DEADLINE, &error));
+    cr_assert_eq(error.status, STATUS_NO_DAEMON);
+    assert_exit(CLI("stats"), 0);
+}
+
+Test(protocol, hits_overtake_tuning_in_a_batch_and_in_a_pipeline)
+{
+    assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);
+    send_query(10, PRETUNE__MODE__WAIT, 3, ARGUMENTS(CUED(CUE_HELD), "nonsense", CUED(CUE_PLAIN)));
+    send_query(11, PRETUNE__MODE__WAIT, 1, ARGUMENTS(CUED(CUE_PLAIN)));
+    expect(10, 2, STATUS_INVALID);
+    cr_expect(expect(10, 3, STATUS_OK)->answer->cached);
+    expect(11, 1, STATUS_OK);
+    send_query(12, PRETUNE__MODE__LOOKUP, 1, ARGUMENTS(CUED(CUE_HELD)));
+    expect(12, 1, STATUS_MISS);
+    write_text("go", "");
+    cr_expect(!expect(10, 1, STATUS_OK)->answer->cached);
+}
+
+/* A client built against this version sends exactly these bytes. */
+Test(protocol, a_recorded_request)
+{
+    static const char frame[] =
+        "\x1c\0\0\0\x08\x01\x10\x07\x1a\x16\x0a\x12matmul m=8 n=8 k=1\x10\x01";
+
+    cr_assert_eq(write(stream.fd, frame, sizeof frame - 1), (ssize_t)sizeof frame - 1);
+    expect(7, 1, STATUS_MISS);
+}
+
+Test(protocol, unknown_versions_and_kinds_are_refused_and_the_connection_lives)
+{
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+
+    request.id = 1;
+    request.version = 2;
+    send_request(&request);
+    assert_contains(expect(1, 0, STATUS_BAD_VERSION)->message,
+                    "version 2, and this daemon speaks 1");
+    request.version = 1;
+    send_request(&request);
+    assert_contains(expect(1, 0, STATUS_BAD_VERSION)->message, "kind of request");
+    send_query(2, (Pretune__Mode)9, 1, ARGUMENTS(CUED(CUE_PLAIN)));
+    expect(2, 0, STATUS_INVALID);
+    send_query(3, PRETUNE__MODE__BACKGROUND, 1, ARGUMENTS(CUED(CUE_PLAIN)));
+    expect(3, 1, STATUS_PENDING);
+}
+
+Test(protocol, a_batch_over_the_limit_is_refused)
+{
+    const char *problems[MAX_BATCH + 1];
+
+    for (size_t i = 0; i < COUNT_OF(problems); i++)
+        problems[i] = "matmul m=1 n=1 k=1";
+    send_query(1, PRETUNE__MODE__WAIT, COUNT_OF(problems), problems);
+    assert_contains(expect(1, 0, STATUS_INVALID)->message, "1 to 1024 problems");
+    send_query(2, PRETUNE__MODE__WAIT, 0, problems);
+    expect(2, 0, STATUS_INVALID);
+}
+
+Test(protocol, a_frame_over_the_limit_ends_the_connection)
+{
+    cr_assert_eq(write(stream.fd, "GET / HTTP/1.1\r\n", 16), 16);
+    assert_contains(expect(0, 0, STATUS_INVALID)->message, "over the limit of 8.0 MiB");
+    expect_closed();
+}
+
+Test(protocol, a_malformed_frame_ends_the_connection)
+{
+    cr_assert_eq(write(stream.fd, "\x02\0\0\0\xff\xff", 6), 6);
+    expect(0, 0, STATUS_INVALID);
+    expect_closed();
+}
+
+Test(protocol, a_slow_reader_loses_nothing_and_holds_up_nobody)
+{
+    enum {
+        QUERIES = 60
+    };
+    const char *problems[MAX_BATCH];
+
+    assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);
+    for (size_t i = 0; i < MAX_BATCH; i++)
+        problems[i] = "matmul m=8 n=8 k=1";
+    pid_t writer = fork();
+    for (uint64_t id = 1; writer == 0 && id <= QUERIES; id++)
+        send_query(id, PRETUNE__MODE__LOOKUP, MAX_BATCH, problems);
+    if (writer == 0)
+        _exit(0);
+
+    while (stat_of("hits") < 10 * (int64_t)MAX_BATCH)
+        continue;
+    usleep(200000);
+    cr_expect_lt(stat_of("hits"), QUERIES * (int64_t)MAX_BATCH, "the daemon buffers without bound");
+    for (uint64_t id = 1; id <= QUERIES; id++)
+        for (uint32_t position = 1; position <= MAX_BATCH; position++)
+            expect(id, position, STATUS_OK);
+}

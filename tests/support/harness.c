@@ -1,0 +1,267 @@
+#include "tests/support/harness.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <signal.h>
+#include <sqlite3.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "proto/memory.h"
+#include "proto/paths.h"
+
+#define POLL_US 5000
+
+static char folder[] = "/tmp/pretune-test-XXXXXX";
+static struct run daemon_run;
+
+/* Reachable to the end, which is all that a leak checker asks. */
+static void **kept;
+static size_t kept_count;
+
+static void *keep(void *memory)
+{
+    APPEND(kept, kept_count) = memory;
+    return memory;
+}
+
+const char *format(const char *pattern, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, pattern);
+    int length = vasprintf(&text, pattern, arguments);
+    va_end(arguments);
+    return keep(must(length < 0 ? NULL : text));
+}
+
+const char *in_build(const char *path)
+{
+    char above[PATH_MAX];
+
+    cr_assert(path_beside_program(above, ".."));
+    return format("%s/%s", above, path);
+}
+
+const char *in_folder(const char *name)
+{
+    return format("%s/%s", folder, name);
+}
+
+void harness_set_up(void)
+{
+    cr_assert(mkdtemp(folder));
+    setenv("PRETUNE_SOCKET", in_folder("socket"), 1);
+    setenv("PRETUNE_TEST_FOLDER", folder, 1);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+void harness_tear_down(void)
+{
+    if (daemon_run.pid) {
+        const char *log = daemon_run.err;
+        cr_expect_eq(daemon_stop(SIGTERM), 0, "the daemon did not stop cleanly: %s",
+                     read_text(log));
+    }
+    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *write_file(const char *name, const void *data, size_t bytes)
+{
+    const char *path = in_folder(name);
+    FILE *file = must(fopen(path, "we"));
+
+    cr_assert_eq(fwrite(data, 1, bytes, file), bytes);
+    fclose(file);
+    return path;
+}
+
+const char *write_text(const char *name, const char *text)
+{
+    return write_file(name, text, strlen(text));
+}
+
+const char *read_text(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char *text = NULL;
+    size_t size = 0;
+
+    if (!file)
+        return "";
+    ssize_t length = getdelim(&text, &size, '\0', file);
+    fclose(file);
+    keep(text);
+    return length > 0 ? text : "";
+}
+
+static _Noreturn void become(const char *const *command, const char *input, const struct run *run)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(open(input ? input : "/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    dup2(open(run->out, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDOUT_FILENO);
+    dup2(open(run->err, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDERR_FILENO);
+    execvp(command[0], (char *const *)command);
+    perror(command[0]);
+    _exit(127);
+}
+
+struct run run_start(const char *const *command, const char *input)
+{
+    static int count;
+    struct run run = {.out = in_folder(format("%d.out", ++count))};
+
+    run.err = format("%s.err", run.out);
+    run.pid = fork();
+    if (run.pid == 0)
+        become(command, input, &run);
+    cr_assert_gt(run.pid, 0);
+    return run;
+}
+
+struct run run_wait(struct run run)
+{
+    int status;
+
+    cr_assert_eq(waitpid(run.pid, &status, 0), run.pid);
+    run.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    run.out = read_text(run.out);
+    run.err = read_text(run.err);
+    return run;
+}
+
+void assert_contains(const char *text, const char *part)
+{
+    cr_assert(strstr(text, part), "\"%s\" is not in: %s", part, text);
+}
+
+void assert_exit(struct run run, int code)
+{
+    cr_assert_eq(run.exit_code, code, "exit code %d, not %d: %s%.2000s", run.exit_code, code,
+                 run.err, run.out);
+}
+
+void assert_refused(struct run run, int code, const char *part)
+{
+    assert_exit(run, code);
+    assert_contains(run.err, part);
+}
+
+json_t *json_of(struct run run, int exit_code)
+{
+    json_error_t flaw;
+
+    assert_exit(run, exit_code);
+    json_t *value = json_loads(run.out, 0, &flaw);
+    cr_assert(value, "%s in: %s", flaw.text, run.out);
+    return keep(value);
+}
+
+json_t *json_at(json_t *value, const char *path)
+{
+    char *rest = (char *)format("%s", path);
+
+    for (const char *step; (step = strsep(&rest, "."));) {
+        value = json_is_array(value) ? json_array_get(value, strtoul(step, NULL, 10))
+                                     : json_object_get(value, step);
+        cr_assert(value, "the JSON has no %s", path);
+    }
+    return value;
+}
+
+int64_t int_at(json_t *value, const char *path)
+{
+    cr_assert(json_is_integer(json_at(value, path)), "%s is not an integer", path);
+    return json_integer_value(json_at(value, path));
+}
+
+const char *text_at(json_t *value, const char *path)
+{
+    cr_assert(json_is_string(json_at(value, path)), "%s is not a string", path);
+    return json_string_value(json_at(value, path));
+}
+
+bool true_at(json_t *value, const char *path)
+{
+    cr_assert(json_is_boolean(json_at(value, path)), "%s is not a boolean", path);
+    return json_is_true(json_at(value, path));
+}
+
+int64_t stat_of(const char *path)
+{
+    return int_at(CLI_JSON("stats"), path);
+}
+
+/* The suite's timeout bounds this and the other waits. */
+void await_stat(const char *path, int64_t value)
+{
+    while (stat_of(path) != value)
+        usleep(POLL_US);
+}
+
+pid_t daemon_start(const char *const *arguments)
+{
+    const char *command[32] = {in_build("bin/pretuned"), "--db", in_folder("cache.db")};
+
+    for (size_t i = 0; arguments && arguments[i]; i++)
+        command[3 + i] = arguments[i];
+    daemon_run = run_start(command, NULL);
+    while (!strstr(daemon_log(), "listening on")) {
+        cr_assert_eq(waitpid(daemon_run.pid, NULL, WNOHANG), 0, "pretuned ended: %s", daemon_log());
+        usleep(POLL_US);
+    }
+    return daemon_run.pid;
+}
+
+int daemon_stop(int signal_number)
+{
+    kill(daemon_run.pid, signal_number);
+    int exit_code = run_wait(daemon_run).exit_code;
+    daemon_run.pid = 0;
+    return exit_code;
+}
+
+const char *daemon_log(void)
+{
+    return read_text(daemon_run.err);
+}
+
+static int take_first(void *result, int count, char **values, char **names)
+{
+    (void)names;
+    if (count > 0 && !*(const char **)result)
+        *(const char **)result = format("%s", values[0] ? values[0] : "NULL");
+    return 0;
+}
+
+const char *sql(const char *statement)
+{
+    const char *result = NULL;
+    sqlite3 *db;
+
+    cr_assert_eq(sqlite3_open(in_folder("cache.db"), &db), SQLITE_OK);
+    sqlite3_busy_timeout(db, 5000);
+    cr_assert_eq(sqlite3_exec(db, statement, take_first, &result, NULL), SQLITE_OK, "%s",
+                 sqlite3_errmsg(db));
+    sqlite3_close(db);
+    return result ? result : "";
+}
+
+pretune_client *open_client(void)
+{
+    pretune_client *client;
+
+    cr_assert_eq(pretune_client_open(NULL, &client), PRETUNE_OK, "%s", pretune_error());
+    return keep(client);
+}

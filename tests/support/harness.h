@@ -1,0 +1,78 @@
+/* Drives the real programs from a test. Each test has its own process and its own folder, and
+ * whatever it starts ends with it. A failure in here fails the test. */
+#ifndef TESTS_SUPPORT_HARNESS_H
+#define TESTS_SUPPORT_HARNESS_H
+
+#include <criterion/criterion.h>
+#include <jansson.h>
+#include <pretune.h>
+#include <sys/types.h>
+
+/* For a suite's .init and .fini. Setting up points PRETUNE_SOCKET into the folder. */
+void harness_set_up(void);
+void harness_tear_down(void);
+
+#define SUITE(name, seconds) \
+    TestSuite(name, .init = harness_set_up, .fini = harness_tear_down, .timeout = (seconds))
+
+/* What the functions here return lives until the test ends. */
+const char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
+const char *in_build(const char *path);
+const char *in_folder(const char *name);
+const char *write_file(const char *name, const void *data, size_t bytes);
+const char *write_text(const char *name, const char *text);
+const char *read_text(const char *path);
+
+/* The arguments end with NULL. */
+#define ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+struct run {
+    pid_t pid;
+    int exit_code; /* 128 + the signal, if one ended it */
+    const char *out;
+    const char *err;
+};
+
+/* `input` is a file for standard input, or NULL. Until run_wait(), out and err are paths. */
+struct run run_start(const char *const *command, const char *input);
+struct run run_wait(struct run run);
+#define RUN(...) run_wait(run_start(ARGUMENTS(__VA_ARGS__), NULL))
+
+#define CLI_START(...) run_start(ARGUMENTS(in_build("bin/pretune"), __VA_ARGS__), NULL)
+#define CLI(...) run_wait(CLI_START(__VA_ARGS__))
+
+/* The run must have ended with `exit_code`. */
+json_t *json_of(struct run run, int exit_code);
+#define CLI_JSON(...) json_of(CLI("--json", __VA_ARGS__), 0)
+
+/* Follows a path such as "types.matmul.hits" or "candidates.0.algo", which must exist. */
+json_t *json_at(json_t *value, const char *path);
+int64_t int_at(json_t *value, const char *path);
+const char *text_at(json_t *value, const char *path);
+bool true_at(json_t *value, const char *path);
+
+/* One figure of `pretune stats --json`. */
+int64_t stat_of(const char *path);
+void await_stat(const char *path, int64_t value);
+
+/* Starts pretuned on the folder's socket and database, and waits until it listens. */
+pid_t daemon_start(const char *const *arguments);
+#define PROFILE_ARGUMENTS "--device-profile", in_build("share/pretune/devices/h100.json")
+#define SCRIPTED_ARGUMENTS "--worker", in_build("tests/scripted-worker")
+
+/* Returns its exit code. */
+int daemon_stop(int signal_number);
+const char *daemon_log(void);
+
+/* The first column of the first row, from the folder's database. */
+const char *sql(const char *statement);
+
+/* For the folder's socket. */
+pretune_client *open_client(void);
+
+void assert_contains(const char *text, const char *part);
+void assert_exit(struct run run, int code);
+/* The run ended with `code`, and said `part` on standard error. */
+void assert_refused(struct run run, int code, const char *part);
+
+#endif

@@ -1,0 +1,40 @@
+/* What the scripted worker does. It stands in for a GPU in tests of the daemon, and takes its cue
+ * from the k of a matmul problem. Its times are labels that give the ranking, not measurements.
+ *
+ *     algo       time  workspace  notes
+ *     huge          1     40 GiB                    tried only if the job's cap allows
+ *     atomic        2      1 MiB  nondeterministic  has a plan
+ *     tf32          3     64 KiB  tf32
+ *     plain         4       16 B
+ *     spare         5          0                    of cuBLASLt; deferred unless the request needs
+ * it bad                                           runs after those, and does as the cue says */
+#ifndef TESTS_SUPPORT_SCRIPT_H
+#define TESTS_SUPPORT_SCRIPT_H
+
+enum cue {
+    CUE_PLAIN = 1,
+    CUE_HELD,  /* waits until the file "go" is in the test's folder */
+    CUE_CRASH, /* `bad` crashes the worker */
+    CUE_HANG,
+    CUE_WRONG,
+    CUE_CRASH_ONCE,     /* and then is the fastest */
+    CUE_CRASH_BUILDING, /* before any step names it, unless the job builds serially */
+    CUE_DIE,            /* with no candidate to blame */
+    CUE_KILLED,         /* SIGKILL during `bad`, as when the host's memory runs out */
+    CUE_BABBLE,
+    CUE_SHORTAGE,
+    CUE_NO_CANDIDATE,
+};
+
+/* The worker adds a line to this file in the test's folder for each candidate that it runs. */
+#define RUN_LOG "runs"
+
+/* With this file there, it dies as it starts. */
+#define BROKEN_FLAG "broken"
+
+#define SCRIPTED_GPU "Scripted GPU"
+#define SCRIPTED_PLAN "a plan"
+
+#define CUED(cue) format("matmul m=8 n=8 k=%d", cue)
+
+#endif

@@ -1,0 +1,233 @@
+/* See script.h. It reports three GPUs, of which the first two are the same model. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "daemon/worker/report.h"
+#include "daemon/worker_link.h"
+#include "proto/candidate.h"
+#include "proto/frame.h"
+#include "proto/graph_json.h"
+#include "proto/libraries.h"
+#include "proto/memory.h"
+#include "proto/paths.h"
+#include "proto/problem.h"
+#include "tests/support/script.h"
+
+#define GPU_COUNT 3
+
+static const struct row {
+    const char *algo;
+    uint64_t workspace_bytes;
+    uint32_t notes;
+} rows[] = {
+    {"bad", 0, 0},
+    {"huge", 40 * GIB, 0},
+    {"atomic", MIB, NOTE_NONDETERMINISTIC},
+    {"tf32", 64 * KIB, NOTE_TF32},
+    {"plain", 16, 0},
+    {"spare", 0, 0},
+};
+enum {
+    BAD,
+    HUGE_ONE,
+    ATOMIC,
+    SPARE = COUNT_OF(rows) - 1
+};
+
+static const char *in_folder(const char *name)
+{
+    static char path[PATH_MAX];
+
+    path_format(path, "%s/%s", getenv("PRETUNE_TEST_FOLDER"), name);
+    return path;
+}
+
+static Pretune__Device device_at(int index)
+{
+    static char *const uuids[] = {"GPU-aaaa0000", "GPU-bbbb1111", "GPU-cccc2222"};
+    static char *const aliases[] = {"0", "1", "2"};
+    Pretune__Device device = PRETUNE__DEVICE__INIT;
+
+    device.uuid = uuids[index];
+    device.alias = aliases[index];
+    device.name = index < 2 ? SCRIPTED_GPU : "Another GPU";
+    device.compute_capability = 90;
+    device.sm_count = 100;
+    device.memory_bytes = 80 * GIB;
+    return device;
+}
+
+static void report_devices(void)
+{
+    Pretune__Device devices[GPU_COUNT] = {device_at(0), device_at(1), device_at(2)};
+    Pretune__Inventory inventory = PRETUNE__INVENTORY__INIT;
+
+    inventory.n_devices = GPU_COUNT;
+    inventory.devices = (Pretune__Device *[]){&devices[0], &devices[1], &devices[2]};
+    report_inventory(&inventory);
+}
+
+static void announce(char **paths)
+{
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
+    const char *uuid = must(getenv("CUDA_VISIBLE_DEVICES"));
+    Pretune__Device device = device_at(uuid[strlen(uuid) - 1] - '0');
+    struct library_set set;
+    struct error error;
+
+    if (!libraries_identify(paths[0], paths[1], &set, &error)) {
+        report_failure(&error);
+        exit(1);
+    }
+    environment.gpu = device.name;
+    environment.compute_capability = device.compute_capability;
+    environment.sm_count = device.sm_count;
+    environment.cudnn_id = set.cudnn_id;
+    environment.cublaslt_id = set.cublaslt_id;
+    report_ready(&environment);
+}
+
+static Pretune__Candidate candidate_at(size_t index)
+{
+    Pretune__Candidate candidate = PRETUNE__CANDIDATE__INIT;
+
+    candidate.family = "scripted";
+    candidate.algo_id = (int64_t)index;
+    candidate.algo = (char *)rows[index].algo;
+    candidate.library = index == SPARE ? PRETUNE__LIBRARY__CUBLASLT : PRETUNE__LIBRARY__CUDNN;
+    candidate.workspace_bytes = rows[index].workspace_bytes;
+    candidate.notes = rows[index].notes;
+    return candidate;
+}
+
+static bool is_first_time(void)
+{
+    FILE *mark = fopen(in_folder("crashed"), "wxe");
+
+    return mark && fclose(mark) == 0;
+}
+
+static void misbehave(enum cue cue)
+{
+    if (cue == CUE_CRASH || cue == CUE_CRASH_BUILDING || (cue == CUE_CRASH_ONCE && is_first_time()))
+        abort();
+    if (cue == CUE_KILLED)
+        raise(SIGKILL);
+    if (cue == CUE_WRONG)
+        report_fault("wrong values", true);
+    if (cue == CUE_HANG)
+        pause();
+}
+
+static void try_candidate(const Pretune__Job *job, enum cue cue, Pretune__Candidate *candidate)
+{
+    for (size_t i = 0; i < job->n_settled; i++) {
+        if (candidate_same(job->settled[i], candidate)) {
+            candidate->outcome = job->settled[i]->outcome;
+            candidate->reason = job->settled[i]->reason;
+            candidate->time_us = job->settled[i]->time_us;
+            return;
+        }
+    }
+    if (candidate->algo_id == BAD && cue == CUE_CRASH_BUILDING && !job->build_serially)
+        abort();
+    report_step(candidate, 0);
+    FILE *log = must(fopen(in_folder(RUN_LOG), "ae"));
+    fprintf(log, "%s\n", candidate->algo);
+    fclose(log);
+    if (candidate->algo_id == BAD)
+        misbehave(cue);
+    candidate->time_us = candidate->algo_id == BAD ? 0.5 : (double)candidate->algo_id;
+    report_settled(candidate);
+}
+
+static void rank(const Pretune__Job *job, enum cue cue, Pretune__Candidate *candidates)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        candidates[i] = candidate_at(i);
+    for (size_t i = HUGE_ONE; i < COUNT_OF(rows); i++) {
+        if (candidates[i].workspace_bytes > job->workspace_cap_bytes)
+            candidates[i].outcome = OUTCOME_NO_MEMORY;
+        else if (i == SPARE && job->constraints->libraries != PRETUNE__LIBRARY__CUBLASLT)
+            candidates[i].outcome = OUTCOME_DEFERRED;
+        else
+            try_candidate(job, cue, &candidates[i]);
+    }
+    if (cue >= CUE_CRASH && cue <= CUE_KILLED)
+        try_candidate(job, cue, &candidates[BAD]);
+    else
+        candidates[BAD].outcome = OUTCOME_REJECTED;
+}
+
+static void report_ranking(const Pretune__Job *job, enum cue cue, const struct graph *graph)
+{
+    Pretune__Candidate candidates[COUNT_OF(rows)];
+    Pretune__Candidate *order[COUNT_OF(rows)];
+    Pretune__Entry entry = PRETUNE__ENTRY__INIT;
+    Pretune__Plan plan = PRETUNE__PLAN__INIT;
+    Pretune__Plan *plans[] = {&plan};
+
+    rank(job, cue, candidates);
+    for (int ranked = 1; ranked >= 0; ranked--) {
+        for (size_t i = 0; i < COUNT_OF(rows); i++) {
+            if ((candidates[i].outcome == OUTCOME_RANKED) != ranked)
+                continue;
+            if (i == ATOMIC)
+                plan.candidate = (uint32_t)entry.n_candidates;
+            order[entry.n_candidates++] = &candidates[i];
+        }
+    }
+    plan.graph = graph_to_json(graph);
+    plan.data = (ProtobufCBinaryData){sizeof SCRIPTED_PLAN, (uint8_t *)SCRIPTED_PLAN};
+    entry.candidates = order;
+    entry.n_plans = 1;
+    entry.plans = plans;
+    entry.effort = job->effort;
+    entry.measured = entry.verified = job->effort != EFFORT_HEURISTIC;
+    entry.exhaustive = job->effort == EFFORT_EXHAUSTIVE;
+    report_result(&entry);
+    free(plan.graph);
+}
+
+static void run_job(const Pretune__Job *job)
+{
+    Pretune__Entry refusal = PRETUNE__ENTRY__INIT;
+    struct problem problem;
+    struct error error;
+
+    if (!problem_parse(job->problem, &problem, &error))
+        abort();
+    enum cue cue = (enum cue)graph_term_count(&problem.graph);
+    while (cue == CUE_HELD && access(in_folder("go"), F_OK) != 0) {
+        report_step(NULL, 0);
+        usleep(5000);
+    }
+    if (cue == CUE_DIE)
+        _exit(7);
+    if (cue == CUE_BABBLE && write(WORKER_FD, "\x03\0\0\0\xff\xff\xff", 7) == 7)
+        pause();
+    refusal.effort = job->effort;
+    refusal.refusal = "nothing supports it";
+    if (cue == CUE_SHORTAGE)
+        report_failure(&(struct error){STATUS_SHORTAGE, "the GPU is full"});
+    else if (cue == CUE_NO_CANDIDATE)
+        report_result(&refusal);
+    else
+        report_ranking(job, cue, &problem.graph);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2) {
+        report_devices();
+        return 0;
+    }
+    if (access(in_folder(BROKEN_FLAG), F_OK) == 0)
+        abort();
+    announce(argv + 1);
+    for (;;) {
+        Pretune__Job *job = report_await_job();
+        run_job(job);
+        message_free(job);
+    }
+}

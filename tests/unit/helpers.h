@@ -1,0 +1,18 @@
+#ifndef TESTS_UNIT_HELPERS_H
+#define TESTS_UNIT_HELPERS_H
+
+#include <criterion/criterion.h>
+#include <stdio.h>
+
+#include "proto/problem.h"
+
+static inline struct problem parsed(const char *line)
+{
+    struct problem problem;
+    struct error error;
+
+    cr_assert(problem_parse(line, &problem, &error), "%s: %s", line, error.message);
+    return problem;
+}
+
+#endif

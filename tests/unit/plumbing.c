@@ -1,0 +1,69 @@
+/* Frames, sizes and device names. */
+#include "proto/frame.h"
+#include "proto/paths.h"
+#include "tests/unit/helpers.h"
+
+Test(frame, arrives_a_byte_at_a_time)
+{
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    struct buffer sent = {0};
+    struct buffer received = {0};
+    struct error error;
+    uint64_t next_id = 1;
+
+    for (request.id = 1; request.id <= 300; request.id++)
+        cr_assert(frame_append(&sent, &request.base));
+    for (size_t i = 0; i < sent.end; i++) {
+        ProtobufCMessage *message;
+        cr_assert(buffer_reserve(&received, 1));
+        received.data[received.end++] = sent.data[i];
+        cr_assert(frame_take(&received, &pretune__request__descriptor, 100, &message, &error));
+        if (message)
+            cr_assert_eq(((Pretune__Request *)message)->id, next_id++);
+        message_free(message);
+    }
+    cr_assert_eq(next_id, 301);
+    buffer_free(&sent);
+    buffer_free(&received);
+}
+
+Test(frame, a_length_over_the_limit_is_refused_before_its_body)
+{
+    struct buffer buffer = {(uint8_t[]){101, 0, 0, 0}, 0, 4, 4};
+    ProtobufCMessage *message;
+    struct error error;
+
+    cr_assert(!frame_take(&buffer, &pretune__request__descriptor, 100, &message, &error));
+    cr_assert_str_eq(error.message, "a frame of 101 bytes is over the limit of 100 B");
+}
+
+Test(text, sizes)
+{
+    static const struct {
+        const char *text;
+        uint64_t bytes;
+    } good[] = {{"0", 0},           {"4096", 4096}, {"64MiB", 64 * MIB}, {"1.5 gib", 3 * GIB / 2},
+                {"10MB", 10000000}, {"2k", 2048}};
+    static const char *const bad[] = {"",           "MiB", "-1",   "1e9",      "0x10",
+                                      "12 parsecs", "inf", "1,5G", "99999999T"};
+    uint64_t bytes;
+
+    for (size_t i = 0; i < COUNT_OF(good); i++)
+        cr_expect(text_read_size(good[i].text, &bytes) && bytes == good[i].bytes, "%s",
+                  good[i].text);
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        cr_expect(!text_read_size(bad[i], &bytes), "%s", bad[i]);
+    cr_expect_str_eq(text_size(1023).text, "1023 B");
+    cr_expect_str_eq(text_size(3 * MIB / 2).text, "1.5 MiB");
+}
+
+Test(paths, ordinals_follow_cuda_visible_devices)
+{
+    char name[16];
+
+    cr_expect(device_name_at(NULL, 3, name, sizeof name) && strcmp(name, "3") == 0);
+    cr_expect(device_name_at("5, GPU-ab,2", 1, name, sizeof name) && strcmp(name, "GPU-ab") == 0);
+    cr_expect(!device_name_at("5,2", 2, name, sizeof name));
+    cr_expect(!device_name_at("", 0, name, sizeof name));
+    cr_expect(!device_name_at("-1", 0, name, sizeof name));
+}

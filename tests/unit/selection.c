@@ -1,0 +1,112 @@
+/* Which candidates a search tries, and how it ranks them. */
+#include <stdlib.h>
+
+#include "daemon/worker/selection.h"
+#include "tests/unit/helpers.h"
+
+static const struct family family = {.backend = &cudnn_backend, .quick_count = 4};
+static struct trials all;
+
+static void free_trials(void)
+{
+    trials_free_all(&all);
+}
+
+TestSuite(selection, .fini = free_trials);
+
+/* Ranked if it has a time, and otherwise deferred. */
+static struct trial *add(uint32_t notes, uint64_t workspace_bytes, double time_us)
+{
+    struct choice choice = {
+        .algo_id = (int64_t)all.count, .notes = notes, .workspace_bytes = workspace_bytes};
+    struct trial *trial = trial_new(&all, &family, &choice);
+
+    trial->library_rank = (uint32_t)all.count;
+    trial->time_us = time_us;
+    if (time_us > 0)
+        trial->outcome = OUTCOME_RANKED;
+    return trial;
+}
+
+static void expect_ids(struct trials picked, const char *ids)
+{
+    char found[128];
+    struct text text = text_on(found, sizeof found);
+
+    for (size_t i = 0; i < picked.count; i++)
+        text_add(&text, "%s%d", i ? " " : "", (int)picked.items[i]->choice.algo_id);
+    free(picked.items);
+    cr_expect_str_eq(found, ids);
+}
+
+Test(selection, quick_tries_the_first_few_and_whatever_a_constraint_would_need)
+{
+    for (int i = 0; i < 6; i++)
+        add(NOTE_NONDETERMINISTIC, 1000, 0);
+    add(NOTE_NONDETERMINISTIC, 10, 0); /* 6: the first under a limit */
+    for (int i = 0; i < 4; i++)
+        add(0, 2000, 0); /* 7 to 10: deterministic */
+    add(0, 0, 0);
+    add(0, 0, 0);
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "0 1 2 3 6 7 8 9 11");
+    expect_ids(select_for_effort(&all, EFFORT_HEURISTIC), "0 6 7 11");
+    expect_ids(select_for_effort(&all, EFFORT_EXHAUSTIVE), "0 1 2 3 4 5 6 7 8 9 10 11 12");
+
+    trial_settle(all.items[0], OUTCOME_BANNED, "crashed");
+    trial_settle(all.items[11], OUTCOME_REJECTED, "refused");
+    expect_ids(select_for_effort(&all, EFFORT_HEURISTIC), "1 6 7 12");
+}
+
+Test(selection, a_request_with_no_answer_gets_the_next_that_it_allows)
+{
+    Pretune__Constraints constraints = PRETUNE__CONSTRAINTS__INIT;
+
+    add(NOTE_TF32, 0, 10);
+    add(NOTE_DOWN_CONVERT, 0, 0);
+    add(0, 0, 0);
+    add(0, 0, 0);
+    expect_ids(select_for_request(&all, &constraints), "");
+    constraints.excluded_notes = NOTE_TF32;
+    expect_ids(select_for_request(&all, &constraints), "2");
+}
+
+Test(selection, a_slow_candidate_contends_only_if_some_request_could_get_it)
+{
+    add(NOTE_TF32, 100, 10);
+    add(NOTE_TF32, 100, 10.5);
+    add(NOTE_TF32, 200, 12);
+    add(0, 100, 50);
+    add(NOTE_TF32, 0, 40);
+    add(0, 100, 60);
+    expect_ids(select_contenders(&all, 1.1), "0 1 3 4");
+}
+
+Test(selection, the_first_suggestion_stays_unless_beaten_by_more_than_the_noise)
+{
+    add(0, 500, 100.5);
+    add(0, 0, 100);
+    expect_ids(select_ranking(&all), "0 1");
+    all.items[1]->time_us = 98;
+    all.items[0]->spread = 0.3; /* however noisy, the winner is within 2% of the fastest */
+    expect_ids(select_ranking(&all), "1 0");
+}
+
+Test(selection, other_ties_go_to_the_smaller_workspace)
+{
+    add(0, 0, 200);
+    add(0, 500, 100);
+    add(0, 100, 100.5);
+    add(0, 0, 103);
+    add(0, 0, 0);
+    expect_ids(select_ranking(&all), "2 1 3 0");
+}
+
+Test(selection, a_time_is_the_median_and_its_spread_ignores_an_outlier)
+{
+    struct trial *trial = add(0, 0, 0);
+
+    for (int i = 0; i < 5; i++)
+        trial_add_timing(trial, (double[]){101, 900, 99, 100, 98}[i]);
+    cr_expect_eq(trial->time_us, 100);
+    cr_expect_eq(trial->spread, 0.01);
+}
