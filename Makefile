@@ -33,7 +33,7 @@ bench: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(BUILD)/tests/bench-warm
 
-dist:
+dist: setup
 	@+$(IN_PARALLEL) all test-programs
 	@scripts/dist.sh $(BUILD)
 

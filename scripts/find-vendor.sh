@@ -17,15 +17,15 @@ roots() {
     printf '%s\n' "$fetched"/nvidia/*
 }
 
-# first FILE FOLDER...: the first ROOT/FOLDER that holds FILE.
-first() {
+# holding FILE FOLDER...: each ROOT/FOLDER that holds FILE.
+holding() {
     file=$1
     shift
     roots | while read -r root; do
         for folder in "$@"; do
             if [ -n "$root" ] && [ -e "$root/$folder/$file" ]; then echo "$root/$folder"; fi
         done
-    done | head -n 1 | grep .
+    done
 }
 
 # The toolkit is the first with a compiler of CUDA 12 or later and the headers beside it.
@@ -49,7 +49,12 @@ cudart)
     done
     exit 1
     ;;
-cudnn-include) first cudnn_graph.h include "include/$arch" ;;
-cudnn-lib) first libcudnn.so.9 lib64 lib "lib/$arch" ;;
+cudnn-include)
+    # Older headers lack device profiles.
+    holding cudnn_graph.h include "include/$arch" | while read -r folder; do
+        if grep -q EXECUTION_PLAN_DEVICEPROP "$folder/cudnn_graph.h"; then echo "$folder"; fi
+    done | head -n 1 | grep .
+    ;;
+cudnn-lib) holding libcudnn.so.9 lib64 lib "lib/$arch" | head -n 1 | grep . ;;
 *) echo "find-vendor.sh: unknown part $1" >&2 && exit 2 ;;
 esac

@@ -21,7 +21,7 @@ libxxhash-dev xxhash.h
 uthash-dev uthash.h
 libsmartcols-dev libsmartcols/libsmartcols.h'
 TEST_NEEDS='libcriterion-dev criterion/criterion.h
-jq jq'
+bsdutils script'
 LINT_NEEDS='clang-format clang-format
 clang-tidy clang-tidy
 shellcheck shellcheck'

@@ -55,16 +55,17 @@ static __device__ void copy_direct(const direct_arguments &a)
             static_cast<Element *>(a.to)[targets[u]] = values[u];
 }
 
-/* The `index`th element of a tile whose rows run along `side`. */
 struct tile_position {
     uint32_t row, column;
-
-    __device__ tile_position(uint32_t index, const tile_side &side)
-        : row(static_cast<uint32_t>(static_cast<uint64_t>(index) * side.reciprocal >> 32)),
-          column(index - row * side.tile)
-    {
-    }
 };
+
+/* The `index`th element of a tile whose rows run along `side`. */
+static __device__ tile_position position_in(const tile_side &side, uint32_t index)
+{
+    auto row = static_cast<uint32_t>(static_cast<uint64_t>(index) * side.reciprocal >> 32);
+
+    return {row, index - row * side.tile};
+}
 
 static __device__ uint32_t extent_at(const tile_side &side, int64_t start)
 {
@@ -90,13 +91,13 @@ template <typename Element> static __device__ void copy_tiled(const tiled_argume
         Element values[TILE_UNROLL];
 #pragma unroll
         for (uint32_t u = 0; u < TILE_UNROLL; u++) {
-            tile_position p(i + u * KERNEL_THREADS, a.in);
+            tile_position p = position_in(a.in, i + u * KERNEL_THREADS);
             if (p.row < out_extent && p.column < in_extent)
                 values[u] = from[p.row * a.out.stride + p.column];
         }
 #pragma unroll
         for (uint32_t u = 0; u < TILE_UNROLL; u++) {
-            tile_position p(i + u * KERNEL_THREADS, a.in);
+            tile_position p = position_in(a.in, i + u * KERNEL_THREADS);
             if (p.row < out_extent && p.column < in_extent)
                 tile[p.row * a.pitch + p.column] = values[u];
         }
@@ -104,7 +105,7 @@ template <typename Element> static __device__ void copy_tiled(const tiled_argume
     __syncthreads();
 #pragma unroll 4
     for (uint32_t i = threadIdx.x; i < a.out.tile * in_extent; i += KERNEL_THREADS) {
-        tile_position p(i, a.out);
+        tile_position p = position_in(a.out, i);
         if (p.column < out_extent)
             to[p.row * a.in.stride + p.column] = tile[p.column * a.pitch + p.row];
     }

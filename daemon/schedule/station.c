@@ -202,15 +202,25 @@ static bool on_progress(struct station *station, const Pretune__Report *report)
     }
 }
 
+/* False if the worker has no business sending it now. */
+static bool take_report(struct station *station, const Pretune__Report *report)
+{
+    if (!station->search)
+        return false;
+    if (report->body_case == PRETUNE__REPORT__BODY_FAILURE)
+        on_failure(station, report->failure);
+    else if (station->state == WORKER_STARTING && report->body_case == PRETUNE__REPORT__BODY_READY)
+        on_ready(station, report->ready);
+    else
+        return station->state == WORKER_BUSY && on_progress(station, report);
+    return true;
+}
+
 static void on_report(void *context, const Pretune__Report *report)
 {
     struct station *station = context;
 
-    if (station->search && report->body_case == PRETUNE__REPORT__BODY_FAILURE)
-        on_failure(station, report->failure);
-    else if (station->state == WORKER_STARTING && report->body_case == PRETUNE__REPORT__BODY_READY)
-        on_ready(station, report->ready);
-    else if (station->state != WORKER_BUSY || !on_progress(station, report))
+    if (!take_report(station, report))
         process_kill(station->worker, "sent a report out of turn");
 }
 

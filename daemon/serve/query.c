@@ -107,9 +107,16 @@ static void stop_waiting(struct item *item)
 {
     static const struct error late = {STATUS_TIMEOUT, "the deadline passed; the tuning goes on"};
     static const struct error queued = {STATUS_PENDING, "queued for tuning"};
+    struct error error;
 
     if (!item->want)
         return;
+    if (scheduler_count_detached() >= MAX_BACKGROUND_PROBLEMS) {
+        error_set(&error, STATUS_SHORTAGE, "the background queue holds its limit of %d problems",
+                  MAX_BACKGROUND_PROBLEMS);
+        refuse(item, &error);
+        return;
+    }
     scheduler_detach(item->want);
     item->want = NULL;
     refuse(item, item->query->expired ? &late : &queued);
@@ -125,11 +132,6 @@ static void tune(struct item *item)
     struct error error;
     struct station *station = target_station(&query->target, &error);
 
-    if (station && scheduler_count_detached() >= MAX_BACKGROUND_PROBLEMS && background) {
-        error_set(&error, STATUS_SHORTAGE, "%d problems are queued already, which is the limit",
-                  MAX_BACKGROUND_PROBLEMS);
-        station = NULL;
-    }
     if (!station) {
         refuse(item, &error);
         return;

@@ -6,10 +6,10 @@ KERNEL store_through(volatile int *pointer)
     *pointer = 1;
 }
 
-KERNEL spin(const volatile int *pointer)
+KERNEL spin(volatile int *pointer)
 {
-    while (*pointer == *pointer)
-        continue;
+    for (;;)
+        *pointer = 1;
 }
 
 /* Changes the first f32 values by a quarter to a half, and keeps them finite. */
