@@ -16,14 +16,14 @@ static void connect_to_daemon(void)
     struct sockaddr_un address;
     struct error error;
 
-    harness_set_up();
+    harness_set_up(60);
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     stream.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     cr_assert(path_to_socket_address(in_folder("socket"), &address, &error));
     cr_assert_eq(connect(stream.fd, (struct sockaddr *)&address, sizeof address), 0);
 }
 
-TestSuite(protocol, .init = connect_to_daemon, .fini = harness_tear_down, .timeout = 60);
+TestSuite(protocol, .init = connect_to_daemon, .fini = harness_tear_down);
 
 static void send_request(Pretune__Request *request)
 {

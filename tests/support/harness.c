@@ -52,8 +52,9 @@ const char *in_folder(const char *name)
     return format("%s/%s", folder, name);
 }
 
-void harness_set_up(void)
+void harness_set_up(unsigned timeout_s)
 {
+    alarm(timeout_s);
     cr_assert(mkdtemp(folder));
     setenv("PRETUNE_SOCKET", in_folder("socket"), 1);
     setenv("PRETUNE_TEST_FOLDER", folder, 1);

@@ -8,12 +8,17 @@
 #include <pretune.h>
 #include <sys/types.h>
 
-/* For a suite's .init and .fini. Setting up points PRETUNE_SOCKET into the folder. */
-void harness_set_up(void);
+/* Makes the folder, points PRETUNE_SOCKET into it, and ends the test after `timeout_s`. Criterion's
+ * own timeouts leak in its runner, which fails a sanitized run. */
+void harness_set_up(unsigned timeout_s);
 void harness_tear_down(void);
 
-#define SUITE(name, seconds) \
-    TestSuite(name, .init = harness_set_up, .fini = harness_tear_down, .timeout = (seconds))
+#define SUITE(name, timeout_s)     \
+    static void set_up(void)       \
+    {                              \
+        harness_set_up(timeout_s); \
+    }                              \
+    TestSuite(name, .init = set_up, .fini = harness_tear_down)
 
 /* What the functions here return lives until the test ends. */
 const char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
