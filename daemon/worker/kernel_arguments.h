@@ -6,11 +6,17 @@
 
 #define REFERENCE_SLICE_TERMS 2048 /* summed by one warp */
 
-/* Random values within +-amplitude. With amplitude 0, random bit patterns other than all ones, with
- * NaNs, negative zeros and subnormals among the first. */
+enum fill_kind {
+    FILL_UNIFORM, /* within +-parameter */
+    FILL_SIGNS,   /* 1 or -1 with probability `parameter`, and otherwise 0 */
+    FILL_BITS, /* any pattern but all ones, with NaNs, negative zeros and subnormals among the first
+                */
+};
+
 struct fill_arguments {
     struct view row;
-    double amplitude;
+    enum fill_kind kind;
+    double parameter;
     uint64_t seed;
 };
 

@@ -42,14 +42,22 @@ static __device__ uint64_t random_pattern(const number_format &format, int64_t i
     return bits == number_all_bits(&format) ? bits - 1 : bits;
 }
 
+static __device__ double random_value(const fill_arguments &a, uint64_t random)
+{
+    double unit = static_cast<double>(static_cast<int64_t>(random)) * 0x1p-63;
+
+    if (a.kind == FILL_UNIFORM)
+        return unit * a.parameter;
+    return unit <= -a.parameter || unit >= a.parameter ? 0 : unit < 0 ? -1 : 1;
+}
+
 KERNEL fill(fill_arguments a)
 {
     for (int64_t i = first_index(); i < a.row.dims[0]; i += index_step()) {
         uint64_t random = number_hash(a.seed + static_cast<uint64_t>(i) * 0x9e3779b97f4a7c15U);
-        double unit = static_cast<double>(static_cast<int64_t>(random)) * 0x1p-63;
         view_set_bits(&a.row, i,
-                      a.amplitude > 0 ? number_encode(&a.row.format, unit * a.amplitude)
-                                      : random_pattern(a.row.format, i, random));
+                      a.kind == FILL_BITS ? random_pattern(a.row.format, i, random)
+                                          : number_encode(&a.row.format, random_value(a, random)));
     }
 }
 

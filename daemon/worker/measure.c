@@ -5,6 +5,7 @@
 #include "daemon/worker/report.h"
 #include "daemon/worker/search.h"
 #include "daemon/worker/timing.h"
+#include "daemon/worker_link.h"
 #include "proto/memory.h"
 
 /* A first run this long is its own timing, if loading the kernel was no real part of it. */
@@ -113,6 +114,33 @@ static bool screen(struct search *search, struct trial *trial, uint64_t first_ch
     return accept_verdict(trial, &verdict, error);
 }
 
+static void switch_data(struct search *search, enum test_data data)
+{
+    struct error error;
+
+    progress_step(search, NULL, WORKER_SLOW_STEP_MS);
+    if (!verifier_switch(&search->verifier, data, &error))
+        report_fault(error.message, false);
+}
+
+/* In a long sum, rounding is larger than the few terms that a faulty split of the sum would lose.
+ */
+static bool check_on_exact_data(struct search *search, struct trial *trial, struct error *error)
+{
+    struct timing timing;
+
+    if (!tolerance_wants_exact_data(&search->problem.graph, trial->choice.notes))
+        return true;
+    switch_data(search, DATA_EXACT);
+    bool ran = run_poisoned(search, trial, trial->op, &timing, error);
+    if (ran) {
+        search->gpu_time_us += timing.device_us;
+        judge(search, trial, trial->op);
+    }
+    switch_data(search, DATA_RANDOM);
+    return ran;
+}
+
 static bool verify_and_screen(struct search *search, struct trial *trial, struct error *error)
 {
     const struct trial *best = leader(search);
@@ -128,6 +156,8 @@ static bool verify_and_screen(struct search *search, struct trial *trial, struct
     bool timed = best && timing.device_us > fmax(LONG_RUN_US, HOPELESS * best->time_us) &&
                  timing.host_us < LONG_RUN_HOST_SHARE * timing.device_us;
     if (!timed && !screen(search, trial, verdict.output_checksum, &timing, error))
+        return false;
+    if (!check_on_exact_data(search, trial, error))
         return false;
     if (trial->distrusted)
         return fail(error, STATUS_UNSUPPORTED, "gave a wrong result once, though not again");

@@ -2,12 +2,15 @@
 
 #include <math.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 #include "daemon/worker/views.h"
+#include "proto/stream.h"
 
 #define ZONE_ALIGNMENT 256
 #define FULL_ALIGNMENT 32
+
+/* Sums of this many signs stay far below 256, up to which bf16 holds whole numbers. */
+#define EXACT_TERMS 1024.0
 
 /* Left for the libraries, which load kernels into GPU memory as they go. */
 #define HEADROOM_BYTES (256 * MIB)
@@ -34,8 +37,6 @@ static double amplitude_of(const struct graph *graph, int index)
     double output_scale = output == DTYPE_I8 ? 30 : output == DTYPE_I32 ? 1e6 : 1;
     double factor = sqrt(3 * output_scale / sqrt((double)graph_term_count(graph)));
 
-    if (first->kind == OP_PERMUTE)
-        return 0;
     if (index != first->inputs[0] && index != first->inputs[1])
         return output_scale;
     return graph->tensors[index].dtype == DTYPE_I8 ? fmin(fmax(factor, 1), INT8_MAX) : factor;
@@ -43,15 +44,29 @@ static double amplitude_of(const struct graph *graph, int index)
 
 static void fill_input(struct rig *rig, int index)
 {
+    const struct graph *graph = rig->graph;
     struct fill_arguments arguments = {
-        .row = view_of_span(&rig->graph->tensors[index], rig->buffers[index]),
-        .amplitude = amplitude_of(rig->graph, index),
+        .row = view_of_span(&graph->tensors[index], rig->buffers[index]),
+        .kind = FILL_BITS,
+        .seed = number_hash(rig->seed + (uint64_t)index),
     };
 
-    if (getrandom(&arguments.seed, sizeof arguments.seed, 0) < 0)
-        arguments.seed = (uint64_t)index;
-    bench_set(rig->bench, rig->zones[index].start, POISON, rig->zones[index].bytes);
+    if (rig->data == DATA_EXACT) {
+        arguments.kind = FILL_SIGNS;
+        arguments.parameter = sqrt(EXACT_TERMS / (double)graph_term_count(graph));
+    } else if (graph->operations[0].kind != OP_PERMUTE) {
+        arguments.kind = FILL_UNIFORM;
+        arguments.parameter = amplitude_of(graph, index);
+    }
     bench_run(rig->bench, "fill", arguments.row.dims[0], &arguments);
+}
+
+void rig_fill(struct rig *rig, enum test_data data)
+{
+    rig->data = data;
+    for (int i = 0; i < graph_buffer_count(rig->graph); i++)
+        if (i != graph_output_index(rig->graph))
+            fill_input(rig, i);
 }
 
 /* cuDNN's alignment is capped at 32, which stands for whatever an allocator gives. */
@@ -69,7 +84,7 @@ bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph, s
     int count = graph_buffer_count(graph);
     uint64_t total = 0;
 
-    *rig = (struct rig){.bench = bench, .graph = graph};
+    *rig = (struct rig){.bench = bench, .graph = graph, .seed = (uint64_t)clock_us()};
     for (int i = 0; i < count; i++) {
         uint64_t used = misalignment(graph, i) + (uint64_t)tensor_span_bytes(&graph->tensors[i]);
         rig->zones[i].bytes = roundup(used, ZONE_ALIGNMENT) + 2 * GUARD_BYTES;
@@ -84,9 +99,9 @@ bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph, s
         rig->zones[i].start = next;
         rig->buffers[i] = next + GUARD_BYTES + misalignment(graph, i);
         next += rig->zones[i].bytes;
-        if (i != graph_output_index(graph))
-            fill_input(rig, i);
     }
+    bench_set(bench, rig->arena, POISON, total);
+    rig_fill(rig, DATA_RANDOM);
     return bench_wait(bench, error);
 }
 

@@ -13,6 +13,9 @@
 #define MAX_ERROR 0.05
 #define MAX_IMPRECISION 0.5
 
+/* Less than one term of exact data, and more than an approximated GELU is off by. */
+#define EXACT_SLACK 0.25
+
 static double epsilon_of(enum dtype dtype)
 {
     return dtypes[dtype].mantissa_bits ? ldexp(1, -dtypes[dtype].mantissa_bits) : 0;
@@ -77,6 +80,14 @@ static enum accuracy classify(const struct graph *graph, uint32_t notes, double 
     return notes & LOSSY_METHODS ? IMPRECISE : WRONG;
 }
 
+bool tolerance_wants_exact_data(const struct graph *graph, uint32_t notes)
+{
+    /* One term is about scale / sqrt(terms). Transforms round even whole numbers. */
+    return graph->operations[0].kind != OP_PERMUTE && !(notes & (NOTE_FFT | NOTE_WINOGRAD)) &&
+           graph->operations[0].compute != DTYPE_I32 &&
+           allowance(graph, notes) * sqrt((double)graph_term_count(graph)) > 0.5;
+}
+
 struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
                                     const struct expected *expected, const double *actual)
 {
@@ -97,6 +108,9 @@ struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
         }
     }
     result.error = worst > 0 ? worst / expected->scale : 0;
-    result.accuracy = classify(graph, notes, result.error);
+    if (expected->exact)
+        result.accuracy = worst <= EXACT_SLACK ? ACCURATE : WRONG;
+    else
+        result.accuracy = classify(graph, notes, result.error);
     return result;
 }

@@ -9,6 +9,7 @@ struct expected {
     int64_t count;
     double *values;
     double scale; /* the largest root of a sum of squared terms: the size of a typical output */
+    bool exact;   /* the data is whole numbers whose sums need no rounding */
 };
 
 enum accuracy {
@@ -23,6 +24,10 @@ struct comparison {
     double error;  /* the largest deviation beyond the output's own rounding, over the scale */
     int64_t worst; /* the sample that has it */
 };
+
+/* Whether rounding could hide a lost term from a check on random data, and exact data would show
+ * it. */
+bool tolerance_wants_exact_data(const struct graph *graph, uint32_t notes);
 
 /* `notes` are the candidate's. A NaN in `actual` is wrong. */
 struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,

@@ -40,6 +40,11 @@ static uint8_t output_poison(const struct graph *graph)
                                                                                    : INTEGER_POISON;
 }
 
+static struct expected *expected_now(struct verifier *verifier)
+{
+    return &verifier->of[verifier->rig->data].expected;
+}
+
 static void queue_checksums(struct rig *rig)
 {
     bench_set(rig->bench, rig->bench->counters, 0, COUNTER_COUNT * sizeof(uint64_t));
@@ -68,6 +73,7 @@ static void queue_gather(struct verifier *verifier, struct view view)
 static bool sum_first_operation(struct verifier *verifier, struct error *error)
 {
     struct rig *rig = verifier->rig;
+    struct expected *expected = expected_now(verifier);
     int64_t count = verifier->sampling.sample_count;
     uint64_t bytes = count * sizeof(double);
     struct reference_arguments arguments = {
@@ -79,12 +85,12 @@ static bool sum_first_operation(struct verifier *verifier, struct error *error)
 
     bench_set(rig->bench, verifier->scratch, 0, 2 * bytes);
     bench_run(rig->bench, "sum_reference", INT64_MAX, &arguments);
-    bench_read(rig->bench, verifier->expected.values, arguments.sums, bytes);
+    bench_read(rig->bench, expected->values, arguments.sums, bytes);
     bench_read(rig->bench, verifier->actual, arguments.squares, bytes);
     if (!bench_wait(rig->bench, error))
         return false;
     for (int64_t i = 0; i < count; i++)
-        verifier->expected.scale = fmax(verifier->expected.scale, sqrt(verifier->actual[i]));
+        expected->scale = fmax(expected->scale, sqrt(verifier->actual[i]));
     return true;
 }
 
@@ -92,7 +98,7 @@ static bool apply_pointwise(struct verifier *verifier, const struct operation *o
                             struct error *error)
 {
     struct rig *rig = verifier->rig;
-    struct expected *expected = &verifier->expected;
+    struct expected *expected = expected_now(verifier);
     int other = operation->inputs[1];
 
     if (operation->input_count > 1) {
@@ -112,15 +118,11 @@ static bool apply_pointwise(struct verifier *verifier, const struct operation *o
 static bool compute_reference(struct verifier *verifier, struct error *error)
 {
     const struct graph *graph = verifier->rig->graph;
-    int64_t elements = tensor_elements(graph_output(graph));
-    int64_t affordable = REFERENCE_TERMS / graph_term_count(graph);
-    int64_t count = MIN(elements, MIN(MAX(affordable, MIN_SAMPLES), MAX_SAMPLES));
+    int64_t count = verifier->sampling.sample_count;
 
-    verifier->sampling = (struct sampling){count, elements};
-    verifier->expected = (struct expected){count, .values = NEW_ARRAY(double, count)};
-    verifier->actual = NEW_ARRAY(double, count);
-    verifier->scratch = bench_allocate(verifier->rig->bench, 2 * count * sizeof(double), error);
-    if (!verifier->scratch || !sum_first_operation(verifier, error))
+    *expected_now(verifier) = (struct expected){count, NEW_ARRAY(double, count),
+                                                .exact = verifier->rig->data == DATA_EXACT};
+    if (!sum_first_operation(verifier, error))
         return false;
     for (int i = 1; i < graph->operation_count; i++)
         if (!apply_pointwise(verifier, &graph->operations[i], error))
@@ -128,21 +130,43 @@ static bool compute_reference(struct verifier *verifier, struct error *error)
     return true;
 }
 
-bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error)
+/* Learns what the rig's present data should lead to. */
+static bool study(struct verifier *verifier, struct error *error)
 {
-    *verifier = (struct verifier){.rig = rig};
+    struct rig *rig = verifier->rig;
+    struct knowledge *knowledge = &verifier->of[rig->data];
+
+    knowledge->known = true;
     queue_checksums(rig);
-    bench_read(rig->bench, &verifier->input_checksum, &rig->bench->counters[INPUT_CHECKSUM],
-               sizeof verifier->input_checksum);
+    bench_read(rig->bench, &knowledge->input_checksum, &rig->bench->counters[INPUT_CHECKSUM],
+               sizeof knowledge->input_checksum);
     return bench_wait(rig->bench, error) &&
            (is_transpose(rig->graph) || compute_reference(verifier, error));
+}
+
+bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error)
+{
+    int64_t elements = tensor_elements(graph_output(rig->graph));
+    int64_t affordable = REFERENCE_TERMS / graph_term_count(rig->graph);
+    int64_t count = MIN(elements, MIN(MAX(affordable, MIN_SAMPLES), MAX_SAMPLES));
+
+    *verifier = (struct verifier){rig, {count, elements}, .actual = NEW_ARRAY(double, count)};
+    verifier->scratch = bench_allocate(rig->bench, 2 * count * sizeof(double), error);
+    return verifier->scratch && study(verifier, error);
+}
+
+bool verifier_switch(struct verifier *verifier, enum test_data data, struct error *error)
+{
+    rig_fill(verifier->rig, data);
+    return verifier->of[data].known || study(verifier, error);
 }
 
 void verifier_close(struct verifier *verifier)
 {
     if (verifier->scratch)
         bench_free(verifier->rig->bench, verifier->scratch);
-    free(verifier->expected.values);
+    for (int data = 0; data < DATA_COUNT; data++)
+        free(verifier->of[data].expected.values);
     free(verifier->actual);
     *verifier = (struct verifier){0};
 }
@@ -228,7 +252,7 @@ static const char *find_stray_write(const struct verifier *verifier, const uint6
         return "outside the output buffer";
     if (counters[WORKSPACE_GUARD_INTACT] != 2 * GUARD_BYTES)
         return "outside its workspace";
-    if (counters[INPUT_CHECKSUM] != verifier->input_checksum)
+    if (counters[INPUT_CHECKSUM] != verifier->of[verifier->rig->data].input_checksum)
         return "into or around an input buffer";
     if (counters[POISON_IN_SPAN] - counters[POISON_IN_ELEMENTS] != gaps)
         return "into the gaps between the output's elements";
@@ -238,15 +262,17 @@ static const char *find_stray_write(const struct verifier *verifier, const uint6
 static void judge_samples(const struct verifier *verifier, uint32_t notes, struct verdict *verdict,
                           struct text *cause)
 {
+    const struct expected *expected = &verifier->of[verifier->rig->data].expected;
     struct comparison comparison =
-        tolerance_compare(verifier->rig->graph, notes, &verifier->expected, verifier->actual);
+        tolerance_compare(verifier->rig->graph, notes, expected, verifier->actual);
 
     verdict->accuracy = comparison.accuracy;
     verdict->error = comparison.error;
-    text_add(cause, "%s: output element %" PRId64 " is %.6g, and the reference gives %.6g",
+    text_add(cause, "%s%s: output element %" PRId64 " is %.6g, and the reference gives %.6g",
              comparison.accuracy == IMPRECISE ? "too imprecise" : "wrong values",
+             expected->exact ? " on whole numbers" : "",
              sampling_index(verifier->sampling, comparison.worst),
-             verifier->actual[comparison.worst], verifier->expected.values[comparison.worst]);
+             verifier->actual[comparison.worst], expected->values[comparison.worst]);
 }
 
 static void judge(const struct verifier *verifier, const uint64_t *counters, uint32_t notes,

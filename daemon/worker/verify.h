@@ -7,11 +7,14 @@
 
 struct verifier {
     struct rig *rig;
-    struct sampling sampling; /* no samples for a transpose, which is compared whole */
-    struct expected expected;
+    struct sampling sampling; /* unused for a transpose, which is compared whole */
+    struct knowledge {
+        bool known;
+        struct expected expected;
+        uint64_t input_checksum;
+    } of[DATA_COUNT];
     double *actual;
     double *scratch; /* on the GPU: two values a sample */
-    uint64_t input_checksum;
 };
 
 struct verdict {
@@ -21,9 +24,13 @@ struct verdict {
     char cause[256]; /* if it is IMPRECISE or WRONG */
 };
 
-/* Computes the reference. The verifier needs verifier_close() whatever the result. */
+/* Computes the reference for the random data. The verifier needs verifier_close() whatever the
+ * result. */
 bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error);
 void verifier_close(struct verifier *verifier);
+
+/* Gives the rig that data, and computes its reference the first time. */
+bool verifier_switch(struct verifier *verifier, enum test_data data, struct error *error);
 
 /* Queues the poisoning of the output, the workspace and their guards. */
 void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes);

@@ -65,6 +65,12 @@ Test(faults, wrong_values)
                                      {0}});
 }
 
+Test(faults, a_loss_that_is_smaller_than_the_rounding)
+{
+    expect_caught("matmul m=64 n=64 k=1048576 trans=tn dtype=bf16",
+                  (struct expectation[]){{"loses_terms", "banned", "on whole numbers"}, {0}});
+}
+
 Test(faults, stray_writes)
 {
     expect_caught("matmul m=96 n=64 k=128 ldc=128",

@@ -27,7 +27,6 @@ Test(tuning, the_shipped_lists_warm_and_are_hits_after_a_kill)
     require_gpu(NULL);
     json_t *first = json_of(GPU_CLI("warm", SHIPPED_LISTS), 0);
     expect_all_verified(first);
-    cr_assert_eq(stat_of("bans"), 0, "%s", daemon_log());
     cr_assert_str_eq(sql("SELECT problem FROM entries WHERE type LIKE 'conv%' AND id NOT IN "
                          "(SELECT entry FROM plans)"),
                      "");

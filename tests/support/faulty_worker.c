@@ -6,6 +6,7 @@
 
 #include "daemon/worker/trial.h"
 #include "daemon/worker/worker.h"
+#include "proto/matmul.h"
 #include "proto/paths.h"
 
 EMBED_KERNELS(faulty_kernels, "tests/support/faulty_kernels.fatbin");
@@ -15,6 +16,7 @@ enum fault {
     WRONG_LATER, /* right on its first run only */
     WRONG_ONCE,  /* right in every worker but the first */
     SKIPS_LAST,
+    LOSES_TERMS, /* the last eight of a product's */
     PAST_OUTPUT,
     BEFORE_OUTPUT,
     PAST_WORKSPACE,
@@ -27,8 +29,9 @@ enum fault {
 };
 
 static const char *const fault_names[FAULT_COUNT] = {
-    "wrong_values",   "wrong_later", "wrong_once", "skips_last",  "past_output", "before_output",
-    "past_workspace", "into_input",  "into_gap",   "bad_address", "endless",     "host_crash",
+    "wrong_values", "wrong_later",   "wrong_once",     "skips_last", "loses_terms",
+    "past_output",  "before_output", "past_workspace", "into_input", "into_gap",
+    "bad_address",  "endless",       "host_crash",
 };
 
 struct faulty {
@@ -42,10 +45,13 @@ static CUmodule kernels;
 static bool prepare(pretune_op *op, struct error *error)
 {
     struct faulty *faulty = op->state;
+    struct graph graph = op->graph;
 
     if (op->choice.algo_id == HOST_CRASH)
         abort();
-    faulty->honest = op_prepare(op->gpu, first_suggestion.family->backend, &op->graph,
+    if (op->choice.algo_id == LOSES_TERMS)
+        graph.tensors[MATMUL_A].dims[1] = graph.tensors[MATMUL_B].dims[2] -= 8;
+    faulty->honest = op_prepare(op->gpu, first_suggestion.family->backend, &graph,
                                 &first_suggestion.choice, NULL, error);
     if (faulty->honest)
         op->workspace_bytes = faulty->honest->workspace_bytes;
@@ -91,6 +97,8 @@ static bool do_harm(pretune_op *op, const struct operands *operands, struct erro
         return !is_first_time() || run_kernel(op, "flip_bits", output, stream, error);
     case SKIPS_LAST: /* puts the poison back */
         return set_bytes(op, end - sizeof(float), 0xff, sizeof(float), stream, error);
+    case LOSES_TERMS:
+        return true;
     case PAST_OUTPUT:
         return set_bytes(op, end, 0, 1, stream, error);
     case BEFORE_OUTPUT:

@@ -170,7 +170,7 @@ Test(tolerance, depends_on_the_type_and_the_method)
         {"matmul m=1 n=1 k=1024 dtype=i8", 1e-3, 0, WRONG},
     };
     double values[] = {0.5, -1, 0.25};
-    struct expected expected = {3, values, 1};
+    struct expected expected = {3, values, 1, false};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct problem problem = parsed(cases[i].problem);
@@ -180,4 +180,23 @@ Test(tolerance, depends_on_the_type_and_the_method)
         cr_expect_eq(result.accuracy, cases[i].accuracy, "case %zu", i);
         cr_expect(result.accuracy == ACCURATE || result.worst == 2);
     }
+}
+
+Test(tolerance, a_long_sum_is_checked_on_exact_data_too)
+{
+    struct problem product = parsed("matmul m=512 n=8 k=500000 dtype=f16");
+    struct problem brief = parsed("matmul m=512 n=8 k=512 dtype=f16");
+    struct problem precise = parsed("matmul m=512 n=8 k=500000 dtype=f64");
+    struct expected expected = {2, (double[]){-31, 12}, 32, true};
+
+    cr_expect(tolerance_wants_exact_data(&product.graph, 0));
+    cr_expect(!tolerance_wants_exact_data(&product.graph, NOTE_FFT));
+    cr_expect(!tolerance_wants_exact_data(&brief.graph, 0));
+    cr_expect(!tolerance_wants_exact_data(&precise.graph, 0));
+    cr_expect_eq(tolerance_compare(&product.graph, 0, &expected, (double[]){-31, 12}).accuracy,
+                 ACCURATE);
+    cr_expect_eq(
+        tolerance_compare(&product.graph, NOTE_REDUCED_PRECISION, &expected, (double[]){-31, 11})
+            .accuracy,
+        WRONG);
 }
