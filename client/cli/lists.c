@@ -73,6 +73,7 @@ static void read_stream(struct problem_list *list, struct reader *reader)
     struct error unreadable = {STATUS_OK, ""};
     struct problem problem;
     struct error error;
+    bool blank = true;
 
     while (read_line(reader, &unreadable)) {
         const char *text = reader->line;
@@ -82,6 +83,7 @@ static void read_stream(struct problem_list *list, struct reader *reader)
         char first = text[strspn(text, " \t\v\f")];
         if (first == '#' || (first == '\0' && strlen(text) <= MAX_PROBLEM_BYTES))
             continue;
+        blank = false;
         if (problem_parse(text, &problem, &error))
             add(list, reader, &problem);
         else
@@ -89,6 +91,8 @@ static void read_stream(struct problem_list *list, struct reader *reader)
     }
     if (unreadable.status != STATUS_OK)
         complain(list, reader, &unreadable);
+    else if (blank)
+        fprintf(stderr, "%s: warning: it holds no problem\n", reader->name);
 }
 
 void lists_read(struct problem_list *list, char *const *paths, int path_count)

@@ -39,6 +39,12 @@ bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs)
             !smallest(entry, OUTCOME_DEFERRED, constraints));
 }
 
+bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return entry && entry->effort >= needs->effort &&
+           smallest(entry, OUTCOME_RANKED, &needs->constraints);
+}
+
 static bool explain_workspace(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
                               struct error *error)
 {

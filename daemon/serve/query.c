@@ -97,7 +97,9 @@ static void on_tuned(void *context, const struct error *error)
     struct item *item = context;
 
     item->want = NULL;
-    if (error)
+    /* With no room to extend a search, what it found before is still the best that can be had. */
+    if (error && !(error->status == STATUS_SHORTAGE &&
+                   coverage_has_answer(item->slot->entry, &item->query->target.needs)))
         refuse(item, error);
     else
         answer(item, false);

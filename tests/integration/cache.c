@@ -82,6 +82,17 @@ Test(cache, a_refusal_is_stored_and_a_shortage_is_not)
     assert_contains(CLI("list").out, "(refused)");
 }
 
+Test(cache, a_search_that_cannot_be_extended_still_answers)
+{
+    const char *problem = CUED(CUE_SHORTAGE_LATER);
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    assert_exit(CLI("tune", problem), 0);
+    cr_expect_str_eq(ALGO("tune", problem, "--workspace-limit=40GiB"), "atomic");
+    assert_exit(CLI("get", problem, "--workspace-limit=40GiB"), 3);
+    assert_refused(CLI("tune", problem, "--effort=exhaustive"), 1, "the GPU is full");
+}
+
 Test(cache, equal_gpus_share_an_entry)
 {
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));

@@ -35,6 +35,8 @@ Test(cli, what_is_not_a_list_is_refused_with_its_cause)
                    "wide:1: a NUL byte, so this is UTF-16");
     assert_refused(CLI("problems", write_text("endless", format("%2000000s", ""))), 2,
                    "a line of over 1.0 MiB");
+    assert_refused(CLI("problems", write_text("empty", "# soon\n")), 0,
+                   "empty: warning: it holds no problem");
     assert_refused(CLI("problems", in_folder("")), 2, "Is a directory");
     struct run run = CLI(
         "problems", write_text("long", format("%5000s" FIRST "\n" SECOND " #%5000s\n", "", "")));

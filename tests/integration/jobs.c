@@ -1,5 +1,7 @@
 /* Sharing, ordering, deadlines, and workers that fail. */
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/support/harness.h"
@@ -166,6 +168,16 @@ Test(jobs, an_idle_worker_ends_and_another_starts_on_demand)
         assert_exit(CLI("tune", format("matmul m=%d n=1 k=1", m)), 0);
     await_stat("workers_running", 0);
     cr_expect_eq(stat_of("entries"), 10);
+}
+
+Test(jobs, a_killed_daemon_takes_its_worker_along)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_exit(CLI("tune", "transpose x=2x3 perm=1,0"), 0);
+    cr_assert_eq(stat_of("workers_running"), 1);
+    daemon_stop(SIGKILL);
+    cr_expect_gt(wait(NULL), 0);
 }
 
 Test(jobs, stopping_ends_waiting_clients_and_bans_nothing)

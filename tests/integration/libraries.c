@@ -111,6 +111,25 @@ Test(libraries, another_user_gets_hits_but_loads_no_code_and_clears_nothing)
     cr_expect_eq(stat_of("entries"), 2);
 }
 
+Test(libraries, a_users_daemon_keeps_its_files_where_xdg_says)
+{
+    open_to_everyone();
+    unsetenv("PRETUNE_SOCKET");
+    setenv("XDG_RUNTIME_DIR", in_folder("run"), 1);
+    setenv("XDG_STATE_HOME", in_folder("state"), 1);
+    struct run own = AS_USER(NOBODY, "pretuned", "--idle-timeout-ms=0");
+    while (!strstr(read_text(own.err), "listening"))
+        usleep(5000);
+    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "stats", "--socket",
+                                 in_folder("run/pretune/pretune.sock"))),
+                0);
+    cr_expect_eq(access(in_folder("state/pretune/cache.db"), F_OK), 0);
+    kill(own.pid, SIGTERM);
+    assert_exit(run_wait(own), 0);
+    assert_refused(run_wait(AS_USER(NOBODY - 1, "pretuned", "--idle-timeout-ms=0")), 78,
+                   "belongs to another user");
+}
+
 Test(libraries, a_client_does_not_trust_a_strangers_daemon)
 {
     open_to_everyone();

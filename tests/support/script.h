@@ -23,6 +23,7 @@ enum cue {
     CUE_KILLED,         /* SIGKILL during `bad`, as when the host's memory runs out */
     CUE_BABBLE,
     CUE_SHORTAGE,
+    CUE_SHORTAGE_LATER, /* when a search is extended */
     CUE_NO_CANDIDATE,
 };
 

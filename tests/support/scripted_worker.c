@@ -208,7 +208,7 @@ static void run_job(const Pretune__Job *job)
         pause();
     refusal.effort = job->effort;
     refusal.refusal = "nothing supports it";
-    if (cue == CUE_SHORTAGE)
+    if (cue == CUE_SHORTAGE || (cue == CUE_SHORTAGE_LATER && job->n_settled > 0))
         report_failure(&(struct error){STATUS_SHORTAGE, "the GPU is full"});
     else if (cue == CUE_NO_CANDIDATE)
         report_result(&refusal);
