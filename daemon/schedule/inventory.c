@@ -266,9 +266,8 @@ static bool is_named(const struct device *device, const char *name)
 {
     size_t length = strlen(name);
 
-    /* A client that hides every GPU can still be served from a profile. */
-    return length == 0 || strcmp(name, device->alias) == 0 ||
-           (device->profile_json && strcmp(name, "none") == 0) ||
+    /* A profile stands for whichever GPU is asked about. */
+    return device->profile_json || length == 0 || strcmp(name, device->alias) == 0 ||
            (length > strlen("GPU-") && strncasecmp(name, device->uuid, length) == 0);
 }
 

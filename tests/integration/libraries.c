@@ -126,6 +126,7 @@ Test(libraries, a_users_daemon_keeps_its_files_where_xdg_says)
     cr_expect_eq(access(in_folder("state/pretune/cache.db"), F_OK), 0);
     kill(own.pid, SIGTERM);
     assert_exit(run_wait(own), 0);
+    assert_exit(RUN("chmod", "-R", "777", in_folder("run")), 0);
     assert_refused(run_wait(AS_USER(NOBODY - 1, "pretuned", "--idle-timeout-ms=0")), 78,
                    "belongs to another user");
 }

@@ -225,6 +225,12 @@ pid_t daemon_start(const char *const *arguments)
     return daemon_run.pid;
 }
 
+const char *use_scripted_worker(void)
+{
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    return in_build("tests/scripted-worker");
+}
+
 int daemon_stop(int signal_number)
 {
     kill(daemon_run.pid, signal_number);

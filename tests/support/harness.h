@@ -63,7 +63,10 @@ void await_stat(const char *path, int64_t value);
 /* Starts pretuned on the folder's socket and database, and waits until it listens. */
 pid_t daemon_start(const char *const *arguments);
 #define PROFILE_ARGUMENTS "--device-profile", in_build("share/pretune/devices/h100.json")
-#define SCRIPTED_ARGUMENTS "--worker", in_build("tests/scripted-worker")
+#define SCRIPTED_ARGUMENTS "--worker", use_scripted_worker()
+
+/* Returns its path. The machine's own GPU numbers mean nothing to it, so they are dropped. */
+const char *use_scripted_worker(void);
 
 /* Returns its exit code. */
 int daemon_stop(int signal_number);
