@@ -4,7 +4,7 @@ set -eu
 build=$(cd "$1" && pwd)
 scratch=$(mktemp -d)
 daemon=
-trap '[ -z "$daemon" ] || kill "$daemon"; rm -rf "$scratch"' EXIT
+trap '[ -z "$daemon" ] || kill "$daemon"; wait; rm -rf "$scratch"' EXIT
 trap 'exit 130' INT TERM
 export PATH="$build/bin:$PATH" PRETUNE_SOCKET="$scratch/socket"
 list=$build/share/pretune/problems/resnet50.txt
