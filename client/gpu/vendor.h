@@ -12,68 +12,44 @@
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
-#define DRIVER_FUNCTIONS(X)                                                                 \
-    X(cuInit)                                                                               \
-    X(cuGetErrorString)                                                                     \
-    X(cuDeviceGetCount)                                                                     \
-    X(cuDeviceGet)                                                                          \
-    X(cuDeviceGetName)                                                                      \
-    X(cuDeviceGetUuid)                                                                      \
-    X(cuDeviceGetAttribute)                                                                 \
-    X(cuDeviceTotalMem)                                                                     \
-    X(cuDevicePrimaryCtxRetain)                                                             \
-    X(cuDevicePrimaryCtxRelease)                                                            \
-    X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuModuleLoadData) X(cuModuleUnload)            \
-        X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) \
-            X(cuMemHostAlloc) X(cuMemsetD8Async) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync)  \
-                X(cuStreamCreate) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventRecord)  \
-                    X(cuEventElapsedTime)
+/* clang-format off */
+#define DRIVER_FUNCTIONS(X) \
+    X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) \
+    X(cuDeviceGetUuid) X(cuDeviceGetAttribute) X(cuDeviceTotalMem) X(cuDevicePrimaryCtxRetain) \
+    X(cuDevicePrimaryCtxRelease) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuModuleLoadData) \
+    X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemGetInfo) X(cuMemAlloc) \
+    X(cuMemFree) X(cuMemHostAlloc) X(cuMemsetD8Async) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) \
+    X(cuStreamCreate) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventRecord) \
+    X(cuEventElapsedTime)
 
-#define CUDNN_FUNCTIONS(X)                                                                        \
-    X(cudnnGetVersion)                                                                            \
-    X(cudnnGetErrorString)                                                                        \
-    X(cudnnGetLastErrorString)                                                                    \
-    X(cudnnCreate)                                                                                \
-    X(cudnnDestroy)                                                                               \
-    X(cudnnSetStream)                                                                             \
-    X(cudnnBackendCreateDescriptor)                                                               \
-    X(cudnnBackendDestroyDescriptor)                                                              \
-    X(cudnnBackendSetAttribute)                                                                   \
-    X(cudnnBackendGetAttribute)                                                                   \
-    X(cudnnBackendFinalize) X(cudnnBackendExecute) X(cudnnCreateTensorDescriptor)                 \
-        X(cudnnDestroyTensorDescriptor) X(cudnnSetTensorNdDescriptor) X(cudnnTransformTensor)     \
-            X(cudnnCreateFilterDescriptor) X(cudnnDestroyFilterDescriptor)                        \
-                X(cudnnSetFilterNdDescriptor) X(cudnnCreateConvolutionDescriptor)                 \
-                    X(cudnnDestroyConvolutionDescriptor) X(cudnnSetConvolutionNdDescriptor)       \
-                        X(cudnnSetConvolutionGroupCount) X(cudnnSetConvolutionMathType)           \
-                            X(cudnnGetConvolutionForwardAlgorithm_v7)                             \
-                                X(cudnnGetConvolutionBackwardDataAlgorithm_v7)                    \
-                                    X(cudnnGetConvolutionBackwardFilterAlgorithm_v7)              \
-                                        X(cudnnGetConvolutionForwardWorkspaceSize)                \
-                                            X(cudnnGetConvolutionBackwardDataWorkspaceSize)       \
-                                                X(cudnnGetConvolutionBackwardFilterWorkspaceSize) \
-                                                    X(cudnnConvolutionForward)                    \
-                                                        X(cudnnConvolutionBackwardData)           \
-                                                            X(cudnnConvolutionBackwardFilter)
+#define CUDNN_FUNCTIONS(X) \
+    X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) \
+    X(cudnnDestroy) X(cudnnSetStream) X(cudnnBackendCreateDescriptor) \
+    X(cudnnBackendDestroyDescriptor) X(cudnnBackendSetAttribute) X(cudnnBackendGetAttribute) \
+    X(cudnnBackendFinalize) X(cudnnBackendExecute) X(cudnnCreateTensorDescriptor) \
+    X(cudnnDestroyTensorDescriptor) X(cudnnSetTensorNdDescriptor) X(cudnnTransformTensor) \
+    X(cudnnCreateFilterDescriptor) X(cudnnDestroyFilterDescriptor) X(cudnnSetFilterNdDescriptor) \
+    X(cudnnCreateConvolutionDescriptor) X(cudnnDestroyConvolutionDescriptor) \
+    X(cudnnSetConvolutionNdDescriptor) X(cudnnSetConvolutionGroupCount) \
+    X(cudnnSetConvolutionMathType) X(cudnnGetConvolutionForwardAlgorithm_v7) \
+    X(cudnnGetConvolutionBackwardDataAlgorithm_v7) \
+    X(cudnnGetConvolutionBackwardFilterAlgorithm_v7) X(cudnnGetConvolutionForwardWorkspaceSize) \
+    X(cudnnGetConvolutionBackwardDataWorkspaceSize) \
+    X(cudnnGetConvolutionBackwardFilterWorkspaceSize) X(cudnnConvolutionForward) \
+    X(cudnnConvolutionBackwardData) X(cudnnConvolutionBackwardFilter)
 
-#define CUBLASLT_FUNCTIONS(X)                                                                   \
-    X(cublasLtGetVersion)                                                                       \
-    X(cublasLtGetStatusName)                                                                    \
-    X(cublasLtCreate)                                                                           \
-    X(cublasLtDestroy)                                                                          \
-    X(cublasLtMatmulDescCreate)                                                                 \
-    X(cublasLtMatmulDescDestroy)                                                                \
-    X(cublasLtMatmulDescSetAttribute)                                                           \
-    X(cublasLtMatrixLayoutCreate)                                                               \
-    X(cublasLtMatrixLayoutDestroy)                                                              \
-    X(cublasLtMatrixLayoutSetAttribute)                                                         \
-    X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy)                        \
-        X(cublasLtMatmulPreferenceSetAttribute) X(cublasLtMatmulAlgoGetHeuristic)               \
-            X(cublasLtMatmulAlgoCheck) X(cublasLtMatmulAlgoCapGetAttribute)                     \
-                X(cublasLtMatmulAlgoConfigGetAttribute) X(cublasLtMatmulAlgoConfigSetAttribute) \
-                    X(cublasLtMatmul) X(cublasLtMatrixTransformDescCreate)                      \
-                        X(cublasLtMatrixTransformDescDestroy)                                   \
-                            X(cublasLtMatrixTransformDescSetAttribute) X(cublasLtMatrixTransform)
+#define CUBLASLT_FUNCTIONS(X) \
+    X(cublasLtGetVersion) X(cublasLtGetStatusName) X(cublasLtCreate) X(cublasLtDestroy) \
+    X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
+    X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
+    X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatmulPreferenceCreate) \
+    X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
+    X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoCheck) \
+    X(cublasLtMatmulAlgoCapGetAttribute) X(cublasLtMatmulAlgoConfigGetAttribute) \
+    X(cublasLtMatmulAlgoConfigSetAttribute) X(cublasLtMatmul) X(cublasLtMatrixTransformDescCreate) \
+    X(cublasLtMatrixTransformDescDestroy) X(cublasLtMatrixTransformDescSetAttribute) \
+    X(cublasLtMatrixTransform)
+/* clang-format on */
 
 #define VENDOR_POINTER(name) __typeof__(name) *(name);
 
