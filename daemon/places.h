@@ -1,5 +1,4 @@
-/* The daemon's files: where they go by default, and the locks that keep a second daemon off them.
- */
+/* The daemon's files: their default places, and the locks that keep a second daemon off. */
 #ifndef DAEMON_PLACES_H
 #define DAEMON_PLACES_H
 

@@ -1,8 +1,8 @@
 /* The builder of the matmul type.
  *
  * The text form is BLAS's column-major C = op(A) op(B). The graph holds the same memory as the
- * row-major product that frameworks see: C'[batch, n, m] = op(B)'[batch, n, k] op(A)'[batch, k, m].
- */
+ * row-major product that frameworks see:
+ *     C'[batch, n, m] = op(B)'[batch, n, k] op(A)'[batch, k, m] */
 #ifndef PROTO_MATMUL_H
 #define PROTO_MATMUL_H
 

@@ -1,5 +1,4 @@
-/* Allocation for the executables, which abort when memory runs out. The libraries must not use it.
- */
+/* Allocation that aborts when memory runs out: for the executables, never the libraries. */
 #ifndef PROTO_MEMORY_H
 #define PROTO_MEMORY_H
 

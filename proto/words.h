@@ -40,8 +40,7 @@ void words_refuse(struct words *words, const char *format, ...)
 /* NULL if the word is absent. */
 const char *words_value(const struct words *words, const char *name);
 
-/* Reads up to `capacity` numbers joined by 'x' or ','. Returns how many, 0 if the word is absent.
- */
+/* Reads up to `capacity` numbers joined by 'x' or ','. Returns how many; 0 if it is absent. */
 int words_numbers(struct words *words, const char *name, int64_t min, int64_t max, int capacity,
                   int64_t *values);
 int64_t words_number(struct words *words, const char *name, int64_t min, int64_t max,

@@ -63,8 +63,7 @@ const pretune_gpu_info *pretune_gpu_get_info(const pretune_gpu *gpu)
     return &gpu->info;
 }
 
-/* Engine numbers and plans mean something else in another environment, and cuDNN does not notice.
- */
+/* Engine numbers and plans mean something else elsewhere, and cuDNN does not notice. */
 static bool check_environment(const pretune_environment *own, const pretune_environment *given,
                               struct error *error)
 {

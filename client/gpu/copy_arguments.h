@@ -22,8 +22,7 @@ struct direct_arguments {
     struct copy_shape shape;
 };
 
-/* One of a tile's two sides: `in` runs along the source's rows and `out` along the destination's.
- */
+/* A tile's side: `in` runs along the source's rows and `out` along the destination's. */
 struct tile_side {
     int64_t size;   /* of the whole dimension */
     int64_t stride; /* in the tensor in which it is not the innermost */

@@ -90,8 +90,7 @@ bool lt_describe(const pretune_gpu *gpu, const struct graph *graph, bool use_tf3
                     attributes->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, error) ||
         !set_option(gpu, matmul, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(graph), error))
         return false;
-    /* The heuristic learns the bias's alignment from its address, so this stands in until a launch.
-     */
+    /* A stand-in until a launch: the heuristic reads the bias's alignment from its address. */
     return !graph_has_operation(graph, OP_ADD) ||
            set_bias(gpu, matmul, (uintptr_t)graph->tensors[MATMUL_BIAS].alignment_bytes, error);
 }

@@ -16,8 +16,7 @@ bool needs_include(const struct needs *a, const struct needs *b);
 /* False, which is a miss, if there is no entry or its search skipped what the request asks for. */
 bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs);
 
-/* Whether the entry has an answer of the right effort, even if a better one may have been skipped.
- */
+/* Whether the entry has an answer of that effort, even if a better one may have been skipped. */
 bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs);
 
 /* Says why the constraints allow none of the entry's ranked candidates. */

@@ -1,8 +1,6 @@
 #include "daemon/schedule/inventory.h"
 
-#include <errno.h>
 #include <glob.h>
-#include <jansson.h>
 #include <strings.h>
 #include <sys/param.h>
 #include <utlist.h>
@@ -10,6 +8,7 @@
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/schedule/process.h"
+#include "daemon/schedule/profile.h"
 #include "daemon/worker_link.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
@@ -33,49 +32,12 @@ static struct inventory_waiter *waiters;
 static struct process *probe;
 static struct error probe_failure;
 
-static json_t *load_json(const char *path, json_error_t *flaw)
-{
-    FILE *file = fopen(path, "re");
-
-    if (!file) {
-        snprintf(flaw->text, sizeof flaw->text, "%s", strerror(errno));
-        return NULL;
-    }
-    /* Passes over a byte order mark. */
-    json_t *value =
-        fscanf(file, UTF8_BOM) == EOF && ferror(file) ? NULL : json_loadf(file, 0, flaw);
-    fclose(file);
-    return value;
-}
-
 bool inventory_use_profile(const char *path, struct error *error)
 {
-    struct device *device = &known.items[0];
-    json_error_t flaw = {.text = "it cannot be read"};
-    json_t *profile = load_json(path, &flaw);
-    json_int_t memory_bytes;
-    const char *name;
-    int version;
-    int sm_count;
-
-    if (!profile || json_unpack_ex(profile, &flaw, 0, "{ss si si sI}", "deviceName", &name,
-                                   "deviceVer", &version, "multiProcessorCount", &sm_count,
-                                   "totalGlobalMem", &memory_bytes) != 0) {
-        json_decref(profile);
-        return fail(error, STATUS_INVALID, "%s is not a cuDNN device profile: %s", path, flaw.text);
-    }
-    *device = (struct device){
-        .uuid = "profile",
-        .alias = "0",
-        .compute_capability = (uint32_t)version / 10,
-        .sm_count = (uint32_t)sm_count,
-        .memory_bytes = (uint64_t)memory_bytes,
-        .profile_json = must(json_dumps(profile, JSON_COMPACT)),
-    };
-    COPY_TEXT(device->name, name);
+    if (!profile_read(path, &known.items[0], error))
+        return false;
     known.count = 1;
-    json_decref(profile);
-    log_info("using the profile of %s and no GPU: answers are unmeasured", device->name);
+    log_info("using the profile of %s and no GPU: answers are unmeasured", known.items[0].name);
     return true;
 }
 

@@ -1,5 +1,4 @@
-/* Which GPU and libraries a query is for, and whether its client may have those libraries loaded.
- */
+/* Which GPU and libraries a query is for, and whether its client may have those loaded. */
 #ifndef DAEMON_SERVE_TARGET_H
 #define DAEMON_SERVE_TARGET_H
 

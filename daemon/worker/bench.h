@@ -1,5 +1,4 @@
-/* What the worker keeps on the GPU between jobs: its kernels, a stream, events and a few counters.
- */
+/* What the worker keeps on the GPU between jobs: kernels, a stream, events and counters. */
 #ifndef WORKER_BENCH_H
 #define WORKER_BENCH_H
 

@@ -23,9 +23,9 @@ void listing_add(struct listing *listing, const struct choice *choice);
 struct family {
     const struct backend *backend;
     unsigned classes;
-    bool needs_gpu;   /* cannot list from a device profile */
-    int quick_count;  /* how many of its first suggestions a quick search tries */
-    bool rarely_wins; /* a quick search compiles none of it unless a request needs that */
+    bool needs_gpu;          /* cannot list from a device profile */
+    int quick_count;         /* how many of its first suggestions a quick search tries */
+    bool compiles_on_demand; /* a quick search compiles only what a request needs */
 
     /* The library's own suggestions, best first. Failing with STATUS_UNSUPPORTED says why there are
      * none, and any other failure ends the job. */

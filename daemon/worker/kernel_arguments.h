@@ -9,8 +9,7 @@
 enum fill_kind {
     FILL_UNIFORM, /* within +-parameter */
     FILL_SIGNS,   /* 1 or -1 with probability `parameter`, and otherwise 0 */
-    FILL_BITS, /* any pattern but all ones, with NaNs, negative zeros and subnormals among the first
-                */
+    FILL_BITS,    /* any pattern but all ones; the first are NaN, negative zero and subnormal */
 };
 
 struct fill_arguments {

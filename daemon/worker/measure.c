@@ -1,6 +1,6 @@
-/* Running candidates: each is verified and screened once, and the contenders are timed in rounds.
- */
+/* Running candidates: each is verified and screened, and the contenders are timed in rounds. */
 #include <math.h>
+#include <sys/param.h>
 
 #include "daemon/worker/report.h"
 #include "daemon/worker/search.h"
@@ -12,7 +12,7 @@
 #define LONG_RUN_US 2000
 #define LONG_RUN_HOST_SHARE 0.05
 
-/* Slower than the leader by this factor, a candidate gets one timing and no rounds. */
+/* Slower than the leader by this factor, a candidate can win only a constrained request. */
 #define HOPELESS 3
 
 #define ROUNDS MAX_TIMINGS
@@ -123,8 +123,7 @@ static void switch_data(struct search *search, enum test_data data)
         report_fault(error.message, false);
 }
 
-/* In a long sum, rounding is larger than the few terms that a faulty split of the sum would lose.
- */
+/* In a long sum, rounding is larger than the few terms that a faulty split would lose. */
 static bool check_on_exact_data(struct search *search, struct trial *trial, struct error *error)
 {
     struct timing timing;
@@ -186,9 +185,10 @@ bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op)
 
 static bool deserves_round(const struct trial *trial, const struct trial *best, int round)
 {
-    if (trial->outcome != OUTCOME_RANKED ||
-        trial->time_us > fmin(HOPELESS * best->time_us, MAX_ROUND_US))
+    if (trial->outcome != OUTCOME_RANKED || trial->time_us > MAX_ROUND_US)
         return false;
+    if (trial->time_us > HOPELESS * best->time_us)
+        return round < EARLY_ROUNDS && trial->time_us < LONG_RUN_US;
     return round < EARLY_ROUNDS || trial->time_us * round < ROUNDS_BUDGET_US;
 }
 
@@ -217,7 +217,8 @@ static void run_round(struct search *search, const struct trials *finalists, int
         struct error error;
         if (!trial->op)
             continue;
-        if (!time_queued(search, trial, repeats, &timing, &error)) {
+        int affordable = timing_repeats(trial->time_us / HOPELESS);
+        if (!time_queued(search, trial, MIN(repeats, affordable), &timing, &error)) {
             progress_refused(search, trial, &error);
             continue;
         }
@@ -230,7 +231,7 @@ static void run_round(struct search *search, const struct trials *finalists, int
 void measure_finalists(struct search *search)
 {
     const struct trial *best = leader(search);
-    /* One count for all, so that the events' own cost weighs the same on each. */
+    /* One count for all near the leader, so that the events' own cost weighs the same on each. */
     int repeats = best ? timing_repeats(best->time_us) : 1;
     struct trials finalists = select_contenders(&search->trials, FIRST_MARGIN);
 

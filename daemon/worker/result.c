@@ -1,5 +1,4 @@
-/* Turning a finished search into an entry: its ranking, what was left out, and the winners' plans.
- */
+/* A finished search as an entry: its ranking, what was left out, and the winners' plans. */
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
 #include "proto/graph_json.h"

@@ -18,7 +18,7 @@ static bool is_wanted(const struct trial *trial, const struct trials *before,
 
     if (effort == EFFORT_EXHAUSTIVE)
         return true;
-    if (trial->family->rarely_wins && (trial->choice.notes & NOTE_RUNTIME_COMPILED))
+    if (trial->family->compiles_on_demand && (trial->choice.notes & NOTE_RUNTIME_COMPILED))
         return false;
     for (size_t i = 0; i < before->count; i++) {
         const struct trial *other = before->items[i];
