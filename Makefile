@@ -2,6 +2,7 @@
 # make demo     sets up what is missing, then warms a model's problems in a private daemon
 # make test     sets up what is missing, then runs the suites; those that need a GPU skip without one
 # make bench    measures warming and restarting on this machine's GPU
+# make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make dist     packs build/dist/*.tar.gz for nodes with no network
 # make lint     checks the format and runs clang-tidy; make format rewrites the sources
 #
@@ -9,10 +10,11 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
+PYTHON ?= python3
 CUDA_ARCHITECTURES ?= 80 90 100 120
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test bench dist lint format clean setup
+.PHONY: all demo test bench bench-torch dist lint format clean setup
 .DELETE_ON_ERROR:
 
 # The goals that set up run the rest in a second make, which then finds what was installed.
@@ -33,6 +35,10 @@ bench: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(BUILD)/tests/bench-warm
 
+bench-torch: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(PYTHON) $(BUILD)/tests/torch_start.py
+
 dist: setup
 	@+$(IN_PARALLEL) all test-programs
 	@scripts/dist.sh $(BUILD)
@@ -45,7 +51,7 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-ifneq ($(filter-out setup demo test bench dist format clean,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out setup demo test bench bench-torch dist format clean,$(or $(MAKECMDGOALS),all)),)
 include mk/toolchain.mk mk/product.mk mk/tests.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

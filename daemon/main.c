@@ -6,6 +6,7 @@
 
 #include "daemon/cache/counts.h"
 #include "daemon/cache/store.h"
+#include "daemon/linger.h"
 #include "daemon/log.h"
 #include "daemon/places.h"
 #include "daemon/schedule/inventory.h"
@@ -39,16 +40,27 @@ static bool configure(struct error *error)
     if (!settings.socket_path)
         settings.socket_path = places_default_socket(error);
     if (settings.socket_path && !settings.db_path)
-        settings.db_path = places_default_db(error);
+        settings.db_path = places_default_db(settings.linger_ms > 0, error);
     return settings.socket_path && settings.db_path && target_choose_libraries(error) &&
            (!settings.profile_path || inventory_use_profile(settings.profile_path, error));
 }
 
+/* Two jobs of one user may each have a daemon on the node, and a database has one writer. */
+static bool claim_db(struct error *error)
+{
+    if (places_claim(settings.db_path, "database", error))
+        return true;
+    settings.db_path = settings.linger_ms ? places_claim_spare_db(settings.db_path, error) : NULL;
+    return settings.db_path;
+}
+
 static bool start(struct error *error)
 {
-    if (!places_claim(settings.socket_path, "socket", error) ||
-        !places_claim(settings.db_path, "database", error) || !store_open(settings.db_path, error))
+    if (!places_claim(settings.socket_path, "socket", error) || !claim_db(error) ||
+        !store_open(settings.db_path, error))
         return false;
+    if (settings.linger_ms)
+        linger_start(settings.linger_ms);
     inventory_recall();
     counts_start();
     return listener_start(settings.socket_path, error);

@@ -13,6 +13,7 @@
 #include "proto/paths.h"
 
 #define SYSTEM_DB "/var/lib/pretune/cache.db"
+#define MAX_SPARE_DBS 64
 #define LUSTRE_MAGIC 0x0bd00bd0
 #define GPFS_MAGIC 0x47504653
 
@@ -23,37 +24,6 @@ static bool is_system_daemon(void)
     return geteuid() == 0 || (account && account->pw_uid == geteuid());
 }
 
-static bool make_parents(const char *path, mode_t mode, struct error *error)
-{
-    char folder[PATH_MAX];
-
-    if (!path_format(folder, "%s", path))
-        return fail(error, STATUS_INVALID, "a path is too long");
-    for (char *slash = folder; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (access(folder, F_OK) != 0 && mkdir(folder, mode) != 0 && errno != EEXIST)
-            return fail(error, STATUS_FAILED, "cannot make the folder %s: %m", folder);
-        *slash = '/';
-    }
-    return true;
-}
-
-/* A default folder may be in /tmp, where anyone could have made it first. */
-static const char *in_own_folder(const char *path, struct error *error)
-{
-    char folder[PATH_MAX];
-    struct stat status;
-
-    if (!make_parents(path, S_IRWXU, error))
-        return NULL;
-    path_beside(folder, path, "");
-    folder[strlen(folder) - 1] = '\0';
-    if (lstat(folder, &status) == 0 && status.st_uid == geteuid())
-        return path;
-    error_set(error, STATUS_DENIED, "%s belongs to another user; name another place", folder);
-    return NULL;
-}
-
 const char *places_default_socket(struct error *error)
 {
     static char path[PATH_MAX];
@@ -61,7 +31,7 @@ const char *places_default_socket(struct error *error)
     if (is_system_daemon())
         return SYSTEM_SOCKET;
     path_of_user_socket(path);
-    return in_own_folder(path, error);
+    return path_make_own_folder(path, error) ? path : NULL;
 }
 
 /* SQLite's write-ahead log needs shared memory, which network file systems do not give. */
@@ -79,13 +49,22 @@ static bool is_local_and_writable(const char *folder)
     return true;
 }
 
-const char *places_default_db(struct error *error)
+/* A daemon that root starts on demand keeps off the service's database. */
+static bool has_system_db(bool on_demand)
+{
+    if (on_demand)
+        return geteuid() == 0 && !getpwnam(SERVICE_ACCOUNT) &&
+               !path_from_environment("XDG_STATE_HOME");
+    return is_system_daemon();
+}
+
+const char *places_default_db(bool on_demand, struct error *error)
 {
     static char path[PATH_MAX];
     const char *state = path_from_environment("XDG_STATE_HOME");
     const char *home = path_from_environment("HOME");
 
-    if (is_system_daemon())
+    if (has_system_db(on_demand))
         return SYSTEM_DB;
     if (state)
         path_format(path, "%s/pretune/cache.db", state);
@@ -93,14 +72,14 @@ const char *places_default_db(struct error *error)
         path_format(path, "%s/.local/state/pretune/cache.db", home);
     else
         path_format(path, "/var/tmp/pretune-%u/cache.db", geteuid());
-    return in_own_folder(path, error);
+    return path_make_own_folder(path, error) ? path : NULL;
 }
 
 bool places_claim(const char *path, const char *what, struct error *error)
 {
     char lock[PATH_MAX];
 
-    if (!make_parents(path, 0755, error))
+    if (!path_make_parents(path, 0755, error))
         return false;
     path_format(lock, "%s.lock", path);
     int fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
@@ -109,9 +88,19 @@ bool places_claim(const char *path, const char *what, struct error *error)
     if (flock(fd, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
-        error_set(error, STATUS_FAILED, "another pretuned is using the %s %s", what, path);
+        error_set(error, STATUS_SHORTAGE, "another pretuned is using the %s %s", what, path);
     else
         error_set(error, STATUS_FAILED, "cannot lock %s: %m", lock);
     close(fd);
     return false;
+}
+
+const char *places_claim_spare_db(const char *path, struct error *error)
+{
+    static char spare[PATH_MAX];
+
+    for (int number = 2; number <= MAX_SPARE_DBS && error->status == STATUS_SHORTAGE; number++)
+        if (path_format(spare, "%s.%d", path, number) && places_claim(spare, "database", error))
+            return spare;
+    return NULL;
 }

@@ -6,9 +6,13 @@
 
 /* Both return a static string, or NULL. */
 const char *places_default_socket(struct error *error);
-const char *places_default_db(struct error *error);
+const char *places_default_db(bool on_demand, struct error *error);
 
-/* Makes the file's folder, and locks FILE.lock until the process ends. */
+/* Makes the file's folder, and locks FILE.lock until the process ends. One that another daemon
+ * holds is STATUS_SHORTAGE. */
 bool places_claim(const char *path, const char *what, struct error *error);
+
+/* After such a failure: claims the first free of PATH.2, PATH.3 and so on. Static, or NULL. */
+const char *places_claim_spare_db(const char *path, struct error *error);
 
 #endif

@@ -38,6 +38,8 @@ static const struct flag {
      .milliseconds = &settings.hang_timeout_ms},
     {"idle-timeout-ms", "N", "how long an idle worker stays (10000)",
      .milliseconds = &settings.idle_timeout_ms},
+    {"linger-ms", "N", "end after this long with no client and no job, as for pretune run",
+     .milliseconds = &settings.linger_ms},
     {"index-size", "SIZE", "memory for entries; the rest is read from disk (256MiB)",
      .bytes = &settings.index_bytes},
 };

@@ -13,6 +13,7 @@ struct settings {
     const char *worker_path;
     uint64_t hang_timeout_ms;
     uint64_t idle_timeout_ms;
+    uint64_t linger_ms; /* 0 unless the daemon is one that was started on demand */
     uint64_t index_bytes;
 };
 

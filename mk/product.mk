@@ -5,10 +5,12 @@ CLIENT_OBJECTS := $(call objects,client/lib/*.c)
 GPU_OBJECTS := $(call objects,client/gpu/*.c)
 GPU_A := $(OBJ)/gpu.a
 WORKER_A := $(OBJ)/worker.a
+RUN_A := $(OBJ)/run.a
 DAEMON_A := $(OBJ)/daemon.a
 
 $(PROTO_A): $(call objects,proto/*.c) $(PROTOS:%.proto=$(OBJ)/%.pb-c.o)
 $(GPU_A): $(GPU_OBJECTS)
+$(RUN_A): $(call objects,client/run/*.c)
 $(WORKER_A): $(filter-out %/main.o,$(call objects,daemon/worker/*.c daemon/worker/families/*.c))
 $(DAEMON_A): $(filter-out %/main.o,$(call objects,daemon/*.c $(addprefix daemon/,serve/*.c cache/*.c schedule/*.c)))
 
@@ -25,7 +27,7 @@ $(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
 $(BUILD)/bin/pretune-worker: $(OBJ)/daemon/worker/main.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ $(BASE_LIBS)
 
-$(BUILD)/bin/pretune: $(call objects,client/cli/*.c) $(CLIENT_OBJECTS) $(PROTO_A)
+$(BUILD)/bin/pretune: $(call objects,client/cli/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols $(BASE_LIBS)
 
 $(BUILD)/lib/libpretune.so.1: $(CLIENT_OBJECTS) $(PROTO_A) client/lib/exports.map
@@ -33,6 +35,14 @@ $(BUILD)/lib/libpretune-gpu.so.1: $(GPU_OBJECTS) $(PROTO_A) client/gpu/exports.m
 $(BUILD)/lib/%.so.1:
 	$(call say,LINK) $(LINK) -shared -Wl,-soname,$(@F),--version-script,$(filter %.map,$^) \
 		-o $@ $(filter-out %.map,$^) $(BASE_LIBS) && ln -sf $(@F) $(basename $@)
+
+PRELOAD := $(BUILD)/lib/libpretune-preload.so
+
+$(OBJ)/client/preload/dlsym.o: FORCED_FLAGS := -O2 -foptimize-sibling-calls -fno-sanitize=all
+$(PRELOAD): $(call objects,client/preload/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(GPU_A) $(PROTO_A) \
+		client/preload/exports.map
+	$(call say,LINK) $(LINK) -shared -Wl,-z,nodelete,-z,defs,--version-script,$(filter %.map,$^) \
+		-o $@ $(filter-out %.map,$^) $(BASE_LIBS)
 
 LIBRARIES := $(BUILD)/lib/libpretune.so.1 $(BUILD)/lib/libpretune-gpu.so.1
 
@@ -48,6 +58,6 @@ $(BUILD)/share/pretune/devices/%: config/devices/%
 $(BUILD)/share/pretune/problems/%: problems/%
 	@install -D -m 644 $< $@
 
-all: $(addprefix $(BUILD)/bin/,pretuned pretune-worker pretune) $(LIBRARIES) $(SHARED_FILES) \
-	$(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+all: $(addprefix $(BUILD)/bin/,pretuned pretune-worker pretune) $(LIBRARIES) $(PRELOAD) \
+	$(SHARED_FILES) $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
 	@ln -sfn $(CUDNN_LIB) $(BUILD)/vendor

@@ -1,7 +1,7 @@
 # The test programs, in build/tests/. They find everything else relative to themselves.
 
 TESTS := $(BUILD)/tests
-HARNESS := $(OBJ)/tests/support/harness.o
+HARNESS := $(OBJ)/tests/support/harness.o $(OBJ)/tests/support/preloading.o
 # Nothing refers to the sections in which Criterion finds its tests.
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
@@ -13,8 +13,19 @@ $(TESTS)/gpu: $(call objects,tests/gpu/*.c) $(HARNESS) $(LIBRARIES) $(GPU_A) $(P
 $(TESTS)/scripted-worker: $(OBJ)/tests/support/scripted_worker.o $(WORKER_A) $(PROTO_A)
 $(TESTS)/faulty-worker: $(OBJ)/tests/support/faulty_worker.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-warm: $(OBJ)/tests/bench/warm.o $(PROTO_A)
+$(TESTS)/bench-query: $(OBJ)/tests/bench/query.o $(GPU_A) $(PROTO_A)
+$(TESTS)/framework: $(OBJ)/tests/support/framework.o $(GPU_A) $(PROTO_A)
+$(TESTS)/framework-linked: $(OBJ)/tests/support/framework-linked.o $(GPU_A) $(PROTO_A)
+$(TESTS)/framework-linked: TEST_LIBS += $(CUDNN_LIB)/libcudnn.so.9 -Wl,-rpath,$(CUDNN_LIB)
 
-TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm)
+$(OBJ)/tests/support/framework-linked.o: tests/support/framework.c | $(GENERATED)
+	$(call say,CC) $(COMPILE) -DLINKED -c -o $@ $<
+
+$(TESTS)/interposer.so: tests/support/interposer.c
+	$(call say,LINK) $(CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
+
+TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm \
+	bench-query framework framework-linked)
 
 $(TEST_PROGRAMS):
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)
@@ -23,6 +34,11 @@ $(TESTS)/run.sh: tests/run.sh
 	@install -D $< $@
 $(TESTS)/coverage.txt: tests/gpu/coverage.txt
 	@install -D -m 644 $< $@
+$(TESTS)/%.py: tests/gpu/%.py
+	@install -D -m 644 $< $@
+$(TESTS)/%.py: tests/bench/%.py
+	@install -D -m 644 $< $@
 
 .PHONY: test-programs
-test-programs: $(TEST_PROGRAMS) $(TESTS)/run.sh $(TESTS)/coverage.txt
+test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt interposer.so \
+	$(notdir $(wildcard tests/*/*.py)))

@@ -20,7 +20,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) -std=c11 -fPIC -pthread -fstack-protector-strong -ffunction-sections -MMD -MP \
-	$(INCLUDES) -Wa,-I$(GEN) $(WARNINGS) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
+	$(INCLUDES) -Wa,-I$(GEN) $(WARNINGS) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) $(FORCED_FLAGS)
 
 # Programs look in ../lib first. An RPATH, unlike a RUNPATH, also serves the libraries' own needs.
 LINK = $(CC) -pthread -Wl,--gc-sections,--as-needed,-z,relro,-z,now,--disable-new-dtags \

@@ -3,6 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 static const char *const effort_names[] = {NULL, "heuristic", "quick", "exhaustive"};
 static const char *const outcome_names[] = {"ranked", "deferred", "no_memory", "rejected",
                                             "banned"};
@@ -59,6 +62,17 @@ bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b)
             strcmp(a->knobs[i]->name, b->knobs[i]->name) != 0)
             return false;
     return true;
+}
+
+void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data)
+{
+    plan->data = data;
+    plan->checksum = XXH3_64bits(data.data, data.len);
+}
+
+bool plan_is_intact(const Pretune__Plan *plan)
+{
+    return plan->checksum == XXH3_64bits(plan->data.data, plan->data.len);
 }
 
 bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library library,

@@ -36,6 +36,10 @@ int outcome_from_name(const char *name);
 /* Compares family, algo_id and knobs, which workers report in the order of their names. */
 bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b);
 
+/* Gives the plan its data, and the checksum that the other function checks. */
+void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data);
+bool plan_is_intact(const Pretune__Plan *plan);
+
 /* The workspace limit applies only if `has_workspace_limit` is set. */
 bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library library,
                        uint32_t notes, uint64_t workspace_bytes);

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define CUDNN_ALIGNMENT_CAP 32
-
 static const struct spelling layouts[] = {
     {"nchw", false},           {"ncw", false},          {"ncdhw", false},
     {"channels_first", false}, {"nhwc", true},          {"nwc", true},
@@ -184,12 +182,14 @@ static bool build(struct words *words, enum operation_kind kind, struct graph *g
     if (words_ok(words))
         infer_output(words, graph);
     read_strides(words, graph);
-    if (!words_ok(words))
-        return false;
-    if (rank == 3)
+    return words_ok(words);
+}
+
+static void canonicalize(struct graph *graph)
+{
+    if (graph->tensors[CONV_X].rank == 3)
         lift_to_height_one(graph);
     normalize_strides(graph);
-    return true;
 }
 
 static void describe(const struct graph *graph, struct text *text)
@@ -224,8 +224,9 @@ static void describe(const struct graph *graph, struct text *text)
 
 const struct builder conv_builder = {
     .required = "x k filter",
-    .optional =
-        "pad post_pad stride dilation groups dtype layout mode align x_strides w_strides y_strides",
+    .optional = "pad post_pad stride dilation groups dtype layout mode align x_strides w_strides "
+                "y_strides uids",
     .build = build,
+    .canonicalize = canonicalize,
     .describe = describe,
 };

@@ -4,6 +4,8 @@
 
 #include "proto/problem.h"
 
+#define CUDNN_ALIGNMENT_CAP 32
+
 /* The graph's tensors, named for the forward convolution whichever of them is the output. */
 enum {
     CONV_X,

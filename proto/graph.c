@@ -97,6 +97,23 @@ bool graph_check(const struct graph *graph, struct error *error)
     return true;
 }
 
+static bool same_tensor(const struct tensor *a, const struct tensor *b)
+{
+    size_t bytes = (size_t)a->rank * sizeof a->dims[0];
+
+    return a->uid == b->uid && a->dtype == b->dtype && a->rank == b->rank &&
+           a->alignment_bytes == b->alignment_bytes && a->is_virtual == b->is_virtual &&
+           memcmp(a->dims, b->dims, bytes) == 0 && memcmp(a->strides, b->strides, bytes) == 0;
+}
+
+bool graph_same_tensors(const struct graph *a, const struct graph *b)
+{
+    for (int i = 0; i < a->tensor_count; i++)
+        if (!same_tensor(&a->tensors[i], &b->tensors[i]))
+            return false;
+    return a->tensor_count == b->tensor_count;
+}
+
 int graph_buffer_count(const struct graph *graph)
 {
     int count = 0;

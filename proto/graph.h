@@ -62,6 +62,9 @@ struct graph {
     int operation_count;
     struct tensor tensors[MAX_TENSORS];
     struct operation operations[MAX_OPERATIONS];
+    /* For the type `graph`, in place of the above: the JSON of proto/captured.h, in the line that
+     * the problem was read from. Only tensors[0].dtype is filled in. */
+    const char *captured;
 };
 
 int64_t tensor_elements(const struct tensor *tensor);
@@ -79,6 +82,7 @@ bool tensor_check_size(const struct tensor *tensor, struct error *error);
 /* Checks every tensor's size, and that no two output elements share an address. */
 bool graph_check(const struct graph *graph, struct error *error);
 
+bool graph_same_tensors(const struct graph *a, const struct graph *b);
 int graph_buffer_count(const struct graph *graph);
 int graph_output_index(const struct graph *graph);
 const struct tensor *graph_output(const struct graph *graph);

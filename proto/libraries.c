@@ -233,3 +233,16 @@ bool libraries_choose(const char *folder, const char *python, struct library_set
                 "found no cuDNN 9 in the active Python environment or on the system; name one with "
                 "--libs DIR or --python EXE");
 }
+
+bool libraries_around_cublaslt(const char *cublaslt_path, struct library_set *set,
+                               struct error *error)
+{
+    static const char *const places[] = {".", "../../cudnn/lib", NULL};
+    struct library_set chosen;
+    char folder[PATH_MAX];
+
+    path_beside(folder, cublaslt_path, ".");
+    return (find_file(folder, places, cudnn_sonames, chosen.cudnn_path) ||
+            libraries_choose(NULL, NULL, &chosen, error)) &&
+           libraries_identify(chosen.cudnn_path, cublaslt_path, set, error);
+}

@@ -27,6 +27,10 @@ bool libraries_identify(const char *cudnn_path, const char *cublaslt_path, struc
  * taken from there or from the wheel beside it, and otherwise from the system. */
 bool libraries_in_folder(const char *folder, struct library_set *set, struct error *error);
 
+/* For a program that has this cuBLASLt and no cuDNN: the cuDNN beside it, or else the default. */
+bool libraries_around_cublaslt(const char *cublaslt_path, struct library_set *set,
+                               struct error *error);
+
 /* The wheels on an interpreter's sys.path. Runs the interpreter. */
 bool libraries_of_python(const char *python, struct library_set *set, struct error *error);
 

@@ -16,15 +16,20 @@
 #define MAX_BATCH 1024
 #define MAX_PENDING_PROBLEMS 65536
 #define MAX_BACKGROUND_PROBLEMS 32768
+#define MAX_MISSED_PROBLEMS 4096
+#define MAX_GRAPHS_PER_ENTRY 16 /* exact graphs with stored plans */
+#define MAX_RUN_CHOICES 65536
 #define LIST_PAGE_ENTRIES 64
 
 #define MAX_PROBLEM_BYTES 4096
+#define MAX_GRAPH_BYTES (64 * KIB) /* the text of a captured graph */
 #define MAX_RANK 8
 #define MAX_SPATIAL 3
 #define MAX_TENSORS 16
 #define MAX_OPERATIONS 8
 #define MAX_DIMENSION (INT64_C(1) << 40)
 #define MAX_TENSOR_BYTES (INT64_C(1) << 48)
+#define MAX_UID (INT64_C(1) << 56)
 #define MAX_CONV_PARAMETER (INT64_C(1) << 20)
 
 #define MAX_KNOBS 16

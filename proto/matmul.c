@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#define CUBLASLT_ALIGNMENT_CAP 256
-
 enum {
     TRANS_A = 1,
     TRANS_B = 2

@@ -8,6 +8,8 @@
 
 #include "proto/problem.h"
 
+#define CUBLASLT_ALIGNMENT_CAP 256
+
 enum {
     MATMUL_A,
     MATMUL_B,

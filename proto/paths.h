@@ -4,6 +4,7 @@
 #define PROTO_PATHS_H
 
 #include <limits.h>
+#include <sys/types.h>
 #include <sys/un.h>
 
 #include "proto/error.h"
@@ -13,9 +14,17 @@
 
 bool path_format(char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The file need not exist. */
+bool path_absolute(char *path, const char *given);
+
 /* `name` in the folder of `file`, or of the running executable. */
 bool path_beside(char *path, const char *file, const char *name);
 bool path_beside_program(char *path, const char *name);
+
+/* Both make the folders that `path` is in. A default one may be in /tmp, where anyone could have
+ * made it first, so the second also checks that it is this user's. */
+bool path_make_parents(const char *path, mode_t mode, struct error *error);
+bool path_make_own_folder(const char *path, struct error *error);
 
 /* NULL if the variable is unset or empty. */
 const char *path_from_environment(const char *variable);

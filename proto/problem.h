@@ -14,19 +14,22 @@ enum problem_class {
     CLASS_LEGACY_CONV = 2,
     CLASS_MATMUL = 4,
     CLASS_TRANSPOSE = 8,
+    CLASS_CAPTURED = 16, /* a cuDNN graph that can be built, and not checked or timed */
 };
 
-/* Turns words into a canonical graph, and that graph back into words. */
+/* Turns words into a graph, and a graph back into words. */
 struct builder {
     const char *required;
     const char *optional;
     bool (*build)(struct words *words, enum operation_kind kind, struct graph *graph);
+    /* Optional: drops what was written and does not bear on which candidate is fastest. */
+    void (*canonicalize)(struct graph *graph);
     void (*describe)(const struct graph *graph, struct text *text);
 };
 
 struct problem_type {
     const char *name;
-    const struct builder *builder; /* NULL for a name that is reserved and cannot be tuned */
+    const struct builder *builder; /* NULL for `graph`, and for a name that is only reserved */
     enum problem_class class;
     enum operation_kind kind; /* of the graph's first operation */
 };
@@ -35,20 +38,26 @@ extern const struct problem_type problem_types[TYPE_COUNT];
 
 struct problem {
     const struct problem_type *type;
-    struct graph graph;
+    struct graph graph; /* canonical */
+    struct graph exact; /* as written if the line gives `uids`, and otherwise canonical too */
 };
 
 /* Finds a type by name, in any letter case. */
 const struct problem_type *problem_type_find(const char *name, struct error *error);
 
+/* A captured graph borrows `line`, and stays as it is written; see proto/key.h. */
 bool problem_parse(const char *line, struct problem *problem, struct error *error);
 
-/* The canonical text. Two problems are the same exactly when this is, and it is the key that the
- * database holds, so the spelling of a released type never changes. */
+/* The canonical text of a named type. Two problems are the same exactly when this is, and it is the
+ * key that the database holds, so the spelling of a released type never changes. */
 struct problem_text {
     char text[1024];
 };
 void problem_format(const struct problem *problem, struct problem_text *canonical);
+
+/* The line that reads back to `exact`, uids and all. Stored plans are keyed by it. */
+void problem_format_exact(const struct problem_type *type, const struct graph *exact,
+                          struct problem_text *line);
 
 /* The algos that answer a problem with an empty tensor, in the family "empty". */
 enum empty_algo {

@@ -55,8 +55,9 @@ CREATE TABLE candidates (
 CREATE TABLE plans (
     entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
     place INTEGER NOT NULL,
-    graph TEXT NOT NULL, -- the exact graph, as JSON
-    data BLOB NOT NULL,
+    graph TEXT NOT NULL, -- the problem's exact text, or empty for the canonical graph
+    data BLOB,           -- NULL if building one was tried in vain
+    checksum INTEGER NOT NULL,
     UNIQUE (entry, place, graph)
 );
 
@@ -72,6 +73,20 @@ CREATE TABLE bans (
     origin TEXT NOT NULL, -- the host and GPU that saw the fault
     created_unix_ms INTEGER NOT NULL,
     PRIMARY KEY (environment, problem, family, algo_id, knobs)
+);
+
+-- What programs asked for and did not wait for. Storing its entry removes a row.
+CREATE TABLE missed (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    gpu TEXT NOT NULL,
+    cudnn_id TEXT NOT NULL,
+    cublaslt_id TEXT NOT NULL,
+    problem TEXT NOT NULL,
+    graph TEXT NOT NULL, -- as in plans
+    type TEXT NOT NULL,
+    cudnn_path TEXT NOT NULL,
+    cublaslt_path TEXT NOT NULL,
+    UNIQUE (problem, gpu, cudnn_id, cublaslt_id, graph)
 );
 
 CREATE TABLE type_counts (

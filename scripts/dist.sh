@@ -11,7 +11,7 @@ root=$stage/$name
 
 bundle_needs_of() {
     ldd "$@" 2>/dev/null | awk '$2 == "=>" && $3 ~ /^\// { print $3 }' | sort -u |
-        grep -Ev '/lib(c|m|dl|rt|pthread|resolv|anl|gcc_s|stdc\+\+|cuda[a-z]*|pretune[a-z-]*)\.so' |
+        grep -Ev '/lib(c|m|dl|rt|pthread|resolv|anl|gcc_s|stdc\+\+|cuda[a-z]*|cudnn|pretune[a-z-]*)\.so' |
         while read -r library; do
             cp -L "$library" "$root/lib/"
             package=$(dpkg -S "*/$(basename "$library")" 2>/dev/null | head -n 1 | cut -d : -f 1)

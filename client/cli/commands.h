@@ -13,6 +13,8 @@ enum exit_code {
     EXIT_NO_DAEMON = 69
 };
 
+int command_run(const struct options *options);
+int command_env(const struct options *options);
 int command_tune(const struct options *options);
 int command_get(const struct options *options);
 int command_warm(const struct options *options);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "proto/key.h"
 #include "proto/memory.h"
-#include "proto/problem.h"
 
 /* Where a stream with no line ends, such as /dev/zero or a model's weights, is given up on. */
 #define MAX_LINE_BYTES MIB
@@ -12,7 +12,7 @@ struct reader {
     FILE *stream;
     const char *name;
     size_t line_number;
-    char line[MAX_PROBLEM_BYTES + 8]; /* enough of a longer line to refuse it */
+    char line[MAX_GRAPH_BYTES + 8]; /* enough of a longer line to refuse it */
 };
 
 /* A line ends with LF, CRLF or CR. False at the end, and with `error` set if that came early. */
@@ -42,21 +42,18 @@ static bool read_line(struct reader *reader, struct error *error)
     return c != EOF || kept > 0;
 }
 
-static void add(struct problem_list *list, const struct reader *reader,
-                const struct problem *problem)
+void lists_add(struct problem_list *list, const char *file, size_t line, const char *text)
 {
-    struct problem_text canonical;
+    size_t length = strlen(text);
     struct listed_problem *item;
 
-    problem_format(problem, &canonical);
-    size_t length = strlen(canonical.text);
-    HASH_FIND(hh, list->by_text, canonical.text, length, item);
+    HASH_FIND(hh, list->by_text, text, length, item);
     if (item)
         return;
     item = must(calloc(1, sizeof *item + length + 1));
-    item->file = reader->name;
-    item->line = reader->line_number;
-    memcpy(item->text, canonical.text, length);
+    item->file = file;
+    item->line = line;
+    memcpy(item->text, text, length);
     HASH_ADD_KEYPTR(hh, list->by_text, item->text, length, item);
     APPEND(list->items, list->count) = item;
 }
@@ -71,7 +68,7 @@ static void complain(struct problem_list *list, const struct reader *reader,
 static void read_stream(struct problem_list *list, struct reader *reader)
 {
     struct error unreadable = {STATUS_OK, ""};
-    struct problem problem;
+    struct problem_key key;
     struct error error;
     bool blank = true;
 
@@ -81,13 +78,14 @@ static void read_stream(struct problem_list *list, struct reader *reader)
         if (strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0)
             text += strlen(UTF8_BOM);
         char first = text[strspn(text, " \t\v\f")];
-        if (first == '#' || (first == '\0' && strlen(text) <= MAX_PROBLEM_BYTES))
+        if (first == '#' || (first == '\0' && strlen(text) <= MAX_GRAPH_BYTES))
             continue;
         blank = false;
-        if (problem_parse(text, &problem, &error))
-            add(list, reader, &problem);
+        if (key_read(text, &key, &error))
+            lists_add(list, reader->name, reader->line_number, key_line(&key));
         else
             complain(list, reader, &error);
+        key_free(&key);
     }
     if (unreadable.status != STATUS_OK)
         complain(list, reader, &unreadable);

@@ -8,7 +8,7 @@ struct listed_problem {
     const char *file; /* where it first stands */
     size_t line;
     UT_hash_handle hh;
-    char text[]; /* canonical */
+    char text[]; /* canonical, unless it gives an exact graph that is not */
 };
 
 /* The distinct problems, in their order. All zeros is an empty list. */
@@ -22,6 +22,9 @@ struct problem_list {
 /* Each bad line or file is named on standard error, and the rest is still read. "-" is standard
  * input. The paths must outlive the list. */
 void lists_read(struct problem_list *list, char *const *paths, int path_count);
+
+/* Adds the text unless the list has it. */
+void lists_add(struct problem_list *list, const char *file, size_t line, const char *text);
 void lists_free(struct problem_list *list);
 
 #endif

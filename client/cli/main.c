@@ -11,11 +11,14 @@ static const struct command {
     unsigned groups;
     int (*run)(const struct options *options);
 } commands[] = {
+    {"run", "-- PROGRAM...", "run a program with tuned, already compiled kernels", TAKES_PRELOAD,
+     command_run},
+    {"env", NULL, "print the variables that do the same, for eval", TAKES_PRELOAD, command_env},
     {"tune", "PROBLEM", "answer from the cache, or tune", TAKES_REQUEST | TAKES_WAITING,
      command_tune},
     {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", TAKES_REQUEST, command_get},
     {"warm", "FILE...", "tune lists of problems; - is standard input",
-     TAKES_REQUEST | TAKES_WAITING, command_warm},
+     TAKES_REQUEST | TAKES_WAITING | TAKES_MISSED, command_warm},
     {"problems", "FILE...", "print each distinct problem once, in canonical form", 0,
      command_problems},
     {"stats", NULL, "show entries, hits and misses by type", 0, command_stats},
@@ -58,7 +61,7 @@ static bool check_usage(const struct command *command, const struct options *opt
     if (!command)
         return fail(error, STATUS_INVALID, "\"%.60s\" is not a command; see pretune --help",
                     options->command);
-    if (command->arguments && options->argument_count == 0)
+    if (command->arguments && options->argument_count == 0 && !options->missed)
         return fail(error, STATUS_INVALID, "%s needs %s", command->name, command->arguments);
     if (!command->arguments && options->argument_count > 0)
         return fail(error, STATUS_INVALID, "%s takes no argument such as \"%.60s\"", command->name,

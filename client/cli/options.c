@@ -3,39 +3,19 @@
 #include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "client/run/variables.h"
 #include "proto/candidate.h"
 #include "proto/text.h"
 
 /* Each returns false for a value that it cannot read. */
-static bool set_socket(struct options *options, const char *value)
+static bool set_wait(struct options *options, const char *value)
 {
-    options->socket_path = value;
-    return *value;
-}
+    int64_t wait_ms;
 
-static bool set_libs(struct options *options, const char *value)
-{
-    options->libs = value;
-    return *value;
-}
-
-static bool set_python(struct options *options, const char *value)
-{
-    options->python = value;
-    return *value;
-}
-
-static bool set_type(struct options *options, const char *value)
-{
-    options->type = value;
-    return *value;
-}
-
-static bool set_device(struct options *options, const char *value)
-{
-    options->request.device = value;
-    return *value;
+    options->preload.wait = value;
+    return variables_read_wait(value, &wait_ms);
 }
 
 static bool set_effort(struct options *options, const char *value)
@@ -73,8 +53,11 @@ static bool set_deadline(struct options *options, const char *value)
 }
 
 #define SWITCH(field) .offset = offsetof(struct options, field)
+#define TEXT(field) .offset = offsetof(struct options, field)
+#define FIRST_FLAG 256 /* past what getopt_long() itself returns */
 
-/* An option has a value that `set` reads, or excludes a note, or selects a mode, or is a switch. */
+/* An option has a value that `set` reads, or excludes a note, or selects a mode, or is a switch, or
+ * has a text that is kept as it is. */
 static const struct flag {
     const char *name;
     enum option_group group;
@@ -99,18 +82,35 @@ static const struct flag {
     {"candidates", TAKES_REQUEST, "how many of the ranking to show, from 1", "N",
      .set = set_candidates},
     {"device", TAKES_REQUEST, "a GPU's ordinal or UUID (default: the first)", "GPU",
-     .set = set_device},
+     TEXT(request.device)},
     {"libs", TAKES_REQUEST, "the folder of the cuDNN and cuBLASLt to answer for", "DIR",
-     .set = set_libs},
-    {"python", TAKES_REQUEST, "the interpreter whose wheels to answer for", "EXE",
-     .set = set_python},
+     TEXT(libs)},
+    {"python", TAKES_REQUEST, "the interpreter whose wheels to answer for", "EXE", TEXT(python)},
     {"deadline", TAKES_WAITING, "the seconds to wait at most; the tuning then goes on", "SECONDS",
      .set = set_deadline},
     {"background", TAKES_WAITING, "queue the tuning and return", .mode = PRETUNE_MODE_BACKGROUND},
-    {"type", TAKES_TYPE, "one problem type, such as conv_forward", "TYPE", .set = set_type},
+    {"missed", TAKES_MISSED, "also the problems that programs asked for and did not wait for",
+     SWITCH(missed)},
+    {"wait", TAKES_PRELOAD, "the seconds that each process may wait for tuning in all (120)",
+     "SECONDS", .set = set_wait},
+    {"no-wait", TAKES_PRELOAD, "go on after a miss, and keep it for warm --missed",
+     SWITCH(preload.no_wait)},
+    {"wait-matmul", TAKES_PRELOAD, "wait for cuBLASLt's problems too", SWITCH(preload.wait_matmul)},
+    {"frozen", TAKES_PRELOAD, "never tune", SWITCH(preload.frozen)},
+    {"strict", TAKES_PRELOAD, "never tune, and make a miss an error", SWITCH(preload.strict)},
+    {"record", TAKES_PRELOAD, "write the run's problems, for warm", "FILE", TEXT(preload.record)},
+    {"lock", TAKES_PRELOAD, "replay the choices in the file, and add the new ones", "FILE",
+     TEXT(preload.lock)},
+    {"trace", TAKES_PRELOAD, "log each rank's problems, choices and reasons", "FILE",
+     TEXT(preload.trace)},
+    {"no-daemon", TAKES_PRELOAD, "start no daemon", SWITCH(preload.no_daemon)},
+    {"db", TAKES_PRELOAD, "the database of a daemon that is started", "PATH", TEXT(preload.db)},
+    {"device-profile", TAKES_PRELOAD, "the profile of a daemon that is started", "FILE",
+     TEXT(preload.device_profile)},
+    {"type", TAKES_TYPE, "one problem type, such as conv_forward", "TYPE", TEXT(type)},
     {"bans", TAKES_BANS, "lift the bans too", SWITCH(bans)},
     {"socket", TAKES_GLOBAL, "the daemon's socket (default: PRETUNE_SOCKET, the system's, yours)",
-     "PATH", .set = set_socket},
+     "PATH", TEXT(socket_path)},
     {"json", TAKES_GLOBAL, "print JSON", SWITCH(json)},
     {"help", TAKES_GLOBAL, "print this help, or a command's", SWITCH(help)},
     {"version", TAKES_GLOBAL, "print the version", SWITCH(version)},
@@ -119,44 +119,58 @@ static const struct flag {
 static bool apply(const struct flag *flag, const char *value, struct options *options,
                   struct error *error)
 {
-    options->given |= 1U << (flag - flags);
+    options->given |= UINT64_C(1) << (flag - flags);
     options->request.excluded_notes |= flag->excludes;
     if (flag->mode)
         options->request.mode = flag->mode;
-    if (flag->offset)
-        *((bool *)options + flag->offset) = true;
-    return !flag->set || flag->set(options, value) ||
+    if (!flag->value) {
+        if (flag->offset)
+            *((bool *)options + flag->offset) = true;
+        return true;
+    }
+    if (!flag->set)
+        memcpy((char *)options + flag->offset, &value, sizeof value);
+    return (flag->set ? flag->set(options, value) : *value) ||
            fail(error, STATUS_INVALID, "--%s cannot be \"%.80s\"; it takes %s", flag->name, value,
                 flag->help);
 }
 
+/* The words that are no options move to the front of argv, which getopt_long() has passed. */
 bool options_parse(int argc, char **argv, struct options *options, struct error *error)
 {
     struct option table[COUNT_OF(flags) + 1] = {0};
+    int words = 0;
 
     *options = (struct options){.request = PRETUNE_REQUEST_INIT};
     options->request.deadline_ms = PRETUNE_NO_DEADLINE;
     for (size_t i = 0; i < COUNT_OF(flags); i++)
-        table[i] = (struct option){flags[i].name, flags[i].value != NULL, NULL, (int)i};
-    for (int found; (found = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
-        if (found == 'h')
+        table[i] =
+            (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_FLAG + (int)i};
+    for (int found; !(words == 2 && strcmp(argv[1], "run") == 0) &&
+                    (found = getopt_long(argc, argv, "-:h", table, NULL)) != -1;) {
+        if (found == 1)
+            argv[++words] = optarg;
+        else if (found == 'h')
             options->help = true;
-        else if (found >= (int)COUNT_OF(flags))
+        else if (found < FIRST_FLAG)
             return fail(error, STATUS_INVALID, "%s %s; see pretune --help", argv[optind - 1],
                         found == ':' ? "needs a value" : "is not an option");
-        else if (!apply(&flags[found], optarg, options, error))
+        else if (!apply(&flags[found - FIRST_FLAG], optarg, options, error))
             return false;
     }
-    options->command = optind < argc ? argv[optind++] : NULL;
-    options->arguments = argv + optind;
-    options->argument_count = argc - optind;
+    while (optind < argc)
+        argv[++words] = argv[optind++];
+    argv[words + 1] = NULL;
+    options->command = argv[1];
+    options->arguments = argv + 2;
+    options->argument_count = words > 0 ? words - 1 : 0;
     return true;
 }
 
 bool options_check(const struct options *options, unsigned groups, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(flags); i++)
-        if ((options->given & 1U << i) && !(flags[i].group & groups))
+        if ((options->given & UINT64_C(1) << i) && !(flags[i].group & groups))
             return fail(error, STATUS_INVALID, "%s does not take --%s", options->command,
                         flags[i].name);
     return true;

@@ -14,6 +14,8 @@ enum option_group {
     TAKES_WAITING = 4,
     TAKES_TYPE = 8,
     TAKES_BANS = 16,
+    TAKES_MISSED = 32,
+    TAKES_PRELOAD = 64,
 };
 
 struct options {
@@ -21,6 +23,13 @@ struct options {
     const char *libs;
     const char *python;
     const char *type;
+    bool missed;
+    struct preload_options {
+        const char *wait; /* seconds, as given; NULL for the default */
+        bool no_wait, wait_matmul, frozen, strict, no_daemon;
+        const char *lock, *record, *trace;
+        const char *db, *device_profile; /* for a daemon that has to be started */
+    } preload;
     bool json;
     bool bans;
     bool help;
@@ -30,10 +39,10 @@ struct options {
     const char *command; /* NULL if there is none */
     char **arguments;
     int argument_count;
-    uint32_t given; /* a bit for each option */
+    uint64_t given; /* a bit for each option */
 };
 
-/* Options may stand before or after the command. */
+/* Options may stand before or after the command. Those of `run` end where its program begins. */
 bool options_parse(int argc, char **argv, struct options *options, struct error *error);
 
 /* Refuses an option that is in none of the groups. */

@@ -3,7 +3,7 @@
 #include "client/cli/output.h"
 #include "client/lib/answer.h"
 #include "proto/candidate.h"
-#include "proto/problem.h"
+#include "proto/key.h"
 
 static void print_ranking(const Pretune__Entry *entry)
 {
@@ -52,32 +52,30 @@ static void print_json(const pretune_answer *answer)
 
 /* The problem may be one argument or several. It is read here too, so that a mistake in it is
  * reported whether or not a daemon runs. */
-static bool read_problem(const struct options *options, struct problem_text *canonical,
+static bool read_problem(const struct options *options, struct problem_key *key,
                          struct error *error)
 {
-    char line[MAX_PROBLEM_BYTES + 2];
+    char line[MAX_GRAPH_BYTES + 2];
     struct text text = text_on(line, sizeof line);
-    struct problem problem;
 
     for (int i = 0; i < options->argument_count; i++)
         text_add(&text, "%s%s", i ? " " : "", options->arguments[i]);
-    if (!problem_parse(line, &problem, error))
-        return false;
-    problem_format(&problem, canonical);
-    return true;
+    return key_read(line, key, error);
 }
 
 static int ask(const struct options *options, const pretune_request *request)
 {
-    struct problem_text problem;
+    struct problem_key key;
     pretune_answer *answer;
     struct error error;
-    pretune_client *client =
-        read_problem(options, &problem, &error) ? cli_open(options, &error) : NULL;
+    pretune_client *client = read_problem(options, &key, &error) ? cli_open(options, &error) : NULL;
 
-    if (!client)
+    if (!client) {
+        key_free(&key);
         return cli_fail(options, &error);
-    pretune_status status = pretune_ask(client, problem.text, request, &answer);
+    }
+    pretune_status status = pretune_ask(client, key_line(&key), request, &answer);
+    key_free(&key);
     if (status != PRETUNE_OK)
         error = cli_error(status);
     else if (options->json)

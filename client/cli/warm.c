@@ -1,17 +1,20 @@
 /* pretune warm. */
-#include "client/cli/commands.h"
-#include "client/cli/lists.h"
+#include "client/cli/missed.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
 #include "client/lib/answer.h"
 #include "proto/memory.h"
 
 struct warming {
-    struct problem_list list;
+    struct parts parts;
+    const struct part *current;
+    size_t before; /* the problems of the parts before that one */
+    size_t total, bad_count;
     double started_us;
     size_t tuned, cached, queued, failed;
     size_t unmeasured;
     Pretune__Environment *environment; /* of the first answer that has one */
+    const pretune_client *client;      /* likewise */
     json_t *results;                   /* one for each problem; NULL without --json */
 };
 
@@ -28,7 +31,7 @@ static double elapsed_s(const struct warming *warming)
 static void record_json(struct warming *warming, size_t index, pretune_status status,
                         const pretune_answer *answer)
 {
-    const struct listed_problem *item = warming->list.items[index];
+    const struct listed_problem *item = warming->current->list.items[index];
     json_t *result =
         json_pack("{ss so* sI ss}", "problem", item->text, "file", json_string(item->file), "line",
                   (json_int_t)item->line, "status", cli_status_name((Pretune__Status)status));
@@ -40,7 +43,7 @@ static void record_json(struct warming *warming, size_t index, pretune_status st
     } else {
         json_object_set_new(result, "error", json_string(pretune_error()));
     }
-    json_array_set_new(warming->results, index, result);
+    json_array_set_new(warming->results, warming->before + index, result);
 }
 
 static void count_answer(struct warming *warming, const pretune_answer *answer)
@@ -52,14 +55,16 @@ static void count_answer(struct warming *warming, const pretune_answer *answer)
     if (!*environment->gpu)
         return;
     warming->unmeasured += !answer->measured;
-    if (!warming->environment)
+    if (!warming->environment) {
         warming->environment = must(message_copy(&environment->base));
+        warming->client = warming->current->client;
+    }
 }
 
 static void on_result(void *context, size_t index, pretune_status status, pretune_answer *answer)
 {
     struct warming *warming = context;
-    const struct listed_problem *item = warming->list.items[index];
+    const struct listed_problem *item = warming->current->list.items[index];
 
     if (answer) {
         count_answer(warming, answer);
@@ -73,22 +78,21 @@ static void on_result(void *context, size_t index, pretune_status status, pretun
     if (warming->results)
         record_json(warming, index, status, answer);
     pretune_answer_free(answer);
-    progress_draw(count_done(warming), warming->list.count, elapsed_s(warming));
+    progress_draw(count_done(warming), warming->total, elapsed_s(warming));
 }
 
-static void print_text(const struct warming *warming, const pretune_client *client)
+static void print_text(const struct warming *warming)
 {
     if (warming->environment)
-        printf("For %s\n", output_environment(warming->environment, client).text);
-    printf("%zu problem%s in %.2f s: %zu new, %zu from the cache", warming->list.count,
-           warming->list.count == 1 ? "" : "s", elapsed_s(warming), warming->tuned,
-           warming->cached);
+        printf("For %s\n", output_environment(warming->environment, warming->client).text);
+    printf("%zu problem%s in %.2f s: %zu new, %zu from the cache", warming->total,
+           warming->total == 1 ? "" : "s", elapsed_s(warming), warming->tuned, warming->cached);
     if (warming->queued)
         printf(", %zu queued", warming->queued);
     if (warming->failed)
         printf(", %zu failed", warming->failed);
-    if (warming->list.bad_count)
-        printf("; %zu more could not be read", warming->list.bad_count);
+    if (warming->bad_count)
+        printf("; %zu more could not be read", warming->bad_count);
     putchar('\n');
     if (warming->unmeasured)
         printf("%zu of the answers are unmeasured: the library's own first choice, never run\n",
@@ -97,56 +101,84 @@ static void print_text(const struct warming *warming, const pretune_client *clie
 
 static void print_json(const struct warming *w)
 {
-    output_json(json_pack("{sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->list.count,
+    output_json(json_pack("{sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->total,
                           "tuned", (json_int_t)w->tuned, "cached", (json_int_t)w->cached, "queued",
                           (json_int_t)w->queued, "failed", (json_int_t)w->failed, "bad_lines",
-                          (json_int_t)w->list.bad_count, "unmeasured", (json_int_t)w->unmeasured,
+                          (json_int_t)w->bad_count, "unmeasured", (json_int_t)w->unmeasured,
                           "seconds", elapsed_s(w), "environment",
                           output_environment_json(w->environment), "results", w->results));
 }
 
-static int warm(struct warming *warming, pretune_client *client, const struct options *options)
+static pretune_status warm_part(struct warming *warming, const struct options *options)
 {
-    size_t count = warming->list.count;
-    const char **problems = NEW_ARRAY(const char *, count);
+    const struct problem_list *list = &warming->current->list;
+    const char **problems = NEW_ARRAY(const char *, list->count);
 
-    for (size_t i = 0; i < count; i++) {
-        problems[i] = warming->list.items[i]->text;
+    for (size_t i = 0; i < list->count; i++) {
+        problems[i] = list->items[i]->text;
         json_array_append_new(warming->results, json_null());
     }
-    progress_draw(0, count, 0);
-    pretune_status status =
-        pretune_ask_batch(client, problems, count, &options->request, on_result, warming);
-    progress_erase();
+    pretune_status status = pretune_ask_batch(warming->current->client, problems, list->count,
+                                              &options->request, on_result, warming);
+    warming->before += list->count;
     free(problems);
+    return status;
+}
+
+static int warm(struct warming *warming, const struct options *options)
+{
+    pretune_status status = PRETUNE_OK;
+
+    for (size_t i = 0; i < warming->parts.count; i++) {
+        warming->total += warming->parts.items[i].list.count;
+        warming->bad_count += warming->parts.items[i].list.bad_count;
+    }
+    progress_draw(0, warming->total, 0);
+    for (size_t i = 0; status == PRETUNE_OK && i < warming->parts.count; i++) {
+        warming->current = &warming->parts.items[i];
+        status = warm_part(warming, options);
+    }
+    progress_erase();
     if (status != PRETUNE_OK) {
         struct error error = cli_error(status);
         if (count_done(warming) > 0)
             error_set(&error, error.status, "%s, after %zu of %zu problems; run it again to go on",
-                      error.message, count_done(warming), count);
+                      error.message, count_done(warming), warming->total);
         return cli_fail(options, &error);
     }
     if (options->json)
         print_json(warming);
     else
-        print_text(warming, client);
-    return warming->list.bad_count ? EXIT_USAGE : warming->failed ? EXIT_FAILED : EXIT_DONE;
+        print_text(warming);
+    return warming->bad_count ? EXIT_USAGE : warming->failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static bool read_files(const struct options *options, struct parts *parts, struct error *error)
+{
+    struct part part = {.client = cli_open(options, error)};
+
+    if (!part.client)
+        return false;
+    lists_read(&part.list, options->arguments, options->argument_count);
+    APPEND(parts->items, parts->count) = part;
+    return true;
 }
 
 int command_warm(const struct options *options)
 {
-    struct warming warming = {.started_us = clock_us()};
+    struct warming warming = {.started_us = clock_us(),
+                              .results = options->json ? json_array() : NULL};
     struct error error;
-    pretune_client *client = cli_open(options, &error);
+    bool ok = (options->argument_count == 0 || read_files(options, &warming.parts, &error)) &&
+              (!options->missed || missed_read(options, &warming.parts, &error));
+    int code = ok ? warm(&warming, options) : cli_fail(options, &error);
 
-    if (!client)
-        return cli_fail(options, &error);
-    lists_read(&warming.list, options->arguments, options->argument_count);
-    warming.results = options->json ? json_array() : NULL;
-    int code = warm(&warming, client, options);
     json_decref(warming.results);
     message_free(warming.environment);
-    lists_free(&warming.list);
-    pretune_client_close(client);
+    for (size_t i = 0; i < warming.parts.count; i++) {
+        lists_free(&warming.parts.items[i].list);
+        pretune_client_close(warming.parts.items[i].client);
+    }
+    free(warming.parts.items);
     return code;
 }

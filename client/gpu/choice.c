@@ -49,3 +49,16 @@ bool choice_same(const struct choice *a, const struct choice *b)
             return false;
     return true;
 }
+
+bool choice_from_message(const Pretune__Candidate *message, struct choice *choice)
+{
+    *choice = (struct choice){
+        .algo_id = message->algo_id,
+        .notes = message->notes,
+        .workspace_bytes = message->workspace_bytes,
+    };
+    for (size_t i = 0; i < message->n_knobs; i++)
+        if (!choice_set_knob(choice, message->knobs[i]->name, message->knobs[i]->value))
+            return false;
+    return choice_set_state(choice, message->state.data, message->state.len);
+}

@@ -25,6 +25,9 @@ bool choice_set_knob(struct choice *choice, const char *name, int64_t value);
 int64_t choice_knob(const struct choice *choice, const char *name, int64_t fallback);
 bool choice_set_state(struct choice *choice, const void *state, size_t bytes);
 
+/* False if the knobs or the state do not fit. */
+bool choice_from_message(const Pretune__Candidate *message, struct choice *choice);
+
 /* Compares algo and knobs. */
 bool choice_same(const struct choice *a, const struct choice *b);
 

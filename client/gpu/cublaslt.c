@@ -30,7 +30,7 @@ bool lt_describe_matrix(const pretune_gpu *gpu, enum dtype dtype, struct blas_ma
                                         &matrix.batch_stride, sizeof matrix.batch_stride));
 }
 
-static enum dtype scale_dtype(const struct graph *graph)
+enum dtype lt_scale_dtype(const struct graph *graph)
 {
     return graph_output(graph)->dtype == DTYPE_I8 ? DTYPE_F32 : graph->operations[0].compute;
 }
@@ -83,7 +83,7 @@ bool lt_describe(const pretune_gpu *gpu, const struct graph *graph, bool use_tf3
                                 error))
             return false;
     if (!CUBLASLT_CALL(&gpu->vendor, error, cublasLtMatmulDescCreate, &matmul->operation,
-                       compute_type(graph, use_tf32), lt_dtype(scale_dtype(graph))) ||
+                       compute_type(graph, use_tf32), lt_dtype(lt_scale_dtype(graph))) ||
         !set_option(gpu, matmul, CUBLASLT_MATMUL_DESC_TRANSA,
                     attributes->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, error) ||
         !set_option(gpu, matmul, CUBLASLT_MATMUL_DESC_TRANSB,
@@ -140,7 +140,7 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
         return false;
     return CUBLASLT_CALL(
         &op->gpu->vendor, error, cublasLtMatmul, op->gpu->cublaslt, matmul->operation,
-        op_scale_one(scale_dtype(&op->graph)), buffers[MATMUL_A], matmul->a, buffers[MATMUL_B],
+        op_scale_one(lt_scale_dtype(&op->graph)), buffers[MATMUL_A], matmul->a, buffers[MATMUL_B],
         matmul->b, op_scale_zero(), buffers[MATMUL_C], matmul->c, buffers[MATMUL_C], matmul->c,
         (const cublasLtMatmulAlgo_t *)op->choice.state,
         op->workspace_bytes ? operands->workspace : NULL, op->workspace_bytes, operands->stream);

@@ -25,6 +25,7 @@ void lt_free(const pretune_gpu *gpu, struct lt_matmul *matmul);
 bool lt_check(const pretune_gpu *gpu, const struct lt_matmul *matmul,
               const cublasLtMatmulAlgo_t *algo, uint64_t *workspace_bytes, struct error *error);
 
+enum dtype lt_scale_dtype(const struct graph *graph);
 cudaDataType_t lt_dtype(enum dtype dtype);
 bool lt_describe_matrix(const pretune_gpu *gpu, enum dtype dtype, struct blas_matrix matrix,
                         cublasLtMatrixLayout_t *layout, struct error *error);

@@ -175,6 +175,8 @@ descriptor descriptor_of_graph(struct descriptors *made, const struct graph *gra
     descriptor tensors[MAX_TENSORS] = {0};
     descriptor operations[MAX_OPERATIONS];
 
+    if (graph->captured)
+        return descriptor_of_captured(made, graph->captured);
     for (int i = 0; i < graph->tensor_count; i++)
         tensors[i] = make_tensor(made, &graph->tensors[i]);
     for (int i = 0; i < graph->operation_count; i++)
@@ -183,8 +185,6 @@ descriptor descriptor_of_graph(struct descriptors *made, const struct graph *gra
     descriptor d = descriptor_new(made, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     descriptor_set(made, d, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
                    graph->operation_count, operations);
-    if (made->gpu->cudnn)
-        descriptor_set(made, d, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1,
-                       &made->gpu->cudnn);
+    descriptor_set_handle(made, d, CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
     return descriptor_finalize(made, d, "describing the graph to cuDNN") ? d : NULL;
 }

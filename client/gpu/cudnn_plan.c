@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/candidate.h"
+
 #define MAX_KNOB_TYPE 1024
+#define MAX_NOTES 32
 
 /* In the order of cudnnBackendKnobType_t. A type past these is named by its number. */
 /* clang-format off */
@@ -57,7 +60,8 @@ descriptor plan_engine(struct descriptors *made, descriptor graph, int64_t index
     return engine;
 }
 
-descriptor plan_config(struct descriptors *made, descriptor engine, const struct choice *choice)
+void plan_fill_config(struct descriptors *made, descriptor config, descriptor engine,
+                      const struct choice *choice)
 {
     descriptor knobs[MAX_KNOBS];
 
@@ -70,35 +74,72 @@ descriptor plan_config(struct descriptors *made, descriptor engine, const struct
                               choice->knobs[i].value);
         descriptor_finalize(made, knobs[i], "setting a knob");
     }
-    descriptor config = descriptor_new(made, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     descriptor_link(made, config, CUDNN_ATTR_ENGINECFG_ENGINE, engine);
     if (choice->knob_count > 0)
         descriptor_set(made, config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
                        CUDNN_TYPE_BACKEND_DESCRIPTOR, (int64_t)choice->knob_count, knobs);
     descriptor_finalize(made, config, "configuring the engine");
+}
+
+descriptor plan_config(struct descriptors *made, descriptor engine, const struct choice *choice)
+{
+    descriptor config = descriptor_new(made, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+
+    plan_fill_config(made, config, engine, choice);
     return config;
 }
 
-static struct descriptors *start_plan(pretune_op *op, struct error *error)
+uint32_t plan_notes(struct descriptors *made, descriptor engine)
 {
-    struct plan_state *state = op->state;
-    struct descriptors *made = &state->made;
+    static const uint32_t meanings[] = {
+        [CUDNN_NUMERICAL_NOTE_TENSOR_CORE] = NOTE_TENSOR_CORE,
+        [CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS] = NOTE_DOWN_CONVERT,
+        [CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION] = NOTE_REDUCED_PRECISION,
+        [CUDNN_NUMERICAL_NOTE_FFT] = NOTE_FFT,
+        [CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC] = NOTE_NONDETERMINISTIC,
+        [CUDNN_NUMERICAL_NOTE_WINOGRAD] = NOTE_WINOGRAD,
+    };
+    cudnnBackendNumericalNote_t numerical[MAX_NOTES];
+    cudnnBackendBehaviorNote_t behaviour[MAX_NOTES];
+    uint32_t notes = 0;
 
-    made->gpu = op->gpu;
-    made->error = error;
-    state->plan = descriptor_new(made, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-    descriptor_link_profile(made, state->plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
-    if (op->gpu->cudnn)
-        descriptor_set(made, state->plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1,
-                       &op->gpu->cudnn);
-    return made;
+    int64_t count = descriptor_get(made, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                   CUDNN_TYPE_NUMERICAL_NOTE, MAX_NOTES, numerical);
+    for (int64_t i = 0; i < count; i++)
+        notes |= numerical[i] < COUNT_OF(meanings) ? meanings[numerical[i]] : 0;
+    count = descriptor_get(made, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+                           MAX_NOTES, behaviour);
+    for (int64_t i = 0; i < count; i++)
+        notes |=
+            behaviour[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION ? NOTE_RUNTIME_COMPILED : 0;
+    return notes;
 }
 
-static bool finish_plan(pretune_op *op, const char *what)
+static descriptor new_plan(struct descriptors *made)
+{
+    descriptor plan = descriptor_new(made, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+
+    descriptor_link_profile(made, plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+    descriptor_set_handle(made, plan, CUDNN_ATTR_EXECUTION_PLAN_HANDLE);
+    return plan;
+}
+
+descriptor plan_load(struct descriptors *made, ProtobufCBinaryData data)
+{
+    descriptor plan = new_plan(made);
+
+    if (data.len == 0 || data.data[data.len - 1] != '\0')
+        made->failed = !fail(made->error, STATUS_INVALID, "the stored plan is cut short");
+    descriptor_set(made, plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                   (int64_t)data.len, data.data);
+    descriptor_finalize(made, plan, "loading the stored plan");
+    return plan;
+}
+
+static bool finish_plan(pretune_op *op)
 {
     struct plan_state *state = op->state;
 
-    descriptor_finalize(&state->made, state->plan, what);
     op->workspace_bytes = (uint64_t)descriptor_get_number(&state->made, state->plan,
                                                           CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
     state->made.error = NULL;
@@ -108,32 +149,32 @@ static bool finish_plan(pretune_op *op, const char *what)
 static bool prepare(pretune_op *op, struct error *error)
 {
     struct plan_state *state = op->state;
-    struct descriptors *made = start_plan(op, error);
+    struct descriptors *made = &state->made;
+
+    *made = descriptors_for(op->gpu, error);
     descriptor graph = descriptor_of_graph(made, &op->graph);
     descriptor engine = plan_engine(made, graph, op->choice.algo_id);
     descriptor config = plan_config(made, engine, &op->choice);
-
+    state->plan = new_plan(made);
     descriptor_link(made, state->plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-    return finish_plan(op, "building the plan");
+    descriptor_finalize(made, state->plan, "building the plan");
+    return finish_plan(op);
 }
 
 static bool load(pretune_op *op, ProtobufCBinaryData plan, struct error *error)
 {
     struct plan_state *state = op->state;
 
-    if (plan.len == 0 || plan.data[plan.len - 1] != '\0')
-        return fail(error, STATUS_INVALID, "the stored plan is cut short");
-    struct descriptors *made = start_plan(op, error);
-    descriptor_set(made, state->plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
-                   CUDNN_TYPE_CHAR, (int64_t)plan.len, plan.data);
-    return finish_plan(op, "loading the stored plan");
+    state->made = descriptors_for(op->gpu, error);
+    state->plan = plan_load(&state->made, plan);
+    return finish_plan(op);
 }
 
 /* The result is cuDNN's JSON with one NUL at the end. */
 static bool save(pretune_op *op, ProtobufCBinaryData *plan, struct error *error)
 {
     const struct plan_state *state = op->state;
-    struct descriptors reader = {.gpu = op->gpu, .error = error};
+    struct descriptors reader = descriptors_for(op->gpu, error);
     int64_t bytes =
         descriptor_get(&reader, state->plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
                        CUDNN_TYPE_CHAR, 0, NULL);
@@ -154,7 +195,7 @@ static bool save(pretune_op *op, ProtobufCBinaryData *plan, struct error *error)
 static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
 {
     const struct plan_state *state = op->state;
-    struct descriptors made = {.gpu = op->gpu, .error = error};
+    struct descriptors made = descriptors_for(op->gpu, error);
     int count = graph_buffer_count(&op->graph);
     int64_t uids[MAX_TENSORS];
 

@@ -9,6 +9,16 @@
 descriptor plan_engine(struct descriptors *made, descriptor graph, int64_t index);
 descriptor plan_config(struct descriptors *made, descriptor engine, const struct choice *choice);
 
+/* Like plan_config(), into a new descriptor that someone else owns. */
+void plan_fill_config(struct descriptors *made, descriptor config, descriptor engine,
+                      const struct choice *choice);
+
+/* A finalized execution plan from a stored one, unless made->failed. */
+descriptor plan_load(struct descriptors *made, ProtobufCBinaryData data);
+
+/* What cuDNN itself says of an engine, as NOTE_ bits. It has no note for TF32. */
+uint32_t plan_notes(struct descriptors *made, descriptor engine);
+
 /* A knob with the name of cuDNN's knob type, in lower case and without its prefix. */
 struct knob plan_knob(cudnnBackendKnobType_t type, int64_t value);
 

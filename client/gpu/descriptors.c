@@ -1,20 +1,33 @@
 #include "client/gpu/descriptors.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
+
+#define GROWTH 32
+
+struct descriptors descriptors_for(const pretune_gpu *gpu, struct error *error)
+{
+    return (struct descriptors){&gpu->vendor, gpu->cudnn, gpu->profile, .error = error};
+}
 
 static void check(struct descriptors *made, cudnnStatus_t status, const char *what)
 {
-    made->failed = !cudnn_ok(&made->gpu->vendor, status, what, made->error);
+    made->failed = !cudnn_ok(made->vendor, status, what, made->error);
 }
 
 descriptor descriptor_new(struct descriptors *made, cudnnBackendDescriptorType_t type)
 {
     descriptor created = NULL;
 
-    if (!made->failed && made->count == COUNT_OF(made->owned))
-        made->failed = !fail(made->error, STATUS_FAILED, "too many cuDNN descriptors");
+    if (!made->failed && made->count % GROWTH == 0) {
+        descriptor *owned = reallocarray(made->owned, made->count + GROWTH, sizeof *owned);
+        if (owned)
+            made->owned = owned;
+        else
+            made->failed = !fail(made->error, STATUS_SHORTAGE, "out of memory");
+    }
     if (!made->failed)
-        check(made, made->gpu->vendor.cudnnBackendCreateDescriptor(type, &created),
+        check(made, made->vendor->cudnnBackendCreateDescriptor(type, &created),
               "creating a cuDNN descriptor");
     if (!made->failed)
         made->owned[made->count++] = created;
@@ -25,7 +38,7 @@ void descriptor_set(struct descriptors *made, descriptor target, cudnnBackendAtt
                     cudnnBackendAttributeType_t type, int64_t count, const void *values)
 {
     if (!made->failed)
-        check(made, made->gpu->vendor.cudnnBackendSetAttribute(target, name, type, count, values),
+        check(made, made->vendor->cudnnBackendSetAttribute(target, name, type, count, values),
               "setting a cuDNN attribute");
 }
 
@@ -44,14 +57,21 @@ void descriptor_link(struct descriptors *made, descriptor target, cudnnBackendAt
 void descriptor_link_profile(struct descriptors *made, descriptor target,
                              cudnnBackendAttributeName_t name)
 {
-    if (made->gpu->profile)
-        descriptor_link(made, target, name, made->gpu->profile);
+    if (made->profile)
+        descriptor_link(made, target, name, made->profile);
+}
+
+void descriptor_set_handle(struct descriptors *made, descriptor target,
+                           cudnnBackendAttributeName_t name)
+{
+    if (made->handle)
+        descriptor_set(made, target, name, CUDNN_TYPE_HANDLE, 1, &made->handle);
 }
 
 bool descriptor_finalize(struct descriptors *made, descriptor target, const char *what)
 {
     if (!made->failed)
-        check(made, made->gpu->vendor.cudnnBackendFinalize(target), what);
+        check(made, made->vendor->cudnnBackendFinalize(target), what);
     return !made->failed;
 }
 
@@ -63,8 +83,7 @@ int64_t descriptor_get(struct descriptors *made, descriptor source,
 
     if (!made->failed)
         check(made,
-              made->gpu->vendor.cudnnBackendGetAttribute(source, name, type, capacity, &count,
-                                                         values),
+              made->vendor->cudnnBackendGetAttribute(source, name, type, capacity, &count, values),
               "reading a cuDNN attribute");
     if (made->failed)
         return 0;
@@ -94,5 +113,7 @@ int64_t descriptor_get_many(struct descriptors *made, descriptor source,
 void descriptors_free(struct descriptors *made)
 {
     while (made->count > 0)
-        made->gpu->vendor.cudnnBackendDestroyDescriptor(made->owned[--made->count]);
+        made->vendor->cudnnBackendDestroyDescriptor(made->owned[--made->count]);
+    free(made->owned);
+    made->owned = NULL;
 }

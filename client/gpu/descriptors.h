@@ -11,12 +11,16 @@
 typedef cudnnBackendDescriptor_t descriptor;
 
 struct descriptors {
-    const pretune_gpu *gpu;
+    const struct vendor *vendor;
+    cudnnHandle_t handle;
+    descriptor profile; /* stands in for the handle */
     struct error *error;
     bool failed;
     size_t count;
-    descriptor owned[256];
+    descriptor *owned;
 };
+
+struct descriptors descriptors_for(const pretune_gpu *gpu, struct error *error);
 
 descriptor descriptor_new(struct descriptors *made, cudnnBackendDescriptorType_t type);
 void descriptor_set(struct descriptors *made, descriptor target, cudnnBackendAttributeName_t name,
@@ -28,6 +32,9 @@ void descriptor_link(struct descriptors *made, descriptor target, cudnnBackendAt
 /* Does nothing with a real GPU. */
 void descriptor_link_profile(struct descriptors *made, descriptor target,
                              cudnnBackendAttributeName_t name);
+/* Does nothing without a handle. */
+void descriptor_set_handle(struct descriptors *made, descriptor target,
+                           cudnnBackendAttributeName_t name);
 bool descriptor_finalize(struct descriptors *made, descriptor target, const char *what);
 
 /* Returns how many values there are, and 0 after an error. `values` may be NULL. */
@@ -45,7 +52,8 @@ void descriptors_free(struct descriptors *made);
 
 cudnnDataType_t descriptor_dtype(enum dtype dtype);
 
-/* The finalized operation graph, or NULL. */
+/* Both return the finalized operation graph, or NULL. */
 descriptor descriptor_of_graph(struct descriptors *made, const struct graph *graph);
+descriptor descriptor_of_captured(struct descriptors *made, const char *json);
 
 #endif

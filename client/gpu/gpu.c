@@ -123,11 +123,12 @@ pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *p
 
     if (!gpu)
         return NULL;
-    struct descriptors made = {.gpu = gpu, .error = error};
+    struct descriptors made = descriptors_for(gpu, error);
     cudnnBackendDescriptor_t profile = descriptor_new(&made, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
     descriptor_set(&made, profile, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                    (int64_t)strlen(profile_json) + 1, profile_json);
     if (descriptor_finalize(&made, profile, "the device profile")) {
+        free(made.owned);
         gpu->profile = profile;
         gpu->environment.profile = true;
         return gpu;

@@ -43,8 +43,17 @@ bool vendor_load_driver(struct vendor *vendor, struct error *error)
     return CUDA_CALL(vendor, error, cuInit, 0);
 }
 
-/* The file that the process has loaded under one of these names, or NULL. */
-static const char *loaded_path(const char *const *sonames)
+bool vendor_bind_cudnn(struct vendor *vendor, const char *path, struct error *error)
+{
+    return load(vendor, path, cudnn_symbols, error);
+}
+
+bool vendor_bind_cublaslt(struct vendor *vendor, const char *path, struct error *error)
+{
+    return load(vendor, path, cublaslt_symbols, error);
+}
+
+const char *vendor_loaded_path(const char *const *sonames)
 {
     for (; *sonames; sonames++) {
         void *library = dlopen(*sonames, RTLD_LAZY | RTLD_NOLOAD);
@@ -57,8 +66,8 @@ static const char *loaded_path(const char *const *sonames)
 
 bool vendor_find_loaded(struct library_set *set)
 {
-    const char *cudnn = loaded_path((const char *const[]){CUDNN_SONAME, NULL});
-    const char *cublaslt = loaded_path(cublaslt_sonames);
+    const char *cudnn = vendor_loaded_path((const char *const[]){CUDNN_SONAME, NULL});
+    const char *cublaslt = vendor_loaded_path(cublaslt_sonames);
     char folder[PATH_MAX];
     struct error ignored;
 

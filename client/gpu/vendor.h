@@ -20,7 +20,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemGetInfo) X(cuMemAlloc) \
     X(cuMemFree) X(cuMemHostAlloc) X(cuMemsetD8Async) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventRecord) \
-    X(cuEventElapsedTime)
+    X(cuEventElapsedTime) X(cuCtxGetDevice)
 
 #define CUDNN_FUNCTIONS(X) \
     X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) \
@@ -36,7 +36,9 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cudnnGetConvolutionBackwardFilterAlgorithm_v7) X(cudnnGetConvolutionForwardWorkspaceSize) \
     X(cudnnGetConvolutionBackwardDataWorkspaceSize) \
     X(cudnnGetConvolutionBackwardFilterWorkspaceSize) X(cudnnConvolutionForward) \
-    X(cudnnConvolutionBackwardData) X(cudnnConvolutionBackwardFilter)
+    X(cudnnConvolutionBackwardData) X(cudnnConvolutionBackwardFilter) \
+    X(cudnnGetTensorNdDescriptor) X(cudnnGetFilterNdDescriptor) X(cudnnGetConvolutionNdDescriptor) \
+    X(cudnnGetConvolutionGroupCount) X(cudnnGetConvolutionMathType)
 
 #define CUBLASLT_FUNCTIONS(X) \
     X(cublasLtGetVersion) X(cublasLtGetStatusName) X(cublasLtCreate) X(cublasLtDestroy) \
@@ -48,7 +50,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cublasLtMatmulAlgoCapGetAttribute) X(cublasLtMatmulAlgoConfigGetAttribute) \
     X(cublasLtMatmulAlgoConfigSetAttribute) X(cublasLtMatmul) X(cublasLtMatrixTransformDescCreate) \
     X(cublasLtMatrixTransformDescDestroy) X(cublasLtMatrixTransformDescSetAttribute) \
-    X(cublasLtMatrixTransform)
+    X(cublasLtMatrixTransform) X(cublasLtMatmulDescGetAttribute) \
+    X(cublasLtMatrixLayoutGetAttribute) X(cublasLtMatmulPreferenceGetAttribute)
 /* clang-format on */
 
 #define VENDOR_POINTER(name) __typeof__(name) *(name);
@@ -63,6 +66,13 @@ struct vendor {
 bool vendor_load_driver(struct vendor *vendor, struct error *error);
 bool vendor_load_libraries(struct vendor *vendor, const struct library_set *set,
                            struct error *error);
+
+/* One library's functions alone, from a file that the process has loaded. */
+bool vendor_bind_cudnn(struct vendor *vendor, const char *path, struct error *error);
+bool vendor_bind_cublaslt(struct vendor *vendor, const char *path, struct error *error);
+
+/* The file that the process has loaded under one of these names, which end with NULL; or NULL. */
+const char *vendor_loaded_path(const char *const *sonames);
 
 /* The libraries that this process has loaded already. False if it has no cuDNN. */
 bool vendor_find_loaded(struct library_set *set);

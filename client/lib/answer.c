@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "proto/candidate.h"
 #include "proto/frame.h"
 
 /* Public constants go over the wire as they are. */
@@ -87,6 +88,11 @@ static bool view_candidates(struct answer *answer, const Pretune__Entry *entry)
 static void view_entry(struct answer *answer, const Pretune__Entry *entry)
 {
     const Pretune__Environment *environment = entry->environment;
+    /* libpretune-gpu runs the canonical graph, which a plan for another would not fit. */
+    const Pretune__Plan *plan =
+        entry->n_plans && !*entry->plans[0]->graph && plan_is_intact(entry->plans[0])
+            ? entry->plans[0]
+            : NULL;
 
     answer->environment = (pretune_environment){
         .gpu = environment->gpu,
@@ -104,8 +110,8 @@ static void view_entry(struct answer *answer, const Pretune__Entry *entry)
         .environment = &answer->environment,
         .candidate_count = entry->n_candidates,
         .candidates = answer->order,
-        .plan = entry->n_plans ? entry->plans[0]->data.data : NULL,
-        .plan_bytes = entry->n_plans ? entry->plans[0]->data.len : 0,
+        .plan = plan ? plan->data.data : NULL,
+        .plan_bytes = plan ? plan->data.len : 0,
         .effort = (pretune_effort)entry->effort,
         .cached = answer->response->answer->cached,
         .measured = entry->measured,

@@ -6,6 +6,7 @@
 #include "client/lib/answer.h"
 #include "client/lib/client.h"
 #include "client/sized.h"
+#include "proto/captured.h"
 #include "proto/limits.h"
 #include "proto/paths.h"
 #include "proto/text.h"
@@ -129,7 +130,7 @@ static bool exchange(struct call *call, char **problems, const size_t *indices, 
         }
         /* Time in the callback is not the daemon's. */
         silent_ms += silent_ms == NO_DEADLINE ? 0 : clock_ms() - before_ms;
-        response = client_receive(connection, silent_ms, error);
+        response = client_receive(call->client, connection, silent_ms, error);
     }
     connection_close(connection);
     return false;
@@ -139,9 +140,11 @@ static bool check_problem(const char *problem, struct error *error)
 {
     if (!problem)
         return fail(error, STATUS_INVALID, "the problem is NULL");
-    if (strnlen(problem, MAX_PROBLEM_BYTES + 1) > MAX_PROBLEM_BYTES)
-        return fail(error, STATUS_INVALID, "the problem is longer than the limit of %d bytes",
-                    MAX_PROBLEM_BYTES);
+
+    size_t limit = captured_in_line(problem) ? MAX_GRAPH_BYTES : MAX_PROBLEM_BYTES;
+    if (strnlen(problem, limit + 1) > limit)
+        return fail(error, STATUS_INVALID, "the problem is longer than the limit of %zu bytes",
+                    limit);
     return true;
 }
 
@@ -153,11 +156,13 @@ static bool ask_in_parts(struct call *call, const char *const *problems, size_t 
 
     for (size_t next = 0; next < count;) {
         size_t taken = 0;
-        for (; next < count && taken < MAX_BATCH; next++) {
+        size_t bytes = 0;
+        for (; next < count && taken < MAX_BATCH && bytes < MAX_REQUEST_BYTES / 2; next++) {
             if (!check_problem(problems[next], error)) {
                 call->callback(call->context, next, client_report(error), NULL);
                 continue;
             }
+            bytes += strlen(problems[next]);
             indices[taken] = next;
             part[taken++] = (char *)problems[next];
         }

@@ -78,7 +78,7 @@ void pretune_client_close(pretune_client *client)
     free(client);
 }
 
-Pretune__Response *client_receive(struct connection *connection, int64_t deadline_ms,
+static Pretune__Response *receive(struct connection *connection, int64_t deadline_ms,
                                   struct error *error)
 {
     Pretune__Response *response =
@@ -96,10 +96,50 @@ Pretune__Response *client_receive(struct connection *connection, int64_t deadlin
     return NULL;
 }
 
+static bool send_request(const pretune_client *client, struct connection *connection,
+                         Pretune__Request *request, struct error *error)
+{
+    request->version = PROTOCOL_VERSION;
+    request->id = ++connection->last_id;
+    return stream_send(&connection->stream, &request->base, clock_ms() + client->timeout_ms, error);
+}
+
+bool client_ping(pretune_client *client, struct error *error)
+{
+    struct connection *connection = connection_open(client->socket_path, client->timeout_ms, error);
+    Pretune__PingRequest body = PRETUNE__PING_REQUEST__INIT;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Response *response = NULL;
+
+    request.body_case = PRETUNE__REQUEST__BODY_PING;
+    request.ping = &body;
+    if (connection && send_request(client, connection, &request, error))
+        response = receive(connection, clock_ms() + client->timeout_ms, error);
+    if (!response) {
+        connection_close(connection);
+        return false;
+    }
+    pool_return(&client->pool, connection);
+    message_free(response);
+    return true;
+}
+
+Pretune__Response *client_receive(pretune_client *client, struct connection *connection,
+                                  int64_t deadline_ms, struct error *error)
+{
+    for (;;) {
+        int64_t until_ms =
+            client->pings ? MIN(deadline_ms, clock_ms() + client->timeout_ms) : deadline_ms;
+        Pretune__Response *response = receive(connection, until_ms, error);
+        if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
+            !client_ping(client, error))
+            return response;
+    }
+}
+
 struct connection *client_send(pretune_client *client, Pretune__Request *request,
                                int64_t deadline_ms, Pretune__Response **first, struct error *error)
 {
-    request->version = PROTOCOL_VERSION;
     for (;;) {
         struct connection *connection = pool_take(&client->pool);
         bool was_idle = connection;
@@ -107,10 +147,8 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
             connection = connection_open(client->socket_path, client->timeout_ms, error);
         if (!connection)
             return NULL;
-        request->id = ++connection->last_id;
-        if (stream_send(&connection->stream, &request->base, clock_ms() + client->timeout_ms,
-                        error)) {
-            *first = client_receive(connection, deadline_ms, error);
+        if (send_request(client, connection, request, error)) {
+            *first = client_receive(client, connection, deadline_ms, error);
             if (*first)
                 return connection;
         }

@@ -10,6 +10,7 @@
 struct pretune_client {
     char *socket_path; /* NULL for the default sockets */
     int64_t timeout_ms;
+    bool pings; /* while it waits, it checks after each timeout that the daemon is not hung */
     bool names_libraries;
     struct library_set libraries;
     struct pool pool;
@@ -25,11 +26,14 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
                                int64_t deadline_ms, Pretune__Response **first, struct error *error);
 
 /* A response that refuses the whole request is a failure. The caller frees any other. */
-Pretune__Response *client_receive(struct connection *connection, int64_t deadline_ms,
-                                  struct error *error);
+Pretune__Response *client_receive(pretune_client *client, struct connection *connection,
+                                  int64_t deadline_ms, struct error *error);
 
 /* For a request with one response, whose body must be `expected`. */
 Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
                                Pretune__Response__BodyCase expected, struct error *error);
+
+/* Whether a daemon answers in time. The connection then stays in the pool. */
+bool client_ping(pretune_client *client, struct error *error);
 
 #endif

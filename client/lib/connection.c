@@ -107,12 +107,17 @@ struct connection *connection_open(const char *path, int64_t timeout_ms, struct 
     return NULL;
 }
 
+/* A program, or its forked child, may close all descriptors and use the number again. */
+static bool is_intact(const struct connection *connection)
+{
+    return inode_of(connection->stream.fd) == connection->inode;
+}
+
 void connection_close(struct connection *connection)
 {
     if (!connection)
         return;
-    /* A forked child may have closed its descriptors and used the number again. */
-    if (connection->owner != getpid() && inode_of(connection->stream.fd) != connection->inode)
+    if (!is_intact(connection))
         connection->stream.fd = -1;
     stream_close(&connection->stream);
     free(connection);
@@ -122,7 +127,7 @@ struct connection *pool_take(struct pool *pool)
 {
     for (size_t i = 0; i < COUNT_OF(pool->idle); i++) {
         struct connection *connection = atomic_exchange(&pool->idle[i], NULL);
-        if (connection && connection->owner == getpid())
+        if (connection && connection->owner == getpid() && is_intact(connection))
             return connection;
         connection_close(connection);
     }

@@ -2,7 +2,23 @@
 
 #include <inttypes.h>
 
+#include "daemon/cache/plans.h"
+#include "proto/memory.h"
 #include "proto/text.h"
+
+struct needs needs_copy(const struct needs *needs)
+{
+    struct needs copy = *needs;
+
+    copy.graph = needs->graph ? must_strdup(needs->graph) : NULL;
+    return copy;
+}
+
+void needs_free(struct needs *needs)
+{
+    free((char *)needs->graph);
+    needs->graph = NULL;
+}
 
 bool needs_include(const struct needs *a, const struct needs *b)
 {
@@ -11,7 +27,8 @@ bool needs_include(const struct needs *a, const struct needs *b)
 
     return a->effort >= b->effort && x->workspace_limit_bytes == y->workspace_limit_bytes &&
            x->excluded_notes == y->excluded_notes && x->libraries == y->libraries &&
-           x->allow_down_convert == y->allow_down_convert;
+           x->allow_down_convert == y->allow_down_convert &&
+           (!b->graph || (a->graph && strcmp(a->graph, b->graph) == 0));
 }
 
 /* Of the allowed candidates with that outcome, the one with the smallest workspace. */
@@ -37,6 +54,12 @@ bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs)
            !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
            (smallest(entry, OUTCOME_RANKED, constraints) ||
             !smallest(entry, OUTCOME_DEFERRED, constraints));
+}
+
+bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return coverage_holds(entry, needs) &&
+           (!needs->graph || plans_missing(entry, &needs->constraints, needs->graph).count == 0);
 }
 
 bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs)

@@ -8,13 +8,22 @@
 struct needs {
     Pretune__Effort effort;
     Pretune__Constraints constraints; /* always with a workspace limit */
+    const char
+        *graph; /* the exact graph, as a plan names it, whose short list needs plans; or NULL */
 };
+
+/* A copy with a `graph` of its own, and the end of one. */
+struct needs needs_copy(const struct needs *needs);
+void needs_free(struct needs *needs);
 
 /* Whether a search that was made for `a` is as good as one made for `b`. */
 bool needs_include(const struct needs *a, const struct needs *b);
 
 /* False, which is a miss, if there is no entry or its search skipped what the request asks for. */
 bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs);
+
+/* The same, and the entry lacks none of the plans that are needed. */
+bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs);
 
 /* Whether the entry has an answer of that effort, even if a better one may have been skipped. */
 bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs);

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "daemon/cache/missed.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/settings.h"
@@ -23,6 +24,7 @@ struct slot_task {
     Pretune__Entry *entry;
     int64_t entry_id;
     struct candidates bans;
+    char *other_libraries;
     char *origin;
     void (*done)(void *context, const struct error *error);
     void *context;
@@ -43,6 +45,8 @@ static size_t entry_bytes(const Pretune__Entry *entry)
 static void set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
 {
     message_free(slot->entry);
+    free(slot->other_libraries);
+    slot->other_libraries = NULL;
     slot->entry = entry;
     slot->entry_id = entry_id;
     total_bytes -= slot->bytes;
@@ -57,13 +61,14 @@ static void evict(struct slot *slot)
     total_bytes -= slot->bytes;
     message_free(slot->entry);
     candidates_free(&slot->bans);
+    free(slot->other_libraries);
     free(slot);
 }
 
 struct slot *index_hold(const Pretune__Environment *environment, const struct problem_type *type,
                         const char *problem)
 {
-    char key[2 * sizeof(struct problem_text)];
+    static char key[KIB + MAX_GRAPH_BYTES];
     struct text text = text_on(key, sizeof key);
     struct slot *slot;
 
@@ -117,6 +122,7 @@ static void free_task(struct slot_task *task)
     message_free(task->environment);
     message_free(task->entry);
     candidates_free(&task->bans);
+    free(task->other_libraries);
     free(task->origin);
     free(task);
 }
@@ -135,6 +141,8 @@ static void read_slot(struct task *base, struct db *db)
     task->entry_id = rows_find_entry(db, environment_id, task->slot->problem);
     task->entry = rows_read_entry(db, task->entry_id, true);
     task->bans = rows_read_bans(db, environment_id, task->slot->problem);
+    if (!task->entry)
+        task->other_libraries = rows_other_libraries(db, task->environment, task->slot->problem);
 }
 
 static void on_slot_read(struct task *base, const struct error *error)
@@ -147,6 +155,8 @@ static void on_slot_read(struct task *base, const struct error *error)
         adopt_entry(task);
         slot->bans = task->bans;
         task->bans = (struct candidates){0};
+        slot->other_libraries = task->other_libraries;
+        task->other_libraries = NULL;
     }
     while (slot->waiters) {
         struct slot_waiter *waiter = slot->waiters;
@@ -184,6 +194,7 @@ static void write_entry(struct task *base, struct db *db)
     struct slot_task *task = (struct slot_task *)base;
 
     task->entry_id = rows_write_entry(db, task->entry);
+    missed_settle(db, task->entry, task->entry_id);
 }
 
 static void on_entry_written(struct task *base, const struct error *error)

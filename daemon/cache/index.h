@@ -20,7 +20,8 @@ struct slot {
     Pretune__Entry *entry; /* NULL if there is none */
     int64_t entry_id;
     struct candidates bans;
-    struct job *job; /* the scheduler's */
+    char *other_libraries; /* from rows_other_libraries(), until the slot has an entry */
+    struct job *job;       /* the scheduler's */
 
     /* The rest is the index's own. */
     enum {

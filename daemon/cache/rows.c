@@ -82,6 +82,18 @@ int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *probl
                   DB_INT(environment_id), DB_TEXT(problem));
 }
 
+char *rows_other_libraries(struct db *db, const Pretune__Environment *e, const char *problem)
+{
+    sqlite3_stmt *row = DB_QUERY(
+        db,
+        "SELECT 'cuDNN ' || cudnn_version || ' and cuBLASLt ' || cublaslt_version "
+        "FROM environments CROSS JOIN entries ON environment = environments.id "
+        "WHERE gpu = ? AND sm_count = ? AND profile = ? AND problem = ? ORDER BY entries.id DESC",
+        DB_TEXT(e->gpu), DB_INT(e->sm_count), DB_INT(e->profile), DB_TEXT(problem));
+
+    return db_step(db, row) ? db_text(row, 0) : NULL;
+}
+
 static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
 {
     sqlite3_stmt *row =
@@ -123,8 +135,9 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
 
 static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
 {
-    sqlite3_stmt *row =
-        DB_QUERY(db, "SELECT place, graph, data FROM plans WHERE entry = ?", DB_INT(id));
+    sqlite3_stmt *row = DB_QUERY(
+        db, "SELECT place, graph, data, checksum FROM plans WHERE entry = ? ORDER BY rowid",
+        DB_INT(id));
 
     while (db_step(db, row)) {
         Pretune__Plan *plan = NEW(Pretune__Plan);
@@ -132,6 +145,7 @@ static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
         plan->candidate = (uint32_t)sqlite3_column_int64(row, 0);
         plan->graph = db_text(row, 1);
         plan->data = db_blob(row, 2);
+        plan->checksum = (uint64_t)sqlite3_column_int64(row, 3);
         APPEND(entry->plans, entry->n_plans) = plan;
     }
 }
@@ -200,9 +214,9 @@ int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
     for (size_t i = 0; i < entry->n_candidates; i++)
         write_candidate(db, id, i, entry->candidates[i]);
     for (size_t i = 0; i < entry->n_plans; i++)
-        DB_RUN(db, "INSERT INTO plans VALUES (?, ?, ?, ?)", DB_INT(id),
+        DB_RUN(db, "INSERT INTO plans VALUES (?, ?, ?, ?, ?)", DB_INT(id),
                DB_INT(entry->plans[i]->candidate), DB_TEXT(entry->plans[i]->graph),
-               DB_BLOB(entry->plans[i]->data));
+               DB_BLOB(entry->plans[i]->data), DB_INT(entry->plans[i]->checksum));
     return id;
 }
 

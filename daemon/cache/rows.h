@@ -16,6 +16,10 @@ void candidates_free(struct candidates *candidates);
 int64_t rows_find_environment(struct db *db, const Pretune__Environment *environment);
 int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem);
 
+/* For a problem with no entry: the versions that it has one for on the same GPU, or NULL. */
+char *rows_other_libraries(struct db *db, const Pretune__Environment *environment,
+                           const char *problem);
+
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
 struct candidates rows_read_bans(struct db *db, int64_t environment_id, const char *problem);
 

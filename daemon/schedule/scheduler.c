@@ -80,7 +80,8 @@ static void follow_wants(struct job *job)
             first = want;
     if (!first || job->started)
         return;
-    job->needs = first->needs;
+    needs_free(&job->needs);
+    job->needs = needs_copy(&first->needs);
     if (job->station == first->station && job->priority == first->priority)
         return;
     if (job->station)
@@ -110,8 +111,15 @@ static void take_off(struct want *want)
     DL_DELETE(want->job->wants, want);
 }
 
+static void free_want(struct want *want)
+{
+    needs_free(&want->needs);
+    free(want);
+}
+
 static void free_job(struct job *job)
 {
+    needs_free(&job->needs);
     jobs_pending--;
     index_release(job->slot);
     free(job);
@@ -126,7 +134,7 @@ static void log_result(const struct slot *slot)
     if (best && best->outcome == OUTCOME_RANKED)
         snprintf(winner, sizeof winner, entry->measured ? "%s, %.1f us" : "%s, unmeasured",
                  best->algo, best->time_us);
-    log_info("tuned %s in %.2f s: %s", slot->problem, entry->tuning_ms / 1e3, winner);
+    log_info("tuned %.300s in %.2f s: %s", slot->problem, entry->tuning_ms / 1e3, winner);
 }
 
 /* Whoever asked for more than this job searched for gets a job of their own. */
@@ -136,7 +144,7 @@ static void conclude(void *context, const struct error *error)
     struct slot *slot = job->slot;
 
     if (error)
-        log_warning("cannot tune %s: %s", slot->problem, error->message);
+        log_warning("cannot tune %.300s: %s", slot->problem, error->message);
     else
         log_result(slot);
     slot->job = NULL;
@@ -144,7 +152,7 @@ static void conclude(void *context, const struct error *error)
         struct want *want = job->wants;
         DL_DELETE(job->wants, want);
         if (!needs_include(&job->needs, &want->needs) &&
-            !coverage_holds(slot->entry, &want->needs)) {
+            !coverage_is_complete(slot->entry, &want->needs)) {
             attach(slot, want);
             continue;
         }
@@ -152,7 +160,7 @@ static void conclude(void *context, const struct error *error)
             want->done(want->context, error);
         else
             detached_wants--;
-        free(want);
+        free_want(want);
     }
     free_job(job);
 }
@@ -204,7 +212,7 @@ struct want *scheduler_want(struct slot *slot, struct station *station, const st
 {
     struct want *want = NEW(struct want);
 
-    *want = (struct want){NULL, station, *needs, priority, done, .context = context};
+    *want = (struct want){NULL, station, needs_copy(needs), priority, done, .context = context};
     attach(slot, want);
     return want;
 }
@@ -214,7 +222,7 @@ void scheduler_cancel(struct want *want)
     struct job *job = want->job;
 
     take_off(want);
-    free(want);
+    free_want(want);
     if (job->wants || job->started) {
         follow_wants(job);
         return;
@@ -236,6 +244,11 @@ void scheduler_detach(struct want *want)
     want->priority = PRIORITY_BACKGROUND;
     detached_wants++;
     follow_wants(want->job);
+}
+
+bool scheduler_has_jobs(void)
+{
+    return jobs_pending > 0;
 }
 
 size_t scheduler_count_detached(void)

@@ -26,6 +26,7 @@ struct want *scheduler_want(struct slot *slot, struct station *station, const st
 void scheduler_detach(struct want *want);
 void scheduler_cancel(struct want *want);
 
+bool scheduler_has_jobs(void);
 size_t scheduler_count_detached(void);
 void scheduler_read_stats(Pretune__Stats *stats);
 

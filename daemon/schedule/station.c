@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/cache/plans.h"
 #include "daemon/channel.h"
 #include "daemon/log.h"
 #include "daemon/schedule/history.h"
@@ -16,6 +17,7 @@ struct search {
     struct slot *slot;
     struct needs needs;
     struct history history;
+    bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
     double started_us;
     bool wrong_result; /* of the fault that the worker is being ended for */
     station_done *done;
@@ -110,23 +112,41 @@ static void finish(struct station *station, Pretune__Entry *entry, const struct 
 static void on_result(struct station *station, const Pretune__Entry *result)
 {
     const struct slot *slot = station->search->slot;
-    Pretune__Entry entry = *result;
+    bool plans_only = station->search->plans_only;
 
+    /* The entry was cleared in the meantime. */
+    if (plans_only && !slot->entry) {
+        station->state = WORKER_IDLE;
+        advance(station);
+        return;
+    }
+    Pretune__Entry entry = plans_only ? *slot->entry : *result;
+
+    entry.n_plans = 0;
     entry.type = (char *)slot->type->name;
     entry.problem = (char *)slot->problem;
     entry.environment = station->environment;
     entry.tuning_ms = (clock_us() - station->search->started_us) / 1e3 +
                       (slot->entry ? slot->entry->tuning_ms : 0);
-    finish(station, must(message_copy(&entry.base)), NULL);
+
+    Pretune__Entry *whole = must(message_copy(&entry.base));
+    plans_adopt(whole, result);
+    if (slot->entry)
+        plans_adopt(whole, slot->entry);
+    finish(station, whole, NULL);
 }
 
 static void on_failure(struct station *station, const Pretune__Failure *failure)
 {
     bool starting = station->state == WORKER_STARTING;
     struct error error;
+    Pretune__Status status = failure->status == STATUS_SHORTAGE ? STATUS_SHORTAGE : STATUS_FAILED;
 
-    error_set(&error, failure->status == STATUS_SHORTAGE ? STATUS_SHORTAGE : STATUS_FAILED, "%s%s",
-              starting ? "the worker cannot start: " : "", failure->message);
+    /* The libraries' files are not where this daemon can read them. */
+    if (starting && failure->status == STATUS_INVALID)
+        status = STATUS_DENIED;
+    error_set(&error, status, "%s%s", starting ? "the worker cannot start: " : "",
+              failure->message);
     if (starting && error.status == STATUS_FAILED)
         inventory_doubt();
     if (starting || error.status == STATUS_FAILED)
@@ -142,7 +162,7 @@ static bool check_environment(const struct station *station, const Pretune__Envi
 
     if (strcmp(found->cudnn_id, station->libraries->cudnn_id) != 0 ||
         strcmp(found->cublaslt_id, station->libraries->cublaslt_id) != 0)
-        return fail(error, STATUS_FAILED,
+        return fail(error, STATUS_DENIED,
                     "the daemon finds other builds at %s and %s than were asked for; if they were "
                     "upgraded, restart whatever named them",
                     station->libraries->cudnn_path, station->libraries->cublaslt_path);
@@ -232,7 +252,7 @@ static void record_fault(struct station *station, const struct process_end *end)
 
     if (end->from_outside)
         history_step(&search->history, NULL);
-    log_warning("%s: %s: %s", search->slot->problem,
+    log_warning("%.300s: %s: %s", search->slot->problem,
                 search->history.current ? search->history.current->algo : "the worker", end->cause);
 
     Pretune__Candidate *banned = history_fault(&search->history, end->cause, search->wrong_result);
@@ -242,7 +262,7 @@ static void record_fault(struct station *station, const struct process_end *end)
     gethostname(host, sizeof host - 1);
     snprintf(origin, sizeof origin, "%s %s", host, station->device.uuid);
     index_ban(search->slot, station->environment, banned, origin);
-    log_warning("%s: %s is banned", search->slot->problem, banned->algo);
+    log_warning("%.300s: %s is banned", search->slot->problem, banned->algo);
 }
 
 static void on_end(void *context, const struct process_end *end)
@@ -284,9 +304,24 @@ static void start_worker(struct station *station)
         finish(station, NULL, &error);
 }
 
+/* A fault calls for a whole search, which can take its culprit out of the ranking. */
+static void list_planned(struct search *search, Pretune__Job *job)
+{
+    const Pretune__Entry *entry = search->slot->entry;
+
+    if (search->needs.graph && search->history.faults == 0 &&
+        coverage_holds(entry, &search->needs)) {
+        struct short_list missing = plans_missing(entry, job->constraints, search->needs.graph);
+        for (size_t i = 0; i < missing.count; i++)
+            job->planned[job->n_planned++] = entry->candidates[missing.items[i].place];
+    }
+    search->plans_only = job->n_planned > 0;
+}
+
 static void send_job(struct station *station)
 {
     struct search *search = station->search;
+    Pretune__Candidate *planned[MAX_SHORT_LIST];
     Pretune__Job job = PRETUNE__JOB__INIT;
 
     job.problem = (char *)search->slot->problem;
@@ -294,6 +329,9 @@ static void send_job(struct station *station)
     job.constraints = &search->needs.constraints;
     job.workspace_cap_bytes =
         MAX(job.constraints->workspace_limit_bytes, station_default_workspace(&station->device));
+    job.exact = search->needs.graph ? (char *)search->needs.graph : "";
+    job.planned = planned;
+    list_planned(search, &job);
     history_brief(&search->history, &job);
     uv_timer_stop(&station->idle_timer);
     station->state = WORKER_BUSY;

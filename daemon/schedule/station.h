@@ -21,7 +21,7 @@ uint64_t station_default_workspace(const struct device *device);
 typedef void station_done(void *context, Pretune__Entry *entry, const struct error *error);
 
 /* Searches for the slot's problem, building on its entry. The station must be idle, and the slot
- * held until `done`, which may be called at once. */
+ * and the needs held until `done`, which may be called at once. */
 void station_search(struct station *station, struct slot *slot, const struct needs *needs,
                     station_done *done, void *context);
 

@@ -1,81 +1,102 @@
 #include "daemon/serve/answer.h"
 
 #include "daemon/cache/coverage.h"
-#include "proto/graph_json.h"
+#include "daemon/cache/plans.h"
 #include "proto/memory.h"
 
-static void send_entry(const struct exchange *exchange, uint32_t position, Pretune__Entry *entry,
-                       bool cached)
+static void send_to(const struct addressee *to, Pretune__Response *response)
+{
+    response->position = to->position;
+    if (to->other_libraries)
+        response->other_libraries = to->other_libraries;
+    exchange_respond(to->exchange, response);
+}
+
+void answer_refusal(const struct addressee *to, const struct error *error)
+{
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+
+    response.status = error->status;
+    response.message = (char *)error->message;
+    send_to(to, &response);
+}
+
+static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool cached)
 {
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
     Pretune__Answer answer = PRETUNE__ANSWER__INIT;
 
     answer.entry = entry;
     answer.cached = cached;
-    response.position = position;
     response.body_case = PRETUNE__RESPONSE__BODY_ANSWER;
     response.answer = &answer;
-    exchange_respond(exchange, &response);
+    send_to(to, &response);
 }
 
-/* The candidate's plan for the very graph that a client builds from the problem's text. */
-static const Pretune__Plan *find_plan(const Pretune__Entry *entry,
-                                      const Pretune__Candidate *candidate)
-{
-    const Pretune__Plan *found = NULL;
-    struct problem problem;
-    struct error error;
+/* Part of an entry, pointing into it. */
+struct view {
+    Pretune__Entry entry;
+    Pretune__Plan plans[MAX_SHORT_LIST];
+    Pretune__Plan *plan_list[MAX_SHORT_LIST];
+};
 
-    if (entry->n_plans == 0 || !problem_parse(entry->problem, &problem, &error))
-        return NULL;
-    char *graph = must(graph_to_json(&problem.graph));
-    for (size_t i = 0; i < entry->n_plans; i++) {
-        const Pretune__Plan *plan = entry->plans[i];
-        if (plan->candidate < entry->n_candidates &&
-            entry->candidates[plan->candidate] == candidate && strcmp(plan->graph, graph) == 0)
-            found = plan;
+/* With a `graph`, its plan too. */
+static void show(struct view *view, const Pretune__Entry *entry, size_t place, const char *graph)
+{
+    const Pretune__Plan *stored = graph ? plans_find(entry, place, graph) : NULL;
+
+    if (stored && stored->data.len > 0) {
+        Pretune__Plan *plan = &view->plans[view->entry.n_plans];
+        *plan = *stored;
+        plan->candidate = (uint32_t)view->entry.n_candidates;
+        view->plan_list[view->entry.n_plans++] = plan;
     }
-    free(graph);
-    return found;
+    APPEND(view->entry.candidates, view->entry.n_candidates) = entry->candidates[place];
 }
 
-bool answer_from_entry(const struct exchange *exchange, uint32_t position,
-                       const Pretune__Entry *entry, const Pretune__Constraints *constraints,
-                       bool cached)
+static void show_allowed(struct view *view, const Pretune__Query *query,
+                         const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                         const char *graph)
 {
-    const Pretune__Query *query = exchange->request->query;
     size_t most = query->max_candidates ? query->max_candidates : 1;
-    Pretune__Entry view = *entry;
-    Pretune__Plan plan = PRETUNE__PLAN__INIT;
-    Pretune__Plan *plans[] = {&plan};
-    struct error error;
 
-    view.candidates = NULL;
-    view.n_candidates = 0;
-    for (size_t i = 0; i < entry->n_candidates && view.n_candidates < most; i++)
+    if (query->short_list) {
+        struct short_list list = short_list_of(entry, constraints);
+        for (size_t i = 0; i < list.count; i++)
+            show(view, entry, list.items[i].place, graph);
+        return;
+    }
+    for (size_t i = 0; i < entry->n_candidates && view->entry.n_candidates < most; i++)
         if (entry->candidates[i]->outcome == OUTCOME_RANKED &&
             constraints_allow_candidate(constraints, entry->candidates[i]))
-            APPEND(view.candidates, view.n_candidates) = entry->candidates[i];
-    if (!view.candidates) {
-        coverage_explain_refusal(entry, constraints, &error);
-        exchange_refuse(exchange, position, &error);
-        return false;
-    }
-
-    const Pretune__Plan *stored = query->want_plan ? find_plan(entry, view.candidates[0]) : NULL;
-    if (stored)
-        plan.data = stored->data;
-    view.plans = plans;
-    view.n_plans = stored != NULL;
-    send_entry(exchange, position, &view, cached);
-    free(view.candidates);
-    return stored;
+            show(view, entry, i, view->entry.n_candidates == 0 ? graph : NULL);
 }
 
-void answer_empty(const struct exchange *exchange, uint32_t position, const struct problem *problem,
-                  const char *canonical)
+bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
+                       const Pretune__Constraints *constraints, const char *graph, bool cached)
 {
-    bool fills = tensor_elements(graph_output(&problem->graph)) > 0;
+    const Pretune__Query *query = to->exchange->request->query;
+    struct view view;
+    struct error error;
+
+    view.entry = *entry;
+    view.entry.candidates = NULL;
+    view.entry.plans = view.plan_list;
+    view.entry.n_candidates = view.entry.n_plans = 0;
+    show_allowed(&view, query, entry, constraints, query->want_plan ? graph : NULL);
+    if (!view.entry.candidates) {
+        coverage_explain_refusal(entry, constraints, &error);
+        answer_refusal(to, &error);
+        return false;
+    }
+    send_entry(to, &view.entry, cached);
+    free(view.entry.candidates);
+    return view.entry.n_plans > 0;
+}
+
+void answer_empty(const struct addressee *to, const struct problem_key *key)
+{
+    bool fills = !key->has_empty_output;
     Pretune__Environment anywhere = PRETUNE__ENVIRONMENT__INIT;
     Pretune__Candidate candidate = PRETUNE__CANDIDATE__INIT;
     Pretune__Candidate *candidates[] = {&candidate};
@@ -85,11 +106,11 @@ void answer_empty(const struct exchange *exchange, uint32_t position, const stru
     candidate.algo_id = fills ? EMPTY_ZERO_FILL : EMPTY_NOTHING;
     candidate.algo = fills ? "zero_fill" : "none";
     candidate.library = PRETUNE__LIBRARY__BUILTIN;
-    entry.type = (char *)problem->type->name;
-    entry.problem = (char *)canonical;
+    entry.type = (char *)key->type->name;
+    entry.problem = key->canonical;
     entry.environment = &anywhere;
     entry.effort = EFFORT_HEURISTIC;
     entry.n_candidates = 1;
     entry.candidates = candidates;
-    send_entry(exchange, position, &entry, false);
+    send_entry(to, &entry, false);
 }

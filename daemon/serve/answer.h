@@ -3,16 +3,23 @@
 #define DAEMON_SERVE_ANSWER_H
 
 #include "daemon/serve/connection.h"
-#include "proto/problem.h"
+#include "proto/key.h"
+
+/* Where an answer goes, and what its client is to know besides. */
+struct addressee {
+    const struct exchange *exchange;
+    uint32_t position;
+    char *other_libraries; /* may be NULL */
+};
+
+void answer_refusal(const struct addressee *to, const struct error *error);
 
 /* Sends the candidates that the constraints allow, or says why there are none. True if a stored
- * plan went with them. */
-bool answer_from_entry(const struct exchange *exchange, uint32_t position,
-                       const Pretune__Entry *entry, const Pretune__Constraints *constraints,
-                       bool cached);
+ * plan, for the exact `graph`, went with them. */
+bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
+                       const Pretune__Constraints *constraints, const char *graph, bool cached);
 
 /* For a problem with an empty tensor, which needs no GPU and no entry. */
-void answer_empty(const struct exchange *exchange, uint32_t position, const struct problem *problem,
-                  const char *canonical);
+void answer_empty(const struct addressee *to, const struct problem_key *key);
 
 #endif

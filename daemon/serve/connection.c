@@ -16,12 +16,19 @@ struct connection {
 
 static struct connection *connections;
 
+static void answer_ping(struct connection *connection, Pretune__Request *request)
+{
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+
+    exchange_respond(&(struct exchange){connection, .request = request}, &response);
+    message_free(request);
+}
+
 /* Each takes the request. */
 static void (*const handlers[])(struct connection *connection, Pretune__Request *request) = {
-    [PRETUNE__REQUEST__BODY_QUERY] = query_begin,
-    [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_QUERY] = query_begin,   [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,   [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin, [PRETUNE__REQUEST__BODY_PING] = answer_ping,
 };
 
 void exchange_begin(struct exchange *exchange, struct connection *connection,
@@ -131,6 +138,11 @@ void connection_accept(uv_stream_t *listener)
         channel_start(&connection->channel);
     else
         channel_close(&connection->channel);
+}
+
+bool connection_any_open(void)
+{
+    return connections;
 }
 
 void connection_close_all(void)

@@ -15,6 +15,7 @@ struct exchange {
 };
 
 void connection_accept(uv_stream_t *listener);
+bool connection_any_open(void);
 void connection_close_all(void);
 
 /* Takes the request, which exchange_end() frees. */

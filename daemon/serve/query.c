@@ -1,6 +1,7 @@
 #include "daemon/serve/query.h"
 
 #include "daemon/cache/counts.h"
+#include "daemon/cache/missed.h"
 #include "daemon/schedule/scheduler.h"
 #include "daemon/serve/answer.h"
 #include "daemon/serve/target.h"
@@ -10,8 +11,12 @@
  * and is answered. */
 struct item {
     struct query *query;
-    const struct problem_type *type;
-    char *problem; /* canonical text; NULL once the item is done */
+    struct addressee to;
+    struct problem_key key; /* all zeros once the item is done */
+    struct needs needs;
+    bool ranked; /* the cache had the ranking, so at most plans were missing */
+    bool had_job;
+    bool unserved; /* a job could do more for it */
     struct slot *slot;
     struct slot_waiter waiter;
     struct want *want;
@@ -47,39 +52,37 @@ static void release(struct query *query)
         free(query);
 }
 
-static uint32_t position_of(const struct item *item)
-{
-    return (uint32_t)(item - item->query->items) + 1;
-}
-
 static void close_item(struct item *item)
 {
+    const struct target *target = &item->query->target;
+
+    if (item->unserved && item->query->asked->keep_missed)
+        missed_keep(target->device.name, target->libraries, &item->key);
     if (item->want)
         scheduler_cancel(item->want);
     if (item->slot) {
         index_withdraw(item->slot, &item->waiter);
         index_release(item->slot);
     }
-    free(item->problem);
-    item->problem = NULL;
+    key_free(&item->key);
+    free(item->to.other_libraries);
     open_items--;
     release(item->query);
 }
 
 static void refuse(struct item *item, const struct error *error)
 {
-    exchange_refuse(&item->query->exchange, position_of(item), error);
+    answer_refusal(&item->to, error);
     close_item(item);
 }
 
-static void answer(struct item *item, bool cached)
+static void answer(struct item *item)
 {
-    struct query *query = item->query;
-    bool with_plan = answer_from_entry(&query->exchange, position_of(item), item->slot->entry,
-                                       &query->target.needs.constraints, cached);
+    bool with_plan = answer_from_entry(&item->to, item->slot->entry, &item->needs.constraints,
+                                       item->key.exact, item->ranked);
 
-    if (cached)
-        counts_hit(item->slot, with_plan);
+    if (item->ranked)
+        counts_hit(item->slot, with_plan && !item->had_job);
     close_item(item);
 }
 
@@ -87,7 +90,7 @@ static void for_each_open_item(struct query *query, void (*visit)(struct item *i
 {
     query->holders++;
     for (size_t i = 0; i < query->asked->n_problems; i++)
-        if (query->items[i].problem)
+        if (query->items[i].key.type)
             visit(&query->items[i]);
     release(query);
 }
@@ -97,12 +100,13 @@ static void on_tuned(void *context, const struct error *error)
     struct item *item = context;
 
     item->want = NULL;
-    /* With no room to extend a search, what it found before is still the best that can be had. */
-    if (error && !(error->status == STATUS_SHORTAGE &&
-                   coverage_has_answer(item->slot->entry, &item->query->target.needs)))
-        refuse(item, error);
+    item->unserved = error && error->status != STATUS_DENIED;
+    /* With no plans, or no room to extend a search, the ranking is still the best to be had. */
+    if (!error || ((item->ranked || error->status == STATUS_SHORTAGE) &&
+                   coverage_has_answer(item->slot->entry, &item->needs)))
+        answer(item);
     else
-        answer(item, false);
+        refuse(item, error);
 }
 
 static void stop_waiting(struct item *item)
@@ -121,7 +125,10 @@ static void stop_waiting(struct item *item)
     }
     scheduler_detach(item->want);
     item->want = NULL;
-    refuse(item, item->query->expired ? &late : &queued);
+    if (item->ranked && item->slot->entry)
+        answer(item);
+    else
+        refuse(item, item->query->expired ? &late : &queued);
 }
 
 static void tune(struct item *item)
@@ -131,15 +138,10 @@ static void tune(struct item *item)
     enum priority priority = background                      ? PRIORITY_BACKGROUND
                              : query->asked->n_problems == 1 ? PRIORITY_BLOCKED
                                                              : PRIORITY_BATCH;
-    struct error error;
-    struct station *station = target_station(&query->target, &error);
+    struct station *station = station_for(&query->target.device, query->target.libraries);
 
-    if (!station) {
-        refuse(item, &error);
-        return;
-    }
-    item->want =
-        scheduler_want(item->slot, station, &query->target.needs, priority, on_tuned, item);
+    item->had_job = true;
+    item->want = scheduler_want(item->slot, station, &item->needs, priority, on_tuned, item);
     if (background || query->expired)
         stop_waiting(item);
 }
@@ -149,16 +151,32 @@ static void serve(struct item *item)
     static const struct error absent = {STATUS_MISS, "not in the cache"};
     static const struct error lacking = {
         STATUS_MISS, "the cached search had less effort or skipped what this request allows"};
+    const Pretune__Query *asked = item->query->asked;
+    const struct slot *slot = item->slot;
+    bool lookup = asked->mode == PRETUNE__MODE__LOOKUP;
+    bool complete = coverage_is_complete(slot->entry, &item->needs);
+    struct error error;
+    bool tunable = !complete && (!lookup || asked->keep_missed) &&
+                   target_can_tune(&item->query->target, &error);
 
-    if (coverage_holds(item->slot->entry, &item->query->target.needs)) {
-        answer(item, true);
-        return;
-    }
-    counts_miss(item->slot);
-    if (item->query->asked->mode == PRETUNE__MODE__LOOKUP)
-        refuse(item, item->slot->entry ? &lacking : &absent);
-    else
+    /* A running program that will not wait is better served by an unfinished ranking than by none.
+     */
+    item->ranked = complete || coverage_holds(slot->entry, &item->needs) ||
+                   (lookup && asked->keep_missed && coverage_has_answer(slot->entry, &item->needs));
+    item->unserved = tunable;
+    if (!item->ranked)
+        counts_miss(slot);
+    if (slot->other_libraries)
+        item->to.other_libraries = must_strdup(slot->other_libraries);
+
+    if (tunable && !lookup)
         tune(item);
+    else if (item->ranked)
+        answer(item);
+    else if (lookup && (tunable || !asked->keep_missed))
+        refuse(item, slot->entry ? &lacking : &absent);
+    else
+        refuse(item, &error);
 }
 
 static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
@@ -175,7 +193,8 @@ static void look_up(struct item *item)
 {
     const Pretune__Environment *environment = &item->query->target.environment;
 
-    item->slot = index_hold(environment, item->type, item->problem);
+    item->needs = target_needs(&item->query->target, item->query->asked, &item->key);
+    item->slot = index_hold(environment, item->key.type, item->key.canonical);
     item->waiter.on_loaded = on_slot_loaded;
     if (index_load(item->slot, environment, &item->waiter))
         serve(item);
@@ -211,22 +230,19 @@ static void on_abandoned(struct exchange *exchange)
 static void read_item(struct query *query, size_t index)
 {
     struct item *item = &query->items[index];
-    struct problem_text canonical;
-    struct problem problem;
     struct error error;
 
     item->query = query;
-    if (!problem_parse(query->asked->problems[index], &problem, &error)) {
-        exchange_refuse(&query->exchange, position_of(item), &error);
+    item->to = (struct addressee){&query->exchange, .position = (uint32_t)index + 1};
+    if (!key_read(query->asked->problems[index], &item->key, &error)) {
+        answer_refusal(&item->to, &error);
         return;
     }
-    problem_format(&problem, &canonical);
-    if (graph_has_empty_tensor(&problem.graph)) {
-        answer_empty(&query->exchange, position_of(item), &problem, canonical.text);
+    if (item->key.has_empty_tensor) {
+        answer_empty(&item->to, &item->key);
+        key_free(&item->key);
         return;
     }
-    item->type = problem.type;
-    item->problem = must_strdup(canonical.text);
     query->holders++;
     open_items++;
 }

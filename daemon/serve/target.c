@@ -50,14 +50,20 @@ static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *
     return true;
 }
 
-static struct needs needs_of(const Pretune__Query *query, const struct device *device)
+struct needs target_needs(const struct target *target, const Pretune__Query *query,
+                          const struct problem_key *key)
 {
-    struct needs needs = {query->effort ? query->effort : EFFORT_QUICK, PRETUNE__CONSTRAINTS__INIT};
+    const struct device *device = &target->device;
+    struct needs needs = {query->effort ? query->effort : EFFORT_QUICK, PRETUNE__CONSTRAINTS__INIT,
+                          NULL};
     Pretune__Constraints *constraints = &needs.constraints;
     const Pretune__Constraints *given = query->constraints;
 
-    if (device->profile_json)
+    if (device->profile_json || key->type->class == CLASS_CAPTURED)
         needs.effort = EFFORT_HEURISTIC;
+    if ((key->type->class & (CLASS_GRAPH | CLASS_CAPTURED)) &&
+        (*key->exact || (query->short_list && query->want_plan)))
+        needs.graph = key->exact;
     constraints->has_workspace_limit = true;
     constraints->workspace_limit_bytes =
         given && given->has_workspace_limit
@@ -86,22 +92,23 @@ bool target_resolve(struct target *target, const Pretune__Query *query, uid_t pe
     environment->profile = target->device.profile_json != NULL;
     environment->cudnn_id = target->libraries->cudnn_id;
     environment->cublaslt_id = target->libraries->cublaslt_id;
-    target->needs = needs_of(query, &target->device);
     return true;
 }
 
-struct station *target_station(const struct target *target, struct error *error)
+bool target_can_tune(const struct target *target, struct error *error)
 {
     const Pretune__LibrarySet *libraries = target->libraries;
 
     if (!target->trusted)
-        error_set(error, STATUS_DENIED,
-                  "this is a miss, and the daemon loads other libraries than its own only for its "
-                  "own user; start a daemon of your own, or this one with --libs");
-    else if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
-        error_set(error, STATUS_INVALID,
-                  "this is a miss, and tuning needs the libraries' absolute paths");
-    else
-        return station_for(&target->device, libraries);
-    return NULL;
+        return fail(error, STATUS_DENIED,
+                    "this is a miss, and the daemon loads other libraries than its own only for "
+                    "its own user; start a daemon of your own, or this one with --libs");
+    if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
+        return fail(error, STATUS_INVALID,
+                    "this is a miss, and tuning needs the libraries' absolute paths");
+    /* A container's, most likely. Its user should hear so without waiting for a worker to fail. */
+    if (libraries != &own && access(libraries->cudnn_path, R_OK) != 0)
+        return fail(error, STATUS_DENIED, "this is a miss, and the daemon cannot read %.400s: %m",
+                    libraries->cudnn_path);
+    return true;
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "daemon/schedule/station.h"
+#include "proto/key.h"
 
 /* It points into itself and into the query, so it is not to be copied. */
 struct target {
@@ -12,7 +13,6 @@ struct target {
     Pretune__Environment environment;
     const Pretune__LibrarySet *libraries;
     bool trusted;
-    struct needs needs;
 };
 
 /* Finds the daemon's own libraries, at start. Having none is an error only if some were named. */
@@ -22,7 +22,11 @@ bool target_choose_libraries(struct error *error);
 bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
                     struct error *error);
 
-/* Where the target's problems can be tuned, or NULL. */
-struct station *target_station(const struct target *target, struct error *error);
+/* What the query asks of one problem's entry. It borrows from the key. */
+struct needs target_needs(const struct target *target, const Pretune__Query *query,
+                          const struct problem_key *key);
+
+/* Whether a worker may be given the target's libraries. */
+bool target_can_tune(const struct target *target, struct error *error);
 
 #endif

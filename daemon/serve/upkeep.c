@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/cache/counts.h"
+#include "daemon/cache/missed.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/schedule/scheduler.h"
@@ -37,11 +38,16 @@ static void work(struct task *task, struct db *db)
         response->body_case = PRETUNE__RESPONSE__BODY_LISTING;
         response->listing = rows_list(db, upkeep->type, request->list->after_id);
         break;
+    case PRETUNE__REQUEST__BODY_MISSED:
+        response->body_case = PRETUNE__RESPONSE__BODY_MISSED;
+        response->missed = missed_list(db, request->missed->after_id);
+        break;
     default:
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
         response->cleared = NEW(Pretune__Cleared);
         pretune__cleared__init(response->cleared);
         rows_clear(db, upkeep->type, request->clear->bans, response->cleared);
+        missed_clear(db, upkeep->type);
     }
 }
 

@@ -22,8 +22,8 @@ static void build_one(struct batch *batch, size_t index)
 
     if (!trial->op)
         trial->op =
-            op_prepare(batch->search->worker->gpu, trial->family->backend,
-                       &batch->search->problem.graph, &trial->choice, NULL, &batch->errors[index]);
+            op_prepare(batch->search->worker->gpu, trial->family->backend, batch->search->building,
+                       &trial->choice, NULL, &batch->errors[index]);
 }
 
 static void *build_remaining(void *shared)
@@ -65,7 +65,8 @@ static void build_serially(struct batch *batch)
     progress_step(batch->search, NULL, 0);
 }
 
-void build_trials(struct search *search, const struct trials *trials)
+/* The caller frees the errors, of which each trial has one. */
+static struct error *build(struct search *search, const struct trials *trials)
 {
     struct batch batch = {search, trials, NEW_ARRAY(struct error, trials->count), 0};
 
@@ -73,12 +74,24 @@ void build_trials(struct search *search, const struct trials *trials)
         build_serially(&batch);
     else
         build_in_parallel(&batch);
+    return batch.errors;
+}
+
+void build_ops(struct search *search, const struct trials *trials)
+{
+    free(build(search, trials));
+}
+
+void build_trials(struct search *search, const struct trials *trials)
+{
+    struct error *errors = build(search, trials);
+
     for (size_t i = 0; i < trials->count; i++) {
         struct trial *trial = trials->items[i];
         if (trial->op)
             trial->choice.workspace_bytes = trial->op->workspace_bytes;
         else
-            progress_refused(search, trial, &batch.errors[i]);
+            progress_refused(search, trial, &errors[i]);
     }
-    free(batch.errors);
+    free(errors);
 }

@@ -1,7 +1,5 @@
 /* A finished search as an entry: its ranking, what was left out, and the winners' plans. */
 #include "daemon/worker/search.h"
-#include "daemon/worker_link.h"
-#include "proto/graph_json.h"
 #include "proto/memory.h"
 
 /* Past this place, a candidate is kept only if some request would get it. */
@@ -52,73 +50,6 @@ static bool tried_everything(const struct search *search)
     return true;
 }
 
-/* Clients run what the plan loads as, so that is checked like any candidate. */
-static bool plan_works(struct search *search, struct trial *trial, const ProtobufCBinaryData *data)
-{
-    struct error error;
-    pretune_op *loaded = op_prepare(search->worker->gpu, trial->family->backend,
-                                    &search->problem.graph, &trial->choice, data, &error);
-    bool works = loaded && loaded->workspace_bytes == trial->choice.workspace_bytes &&
-                 (!search->measuring || measure_accepts(search, trial, loaded));
-
-    pretune_op_destroy(loaded);
-    return works;
-}
-
-/* A winner with no plan is still a good answer; clients then build it themselves. */
-static void store_plan(struct search *search, struct trial *trial, size_t place,
-                       Pretune__Entry *entry)
-{
-    const struct backend *backend = trial->family->backend;
-    ProtobufCBinaryData data;
-    struct error error;
-
-    for (size_t i = 0; i < entry->n_plans; i++)
-        if (entry->plans[i]->candidate == place)
-            return;
-    progress_step(search, trial, WORKER_SLOW_STEP_MS);
-    if (!trial->op)
-        trial->op = op_prepare(search->worker->gpu, backend, &search->problem.graph, &trial->choice,
-                               NULL, &error);
-    if (!trial->op || !backend->save(trial->op, &data, &error))
-        return;
-    if (data.len > MAX_PLAN_BYTES || !plan_works(search, trial, &data)) {
-        free(data.data);
-        return;
-    }
-    Pretune__Plan *plan = NEW(Pretune__Plan);
-    pretune__plan__init(plan);
-    plan->candidate = (uint32_t)place;
-    plan->graph = must(graph_to_json(&search->problem.graph));
-    plan->data = data;
-    APPEND(entry->plans, entry->n_plans) = plan;
-}
-
-static void store_winner_plan(struct search *search, const struct trials *ranking,
-                              const Pretune__Constraints *constraints, Pretune__Entry *entry)
-{
-    for (size_t place = 0; place < ranking->count; place++) {
-        if (!trial_allowed(ranking->items[place], constraints))
-            continue;
-        if (ranking->items[place]->family->backend->save)
-            store_plan(search, ranking->items[place], place, entry);
-        return;
-    }
-}
-
-static void store_plans(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
-{
-    static const uint32_t common_exclusions[] = {0, NOTE_NONDETERMINISTIC, NOTE_TF32,
-                                                 NOTE_NONDETERMINISTIC | NOTE_TF32};
-    Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
-
-    store_winner_plan(search, ranking, search->job->constraints, entry);
-    for (size_t i = 0; i < COUNT_OF(common_exclusions); i++) {
-        common.excluded_notes = common_exclusions[i];
-        store_winner_plan(search, ranking, &common, entry);
-    }
-}
-
 Pretune__Entry *result_of(struct search *search)
 {
     const struct graph *graph = &search->problem.graph;
@@ -138,7 +69,7 @@ Pretune__Entry *result_of(struct search *search)
         if (is_worth_recording(search->trials.items[i], &ranking))
             APPEND(entry->candidates, entry->n_candidates) =
                 trial_to_message(search->trials.items[i], graph);
-    store_plans(search, &ranking, entry);
+    plans_store_winners(search, &ranking, entry);
     free(ranking.items);
     return entry;
 }

@@ -187,8 +187,7 @@ static bool set_up_rig(struct search *search, struct error *error)
 
 static bool explore(struct search *search, struct error *error)
 {
-    if (!problem_parse(search->job->problem, &search->problem, error) ||
-        !list_candidates(search, error))
+    if (!list_candidates(search, error))
         return false;
     adopt_history(search);
     search->measuring = search->job->effort != EFFORT_HEURISTIC && search->trials.count > 0;
@@ -209,10 +208,27 @@ static bool explore(struct search *search, struct error *error)
     return true;
 }
 
+static Pretune__Entry *make_plans(struct search *search, struct error *error)
+{
+    for (size_t i = 0; i < search->job->n_planned; i++)
+        adopt(search, search->job->planned[i]);
+    search->measuring = search->job->effort != EFFORT_HEURISTIC;
+    return !search->measuring || set_up_rig(search, error) ? plans_store_all(search) : NULL;
+}
+
+static Pretune__Entry *do_job(struct search *search, struct error *error)
+{
+    if (!problem_parse(search->job->problem, &search->problem, error))
+        return NULL;
+    if (search->job->n_planned > 0)
+        return make_plans(search, error);
+    return explore(search, error) ? result_of(search) : NULL;
+}
+
 Pretune__Entry *search_run(struct worker *worker, const Pretune__Job *job, struct error *error)
 {
-    struct search search = {.worker = worker, .job = job};
-    Pretune__Entry *entry = explore(&search, error) ? result_of(&search) : NULL;
+    struct search search = {.worker = worker, .job = job, .building = &search.problem.graph};
+    Pretune__Entry *entry = do_job(&search, error);
 
     progress_step(&search, NULL, WORKER_SLOW_STEP_MS);
     trials_free_all(&search.trials);

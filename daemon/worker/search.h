@@ -17,6 +17,7 @@ struct search {
     struct worker *worker;
     const Pretune__Job *job;
     struct problem problem;
+    const struct graph *building; /* what ops are built for: the problem, or an exact graph of it */
     struct trials trials;
     bool measuring;
     struct rig rig;
@@ -34,6 +35,9 @@ Pretune__Entry *search_run(struct worker *worker, const Pretune__Job *job, struc
 
 /* Gives each of the trials an op, on several threads, or settles it as rejected. */
 void build_trials(struct search *search, const struct trials *trials);
+
+/* The same, but a trial that cannot be built only stays without an op. */
+void build_ops(struct search *search, const struct trials *trials);
 
 /* ---- measure.c ---- */
 
@@ -54,6 +58,15 @@ void progress_settle(struct search *search, struct trial *trial, Pretune__Outcom
                      const char *reason);
 /* Settles a trial that a library would not build or launch. */
 void progress_refused(struct search *search, struct trial *trial, const struct error *error);
+
+/* ---- plans.c ---- */
+
+/* Adds the short list's plans to the entry of `ranking`, also for the job's exact graph. */
+void plans_store_winners(struct search *search, const struct trials *ranking,
+                         Pretune__Entry *entry);
+
+/* An entry that holds only the trials, and their plans for the job's exact graph. */
+Pretune__Entry *plans_store_all(struct search *search);
 
 /* ---- result.c ---- */
 

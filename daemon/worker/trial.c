@@ -135,16 +135,3 @@ Pretune__Candidate *trial_to_message(const struct trial *trial, const struct gra
     message.reason = (char *)trial->reason;
     return must(message_copy(&message.base));
 }
-
-bool choice_from_message(const Pretune__Candidate *message, struct choice *choice)
-{
-    *choice = (struct choice){
-        .algo_id = message->algo_id,
-        .notes = message->notes,
-        .workspace_bytes = message->workspace_bytes,
-    };
-    for (size_t i = 0; i < message->n_knobs; i++)
-        if (!choice_set_knob(choice, message->knobs[i]->name, message->knobs[i]->value))
-            return false;
-    return choice_set_state(choice, message->state.data, message->state.len);
-}

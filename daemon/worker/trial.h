@@ -54,6 +54,5 @@ bool trial_covers(const struct trial *a, const struct trial *b);
 
 /* The caller frees the message. */
 Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph);
-bool choice_from_message(const Pretune__Candidate *message, struct choice *choice);
 
 #endif

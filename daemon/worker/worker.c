@@ -104,6 +104,8 @@ static void set_up_process(void)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* It would turn TF32 off behind the notes' back. */
     unsetenv("NVIDIA_TF32_OVERRIDE");
+    /* Under the preload, a worker would ask the daemon about its own job. */
+    setenv("PRETUNE_DISABLE", "all", 1);
 }
 
 int worker_main(int argc, char **argv, const struct family *const *families)

@@ -115,6 +115,8 @@ Test(libraries, a_users_daemon_keeps_its_files_where_xdg_says)
 {
     open_to_everyone();
     unsetenv("PRETUNE_SOCKET");
+    cr_assert(mkdir(in_folder("run"), S_IRWXU) == 0 &&
+              chown(in_folder("run"), NOBODY, NOBODY) == 0);
     setenv("XDG_RUNTIME_DIR", in_folder("run"), 1);
     setenv("XDG_STATE_HOME", in_folder("state"), 1);
     struct run own = AS_USER(NOBODY, "pretuned", "--idle-timeout-ms=0");

@@ -70,6 +70,29 @@ static void expect_closed(void)
     assert_exit(CLI("stats"), 0);
 }
 
+Test(protocol, a_program_hears_at_once_that_its_libraries_are_out_of_reach)
+{
+    Pretune__LibrarySet libraries = PRETUNE__LIBRARY_SET__INIT;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Query query = PRETUNE__QUERY__INIT;
+
+    libraries.cudnn_id = libraries.cublaslt_id = "0123456789abcdef0123456789abcdef";
+    libraries.cudnn_path = libraries.cublaslt_path = "/in/a/container";
+    query.mode = PRETUNE__MODE__LOOKUP;
+    query.n_problems = 1;
+    query.problems = (char *[]){(char *)CUED(CUE_PLAIN)};
+    query.libraries = &libraries;
+    request.version = PROTOCOL_VERSION;
+    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
+    request.query = &query;
+    send_request(&request);
+    expect(0, 1, STATUS_MISS);
+    query.keep_missed = true;
+    send_request(&request);
+    assert_contains(expect(0, 1, STATUS_DENIED)->message, "cannot read /in/a/container");
+    cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "problems"), 0);
+}
+
 Test(protocol, hits_overtake_tuning_in_a_batch_and_in_a_pipeline)
 {
     assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);

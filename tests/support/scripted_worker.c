@@ -6,7 +6,6 @@
 #include "daemon/worker_link.h"
 #include "proto/candidate.h"
 #include "proto/frame.h"
-#include "proto/graph_json.h"
 #include "proto/libraries.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
@@ -159,7 +158,7 @@ static void rank(const Pretune__Job *job, enum cue cue, Pretune__Candidate *cand
         candidates[BAD].outcome = OUTCOME_REJECTED;
 }
 
-static void report_ranking(const Pretune__Job *job, enum cue cue, const struct graph *graph)
+static void report_ranking(const Pretune__Job *job, enum cue cue)
 {
     Pretune__Candidate candidates[COUNT_OF(rows)];
     Pretune__Candidate *order[COUNT_OF(rows)];
@@ -177,8 +176,7 @@ static void report_ranking(const Pretune__Job *job, enum cue cue, const struct g
             order[entry.n_candidates++] = &candidates[i];
         }
     }
-    plan.graph = graph_to_json(graph);
-    plan.data = (ProtobufCBinaryData){sizeof SCRIPTED_PLAN, (uint8_t *)SCRIPTED_PLAN};
+    plan_set_data(&plan, (ProtobufCBinaryData){sizeof SCRIPTED_PLAN, (uint8_t *)SCRIPTED_PLAN});
     entry.candidates = order;
     entry.n_plans = 1;
     entry.plans = plans;
@@ -186,7 +184,6 @@ static void report_ranking(const Pretune__Job *job, enum cue cue, const struct g
     entry.measured = entry.verified = job->effort != EFFORT_HEURISTIC;
     entry.exhaustive = job->effort == EFFORT_EXHAUSTIVE;
     report_result(&entry);
-    free(plan.graph);
 }
 
 static void run_job(const Pretune__Job *job)
@@ -213,7 +210,7 @@ static void run_job(const Pretune__Job *job)
     else if (cue == CUE_NO_CANDIDATE)
         report_result(&refusal);
     else
-        report_ranking(job, cue, &problem.graph);
+        report_ranking(job, cue);
 }
 
 int main(int argc, char **argv)

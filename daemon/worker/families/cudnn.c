@@ -1,4 +1,4 @@
-/* cuDNN's engines, for convolutions and matmul. */
+/* cuDNN's engines, for convolutions, captured graphs and matmul. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -6,7 +6,6 @@
 #include "daemon/worker/family.h"
 
 #define MAX_SUGGESTIONS 200
-#define MAX_NOTES 32
 
 /* A knob with at most this many values has them all as neighbours. */
 #define FEW_VALUES 12
@@ -20,27 +19,8 @@ struct source {
 
 static uint32_t read_notes(struct descriptors *made, descriptor engine, const struct graph *graph)
 {
-    static const uint32_t meanings[] = {
-        [CUDNN_NUMERICAL_NOTE_TENSOR_CORE] = NOTE_TENSOR_CORE,
-        [CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS] = NOTE_DOWN_CONVERT,
-        [CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION] = NOTE_REDUCED_PRECISION,
-        [CUDNN_NUMERICAL_NOTE_FFT] = NOTE_FFT,
-        [CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC] = NOTE_NONDETERMINISTIC,
-        [CUDNN_NUMERICAL_NOTE_WINOGRAD] = NOTE_WINOGRAD,
-    };
-    cudnnBackendNumericalNote_t numerical[MAX_NOTES];
-    cudnnBackendBehaviorNote_t behaviour[MAX_NOTES];
-    uint32_t notes = 0;
+    uint32_t notes = plan_notes(made, engine);
 
-    int64_t count = descriptor_get(made, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                   CUDNN_TYPE_NUMERICAL_NOTE, MAX_NOTES, numerical);
-    for (int64_t i = 0; i < count; i++)
-        notes |= numerical[i] < COUNT_OF(meanings) ? meanings[numerical[i]] : 0;
-    count = descriptor_get(made, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
-                           MAX_NOTES, behaviour);
-    for (int64_t i = 0; i < count; i++)
-        notes |=
-            behaviour[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION ? NOTE_RUNTIME_COMPILED : 0;
     /* The matmul engine that calls cuBLASLt uses TF32 and has no note that says so. */
     if (graph->tensors[0].dtype == DTYPE_F32 &&
         ((notes & NOTE_TENSOR_CORE) || graph->operations[0].kind == OP_MATMUL))
@@ -59,7 +39,7 @@ static bool suits_compute_type(const struct graph *graph, uint32_t notes)
 static void offer(struct source *source, struct choice choice)
 {
     const struct graph *graph = source->listing->graph;
-    struct descriptors made = {.gpu = source->listing->gpu, .error = source->why_none};
+    struct descriptors made = descriptors_for(source->listing->gpu, source->why_none);
     descriptor engine = plan_engine(&made, source->graph, choice.algo_id);
     descriptor config = plan_config(&made, engine, &choice);
 
@@ -76,7 +56,7 @@ static void offer(struct source *source, struct choice choice)
 
 static void offer_suggestion(struct source *source, descriptor config)
 {
-    struct descriptors made = {.gpu = source->listing->gpu, .error = source->why_none};
+    struct descriptors made = descriptors_for(source->listing->gpu, source->why_none);
     struct choice choice = {0};
     descriptor knobs[MAX_KNOBS + 1];
     descriptor engine = NULL;
@@ -104,7 +84,7 @@ static void offer_suggestion(struct source *source, descriptor config)
 /* A mode with nothing to suggest is no failure. */
 static bool offer_heuristics(struct source *source, cudnnBackendHeurMode_t mode)
 {
-    struct descriptors made = {.gpu = source->listing->gpu, .error = source->why_none};
+    struct descriptors made = descriptors_for(source->listing->gpu, source->why_none);
     descriptor heuristics = descriptor_new(&made, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     descriptor configs[MAX_SUGGESTIONS];
 
@@ -135,7 +115,7 @@ static void offer_every_engine(struct source *source, struct descriptors *made)
 
 static bool list(struct listing *listing, struct error *error)
 {
-    struct descriptors made = {.gpu = listing->gpu, .error = error};
+    struct descriptors made = descriptors_for(listing->gpu, error);
     struct source source = {listing, descriptor_of_graph(&made, listing->graph), error, 0};
 
     if (source.graph)
@@ -190,7 +170,7 @@ static void vary_knob(struct source *source, struct descriptors *made, descripto
 static void neighbours(struct listing *listing, const struct choice *choice)
 {
     struct error ignored;
-    struct descriptors made = {.gpu = listing->gpu, .error = &ignored};
+    struct descriptors made = descriptors_for(listing->gpu, &ignored);
     struct source source = {listing, descriptor_of_graph(&made, listing->graph), &ignored, 0};
     descriptor engine = plan_engine(&made, source.graph, choice->algo_id);
     descriptor infos[MAX_KNOBS];
@@ -210,7 +190,7 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
 
 const struct family cudnn_family = {
     .backend = &cudnn_backend,
-    .classes = CLASS_GRAPH,
+    .classes = CLASS_GRAPH | CLASS_CAPTURED,
     .quick_count = 10,
     .list = list,
     .neighbours = neighbours,

@@ -1,0 +1,196 @@
+/* pretune run: starts the program with the preload, stands in for it, and sums the run up. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client/cli/launch.h"
+#include "client/cli/summary.h"
+#include "client/run/variables.h"
+#include "proto/paths.h"
+
+/* As shells have them. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+struct run {
+    char folder[PATH_MAX];
+    struct tally *tally;
+    struct launch launch;
+    int launcher; /* the socket RUN_LAUNCHER, or -1 */
+    bool tried_own_daemon;
+    pid_t program;
+};
+
+static bool make_folder(struct run *run, struct error *error)
+{
+    const char *places[] = {path_from_environment("TMPDIR"), "/tmp", "/dev/shm"};
+
+    /* The folder holds a socket, whose path must be short. */
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (places[i] && *places[i] == '/' && strlen(places[i]) < 64 &&
+            path_format(run->folder, "%s/pretune-run-XXXXXX", places[i]) && mkdtemp(run->folder))
+            return (run->tally = tally_create(run->folder, error));
+    *run->folder = '\0';
+    return fail(error, STATUS_FAILED, "cannot make a folder in /tmp: %m; set TMPDIR");
+}
+
+static void remove_folder(const struct run *run)
+{
+    static const char *const names[] = {RUN_TALLY, RUN_CHOICES, RUN_LAUNCHER, ""};
+    char path[PATH_MAX];
+
+    for (size_t i = 0; *run->folder && i < COUNT_OF(names); i++)
+        if (path_format(path, "%s/%s", run->folder, names[i]))
+            remove(path);
+}
+
+/* Which libraries the program has is known only once it has loaded them. */
+static void listen_for_program(struct run *run)
+{
+    struct sockaddr_un address;
+    char path[PATH_MAX];
+    struct error ignored;
+
+    if (run->launch.options->preload.no_daemon ||
+        !path_format(path, "%s/" RUN_LAUNCHER, run->folder) ||
+        !path_to_socket_address(path, &address, &ignored))
+        return;
+    run->launcher = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (bind(run->launcher, (struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(run->launcher, SOMAXCONN) != 0) {
+        close(run->launcher);
+        run->launcher = -1;
+    }
+}
+
+static void name_own_daemon(struct run *run)
+{
+    struct launch *launch = &run->launch;
+    const char *first = launch->daemon ? launch->daemon->socket_path : NULL;
+    int asker = accept4(run->launcher, NULL, NULL, SOCK_CLOEXEC);
+    struct error error;
+
+    if (asker < 0)
+        return;
+    if (!run->tried_own_daemon &&
+        !(launch->own_daemon = own_daemon_start(launch->options, NULL, &error)))
+        fprintf(stderr, "pretune: cannot start a daemon of your own: %s\n", error.message);
+    run->tried_own_daemon = true;
+    const char *path = launch->own_daemon ? launch->own_daemon->socket_path : NULL;
+    if (path && !(first && strcmp(first, path) == 0))
+        send(asker, path, strlen(path), MSG_NOSIGNAL);
+    close(asker);
+}
+
+static _Noreturn void become_program(const struct run *run)
+{
+    char **command = run->launch.options->arguments;
+
+    /* SIGKILL cannot be passed on. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (size_t i = 0; i < run->launch.variable_count; i++)
+        setenv(run->launch.variables[i].name, run->launch.variables[i].value, 1);
+    execvp(command[0], command);
+    int code = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    fprintf(stderr, "pretune: cannot run %s: %s\n", command[0], strerror(errno));
+    _exit(code);
+}
+
+/* Returns a descriptor for the signals that are now blocked, or -1. */
+static int start_program(struct run *run, struct error *error)
+{
+    /* The terminal stops both processes. */
+    static const int own[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+    sigset_t passed;
+    sigset_t before;
+
+    sigfillset(&passed);
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        sigdelset(&passed, own[i]);
+    sigprocmask(SIG_BLOCK, &passed, &before);
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    int signals = signalfd(-1, &passed, SFD_CLOEXEC);
+    run->program = signals < 0 ? -1 : fork();
+    if (run->program == 0) {
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        become_program(run);
+    }
+    if (run->program > 0)
+        return signals;
+    error_set(error, STATUS_FAILED, "cannot start the program: %m");
+    return -1;
+}
+
+/* What the terminal sends reaches the program by itself, except a hang-up for a session's leader.
+ */
+static bool is_for_program(const struct signalfd_siginfo *info)
+{
+    if (info->ssi_signo == SIGHUP && getsid(0) == getpid())
+        return true;
+    return info->ssi_signo != SIGCHLD && info->ssi_code != SI_KERNEL &&
+           (pid_t)info->ssi_pid != getpid();
+}
+
+/* Returns the program's wait status. As a container's first process, this also reaps orphans. */
+static int stand_in(struct run *run, int signals)
+{
+    struct pollfd watched[] = {{signals, POLLIN, 0}, {run->launcher, POLLIN, 0}};
+
+    for (;;) {
+        struct signalfd_siginfo info;
+        int status;
+        for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (ended == run->program)
+                return status;
+        if (poll(watched, COUNT_OF(watched), -1) < 0)
+            continue;
+        if (watched[1].revents)
+            name_own_daemon(run);
+        if (watched[0].revents && read(signals, &info, sizeof info) == sizeof info &&
+            is_for_program(&info))
+            kill(run->program, (int)info.ssi_signo);
+    }
+}
+
+static int end_like(int status, const struct tally *tally)
+{
+    sigset_t fatal;
+
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status) == 0 && tally->strict_errors ? EXIT_MISS : WEXITSTATUS(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    return 128 + WTERMSIG(status);
+}
+
+int command_run(const struct options *options)
+{
+    struct run run = {.launcher = -1};
+    struct error error;
+    int signals = -1;
+    int status = 0;
+
+    if (make_folder(&run, &error) && launch_prepare(&run.launch, options, run.folder, &error)) {
+        listen_for_program(&run);
+        signals = start_program(&run, &error);
+    }
+    if (signals >= 0) {
+        status = stand_in(&run, signals);
+        summary_print(run.tally, options->json);
+    }
+    launch_free(&run.launch);
+    remove_folder(&run);
+    return signals >= 0 ? end_like(status, run.tally) : cli_fail(options, &error);
+}

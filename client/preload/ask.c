@@ -1,0 +1,210 @@
+/* Asking a daemon, in a way that neither its absence nor its silence holds the program up. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "client/lib/client.h"
+#include "client/preload/question.h"
+#include "client/preload/state.h"
+#include "client/run/variables.h"
+#include "proto/paths.h"
+
+#define SILENCE_MS 2000 /* after which the daemon is pinged, and after as long again is hung */
+#define ANSWER_MS 30000 /* beyond any tuning: a daemon may have to find the node's GPUs first */
+#define QUIET_MS 60000  /* for which a hung daemon is left alone */
+#define MAX_FAILURES_IN_A_ROW 3
+
+struct daemon {
+    _Atomic(pretune_client *) client;
+    _Atomic int64_t quiet_until_ms;
+};
+
+/* The one that the program was started with, and the user's own if that one cannot tune for it. */
+static struct daemon first;
+static struct daemon own;
+static atomic_bool has_no_own;
+
+static _Atomic int64_t waited_us;
+static atomic_int failures_in_a_row;
+
+/* `socket_path` is NULL for the default. */
+static void connect_daemon(struct daemon *daemon, const char *socket_path)
+{
+    pretune_client_options options = PRETUNE_CLIENT_OPTIONS_INIT;
+    pretune_client *none = NULL;
+    pretune_client *client;
+
+    options.socket_path = socket_path;
+    options.timeout_ms = SILENCE_MS;
+    if (pretune_client_open(&options, &client) != PRETUNE_OK)
+        return;
+    client->pings = true;
+    if (!atomic_compare_exchange_strong(&daemon->client, &none, client))
+        pretune_client_close(client);
+}
+
+/* Has `pretune run` start it, since the program must not find children that are not its own. */
+static bool find_own_daemon(void)
+{
+    const char *folder = state_get()->run_folder;
+    struct timeval timeout = {.tv_sec = ANSWER_MS / 1000};
+    char path[PATH_MAX];
+    struct error ignored;
+
+    if (own.client || has_no_own || !folder || !path_format(path, "%s/" RUN_LAUNCHER, folder))
+        return own.client;
+    struct connection *launcher = connection_open(path, SILENCE_MS, &ignored);
+    ssize_t length = -1;
+    if (launcher) {
+        setsockopt(launcher->stream.fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+        length = TEMP_FAILURE_RETRY(recv(launcher->stream.fd, path, sizeof path - 1, MSG_WAITALL));
+    }
+    connection_close(launcher);
+    has_no_own = length <= 0;
+    if (length > 0) {
+        path[length] = '\0';
+        connect_daemon(&own, path);
+    }
+    return own.client;
+}
+
+static Pretune__Response *send_query(pretune_client *client, const struct question *question,
+                                     int64_t wait_ms, struct error *error)
+{
+    const struct library_set *set = &question->library->set;
+    Pretune__LibrarySet libraries = PRETUNE__LIBRARY_SET__INIT;
+    Pretune__Constraints constraints = question->constraints;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Query query = PRETUNE__QUERY__INIT;
+    char *line = (char *)key_line(&question->key);
+    Pretune__Response *response = NULL;
+
+    libraries.cudnn_id = (char *)set->cudnn_id;
+    libraries.cublaslt_id = (char *)set->cublaslt_id;
+    libraries.cudnn_path = (char *)set->cudnn_path;
+    libraries.cublaslt_path = (char *)set->cublaslt_path;
+    query.n_problems = 1;
+    query.problems = &line;
+    query.mode = wait_ms > 0 ? PRETUNE__MODE__WAIT : PRETUNE__MODE__LOOKUP;
+    query.deadline_ms = (uint32_t)wait_ms;
+    query.constraints = &constraints;
+    query.device = (char *)question->device.uuid;
+    query.libraries = &libraries;
+    query.max_candidates = question->max_candidates;
+    query.short_list = query.want_plan = question->max_candidates == 0;
+    query.keep_missed = true;
+    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
+    request.query = &query;
+
+    struct connection *connection =
+        client_send(client, &request, clock_ms() + wait_ms + ANSWER_MS, &response, error);
+    if (!connection)
+        return NULL;
+    pool_return(&client->pool, connection);
+    return response;
+}
+
+/* Engine numbers and plans mean something else elsewhere, and cuDNN does not notice. */
+static bool check_entry(const struct question *question, const Pretune__Entry *entry,
+                        struct error *error)
+{
+    const Pretune__Environment *environment = entry ? entry->environment : NULL;
+    const struct library_set *set = &question->library->set;
+    const struct device_facts *device = &question->device;
+
+    if (!environment || entry->n_candidates == 0 ||
+        strcmp(entry->problem, question->key.canonical) != 0 ||
+        strcmp(environment->cudnn_id, set->cudnn_id) != 0 ||
+        strcmp(environment->cublaslt_id, set->cublaslt_id) != 0)
+        return fail(error, STATUS_FAILED, "the daemon's answer does not fit the question");
+    if (strcmp(environment->gpu, device->name) != 0 || environment->sm_count != device->sm_count ||
+        environment->compute_capability != device->compute_capability ||
+        (environment->profile && *device->uuid))
+        return fail(error, STATUS_FAILED, "the daemon answers for %s%s, and the program has %s",
+                    environment->profile ? "a profile of " : "", environment->gpu, device->name);
+    return true;
+}
+
+static enum reason reason_for(Pretune__Status status, bool responded)
+{
+    switch (status) {
+    case STATUS_MISS:
+        return REASON_NOT_CACHED;
+    case STATUS_TIMEOUT:
+        return responded ? REASON_OUT_OF_TIME : REASON_SILENT_DAEMON;
+    case STATUS_NO_DAEMON:
+        return REASON_NO_DAEMON;
+    case STATUS_UNSUPPORTED:
+        return REASON_NO_CANDIDATE;
+    case STATUS_SHORTAGE:
+        return REASON_SHORTAGE;
+    case STATUS_DENIED:
+        return REASON_DENIED;
+    case STATUS_FAILED:
+        return responded ? REASON_TUNING_FAILED : REASON_BAD_ANSWER;
+    default:
+        return REASON_BAD_ANSWER;
+    }
+}
+
+static void ask_daemon(struct daemon *daemon, const struct question *question, int64_t wait_ms,
+                       struct reply *reply)
+{
+    *reply = (struct reply){.reason = REASON_SILENT_DAEMON};
+    if (!daemon->client || clock_ms() < daemon->quiet_until_ms) {
+        error_set(&reply->error, STATUS_TIMEOUT, "the daemon did not answer a moment ago");
+        return;
+    }
+    const Pretune__Response *response = reply->response =
+        send_query(daemon->client, question, wait_ms, &reply->error);
+    if (response && response->status == STATUS_OK) {
+        const Pretune__Entry *entry =
+            response->body_case == PRETUNE__RESPONSE__BODY_ANSWER ? response->answer->entry : NULL;
+        reply->entry = check_entry(question, entry, &reply->error) ? entry : NULL;
+        reply->reason = reply->entry ? REASON_NONE : REASON_BAD_ANSWER;
+        return;
+    }
+    if (response)
+        error_set(&reply->error, response->status, "%s", response->message);
+    reply->reason = reason_for(reply->error.status, response);
+    if (reply->reason == REASON_SILENT_DAEMON)
+        daemon->quiet_until_ms = clock_ms() + QUIET_MS;
+}
+
+/* A GPU that no worker can use, as in exclusive-process mode, would cost each problem a start. */
+static int64_t budget_left_ms(void)
+{
+    return failures_in_a_row >= MAX_FAILURES_IN_A_ROW
+               ? 0
+               : MAX(state_get()->wait_ms - waited_us / 1000, 0);
+}
+
+void ask(const struct question *question, bool may_wait, struct reply *reply)
+{
+    int64_t wait_ms = may_wait ? budget_left_ms() : 0;
+    double started_us = clock_us();
+    bool had_own = own.client;
+
+    if (!first.client)
+        connect_daemon(&first, NULL);
+    /* One that cannot tune for this program may still have hits for it. */
+    ask_daemon(&first, question, had_own ? 0 : wait_ms, reply);
+    bool cannot_tune = reply->reason == REASON_DENIED || reply->reason == REASON_BAD_ANSWER;
+    if (!reply->entry && (had_own || (cannot_tune && find_own_daemon()))) {
+        message_free(reply->response);
+        ask_daemon(&own, question, wait_ms, reply);
+    }
+
+    if (reply->reason == REASON_NOT_CACHED && may_wait && state_get()->wait_ms > 0)
+        reply->reason = REASON_OUT_OF_TIME;
+    if (reply->reason == REASON_TUNING_FAILED)
+        failures_in_a_row++;
+    else if (reply->entry && !reply->response->answer->cached)
+        failures_in_a_row = 0;
+    int64_t spent_us = (int64_t)(clock_us() - started_us);
+    waited_us += spent_us;
+    state_get()->tally->waited_us += (uint64_t)spent_us;
+}

@@ -1,0 +1,26 @@
+/* What the program runs with: its libraries and its GPU. */
+#ifndef PRELOAD_HOST_H
+#define PRELOAD_HOST_H
+
+#include "client/gpu/descriptors.h"
+#include "client/preload/hooks.h"
+
+struct host_library {
+    struct vendor vendor; /* the real functions of that one library */
+    struct library_set set;
+};
+
+/* The library behind a hook, for good. NULL, which is counted and said, if it cannot be served. */
+const struct host_library *host_cudnn(void);
+const struct host_library *host_cublaslt(enum hook hook);
+
+/* The thread's CUDA device, or -1 if there is none. Makes no context. */
+int host_ordinal(void);
+
+bool host_device(int ordinal, struct device_facts *facts, struct error *error);
+
+/* For a program that asks cuDNN about a described GPU. The facts then have no UUID. */
+bool host_described_device(const struct vendor *vendor, descriptor profile,
+                           struct device_facts *facts, struct error *error);
+
+#endif

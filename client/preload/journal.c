@@ -1,0 +1,124 @@
+#include "client/preload/journal.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "client/preload/state.h"
+#include "proto/paths.h"
+
+/* One write, so that the lines of several ranks do not mix. A failure is not the program's. */
+static void append_line(const char *path, const char *text)
+{
+    struct iovec parts[] = {{(char *)text, strlen(text)}, {"\n", 1}};
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    static atomic_flag complained = ATOMIC_FLAG_INIT;
+
+    if ((fd < 0 || writev(fd, parts, COUNT_OF(parts)) < 0) &&
+        !atomic_flag_test_and_set(&complained))
+        dprintf(STDERR_FILENO, "pretune: cannot write %s: %m\n", path);
+    if (fd >= 0)
+        close(fd);
+}
+
+/* Read each time: a launcher may set it after the fork. */
+static json_t *rank(void)
+{
+    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
+                                            "SLURM_PROCID"};
+    uint64_t number;
+
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = path_from_environment(variables[i]);
+        if (value && text_read_number(value, INT32_MAX, &number))
+            return json_integer((json_int_t)number);
+    }
+    return json_null();
+}
+
+static bool is_tracing(void)
+{
+    return state_get()->trace_path;
+}
+
+/* Takes `more`. */
+static void trace(const char *event, const char *problem, json_t *more)
+{
+    struct timeval now;
+
+    gettimeofday(&now, NULL);
+    json_t *line =
+        json_pack("{sI so si ss}", "unix_us", (json_int_t)now.tv_sec * 1000000 + now.tv_usec,
+                  "rank", rank(), "pid", (int)getpid(), "event", event);
+    json_object_update_new(line, more);
+    json_object_set_new(line, "problem", problem ? json_string(problem) : json_null());
+    char *text = json_dumps(line, JSON_REAL_PRECISION(7));
+    if (text)
+        append_line(state_get()->trace_path, text);
+    free(text);
+    json_decref(line);
+}
+
+void journal_served(const char *problem, const char *event, json_t *choices)
+{
+    if (is_tracing())
+        trace(event, problem, json_pack("{sO}", "choices", choices));
+}
+
+void journal_step_aside(const char *problem, enum reason reason, const char *detail)
+{
+    /* These mean that the whole program goes unserved. */
+    static const uint32_t worth_saying = 1U << REASON_NO_LIBRARY | 1U << REASON_DENIED |
+                                         1U << REASON_SILENT_DAEMON | 1U << REASON_TUNING_FAILED;
+    struct tally *tally = state_get()->tally;
+    uint32_t bit = 1U << reason;
+
+    tally->reasons[reason]++;
+    if ((bit & worth_saying) && !(atomic_fetch_or(&tally->said, bit) & bit))
+        dprintf(STDERR_FILENO, "pretune: stepping aside: %s\n", detail);
+    if (is_tracing())
+        trace("stepped_aside", problem,
+              json_pack("{ss ss}", "reason", reason_name(reason), "detail", detail));
+}
+
+void journal_miss(const char *other_libraries)
+{
+    struct tally *tally = state_get()->tally;
+
+    tally->misses++;
+    if (*other_libraries && tally->version_misses++ == 0)
+        snprintf(tally->other_libraries, sizeof tally->other_libraries, "%s", other_libraries);
+}
+
+void journal_strict_error(const char *problem, enum reason reason)
+{
+    state_get()->tally->strict_errors++;
+    dprintf(STDERR_FILENO, "pretune: --strict: no answer (%s) for %.300s\n", reason_name(reason),
+            problem);
+}
+
+void journal_plan_loaded(const char *problem, int64_t engine)
+{
+    state_get()->tally->plans_loaded++;
+    if (is_tracing())
+        trace("plan_loaded", problem, json_pack("{sI}", "algo_id", (json_int_t)engine));
+}
+
+void journal_plan_compiled(int64_t engine)
+{
+    state_get()->tally->plans_compiled++;
+    if (is_tracing())
+        trace("plan_compiled", NULL, json_pack("{sI}", "algo_id", (json_int_t)engine));
+}
+
+void journal_record(const char *problem)
+{
+    const struct state *state = state_get();
+
+    if (state->record_path && tally_is_new(state->tally, problem))
+        append_line(state->record_path, problem);
+}

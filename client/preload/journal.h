@@ -1,0 +1,20 @@
+/* What the preload tells of itself: the run's counts, --trace, --record, and its few messages. */
+#ifndef PRELOAD_JOURNAL_H
+#define PRELOAD_JOURNAL_H
+
+#include <jansson.h>
+
+#include "client/run/tally.h"
+
+/* In all of these `problem` is a problem's line, or NULL where none could be made. */
+
+/* `event` is "hit", "tuned" or "locked". The choices are borrowed. */
+void journal_served(const char *problem, const char *event, json_t *choices);
+void journal_step_aside(const char *problem, enum reason reason, const char *detail);
+void journal_miss(const char *other_libraries);
+void journal_strict_error(const char *problem, enum reason reason);
+void journal_plan_loaded(const char *problem, int64_t engine);
+void journal_plan_compiled(int64_t engine);
+void journal_record(const char *problem);
+
+#endif

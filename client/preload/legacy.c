@@ -1,0 +1,154 @@
+/* The hooks of the legacy API's Get and Find calls, which answer with the stored ranking. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/gpu/legacy.h"
+#include "client/preload/capture.h"
+#include "client/preload/journal.h"
+#include "client/preload/question.h"
+#include "client/preload/state.h"
+#include "proto/candidate.h"
+
+LEGACY_HOOKS(HOOK_EXPORT)
+
+/* The three result structs differ only in the type of their algo. */
+typedef cudnnConvolutionFwdAlgoPerf_t result;
+
+struct call {
+    cudnnHandle_t handle;
+    struct legacy_problem problem;
+    int capacity;
+    int *count;
+    void *results;
+    bool is_timed;
+    size_t workspace_limit_bytes;
+};
+
+/* cuDNN itself lists the descriptor's math type, and beside tensor-op math the default. */
+static bool may_have_math(cudnnMathType_t asked, int64_t math)
+{
+    return math == asked || (math == CUDNN_DEFAULT_MATH && asked != CUDNN_FMA_MATH);
+}
+
+/* Callers either set the result's math type or keep their own, so the workspace must do for both.
+ */
+static bool accepts(const struct call *call, const struct vendor *vendor, int algo, size_t *bytes)
+{
+    const struct legacy_problem *p = &call->problem;
+    size_t own = 0;
+    cudnnStatus_t status =
+        p->kind == OP_CONV_FORWARD ? vendor->cudnnGetConvolutionForwardWorkspaceSize(
+                                         call->handle, p->x, p->w, p->conv, p->y, algo, &own)
+        : p->kind == OP_CONV_BACKWARD_DATA
+            ? vendor->cudnnGetConvolutionBackwardDataWorkspaceSize(call->handle, p->w, p->y,
+                                                                   p->conv, p->x, algo, &own)
+            : vendor->cudnnGetConvolutionBackwardFilterWorkspaceSize(call->handle, p->x, p->y,
+                                                                     p->conv, p->w, algo, &own);
+
+    if (own > *bytes)
+        *bytes = own;
+    return status == CUDNN_STATUS_SUCCESS && *bytes <= call->workspace_limit_bytes;
+}
+
+static int fill(const struct call *call, const struct vendor *vendor, cudnnMathType_t asked,
+                const struct picks *picks)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < picks->count && count < call->capacity; i++) {
+        const struct choice *choice = &picks->items[i].choice;
+        int64_t math = choice_knob(choice, LEGACY_MATH_KNOB, -1);
+        result found = {
+            .algo = (cudnnConvolutionFwdAlgo_t)choice->algo_id,
+            .time = call->is_timed ? (float)(picks->items[i].time_us / 1e3) : -1,
+            .memory = choice->workspace_bytes,
+            .determinism = choice->notes & NOTE_NONDETERMINISTIC ? CUDNN_NON_DETERMINISTIC
+                                                                 : CUDNN_DETERMINISTIC,
+            .mathType = (cudnnMathType_t)math,
+        };
+        if (may_have_math(asked, math) && !choice_knob(choice, LEGACY_REPACK_KNOB, 0) &&
+            accepts(call, vendor, found.algo, &found.memory))
+            memcpy((result *)call->results + count++, &found, sizeof found);
+    }
+    return count;
+}
+
+static enum verdict answer(const struct call *call, struct question *question, const char *line)
+{
+    const struct vendor *vendor = &question->library->vendor;
+    cudnnMathType_t math = CUDNN_DEFAULT_MATH;
+    struct picks picks;
+
+    vendor->cudnnGetConvolutionMathType(call->problem.conv, &math);
+    question->max_candidates = MAX_PICKS;
+    question->constraints.excluded_notes = math == CUDNN_FMA_MATH ? NOTE_TF32 : 0;
+    question->constraints.allow_down_convert = math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+    enum verdict verdict = decide(question, line, NULL, &picks);
+    if (verdict == VERDICT_SERVE && (*call->count = fill(call, vendor, math, &picks)) == 0) {
+        journal_step_aside(line, REASON_UNUSABLE,
+                           "no stored candidate has the call's math type and fits its workspace");
+        verdict = VERDICT_STEP_ASIDE;
+    }
+    picks_free(&picks);
+    key_free(&question->key);
+    return verdict;
+}
+
+/* False if the original call is to be made. That one also names a bad argument. */
+static bool serve(const struct call *call, cudnnStatus_t *status)
+{
+    const struct legacy_problem *p = &call->problem;
+    struct question question = {.constraints = PRETUNE__CONSTRAINTS__INIT};
+    enum verdict verdict = VERDICT_STEP_ASIDE;
+    struct error error;
+
+    if (!p->x || !p->w || !p->y || !p->conv || !call->count || !call->results ||
+        call->capacity < 1 || state_disables_all() || !(question.library = host_cudnn()))
+        return false;
+    char *line = capture_legacy(&question.library->vendor, p, &error);
+    if (line)
+        verdict = answer(call, &question, line);
+    else
+        journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
+    free(line);
+    *status = verdict == VERDICT_SERVE ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
+    return verdict != VERDICT_STEP_ASIDE;
+}
+
+#define x_DESCRIPTOR cudnnTensorDescriptor_t
+#define y_DESCRIPTOR cudnnTensorDescriptor_t
+#define w_DESCRIPTOR cudnnFilterDescriptor_t
+
+/* Each direction takes its two inputs `a` and `b`, the convolution, and its output `c`. */
+/* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define LISTING_HOOK(name, kind, result_type, a, b, c, is_timed) \
+    cudnnStatus_t hook_##name(cudnnHandle_t handle, a##_DESCRIPTOR a, b##_DESCRIPTOR b, \
+                              cudnnConvolutionDescriptor_t conv, c##_DESCRIPTOR c, int capacity, \
+                              int *count, result_type *results) \
+    { \
+        struct call call = {handle, {kind, x, w, y, conv}, capacity, count, results, is_timed, SIZE_MAX}; \
+        cudnnStatus_t status; \
+        return serve(&call, &status) ? status : REAL(name)(handle, a, b, conv, c, capacity, count, results); \
+    }
+#define RUNNING_HOOK(name, kind, result_type, a, b, c) \
+    cudnnStatus_t hook_##name(cudnnHandle_t handle, a##_DESCRIPTOR a, const void *a_data, \
+                              b##_DESCRIPTOR b, const void *b_data, cudnnConvolutionDescriptor_t conv, \
+                              c##_DESCRIPTOR c, void *c_data, int capacity, int *count, \
+                              result_type *results, void *workspace, size_t workspace_bytes) \
+    { \
+        struct call call = {handle, {kind, x, w, y, conv}, capacity, count, results, true, workspace_bytes}; \
+        cudnnStatus_t status; \
+        return serve(&call, &status) ? status : REAL(name)(handle, a, a_data, b, b_data, conv, c, c_data, \
+                                                           capacity, count, results, workspace, workspace_bytes); \
+    }
+#define HOOKS_OF(direction, kind, result_type, a, b, c) \
+    LISTING_HOOK(cudnnGetConvolution##direction##Algorithm_v7, kind, result_type, a, b, c, false) \
+    LISTING_HOOK(cudnnFindConvolution##direction##Algorithm, kind, result_type, a, b, c, true) \
+    RUNNING_HOOK(cudnnFindConvolution##direction##AlgorithmEx, kind, result_type, a, b, c)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+HOOKS_OF(Forward, OP_CONV_FORWARD, cudnnConvolutionFwdAlgoPerf_t, x, w, y)
+HOOKS_OF(BackwardData, OP_CONV_BACKWARD_DATA, cudnnConvolutionBwdDataAlgoPerf_t, w, y, x)
+HOOKS_OF(BackwardFilter, OP_CONV_BACKWARD_FILTER, cudnnConvolutionBwdFilterAlgoPerf_t, x, y, w)
+/* clang-format on */

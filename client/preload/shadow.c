@@ -1,0 +1,167 @@
+#include "client/preload/shadow.h"
+
+#include "client/preload/hooks.h"
+#include "client/preload/offer.h"
+#include "client/preload/state.h"
+#include "proto/captured.h"
+
+static struct shadow *shadows;
+static uint64_t last_serial;
+
+struct shadow *shadow_find(descriptor address)
+{
+    struct shadow *shadow;
+
+    state_lock(LOCK_SHADOWS);
+    HASH_FIND_PTR(shadows, &address, shadow);
+    state_unlock(LOCK_SHADOWS);
+    return shadow;
+}
+
+struct shadow *shadow_follow(struct link link)
+{
+    struct shadow *shadow = link.address ? shadow_find(link.address) : NULL;
+
+    return shadow && shadow->self.serial == link.serial ? shadow : NULL;
+}
+
+static void release_stored(struct stored_plan *stored)
+{
+    if (!stored || --stored->holders > 0)
+        return;
+    free(stored->problem);
+    free(stored->data.data);
+    free(stored);
+}
+
+void shadow_remove(descriptor address)
+{
+    struct shadow *shadow;
+
+    state_lock(LOCK_SHADOWS);
+    HASH_FIND_PTR(shadows, &address, shadow);
+    if (shadow)
+        HASH_DEL(shadows, shadow);
+    state_unlock(LOCK_SHADOWS);
+    if (!shadow)
+        return;
+    if (shadow->stand_in)
+        REAL(cudnnBackendDestroyDescriptor)(shadow->stand_in);
+    release_stored(shadow->stored);
+    offer_free(shadow->offer);
+    json_decref(shadow->node);
+    free(shadow);
+}
+
+struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type)
+{
+    struct shadow *shadow = calloc(1, sizeof *shadow);
+
+    shadow_remove(address);
+    if (!shadow)
+        return NULL;
+    shadow->type = type;
+    state_lock(LOCK_SHADOWS);
+    shadow->self = (struct link){address, ++last_serial};
+    HASH_ADD_PTR(shadows, self.address, shadow);
+    bool added = shadow->hh.tbl;
+    state_unlock(LOCK_SHADOWS);
+    if (!added) {
+        free(shadow);
+        return NULL;
+    }
+    if (captured_describes_graph(type))
+        shadow->node = json_pack("[i]", (int)type);
+    return shadow;
+}
+
+static struct shadow *linked_at(const void *values, size_t index)
+{
+    return shadow_find(((const descriptor *)values)[index]);
+}
+
+/* A finalized descriptor never changes, so holding its node is as good as a copy. */
+static json_t *value_at(cudnnBackendAttributeType_t type, const void *values, size_t index)
+{
+    size_t bytes = captured_value_bytes(type);
+    const char *at = (const char *)values + index * bytes;
+    int64_t wide = 0;
+    int32_t narrow = 0;
+
+    if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+        const struct shadow *part = linked_at(values, index);
+        return part && part->finalized ? json_incref(part->node) : NULL;
+    }
+    if (bytes == sizeof wide)
+        memcpy(&wide, at, bytes);
+    else
+        memcpy(&narrow, at, bytes);
+    return json_integer(bytes == sizeof wide ? wide : narrow);
+}
+
+static bool capture(json_t *node, cudnnBackendAttributeName_t name,
+                    cudnnBackendAttributeType_t type, int64_t count, const void *values)
+{
+    if (captured_value_bytes(type) == 0 || count < 0 || count > CAPTURED_MAX_VALUES)
+        return false;
+    if (count == 0)
+        return !captured_attribute(node, name);
+
+    json_t *attribute = json_pack("[ii]", (int)name, (int)type);
+    for (size_t i = 0; i < (size_t)count * (type == CUDNN_TYPE_FRACTION ? 2 : 1); i++) {
+        if (json_array_append_new(attribute, value_at(type, values, i)) != 0) {
+            json_decref(attribute);
+            return false;
+        }
+    }
+    return captured_set(node, attribute);
+}
+
+static struct link link_to(struct shadow *owner, const void *values)
+{
+    const struct shadow *target = linked_at(values, 0);
+
+    owner->has_other_settings |= !target;
+    return target ? target->self : (struct link){0};
+}
+
+static void set_config(struct shadow *plan, const void *values)
+{
+    const struct shadow *config = linked_at(values, 0);
+
+    release_stored(plan->stored);
+    plan->stored = config ? config->stored : NULL;
+    plan->has_config = true;
+    if (plan->stored)
+        plan->stored->holders++;
+}
+
+void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
+                cudnnBackendAttributeType_t type, int64_t count, const void *values)
+{
+    switch (count == 1 ? (int)name : -1) {
+    case CUDNN_ATTR_OPERATIONGRAPH_HANDLE:
+    case CUDNN_ATTR_EXECUTION_PLAN_HANDLE:
+        shadow->handle = *(const cudnnHandle_t *)values;
+        break;
+    case CUDNN_ATTR_ENGINEHEUR_DEVICEPROP:
+    case CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP:
+        shadow->profile = link_to(shadow, values);
+        break;
+    case CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH:
+        shadow->graph = link_to(shadow, values);
+        break;
+    case CUDNN_ATTR_ENGINEHEUR_MODE:
+        shadow->mode = *(const cudnnBackendHeurMode_t *)values;
+        break;
+    case CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG:
+        set_config(shadow, values);
+        break;
+    default:
+        shadow->has_other_settings = true;
+        if (shadow->node && !capture(shadow->node, name, type, count, values)) {
+            json_decref(shadow->node);
+            shadow->node = NULL;
+        }
+    }
+}

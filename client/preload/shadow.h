@@ -1,0 +1,69 @@
+/* What the preload knows of the program's cuDNN backend descriptors, most of which cannot be read
+ * back. A shadow lives from its descriptor's creation to its destruction, and like the descriptor
+ * is changed by one thread at a time. */
+#ifndef PRELOAD_SHADOW_H
+#define PRELOAD_SHADOW_H
+
+#include <jansson.h>
+#include <stdatomic.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "client/gpu/descriptors.h"
+
+/* Addresses are used again, so one descriptor names another with both. All zeros names none. */
+struct link {
+    descriptor address;
+    uint64_t serial;
+};
+
+/* A stored plan, shared by the engine config that it was offered with and the plans made of that.
+ */
+struct stored_plan {
+    atomic_int holders;
+    char *problem;
+    int64_t engine;
+    cudnnHandle_t handle; /* the graph's; may be NULL */
+    struct link profile;  /* the heuristics' */
+    ProtobufCBinaryData data;
+};
+
+struct shadow {
+    struct link self;
+    cudnnBackendDescriptorType_t type;
+    bool finalized;
+
+    /* Parts of graphs: a descriptor as in proto/captured.h, except that it holds the descriptors
+     * that it refers to, which the program may destroy. NULL once something could not be captured.
+     */
+    json_t *node;
+
+    cudnnHandle_t handle;        /* graphs and plans */
+    struct link profile;         /* heuristics and plans */
+    struct link graph;           /* heuristics */
+    cudnnBackendHeurMode_t mode; /* heuristics */
+    bool has_other_settings;     /* heuristics and plans: some that no stored answer has heard of */
+    struct offer *offer;         /* heuristics: what they answer with, in place of cuDNN */
+    struct stored_plan *stored;  /* configs and plans */
+    bool has_config;             /* plans */
+    descriptor stand_in;         /* plans: the loaded one, which every call is passed to */
+
+    UT_hash_handle hh;
+};
+
+/* NULL if out of memory, and then the descriptor is one that the preload leaves alone. */
+struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type);
+struct shadow *shadow_find(descriptor address);
+
+/* Frees what the shadow holds, the stand-in too. An address without one is fine. */
+void shadow_remove(descriptor address);
+
+/* NULL if that descriptor is gone. */
+struct shadow *shadow_follow(struct link link);
+
+/* Notes an attribute that cuDNN has accepted. */
+void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
+                cudnnBackendAttributeType_t type, int64_t count, const void *values);
+
+#endif

@@ -1,0 +1,109 @@
+#include "client/preload/state.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/run/variables.h"
+#include "proto/candidate.h"
+#include "proto/paths.h"
+
+static struct state state;
+static struct tally own_tally;
+static pthread_mutex_t locks[LOCK_COUNT];
+
+void state_lock(enum lock lock)
+{
+    state_get();
+    pthread_mutex_lock(&locks[lock]);
+}
+
+void state_unlock(enum lock lock)
+{
+    pthread_mutex_unlock(&locks[lock]);
+}
+
+static void lock_all(void)
+{
+    for (int i = 0; i < LOCK_COUNT; i++)
+        pthread_mutex_lock(&locks[i]);
+}
+
+static void unlock_all(void)
+{
+    for (int i = 0; i < LOCK_COUNT; i++)
+        pthread_mutex_unlock(&locks[i]);
+}
+
+static char *copy_of(const char *variable)
+{
+    const char *value = path_from_environment(variable);
+
+    return value ? strdup(value) : NULL;
+}
+
+static bool is_on(const char *variable)
+{
+    const char *value = path_from_environment(variable);
+
+    return value && strcmp(value, "0") != 0;
+}
+
+static void read_policy(void)
+{
+    const char *disabled = path_from_environment(VARIABLE_DISABLE);
+    const char *wait = path_from_environment(VARIABLE_WAIT);
+    const char *tf32 = "NVIDIA_TF32_OVERRIDE";
+    struct error error;
+
+    if (disabled && !variables_read_types(disabled, &state.disabled_types, &error))
+        dprintf(STDERR_FILENO, "pretune: " VARIABLE_DISABLE ": %s\n", error.message);
+    state.wait_ms = DEFAULT_WAIT_MS;
+    if (wait && !variables_read_wait(wait, &state.wait_ms))
+        dprintf(STDERR_FILENO, "pretune: " VARIABLE_WAIT " is not a number of seconds; using %d\n",
+                DEFAULT_WAIT_MS / 1000);
+    state.wait_matmul = is_on(VARIABLE_WAIT_MATMUL);
+    state.strict = is_on(VARIABLE_STRICT);
+    if (path_from_environment(tf32) && !is_on(tf32))
+        state.excluded_notes = NOTE_TF32;
+}
+
+static void set_up(void)
+{
+    char path[PATH_MAX];
+
+    for (int i = 0; i < LOCK_COUNT; i++)
+        pthread_mutex_init(&locks[i], NULL);
+    pthread_atfork(lock_all, unlock_all, unlock_all);
+    read_policy();
+    state.run_folder = copy_of(VARIABLE_RUN);
+    state.record_path = copy_of(VARIABLE_RECORD);
+    state.trace_path = copy_of(VARIABLE_TRACE);
+    state.choices_path = copy_of(VARIABLE_LOCK);
+    state.tally = state.run_folder ? tally_open(state.run_folder) : NULL;
+    if (!state.choices_path && state.tally &&
+        path_format(path, "%s/" RUN_CHOICES, state.run_folder))
+        state.choices_path = strdup(path);
+    if (!state.tally)
+        state.tally = &own_tally;
+}
+
+const struct state *state_get(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, set_up);
+    return &state;
+}
+
+bool state_disables(const struct problem_type *type)
+{
+    return state_get()->disabled_types & 1U << (type - problem_types);
+}
+
+bool state_disables_all(void)
+{
+    return state_get()->disabled_types == UINT32_MAX;
+}

@@ -1,0 +1,38 @@
+/* The process's settings, which are read from the environment at first use, and its locks. */
+#ifndef PRELOAD_STATE_H
+#define PRELOAD_STATE_H
+
+#include "client/run/tally.h"
+#include "proto/problem.h"
+
+struct state {
+    uint32_t disabled_types;
+    uint32_t excluded_notes;
+    int64_t wait_ms;
+    bool wait_matmul;
+    bool strict;
+    /* Each is NULL if there is none. */
+    char *run_folder;
+    char *choices_path;
+    char *record_path;
+    char *trace_path;
+    struct tally *tally; /* the run's, or else one that nobody reads */
+};
+
+const struct state *state_get(void);
+
+bool state_disables(const struct problem_type *type);
+bool state_disables_all(void);
+
+/* None is held while another is taken, and a fork waits for all of them. */
+enum lock {
+    LOCK_SETUP,
+    LOCK_CHOICES,
+    LOCK_SHADOWS,
+    LOCK_MATMULS,
+    LOCK_COUNT
+};
+void state_lock(enum lock lock);
+void state_unlock(enum lock lock);
+
+#endif

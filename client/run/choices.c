@@ -1,0 +1,218 @@
+#include "client/run/choices.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "proto/limits.h"
+#include "proto/text.h"
+
+#define SLOT_COUNT ((size_t)2 * MAX_RUN_CHOICES)
+#define LOCK_TRIES 4000
+#define LOCK_PAUSE_US 250
+
+struct choice_slot {
+    uint64_t hash; /* 0 if the slot is free */
+    int64_t offset;
+};
+
+static const char *const question_fields[] = {"gpu", "cudnn", "cublaslt", "problem", "limits"};
+
+static const char *field(const json_t *line, size_t index)
+{
+    return json_string_value(json_object_get(line, question_fields[index]));
+}
+
+static uint64_t hash_of(const json_t *question)
+{
+    uint64_t hash = 0;
+
+    for (size_t i = 0; i < COUNT_OF(question_fields); i++)
+        hash = XXH3_64bits_withSeed(field(question, i), strlen(field(question, i)), hash);
+    return hash ? hash : 1;
+}
+
+static bool same_question(const json_t *a, const json_t *b)
+{
+    for (size_t i = 0; i < COUNT_OF(question_fields); i++)
+        if (strcmp(field(a, i), field(b, i)) != 0)
+            return false;
+    return true;
+}
+
+static bool is_whole(const json_t *line)
+{
+    for (size_t i = 0; i < COUNT_OF(question_fields); i++)
+        if (!field(line, i))
+            return false;
+    return json_is_array(json_object_get(line, "choices"));
+}
+
+struct line {
+    json_t *value; /* NULL for a line that holds no choice */
+    bool is_blank;
+};
+
+/* False at the end of the file. */
+static bool read_line(FILE *file, struct line *line)
+{
+    char *buffer = NULL;
+    size_t size = 0;
+    ssize_t length = getline(&buffer, &size, file);
+
+    *line = (struct line){0};
+    if (length > 0) {
+        size_t skipped = strncmp(buffer, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
+        line->is_blank = skipped + strspn(buffer + skipped, " \t\r\n") == (size_t)length;
+        line->value = json_loadb(buffer + skipped, (size_t)length - skipped, 0, NULL);
+    }
+    if (!is_whole(line->value)) {
+        json_decref(line->value);
+        line->value = NULL;
+    }
+    free(buffer);
+    return length > 0;
+}
+
+bool choices_are_full(const struct choices *choices)
+{
+    return choices->count >= MAX_RUN_CHOICES;
+}
+
+static void read_new_lines(struct choices *choices, FILE *file)
+{
+    struct stat status;
+    struct line line;
+
+    /* Someone has emptied or replaced it. */
+    if (fstat(fileno(file), &status) == 0 && status.st_size < choices->read_bytes) {
+        memset(choices->slots, 0, SLOT_COUNT * sizeof *choices->slots);
+        choices->read_bytes = 0;
+        choices->count = 0;
+    }
+    fseeko(file, choices->read_bytes, SEEK_SET);
+    for (; !choices_are_full(choices) && read_line(file, &line);
+         choices->read_bytes = ftello(file)) {
+        if (!line.value)
+            continue;
+        uint64_t hash = hash_of(line.value);
+        size_t at = hash % SLOT_COUNT;
+        while (choices->slots[at].hash)
+            at = (at + 1) % SLOT_COUNT;
+        choices->slots[at] = (struct choice_slot){hash, choices->read_bytes};
+        choices->count++;
+        json_decref(line.value);
+    }
+}
+
+static json_t *look_up(const struct choices *choices, FILE *file, const json_t *question)
+{
+    uint64_t hash = hash_of(question);
+    json_t *found = NULL;
+
+    for (size_t at = hash % SLOT_COUNT; !found && choices->slots[at].hash;
+         at = (at + 1) % SLOT_COUNT) {
+        struct line line;
+        if (choices->slots[at].hash != hash ||
+            fseeko(file, choices->slots[at].offset, SEEK_SET) != 0)
+            continue;
+        if (read_line(file, &line) && line.value && same_question(line.value, question))
+            found = json_incref(json_object_get(line.value, "choices"));
+        json_decref(line.value);
+    }
+    return found;
+}
+
+/* A stopped process may hold the lock for ever, and some file systems have none. Appending is
+ * atomic on a local disk even so. */
+static FILE *open_locked(struct choices *choices, const char *mode, int operation)
+{
+    if (!choices->slots)
+        choices->slots = calloc(SLOT_COUNT, sizeof *choices->slots);
+    FILE *file = choices->slots ? fopen(choices->path, mode) : NULL;
+    if (!file)
+        return NULL;
+    for (int i = 0;
+         i < LOCK_TRIES && flock(fileno(file), operation | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         i++)
+        usleep(LOCK_PAUSE_US);
+    read_new_lines(choices, file);
+    return file;
+}
+
+json_t *choices_find(struct choices *choices, const json_t *question)
+{
+    FILE *file = open_locked(choices, "re", LOCK_SH);
+
+    if (!file)
+        return NULL;
+    json_t *found = look_up(choices, file, question);
+    fclose(file);
+    return found;
+}
+
+static bool append(FILE *file, json_t *question, json_t *proposed)
+{
+    bool unended = fseeko(file, -1, SEEK_END) == 0 && getc(file) != '\n';
+    json_t *value = json_copy(question);
+    char *json = NULL;
+    char *line = NULL;
+
+    if (json_object_set(value, "choices", proposed) == 0)
+        json = json_dumps(value, JSON_REAL_PRECISION(7));
+    int length = json ? asprintf(&line, "%s%s\n", unended ? "\n" : "", json) : -1;
+    bool written = length > 0 && write(fileno(file), line, (size_t)length) == length;
+    if (length > 0)
+        free(line);
+    free(json);
+    json_decref(value);
+    return written;
+}
+
+json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed)
+{
+    FILE *file = open_locked(choices, "a+e", LOCK_EX);
+
+    if (!file)
+        return json_incref(proposed);
+    json_t *found = look_up(choices, file, question);
+    if (!found && !choices_are_full(choices) && append(file, question, proposed)) {
+        read_new_lines(choices, file);
+        found = look_up(choices, file, question);
+    }
+    fclose(file);
+    return found || choices_are_full(choices) ? found : json_incref(proposed);
+}
+
+bool choices_check(const char *path, struct error *error)
+{
+    struct stat status;
+    struct line line;
+    bool ok = true;
+
+    if (stat(path, &status) != 0)
+        return errno == ENOENT || fail(error, STATUS_INVALID, "cannot read %s: %m", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(error, STATUS_INVALID, "%s is not a plain file", path);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail(error, STATUS_INVALID, "cannot read %s: %m", path);
+    flock(fileno(file), LOCK_SH | LOCK_NB);
+    for (size_t number = 1; ok && read_line(file, &line); number++) {
+        ok = line.value || line.is_blank ||
+             fail(error, STATUS_INVALID,
+                  "%s:%zu: this is not a line of a lock file, which is UTF-8 with one JSON object "
+                  "to a line, as pretune run --lock writes it",
+                  path, number);
+        json_decref(line.value);
+    }
+    fclose(file);
+    return ok;
+}

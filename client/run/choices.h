@@ -1,0 +1,35 @@
+/* A run's choices, which `--lock` keeps: a file of JSON lines that only grows. The first line for a
+ * question holds for every process, whatever becomes of the daemon and its cache.
+ *
+ *     {"gpu": ..., "cudnn": ID, "cublaslt": ID, "problem": ..., "limits": ..., "choices": [...]}
+ *
+ * The first five are the question. No choices means the library's own. */
+#ifndef CLIENT_RUN_CHOICES_H
+#define CLIENT_RUN_CHOICES_H
+
+#include <jansson.h>
+
+#include "proto/error.h"
+
+/* One process's view of the file, in bounded memory. It starts with only `path` set, and is for one
+ * thread at a time. The file is open only during a call. */
+struct choices {
+    const char *path;
+    int64_t read_bytes;
+    size_t count;
+    struct choice_slot *slots;
+};
+
+/* The choices for the question, which the caller releases, or NULL if there is no line for it. */
+json_t *choices_find(struct choices *choices, const json_t *question);
+
+/* Adds a line unless there is one, and returns the choices that hold: `proposed` itself if the file
+ * cannot be written, and NULL if it is full. */
+json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed);
+
+bool choices_are_full(const struct choices *choices);
+
+/* Names the first line that the others would pass over. A missing file is fine. */
+bool choices_check(const char *path, struct error *error);
+
+#endif

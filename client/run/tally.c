@@ -1,0 +1,91 @@
+#include "client/run/tally.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "client/run/variables.h"
+#include "proto/paths.h"
+
+#define MAX_PROBES 64
+
+const char *reason_name(enum reason reason)
+{
+    static const char *const names[REASON_COUNT] = {
+        [REASON_NONE] = "none",
+        [REASON_DISABLED] = "disabled",
+        [REASON_NO_LIBRARY] = "no_library",
+        [REASON_NO_DEVICE] = "no_device",
+        [REASON_NOT_CAPTURED] = "not_captured",
+        [REASON_NOT_CACHED] = "not_cached",
+        [REASON_OUT_OF_TIME] = "out_of_time",
+        [REASON_LOCKED] = "locked",
+        [REASON_RUN_FULL] = "run_full",
+        [REASON_NO_DAEMON] = "no_daemon",
+        [REASON_SILENT_DAEMON] = "silent_daemon",
+        [REASON_BAD_ANSWER] = "bad_answer",
+        [REASON_DENIED] = "denied",
+        [REASON_NO_CANDIDATE] = "no_candidate",
+        [REASON_SHORTAGE] = "shortage",
+        [REASON_TUNING_FAILED] = "tuning_failed",
+        [REASON_UNUSABLE] = "unusable",
+        [REASON_PLAN_REFUSED] = "plan_refused",
+    };
+
+    return names[reason];
+}
+
+static struct tally *map(const char *folder, int flags)
+{
+    void *mapped = MAP_FAILED;
+    char path[PATH_MAX];
+    struct stat status;
+
+    if (!path_format(path, "%s/" RUN_TALLY, folder))
+        return NULL;
+    int fd = open(path, flags | O_RDWR | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+    if (fd < 0)
+        return NULL;
+    /* A write to a hole on a full disk would be a SIGBUS in the program. */
+    errno = flags & O_CREAT ? posix_fallocate(fd, 0, sizeof(struct tally)) : 0;
+    if (errno == 0 && fstat(fd, &status) == 0 && status.st_size == sizeof(struct tally))
+        mapped = mmap(NULL, sizeof(struct tally), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+struct tally *tally_open(const char *folder)
+{
+    return map(folder, 0);
+}
+
+struct tally *tally_create(const char *folder, struct error *error)
+{
+    struct tally *tally = map(folder, O_CREAT | O_EXCL);
+
+    if (!tally)
+        error_set(error, STATUS_FAILED, "cannot write in %s: %m", folder);
+    return tally;
+}
+
+bool tally_is_new(struct tally *tally, const char *text)
+{
+    uint64_t hash = XXH3_64bits(text, strlen(text));
+    uint64_t mark = hash | 1;
+
+    for (size_t i = 0; i < MAX_PROBES; i++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&tally->recorded[(hash + i) % COUNT_OF(tally->recorded)],
+                                           &found, mark))
+            return true;
+        if (found == mark)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,19 @@
+/* The stored plans of an entry. `graph` is a problem's exact text, or empty for the canonical one.
+ */
+#ifndef DAEMON_CACHE_PLANS_H
+#define DAEMON_CACHE_PLANS_H
+
+#include "proto/short_list.h"
+
+/* NULL if none was ever tried. One that was tried in vain has no data. */
+const Pretune__Plan *plans_find(const Pretune__Entry *entry, size_t place, const char *graph);
+
+/* The part of the short list that has use for a plan and lacks one. */
+struct short_list plans_missing(const Pretune__Entry *entry,
+                                const Pretune__Constraints *constraints, const char *graph);
+
+/* Adds the plans of `from` that `to` ranks the candidate of and lacks. Past the limit on exact
+ * graphs, the ones that `to` has already win. */
+void plans_adopt(Pretune__Entry *to, const Pretune__Entry *from);
+
+#endif

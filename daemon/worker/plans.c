@@ -1,0 +1,95 @@
+/* Stored plans: building them for an exact graph, and checking what they load as. */
+#include "daemon/worker/search.h"
+#include "daemon/worker_link.h"
+#include "proto/memory.h"
+#include "proto/short_list.h"
+
+/* Clients run what the plan loads as, so that is checked like any candidate. */
+static bool plan_works(struct search *search, struct trial *trial, const ProtobufCBinaryData *data)
+{
+    struct error error;
+    pretune_op *loaded = op_prepare(search->worker->gpu, trial->family->backend, search->building,
+                                    &trial->choice, data, &error);
+    bool works = loaded && loaded->workspace_bytes == trial->op->workspace_bytes &&
+                 (!search->measuring || measure_accepts(search, trial, loaded));
+
+    pretune_op_destroy(loaded);
+    return works;
+}
+
+/* Empty if there is none to be had. The candidate is still a good answer, which clients build. */
+static ProtobufCBinaryData checked_plan(struct search *search, struct trial *trial)
+{
+    ProtobufCBinaryData data;
+    struct error error;
+
+    progress_step(search, trial, WORKER_SLOW_STEP_MS);
+    if (!trial->op || !trial->family->backend->save(trial->op, &data, &error))
+        return (ProtobufCBinaryData){0};
+    if (data.len <= MAX_PLAN_BYTES && plan_works(search, trial, &data))
+        return data;
+    free(data.data);
+    return (ProtobufCBinaryData){0};
+}
+
+/* ranking->items[i] is entry->candidates[i], and the trials are some of those. */
+static void store_for(struct search *search, const char *exact, const struct trials *trials,
+                      const struct trials *ranking, Pretune__Entry *entry)
+{
+    struct problem problem;
+    struct error error;
+
+    if (*exact && !problem_parse(exact, &problem, &error))
+        return;
+    search->building = *exact ? &problem.exact : &search->problem.graph;
+    for (size_t i = 0; *exact && i < trials->count; i++) {
+        pretune_op_destroy(trials->items[i]->op);
+        trials->items[i]->op = NULL;
+    }
+    build_ops(search, trials);
+    for (size_t i = 0; i < trials->count; i++) {
+        Pretune__Plan *plan = NEW(Pretune__Plan);
+        pretune__plan__init(plan);
+        while (ranking->items[plan->candidate] != trials->items[i])
+            plan->candidate++;
+        plan->graph = must_strdup(exact);
+        plan_set_data(plan, checked_plan(search, trials->items[i]));
+        APPEND(entry->plans, entry->n_plans) = plan;
+    }
+    search->building = &search->problem.graph;
+}
+
+static void pick(struct trials *picked, const struct trials *ranking, struct short_list list)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        struct trial *trial = ranking->items[list.items[i].place];
+        if (list.items[i].has_use_for_plan && trial->family->backend->save &&
+            !trials_find(picked, trial->family, &trial->choice))
+            trials_add(picked, trial);
+    }
+}
+
+void plans_store_winners(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
+{
+    Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
+    struct trials picked = {0};
+
+    pick(&picked, ranking, short_list_of(entry, search->job->constraints));
+    pick(&picked, ranking, short_list_of(entry, &common));
+    store_for(search, "", &picked, ranking, entry);
+    if (*search->job->exact)
+        store_for(search, search->job->exact, &picked, ranking, entry);
+    free(picked.items);
+}
+
+Pretune__Entry *plans_store_all(struct search *search)
+{
+    Pretune__Entry *entry = NEW(Pretune__Entry);
+
+    pretune__entry__init(entry);
+    for (size_t i = 0; i < search->trials.count; i++)
+        APPEND(entry->candidates, entry->n_candidates) =
+            trial_to_message(search->trials.items[i], &search->problem.graph);
+    store_for(search, search->job->exact, &search->trials, &search->trials, entry);
+    return entry;
+}

@@ -1,0 +1,66 @@
+#include "proto/key.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/captured.h"
+
+static bool read_captured(const char *json, struct problem_key *key, struct error *error)
+{
+    json_t *descriptors = captured_parse(json, error);
+
+    if (!descriptors)
+        return false;
+    key->type = problem_type_find(CAPTURED_TYPE, error);
+    key->exact = captured_format(descriptors);
+    captured_renumber(descriptors);
+    key->canonical = captured_format(descriptors);
+    json_decref(descriptors);
+    if (key->exact && key->canonical && strcmp(key->exact, key->canonical) == 0)
+        *key->exact = '\0';
+    return true;
+}
+
+static bool read_named(const char *line, struct problem_key *key, struct error *error)
+{
+    struct problem_text text;
+    struct problem problem;
+
+    if (!problem_parse(line, &problem, error))
+        return false;
+    key->type = problem.type;
+    key->has_empty_tensor = graph_has_empty_tensor(&problem.graph);
+    key->has_empty_output = tensor_elements(graph_output(&problem.graph)) == 0;
+    problem_format(&problem, &text);
+    key->canonical = strdup(text.text);
+    *text.text = '\0';
+    if (!graph_same_tensors(&problem.graph, &problem.exact))
+        problem_format_exact(problem.type, &problem.exact, &text);
+    key->exact = strdup(text.text);
+    return true;
+}
+
+bool key_read(const char *line, struct problem_key *key, struct error *error)
+{
+    const char *json = captured_in_line(line);
+
+    *key = (struct problem_key){0};
+    if (!(json ? read_captured(json, key, error) : read_named(line, key, error)))
+        return false;
+    if (key->canonical && key->exact)
+        return true;
+    key_free(key);
+    return fail(error, STATUS_SHORTAGE, "out of memory");
+}
+
+void key_free(struct problem_key *key)
+{
+    free(key->canonical);
+    free(key->exact);
+    *key = (struct problem_key){0};
+}
+
+const char *key_line(const struct problem_key *key)
+{
+    return *key->exact ? key->exact : key->canonical;
+}

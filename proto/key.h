@@ -1,0 +1,23 @@
+/* A problem as the cache sees it: the text that keys its entry, and the text that keys its plans.
+ */
+#ifndef PROTO_KEY_H
+#define PROTO_KEY_H
+
+#include "proto/problem.h"
+
+struct problem_key {
+    const struct problem_type *type;
+    char *canonical;
+    char *exact; /* empty if the caller's graph is the canonical one */
+    bool has_empty_tensor;
+    bool has_empty_output;
+};
+
+/* On failure there is nothing to free. */
+bool key_read(const char *line, struct problem_key *key, struct error *error);
+void key_free(struct problem_key *key);
+
+/* The line that reads back to both texts. */
+const char *key_line(const struct problem_key *key);
+
+#endif

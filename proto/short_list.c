@@ -1,0 +1,53 @@
+#include "proto/short_list.h"
+
+/* A class is what is left when some of these are excluded, which makes eight. */
+#define CLASS_NOTES (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION)
+
+/* Keeps the items in the order of their places. */
+static void add(struct short_list *list, struct short_item item)
+{
+    size_t at = 0;
+
+    while (at < list->count && list->items[at].place < item.place)
+        at++;
+    if (at < list->count && list->items[at].place == item.place) {
+        list->items[at].has_use_for_plan |= item.has_use_for_plan;
+        return;
+    }
+    for (size_t i = list->count++; i > at; i--)
+        list->items[i] = list->items[i - 1];
+    list->items[at] = item;
+}
+
+static void add_class(struct short_list *list, const Pretune__Entry *entry,
+                      const Pretune__Constraints *constraints, uint32_t excluded)
+{
+    const Pretune__Candidate *smallest = NULL;
+    size_t smallest_place = 0;
+
+    for (size_t place = 0; place < entry->n_candidates; place++) {
+        const Pretune__Candidate *candidate = entry->candidates[place];
+        if (candidate->outcome != OUTCOME_RANKED || (candidate->notes & excluded) ||
+            !constraints_allow_candidate(constraints, candidate))
+            continue;
+        if (!smallest)
+            add(list, (struct short_item){place, true});
+        if (!smallest || candidate->workspace_bytes < smallest->workspace_bytes) {
+            smallest = candidate;
+            smallest_place = place;
+        }
+    }
+    if (smallest)
+        add(list, (struct short_item){smallest_place, smallest->notes & NOTE_RUNTIME_COMPILED});
+}
+
+struct short_list short_list_of(const Pretune__Entry *entry,
+                                const Pretune__Constraints *constraints)
+{
+    struct short_list list = {0};
+
+    for (uint32_t excluded = 0; excluded <= CLASS_NOTES; excluded++)
+        if (!(excluded & ~CLASS_NOTES))
+            add_class(&list, entry, constraints, excluded);
+    return list;
+}

@@ -1,0 +1,23 @@
+/* What a framework is offered in place of cuDNN's suggestions. It filters them by numerical notes
+ * and moves down the list when a workspace cannot be had, where pretune cannot see. So the list
+ * holds the fastest and the smallest-workspace candidate of each numerical class, fastest first. */
+#ifndef PROTO_SHORT_LIST_H
+#define PROTO_SHORT_LIST_H
+
+#include "proto/candidate.h"
+
+#define MAX_SHORT_LIST 16
+
+struct short_list {
+    size_t count;
+    struct short_item {
+        size_t place; /* in the entry */
+        /* It leads a class or needs compiling. Any other is built faster than it is loaded. */
+        bool has_use_for_plan;
+    } items[MAX_SHORT_LIST];
+};
+
+struct short_list short_list_of(const Pretune__Entry *entry,
+                                const Pretune__Constraints *constraints);
+
+#endif

@@ -1,0 +1,147 @@
+"""How fast PyTorch starts, stock and under pretune: fresh processes in turn, medians and ratios."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = HERE.parent / "bin"
+STEP = [sys.executable, str(HERE / "torch_step.py")]
+ROWS = [
+    "resnet50:on", "resnet50:off", "efficientnet_b0:off", "efficientnet_b0:on", "convnext_tiny:off",
+    "r3d_18:on", "vit_b_16:off", "unseen", "query",
+]  # fmt: skip
+
+Figures = dict[str, float]
+
+
+def run(command: list[str], jit_cache: Path) -> Figures:
+    """The command's figures, with the summary's if it is `pretune run`."""
+    environment = {**os.environ, "CUDA_CACHE_PATH": str(jit_cache)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    figures: Figures = json.loads(done.stdout.splitlines()[-1])
+    if command[0] == str(BIN / "pretune"):
+        figures |= json.loads(done.stderr.splitlines()[-1])
+    return figures
+
+
+class Pretune:
+    """A daemon with an empty cache."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.cli = [str(BIN / "pretune"), "--socket", str(folder / "socket"), "--json"]
+
+    def run(self, command: list[str], *options: str) -> Figures:
+        """Each run has an empty JIT cache."""
+        jit_cache = Path(tempfile.mkdtemp(dir=self.folder))
+        return run([*self.cli, "run", *options, "--", *command], jit_cache)
+
+    def call(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run([*self.cli, *arguments], capture_output=True, check=False)
+
+
+@contextmanager
+def new_daemon() -> Iterator[Pretune]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        pretune = Pretune(folder)
+        daemon = subprocess.Popen(
+            [BIN / "pretuned", "--socket", folder / "socket", "--db", folder / "db", "--idle-timeout-ms", "2000"],
+            env={**os.environ, "CUDA_CACHE_PATH": str(folder / "worker")},
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            while pretune.call("stats").returncode != 0:
+                if daemon.poll() is not None:
+                    sys.exit("pretuned did not start")
+                time.sleep(0.01)
+            yield pretune
+        finally:
+            daemon.terminate()
+            daemon.wait()
+
+
+def median_of(runs: list[Figures], name: str) -> float:
+    return statistics.median(figures[name] for figures in runs)
+
+
+def bench_model(model: str, mode: str, repeats: int) -> None:
+    command = [*STEP, model, mode]
+    runs: dict[str, list[Figures]] = defaultdict(list)
+    for _ in range(repeats):
+        with new_daemon() as pretune:
+            runs["empty"].append(run(command, pretune.folder / "stock"))
+            runs["filled"].append(run(command, pretune.folder / "stock"))
+            runs["cold"].append(pretune.run(command, "--wait", "1800"))
+            pretune.call("warm", "--missed").check_returncode()
+            runs["warm"].append(pretune.run(command))
+    first = {kind: median_of(kind_runs, "first_s") for kind, kind_runs in runs.items()}
+    stock_ms = [figures["steady_ms"] for figures in runs["empty"] + runs["filled"]]
+    steady_ms = median_of(runs["warm"], "steady_ms")
+    counts = {name: max(figures[name] for figures in runs["warm"]) for name in ("hits", "misses", "plans_loaded", "plans_compiled")}
+    print(
+        f"{model}, benchmark {mode}\n"
+        f"  first step: stock {first['empty']:.2f} s with an empty JIT cache, {first['filled']:.2f} s with a filled one;"
+        f" pretune {first['cold']:.2f} s cold, {first['warm']:.2f} s warm\n"
+        f"  speed-up:   warm {first['empty'] / first['warm']:.1f}x and {first['filled'] / first['warm']:.1f}x;"
+        f" cold {first['empty'] / first['cold']:.2f}x\n"
+        f"  steady:     stock {statistics.median(stock_ms):.2f} ms ({min(stock_ms):.2f} to {max(stock_ms):.2f}),"
+        f" pretune {steady_ms:.2f} ms, {statistics.median(stock_ms) / steady_ms:.3f}x\n"
+        f"  warm runs:  {counts}",
+        flush=True,
+    )
+
+
+def bench_unseen(repeats: int) -> None:
+    command = [*STEP, "unseen"]
+    stock, tuned = [], []
+    for _ in range(repeats):
+        with new_daemon() as pretune:
+            stock.append(run(command, pretune.folder / "stock"))
+            tuned.append(pretune.run(command, "--no-wait"))
+    print("1,000 unseen shapes with --no-wait")
+    for name in ("median_ms", "p99_ms"):
+        before, after = median_of(stock, name), median_of(tuned, name)
+        print(f"  {name}: stock {before:.2f}, pretune {after:.2f}, {after / before:.3f} of stock's", flush=True)
+
+
+def bench_query() -> None:
+    print("a repeated cuBLASLt query")
+    with new_daemon() as pretune:
+        for case, options in (("miss", ["--no-wait"]), ("hit", ["--wait-matmul"])):
+            figures = pretune.run([str(HERE / "bench-query")], *options)
+            before, after = figures["stock_ns"], figures["pretune_ns"]
+            print(f"  {case}: stock {before} ns, pretune {after} ns, {after - before:+} ns", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("rows", nargs="*", default=ROWS, metavar="ROW", help=f"of {' '.join(ROWS)}")
+    arguments = parser.parse_args()
+    for row in arguments.rows:
+        model, _, mode = row.partition(":")
+        if row == "unseen":
+            bench_unseen(arguments.repeats)
+        elif row == "query":
+            bench_query()
+        elif mode in ("on", "off"):
+            bench_model(model, mode, arguments.repeats)
+        else:
+            parser.error(f"{row} is not MODEL:on, MODEL:off, unseen or query")
+
+
+if __name__ == "__main__":
+    main()

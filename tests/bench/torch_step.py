@@ -1,0 +1,86 @@
+"""One fresh PyTorch process for torch_start.py. It prints its figures as a line of JSON.
+
+torch_step.py MODEL on|off    the first training step, and the GPU time of a steady one
+torch_step.py unseen          step times over shapes that never repeat
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torchvision import models
+
+IMAGE = (3, 224, 224)
+# Name: the input's shape, the autocast type, and the memory format.
+MODELS = {
+    "resnet50": ((128, *IMAGE), torch.float16, torch.channels_last),
+    "efficientnet_b0": ((128, *IMAGE), torch.bfloat16, torch.channels_last),
+    "convnext_tiny": ((64, *IMAGE), torch.bfloat16, torch.channels_last),
+    "vit_b_16": ((32, *IMAGE), torch.bfloat16, torch.contiguous_format),
+    "r3d_18": ((16, 3, 16, 112, 112), torch.bfloat16, torch.channels_last_3d),
+}
+REPLAYS = 15
+UNSEEN_SHAPES = 1000
+
+
+def wall_s(step: Callable[[], None]) -> float:
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    step()
+    torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def steady_gpu_ms(step: Callable[[], None]) -> float:
+    """Replays the step as a CUDA graph, which leaves the host out of it."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    times_ms = []
+    for _ in range(REPLAYS):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times_ms.append(float(start.elapsed_time(end)))
+    return statistics.median(times_ms)
+
+
+def train(name: str, benchmark: bool) -> dict[str, float]:
+    shape, dtype, layout = MODELS[name]
+    torch.backends.cudnn.benchmark = benchmark
+    with torch.device("cuda"):
+        model = models.get_model(name).to(memory_format=layout)
+        batch = torch.randn(shape).to(memory_format=layout)
+        labels = torch.randint(100, shape[:1])
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", dtype, cache_enabled=False):
+            loss = torch.nn.functional.cross_entropy(model(batch), labels)
+        loss.backward()
+        optimizer.step()
+
+    return {"first_s": wall_s(step), "steady_ms": steady_gpu_ms(step)}
+
+
+def unseen() -> dict[str, float]:
+    layers = [torch.nn.Conv2d(64, 64, 3, padding=1), torch.nn.Flatten(2), torch.nn.AdaptiveAvgPool1d(64)]
+    model = torch.nn.Sequential(*layers, torch.nn.Linear(64, 64)).cuda().half().to(memory_format=torch.channels_last)
+
+    def time_shape(index: int) -> float:
+        shape = (8 + index // 100, 64, 32 + index // 10 % 10, 32 + index % 10)
+        batch = torch.randn(shape, device="cuda").half().to(memory_format=torch.channels_last)
+        return wall_s(lambda: model(batch.requires_grad_()).sum().backward())
+
+    times_ms = [1e3 * time_shape(index) for index in range(UNSEEN_SHAPES)]
+    return {"median_ms": statistics.median(times_ms), "p99_ms": statistics.quantiles(times_ms, n=100)[-1]}
+
+
+if __name__ == "__main__":
+    print(json.dumps(unseen() if sys.argv[1] == "unseen" else train(sys.argv[1], sys.argv[2] == "on")))

@@ -1,0 +1,158 @@
+/* Programs under `pretune run` on a real GPU: a C one, PyTorch and JAX. */
+#include <unistd.h>
+
+#include "tests/gpu/fixture.h"
+#include "tests/support/preloading.h"
+
+PRELOAD_SUITE(frameworks, 400);
+
+#define ON_GPU in_build("tests/framework"), "gpu"
+#define CASE(name) "python3", in_build("tests/torch_cases.py"), name
+
+static void require_python(const char *module)
+{
+    require_gpu(NULL);
+    if (RUN("python3", "-c", format("import importlib.util as u; assert u.find_spec('%s')", module))
+            .exit_code)
+        cr_skip_test("needs a python3 with the framework");
+}
+
+/* Nothing was let through but cuBLASLt's misses, and the program compiled nothing. */
+static json_t *expect_served(struct run run, int problems)
+{
+    json_t *summary = summary_of(run);
+    json_t *reasons = json_at(summary, "stepped_aside");
+
+    cr_expect_geq(int_at(summary, "hits") + int_at(summary, "tuned"), problems, "%s", run.err);
+    cr_expect_eq(json_object_size(reasons), json_object_get(reasons, "not_cached") != NULL, "%s",
+                 run.err);
+    cr_expect_eq(int_at(summary, "plans_compiled"), 0, "%s", run.err);
+    return summary;
+}
+
+Test(frameworks, a_compiled_plan_is_loaded_for_the_exact_graph)
+{
+    const char *conv =
+        "conv_forward x=8x96x28x28 k=96 filter=7 pad=3 groups=96 dtype=bf16 layout=nhwc";
+
+    require_gpu(NULL);
+    expect_served(PRELOADED(ON_GPU, conv), 1);
+    struct run run = PRELOADED(ON_GPU, format("%s uids=1,2,3", conv));
+    cr_expect_eq(int_at(expect_served(run, 1), "plans_loaded"), 1);
+    cr_expect_eq(int_at(results_of(run), "0.plan.engine.engineId"),
+                 int_at(json_of(GPU_CLI("get", conv), 0), "algo_id"));
+    cr_expect_eq(stat_of("entries"), 1);
+}
+
+Test(frameworks, the_legacy_api_gets_the_stored_ranking)
+{
+    const char *conv = "legacy_conv_forward x=32x32x16x16 k=64 filter=3x3 pad=1 dtype=f16";
+
+    require_gpu(NULL);
+    struct run run = PRELOADED("--trace", in_folder("trace"), ON_GPU, conv);
+    json_t *choices = json_at(json_lines(read_text(in_folder("trace"))), "0.choices");
+    size_t first = 0;
+
+    expect_served(run, 1);
+    /* The program asks with tensor-op math, which the FMA candidates are not for. */
+    while (int_at(json_array_get(choices, first), "knobs.math_type") > 1)
+        first++;
+    cr_expect_eq(int_at(results_of(run), "0.algos.0"),
+                 int_at(json_array_get(choices, first), "algo_id"));
+}
+
+Test(frameworks, a_cublaslt_miss_does_not_wait_and_is_asked_about_once)
+{
+    const char *product = "matmul m=4096 n=16 k=14336 trans=tn dtype=bf16 epilogue=bias";
+
+    require_gpu(NULL);
+    struct run miss = PRELOADED(ON_GPU, product, product);
+    cr_expect_eq(int_at(summary_of(miss), "misses"), 1);
+    cr_expect(json_equal(results_of(miss), results_of(RUN(ON_GPU, product, product))));
+    cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "tuned"), 1);
+
+    struct run hit = PRELOADED("--strict", "--trace", in_folder("trace"), ON_GPU, product, product);
+    json_t *winner = json_at(json_lines(read_text(in_folder("trace"))), "0.choices.0");
+    cr_expect_eq(int_at(expect_served(hit, 1), "hits"), 1);
+    cr_expect_eq(int_at(results_of(hit), "1.tile"), int_at(winner, "knobs.tile"));
+    cr_expect_leq(int_at(results_of(hit), "1.workspace_bytes"), 1 << 20);
+}
+
+Test(frameworks, torch_is_right_and_repeats_bit_for_bit)
+{
+    require_python("torch");
+    struct run cold = PRELOADED("--wait-matmul", CASE("layers"));
+    expect_served(cold, 16);
+    struct run warm = PRELOADED("--strict", CASE("layers"));
+    cr_expect_geq(int_at(expect_served(warm, 16), "plans_loaded"), 15);
+    cr_expect_str_eq(cold.out, warm.out);
+    cr_expect_eq(stat_of("types.matmul.entries"), 1);
+}
+
+Test(frameworks, torch_with_the_legacy_api)
+{
+    require_python("torch");
+    setenv("TORCH_CUDNN_V8_API_DISABLED", "1", 1);
+    expect_served(PRELOADED(CASE("legacy")), 6);
+    cr_expect_eq(stat_of("types.legacy_conv_backward_filter.entries"), 2);
+}
+
+Test(frameworks, torch_with_benchmark_on_and_tf32_off)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("benchmark")), 12);
+}
+
+Test(frameworks, torch_attention_and_fused_graphs)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("graphs")), 3);
+    cr_expect_geq(int_at(expect_served(PRELOADED("--strict", CASE("graphs")), 3), "plans_loaded"),
+                  3);
+    cr_expect_eq(stat_of("types.graph.entries"), 3);
+}
+
+Test(frameworks, torch_threads_and_loader_workers)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("concurrency")), 6);
+}
+
+Test(frameworks, torch_graph_capture)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("capture")), 6);
+}
+
+Test(frameworks, torch_compile)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("compiled")), 3);
+}
+
+Test(frameworks, torchrun_starts_two_ranks_cold_on_one_gpu)
+{
+    require_python("torch");
+    expect_served(PRELOADED("python3", "-m", "torch.distributed.run", "--nproc-per-node=2",
+                            "--master-addr=127.0.0.1",
+                            format("--master-port=%d", 20000 + getpid() % 10000),
+                            in_build("tests/torch_cases.py"), "ranks"),
+                  6);
+    cr_expect_eq(stat_of("jobs_started"), 3);
+}
+
+/* It takes the whole GPU. */
+Test(frameworks, torch_at_95_percent_of_the_memory)
+{
+    require_python("torch");
+    if (!getenv("PRETUNE_TEST_JOBS") || strcmp(getenv("PRETUNE_TEST_JOBS"), "1") != 0)
+        cr_skip_test("needs PRETUNE_TEST_JOBS=1");
+    expect_served(PRELOADED(CASE("full_memory")), 3);
+}
+
+Test(frameworks, jax_still_runs)
+{
+    require_python("jax");
+    setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 1);
+    summary_of(PRELOADED(CASE("jax")));
+}

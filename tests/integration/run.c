@@ -1,0 +1,188 @@
+/* pretune run and env: the program's exit, signals and variables; daemons on demand; choices. */
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/preloading.h"
+#include "tests/support/script.h"
+
+PRELOAD_SUITE(run, 120);
+
+#define CONV "conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc"
+#define LAUNCHES 8
+
+static void await_file(const char *name)
+{
+    while (access(in_folder(name), F_OK) != 0)
+        usleep(2000);
+}
+
+Test(run, the_program_keeps_its_arguments_output_and_exit_code)
+{
+    struct run run =
+        CLI("run", "--no-daemon", "sh", "-c", "echo \"$@\"; exit 42", "sh", "--json", "--", "-h");
+
+    assert_exit(run, 42);
+    cr_expect_str_eq(run.out, "--json -- -h\n");
+    cr_expect_str_eq(run.err,
+                     "pretune: 0 hits, 0 misses, 0 plans loaded, 0 compiled, 0.00 s waiting\n");
+    assert_refused(CLI("run", "--no-daemon", "--", "no-such-program"), 127,
+                   "cannot run no-such-program");
+    assert_refused(CLI("run", "--no-daemon", "--", in_folder("")), 126, "cannot run");
+}
+
+Test(run, bad_usage_is_named)
+{
+    assert_refused(CLI("run"), 2, "run needs -- PROGRAM");
+    assert_refused(CLI("run", "--wait", "soon", "true"), 2, "--wait cannot be \"soon\"");
+    assert_refused(CLI("run", "--wait=5", "--frozen", "true"), 2, "do not go with");
+    assert_refused(CLI("run", "--effort=quick", "true"), 2, "run does not take --effort");
+    assert_refused(CLI("run", "--trace", in_folder("no/trace"), "true"), 2, "cannot write");
+    assert_refused(CLI("run", "--lock", in_folder("a"), "--trace", in_folder("./a"), "true"), 2,
+                   "is the lock");
+}
+
+Test(run, signals_reach_the_program_and_its_death_is_ours)
+{
+    const char *script = "trap 'exit 7' USR1; touch \"$0\"; while :; do sleep 0.01; done";
+    struct run trapping = CLI_START("run", "--no-daemon", "sh", "-c", script, in_folder("a"));
+    struct run dying = CLI_START("run", "--no-daemon", "sh", "-c", script, in_folder("b"));
+    int status;
+
+    await_file("a");
+    await_file("b");
+    kill(trapping.pid, SIGUSR1);
+    kill(dying.pid, SIGTERM);
+    assert_exit(run_wait(trapping), 7);
+    waitpid(dying.pid, &status, 0);
+    cr_expect(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM);
+    assert_contains(read_text(dying.err), "0 hits");
+    cr_expect_str_eq(CLI("run", "--no-daemon", "grep", "^Sig[BI]", "/proc/self/status").out,
+                     RUN("grep", "^Sig[BI]", "/proc/self/status").out);
+}
+
+Test(run, the_users_preload_stays_first_and_the_runs_folder_goes)
+{
+    setenv("LD_PRELOAD", in_build("tests/interposer.so"), 1);
+    const char *said =
+        CLI("run", "--no-daemon", "sh", "-c", "printf '%s %s %s' $PPID $LD_PRELOAD $PRETUNE_RUN")
+            .out;
+
+    assert_contains(said, format("2222 %s:/", in_build("tests/interposer.so")));
+    assert_contains(said, "/libpretune-preload.so /");
+    cr_expect_neq(access(strrchr(said, ' ') + 1, F_OK), 0);
+}
+
+Test(run, env_does_the_same_through_a_shell)
+{
+    const char *trace = in_folder("it's $(a) trace");
+
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    const char *exports = CLI("env", "--trace", trace).out;
+    assert_exit(RUN("sh", "-c", format("%s exec \"$@\"", exports), "sh", FRAMEWORK, CONV), 0);
+    cr_expect_str_eq(text_at(json_lines(read_text(trace)), "1.event"), "plan_loaded");
+    cr_expect_str_eq(text_at(CLI_JSON("env", "--no-wait"), "PRETUNE_WAIT"), "0");
+}
+
+Test(run, eight_launches_start_one_daemon)
+{
+    struct run runs[LAUNCHES];
+
+    for (int i = 0; i < LAUNCHES; i++)
+        runs[i] = PRELOADED_START(PROFILE_ARGUMENTS, FRAMEWORK, CONV);
+    for (int i = 0; i < LAUNCHES; i++)
+        cr_expect_eq(int_at(summary_of(run_wait(runs[i])), "plans_loaded"), 1);
+    cr_expect_eq(stat_of("hits") + stat_of("misses"), LAUNCHES);
+    cr_expect_eq(stat_of("jobs_started"), 1);
+    cr_expect_eq(access(in_folder("state/pretune/cache.db"), F_OK), 0);
+    cr_expect_eq(listener_of(in_folder("pretune/pretune.sock")), 0);
+}
+
+Test(run, a_daemon_that_cannot_start_leaves_the_program_running)
+{
+    struct run run =
+        CLI("run", "--db", write_text("db", "This is not a database, but a note."), "echo", "ran");
+
+    assert_refused(run, 0, "going on without a daemon: the daemon ended as it started");
+    assert_contains(run.err, "not a database");
+    cr_expect_str_eq(run.out, "ran\n");
+}
+
+/* Its worker finds nothing at the program's paths, as a host's would for a container. */
+Test(run, a_daemon_that_cannot_load_the_libraries_is_joined_by_ones_own)
+{
+    const char *worker = write_text("worker", format("#!/bin/sh\nexec %s /none/a /none/b \"$3\"\n",
+                                                     in_build("bin/pretune-worker")));
+
+    chmod(worker, S_IRWXU);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--worker", worker));
+    cr_expect_eq(int_at(summary_of(PRELOADED(PROFILE_ARGUMENTS, FRAMEWORK, CONV, CONV " align=16")),
+                        "tuned"),
+                 2);
+    cr_expect_eq(stat_of("workers_started"), 1);
+    cr_expect_eq(
+        int_at(CLI_JSON("stats", "--socket", in_folder("pretune/pretune.sock")), "entries"), 2);
+    cr_expect_eq(int_at(summary_of(PRELOADED(FRAMEWORK, CONV)), "hits"), 1);
+}
+
+Test(run, each_job_of_a_scheduler_has_its_own_daemon)
+{
+    setenv("PRETUNE_SOCKET", "/proc/none/socket", 1);
+    for (int job = 1; job <= 2; job++) {
+        setenv("SLURM_JOB_ID", format("%d", job), 1);
+        summary_of(PRELOADED("true"));
+        cr_expect_gt(listener_of(in_folder(format("pretune/job-%d.sock", job))), 0);
+    }
+    cr_expect_eq(access(in_folder("state/pretune/cache.db.2"), F_OK), 0);
+}
+
+Test(run, a_daemon_on_demand_ends_when_nobody_needs_it)
+{
+    pid_t daemon = daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--linger-ms", "1000"));
+
+    cr_expect_eq(int_at(json_of(CLI("run", "sh", "-c", "sleep 1.5; \"$0\" stats --json",
+                                    in_build("bin/pretune")),
+                                0),
+                        "entries"),
+                 0);
+    cr_assert_eq(waitid(P_PID, (id_t)daemon, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+    cr_expect_eq(daemon_stop(0), 0);
+}
+
+static const char *cli_step(const char *arguments)
+{
+    return format("!%s %s >/dev/null", in_build("bin/pretune"), arguments);
+}
+
+Test(run, choices_do_not_change_while_it_lasts)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    struct run late = PRELOADED("--no-wait", FRAMEWORK, CONV, cli_step("tune " CONV), "fork", CONV);
+    struct run early = PRELOADED(FRAMEWORK, CONV, cli_step("clear"), "fork", CONV);
+
+    cr_expect_eq(int_at(summary_of(late), "stepped_aside.locked"), 2);
+    cr_expect_gt(json_array_size(json_at(results_of(late), "2.algos")), 20);
+    cr_expect_eq(stat_of("entries"), 0);
+    for (int i = 1; i <= 2; i++)
+        cr_expect(json_equal(json_at(results_of(early), "0"),
+                             json_at(results_of(early), format("%d", i))));
+}
+
+Test(run, a_lock_replays_its_choices_with_no_daemon_and_however_it_was_saved)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    json_t *first = results_of(PRELOADED("--lock", in_folder("lock"), FRAMEWORK, CONV));
+    const char *line = read_text(in_folder("lock"));
+    daemon_stop(SIGTERM);
+
+    const char *saved = format("\xef\xbb\xbf\r\n\t%.*s\r", (int)strlen(line) - 1, line);
+    struct run again = PRELOADED("--no-daemon", "--lock", write_text("saved", saved), FRAMEWORK,
+                                 CONV, CONV " align=16", CONV);
+    cr_expect(json_equal(json_at(first, "0"), json_at(results_of(again), "0")));
+    cr_expect(json_equal(json_at(first, "0"), json_at(results_of(again), "2")));
+    assert_contains(read_text(in_folder("saved")), format("%s\n{", saved));
+    assert_exit(CLI("run", "--no-daemon", "--lock", in_folder("saved"), "true"), 0);
+    assert_refused(CLI("run", "--lock", write_text("bad", format("%s" CONV, line)), "true"), 2,
+                   "bad:2: this is not a line of a lock file");
+}

@@ -1,0 +1,254 @@
+/* A stand-in for a framework, which knows nothing of the daemon: it asks cuDNN or cuBLASLt about
+ * each problem as PyTorch does, and prints what it got as a line of JSON.
+ *
+ *     framework PROFILE|gpu STEP...
+ *
+ * A step is a problem, "!COMMAND" for the shell, or one of these, which hold for the later ones:
+ *
+ *     fallback    ask for cuDNN's fallback list       threads    ask on eight threads at once
+ *     one         ask for one result only             fork       ask in a forked child too
+ *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
+ *
+ * It finds the libraries with dlopen() and dlsym(). Built with LINKED, it is linked to them. */
+#include <jansson.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client/gpu/cublaslt.h"
+#include "client/gpu/cudnn_plan.h"
+#include "client/gpu/legacy.h"
+#include "proto/memory.h"
+
+#define THREADS 8
+#define MAX_RESULTS 128
+
+static pretune_gpu *gpu;
+static bool fallback, one, threads, forks;
+static uint64_t shapes;
+
+static int64_t engine_of(struct descriptors *made, descriptor config)
+{
+    descriptor engine = NULL;
+
+    descriptor_get_many(made, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR,
+                        1, &engine);
+    return descriptor_get_number(made, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+}
+
+/* The graph and the heuristics are gone by the time that the configs are used. */
+static int64_t suggest(struct descriptors *made, const struct graph *graph, descriptor *configs)
+{
+    cudnnBackendHeurMode_t mode = fallback ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_INSTANT;
+    struct descriptors early = descriptors_for(gpu, made->error);
+    descriptor described = descriptor_of_graph(&early, graph);
+    descriptor heuristics = descriptor_new(&early, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+
+    descriptor_link(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, described);
+    descriptor_set(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
+    descriptor_link_profile(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+    descriptor_finalize(&early, heuristics, "the heuristics");
+    int64_t count = descriptor_get(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
+    made->failed = early.failed;
+    count = descriptor_get_many(made, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                                one                   ? 1
+                                : count < MAX_RESULTS ? count
+                                                      : MAX_RESULTS,
+                                configs);
+    descriptors_free(&early);
+    return count;
+}
+
+static json_t *build_plan(struct descriptors *made, descriptor config)
+{
+    static _Thread_local char text[MIB];
+    descriptor plan = descriptor_new(made, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+
+    descriptor_link(made, plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    descriptor_link_profile(made, plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+    descriptor_finalize(made, plan, "the plan");
+    text[descriptor_get(made, plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                        sizeof text - 1, text)] = '\0';
+    return json_loads(text, 0, NULL);
+}
+
+static json_t *ask_graph(const struct graph *graph, struct error *error)
+{
+    struct descriptors made = descriptors_for(gpu, error);
+    descriptor configs[MAX_RESULTS] = {0};
+    int64_t count = suggest(&made, graph, configs);
+    json_t *result = json_pack("{s[]}", "algos");
+
+    for (int64_t i = 0; i < count; i++)
+        json_array_append_new(json_object_get(result, "algos"),
+                              json_integer(engine_of(&made, configs[i])));
+    json_object_set_new(result, "plan", build_plan(&made, configs[0]));
+    descriptors_free(&made);
+    if (!made.failed)
+        return result;
+    json_decref(result);
+    return NULL;
+}
+
+static json_t *ask_legacy(const struct graph *graph, struct error *error)
+{
+    cudnnConvolutionFwdAlgoPerf_t found[MAX_RESULTS];
+    struct legacy_conv l = {0};
+    struct choice choice = {0};
+    json_t *result = NULL;
+    int count = 0;
+
+    choice_set_knob(&choice, LEGACY_MATH_KNOB, CUDNN_TENSOR_OP_MATH);
+    if (legacy_describe(gpu, graph, &choice, &l, error) &&
+        CUDNN_CALL(&gpu->vendor, error, cudnnGetConvolutionForwardAlgorithm_v7, gpu->cudnn, l.x,
+                   l.w, l.conv, l.y, one ? 1 : MAX_RESULTS, &count, found))
+        result = json_pack("{s[] si}", "algos", "math_type", (int)found[0].mathType);
+    for (int i = 0; result && i < count; i++)
+        json_array_append_new(json_object_get(result, "algos"), json_integer(found[i].algo));
+    legacy_free(gpu, &l);
+    return result;
+}
+
+static json_t *ask_matmul(const struct graph *graph, struct error *error)
+{
+    const struct vendor *vendor = &gpu->vendor;
+    cublasLtMatmulHeuristicResult_t found;
+    cublasLtMatmulPreference_t preference;
+    uint64_t workspace_bytes = MIB;
+    struct lt_matmul m = {0};
+    json_t *result = NULL;
+    int32_t tile = 0;
+    size_t written;
+    int count = 0;
+
+    vendor->cublasLtMatmulPreferenceCreate(&preference);
+    vendor->cublasLtMatmulPreferenceSetAttribute(preference,
+                                                 CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                                 &workspace_bytes, sizeof workspace_bytes);
+    if (lt_describe(gpu, graph, graph->operations[0].matmul.allow_tf32, &m, error) &&
+        CUBLASLT_CALL(vendor, error, cublasLtMatmulAlgoGetHeuristic, gpu->cublaslt, m.operation,
+                      m.a, m.b, m.c, m.c, preference, 1, &found, &count) &&
+        CUBLASLT_CALL(vendor, error, cublasLtMatmulAlgoConfigGetAttribute, &found.algo,
+                      CUBLASLT_ALGO_CONFIG_TILE_ID, &tile, sizeof tile, &written))
+        result = json_pack("{si si sI}", "count", count, "tile", tile, "workspace_bytes",
+                           (json_int_t)found.workspaceSize);
+    vendor->cublasLtMatmulPreferenceDestroy(preference);
+    lt_free(gpu, &m);
+    return result;
+}
+
+static void *ask(void *line)
+{
+    struct problem problem;
+    struct error error;
+    json_t *result = NULL;
+
+    if (problem_parse(line, &problem, &error) && gpu_enter(gpu, &error)) {
+        result = problem.type->class == CLASS_MATMUL        ? ask_matmul(&problem.graph, &error)
+                 : problem.type->class == CLASS_LEGACY_CONV ? ask_legacy(&problem.graph, &error)
+                                                            : ask_graph(&problem.exact, &error);
+        gpu_leave(gpu);
+    }
+    if (!result) {
+        fprintf(stderr, "framework: %s\n", error.message);
+        _exit(1);
+    }
+    char *text = must(json_dumps(result, JSON_COMPACT));
+    if (!shapes)
+        puts(text);
+    free(text);
+    json_decref(result);
+    return NULL;
+}
+
+static void ask_shapes(const char *pattern)
+{
+    const char *mark = must(strstr(pattern, "%d"));
+    char line[MAX_PROBLEM_BYTES];
+    struct rusage usage;
+
+    for (uint64_t batch = 1; batch <= shapes; batch++) {
+        snprintf(line, sizeof line, "%.*s%d%s", (int)(mark - pattern), pattern, (int)batch,
+                 mark + 2);
+        ask(line);
+    }
+    getrusage(RUSAGE_SELF, &usage);
+    printf("{\"peak_kib\":%ld}\n", usage.ru_maxrss);
+}
+
+static void ask_everywhere(char *line)
+{
+    pthread_t others[THREADS - 1];
+    pid_t child = forks ? fork() : -1;
+    int status = 0;
+
+    for (size_t i = 0; threads && i < COUNT_OF(others); i++)
+        pthread_create(&others[i], NULL, ask, line);
+    ask(line);
+    for (size_t i = 0; threads && i < COUNT_OF(others); i++)
+        pthread_join(others[i], NULL);
+    if (child == 0)
+        _exit(0);
+    if (child > 0 && (waitpid(child, &status, 0) != child || status != 0))
+        _exit(1);
+}
+
+static void take_step(char *step)
+{
+    static const struct {
+        const char *name;
+        bool *value;
+    } switches[] = {
+        {"fallback", &fallback}, {"one", &one}, {"threads", &threads}, {"fork", &forks}};
+
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        if (strcmp(step, switches[i].name) == 0) {
+            *switches[i].value = true;
+            return;
+        }
+    }
+    if (strncmp(step, "shapes=", strlen("shapes=")) == 0)
+        text_read_number(step + strlen("shapes="), UINT32_MAX, &shapes);
+    else if (*step != '!')
+        shapes ? ask_shapes(step) : ask_everywhere(step);
+    else if (system(step + 1) != 0) /* NOLINT(cert-env33-c) */
+        _exit(1);
+}
+
+static pretune_gpu *open_device(const char *name, struct error *error)
+{
+    static char profile[4096];
+    struct library_set set;
+
+    if (!vendor_find_loaded(&set) &&
+        !libraries_choose(getenv("PRETUNE_TEST_LIBS"), NULL, &set, error))
+        return NULL;
+    if (strcmp(name, "gpu") == 0)
+        return gpu_open(&set, 0, error);
+    FILE *file = must(fopen(name, "re"));
+    profile[fread(profile, 1, sizeof profile - 1, file)] = '\0';
+    fclose(file);
+    return gpu_open_profile(&set, profile, error);
+}
+
+int main(int argc, char **argv)
+{
+    struct error error;
+
+    setvbuf(stdout, NULL, _IOLBF, MIB);
+    gpu = open_device(argv[1], &error);
+    if (!gpu) {
+        fprintf(stderr, "framework: %s\n", error.message);
+        return 1;
+    }
+#ifdef LINKED
+#define USE_LINKED(name) gpu->vendor.name = name;
+    CUDNN_FUNCTIONS(USE_LINKED)
+#endif
+    for (int i = 2; i < argc; i++)
+        take_step(argv[i]);
+    pretune_gpu_close(gpu);
+    return 0;
+}

@@ -1,0 +1,75 @@
+#include "tests/support/preloading.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/paths.h"
+
+void preloading_set_up(unsigned timeout_s)
+{
+    const char *sanitizer = getenv("ASAN_OPTIONS");
+
+    harness_set_up(timeout_s);
+    setenv("XDG_RUNTIME_DIR", in_folder(""), 1);
+    setenv("XDG_STATE_HOME", in_folder("state"), 1);
+    /* A sanitized preload comes before the sanitizer's own library. */
+    setenv("ASAN_OPTIONS", format("%s:verify_asan_link_order=0", sanitizer ? sanitizer : ""), 1);
+    unsetenv("SLURM_JOB_ID");
+}
+
+pid_t listener_of(const char *socket_path)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address;
+    struct ucred peer = {0};
+    socklen_t size = sizeof peer;
+    struct error error;
+
+    if (path_to_socket_address(socket_path, &address, &error) &&
+        connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    close(fd);
+    return peer.pid;
+}
+
+void preloading_tear_down(void)
+{
+    static const char *const sockets[] = {"socket", "pretune/pretune.sock", "pretune/job-1.sock",
+                                          "pretune/job-2.sock"};
+
+    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
+        const char *path = in_folder(sockets[i]);
+        pid_t daemon = access(format("%s.start", path), F_OK) == 0 ? listener_of(path) : 0;
+        if (daemon > 0)
+            kill(daemon, SIGKILL);
+    }
+    harness_tear_down();
+}
+
+json_t *json_lines(const char *text)
+{
+    char *array = (char *)format("[%s ]", text);
+    char *last = strrchr(array, '\n');
+
+    if (last)
+        *last = ' ';
+    for (char *end = array; (end = strchr(end, '\n'));)
+        *end = ',';
+    return json_of((struct run){.out = array}, 0);
+}
+
+json_t *summary_of(struct run run)
+{
+    const char *line = strstr(run.err, "{\"hits\"");
+
+    assert_exit(run, 0);
+    cr_assert(line, "no summary in: %s", run.err);
+    return json_of((struct run){.out = line}, 0);
+}
+
+json_t *results_of(struct run run)
+{
+    assert_exit(run, 0);
+    return json_lines(run.out);
+}
