@@ -4,13 +4,14 @@
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make dist     packs build/dist/*.tar.gz for nodes with no network
-# make lint     checks the format and runs clang-tidy; make format rewrites the sources
+# make lint     checks the format and runs the linters; make format rewrites the sources
 #
 # BUILD=DIR builds elsewhere, WERROR=1 makes warnings errors, SANITIZE=address,undefined adds those.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PYTHON ?= python3
+LINTERS := .vendor/linters/bin
 CUDA_ARCHITECTURES ?= 80 90 100 120
 
 .DEFAULT_GOAL := all
@@ -47,6 +48,7 @@ SOURCES = $(shell find proto daemon client examples tests mk -name '*.[ch]' -o -
 
 format:
 	@clang-format -i $(SOURCES)
+	@$(LINTERS)/ruff format --no-cache --quiet tests
 
 clean:
 	rm -rf $(BUILD)

@@ -1,8 +1,5 @@
 #include "proto/short_list.h"
 
-/* A class is what is left when some of these are excluded, which makes eight. */
-#define CLASS_NOTES (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION)
-
 /* Keeps the items in the order of their places. */
 static void add(struct short_list *list, struct short_item item)
 {
@@ -46,8 +43,8 @@ struct short_list short_list_of(const Pretune__Entry *entry,
 {
     struct short_list list = {0};
 
-    for (uint32_t excluded = 0; excluded <= CLASS_NOTES; excluded++)
-        if (!(excluded & ~CLASS_NOTES))
+    for (uint32_t excluded = 0; excluded <= SHORT_LIST_NOTES; excluded++)
+        if (!(excluded & ~SHORT_LIST_NOTES))
             add_class(&list, entry, constraints, excluded);
     return list;
 }

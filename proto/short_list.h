@@ -6,6 +6,8 @@
 
 #include "proto/candidate.h"
 
+/* A class is what is left when some of these are excluded, which makes eight. */
+#define SHORT_LIST_NOTES (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION)
 #define MAX_SHORT_LIST 16
 
 struct short_list {

@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 CUDA_WHEELS='nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88
 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88 nvidia-cublas==13.1.0.3'
 CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
+LINT_WHEELS='mypy==2.5.0 ruff==0.17.8'
 
 # Each line is a package, then the program or header that shows it to be there.
 BUILD_NEEDS='gcc gcc
@@ -80,3 +81,10 @@ $LINT_NEEDS"
 install_packages $(missing_packages "$needs")
 found nvcc cudart || fetch_wheels 'a CUDA 12 or 13 toolkit' "$CUDA_WHEELS"
 found cudnn-include cudnn-lib || fetch_wheels 'cuDNN 9' "$CUDNN_WHEELS"
+if [ "${1:-}" = --lint ] && [ ! -x .vendor/linters/bin/mypy ]; then
+    echo "Missing: ruff and mypy. Fetching them into .vendor/linters/"
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
+    python3 -m venv .vendor/linters
+    # shellcheck disable=SC2086 # a list of wheels
+    .vendor/linters/bin/pip install --quiet $LINT_WHEELS
+fi

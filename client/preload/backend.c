@@ -1,10 +1,9 @@
 /* The hooks of cuDNN's graph API. They shadow what describes a graph, answer its heuristics, and
  * load stored plans. */
-#include "client/gpu/cudnn_plan.h"
-#include "client/preload/journal.h"
+#include <sys/param.h>
+
 #include "client/preload/offer.h"
 #include "client/preload/state.h"
-#include "proto/candidate.h"
 #include "proto/captured.h"
 
 BACKEND_HOOKS(HOOK_EXPORT)
@@ -63,69 +62,19 @@ cudnnStatus_t hook_cudnnBackendSetAttribute(descriptor target, cudnnBackendAttri
     return status;
 }
 
-/* A descriptor that has refused a plan is of no more use, so the plan is loaded into another, and
- * the program's stays ready to be built. */
-static bool load_stored_plan(struct shadow *plan)
-{
-    const struct stored_plan *stored = plan->stored;
-    const struct shadow *profile =
-        shadow_follow(plan->profile.address ? plan->profile : stored->profile);
-    struct error error;
-    struct descriptors made = {&host_cudnn()->vendor, plan->handle, .error = &error};
-
-    if (profile && !made.handle)
-        made.profile = profile->self.address;
-    else if (!made.handle)
-        made.handle = stored->handle;
-    /* cuDNN would crash. */
-    if (!made.handle && !made.profile)
-        made.failed =
-            !fail(&error, STATUS_UNSUPPORTED, "the program gave cuDNN no handle to load it with");
-    descriptor loaded = plan_load(&made, stored->data);
-    if (made.failed) {
-        descriptors_free(&made);
-        journal_step_aside(stored->problem, REASON_PLAN_REFUSED, error.message);
-        return false;
-    }
-    free(made.owned);
-    plan->stand_in = loaded;
-    journal_plan_loaded(stored->problem, stored->engine);
-    return true;
-}
-
-static void count_if_compiled(descriptor plan)
-{
-    const struct host_library *library = host_cudnn();
-    descriptor config = NULL;
-    descriptor engine = NULL;
-    struct error ignored;
-
-    if (!library)
-        return;
-    struct descriptors made = {&library->vendor, .error = &ignored};
-    descriptor_get_many(&made, plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
-                        CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 1, &config);
-    descriptor_get_many(&made, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR,
-                        1, &engine);
-    if (plan_notes(&made, engine) & NOTE_RUNTIME_COMPILED)
-        journal_plan_compiled(descriptor_get_number(&made, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
-    descriptors_free(&made);
-}
-
 static cudnnStatus_t finalize(struct shadow *shadow)
 {
-    bool is_plan = shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
-    enum verdict verdict = shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR ? offer_make(shadow)
-                                                                               : VERDICT_STEP_ASIDE;
-
-    if (verdict != VERDICT_STEP_ASIDE)
-        return verdict == VERDICT_SERVE ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
-    if (is_plan && shadow->stored && !shadow->has_other_settings && load_stored_plan(shadow))
+    if (shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+        return plan_finalize(shadow);
+    switch (shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR ? offer_make(shadow)
+                                                                : VERDICT_STEP_ASIDE) {
+    case VERDICT_SERVE:
         return CUDNN_STATUS_SUCCESS;
-    cudnnStatus_t status = REAL(cudnnBackendFinalize)(shadow->self.address);
-    if (status == CUDNN_STATUS_SUCCESS && shadow->has_config)
-        count_if_compiled(shadow->self.address);
-    return status;
+    case VERDICT_FAIL:
+        return CUDNN_STATUS_INTERNAL_ERROR;
+    default:
+        return REAL(cudnnBackendFinalize)(shadow->self.address);
+    }
 }
 
 cudnnStatus_t hook_cudnnBackendFinalize(descriptor target)
@@ -143,16 +92,22 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
                                             cudnnBackendAttributeType_t type, int64_t capacity,
                                             int64_t *count, void *values)
 {
+    bool wants_results =
+        name == CUDNN_ATTR_ENGINEHEUR_RESULTS && type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
     const struct shadow *shadow = shadow_find(source);
 
-    if (shadow && shadow->offer) {
-        if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS && type == CUDNN_TYPE_BACKEND_DESCRIPTOR)
+    if (shadow && offer_answers(shadow)) {
+        if (wants_results)
             return offer_fetch(shadow->offer, capacity, count, values);
         /* Only cuDNN knows the rest. A second time this fails, and changes nothing. */
         REAL(cudnnBackendFinalize)(source);
     }
-    return REAL(cudnnBackendGetAttribute)(acting(shadow, source), name, type, capacity, count,
-                                          values);
+    cudnnStatus_t status =
+        REAL(cudnnBackendGetAttribute)(acting(shadow, source), name, type, capacity, count, values);
+    if (status == CUDNN_STATUS_SUCCESS && wants_results && shadow && shadow->offer && count &&
+        values)
+        offer_mark_fallback(shadow->offer, MIN(*count, capacity), values);
+    return status;
 }
 
 cudnnStatus_t hook_cudnnBackendExecute(cudnnHandle_t handle, descriptor plan, descriptor pack)

@@ -115,6 +115,12 @@ void journal_plan_compiled(int64_t engine)
         trace("plan_compiled", NULL, json_pack("{sI}", "algo_id", (json_int_t)engine));
 }
 
+void journal_fallback_declined(const char *problem)
+{
+    if (is_tracing())
+        trace("fallback_declined", problem, NULL);
+}
+
 void journal_record(const char *problem)
 {
     const struct state *state = state_get();

@@ -15,6 +15,7 @@ void journal_miss(const char *other_libraries);
 void journal_strict_error(const char *problem, enum reason reason);
 void journal_plan_loaded(const char *problem, int64_t engine);
 void journal_plan_compiled(int64_t engine);
+void journal_fallback_declined(const char *problem);
 void journal_record(const char *problem);
 
 #endif

@@ -1,30 +1,43 @@
 #include "client/preload/offer.h"
 
-#include <sys/param.h>
-
 #include "client/gpu/cudnn_plan.h"
 #include "client/preload/capture.h"
 #include "client/preload/journal.h"
-#include "proto/candidate.h"
+#include "proto/short_list.h"
 
-struct offer {
-    struct descriptors made;
-    struct error error;
-    char *problem;
-    cudnnHandle_t handle;
-    struct link profile;
-    struct picks picks;
-    descriptor engines[MAX_PICKS];
-};
+#define REPEATS 10 /* PyTorch's cudnn.benchmark_limit */
 
-void offer_free(struct offer *offer)
+static atomic_bool is_benchmarking;
+
+void offer_expect_benchmarking(void)
 {
-    if (!offer)
+    is_benchmarking = true;
+}
+
+struct offer *offer_hold(struct offer *offer)
+{
+    if (offer)
+        offer->holders++;
+    return offer;
+}
+
+void offer_release(struct offer *offer)
+{
+    if (!offer || --offer->holders > 0)
         return;
+    for (size_t i = 0; i < offer->picks.count; i++)
+        if (offer->shared_plans[i])
+            offer->vendor->cudnnBackendDestroyDescriptor(offer->shared_plans[i]);
     descriptors_free(&offer->made);
     picks_free(&offer->picks);
     free(offer->problem);
     free(offer);
+}
+
+bool offer_answers(const struct shadow *shadow)
+{
+    return shadow->offer && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR &&
+           shadow->mode != CUDNN_HEUR_MODE_FALLBACK;
 }
 
 /* A framework filters by cuDNN's notes, so it could not turn down what only verification found. */
@@ -67,6 +80,9 @@ static struct offer *new_offer(const struct question *question, struct picks *pi
     offer->made = (struct descriptors){&question->library->vendor, .profile = profile.address,
                                        .error = &offer->error};
     offer->problem = strdup(key_line(&question->key));
+    offer->holders = 1;
+    offer->vendor = offer->made.vendor;
+    offer->repeats_winners = is_benchmarking;
     offer->handle = graph->handle;
     offer->profile = profile;
     offer->picks = *picks;
@@ -77,7 +93,7 @@ static struct offer *new_offer(const struct question *question, struct picks *pi
     if (offer->picks.count > 0 && offer->problem)
         return offer;
     journal_step_aside(offer->problem, REASON_UNUSABLE, offer->error.message);
-    offer_free(offer);
+    offer_release(offer);
     return NULL;
 }
 
@@ -93,15 +109,14 @@ static char *line_for(const struct shadow *heuristics, const struct shadow *grap
     return capture_graph(graph->node, error);
 }
 
-enum verdict offer_make(struct shadow *heuristics)
+static enum verdict answer(struct shadow *heuristics, struct shadow *graph)
 {
-    struct question question = {.constraints = PRETUNE__CONSTRAINTS__INIT};
-    const struct shadow *graph = shadow_follow(heuristics->graph);
-    descriptor profile = heuristics->profile.address;
+    struct question question = {.library = host_cudnn(), .constraints = PRETUNE__CONSTRAINTS__INIT};
+    struct offer *none = NULL;
     struct picks picks;
     struct error error;
 
-    if (heuristics->mode == CUDNN_HEUR_MODE_FALLBACK || !(question.library = host_cudnn()))
+    if (!question.library)
         return VERDICT_STEP_ASIDE;
     char *line = line_for(heuristics, graph, &error);
     if (!line) {
@@ -109,54 +124,80 @@ enum verdict offer_make(struct shadow *heuristics)
         return VERDICT_STEP_ASIDE;
     }
     question.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
-    enum verdict verdict = decide(&question, line, profile, &picks);
-    if (verdict == VERDICT_SERVE &&
-        !(heuristics->offer = new_offer(&question, &picks, graph, heuristics->profile)))
-        verdict = VERDICT_STEP_ASIDE;
+    enum verdict verdict = decide(&question, line, heuristics->profile.address, &picks);
+    struct offer *offer =
+        verdict == VERDICT_SERVE ? new_offer(&question, &picks, graph, heuristics->profile) : NULL;
+    heuristics->offer = offer;
+    if (offer && atomic_compare_exchange_strong(&graph->offer, &none, offer))
+        offer_hold(offer);
     picks_free(&picks);
     key_free(&question.key);
     free(line);
-    return verdict;
+    return verdict == VERDICT_SERVE && !offer ? VERDICT_STEP_ASIDE : verdict;
+}
+
+enum verdict offer_make(struct shadow *heuristics)
+{
+    struct shadow *graph = shadow_follow(heuristics->graph);
+
+    if (heuristics->mode != CUDNN_HEUR_MODE_FALLBACK)
+        return answer(heuristics, graph);
+    /* One that is asked for after a plan was built is there because that plan would not do. */
+    if (graph && graph->offer && !graph->offer->has_built && !heuristics->offer)
+        heuristics->offer = offer_hold(graph->offer);
+    return VERDICT_STEP_ASIDE;
 }
 
 /* Without the memory for this, the program only builds the plan itself. */
-static void attach_plan(const struct offer *offer, const struct pick *pick, descriptor config)
+static void mark(struct offer *offer, int pick, descriptor config)
 {
-    struct stored_plan *stored = calloc(1, sizeof *stored);
-    char *problem = strdup(offer->problem);
-    uint8_t *data = malloc(pick->plan.len);
-    struct shadow *shadow =
-        stored && problem && data ? shadow_add(config, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR) : NULL;
+    struct shadow *shadow = shadow_add(config, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 
-    if (!shadow) {
-        free(stored);
-        free(problem);
-        free(data);
-        return;
+    if (shadow) {
+        shadow->offer = offer_hold(offer);
+        shadow->pick = pick;
     }
-    memcpy(data, pick->plan.data, pick->plan.len);
-    *stored = (struct stored_plan){
-        1, problem, pick->choice.algo_id, offer->handle, offer->profile, {pick->plan.len, data}};
-    shadow->stored = stored;
+}
+
+void offer_mark_fallback(struct offer *offer, int64_t count, const descriptor *configs)
+{
+    for (int64_t i = 0; i < count; i++)
+        mark(offer, FALLBACK_PICK, configs[i]);
+}
+
+static int times_listed(const struct offer *offer, size_t index)
+{
+    const struct pick *pick = &offer->picks.items[index];
+
+    if (!offer->repeats_winners ||
+        (pick->plan.len == 0 && (pick->choice.notes & NOTE_RUNTIME_COMPILED)))
+        return 1;
+    for (size_t i = 0; i < index; i++)
+        if (!(offer->picks.items[i].choice.notes & ~pick->choice.notes & SHORT_LIST_NOTES))
+            return 1;
+    return REPEATS;
 }
 
 cudnnStatus_t offer_fetch(struct offer *offer, int64_t capacity, int64_t *count,
                           descriptor *configs)
 {
-    size_t given = offer->picks.count;
+    bool fills = configs && capacity > 0;
+    int64_t given = 0;
 
-    if (configs && capacity > 0)
-        given = MIN(given, (size_t)capacity);
-    for (size_t i = 0; configs && capacity > 0 && i < given; i++) {
-        const struct pick *pick = &offer->picks.items[i];
-        offer->made.failed = false;
-        plan_fill_config(&offer->made, configs[i], offer->engines[i], &pick->choice);
-        if (offer->made.failed)
-            return CUDNN_STATUS_BAD_PARAM;
-        if (pick->plan.len > 0)
-            attach_plan(offer, pick, configs[i]);
+    for (size_t i = 0; i < offer->picks.count; i++) {
+        for (int left = times_listed(offer, i); left > 0 && !(fills && given == capacity);
+             left--, given++) {
+            if (!fills)
+                continue;
+            offer->made.failed = false;
+            plan_fill_config(&offer->made, configs[given], offer->engines[i],
+                             &offer->picks.items[i].choice);
+            if (offer->made.failed)
+                return CUDNN_STATUS_BAD_PARAM;
+            mark(offer, (int)i, configs[given]);
+        }
     }
     if (count)
-        *count = (int64_t)given;
+        *count = given;
     return CUDNN_STATUS_SUCCESS;
 }

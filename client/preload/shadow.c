@@ -25,15 +25,6 @@ struct shadow *shadow_follow(struct link link)
     return shadow && shadow->self.serial == link.serial ? shadow : NULL;
 }
 
-static void release_stored(struct stored_plan *stored)
-{
-    if (!stored || --stored->holders > 0)
-        return;
-    free(stored->problem);
-    free(stored->data.data);
-    free(stored);
-}
-
 void shadow_remove(descriptor address)
 {
     struct shadow *shadow;
@@ -45,10 +36,11 @@ void shadow_remove(descriptor address)
     state_unlock(LOCK_SHADOWS);
     if (!shadow)
         return;
-    if (shadow->stand_in)
+    if (shadow->stand_in && !shadow->shares_stand_in)
         REAL(cudnnBackendDestroyDescriptor)(shadow->stand_in);
-    release_stored(shadow->stored);
-    offer_free(shadow->offer);
+    if (offer_answers(shadow))
+        descriptors_free(&shadow->offer->made);
+    offer_release(shadow->offer);
     json_decref(shadow->node);
     free(shadow);
 }
@@ -129,11 +121,10 @@ static void set_config(struct shadow *plan, const void *values)
 {
     const struct shadow *config = linked_at(values, 0);
 
-    release_stored(plan->stored);
-    plan->stored = config ? config->stored : NULL;
+    offer_release(plan->offer);
+    plan->offer = config ? offer_hold(config->offer) : NULL;
+    plan->pick = config ? config->pick : 0;
     plan->has_config = true;
-    if (plan->stored)
-        plan->stored->holders++;
 }
 
 void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,

@@ -18,16 +18,7 @@ struct link {
     uint64_t serial;
 };
 
-/* A stored plan, shared by the engine config that it was offered with and the plans made of that.
- */
-struct stored_plan {
-    atomic_int holders;
-    char *problem;
-    int64_t engine;
-    cudnnHandle_t handle; /* the graph's; may be NULL */
-    struct link profile;  /* the heuristics' */
-    ProtobufCBinaryData data;
-};
+#define FALLBACK_PICK (-1)
 
 struct shadow {
     struct link self;
@@ -44,10 +35,15 @@ struct shadow {
     struct link graph;           /* heuristics */
     cudnnBackendHeurMode_t mode; /* heuristics */
     bool has_other_settings;     /* heuristics and plans: some that no stored answer has heard of */
-    struct offer *offer;         /* heuristics: what they answer with, in place of cuDNN */
-    struct stored_plan *stored;  /* configs and plans */
-    bool has_config;             /* plans */
-    descriptor stand_in;         /* plans: the loaded one, which every call is passed to */
+
+    /* Held by the graph and the heuristics that it answers, and by the configs and plans that come
+     * of it or of the fallback list beside it. */
+    _Atomic(struct offer *) offer;
+    int pick; /* configs and plans: which of the offer's, or FALLBACK_PICK */
+
+    bool has_config;      /* plans */
+    descriptor stand_in;  /* plans: the loaded one, which every call is passed to */
+    bool shares_stand_in; /* the offer owns it */
 
     UT_hash_handle hh;
 };

@@ -18,7 +18,7 @@ BIN = HERE.parent / "bin"
 STEP = [sys.executable, str(HERE / "torch_step.py")]
 ROWS = [
     "resnet50:on", "resnet50:off", "efficientnet_b0:off", "efficientnet_b0:on", "convnext_tiny:off",
-    "r3d_18:on", "vit_b_16:off", "unseen", "query",
+    "convnext_tiny:on", "r3d_18:on", "vit_b_16:off", "unseen", "query", "memory",
 ]  # fmt: skip
 
 Figures = dict[str, float]
@@ -53,12 +53,12 @@ class Pretune:
 
 
 @contextmanager
-def new_daemon() -> Iterator[Pretune]:
+def new_daemon(*options: str) -> Iterator[Pretune]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pretune = Pretune(folder)
         daemon = subprocess.Popen(
-            [BIN / "pretuned", "--socket", folder / "socket", "--db", folder / "db", "--idle-timeout-ms", "2000"],
+            [BIN / "pretuned", "--socket", folder / "socket", "--db", folder / "db", *options],
             env={**os.environ, "CUDA_CACHE_PATH": str(folder / "worker")},
             stderr=subprocess.DEVNULL,
         )
@@ -77,7 +77,8 @@ def median_of(runs: list[Figures], name: str) -> float:
     return statistics.median(figures[name] for figures in runs)
 
 
-def bench_model(model: str, mode: str, repeats: int) -> None:
+def bench_model(model: str, mode: str, repeats: int) -> tuple[float, float]:
+    """Returns the GPU time of a steady step: stock's, and pretune's."""
     command = [*STEP, model, mode]
     runs: dict[str, list[Figures]] = defaultdict(list)
     for _ in range(repeats):
@@ -90,7 +91,10 @@ def bench_model(model: str, mode: str, repeats: int) -> None:
     first = {kind: median_of(kind_runs, "first_s") for kind, kind_runs in runs.items()}
     stock_ms = [figures["steady_ms"] for figures in runs["empty"] + runs["filled"]]
     steady_ms = median_of(runs["warm"], "steady_ms")
-    counts = {name: max(figures[name] for figures in runs["warm"]) for name in ("hits", "misses", "plans_loaded", "plans_compiled")}
+    counts = {
+        name: max(figures[name] for figures in runs["warm"])
+        for name in ("hits", "misses", "plans_loaded", "plans_compiled")
+    }
     print(
         f"{model}, benchmark {mode}\n"
         f"  first step: stock {first['empty']:.2f} s with an empty JIT cache, {first['filled']:.2f} s with a filled one;"
@@ -102,6 +106,7 @@ def bench_model(model: str, mode: str, repeats: int) -> None:
         f"  warm runs:  {counts}",
         flush=True,
     )
+    return statistics.median(stock_ms), steady_ms
 
 
 def bench_unseen(repeats: int) -> None:
@@ -114,7 +119,10 @@ def bench_unseen(repeats: int) -> None:
     print("1,000 unseen shapes with --no-wait")
     for name in ("median_ms", "p99_ms"):
         before, after = median_of(stock, name), median_of(tuned, name)
-        print(f"  {name}: stock {before:.2f}, pretune {after:.2f}, {after / before:.3f} of stock's", flush=True)
+        print(
+            f"  {name}: stock {before:.2f}, pretune {after:.2f}, {after / before:.3f} of stock's",
+            flush=True,
+        )
 
 
 def bench_query() -> None:
@@ -123,7 +131,26 @@ def bench_query() -> None:
         for case, options in (("miss", ["--no-wait"]), ("hit", ["--wait-matmul"])):
             figures = pretune.run([str(HERE / "bench-query")], *options)
             before, after = figures["stock_ns"], figures["pretune_ns"]
-            print(f"  {case}: stock {before} ns, pretune {after} ns, {after - before:+} ns", flush=True)
+            print(
+                f"  {case}: stock {before} ns, pretune {after} ns, {after - before:+} ns",
+                flush=True,
+            )
+
+
+def bench_memory() -> None:
+    """Needs no GPU: a C program asks cuDNN about ever new shapes, from a device profile."""
+    profile = str(HERE.parent / "share/pretune/devices/h100.json")
+    problem = "conv_forward x=%dx64x56x56 k=64 filter=3 pad=1 dtype=f16 layout=nhwc"
+    print("peak memory under ever new shapes")
+    for shapes in (1000, 70000, 140000):
+        command = [str(HERE / "framework"), profile, "one", f"shapes={shapes}", problem]
+        with new_daemon("--device-profile", profile) as pretune:
+            before = run(command, pretune.folder / "stock")["peak_kib"]
+            after = pretune.run(command, "--no-wait")["peak_kib"]
+        print(
+            f"  {shapes} shapes: {(after - before) / 1024:+.1f} MiB, {after / before:.3f} of stock's",
+            flush=True,
+        )
 
 
 def main() -> None:
@@ -131,16 +158,23 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("rows", nargs="*", default=ROWS, metavar="ROW", help=f"of {' '.join(ROWS)}")
     arguments = parser.parse_args()
+    steady_ms: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for row in arguments.rows:
         model, _, mode = row.partition(":")
         if row == "unseen":
             bench_unseen(arguments.repeats)
         elif row == "query":
             bench_query()
+        elif row == "memory":
+            bench_memory()
         elif mode in ("on", "off"):
-            bench_model(model, mode, arguments.repeats)
+            steady_ms[model].append(bench_model(model, mode, arguments.repeats))
         else:
-            parser.error(f"{row} is not MODEL:on, MODEL:off, unseen or query")
+            parser.error(f"{row} is not MODEL:on, MODEL:off, unseen, query or memory")
+    for model, modes in steady_ms.items():
+        if len(modes) == 2:
+            ratio = max(ours for _, ours in modes) / min(stock for stock, _ in modes)
+            print(f"{model}: a steady step takes {ratio:.3f} of the better of stock's two modes")
 
 
 if __name__ == "__main__":

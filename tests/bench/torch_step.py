@@ -70,8 +70,17 @@ def train(name: str, benchmark: bool) -> dict[str, float]:
 
 
 def unseen() -> dict[str, float]:
-    layers = [torch.nn.Conv2d(64, 64, 3, padding=1), torch.nn.Flatten(2), torch.nn.AdaptiveAvgPool1d(64)]
-    model = torch.nn.Sequential(*layers, torch.nn.Linear(64, 64)).cuda().half().to(memory_format=torch.channels_last)
+    layers = [
+        torch.nn.Conv2d(64, 64, 3, padding=1),
+        torch.nn.Flatten(2),
+        torch.nn.AdaptiveAvgPool1d(64),
+    ]
+    model = (
+        torch.nn.Sequential(*layers, torch.nn.Linear(64, 64))
+        .cuda()
+        .half()
+        .to(memory_format=torch.channels_last)
+    )
 
     def time_shape(index: int) -> float:
         shape = (8 + index // 100, 64, 32 + index // 10 % 10, 32 + index % 10)
@@ -79,8 +88,13 @@ def unseen() -> dict[str, float]:
         return wall_s(lambda: model(batch.requires_grad_()).sum().backward())
 
     times_ms = [1e3 * time_shape(index) for index in range(UNSEEN_SHAPES)]
-    return {"median_ms": statistics.median(times_ms), "p99_ms": statistics.quantiles(times_ms, n=100)[-1]}
+    return {
+        "median_ms": statistics.median(times_ms),
+        "p99_ms": statistics.quantiles(times_ms, n=100)[-1],
+    }
 
 
 if __name__ == "__main__":
-    print(json.dumps(unseen() if sys.argv[1] == "unseen" else train(sys.argv[1], sys.argv[2] == "on")))
+    print(
+        json.dumps(unseen() if sys.argv[1] == "unseen" else train(sys.argv[1], sys.argv[2] == "on"))
+    )

@@ -86,7 +86,7 @@ Test(frameworks, torch_is_right_and_repeats_bit_for_bit)
     struct run warm = PRELOADED("--strict", CASE("layers"));
     cr_expect_geq(int_at(expect_served(warm, 16), "plans_loaded"), 15);
     cr_expect_str_eq(cold.out, warm.out);
-    cr_expect_eq(stat_of("types.matmul.entries"), 1);
+    cr_expect_gt(stat_of("types.matmul.hits"), 0);
 }
 
 Test(frameworks, torch_with_the_legacy_api)
@@ -139,6 +139,12 @@ Test(frameworks, torchrun_starts_two_ranks_cold_on_one_gpu)
                             in_build("tests/torch_cases.py"), "ranks"),
                   6);
     cr_expect_eq(stat_of("jobs_started"), 3);
+}
+
+Test(frameworks, torch_moves_down_the_list_when_a_workspace_cannot_be_had)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("no_room_for_workspace")), 4);
 }
 
 /* It takes the whole GPU. */

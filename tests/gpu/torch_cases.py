@@ -17,7 +17,9 @@ TOLERANCE = {torch.float16: 4e-3, torch.bfloat16: 3e-2, torch.float32: 3e-3}
 
 class Attention(nn.Module):
     def forward(self, x):
-        with sdpa_kernel(SDPBackend.MATH if x.dtype == torch.float64 else SDPBackend.CUDNN_ATTENTION):
+        with sdpa_kernel(
+            SDPBackend.MATH if x.dtype == torch.float64 else SDPBackend.CUDNN_ATTENTION
+        ):
             return nn.functional.scaled_dot_product_attention(x[0], x[1], x[2], is_causal=True)
 
 
@@ -28,7 +30,9 @@ def results_of(layer, x, weights):
 
 
 def prepare(layer, shape, dtype=torch.float16, layout=torch.contiguous_format):
-    return layer.to("cuda", dtype).to(memory_format=layout), torch.randn(shape).to("cuda", dtype, memory_format=layout)
+    return layer.to("cuda", dtype).to(memory_format=layout), torch.randn(shape).to(
+        "cuda", dtype, memory_format=layout
+    )
 
 
 def pattern(y):
@@ -51,16 +55,30 @@ def check(layer, x, tolerance=None):
 
 
 def dense(channels=64):
-    return prepare(nn.Conv2d(channels, 64, 3, padding=1), (8, channels, 28, 28), layout=torch.channels_last)
+    return prepare(
+        nn.Conv2d(channels, 64, 3, padding=1), (8, channels, 28, 28), layout=torch.channels_last
+    )
 
 
 def convolutions():
     return [
         dense(),
-        prepare(nn.Conv2d(96, 96, 5, padding=2, groups=96), (8, 96, 28, 28), torch.bfloat16, torch.channels_last),
-        prepare(nn.ConvTranspose2d(16, 8, 3, stride=2, output_padding=1), (4, 16, 9, 9), torch.float32),
+        prepare(
+            nn.Conv2d(96, 96, 5, padding=2, groups=96),
+            (8, 96, 28, 28),
+            torch.bfloat16,
+            torch.channels_last,
+        ),
+        prepare(
+            nn.ConvTranspose2d(16, 8, 3, stride=2, output_padding=1), (4, 16, 9, 9), torch.float32
+        ),
         prepare(nn.Conv1d(32, 64, 4, stride=2), (2, 32, 200)),
-        prepare(nn.Conv3d(8, 16, 3, padding=1), (2, 8, 5, 12, 12), torch.bfloat16, torch.channels_last_3d),
+        prepare(
+            nn.Conv3d(8, 16, 3, padding=1),
+            (2, 8, 5, 12, 12),
+            torch.bfloat16,
+            torch.channels_last_3d,
+        ),
     ]
 
 
@@ -79,7 +97,10 @@ def benchmark():
     for layer, x in convolutions()[:3]:
         check(layer, x)
     torch.backends.cudnn.allow_tf32 = False
-    check(*prepare(nn.Conv2d(64, 64, 3), (8, 64, 28, 28), torch.float32, torch.channels_last), tolerance=2e-5)
+    check(
+        *prepare(nn.Conv2d(64, 64, 3), (8, 64, 28, 28), torch.float32, torch.channels_last),
+        tolerance=2e-5,
+    )
 
 
 def legacy():
@@ -100,7 +121,9 @@ def concurrency():
     """Threads, and DataLoader's forked workers."""
     layer, x = dense()
     check(layer, x)
-    loader = torch.utils.data.DataLoader(torch.randn(32, 64, 20, 20), 8, num_workers=2, multiprocessing_context="fork")
+    loader = torch.utils.data.DataLoader(
+        torch.randn(32, 64, 20, 20), 8, num_workers=2, multiprocessing_context="fork"
+    )
     batches = [batch.to(x, memory_format=torch.channels_last) for batch in loader]
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda batch: results_of(layer, batch, pattern), batches))
@@ -130,6 +153,27 @@ def full_memory():
     ballast = torch.empty(free - total // 20, dtype=torch.uint8, device="cuda")
     check(layer, x)
     del ballast
+
+
+def no_room_for_workspace():
+    """Under a cap on PyTorch's memory, which neither cuDNN nor the daemon can see."""
+    torch.backends.cudnn.benchmark = True
+    check(*dense())
+    layer, x = prepare(
+        nn.Conv2d(3, 64, 7, 2, 3, bias=False), (128, 3, 224, 224), layout=torch.channels_last
+    )
+    torch.cuda.empty_cache()
+    total = torch.cuda.mem_get_info()[1]
+    output_bytes = 128 * 64 * 112 * 112 * 2
+    torch.cuda.set_per_process_memory_fraction(
+        (torch.cuda.memory_reserved() + output_bytes + (8 << 20)) / total
+    )
+    with torch.no_grad():
+        y = layer(x)
+        torch.cuda.set_per_process_memory_fraction(1.0)
+        torch.testing.assert_close(
+            y[:2].cpu().double(), layer.cpu().double()(x[:2].cpu().double()), atol=1e-2, rtol=1e-2
+        )
 
 
 def ranks():

@@ -103,11 +103,30 @@ Test(preload, the_short_list_has_the_winner_of_each_class)
 Test(preload, a_fallback_query_goes_through)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    assert_exit(CLI("tune", CONV), 0);
-    struct run run = PRELOADED(FRAMEWORK, "fallback", CONV);
+    json_t *stock = results_of(RUN(FRAMEWORK, "fallback", CONV));
+    json_t *served = results_of(PRELOADED(FRAMEWORK, "fallback", CONV));
 
-    expect_counts(summary_of(run), 0, 0, 0);
-    cr_expect(json_equal(results_of(run), results_of(RUN(FRAMEWORK, "fallback", CONV))));
+    cr_expect(same_at(stock, served, "0.fallback") && same_at(stock, served, "0.plan"));
+    cr_expect(!same_at(stock, served, "0.algos"));
+}
+
+/* PyTorch times the first ten plans that it can build. */
+Test(preload, a_program_that_benchmarks_is_kept_off_the_slow_engines)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    setenv("MALLOC_PERTURB_", "165", 1);
+    json_t *stock = results_of(RUN(FRAMEWORK, "benchmark", CONV));
+    struct run run = PRELOADED(FRAMEWORK, "benchmark", CONV, CONV);
+    json_t *served = results_of(run);
+    size_t listed = json_array_size(json_at(served, "0.algos"));
+
+    cr_expect(same_at(stock, served, "0.fallback"));
+    cr_expect(json_equal(json_at(served, "0.built"), json_at(served, "0.algos")));
+    cr_expect_eq(json_array_size(json_at(served, "1.built")), listed + 9);
+    for (int i = 0; i < 10; i++)
+        cr_expect_eq(int_at(served, format("1.built.%d", i)), int_at(served, "0.algos.0"));
+    cr_expect_eq(int_at(served, "1.built.10"), int_at(served, "0.algos.1"));
+    expect_counts(summary_of(run), 1, 1, 2);
 }
 
 Test(preload, a_list_warmed_from_text_is_all_hits)

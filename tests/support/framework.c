@@ -5,12 +5,16 @@
  *
  * A step is a problem, "!COMMAND" for the shell, or one of these, which hold for the later ones:
  *
- *     fallback    ask for cuDNN's fallback list       threads    ask on eight threads at once
- *     one         ask for one result only             fork       ask in a forked child too
+ *     one         ask for one result only
+ *     fallback    ask for cuDNN's fallback list too, and build its first plan
+ *     benchmark   ask for both lists, and build every plan
+ *     threads     ask on eight threads at once
+ *     fork        ask in a forked child too
  *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
  *
  * It finds the libraries with dlopen() and dlsym(). Built with LINKED, it is linked to them. */
 #include <jansson.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,7 +28,7 @@
 #define MAX_RESULTS 128
 
 static pretune_gpu *gpu;
-static bool fallback, one, threads, forks;
+static bool fallback, benchmark, one, threads, forks;
 static uint64_t shapes;
 
 static int64_t engine_of(struct descriptors *made, descriptor config)
@@ -36,57 +40,76 @@ static int64_t engine_of(struct descriptors *made, descriptor config)
     return descriptor_get_number(made, engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
 }
 
-/* The graph and the heuristics are gone by the time that the configs are used. */
-static int64_t suggest(struct descriptors *made, const struct graph *graph, descriptor *configs)
+static int64_t suggest(struct descriptors *early, struct descriptors *made, descriptor graph,
+                       cudnnBackendHeurMode_t mode, descriptor *configs)
 {
-    cudnnBackendHeurMode_t mode = fallback ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_INSTANT;
-    struct descriptors early = descriptors_for(gpu, made->error);
-    descriptor described = descriptor_of_graph(&early, graph);
-    descriptor heuristics = descriptor_new(&early, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    descriptor heuristics = descriptor_new(early, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
 
-    descriptor_link(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, described);
-    descriptor_set(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
-    descriptor_link_profile(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
-    descriptor_finalize(&early, heuristics, "the heuristics");
-    int64_t count = descriptor_get(&early, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+    descriptor_link(early, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
+    descriptor_set(early, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
+    descriptor_link_profile(early, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+    descriptor_finalize(early, heuristics, "the heuristics");
+    int64_t count = descriptor_get(early, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
-    made->failed = early.failed;
-    count = descriptor_get_many(made, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                                one                   ? 1
-                                : count < MAX_RESULTS ? count
-                                                      : MAX_RESULTS,
-                                configs);
-    descriptors_free(&early);
-    return count;
+    made->failed |= early->failed;
+    return descriptor_get_many(made, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                               CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                               one ? 1 : MIN(count, MAX_RESULTS), configs);
 }
 
-static json_t *build_plan(struct descriptors *made, descriptor config)
+/* The plan as cuDNN describes it, or NULL if it is refused. */
+static json_t *build_plan(descriptor config, struct error *error)
 {
     static _Thread_local char text[MIB];
-    descriptor plan = descriptor_new(made, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    struct descriptors made = descriptors_for(gpu, error);
+    descriptor plan = descriptor_new(&made, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
 
-    descriptor_link(made, plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-    descriptor_link_profile(made, plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
-    descriptor_finalize(made, plan, "the plan");
-    text[descriptor_get(made, plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+    descriptor_link(&made, plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    descriptor_link_profile(&made, plan, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+    descriptor_finalize(&made, plan, "the plan");
+    text[descriptor_get(&made, plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                         sizeof text - 1, text)] = '\0';
+    descriptors_free(&made);
     return json_loads(text, 0, NULL);
+}
+
+/* The graph and the heuristics are gone by the time that the configs are used. */
+static int64_t list_configs(struct descriptors *made, const struct graph *graph,
+                            descriptor *configs, int64_t *suggested)
+{
+    struct descriptors early = descriptors_for(gpu, made->error);
+    descriptor described = descriptor_of_graph(&early, graph);
+    int64_t count = suggest(&early, made, described, CUDNN_HEUR_MODE_INSTANT, configs);
+
+    *suggested = count;
+    if (fallback || benchmark)
+        count += suggest(&early, made, described, CUDNN_HEUR_MODE_FALLBACK, configs + count);
+    descriptors_free(&early);
+    return count;
 }
 
 static json_t *ask_graph(const struct graph *graph, struct error *error)
 {
     struct descriptors made = descriptors_for(gpu, error);
-    descriptor configs[MAX_RESULTS] = {0};
-    int64_t count = suggest(&made, graph, configs);
-    json_t *result = json_pack("{s[]}", "algos");
+    descriptor configs[2 * MAX_RESULTS] = {0};
+    int64_t suggested;
+    int64_t count = list_configs(&made, graph, configs, &suggested);
+    json_t *result = json_pack("{s[] s[] s[]}", "algos", "fallback", "built");
+    int64_t first = fallback ? suggested : 0;
 
-    for (int64_t i = 0; i < count; i++)
-        json_array_append_new(json_object_get(result, "algos"),
-                              json_integer(engine_of(&made, configs[i])));
-    json_object_set_new(result, "plan", build_plan(&made, configs[0]));
+    for (int64_t i = 0; i < count; i++) {
+        json_int_t engine = engine_of(&made, configs[i]);
+        json_t *plan = benchmark || i == first ? build_plan(configs[i], error) : NULL;
+        json_array_append_new(json_object_get(result, i < suggested ? "algos" : "fallback"),
+                              json_integer(engine));
+        if (plan)
+            json_array_append_new(json_object_get(result, "built"), json_integer(engine));
+        if (i == first)
+            json_object_set(result, "plan", plan);
+        json_decref(plan);
+    }
     descriptors_free(&made);
-    if (!made.failed)
+    if (!made.failed && json_object_get(result, "plan"))
         return result;
     json_decref(result);
     return NULL;
@@ -200,8 +223,11 @@ static void take_step(char *step)
     static const struct {
         const char *name;
         bool *value;
-    } switches[] = {
-        {"fallback", &fallback}, {"one", &one}, {"threads", &threads}, {"fork", &forks}};
+    } switches[] = {{"fallback", &fallback},
+                    {"benchmark", &benchmark},
+                    {"one", &one},
+                    {"threads", &threads},
+                    {"fork", &forks}};
 
     for (size_t i = 0; i < COUNT_OF(switches); i++) {
         if (strcmp(step, switches[i].name) == 0) {
