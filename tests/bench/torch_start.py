@@ -88,25 +88,21 @@ def bench_model(model: str, mode: str, repeats: int) -> tuple[float, float]:
             runs["cold"].append(pretune.run(command, "--wait", "1800"))
             pretune.call("warm", "--missed").check_returncode()
             runs["warm"].append(pretune.run(command))
-    first = {kind: median_of(kind_runs, "first_s") for kind, kind_runs in runs.items()}
-    stock_ms = [figures["steady_ms"] for figures in runs["empty"] + runs["filled"]]
-    steady_ms = median_of(runs["warm"], "steady_ms")
-    counts = {
-        name: max(figures[name] for figures in runs["warm"])
-        for name in ("hits", "misses", "plans_loaded", "plans_compiled")
-    }
+    empty, filled, cold, warm = (median_of(each, "first_s") for each in runs.values())
+    stock_runs_ms = [figures["steady_ms"] for figures in runs["empty"] + runs["filled"]]
+    stock_ms, steady_ms = statistics.median(stock_runs_ms), median_of(runs["warm"], "steady_ms")
+    names = ("hits", "misses", "plans_loaded", "plans_compiled")
+    counts = {name: max(figures[name] for figures in runs["warm"]) for name in names}
     print(
         f"{model}, benchmark {mode}\n"
-        f"  first step: stock {first['empty']:.2f} s with an empty JIT cache, {first['filled']:.2f} s with a filled one;"
-        f" pretune {first['cold']:.2f} s cold, {first['warm']:.2f} s warm\n"
-        f"  speed-up:   warm {first['empty'] / first['warm']:.1f}x and {first['filled'] / first['warm']:.1f}x;"
-        f" cold {first['empty'] / first['cold']:.2f}x\n"
-        f"  steady:     stock {statistics.median(stock_ms):.2f} ms ({min(stock_ms):.2f} to {max(stock_ms):.2f}),"
-        f" pretune {steady_ms:.2f} ms, {statistics.median(stock_ms) / steady_ms:.3f}x\n"
-        f"  warm runs:  {counts}",
+        f"  stock:   {empty:.2f} s with an empty JIT cache, {filled:.2f} s with a filled one\n"
+        f"  cold:    {cold:.2f} s, {empty / cold:.2f}x\n"
+        f"  warm:    {warm:.2f} s, {empty / warm:.1f}x and {filled / warm:.1f}x; {counts}\n"
+        f"  steady:  {steady_ms:.2f} ms, {stock_ms / steady_ms:.3f}x of stock's {stock_ms:.2f} ms"
+        f" ({min(stock_runs_ms):.2f} to {max(stock_runs_ms):.2f})",
         flush=True,
     )
-    return statistics.median(stock_ms), steady_ms
+    return stock_ms, steady_ms
 
 
 def bench_unseen(repeats: int) -> None:
@@ -148,7 +144,7 @@ def bench_memory() -> None:
             before = run(command, pretune.folder / "stock")["peak_kib"]
             after = pretune.run(command, "--no-wait")["peak_kib"]
         print(
-            f"  {shapes} shapes: {(after - before) / 1024:+.1f} MiB, {after / before:.3f} of stock's",
+            f"  {shapes} shapes: {(after - before) / 1024:+.1f} MiB, {after / before:.3f}x",
             flush=True,
         )
 

@@ -150,8 +150,10 @@ Test(frameworks, torch_moves_down_the_list_when_a_workspace_cannot_be_had)
 /* It takes the whole GPU. */
 Test(frameworks, torch_at_95_percent_of_the_memory)
 {
+    const char *jobs = getenv("PRETUNE_TEST_JOBS");
+
     require_python("torch");
-    if (!getenv("PRETUNE_TEST_JOBS") || strcmp(getenv("PRETUNE_TEST_JOBS"), "1") != 0)
+    if (!jobs || strcmp(jobs, "1") != 0)
         cr_skip_test("needs PRETUNE_TEST_JOBS=1");
     expect_served(PRELOADED(CASE("full_memory")), 3);
 }

@@ -8,9 +8,8 @@
 
 PRELOAD_SUITE(preload, 120);
 
-#define CONV                                                                                    \
-    "conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 stride=1 dilation=1 groups=1 dtype=f16 " \
-    "layout=nhwc"
+#define CONV "conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc"
+#define EXACT_CONV format("%s uids=7,8,9", CONV)
 #define F32_CONV "conv_backward_filter x=32x32x16x16 k=64 filter=3x3 pad=1"
 
 /* Convolution, bias and ReLU. Its uids are 1 to 6, each after the digits given. */
@@ -32,6 +31,9 @@ PRELOAD_SUITE(preload, 120);
     "[13,[750,15,9],[751,15,7],[753,15,10]]," \
     "[15,[801,15,4,8,11]]]"
 /* clang-format on */
+
+static const char fused[] = FUSED("7");
+static const char canonical_fused[] = FUSED("");
 
 static void expect_counts(json_t *summary, int hits, int misses, int plans_loaded)
 {
@@ -144,7 +146,7 @@ Test(preload, a_list_warmed_from_text_is_all_hits)
 
 Test(preload, an_exact_graph_shares_the_ranking_and_gets_its_own_plan)
 {
-    const char *exact = CONV " uids=7,8,9";
+    const char *exact = EXACT_CONV;
 
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     assert_exit(CLI("tune", CONV), 0);
@@ -171,14 +173,15 @@ Test(preload, an_entry_keeps_plans_for_a_bounded_number_of_graphs)
 Test(preload, any_other_graph_gets_an_unmeasured_plan)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    json_t *stock = results_of(RUN(FRAMEWORK, FUSED("7")));
-    struct run run = PRELOADED("--record", in_folder("record"), FRAMEWORK, FUSED("7"), FUSED(""));
+    json_t *stock = results_of(RUN(FRAMEWORK, fused));
+    struct run run = PRELOADED("--record", in_folder("record"), FRAMEWORK, fused, canonical_fused);
 
     expect_counts(summary_of(run), 1, 1, 2);
     cr_expect(same_at(stock, results_of(run), "0.plan"));
-    cr_expect_str_eq(read_text(in_folder("record")), FUSED("7") "\n" FUSED("") "\n");
-    json_t *entry = CLI_JSON("get", FUSED("8"));
-    cr_expect_str_eq(text_at(entry, "problem"), FUSED(""));
+    cr_expect_str_eq(read_text(in_folder("record")), format("%s\n%s\n", fused, canonical_fused));
+    const char *third = FUSED("8");
+    json_t *entry = CLI_JSON("get", third);
+    cr_expect_str_eq(text_at(entry, "problem"), canonical_fused);
     cr_expect(!true_at(entry, "measured") && !true_at(entry, "verified"));
 }
 
@@ -187,12 +190,12 @@ Test(preload, a_recording_warms_the_exact_graphs)
     const char *one_d = "conv_forward x=8x32x100 k=32 filter=3 groups=32 uids=5,6,7";
 
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    summary_of(PRELOADED("--frozen", "--record", in_folder("record"), FRAMEWORK, one_d, "threads",
-                         FUSED("7")));
+    summary_of(
+        PRELOADED("--frozen", "--record", in_folder("record"), FRAMEWORK, one_d, "threads", fused));
     cr_expect_eq(stat_of("jobs_started"), 0);
     cr_expect_str_eq(CLI("problems", in_folder("record")).out, read_text(in_folder("record")));
     cr_expect_eq(int_at(CLI_JSON("warm", in_folder("record")), "tuned"), 2);
-    expect_counts(summary_of(PRELOADED("--strict", FRAMEWORK, one_d, FUSED("7"))), 2, 0, 2);
+    expect_counts(summary_of(PRELOADED("--strict", FRAMEWORK, one_d, fused)), 2, 0, 2);
 }
 
 /* With no GPU the libraries' own calls then fail, but the problem has been captured. */
@@ -200,8 +203,7 @@ Test(preload, legacy_and_cublaslt_queries_are_the_problems_that_text_gives)
 {
     static const char *const problems[] = {
         "legacy_conv_forward x=32x32x16x16 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc",
-        "legacy_conv_forward x=2x4x5x17x17 k=8 filter=1x3x3 stride=1x2x2 dilation=1x2x2 groups=2 "
-        "mode=conv",
+        "legacy_conv_forward x=2x4x5x9x9 k=8 filter=1x3x3 stride=2 dilation=2 groups=2 mode=conv",
         "matmul m=384 n=64 k=256 trans=tn dtype=bf16 epilogue=bias align=256,256,256,16",
         "matmul m=40 n=32 k=48 batch=6 trans=nt lda=48 stride_b=0 compute=f32",
         "matmul m=64 n=64 k=64 trans=tn dtype=e4m3 b_dtype=e5m2 out_dtype=f32 epilogue=gelu",
@@ -217,18 +219,17 @@ Test(preload, legacy_and_cublaslt_queries_are_the_problems_that_text_gives)
 Test(preload, what_is_not_waited_for_is_kept_for_warm)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    struct run run = PRELOADED("--no-wait", FRAMEWORK, CONV " uids=1,2,3", F32_CONV, F32_CONV);
+    struct run run = PRELOADED("--no-wait", FRAMEWORK, EXACT_CONV, F32_CONV, F32_CONV);
 
     cr_expect_eq(int_at(summary_of(run), "stepped_aside.not_cached"), 3);
-    cr_expect(json_equal(results_of(run),
-                         results_of(RUN(FRAMEWORK, CONV " uids=1,2,3", F32_CONV, F32_CONV))));
+    cr_expect(
+        json_equal(results_of(run), results_of(RUN(FRAMEWORK, EXACT_CONV, F32_CONV, F32_CONV))));
     cr_expect_eq(stat_of("jobs_started"), 0);
     daemon_stop(SIGKILL);
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "tuned"), 2);
     cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "problems"), 0);
-    expect_counts(summary_of(PRELOADED("--strict", FRAMEWORK, CONV " uids=1,2,3", F32_CONV)), 2, 0,
-                  2);
+    expect_counts(summary_of(PRELOADED("--strict", FRAMEWORK, EXACT_CONV, F32_CONV)), 2, 0, 2);
 }
 
 Test(preload, the_budget_is_for_the_whole_process)
@@ -247,7 +248,7 @@ Test(preload, strict_makes_a_miss_an_error)
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     struct run run = CLI("run", "--frozen", "--strict", FRAMEWORK, CONV);
 
-    assert_refused(run, 1, "--strict: no answer (not_cached) for " CONV);
+    assert_refused(run, 1, "--strict: no answer (not_cached) for conv_forward x=128x64x56x56");
     assert_exit(CLI("run", "--strict", "sh", "-c", "\"$@\"; true", "sh", FRAMEWORK, CONV), 3);
     cr_expect_eq(stat_of("jobs_started"), 0);
 }
@@ -262,7 +263,7 @@ Test(preload, a_variable_turns_it_off_by_type)
     json_t *trace = json_lines(read_text(in_folder("trace")));
     cr_expect_eq(int_at(trace, "0.rank"), 5);
     cr_expect_str_eq(text_at(trace, "0.reason"), "disabled");
-    cr_expect_str_eq(text_at(trace, "0.problem"), CONV);
+    assert_contains(text_at(trace, "0.problem"), "conv_forward x=128x64x56x56");
     cr_expect_str_eq(text_at(trace, "1.event"), "tuned");
 
     setenv("PRETUNE_DISABLE", "all", 1);

@@ -10,6 +10,7 @@
 PRELOAD_SUITE(run, 120);
 
 #define CONV "conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc"
+#define OTHER "conv_backward_data x=32x32x16x16 k=64 filter=3x3 pad=1"
 #define LAUNCHES 8
 
 static void await_file(const char *name)
@@ -117,8 +118,7 @@ Test(run, a_daemon_that_cannot_load_the_libraries_is_joined_by_ones_own)
 
     chmod(worker, S_IRWXU);
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--worker", worker));
-    cr_expect_eq(int_at(summary_of(PRELOADED(PROFILE_ARGUMENTS, FRAMEWORK, CONV, CONV " align=16")),
-                        "tuned"),
+    cr_expect_eq(int_at(summary_of(PRELOADED(PROFILE_ARGUMENTS, FRAMEWORK, CONV, OTHER)), "tuned"),
                  2);
     cr_expect_eq(stat_of("workers_started"), 1);
     cr_expect_eq(
@@ -178,7 +178,7 @@ Test(run, a_lock_replays_its_choices_with_no_daemon_and_however_it_was_saved)
 
     const char *saved = format("\xef\xbb\xbf\r\n\t%.*s\r", (int)strlen(line) - 1, line);
     struct run again = PRELOADED("--no-daemon", "--lock", write_text("saved", saved), FRAMEWORK,
-                                 CONV, CONV " align=16", CONV);
+                                 CONV, OTHER, CONV);
     cr_expect(json_equal(json_at(first, "0"), json_at(results_of(again), "0")));
     cr_expect(json_equal(json_at(first, "0"), json_at(results_of(again), "2")));
     assert_contains(read_text(in_folder("saved")), format("%s\n{", saved));

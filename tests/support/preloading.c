@@ -15,6 +15,11 @@ void preloading_set_up(unsigned timeout_s)
     setenv("XDG_STATE_HOME", in_folder("state"), 1);
     /* A sanitized preload comes before the sanitizer's own library. */
     setenv("ASAN_OPTIONS", format("%s:verify_asan_link_order=0", sanitizer ? sanitizer : ""), 1);
+    /* It leaks when it finds no GPU. */
+    setenv("LSAN_OPTIONS",
+           format("print_suppressions=0:suppressions=%s",
+                  write_text("leaks", "leak:cublasLtCreate\n")),
+           1);
     unsetenv("SLURM_JOB_ID");
 }
 
