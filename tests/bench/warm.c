@@ -126,6 +126,8 @@ static void measure(char *list, int round)
     kill_daemon(daemon);
     if (number_of(cold, "tuned") == 0 || number_of(cold, "tuned") != number_of(cold, "problems"))
         give_up("not every problem was tuned");
+    if (number_of(cold, "unmeasured") != 0)
+        give_up("not every answer was measured and verified");
     daemon = start_daemon(round);
     json_t *warm = run_cli("warm", list);
     json_t *stats = run_cli("stats", NULL);

@@ -39,7 +39,10 @@ static void expect_caught(const char *problem, const struct expectation *expecta
     json_t *answer = json_of(GPU_CLI("tune", problem), 0);
     cr_assert(true_at(answer, "verified"));
     cr_assert_str_neq(text_at(answer, "family"), "faulty");
-    cr_assert_eq(stat_of("bans"), bans, "%s", daemon_log());
+    /* No library's candidate takes the blame, but cuBLASLt's own split-K can lose terms too. */
+    cr_assert_str_eq(sql("SELECT count(*) FROM bans WHERE family != 'cublaslt' OR cause NOT LIKE "
+                         "'%on whole numbers%'"),
+                     format("%d", (int)bans), "%s", daemon_log());
     cr_assert_eq(stat_of("jobs_started"), 1);
     json_t *entry = json_at(CLI_JSON("list"), "0");
     for (const struct expectation *e = expectations; e->algo; e++) {
