@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "proto/captured.h"
 
 static bool read_captured(const char *json, struct problem_key *key, struct error *error)
@@ -63,4 +66,15 @@ void key_free(struct problem_key *key)
 const char *key_line(const struct problem_key *key)
 {
     return *key->exact ? key->exact : key->canonical;
+}
+
+uint32_t key_hash(const char *canonical)
+{
+    return (uint32_t)XXH3_64bits(canonical, strlen(canonical));
+}
+
+int key_compare_hashes(const void *a, const void *b)
+{
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
 }

@@ -20,4 +20,8 @@ void key_free(struct problem_key *key);
 /* The line that reads back to both texts. */
 const char *key_line(const struct problem_key *key);
 
+/* As a Digest holds it. The comparison is for qsort() and bsearch(). */
+uint32_t key_hash(const char *canonical);
+int key_compare_hashes(const void *a, const void *b);
+
 #endif

@@ -19,6 +19,7 @@
 #define MAX_MISSED_PROBLEMS 4096
 #define MAX_GRAPHS_PER_ENTRY 16 /* exact graphs with stored plans */
 #define MAX_RUN_CHOICES 65536
+#define MAX_DIGEST_ENTRIES 262144
 #define LIST_PAGE_ENTRIES 64
 
 #define MAX_PROBLEM_BYTES 4096

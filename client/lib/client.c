@@ -111,6 +111,7 @@ bool client_ping(pretune_client *client, struct error *error)
     Pretune__Request request = PRETUNE__REQUEST__INIT;
     Pretune__Response *response = NULL;
 
+    body.find_gpus = true;
     request.body_case = PRETUNE__REQUEST__BODY_PING;
     request.ping = &body;
     if (connection && send_request(client, connection, &request, error))
@@ -148,14 +149,22 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
         if (!connection)
             return NULL;
         if (send_request(client, connection, request, error)) {
-            *first = client_receive(client, connection, deadline_ms, error);
-            if (*first)
+            if (!first || (*first = client_receive(client, connection, deadline_ms, error)))
                 return connection;
         }
         connection_close(connection);
         if (!was_idle || error->status != STATUS_NO_DAEMON)
             return NULL;
     }
+}
+
+bool client_tell(pretune_client *client, Pretune__Request *request, struct error *error)
+{
+    struct connection *connection = client_send(client, request, NO_DEADLINE, NULL, error);
+
+    if (connection)
+        pool_return(&client->pool, connection);
+    return connection;
 }
 
 Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,

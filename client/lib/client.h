@@ -33,7 +33,11 @@ Pretune__Response *client_receive(pretune_client *client, struct connection *con
 Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
                                Pretune__Response__BodyCase expected, struct error *error);
 
-/* Whether a daemon answers in time. The connection then stays in the pool. */
+/* For a request that gets no response. */
+bool client_tell(pretune_client *client, Pretune__Request *request, struct error *error);
+
+/* Whether a daemon answers in time, which then starts looking for its GPUs.
+ * The connection then stays in the pool. */
 bool client_ping(pretune_client *client, struct error *error);
 
 #endif

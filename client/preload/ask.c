@@ -6,8 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/lib/client.h"
-#include "client/preload/question.h"
+#include "client/preload/digest.h"
 #include "client/preload/state.h"
 #include "client/run/variables.h"
 #include "proto/paths.h"
@@ -20,6 +19,7 @@
 struct daemon {
     _Atomic(pretune_client *) client;
     _Atomic int64_t quiet_until_ms;
+    struct digest digest;
 };
 
 /* The one that the program was started with, and the user's own if that one cannot tune for it. */
@@ -71,7 +71,8 @@ static bool find_own_daemon(void)
     return own.client;
 }
 
-static Pretune__Response *send_query(pretune_client *client, const struct question *question,
+/* A certain miss is only reported, for the counts and the list. Its status is then STATUS_MISS. */
+static Pretune__Response *send_query(struct daemon *daemon, const struct question *question,
                                      int64_t wait_ms, struct error *error)
 {
     const struct library_set *set = &question->library->set;
@@ -80,6 +81,7 @@ static Pretune__Response *send_query(pretune_client *client, const struct questi
     Pretune__Request request = PRETUNE__REQUEST__INIT;
     Pretune__Query query = PRETUNE__QUERY__INIT;
     char *line = (char *)key_line(&question->key);
+    pretune_client *client = daemon->client;
     Pretune__Response *response = NULL;
 
     libraries.cudnn_id = (char *)set->cudnn_id;
@@ -96,9 +98,15 @@ static Pretune__Response *send_query(pretune_client *client, const struct questi
     query.max_candidates = question->max_candidates;
     query.short_list = query.want_plan = question->max_candidates == 0;
     query.keep_missed = true;
+    query.silent = wait_ms == 0 && digest_rules_out(&daemon->digest, client, question);
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
 
+    if (query.silent) {
+        if (client_tell(client, &request, error))
+            error_set(error, STATUS_MISS, "not in the cache");
+        return NULL;
+    }
     struct connection *connection =
         client_send(client, &request, clock_ms() + wait_ms + ANSWER_MS, &response, error);
     if (!connection)
@@ -159,7 +167,7 @@ static void ask_daemon(struct daemon *daemon, const struct question *question, i
         return;
     }
     const Pretune__Response *response = reply->response =
-        send_query(daemon->client, question, wait_ms, &reply->error);
+        send_query(daemon, question, wait_ms, &reply->error);
     if (response && response->status == STATUS_OK) {
         const Pretune__Entry *entry =
             response->body_case == PRETUNE__RESPONSE__BODY_ANSWER ? response->answer->entry : NULL;
@@ -170,6 +178,8 @@ static void ask_daemon(struct daemon *daemon, const struct question *question, i
     if (response)
         error_set(&reply->error, response->status, "%s", response->message);
     reply->reason = reason_for(reply->error.status, response);
+    if (reply->reason == REASON_NOT_CACHED && response)
+        daemon->digest.misses++;
     if (reply->reason == REASON_SILENT_DAEMON)
         daemon->quiet_until_ms = clock_ms() + QUIET_MS;
 }
@@ -198,7 +208,7 @@ void ask(const struct question *question, bool may_wait, struct reply *reply)
         ask_daemon(&own, question, wait_ms, reply);
     }
 
-    if (reply->reason == REASON_NOT_CACHED && may_wait && state_get()->wait_ms > 0)
+    if (reply->reason == REASON_NOT_CACHED && may_wait)
         reply->reason = REASON_OUT_OF_TIME;
     if (reply->reason == REASON_TUNING_FAILED)
         failures_in_a_row++;

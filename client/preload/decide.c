@@ -50,6 +50,7 @@ static json_t *settle(json_t *asked, const Pretune__Entry *entry)
     if (!asked || !state_get()->choices_path || (!entry && state_get()->strict))
         return proposed;
     state_lock(LOCK_CHOICES);
+    run_choices.path = state_get()->choices_path;
     json_t *settled = choices_settle(&run_choices, asked, proposed);
     state_unlock(LOCK_CHOICES);
     json_decref(proposed);
@@ -76,9 +77,10 @@ static void count(const struct reply *reply)
 
     if (reply->entry && response->answer->cached) {
         tally->hits++;
-    } else if (response && reply->reason != REASON_BAD_ANSWER &&
-               reply->reason != REASON_NO_CANDIDATE) {
-        journal_miss(response->other_libraries);
+    } else if (reply->reason == REASON_NOT_CACHED || reply->reason == REASON_OUT_OF_TIME ||
+               (response && reply->reason != REASON_BAD_ANSWER &&
+                reply->reason != REASON_NO_CANDIDATE)) {
+        journal_miss(response ? response->other_libraries : "");
         tally->tuned += reply->entry != NULL;
     }
 }
@@ -86,10 +88,13 @@ static void count(const struct reply *reply)
 /* The daemon is asked even about a settled question, for the plans and to keep what it misses. */
 static enum verdict consult(const struct question *question, struct picks *picks)
 {
-    bool may_wait = question->key.type->class != CLASS_MATMUL || state_get()->wait_matmul;
+    const struct state *state = state_get();
+    bool may_wait =
+        state->wait_ms > 0 && (question->key.type->class != CLASS_MATMUL || state->wait_matmul);
     json_t *asked = describe(question);
     bool is_full = false;
-    json_t *choices = recall(asked, &is_full);
+    /* Settling finds an earlier choice too, but only after the wait. */
+    json_t *choices = may_wait || state->strict ? recall(asked, &is_full) : NULL;
     enum verdict verdict = VERDICT_SERVE;
     struct reply reply;
 

@@ -158,9 +158,21 @@ int host_ordinal(void)
 
 bool host_device(int ordinal, struct device_facts *facts, struct error *error)
 {
-    if (ordinal < 0)
+    static struct device_facts known[MAX_DEVICES];
+
+    if (ordinal < 0 || ordinal >= MAX_DEVICES)
         return fail(error, STATUS_INVALID, "the thread has no CUDA device");
-    return gpu_read_facts(driver(), ordinal, facts, error);
+    state_lock(LOCK_SETUP);
+    *facts = known[ordinal];
+    state_unlock(LOCK_SETUP);
+    if (*facts->uuid)
+        return true;
+    if (!gpu_read_facts(driver(), ordinal, facts, error))
+        return false;
+    state_lock(LOCK_SETUP);
+    known[ordinal] = *facts;
+    state_unlock(LOCK_SETUP);
+    return true;
 }
 
 bool host_described_device(const struct vendor *vendor, descriptor profile,

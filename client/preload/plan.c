@@ -3,6 +3,11 @@
 #include "client/preload/journal.h"
 #include "client/preload/offer.h"
 #include "proto/candidate.h"
+#include "proto/stream.h"
+
+/* Asking cuDNN whether a plan was compiled costs as much as building one that was not. Compiling
+ * takes tens of milliseconds even from NVIDIA's JIT cache. */
+#define LEAST_COMPILE_US 2000
 
 /* A descriptor that has refused a plan is of no more use, so the plan is loaded into another, and
  * the program's stays ready to be built. NULL if that is what is left to do. */
@@ -83,8 +88,10 @@ cudnnStatus_t plan_finalize(struct shadow *plan)
         return CUDNN_STATUS_NOT_SUPPORTED;
     }
     if (!is_ours || !use_stored(plan, offer)) {
+        double started_us = clock_us();
         status = REAL(cudnnBackendFinalize)(plan->self.address);
-        if (status == CUDNN_STATUS_SUCCESS && plan->has_config)
+        if (status == CUDNN_STATUS_SUCCESS && plan->has_config &&
+            clock_us() - started_us > LEAST_COMPILE_US)
             count_if_compiled(plan->self.address);
     }
     if (is_ours && status == CUDNN_STATUS_SUCCESS)

@@ -30,6 +30,7 @@ enum lock {
     LOCK_CHOICES,
     LOCK_SHADOWS,
     LOCK_MATMULS,
+    LOCK_DIGESTS,
     LOCK_COUNT
 };
 void state_lock(enum lock lock);

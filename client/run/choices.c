@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -86,28 +87,44 @@ bool choices_are_full(const struct choices *choices)
     return choices->count >= MAX_RUN_CHOICES;
 }
 
-static void read_new_lines(struct choices *choices, FILE *file)
+/* The line ends at `end`, and starts where the one before it ended. */
+static void add_line(struct choices *choices, const json_t *question, int64_t end)
+{
+    uint64_t hash = hash_of(question);
+    size_t at = hash % SLOT_COUNT;
+
+    while (choices->slots[at].hash)
+        at = (at + 1) % SLOT_COUNT;
+    choices->slots[at] = (struct choice_slot){hash, choices->read_bytes};
+    choices->count++;
+    choices->read_bytes = end;
+}
+
+static int64_t size_of(FILE *file)
 {
     struct stat status;
+
+    return fstat(fileno(file), &status) == 0 ? status.st_size : 0;
+}
+
+static void read_new_lines(struct choices *choices, FILE *file)
+{
+    int64_t size = size_of(file);
     struct line line;
 
+    if (size == choices->read_bytes)
+        return;
     /* Someone has emptied or replaced it. */
-    if (fstat(fileno(file), &status) == 0 && status.st_size < choices->read_bytes) {
+    if (size < choices->read_bytes) {
         memset(choices->slots, 0, SLOT_COUNT * sizeof *choices->slots);
         choices->read_bytes = 0;
         choices->count = 0;
     }
     fseeko(file, choices->read_bytes, SEEK_SET);
-    for (; !choices_are_full(choices) && read_line(file, &line);
-         choices->read_bytes = ftello(file)) {
-        if (!line.value)
-            continue;
-        uint64_t hash = hash_of(line.value);
-        size_t at = hash % SLOT_COUNT;
-        while (choices->slots[at].hash)
-            at = (at + 1) % SLOT_COUNT;
-        choices->slots[at] = (struct choice_slot){hash, choices->read_bytes};
-        choices->count++;
+    while (!choices_are_full(choices) && read_line(file, &line)) {
+        if (line.value)
+            add_line(choices, line.value, ftello(file));
+        choices->read_bytes = ftello(file);
         json_decref(line.value);
     }
 }
@@ -158,36 +175,41 @@ json_t *choices_find(struct choices *choices, const json_t *question)
     return found;
 }
 
-static bool append(FILE *file, json_t *question, json_t *proposed)
+/* Returns the line's length, or 0. A last line with no end gets one, which is not counted. */
+static int append(const struct choices *choices, FILE *file, json_t *question, json_t *proposed)
 {
-    bool unended = fseeko(file, -1, SEEK_END) == 0 && getc(file) != '\n';
     json_t *value = json_copy(question);
-    char *json = NULL;
-    char *line = NULL;
+    char *json = json_object_set(value, "choices", proposed) == 0
+                     ? json_dumps(value, JSON_REAL_PRECISION(7))
+                     : NULL;
+    char last;
+    bool unended = choices->read_bytes > 0 &&
+                   pread(fileno(file), &last, 1, choices->read_bytes - 1) == 1 && last != '\n';
+    struct iovec parts[] = {{"\n", unended}, {json, json ? strlen(json) : 0}, {"\n", 1}};
+    bool written = json && writev(fileno(file), parts, COUNT_OF(parts)) > 0;
 
-    if (json_object_set(value, "choices", proposed) == 0)
-        json = json_dumps(value, JSON_REAL_PRECISION(7));
-    int length = json ? asprintf(&line, "%s%s\n", unended ? "\n" : "", json) : -1;
-    bool written = length > 0 && write(fileno(file), line, (size_t)length) == length;
-    if (length > 0)
-        free(line);
     free(json);
     json_decref(value);
-    return written;
+    return written ? (int)parts[1].iov_len + 1 : 0;
 }
 
 json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed)
 {
     FILE *file = open_locked(choices, "a+e", LOCK_EX);
+    json_t *found = file ? look_up(choices, file, question) : choices_find(choices, question);
+    int length = file && !found && !choices_are_full(choices)
+                     ? append(choices, file, question, proposed)
+                     : 0;
 
-    if (!file)
-        return json_incref(proposed);
-    json_t *found = look_up(choices, file, question);
-    if (!found && !choices_are_full(choices) && append(file, question, proposed)) {
+    if (length > 0 && size_of(file) == choices->read_bytes + length) {
+        add_line(choices, question, choices->read_bytes + length);
+        found = json_incref(proposed);
+    } else if (length > 0) {
         read_new_lines(choices, file);
         found = look_up(choices, file, question);
     }
-    fclose(file);
+    if (file)
+        fclose(file);
     return found || choices_are_full(choices) ? found : json_incref(proposed);
 }
 

@@ -5,7 +5,7 @@
 
 #include "proto/candidate.h"
 #include "proto/frame.h"
-#include "proto/limits.h"
+#include "proto/key.h"
 #include "proto/memory.h"
 
 void candidates_free(struct candidates *candidates)
@@ -271,6 +271,25 @@ Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
         APPEND(listing->entries, listing->n_entries) = listed;
     }
     return listing;
+}
+
+Pretune__Digest *rows_digest(struct db *db, const char *gpu)
+{
+    Pretune__Digest *digest = NEW(Pretune__Digest);
+    sqlite3_stmt *row = DB_QUERY(db,
+                                 "SELECT problem FROM environments CROSS JOIN entries ON "
+                                 "environment = environments.id WHERE gpu = ?",
+                                 DB_TEXT(gpu));
+    size_t count = 0;
+
+    pretune__digest__init(digest);
+    digest->hashes = NEW_ARRAY(uint32_t, MAX_DIGEST_ENTRIES);
+    while (count <= MAX_DIGEST_ENTRIES && db_step(db, row))
+        digest->hashes[count++] = key_hash((const char *)sqlite3_column_text(row, 0));
+    digest->complete = count <= MAX_DIGEST_ENTRIES;
+    digest->n_hashes = digest->complete ? count : 0;
+    qsort(digest->hashes, digest->n_hashes, sizeof *digest->hashes, key_compare_hashes);
+    return digest;
 }
 
 void rows_clear(struct db *db, const char *type, bool bans, Pretune__Cleared *cleared)

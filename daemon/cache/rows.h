@@ -29,6 +29,8 @@ int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry);
 /* Bans entry->candidates[0], for its reason. The entry gives only the key. */
 void rows_write_ban(struct db *db, const Pretune__Entry *entry, const char *origin);
 
+Pretune__Digest *rows_digest(struct db *db, const char *gpu);
+
 /* `type` is empty for all. */
 Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id);
 void rows_clear(struct db *db, const char *type, bool bans, Pretune__Cleared *cleared);

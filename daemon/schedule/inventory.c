@@ -198,23 +198,28 @@ static void on_probe_end(void *context, const struct process_end *end)
     wake_waiters(&error);
 }
 
-void inventory_await(struct inventory_waiter *waiter)
+void inventory_look(void)
 {
     static const char *const arguments[] = {WORKER_PROBE_FLAG, NULL};
     struct error error;
 
-    if (known.count > 0) {
-        waiter->on_known(waiter, NULL);
-        return;
-    }
-    DL_APPEND(waiters, waiter);
-    if (probe)
+    if (known.count > 0 || probe)
         return;
     probe_failure.status = STATUS_OK;
     probe = process_start(arguments, NULL,
                           (struct process_owner){on_probe_report, on_probe_end, NULL}, &error);
     if (!probe)
         wake_waiters(&error);
+}
+
+void inventory_await(struct inventory_waiter *waiter)
+{
+    if (known.count > 0) {
+        waiter->on_known(waiter, NULL);
+        return;
+    }
+    DL_APPEND(waiters, waiter);
+    inventory_look();
 }
 
 void inventory_withdraw(struct inventory_waiter *waiter)

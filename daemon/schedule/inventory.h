@@ -27,6 +27,9 @@ bool inventory_use_profile(const char *path, struct error *error);
 /* Reads what the database knows, at start. */
 void inventory_recall(void);
 
+/* Has a worker look, unless the GPUs are known or one is looking. */
+void inventory_look(void);
+
 /* Calls the waiter, at once or after a worker has looked, unless it is withdrawn. */
 void inventory_await(struct inventory_waiter *waiter);
 void inventory_withdraw(struct inventory_waiter *waiter);

@@ -2,6 +2,7 @@
 
 #include <utlist.h>
 
+#include "daemon/schedule/inventory.h"
 #include "daemon/serve/query.h"
 #include "daemon/serve/upkeep.h"
 #include "proto/limits.h"
@@ -21,6 +22,8 @@ static void answer_ping(struct connection *connection, Pretune__Request *request
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
 
     exchange_respond(&(struct exchange){connection, .request = request}, &response);
+    if (request->ping->find_gpus)
+        inventory_look();
     message_free(request);
 }
 
@@ -28,7 +31,8 @@ static void answer_ping(struct connection *connection, Pretune__Request *request
 static void (*const handlers[])(struct connection *connection, Pretune__Request *request) = {
     [PRETUNE__REQUEST__BODY_QUERY] = query_begin,   [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
     [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,   [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin, [PRETUNE__REQUEST__BODY_PING] = answer_ping,
+    [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin, [PRETUNE__REQUEST__BODY_DIGEST] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_PING] = answer_ping,
 };
 
 void exchange_begin(struct exchange *exchange, struct connection *connection,
@@ -38,7 +42,7 @@ void exchange_begin(struct exchange *exchange, struct connection *connection,
     DL_APPEND(connection->exchanges, exchange);
 }
 
-static void part(struct exchange *exchange)
+void exchange_part(struct exchange *exchange)
 {
     if (exchange->connection)
         DL_DELETE(exchange->connection->exchanges, exchange);
@@ -47,7 +51,7 @@ static void part(struct exchange *exchange)
 
 void exchange_end(struct exchange *exchange)
 {
-    part(exchange);
+    exchange_part(exchange);
     message_free(exchange->request);
     exchange->request = NULL;
 }

@@ -23,6 +23,9 @@ void exchange_begin(struct exchange *exchange, struct connection *connection,
                     Pretune__Request *request);
 void exchange_end(struct exchange *exchange);
 
+/* From here on it is as if the client had gone, except that nothing is abandoned. */
+void exchange_part(struct exchange *exchange);
+
 /* Fills in the version and the id. Does nothing if the client has gone. */
 void exchange_respond(const struct exchange *exchange, Pretune__Response *response);
 /* `position` is 0 to refuse the whole request. */

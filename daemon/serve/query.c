@@ -272,6 +272,8 @@ void query_begin(struct connection *connection, Pretune__Request *request)
 
     exchange_begin(&query->exchange, connection, request);
     query->exchange.on_abandoned = on_abandoned;
+    if (asked->silent && asked->mode == PRETUNE__MODE__LOOKUP)
+        exchange_part(&query->exchange);
     query->waiter.on_known = on_inventory;
     query->asked = asked;
     query->holders = 1;

@@ -42,6 +42,10 @@ static void work(struct task *task, struct db *db)
         response->body_case = PRETUNE__RESPONSE__BODY_MISSED;
         response->missed = missed_list(db, request->missed->after_id);
         break;
+    case PRETUNE__REQUEST__BODY_DIGEST:
+        response->body_case = PRETUNE__RESPONSE__BODY_DIGEST;
+        response->digest = rows_digest(db, request->digest->gpu);
+        break;
     default:
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
         response->cleared = NEW(Pretune__Cleared);

@@ -1,4 +1,4 @@
-/* The requests that read or change the cache as a whole: stats, list, missed and clear. */
+/* The requests that read or change the cache as a whole: stats, list, missed, digest and clear. */
 #ifndef DAEMON_SERVE_UPKEEP_H
 #define DAEMON_SERVE_UPKEEP_H
 

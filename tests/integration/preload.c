@@ -232,6 +232,17 @@ Test(preload, what_is_not_waited_for_is_kept_for_warm)
     expect_counts(summary_of(PRELOADED("--strict", FRAMEWORK, EXACT_CONV, F32_CONV)), 2, 0, 2);
 }
 
+Test(preload, among_many_misses_none_is_lost_and_a_hit_is_still_served)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_exit(CLI("tune", "conv_forward x=25x8x9x9 k=8 filter=3"), 0);
+    expect_counts(summary_of(PRELOADED("--no-wait", FRAMEWORK, "shapes=40",
+                                       "conv_forward x=%dx8x9x9 k=8 filter=3")),
+                  1, 39, 1);
+    await_stat("misses", 40);
+    cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "tuned"), 39);
+}
+
 Test(preload, the_budget_is_for_the_whole_process)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "proto/key.h"
 #include "proto/paths.h"
 #include "proto/stream.h"
 #include "tests/support/harness.h"
@@ -91,6 +91,33 @@ Test(protocol, a_program_hears_at_once_that_its_libraries_are_out_of_reach)
     send_request(&request);
     assert_contains(expect(0, 1, STATUS_DENIED)->message, "cannot read /in/a/container");
     cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "problems"), 0);
+}
+
+Test(protocol, a_digest_names_the_entries_and_a_silent_lookup_only_counts)
+{
+    Pretune__DigestRequest digest = PRETUNE__DIGEST_REQUEST__INIT;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Query query = PRETUNE__QUERY__INIT;
+    const char *canonical = text_at(CLI_JSON("tune", CUED(CUE_PLAIN)), "problem");
+
+    query.mode = PRETUNE__MODE__LOOKUP;
+    query.silent = query.keep_missed = true;
+    query.n_problems = 1;
+    query.problems = (char *[]){"matmul m=1 n=1 k=1"};
+    request.version = PROTOCOL_VERSION;
+    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
+    request.query = &query;
+    send_request(&request);
+    await_stat("misses", 2);
+
+    digest.gpu = SCRIPTED_GPU;
+    request.id = 7;
+    request.body_case = PRETUNE__REQUEST__BODY_DIGEST;
+    request.digest = &digest;
+    send_request(&request);
+    const Pretune__Digest *got = expect(7, 0, STATUS_OK)->digest;
+    cr_expect(got->complete && got->n_hashes == 1 && got->hashes[0] == key_hash(canonical));
+    cr_expect_str_eq(sql("SELECT problem FROM missed"), "matmul m=1 n=1 k=1 trans=nn dtype=f32");
 }
 
 Test(protocol, hits_overtake_tuning_in_a_batch_and_in_a_pipeline)

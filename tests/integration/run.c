@@ -100,6 +100,16 @@ Test(run, eight_launches_start_one_daemon)
     cr_expect_eq(listener_of(in_folder("pretune/pretune.sock")), 0);
 }
 
+Test(run, the_gpus_are_found_while_the_program_starts)
+{
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    summary_of(PRELOADED("true"));
+    await_stat("workers_running", 0);
+    cr_expect_str_eq(sql("SELECT count(*) FROM devices"), "3");
+    summary_of(PRELOADED("true"));
+    cr_expect_eq(stat_of("workers_started"), 1);
+}
+
 Test(run, a_daemon_that_cannot_start_leaves_the_program_running)
 {
     struct run run =
