@@ -12,7 +12,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "proto/limits.h"
+#include "proto/key.h"
 #include "proto/text.h"
 
 #define SLOT_COUNT ((size_t)2 * MAX_RUN_CHOICES)
@@ -213,6 +213,45 @@ json_t *choices_settle(struct choices *choices, json_t *question, json_t *propos
     return found || choices_are_full(choices) ? found : json_incref(proposed);
 }
 
+static bool check_choice(json_t *choice, struct error *error)
+{
+    json_error_t flaw;
+    json_int_t number;
+    const char *name;
+    json_t *knobs;
+    json_t *value;
+
+    if (json_unpack_ex(choice, &flaw, 0, "{sI sI sI so}", "algo_id", &number, "notes", &number,
+                       "workspace_bytes", &number, "knobs", &knobs) != 0)
+        return fail(error, STATUS_INVALID, "a choice cannot be read: %s", flaw.text);
+    json_object_foreach (knobs, name, value) {
+        if (!json_is_integer(value))
+            return fail(error, STATUS_INVALID, "the knob %.40s is not a whole number", name);
+    }
+    return true;
+}
+
+/* A line that was edited by hand might otherwise never apply, or apply in part. */
+static bool check_line(const json_t *line, struct error *error)
+{
+    const char *problem = json_string_value(json_object_get(line, "problem"));
+    const json_t *list = json_object_get(line, "choices");
+    struct problem_key key;
+
+    if (!line)
+        return fail(error, STATUS_INVALID,
+                    "this is not a line of a lock file, which is UTF-8 with one JSON object to a "
+                    "line, as pretune run --lock writes it");
+    if (!key_read(problem, &key, error))
+        return false;
+    bool ok = strcmp(problem, key_line(&key)) == 0 ||
+              fail(error, STATUS_INVALID, "the problem must be spelled %.400s", key_line(&key));
+    key_free(&key);
+    for (size_t i = 0; ok && i < json_array_size(list); i++)
+        ok = check_choice(json_array_get(list, i), error);
+    return ok;
+}
+
 bool choices_check(const char *path, struct error *error)
 {
     struct stat status;
@@ -228,11 +267,8 @@ bool choices_check(const char *path, struct error *error)
         return fail(error, STATUS_INVALID, "cannot read %s: %m", path);
     flock(fileno(file), LOCK_SH | LOCK_NB);
     for (size_t number = 1; ok && read_line(file, &line); number++) {
-        ok = line.value || line.is_blank ||
-             fail(error, STATUS_INVALID,
-                  "%s:%zu: this is not a line of a lock file, which is UTF-8 with one JSON object "
-                  "to a line, as pretune run --lock writes it",
-                  path, number);
+        ok = line.is_blank || check_line(line.value, error) ||
+             fail(error, STATUS_INVALID, "%s:%zu: %s", path, number, error->message);
         json_decref(line.value);
     }
     fclose(file);

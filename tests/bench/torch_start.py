@@ -15,10 +15,11 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 BIN = HERE.parent / "bin"
+SHARE = HERE.parent / "share/pretune"
 STEP = [sys.executable, str(HERE / "torch_step.py")]
 ROWS = [
     "resnet50:on", "resnet50:off", "efficientnet_b0:off", "efficientnet_b0:on", "convnext_tiny:off",
-    "convnext_tiny:on", "r3d_18:on", "vit_b_16:off", "unseen", "query", "memory",
+    "convnext_tiny:on", "r3d_18:on", "vit_b_16:off", "lists", "unseen", "query", "memory",
 ]  # fmt: skip
 
 Figures = dict[str, float]
@@ -105,6 +106,25 @@ def bench_model(model: str, mode: str, repeats: int) -> tuple[float, float]:
     return stock_ms, steady_ms
 
 
+def bench_lists() -> None:
+    print("warmed from a list of named types, then frozen")
+    for model, name in (("resnet50", "resnet50.txt"), ("efficientnet_b0", "efficientnet-b0.txt")):
+        with new_daemon() as pretune:
+            pretune.call("warm", str(SHARE / "problems" / name)).check_returncode()
+            warmed = convolution_counts(pretune)
+            compiled = pretune.run([*STEP, model, "off"], "--frozen")["plans_compiled"]
+            hits, misses = (b - a for a, b in zip(warmed, convolution_counts(pretune), strict=True))
+        print(
+            f"  {name}: {hits} convolution hits, {misses} misses, {compiled} compiled", flush=True
+        )
+
+
+def convolution_counts(pretune: Pretune) -> list[int]:
+    types = json.loads(pretune.call("stats").stdout)["types"]
+    rows = [row for name, row in types.items() if name.startswith("conv_")]
+    return [sum(row[count] for row in rows) for count in ("hits", "misses")]
+
+
 def bench_unseen(repeats: int) -> None:
     command = [*STEP, "unseen"]
     stock, tuned = [], []
@@ -135,7 +155,7 @@ def bench_query() -> None:
 
 def bench_memory() -> None:
     """Needs no GPU: a C program asks cuDNN about ever new shapes, from a device profile."""
-    profile = str(HERE.parent / "share/pretune/devices/h100.json")
+    profile = str(SHARE / "devices/h100.json")
     problem = "conv_forward x=%dx64x56x56 k=64 filter=3 pad=1 dtype=f16 layout=nhwc"
     print("peak memory under ever new shapes")
     for shapes in (1000, 70000, 140000):
@@ -159,6 +179,8 @@ def main() -> None:
         model, _, mode = row.partition(":")
         if row == "unseen":
             bench_unseen(arguments.repeats)
+        elif row == "lists":
+            bench_lists()
         elif row == "query":
             bench_query()
         elif row == "memory":
@@ -166,7 +188,7 @@ def main() -> None:
         elif mode in ("on", "off"):
             steady_ms[model].append(bench_model(model, mode, arguments.repeats))
         else:
-            parser.error(f"{row} is not MODEL:on, MODEL:off, unseen, query or memory")
+            parser.error(f"{row} is not MODEL:on, MODEL:off, lists, unseen, query or memory")
     for model, modes in steady_ms.items():
         if len(modes) == 2:
             ratio = max(ours for _, ours in modes) / min(stock for stock, _ in modes)

@@ -196,3 +196,22 @@ Test(run, a_lock_replays_its_choices_with_no_daemon_and_however_it_was_saved)
     assert_refused(CLI("run", "--lock", write_text("bad", format("%s" CONV, line)), "true"), 2,
                    "bad:2: this is not a line of a lock file");
 }
+
+Test(run, an_edited_lock_that_would_not_apply_is_refused)
+{
+    static const char *const cases[][3] = {
+        {"matmul m=1", "", "lock:1: matmul needs n="},
+        {"matmul k=1 n=1 m=1", "", "must be spelled matmul m=1 n=1 k=1 trans=nn dtype=f32"},
+        {"graph [[15]]", "{'algo_id':1}", "a choice cannot be read"},
+        {"graph [[15]]", "{'algo_id':1,'notes':0,'workspace_bytes':0,'knobs':{'a':'2'}}", "knob a"},
+    };
+
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        char *line = (char *)format(
+            "{'gpu':'','cudnn':'','cublaslt':'','limits':'','problem':'%s','choices':[%s]}",
+            cases[i][0], cases[i][1]);
+        for (char *quote = line; (quote = strchr(quote, '\''));)
+            *quote = '"';
+        assert_refused(CLI("run", "--lock", write_text("lock", line), "true"), 2, cases[i][2]);
+    }
+}
