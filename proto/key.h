@@ -1,5 +1,4 @@
-/* A problem as the cache sees it: the text that keys its entry, and the text that keys its plans.
- */
+/* A problem as the cache sees it: the texts that key its entry and its plans. */
 #ifndef PROTO_KEY_H
 #define PROTO_KEY_H
 

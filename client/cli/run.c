@@ -129,8 +129,7 @@ static int start_program(struct run *run, struct error *error)
     return -1;
 }
 
-/* What the terminal sends reaches the program by itself, except a hang-up for a session's leader.
- */
+/* What the terminal sends reaches the program itself, except a session leader's hang-up. */
 static bool is_for_program(const struct signalfd_siginfo *info)
 {
     if (info->ssi_signo == SIGHUP && getsid(0) == getpid())

@@ -30,8 +30,7 @@ static bool may_have_math(cudnnMathType_t asked, int64_t math)
     return math == asked || (math == CUDNN_DEFAULT_MATH && asked != CUDNN_FMA_MATH);
 }
 
-/* Callers either set the result's math type or keep their own, so the workspace must do for both.
- */
+/* Callers either set the result's math type or keep their own, so the workspace must suit both. */
 static bool accepts(const struct call *call, const struct vendor *vendor, int algo, size_t *bytes)
 {
     const struct legacy_problem *p = &call->problem;

@@ -26,8 +26,7 @@ struct shadow {
     bool finalized;
 
     /* Parts of graphs: a descriptor as in proto/captured.h, except that it holds the descriptors
-     * that it refers to, which the program may destroy. NULL once something could not be captured.
-     */
+     * that it refers to, which the program may destroy. NULL if it cannot be captured. */
     json_t *node;
 
     cudnnHandle_t handle;        /* graphs and plans */

@@ -1,5 +1,4 @@
-/* How `pretune run` and `pretune env` talk to the preload. docs/frameworks.md lists the variables.
- */
+/* How `pretune run` and `pretune env` talk to the preload. See docs/frameworks.md. */
 #ifndef CLIENT_RUN_VARIABLES_H
 #define CLIENT_RUN_VARIABLES_H
 

@@ -1,5 +1,4 @@
-/* The stored plans of an entry. `graph` is a problem's exact text, or empty for the canonical one.
- */
+/* An entry's stored plans. `graph` is a problem's exact text, or empty for the canonical one. */
 #ifndef DAEMON_CACHE_PLANS_H
 #define DAEMON_CACHE_PLANS_H
 

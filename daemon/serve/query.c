@@ -159,8 +159,7 @@ static void serve(struct item *item)
     bool tunable = !complete && (!lookup || asked->keep_missed) &&
                    target_can_tune(&item->query->target, &error);
 
-    /* A running program that will not wait is better served by an unfinished ranking than by none.
-     */
+    /* A program that will not wait is better served by an unfinished ranking than by none. */
     item->ranked = complete || coverage_holds(slot->entry, &item->needs) ||
                    (lookup && asked->keep_missed && coverage_has_answer(slot->entry, &item->needs));
     item->unserved = tunable;
