@@ -38,7 +38,7 @@ void require_gpu(const char *worker)
     struct error error;
 
     if (!vendor_load_driver(&driver, &error))
-        cr_skip_test("needs a GPU");
+        SKIP("needs a GPU");
     start_gpu_daemon(worker);
 }
 

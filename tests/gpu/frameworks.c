@@ -14,7 +14,7 @@ static void require_python(const char *module)
     require_gpu(NULL);
     if (RUN("python3", "-c", format("import importlib.util as u; assert u.find_spec('%s')", module))
             .exit_code)
-        cr_skip_test("needs a python3 with the framework");
+        SKIP("needs a python3 with the framework");
 }
 
 /* Nothing was let through but cuBLASLt's misses, and the program compiled nothing. */
@@ -154,7 +154,7 @@ Test(frameworks, torch_at_95_percent_of_the_memory)
 
     require_python("torch");
     if (!jobs || strcmp(jobs, "1") != 0)
-        cr_skip_test("needs PRETUNE_TEST_JOBS=1");
+        SKIP("needs PRETUNE_TEST_JOBS=1");
     expect_served(PRELOADED(CASE("full_memory")), 3);
 }
 
