@@ -2,6 +2,8 @@
 
 torch_step.py MODEL on|off    the first training step, and the GPU time of a steady one
 torch_step.py unseen          step times over shapes that never repeat
+
+After its imports it prints an empty line, and leaves the GPU alone until its input ends.
 """
 
 import json
@@ -95,6 +97,7 @@ def unseen() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps(unseen() if sys.argv[1] == "unseen" else train(sys.argv[1], sys.argv[2] == "on"))
-    )
+    print(flush=True)
+    sys.stdin.read()
+    figures = unseen() if sys.argv[1] == "unseen" else train(sys.argv[1], sys.argv[2] == "on")
+    print(json.dumps(figures))

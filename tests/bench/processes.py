@@ -1,0 +1,95 @@
+"""The processes of torch_start.py: daemons with an empty cache, and the programs that it times."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = HERE.parent / "bin"
+SHARE = HERE.parent / "share/pretune"
+STEP = [sys.executable, str(HERE / "torch_step.py")]
+
+Figures = dict[str, float]
+
+
+class Process:
+    """A program that prints its figures as its last line."""
+
+    def __init__(self, command: list[str], jit_cache: Path) -> None:
+        self.command = command
+        self.child = subprocess.Popen(
+            command,
+            env={**os.environ, "CUDA_CACHE_PATH": str(jit_cache)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def await_imports(self) -> None:
+        assert self.child.stdout
+        self.child.stdout.readline()
+
+    def run(self) -> Figures:
+        """Its figures, with the summary's if it is `pretune run`."""
+        output, errors = self.child.communicate()
+        if self.child.returncode != 0:
+            sys.exit(f"{' '.join(self.command)} failed:\n{errors}")
+        figures: Figures = json.loads(output.splitlines()[-1])
+        if self.command[0] == str(BIN / "pretune"):
+            figures |= json.loads(errors.splitlines()[-1])
+        return figures
+
+
+def run_in_turn(*steps: Process) -> Iterator[Figures]:
+    """Importing is not timed, so they do it side by side. Then each has the machine to itself."""
+    for step in steps:
+        step.await_imports()
+    for step in steps:
+        yield step.run()
+
+
+class Pretune:
+    """A daemon with an empty cache, and a folder for JIT caches."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.cli = [str(BIN / "pretune"), "--socket", str(folder / "socket"), "--json"]
+
+    def start(self, command: list[str], *options: str) -> Process:
+        """Each run has an empty JIT cache."""
+        jit_cache = Path(tempfile.mkdtemp(dir=self.folder))
+        return Process([*self.cli, "run", *options, "--", *command], jit_cache)
+
+    def start_stock(self, command: list[str], jit_cache: str = "stock") -> Process:
+        return Process(command, self.folder / jit_cache)
+
+    def call(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run([*self.cli, *arguments], capture_output=True, check=False)
+
+
+@contextmanager
+def new_daemon(*options: str) -> Iterator[Pretune]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        pretune = Pretune(folder)
+        daemon = subprocess.Popen(
+            [BIN / "pretuned", "--socket", folder / "socket", "--db", folder / "db", *options],
+            env={**os.environ, "CUDA_CACHE_PATH": str(folder / "worker")},
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            while pretune.call("stats").returncode != 0:
+                if daemon.poll() is not None:
+                    sys.exit("pretuned did not start")
+                time.sleep(0.01)
+            yield pretune
+        finally:
+            daemon.terminate()
+            daemon.wait()
