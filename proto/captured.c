@@ -53,19 +53,6 @@ json_t *captured_attribute(const json_t *descriptor, int64_t name)
     return NULL;
 }
 
-bool captured_set(json_t *descriptor, json_t *attribute)
-{
-    int64_t name = captured_number(attribute, 0);
-    size_t count = json_array_size(descriptor);
-    size_t at = 1;
-
-    while (at < count && captured_number(json_array_get(descriptor, at), 0) < name)
-        at++;
-    if (at < count && captured_number(json_array_get(descriptor, at), 0) == name)
-        return json_array_set_new(descriptor, at, attribute) == 0;
-    return json_array_insert_new(descriptor, at, attribute) == 0;
-}
-
 const char *captured_in_line(const char *line)
 {
     line += strspn(line, BLANKS);

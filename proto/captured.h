@@ -51,7 +51,4 @@ int64_t captured_number(const json_t *array, size_t index);
 /* NULL if the descriptor lacks it. */
 json_t *captured_attribute(const json_t *descriptor, int64_t name);
 
-/* Puts the attribute in its place by name, over any that has the name. Takes it. */
-bool captured_set(json_t *descriptor, json_t *attribute);
-
 #endif

@@ -110,10 +110,17 @@ int64_t descriptor_get_many(struct descriptors *made, descriptor source,
     return descriptor_get(made, source, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, capacity, values);
 }
 
-void descriptors_free(struct descriptors *made)
+descriptor descriptors_keep(struct descriptors *made, descriptor kept)
 {
     while (made->count > 0)
-        made->vendor->cudnnBackendDestroyDescriptor(made->owned[--made->count]);
+        if (made->owned[--made->count] != kept)
+            made->vendor->cudnnBackendDestroyDescriptor(made->owned[made->count]);
     free(made->owned);
     made->owned = NULL;
+    return kept;
+}
+
+void descriptors_free(struct descriptors *made)
+{
+    descriptors_keep(made, NULL);
 }

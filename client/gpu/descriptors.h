@@ -50,6 +50,9 @@ int64_t descriptor_get_many(struct descriptors *made, descriptor source,
 
 void descriptors_free(struct descriptors *made);
 
+/* Frees all but `kept`, which the caller destroys. */
+descriptor descriptors_keep(struct descriptors *made, descriptor kept);
+
 cudnnDataType_t descriptor_dtype(enum dtype dtype);
 
 /* Both return the finalized operation graph, or NULL. */

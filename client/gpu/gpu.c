@@ -128,8 +128,7 @@ pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *p
     descriptor_set(&made, profile, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                    (int64_t)strlen(profile_json) + 1, profile_json);
     if (descriptor_finalize(&made, profile, "the device profile")) {
-        free(made.owned);
-        gpu->profile = profile;
+        gpu->profile = descriptors_keep(&made, profile);
         gpu->environment.profile = true;
         return gpu;
     }

@@ -20,7 +20,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuModuleUnload) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemGetInfo) X(cuMemAlloc) \
     X(cuMemFree) X(cuMemHostAlloc) X(cuMemsetD8Async) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventRecord) \
-    X(cuEventElapsedTime) X(cuCtxGetDevice)
+    X(cuEventElapsedTime) X(cuCtxGetDevice) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
+    X(cuThreadExchangeStreamCaptureMode)
 
 #define CUDNN_FUNCTIONS(X) \
     X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) \

@@ -97,8 +97,10 @@ static Pretune__Response *send_query(struct daemon *daemon, const struct questio
     query.libraries = &libraries;
     query.max_candidates = question->max_candidates;
     query.short_list = query.want_plan = question->max_candidates == 0;
-    query.keep_missed = true;
-    query.silent = wait_ms == 0 && digest_rules_out(&daemon->digest, client, question);
+    query.uncounted = question->is_guess;
+    query.keep_missed = !question->is_guess;
+    query.silent =
+        wait_ms == 0 && !question->is_guess && digest_rules_out(&daemon->digest, client, question);
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
 
@@ -178,10 +180,22 @@ static void ask_daemon(struct daemon *daemon, const struct question *question, i
     if (response)
         error_set(&reply->error, response->status, "%s", response->message);
     reply->reason = reason_for(reply->error.status, response);
-    if (reply->reason == REASON_NOT_CACHED && response)
+    if (reply->reason == REASON_NOT_CACHED && response && !question->is_guess)
         daemon->digest.misses++;
     if (reply->reason == REASON_SILENT_DAEMON)
         daemon->quiet_until_ms = clock_ms() + QUIET_MS;
+}
+
+void ask_ahead(const struct question *question, struct reply *reply)
+{
+    struct question guess = *question;
+
+    guess.is_guess = true;
+    ask_daemon(&first, &guess, 0, reply);
+    if (!reply->entry && own.client) {
+        message_free(reply->response);
+        ask_daemon(&own, &guess, 0, reply);
+    }
 }
 
 /* A GPU that no worker can use, as in exclusive-process mode, would cost each problem a start. */

@@ -85,6 +85,10 @@ cudnnStatus_t hook_cudnnBackendFinalize(descriptor target)
         return REAL(cudnnBackendFinalize)(acting(shadow, target));
     cudnnStatus_t status = finalize(shadow);
     shadow->finalized = status == CUDNN_STATUS_SUCCESS;
+    /* Frameworks keep thousands of plans, whose shadows would slow every other lookup. */
+    if (shadow->finalized && shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
+        !shadow->stand_in)
+        shadow_remove(target);
     return status;
 }
 

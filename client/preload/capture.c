@@ -18,20 +18,21 @@ static int64_t place_of(json_t *flat, json_t *descriptor)
 }
 
 /* Adds the node to `flat`, after those that it holds. Returns its index, or -1. */
-static int64_t flatten(json_t *flat, const json_t *node, int depth) /* NOLINT(misc-no-recursion) */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int64_t flatten(json_t *flat, const struct node *node, int depth)
 {
-    json_t *descriptor = depth < MAX_DEPTH ? json_copy((json_t *)node) : NULL;
+    json_t *descriptor = depth < MAX_DEPTH ? json_pack("[i]", node_type(node)) : NULL;
     bool ok = descriptor;
 
-    for (size_t i = 1; ok && i < json_array_size(node); i++) {
-        json_t *attribute = json_array_get(node, i);
-        if (captured_number(attribute, 1) != CAPTURED_LINK)
-            continue;
-        attribute = json_copy(attribute);
-        ok = json_array_set_new(descriptor, i, attribute) == 0;
-        for (size_t at = 2; ok && at < json_array_size(attribute); at++) {
-            int64_t place = flatten(flat, json_array_get(attribute, at), depth + 1);
-            ok = place >= 0 && json_array_set_new(attribute, at, json_integer(place)) == 0;
+    for (const struct attribute *each = NULL; ok && (each = node_next(node, each));) {
+        bool links = each->type == CAPTURED_LINK;
+        json_t *attribute = json_pack("[ii]", each->name, each->type);
+        ok = json_array_append_new(descriptor, attribute) == 0;
+        for (int64_t i = 0; ok && i < each->count; i++) {
+            union value value = each->values[i];
+            int64_t number = links ? flatten(flat, value.part, depth + 1) : value.number;
+            ok = !(links && number < 0) &&
+                 json_array_append_new(attribute, json_integer(number)) == 0;
         }
     }
     if (ok)
@@ -40,12 +41,12 @@ static int64_t flatten(json_t *flat, const json_t *node, int depth) /* NOLINT(mi
     return -1;
 }
 
-char *capture_graph(const json_t *node, struct error *error)
+char *capture_graph(const struct node *node, struct error *error)
 {
-    const json_t *dynamic =
-        captured_attribute(node, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED);
+    const struct attribute *dynamic =
+        node_find(node, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED);
 
-    if (!node || captured_number(dynamic, 2)) {
+    if (!node || (dynamic && dynamic->values[0].number)) {
         error_set(error, STATUS_UNSUPPORTED, "the graph has %s",
                   node ? "dynamic shapes" : "an attribute that is a pointer or of an unknown type");
         return NULL;

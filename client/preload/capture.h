@@ -2,14 +2,13 @@
 #ifndef PRELOAD_CAPTURE_H
 #define PRELOAD_CAPTURE_H
 
-#include <jansson.h>
-
 #include "client/gpu/vendor.h"
+#include "client/preload/node.h"
 #include "proto/problem.h"
 
 /* `node` is the shadow of an operation graph. A plain convolution gets its named type, and any
  * other graph the type `graph`. */
-char *capture_graph(const json_t *node, struct error *error);
+char *capture_graph(const struct node *node, struct error *error);
 
 /* ---- legacy_capture.c ---- */
 
@@ -28,7 +27,7 @@ char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *p
 /* ---- convolution.c ---- */
 
 /* NULL unless the graph is one convolution that a named type says all of. */
-char *capture_convolution(const json_t *node);
+char *capture_convolution(const struct node *node);
 
 /* The line of that class for a convolution's graph. NULL unless it says all that the graph does. */
 char *capture_named(enum problem_class class, const struct graph *graph);

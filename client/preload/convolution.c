@@ -77,14 +77,14 @@ char *capture_named(enum problem_class class, const struct graph *graph)
 
 /* Reads a shadow's attributes, and knows whether that was all of them. */
 struct reader {
-    const json_t *node;
+    const struct node *node;
     size_t read_count;
     bool failed;
 };
 
-static const json_t *take(struct reader *reader, cudnnBackendAttributeName_t name)
+static const struct attribute *take(struct reader *reader, cudnnBackendAttributeName_t name)
 {
-    const json_t *attribute = captured_attribute(reader->node, name);
+    const struct attribute *attribute = node_find(reader->node, name);
 
     reader->read_count += attribute != NULL;
     return attribute;
@@ -93,16 +93,15 @@ static const json_t *take(struct reader *reader, cudnnBackendAttributeName_t nam
 static int take_numbers(struct reader *reader, cudnnBackendAttributeName_t name, int capacity,
                         int64_t *values)
 {
-    const json_t *attribute = take(reader, name);
-    int count = (int)json_array_size(attribute) - 2;
+    const struct attribute *attribute = take(reader, name);
 
-    if (count < 1 || count > capacity) {
+    if (!attribute || attribute->count > capacity) {
         reader->failed = true;
         return 0;
     }
-    for (int i = 0; i < count; i++)
-        values[i] = captured_number(attribute, 2 + (size_t)i);
-    return count;
+    for (int i = 0; i < attribute->count; i++)
+        values[i] = attribute->values[i].number;
+    return (int)attribute->count;
 }
 
 static int64_t take_number(struct reader *reader, cudnnBackendAttributeName_t name)
@@ -115,24 +114,30 @@ static int64_t take_number(struct reader *reader, cudnnBackendAttributeName_t na
 
 static void take_default(struct reader *reader, cudnnBackendAttributeName_t name, int64_t value)
 {
-    const json_t *attribute = take(reader, name);
+    const struct attribute *attribute = take(reader, name);
 
-    reader->failed |= attribute && captured_number(attribute, 2) != value;
+    reader->failed |= attribute && attribute->values[0].number != value;
 }
 
-static const json_t *take_node(struct reader *reader, cudnnBackendAttributeName_t name)
+static const struct node *take_node(struct reader *reader, cudnnBackendAttributeName_t name)
 {
-    const json_t *attribute = take(reader, name);
+    const struct attribute *attribute = take(reader, name);
 
-    return json_array_size(attribute) == 3 ? json_array_get(attribute, 2) : NULL;
+    return attribute && attribute->type == CAPTURED_LINK && attribute->count == 1
+               ? attribute->values[0].part
+               : NULL;
 }
 
 static bool took_all(const struct reader *reader)
 {
-    return !reader->failed && reader->read_count + 1 == json_array_size(reader->node);
+    size_t count = 0;
+
+    for (const struct attribute *each = NULL; (each = node_next(reader->node, each));)
+        count++;
+    return reader->node && !reader->failed && reader->read_count == count;
 }
 
-static bool read_tensor(const json_t *node, struct tensor *tensor)
+static bool read_tensor(const struct node *node, struct tensor *tensor)
 {
     struct reader reader = {.node = node};
     int64_t alignment = take_number(&reader, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
@@ -150,7 +155,7 @@ static bool read_tensor(const json_t *node, struct tensor *tensor)
            took_all(&reader);
 }
 
-static bool read_settings(const json_t *node, int spatial, struct operation *operation)
+static bool read_settings(const struct node *node, int spatial, struct operation *operation)
 {
     struct conv_attributes *conv = &operation->conv;
     struct reader reader = {.node = node};
@@ -166,12 +171,12 @@ static bool read_settings(const json_t *node, int spatial, struct operation *ope
            took_all(&reader);
 }
 
-static bool read_operation(const json_t *node, const struct direction *direction,
+static bool read_operation(const struct node *node, const struct direction *direction,
                            struct graph *graph)
 {
     struct reader reader = {.node = node};
-    bool is_double =
-        captured_number(captured_attribute(node, direction->alpha), 1) == CUDNN_TYPE_DOUBLE;
+    const struct attribute *alpha = node_find(node, direction->alpha);
+    bool is_double = alpha && alpha->type == CUDNN_TYPE_DOUBLE;
 
     for (int i = CONV_X; i <= CONV_Y; i++)
         if (!read_tensor(take_node(&reader, direction->tensors[i]), &graph->tensors[i]))
@@ -183,16 +188,16 @@ static bool read_operation(const json_t *node, const struct direction *direction
            took_all(&reader);
 }
 
-char *capture_convolution(const json_t *node)
+char *capture_convolution(const struct node *node)
 {
     struct graph graph = {.tensor_count = 3, .operation_count = 1};
     struct reader reader = {.node = node};
-    const json_t *operation = take_node(&reader, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    const struct node *operation = take_node(&reader, CUDNN_ATTR_OPERATIONGRAPH_OPS);
 
     take_default(&reader, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, false);
     for (size_t kind = 0; took_all(&reader) && kind < COUNT_OF(directions); kind++) {
         graph.operations[0].kind = (enum operation_kind)kind;
-        if (captured_number(operation, 0) == directions[kind].type &&
+        if (node_type(operation) == (int)directions[kind].type &&
             read_operation(operation, &directions[kind], &graph))
             return capture_named(CLASS_GRAPH, &graph);
     }

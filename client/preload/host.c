@@ -9,8 +9,6 @@
 #include "client/preload/state.h"
 #include "proto/paths.h"
 
-#define MAX_PROFILE_BYTES 4096
-
 struct finding {
     struct host_library library;
     struct error error; /* STATUS_OK if it can be served */
@@ -156,6 +154,23 @@ int host_ordinal(void)
     return result == CUDA_SUCCESS ? device : result == CUDA_ERROR_INVALID_CONTEXT ? 0 : -1;
 }
 
+CUcontext host_context(void)
+{
+    const struct vendor *vendor = driver();
+    CUcontext context;
+
+    return vendor && vendor->cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
+}
+
+bool host_join(CUcontext context)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    const struct vendor *vendor = driver();
+
+    return !context || (vendor && vendor->cuCtxSetCurrent(context) == CUDA_SUCCESS &&
+                        vendor->cuThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS);
+}
+
 bool host_device(int ordinal, struct device_facts *facts, struct error *error)
 {
     static struct device_facts known[MAX_DEVICES];
@@ -175,17 +190,25 @@ bool host_device(int ordinal, struct device_facts *facts, struct error *error)
     return true;
 }
 
+void host_read_profile(const struct vendor *vendor, descriptor profile,
+                       char text[MAX_PROFILE_BYTES])
+{
+    struct error ignored;
+    struct descriptors reader = {vendor, .error = &ignored};
+
+    text[descriptor_get(&reader, profile, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
+                        CUDNN_TYPE_CHAR, MAX_PROFILE_BYTES - 1, text)] = '\0';
+}
+
 bool host_described_device(const struct vendor *vendor, descriptor profile,
                            struct device_facts *facts, struct error *error)
 {
-    struct descriptors reader = {vendor, .error = error};
-    char text[MAX_PROFILE_BYTES] = "";
+    char text[MAX_PROFILE_BYTES];
     const char *name;
     int version;
     int sm_count;
 
-    descriptor_get(&reader, profile, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                   sizeof text - 1, text);
+    host_read_profile(vendor, profile, text);
     json_t *json = json_loads(text, 0, NULL);
     bool ok = json && json_unpack(json, "{ss si si}", "deviceName", &name, "deviceVer", &version,
                                   "multiProcessorCount", &sm_count) == 0;

@@ -23,4 +23,15 @@ bool host_device(int ordinal, struct device_facts *facts, struct error *error);
 bool host_described_device(const struct vendor *vendor, descriptor profile,
                            struct device_facts *facts, struct error *error);
 
+/* A DEVICEPROP descriptor's JSON; empty if it cannot be read. */
+#define MAX_PROFILE_BYTES 4096
+void host_read_profile(const struct vendor *vendor, descriptor profile,
+                       char text[MAX_PROFILE_BYTES]);
+
+/* The calling thread's, or NULL. */
+CUcontext host_context(void);
+
+/* Puts a thread of ours in the context, if there is one, and out of the way of graph captures. */
+bool host_join(CUcontext context);
+
 #endif

@@ -101,11 +101,12 @@ void journal_strict_error(const char *problem, enum reason reason)
             problem);
 }
 
-void journal_plan_loaded(const char *problem, int64_t engine)
+void journal_plan_loaded(const char *problem, int64_t engine, bool ahead)
 {
     state_get()->tally->plans_loaded++;
     if (is_tracing())
-        trace("plan_loaded", problem, json_pack("{sI}", "algo_id", (json_int_t)engine));
+        trace("plan_loaded", problem,
+              json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", ahead));
 }
 
 void journal_plan_compiled(int64_t engine)

@@ -13,7 +13,7 @@ void journal_served(const char *problem, const char *event, json_t *choices);
 void journal_step_aside(const char *problem, enum reason reason, const char *detail);
 void journal_miss(const char *other_libraries);
 void journal_strict_error(const char *problem, enum reason reason);
-void journal_plan_loaded(const char *problem, int64_t engine);
+void journal_plan_loaded(const char *problem, int64_t engine, bool ahead);
 void journal_plan_compiled(int64_t engine);
 void journal_fallback_declined(const char *problem);
 void journal_record(const char *problem);

@@ -1,6 +1,7 @@
 #include "client/preload/offer.h"
 
 #include "client/gpu/cudnn_plan.h"
+#include "client/preload/ahead.h"
 #include "client/preload/capture.h"
 #include "client/preload/journal.h"
 #include "proto/short_list.h"
@@ -109,6 +110,14 @@ static char *line_for(const struct shadow *heuristics, const struct shadow *grap
     return capture_graph(graph->node, error);
 }
 
+static bool is_compiled_forward(const struct question *question, const struct offer *offer)
+{
+    const struct problem_type *type = question->key.type;
+
+    return type->class == CLASS_GRAPH && type->kind == OP_CONV_FORWARD &&
+           (offer->picks.items[0].choice.notes & NOTE_RUNTIME_COMPILED);
+}
+
 static enum verdict answer(struct shadow *heuristics, struct shadow *graph)
 {
     struct question question = {.library = host_cudnn(), .constraints = PRETUNE__CONSTRAINTS__INIT};
@@ -130,6 +139,8 @@ static enum verdict answer(struct shadow *heuristics, struct shadow *graph)
     heuristics->offer = offer;
     if (offer && atomic_compare_exchange_strong(&graph->offer, &none, offer))
         offer_hold(offer);
+    if (offer && is_compiled_forward(&question, offer))
+        ahead_expect_gradients(&question, heuristics->profile.address, is_benchmarking);
     picks_free(&picks);
     key_free(&question.key);
     free(line);

@@ -1,5 +1,6 @@
 /* The program's execution plans: loaded from the cache where they can be, and otherwise built. */
 #include "client/gpu/cudnn_plan.h"
+#include "client/preload/ahead.h"
 #include "client/preload/journal.h"
 #include "client/preload/offer.h"
 #include "proto/candidate.h"
@@ -18,7 +19,12 @@ static descriptor load(const struct shadow *plan, const struct offer *offer,
         shadow_follow(plan->profile.address ? plan->profile : offer->profile);
     struct error error;
     struct descriptors made = {offer->vendor, plan->handle, .error = &error};
+    descriptor ready = ahead_take(pick->plan);
 
+    if (ready) {
+        journal_plan_loaded(offer->problem, pick->choice.algo_id, true);
+        return ready;
+    }
     if (profile && !made.handle)
         made.profile = profile->self.address;
     else if (!made.handle)
@@ -33,9 +39,8 @@ static descriptor load(const struct shadow *plan, const struct offer *offer,
         journal_step_aside(offer->problem, REASON_PLAN_REFUSED, error.message);
         return NULL;
     }
-    free(made.owned);
-    journal_plan_loaded(offer->problem, pick->choice.algo_id);
-    return loaded;
+    journal_plan_loaded(offer->problem, pick->choice.algo_id, false);
+    return descriptors_keep(&made, loaded);
 }
 
 static bool use_stored(struct shadow *plan, struct offer *offer)

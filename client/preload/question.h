@@ -16,6 +16,7 @@ struct question {
     struct device_facts device;
     Pretune__Constraints constraints;
     uint32_t max_candidates; /* 0 for the short list, with its plans */
+    bool is_guess;           /* the program has not asked it */
 };
 
 struct pick {
@@ -54,6 +55,9 @@ struct reply {
 
 /* Waiting comes out of the process's budget. */
 void ask(const struct question *question, bool may_wait, struct reply *reply);
+
+/* A lookup that nothing counts or keeps. */
+void ask_ahead(const struct question *question, struct reply *reply);
 
 /* ---- picks.c ---- */
 

@@ -41,7 +41,7 @@ void shadow_remove(descriptor address)
     if (offer_answers(shadow))
         descriptors_free(&shadow->offer->made);
     offer_release(shadow->offer);
-    json_decref(shadow->node);
+    node_release(shadow->node);
     free(shadow);
 }
 
@@ -63,7 +63,7 @@ struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type)
         return NULL;
     }
     if (captured_describes_graph(type))
-        shadow->node = json_pack("[i]", (int)type);
+        shadow->node = node_new((int)type);
     return shadow;
 }
 
@@ -73,40 +73,41 @@ static struct shadow *linked_at(const void *values, size_t index)
 }
 
 /* A finalized descriptor never changes, so holding its node is as good as a copy. */
-static json_t *value_at(cudnnBackendAttributeType_t type, const void *values, size_t index)
+static bool read_value(cudnnBackendAttributeType_t type, const void *values, size_t index,
+                       union value *value)
 {
     size_t bytes = captured_value_bytes(type);
     const char *at = (const char *)values + index * bytes;
-    int64_t wide = 0;
     int32_t narrow = 0;
 
     if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
         const struct shadow *part = linked_at(values, index);
-        return part && part->finalized ? json_incref(part->node) : NULL;
+        value->part = part && part->finalized ? part->node : NULL;
+        return value->part;
     }
-    if (bytes == sizeof wide)
-        memcpy(&wide, at, bytes);
-    else
+    if (bytes == sizeof value->number) {
+        memcpy(&value->number, at, bytes);
+    } else {
         memcpy(&narrow, at, bytes);
-    return json_integer(bytes == sizeof wide ? wide : narrow);
+        value->number = narrow;
+    }
+    return true;
 }
 
-static bool capture(json_t *node, cudnnBackendAttributeName_t name,
+static bool capture(struct node **node, cudnnBackendAttributeName_t name,
                     cudnnBackendAttributeType_t type, int64_t count, const void *values)
 {
+    union value read[2 * CAPTURED_MAX_VALUES];
+
     if (captured_value_bytes(type) == 0 || count < 0 || count > CAPTURED_MAX_VALUES)
         return false;
     if (count == 0)
-        return !captured_attribute(node, name);
-
-    json_t *attribute = json_pack("[ii]", (int)name, (int)type);
-    for (size_t i = 0; i < (size_t)count * (type == CUDNN_TYPE_FRACTION ? 2 : 1); i++) {
-        if (json_array_append_new(attribute, value_at(type, values, i)) != 0) {
-            json_decref(attribute);
+        return !node_find(*node, name);
+    count *= type == CUDNN_TYPE_FRACTION ? 2 : 1;
+    for (int64_t i = 0; i < count; i++)
+        if (!read_value(type, values, (size_t)i, &read[i]))
             return false;
-        }
-    }
-    return captured_set(node, attribute);
+    return node_set(node, name, type, count, read);
 }
 
 static struct link link_to(struct shadow *owner, const void *values)
@@ -150,8 +151,8 @@ void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
         break;
     default:
         shadow->has_other_settings = true;
-        if (shadow->node && !capture(shadow->node, name, type, count, values)) {
-            json_decref(shadow->node);
+        if (shadow->node && !capture(&shadow->node, name, type, count, values)) {
+            node_release(shadow->node);
             shadow->node = NULL;
         }
     }

@@ -1,16 +1,16 @@
 /* What the preload knows of the program's cuDNN backend descriptors, most of which cannot be read
- * back. A shadow lives from its descriptor's creation to its destruction, and like the descriptor
- * is changed by one thread at a time. */
+ * back. A shadow lives as long as its descriptor, or until it is of no more use, and like the
+ * descriptor is changed by one thread at a time. */
 #ifndef PRELOAD_SHADOW_H
 #define PRELOAD_SHADOW_H
 
-#include <jansson.h>
 #include <stdatomic.h>
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
 #include "client/gpu/descriptors.h"
+#include "client/preload/node.h"
 
 /* Addresses are used again, so one descriptor names another with both. All zeros names none. */
 struct link {
@@ -25,10 +25,7 @@ struct shadow {
     cudnnBackendDescriptorType_t type;
     bool finalized;
 
-    /* Parts of graphs: a descriptor as in proto/captured.h, except that it holds the descriptors
-     * that it refers to, which the program may destroy. NULL if it cannot be captured. */
-    json_t *node;
-
+    struct node *node;           /* parts of graphs, unless they cannot be captured */
     cudnnHandle_t handle;        /* graphs and plans */
     struct link profile;         /* heuristics and plans */
     struct link graph;           /* heuristics */

@@ -24,8 +24,10 @@ const struct state *state_get(void);
 bool state_disables(const struct problem_type *type);
 bool state_disables_all(void);
 
-/* None is held while another is taken, and a fork waits for all of them. */
+/* Only the first is held while another is taken, and a fork waits for all of them. */
 enum lock {
+    LOCK_LOADING, /* while a thread of ours is inside cuDNN */
+    LOCK_AHEAD,
     LOCK_SETUP,
     LOCK_CHOICES,
     LOCK_SHADOWS,

@@ -59,6 +59,7 @@ static bool is_whole(const json_t *line)
 struct line {
     json_t *value; /* NULL for a line that holds no choice */
     bool is_blank;
+    bool is_ended;
 };
 
 /* False at the end of the file. */
@@ -72,6 +73,7 @@ static bool read_line(FILE *file, struct line *line)
     if (length > 0) {
         size_t skipped = strncmp(buffer, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
         line->is_blank = skipped + strspn(buffer + skipped, " \t\r\n") == (size_t)length;
+        line->is_ended = buffer[length - 1] == '\n';
         line->value = json_loadb(buffer + skipped, (size_t)length - skipped, 0, NULL);
     }
     if (!is_whole(line->value)) {
@@ -125,6 +127,7 @@ static void read_new_lines(struct choices *choices, FILE *file)
         if (line.value)
             add_line(choices, line.value, ftello(file));
         choices->read_bytes = ftello(file);
+        choices->is_ended = line.is_ended;
         json_decref(line.value);
     }
 }
@@ -182,9 +185,7 @@ static int append(const struct choices *choices, FILE *file, json_t *question, j
     char *json = json_object_set(value, "choices", proposed) == 0
                      ? json_dumps(value, JSON_REAL_PRECISION(7))
                      : NULL;
-    char last;
-    bool unended = choices->read_bytes > 0 &&
-                   pread(fileno(file), &last, 1, choices->read_bytes - 1) == 1 && last != '\n';
+    bool unended = choices->read_bytes > 0 && !choices->is_ended;
     struct iovec parts[] = {{"\n", unended}, {json, json ? strlen(json) : 0}, {"\n", 1}};
     bool written = json && writev(fileno(file), parts, COUNT_OF(parts)) > 0;
 
@@ -203,6 +204,7 @@ json_t *choices_settle(struct choices *choices, json_t *question, json_t *propos
 
     if (length > 0 && size_of(file) == choices->read_bytes + length) {
         add_line(choices, question, choices->read_bytes + length);
+        choices->is_ended = true;
         found = json_incref(proposed);
     } else if (length > 0) {
         read_new_lines(choices, file);

@@ -16,6 +16,7 @@
 struct choices {
     const char *path;
     int64_t read_bytes;
+    bool is_ended; /* the last line that was read or written has its end */
     size_t count;
     struct choice_slot *slots;
 };

@@ -81,7 +81,7 @@ static void answer(struct item *item)
     bool with_plan = answer_from_entry(&item->to, item->slot->entry, &item->needs.constraints,
                                        item->key.exact, item->ranked);
 
-    if (item->ranked)
+    if (item->ranked && !item->query->asked->uncounted)
         counts_hit(item->slot, with_plan && !item->had_job);
     close_item(item);
 }
@@ -163,7 +163,7 @@ static void serve(struct item *item)
     item->ranked = complete || coverage_holds(slot->entry, &item->needs) ||
                    (lookup && asked->keep_missed && coverage_has_answer(slot->entry, &item->needs));
     item->unserved = tunable;
-    if (!item->ranked)
+    if (!item->ranked && !asked->uncounted)
         counts_miss(slot);
     if (slot->other_libraries)
         item->to.other_libraries = must_strdup(slot->other_libraries);

@@ -124,6 +124,27 @@ Test(frameworks, torch_graph_capture)
     expect_served(PRELOADED(CASE("capture")), 6);
 }
 
+Test(frameworks, torch_runs_plans_that_were_loaded_ahead)
+{
+    require_python("torch");
+    expect_served(PRELOADED(CASE("ahead")), 6);
+    expect_served(PRELOADED("--strict", "--trace", in_folder("trace"), CASE("ahead")), 6);
+    assert_contains(read_text(in_folder("trace")), "\"ahead\": true");
+}
+
+Test(frameworks, a_program_may_end_while_plans_are_loaded_ahead)
+{
+    const char *words = "x=8x96x28x28 k=96 filter=7 pad=3 groups=96 dtype=bf16 layout=nhwc";
+    const char *forward = format("conv_forward %s", words);
+
+    require_gpu(NULL);
+    expect_served(PRELOADED(ON_GPU, forward, format("conv_backward_data %s", words),
+                            format("conv_backward_filter %s", words)),
+                  3);
+    for (int i = 0; i < 5; i++)
+        expect_served(PRELOADED("--strict", ON_GPU, forward), 1);
+}
+
 Test(frameworks, torch_compile)
 {
     require_python("torch");

@@ -6,6 +6,7 @@ Each checks its results against PyTorch's own kernels in f64, and fails if they 
 import copy
 import hashlib
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -135,6 +136,18 @@ def capture():
     """The second layer is first met, and tuned, while the stream is being captured."""
     check(*dense())
     layer, x = dense(32)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        found = results_of(layer, x, pattern)
+    graph.replay()
+    compare(found, layer, x)
+
+
+def ahead():
+    """The gradients' plans are loaded on the preload's thread, in the middle of a capture."""
+    check(*dense())
+    layer, x = convolutions()[1]
+    layer.register_forward_hook(lambda *_: time.sleep(0.3))
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         found = results_of(layer, x, pattern)

@@ -3,7 +3,8 @@
  *
  *     framework PROFILE|gpu STEP...
  *
- * A step is a problem, "!COMMAND" for the shell, or one of these, which hold for the later ones:
+ * A step is a problem, "!COMMAND" for the shell, "alone" to wait until no other thread is left, or
+ * one of these, which hold for the later ones:
  *
  *     one         ask for one result only
  *     fallback    ask for cuDNN's fallback list too, and build its first plan
@@ -13,6 +14,7 @@
  *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
  *
  * It finds the libraries with dlopen() and dlsym(). Built with LINKED, it is linked to them. */
+#include <glob.h>
 #include <jansson.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -218,6 +220,16 @@ static void ask_everywhere(char *line)
         _exit(1);
 }
 
+static void await_being_alone(void)
+{
+    for (size_t count = 2; count > 1; usleep(1000)) {
+        glob_t tasks = {0};
+        glob("/proc/self/task/*", 0, NULL, &tasks);
+        count = tasks.gl_pathc;
+        globfree(&tasks);
+    }
+}
+
 static void take_step(char *step)
 {
     static const struct {
@@ -237,6 +249,8 @@ static void take_step(char *step)
     }
     if (strncmp(step, "shapes=", strlen("shapes=")) == 0)
         text_read_number(step + strlen("shapes="), UINT32_MAX, &shapes);
+    else if (strcmp(step, "alone") == 0)
+        await_being_alone();
     else if (*step != '!')
         shapes ? ask_shapes(step) : ask_everywhere(step);
     else if (system(step + 1) != 0) /* NOLINT(cert-env33-c) */
