@@ -8,8 +8,9 @@
 struct needs {
     Pretune__Effort effort;
     Pretune__Constraints constraints; /* always with a workspace limit */
-    const char
-        *graph; /* the exact graph, as a plan names it, whose short list needs plans; or NULL */
+    /* The exact graph, as a plan names it, whose short list needs plans; or NULL. */
+    const char *graph;
+    bool hurried; /* a framework is blocked, and wants only the short list */
 };
 
 /* A copy with a `graph` of its own, and the end of one. */

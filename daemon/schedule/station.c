@@ -330,6 +330,7 @@ static void send_job(struct station *station)
     job.workspace_cap_bytes =
         MAX(job.constraints->workspace_limit_bytes, station_default_workspace(&station->device));
     job.exact = search->needs.graph ? (char *)search->needs.graph : "";
+    job.hurried = search->needs.hurried;
     job.planned = planned;
     list_planned(search, &job);
     history_brief(&search->history, &job);

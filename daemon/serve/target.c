@@ -55,7 +55,7 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
 {
     const struct device *device = &target->device;
     struct needs needs = {query->effort ? query->effort : EFFORT_QUICK, PRETUNE__CONSTRAINTS__INIT,
-                          NULL};
+                          .hurried = query->short_list};
     Pretune__Constraints *constraints = &needs.constraints;
     const Pretune__Constraints *given = query->constraints;
 

@@ -26,6 +26,7 @@ struct family {
     bool needs_gpu;          /* cannot list from a device profile */
     int quick_count;         /* how many of its first suggestions a quick search tries */
     bool compiles_on_demand; /* a quick search compiles only what a request needs */
+    bool lists_by_speed;     /* a quick search gives up after a hopeless suggestion */
 
     /* The library's own suggestions, best first. Failing with STATUS_UNSUPPORTED says why there are
      * none, and any other failure ends the job. */

@@ -81,7 +81,7 @@ static bool accept_verdict(struct trial *trial, const struct verdict *verdict, s
     trial->error = fmax(trial->error, verdict->error);
     if (verdict->accuracy == ACCURATE_AS_TF32)
         trial->choice.notes |= NOTE_TF32;
-    if (verdict->accuracy == IMPRECISE)
+    if (verdict->accuracy == IMPRECISE || verdict->accuracy == DOUBTFUL)
         return fail(error, STATUS_UNSUPPORTED, "%s", verdict->cause);
     return true;
 }
@@ -149,6 +149,8 @@ static bool verify_and_screen(struct search *search, struct trial *trial, struct
         return false;
     search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
     struct verdict verdict = judge(search, trial, trial->op);
+    if (verdict.accuracy == DOUBTFUL && !check_on_exact_data(search, trial, error))
+        return false;
     if (!accept_verdict(trial, &verdict, error))
         return false;
 

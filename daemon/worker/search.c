@@ -106,6 +106,12 @@ static bool has_time(const struct search *search)
            (search->job->effort == EFFORT_EXHAUSTIVE ? EXHAUSTIVE_BUDGET_US : QUICK_BUDGET_US);
 }
 
+static bool is_still_worth_trying(const struct search *search, const struct trial *trial)
+{
+    return has_time(search) &&
+           (search->job->effort == EFFORT_EXHAUSTIVE || !select_is_outrun(&search->trials, trial));
+}
+
 /* Builds and tries the picked trials, and frees the subset. False if there were none. */
 static bool try_trials(struct search *search, struct trials picked)
 {
@@ -117,7 +123,7 @@ static bool try_trials(struct search *search, struct trials picked)
             continue;
         if (!search->measuring)
             progress_settle(search, trial, OUTCOME_RANKED, "");
-        else if (i == 0 || has_time(search))
+        else if (i == 0 || is_still_worth_trying(search, trial))
             measure_trial(search, trial);
     }
     free(picked.items);
@@ -126,13 +132,15 @@ static bool try_trials(struct search *search, struct trials picked)
 
 static void try_suggestions(struct search *search)
 {
+    const Pretune__Job *job = search->job;
+
     for (size_t i = 0; i < search->trials.count; i++)
         if (search->trials.items[i]->outcome == OUTCOME_DEFERRED)
             check_workspace(search, search->trials.items[i]);
     while (has_time(search) &&
-           try_trials(search, select_for_effort(&search->trials, search->job->effort)))
+           try_trials(search, select_for_effort(&search->trials, job->effort, job->hurried)))
         continue;
-    while (try_trials(search, select_for_request(&search->trials, search->job->constraints)))
+    while (try_trials(search, select_for_request(&search->trials, job->constraints)))
         continue;
 }
 

@@ -8,38 +8,98 @@
 #define MIN_NOISE 0.01
 #define MAX_NOISE 0.02
 
-static bool is_wanted(const struct trial *trial, const struct trials *before,
-                      Pretune__Effort effort)
+/* No framework lacks this much, and the engines that need none can take half a second a run. */
+#define SMALL_WORKSPACE_BYTES MIB
+
+#define HOPELESS_US 2000
+#define HOPELESS_FACTOR 10
+
+/* Compiling an engine again, with other knobs, rarely makes up for this much. */
+#define RECOMPILE_MARGIN 2
+
+bool select_is_outrun(const struct trials *all, const struct trial *trial)
 {
-    bool quick = effort == EFFORT_QUICK;
+    double best_us = INFINITY;
+
+    for (size_t i = 0; trial->family->lists_by_speed && all->items[i] != trial; i++) {
+        const struct trial *other = all->items[i];
+        if (other->outcome != OUTCOME_RANKED || other->family != trial->family)
+            continue;
+        if (other->time_us > fmax(HOPELESS_US, HOPELESS_FACTOR * best_us))
+            return true;
+        if (trial_covers(other, trial))
+            best_us = fmin(best_us, other->time_us);
+    }
+    return false;
+}
+
+/* cuDNN's compiles mostly take turns, so little is lost by timing an engine's first one first. */
+static bool is_worth_compiling(const struct trial *trial, const struct trials *before)
+{
+    double engine_us = INFINITY;
+    double best_us = INFINITY;
+
+    for (size_t i = 0; (trial->choice.notes & NOTE_RUNTIME_COMPILED) && i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        bool timed = other->outcome == OUTCOME_RANKED;
+        if (other->family == trial->family && other->choice.algo_id == trial->choice.algo_id) {
+            if (!timed)
+                return false;
+            engine_us = fmin(engine_us, other->time_us);
+        }
+        if (timed && trial_covers_class(other, trial))
+            best_us = fmin(best_us, other->time_us);
+    }
+    return isinf(engine_us) || engine_us <= RECOMPILE_MARGIN * best_us;
+}
+
+static bool is_covered(const struct trial *trial, const struct trials *before, bool hurried)
+{
+    for (size_t i = 0; i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        if (trial_covers(other, trial) || (hurried && trial_covers_class(other, trial) &&
+                                           other->choice.workspace_bytes <= SMALL_WORKSPACE_BYTES))
+            return true;
+    }
+    return false;
+}
+
+static bool is_among_first(const struct trial *trial, const struct trials *before)
+{
     int same_family = 0;
     int same_class = 0;
-    bool covered = false;
+
+    for (size_t i = 0; i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        same_family += other->family == trial->family && !(other->choice.notes & NOTE_DOWN_CONVERT);
+        same_class += trial_covers_class(other, trial);
+    }
+    return same_family < trial->family->quick_count || same_class < QUICK_PER_CLASS;
+}
+
+static bool is_wanted(const struct trials *all, const struct trial *trial,
+                      const struct trials *before, Pretune__Effort effort, bool hurried)
+{
+    bool quick = effort == EFFORT_QUICK;
 
     if (effort == EFFORT_EXHAUSTIVE)
         return true;
     if (trial->family->compiles_on_demand && (trial->choice.notes & NOTE_RUNTIME_COMPILED))
         return false;
-    for (size_t i = 0; i < before->count; i++) {
-        const struct trial *other = before->items[i];
-        same_family += other->family == trial->family && !(other->choice.notes & NOTE_DOWN_CONVERT);
-        same_class += trial_covers_class(other, trial);
-        covered = covered || trial_covers(other, trial);
-    }
-    if (trial->choice.notes & NOTE_DOWN_CONVERT)
-        return !covered;
-    return !covered ||
-           (quick && (same_family < trial->family->quick_count || same_class < QUICK_PER_CLASS));
+    return !is_covered(trial, before, quick && hurried) ||
+           (quick && !(trial->choice.notes & NOTE_DOWN_CONVERT) && is_among_first(trial, before) &&
+            !select_is_outrun(all, trial) && is_worth_compiling(trial, before));
 }
 
-struct trials select_for_effort(const struct trials *all, Pretune__Effort effort)
+struct trials select_for_effort(const struct trials *all, Pretune__Effort effort, bool hurried)
 {
     struct trials before = {0};
     struct trials picked = {0};
 
     for (size_t i = 0; i < all->count; i++) {
         struct trial *trial = all->items[i];
-        bool pick = trial->outcome == OUTCOME_DEFERRED && is_wanted(trial, &before, effort);
+        bool pick =
+            trial->outcome == OUTCOME_DEFERRED && is_wanted(all, trial, &before, effort, hurried);
         if (pick)
             trials_add(&picked, trial);
         if (pick || trial->outcome == OUTCOME_RANKED)

@@ -7,8 +7,13 @@
 
 /* The deferred trials that the effort calls for. Whatever a request excludes by library, numerical
  * class or workspace, the first suggestion that it allows is among the ranked and these. Call it
- * again after trying them, since a failure makes room for the next in line. */
-struct trials select_for_effort(const struct trials *all, Pretune__Effort effort);
+ * again after trying them, since a failure makes room for the next in line.
+ * In a hurry, all small workspaces count as the same. */
+struct trials select_for_effort(const struct trials *all, Pretune__Effort effort, bool hurried);
+
+/* Whether a quick search has seen enough: a trial that any request for this one could have too was
+ * followed in the list by a hopeless one. */
+bool select_is_outrun(const struct trials *all, const struct trial *trial);
 
 /* The next deferred trial that the constraints allow, if they allow no ranked one. */
 struct trials select_for_request(const struct trials *all, const Pretune__Constraints *constraints);

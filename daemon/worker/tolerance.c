@@ -77,6 +77,10 @@ static enum accuracy classify(const struct graph *graph, uint32_t notes, double 
         bool permitted = first->kind != OP_MATMUL || first->matmul.allow_tf32;
         return permitted && error <= MAX_ERROR ? ACCURATE_AS_TF32 : IMPRECISE;
     }
+    /* Some of cuDNN's engines keep partial sums in the output's type, and have no note for it. */
+    if (tolerance_wants_exact_data(graph, notes) &&
+        error <= allowance(graph, notes | NOTE_REDUCED_PRECISION) && !(notes & LOSSY_METHODS))
+        return DOUBTFUL;
     return notes & LOSSY_METHODS ? IMPRECISE : WRONG;
 }
 

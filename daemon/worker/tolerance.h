@@ -16,6 +16,7 @@ enum accuracy {
     ACCURATE,
     ACCURATE_AS_TF32, /* only if the candidate is also noted as TF32 */
     IMPRECISE,        /* too much rounding, of a kind that its method explains */
+    DOUBTFUL,         /* that, or wrong; exact data tells which */
     WRONG,
 };
 

@@ -269,7 +269,7 @@ static void judge_samples(const struct verifier *verifier, uint32_t notes, struc
     verdict->accuracy = comparison.accuracy;
     verdict->error = comparison.error;
     text_add(cause, "%s%s: output element %" PRId64 " is %.6g, and the reference gives %.6g",
-             comparison.accuracy == IMPRECISE ? "too imprecise" : "wrong values",
+             comparison.accuracy == WRONG ? "wrong values" : "too imprecise",
              expected->exact ? " on whole numbers" : "",
              sampling_index(verifier->sampling, comparison.worst),
              verifier->actual[comparison.worst], expected->values[comparison.worst]);

@@ -99,6 +99,21 @@ Test(tuning, constraints_are_answered_from_the_one_ranking)
     cr_assert_eq(stat_of("jobs_started"), 3);
 }
 
+/* ConvNeXt's first layer. cuDNN 9.19 suggests engines for it that add up split sums in bf16. */
+Test(tuning, rounding_without_a_note_bans_nothing)
+{
+    require_gpu(NULL);
+    json_t *answer = json_of(
+        GPU_CLI(
+            "tune",
+            "conv_backward_filter x=64x3x224x224 k=96 filter=4 stride=4 dtype=bf16 layout=nhwc"),
+        0);
+
+    cr_expect_lt(json_real_value(json_at(answer, "candidates.0.error")), 0.035);
+    cr_expect_eq(stat_of("bans"), 0);
+    cr_expect_leq(stat_of("workers_started"), 2); /* one only finds the GPU */
+}
+
 Test(tuning, more_effort_upgrades_an_entry)
 {
     static const char *const problems[] = {

@@ -161,6 +161,8 @@ Test(tolerance, depends_on_the_type_and_the_method)
         {"matmul m=1 n=1 k=1024 dtype=f16", 0.2, NOTE_REDUCED_PRECISION, IMPRECISE},
         {"matmul m=1 n=1 k=1024 dtype=f16", 0.9, NOTE_REDUCED_PRECISION, WRONG},
         {"matmul m=1 n=1 k=1024 dtype=bf16", 0.07, NOTE_REDUCED_PRECISION, IMPRECISE},
+        {"matmul m=1 n=1 k=200704 dtype=bf16", 0.06, 0, DOUBTFUL},
+        {"matmul m=1 n=1 k=200704 dtype=bf16", 0.4, 0, WRONG},
         {"matmul m=1 n=1 k=1024", 1e-6, 0, ACCURATE},
         {"matmul m=1 n=1 k=1024", 1e-3, 0, ACCURATE_AS_TF32},
         {"matmul m=1 n=1 k=1024", 1e-3, NOTE_TF32, ACCURATE},

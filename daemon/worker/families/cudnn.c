@@ -192,6 +192,7 @@ const struct family cudnn_family = {
     .backend = &cudnn_backend,
     .classes = CLASS_GRAPH | CLASS_CAPTURED,
     .quick_count = 10,
+    .lists_by_speed = true,
     .list = list,
     .neighbours = neighbours,
     .name = name,
