@@ -31,17 +31,24 @@ class Process:
             stderr=subprocess.PIPE,
             text=True,
         )
+        self.last_line = ""
 
-    def await_imports(self) -> None:
+    def await_pause(self) -> bool:
+        """False if it has ended instead."""
         assert self.child.stdout
-        self.child.stdout.readline()
+        self.last_line = self.child.stdout.readline()
+        return self.last_line == "\n"
+
+    def take_turn(self) -> bool:
+        print(file=self.child.stdin, flush=True)
+        return self.await_pause()
 
     def run(self) -> Figures:
         """Its figures, with the summary's if it is `pretune run`."""
         output, errors = self.child.communicate()
         if self.child.returncode != 0:
             sys.exit(f"{' '.join(self.command)} failed:\n{errors}")
-        figures: Figures = json.loads(output.splitlines()[-1])
+        figures: Figures = json.loads((self.last_line + output).splitlines()[-1])
         if self.command[0] == str(BIN / "pretune"):
             figures |= json.loads(errors.splitlines()[-1])
         return figures
@@ -50,9 +57,17 @@ class Process:
 def run_in_turn(*steps: Process) -> Iterator[Figures]:
     """Importing is not timed, so they do it side by side. Then each has the machine to itself."""
     for step in steps:
-        step.await_imports()
+        step.await_pause()
     for step in steps:
         yield step.run()
+
+
+def run_interleaved(*steps: Process) -> list[Figures]:
+    """One runs at a time, from one of its pauses to the next."""
+    running = [step for step in steps if step.await_pause()]
+    while running:
+        running = [step for step in running if step.take_turn()]
+    return [step.run() for step in steps]
 
 
 class Pretune:

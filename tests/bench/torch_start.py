@@ -5,7 +5,7 @@ import json
 import statistics
 from collections import defaultdict
 
-from processes import HERE, SHARE, STEP, Figures, Pretune, new_daemon, run_in_turn
+from processes import HERE, SHARE, STEP, Figures, new_daemon, run_in_turn, run_interleaved
 
 ROWS = [
     "resnet50:on,off", "efficientnet_b0:on,off", "convnext_tiny:on,off", "r3d_18:on",
@@ -91,7 +91,7 @@ def bench_unseen(repeats: int) -> None:
     stock, tuned = [], []
     for _ in range(repeats):
         with new_daemon() as pretune:
-            before, after = run_in_turn(
+            before, after = run_interleaved(
                 pretune.start_stock(command), pretune.start(command, "--no-wait")
             )
         stock.append(before)

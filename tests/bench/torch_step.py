@@ -3,10 +3,12 @@
 torch_step.py MODEL on|off    the first training step, and the GPU time of a steady one
 torch_step.py unseen          step times over shapes that never repeat
 
-After its imports it prints an empty line, and leaves the GPU alone until its input ends.
+It prints an empty line and waits for one, or for the end of its input, after the imports and
+between turns of shapes.
 """
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -26,6 +28,12 @@ MODELS = {
 }
 REPLAYS = 15
 UNSEEN_SHAPES = 1000
+SHAPES_A_TURN = 10
+
+
+def await_turn() -> None:
+    print(flush=True)
+    sys.stdin.readline()
 
 
 def wall_s(step: Callable[[], None]) -> float:
@@ -89,7 +97,13 @@ def unseen() -> dict[str, float]:
         batch = torch.randn(shape, device="cuda").half().to(memory_format=torch.channels_last)
         return wall_s(lambda: model(batch.requires_grad_()).sum().backward())
 
-    times_ms = [1e3 * time_shape(index) for index in range(UNSEEN_SHAPES)]
+    # These steps are all host work, whose speed drifts and differs between cores.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    times_ms = []
+    for index in range(UNSEEN_SHAPES):
+        times_ms.append(1e3 * time_shape(index))
+        if len(times_ms) % SHAPES_A_TURN == 0:
+            await_turn()
     return {
         "median_ms": statistics.median(times_ms),
         "p99_ms": statistics.quantiles(times_ms, n=100)[-1],
@@ -97,7 +111,7 @@ def unseen() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    print(flush=True)
-    sys.stdin.read()
+    await_turn()
     figures = unseen() if sys.argv[1] == "unseen" else train(sys.argv[1], sys.argv[2] == "on")
-    print(json.dumps(figures))
+    print(json.dumps(figures), flush=True)
+    os._exit(0)  # taking PyTorch down again would add a second to every run
