@@ -92,6 +92,8 @@ static void unset(struct node *node, int32_t name)
 bool node_set(struct node **node, int32_t name, int32_t type, int64_t count,
               const union value *values)
 {
+    if (!*node)
+        return false;
     unset(*node, name);
 
     size_t needed_bytes = (*node)->used_bytes + bytes_for(count);

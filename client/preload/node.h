@@ -29,7 +29,7 @@ struct node *node_new(int type);
 void node_release(struct node *node);
 
 /* Replaces any attribute of that name, and holds the parts. The node may move, so nothing else may
- * hold it yet. False if out of memory. */
+ * hold it yet. False if it is NULL, or memory runs out. */
 bool node_set(struct node **node, int32_t name, int32_t type, int64_t count,
               const union value *values);
 

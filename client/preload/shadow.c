@@ -151,7 +151,7 @@ void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
         break;
     default:
         shadow->has_other_settings = true;
-        if (shadow->node && !capture(&shadow->node, name, type, count, values)) {
+        if (!capture(&shadow->node, name, type, count, values)) {
             node_release(shadow->node);
             shadow->node = NULL;
         }

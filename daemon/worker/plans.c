@@ -36,13 +36,14 @@ static ProtobufCBinaryData checked_plan(struct search *search, struct trial *tri
 static void store_for(struct search *search, const char *exact, const struct trials *trials,
                       const struct trials *ranking, Pretune__Entry *entry)
 {
+    bool is_other = strcmp(exact, search->exact) != 0;
     struct problem problem;
     struct error error;
 
-    if (*exact && !problem_parse(exact, &problem, &error))
+    if (is_other && !problem_parse(exact, &problem, &error))
         return;
-    search->building = *exact ? &problem.exact : &search->problem.graph;
-    for (size_t i = 0; *exact && i < trials->count; i++) {
+    search->building = is_other ? &problem.exact : &search->problem.graph;
+    for (size_t i = 0; is_other && i < trials->count; i++) {
         pretune_op_destroy(trials->items[i]->op);
         trials->items[i]->op = NULL;
     }
@@ -76,8 +77,8 @@ void plans_store_winners(struct search *search, const struct trials *ranking, Pr
 
     pick(&picked, ranking, short_list_of(entry, search->job->constraints));
     pick(&picked, ranking, short_list_of(entry, &common));
-    store_for(search, "", &picked, ranking, entry);
-    if (*search->job->exact)
+    store_for(search, search->exact, &picked, ranking, entry);
+    if (strcmp(search->job->exact, search->exact) != 0)
         store_for(search, search->job->exact, &picked, ranking, entry);
     free(picked.items);
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/worker_link.h"
+#include "proto/captured.h"
 #include "proto/memory.h"
 #include "proto/stream.h"
 
@@ -226,9 +227,13 @@ static Pretune__Entry *make_plans(struct search *search, struct error *error)
 
 static Pretune__Entry *do_job(struct search *search, struct error *error)
 {
-    if (!problem_parse(search->job->problem, &search->problem, error))
+    const Pretune__Job *job = search->job;
+
+    /* A captured graph's canonical form is no program's own, and would be compiled for nothing. */
+    search->exact = captured_in_line(job->problem) ? job->exact : "";
+    if (!problem_parse(*search->exact ? search->exact : job->problem, &search->problem, error))
         return NULL;
-    if (search->job->n_planned > 0)
+    if (job->n_planned > 0)
         return make_plans(search, error);
     return explore(search, error) ? result_of(search) : NULL;
 }

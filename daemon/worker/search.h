@@ -17,6 +17,7 @@ struct search {
     struct worker *worker;
     const Pretune__Job *job;
     struct problem problem;
+    const char *exact;            /* which of its graphs that is, as a plan names it */
     const struct graph *building; /* what ops are built for: the problem, or an exact graph of it */
     struct trials trials;
     bool measuring;
