@@ -131,30 +131,30 @@ Test(preload, a_program_that_benchmarks_is_kept_off_the_slow_engines)
     expect_counts(summary_of(run), 1, 1, 2);
 }
 
+#define SMALL(type) format("%s x=8x64x28x28 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc", type)
+
 /* A profile has no compiled plans, so the notes are changed to say that these are. */
-static void warm_as_if_compiled(const char *words)
+static void warm_as_if_compiled(void)
 {
     static const char *const types[] = {"conv_forward", "conv_backward_data",
                                         "conv_backward_filter"};
 
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        assert_exit(CLI("tune", types[i], words), 0);
+        assert_exit(CLI("tune", SMALL(types[i])), 0);
     daemon_stop(SIGTERM);
     sql("UPDATE candidates SET notes = notes | 256 WHERE place = 0");
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     setenv("MALLOC_PERTURB_", "165", 1);
 }
 
-#define WORDS "x=8x64x28x28 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc"
-
 Test(preload, the_gradients_plans_are_loaded_ahead_and_counted_only_when_asked_for)
 {
-    warm_as_if_compiled(WORDS);
-    json_t *stock = results_of(RUN(FRAMEWORK, "conv_backward_filter " WORDS));
+    warm_as_if_compiled();
+    json_t *stock = results_of(RUN(FRAMEWORK, SMALL("conv_backward_filter")));
     struct run run =
-        PRELOADED("--trace", in_folder("trace"), FRAMEWORK, "conv_forward " WORDS, "alone",
-                  "conv_backward_filter " WORDS, "conv_backward_filter " WORDS);
+        PRELOADED("--trace", in_folder("trace"), FRAMEWORK, SMALL("conv_forward"), "alone",
+                  SMALL("conv_backward_filter"), SMALL("conv_backward_filter"));
     json_t *trace = json_lines(read_text(in_folder("trace")));
 
     expect_counts(summary_of(run), 3, 0, 3);
@@ -168,11 +168,11 @@ Test(preload, the_gradients_plans_are_loaded_ahead_and_counted_only_when_asked_f
 
 Test(preload, a_program_may_fork_or_end_while_plans_are_loaded_ahead)
 {
-    warm_as_if_compiled(WORDS);
+    warm_as_if_compiled();
     for (int i = 0; i < 5; i++) {
-        expect_counts(summary_of(PRELOADED(FRAMEWORK, "conv_forward " WORDS)), 1, 0, 1);
-        expect_counts(summary_of(PRELOADED(FRAMEWORK, "conv_forward " WORDS, "fork", "threads",
-                                           "conv_forward " WORDS, "conv_backward_data " WORDS)),
+        expect_counts(summary_of(PRELOADED(FRAMEWORK, SMALL("conv_forward"))), 1, 0, 1);
+        expect_counts(summary_of(PRELOADED(FRAMEWORK, SMALL("conv_forward"), "fork", "threads",
+                                           SMALL("conv_forward"), SMALL("conv_backward_data"))),
                       33, 0, 33);
     }
 }
