@@ -5,7 +5,7 @@ import json
 import statistics
 from collections import defaultdict
 
-from processes import HERE, SHARE, STEP, Figures, new_daemon, run_in_turn, run_interleaved
+from processes import HERE, SHARE, STEP, Figures, Pretune, new_daemon, run_in_turn, run_interleaved
 
 ROWS = [
     "resnet50:on,off", "efficientnet_b0:on,off", "convnext_tiny:on,off", "r3d_18:on",
