@@ -166,15 +166,27 @@ Test(preload, the_gradients_plans_are_loaded_ahead_and_counted_only_when_asked_f
     cr_expect_eq(stat_of("misses"), 3);
 }
 
-Test(preload, a_program_may_fork_or_end_while_plans_are_loaded_ahead)
+Test(preload, a_program_may_end_while_plans_are_loaded_ahead)
 {
     warm_as_if_compiled();
     for (int i = 0; i < 5; i++) {
         expect_counts(summary_of(PRELOADED(FRAMEWORK, SMALL("conv_forward"))), 1, 0, 1);
+        expect_counts(summary_of(PRELOADED(FRAMEWORK, "threads", SMALL("conv_forward"),
+                                           SMALL("conv_backward_data"))),
+                      16, 0, 16);
+    }
+}
+
+Test(preload, a_program_may_fork_while_plans_are_loaded_ahead)
+{
+#ifdef __SANITIZE_ADDRESS__
+    cr_skip_test("needs a malloc whose locks a forked child can take, which ASan's is not");
+#endif
+    warm_as_if_compiled();
+    for (int i = 0; i < 5; i++)
         expect_counts(summary_of(PRELOADED(FRAMEWORK, SMALL("conv_forward"), "fork", "threads",
                                            SMALL("conv_forward"), SMALL("conv_backward_data"))),
                       33, 0, 33);
-    }
 }
 
 Test(preload, a_list_warmed_from_text_is_all_hits)
