@@ -127,7 +127,7 @@ static void take_frames(struct channel *channel)
     while (!is_closing(channel)) {
         if (is_backed_up(channel)) {
             channel->paused = true;
-            uv_read_stop(stream_of(channel));
+            channel_stop(channel);
             return;
         }
         if (!frame_take(&channel->input, kind->incoming, kind->max_bytes, &message, &error))
@@ -153,13 +153,15 @@ static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *room)
 {
     struct channel *channel = CONTAINER_OF(stream, struct channel, pipe);
 
-    (void)room;
     if (bytes < 0) {
         end(channel, NULL);
         return;
     }
     channel->input.end += (size_t)bytes;
     take_frames(channel);
+    if ((size_t)bytes < room->len && !channel->paused && !is_closing(channel) &&
+        channel->kind->on_drained)
+        channel->kind->on_drained(channel);
 }
 
 void channel_init(struct channel *channel, const struct channel_kind *kind)
@@ -175,6 +177,11 @@ void channel_init(struct channel *channel, const struct channel_kind *kind)
 void channel_start(struct channel *channel)
 {
     uv_read_start(stream_of(channel), on_allocate, on_read);
+}
+
+void channel_stop(struct channel *channel)
+{
+    uv_read_stop(stream_of(channel));
 }
 
 static void on_closed(uv_handle_t *handle)

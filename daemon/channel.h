@@ -22,6 +22,8 @@ struct channel_kind {
     void (*on_end)(struct channel *channel, const struct error *error);
     /* Only now may the channel's memory go. */
     void (*on_closed)(struct channel *channel);
+    /* All that has arrived is handled. May be NULL. */
+    void (*on_drained)(struct channel *channel);
 };
 
 struct channel {
@@ -39,6 +41,9 @@ struct channel {
 /* Connect channel->pipe between these two. */
 void channel_init(struct channel *channel, const struct channel_kind *kind);
 void channel_start(struct channel *channel);
+
+/* For on_drained(): reads nothing until channel_start(). */
+void channel_stop(struct channel *channel);
 
 /* What is sent in one turn of the loop leaves in one write. It never calls back. */
 void channel_send(struct channel *channel, const ProtobufCMessage *message);

@@ -7,7 +7,7 @@ TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
 $(OBJ)/tests/support/faulty_worker.o: $(GEN)/tests/support/faulty_kernels.fatbin
 
-$(TESTS)/unit: $(call objects,tests/unit/*.c) $(DAEMON_A) $(WORKER_A) $(GPU_A) $(PROTO_A)
+$(TESTS)/unit: $(call objects,tests/unit/*.c) $(DAEMON_A) $(WORKER_A) $(GPU_A) $(RUN_A) $(PROTO_A)
 $(TESTS)/integration: $(call objects,tests/integration/*.c) $(HARNESS) $(LIBRARIES) $(PROTO_A)
 $(TESTS)/gpu: $(call objects,tests/gpu/*.c) $(HARNESS) $(LIBRARIES) $(GPU_A) $(PROTO_A)
 $(TESTS)/scripted-worker: $(OBJ)/tests/support/scripted_worker.o $(WORKER_A) $(PROTO_A)

@@ -74,6 +74,7 @@ void pretune_client_close(pretune_client *client)
     if (!client)
         return;
     pool_drain(&client->pool);
+    pool_drain(&client->told);
     free(client->socket_path);
     free(client);
 }
@@ -142,7 +143,7 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
                                int64_t deadline_ms, Pretune__Response **first, struct error *error)
 {
     for (;;) {
-        struct connection *connection = pool_take(&client->pool);
+        struct connection *connection = pool_take(first ? &client->pool : &client->told);
         bool was_idle = connection;
         if (!connection)
             connection = connection_open(client->socket_path, client->timeout_ms, error);
@@ -163,7 +164,7 @@ bool client_tell(pretune_client *client, Pretune__Request *request, struct error
     struct connection *connection = client_send(client, request, NO_DEADLINE, NULL, error);
 
     if (connection)
-        pool_return(&client->pool, connection);
+        pool_return(&client->told, connection);
     return connection;
 }
 

@@ -14,6 +14,7 @@ struct pretune_client {
     bool names_libraries;
     struct library_set libraries;
     struct pool pool;
+    struct pool told; /* for client_tell(), after which the daemon may read late */
 };
 
 /* Makes `error` the thread's pretune_error(), and returns its status. */

@@ -28,11 +28,21 @@ static json_t *describe(const struct question *question)
                      limits);
 }
 
+static bool is_left_to_library(const json_t *asked, enum claim claim)
+{
+    const struct state *state = state_get();
+
+    return !state->has_lock &&
+           tally_claim(state->tally, choices_hash(asked), claim) == CLAIM_LIBRARY;
+}
+
 /* NULL if the run has not met the question. */
 static json_t *recall(const json_t *asked, bool *is_full)
 {
     if (!asked || !state_get()->choices_path)
         return NULL;
+    if (is_left_to_library(asked, CLAIM_NONE))
+        return json_array();
     state_lock(LOCK_CHOICES);
     run_choices.path = state_get()->choices_path;
     json_t *found = choices_find(&run_choices, asked);
@@ -49,6 +59,10 @@ static json_t *settle(json_t *asked, const Pretune__Entry *entry)
     /* An error is no choice. */
     if (!asked || !state_get()->choices_path || (!entry && state_get()->strict))
         return proposed;
+    if (is_left_to_library(asked, entry ? CLAIM_FILE : CLAIM_LIBRARY)) {
+        json_array_clear(proposed);
+        return proposed;
+    }
     state_lock(LOCK_CHOICES);
     run_choices.path = state_get()->choices_path;
     json_t *settled = choices_settle(&run_choices, asked, proposed);

@@ -82,6 +82,7 @@ static void set_up(void)
     state.record_path = copy_of(VARIABLE_RECORD);
     state.trace_path = copy_of(VARIABLE_TRACE);
     state.choices_path = copy_of(VARIABLE_LOCK);
+    state.has_lock = state.choices_path;
     state.tally = state.run_folder ? tally_open(state.run_folder) : NULL;
     if (!state.choices_path && state.tally &&
         path_format(path, "%s/" RUN_CHOICES, state.run_folder))

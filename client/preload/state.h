@@ -11,6 +11,7 @@ struct state {
     int64_t wait_ms;
     bool wait_matmul;
     bool strict;
+    bool has_lock; /* the choices outlive the run */
     /* Each is NULL if there is none. */
     char *run_folder;
     char *choices_path;

@@ -31,7 +31,7 @@ static const char *field(const json_t *line, size_t index)
     return json_string_value(json_object_get(line, question_fields[index]));
 }
 
-static uint64_t hash_of(const json_t *question)
+uint64_t choices_hash(const json_t *question)
 {
     uint64_t hash = 0;
 
@@ -92,7 +92,7 @@ bool choices_are_full(const struct choices *choices)
 /* The line ends at `end`, and starts where the one before it ended. */
 static void add_line(struct choices *choices, const json_t *question, int64_t end)
 {
-    uint64_t hash = hash_of(question);
+    uint64_t hash = choices_hash(question);
     size_t at = hash % SLOT_COUNT;
 
     while (choices->slots[at].hash)
@@ -134,7 +134,7 @@ static void read_new_lines(struct choices *choices, FILE *file)
 
 static json_t *look_up(const struct choices *choices, FILE *file, const json_t *question)
 {
-    uint64_t hash = hash_of(question);
+    uint64_t hash = choices_hash(question);
     json_t *found = NULL;
 
     for (size_t at = hash % SLOT_COUNT; !found && choices->slots[at].hash;

@@ -21,6 +21,8 @@ struct choices {
     struct choice_slot *slots;
 };
 
+uint64_t choices_hash(const json_t *question);
+
 /* The choices for the question, which the caller releases, or NULL if there is no line for it. */
 json_t *choices_find(struct choices *choices, const json_t *question);
 

@@ -14,6 +14,7 @@
 #include "proto/paths.h"
 
 #define MAX_PROBES 64
+#define TAG_BITS 2
 
 const char *reason_name(enum reason reason)
 {
@@ -74,18 +75,31 @@ struct tally *tally_create(const char *folder, struct error *error)
     return tally;
 }
 
-bool tally_is_new(struct tally *tally, const char *text)
+/* Gives the hash a tag unless it has one. Returns the one that it had, or 0, or else `when_full`.
+ */
+static unsigned tag_once(_Atomic uint64_t *slots, uint64_t hash, unsigned tag, unsigned when_full)
 {
-    uint64_t hash = XXH3_64bits(text, strlen(text));
-    uint64_t mark = hash | 1;
+    uint64_t mark = hash << TAG_BITS;
 
     for (size_t i = 0; i < MAX_PROBES; i++) {
         uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&tally->recorded[(hash + i) % COUNT_OF(tally->recorded)],
-                                           &found, mark))
-            return true;
-        if (found == mark)
-            return false;
+        if (atomic_compare_exchange_strong(&slots[(hash + i) % TALLY_SLOTS], &found,
+                                           tag ? mark | tag : 0))
+            return 0;
+        if ((found ^ mark) >> TAG_BITS == 0)
+            return (unsigned)(found ^ mark);
     }
-    return true;
+    return when_full;
+}
+
+bool tally_is_new(struct tally *tally, const char *text)
+{
+    return tag_once(tally->recorded, XXH3_64bits(text, strlen(text)), 1, 0) == 0;
+}
+
+enum claim tally_claim(struct tally *tally, uint64_t hash, enum claim claim)
+{
+    enum claim earlier = (enum claim)tag_once(tally->claims, hash, claim, CLAIM_FILE);
+
+    return earlier == CLAIM_NONE ? claim : earlier;
 }

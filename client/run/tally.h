@@ -33,6 +33,16 @@ enum reason {
 /* As the trace and the summary spell it, such as "no_daemon". */
 const char *reason_name(enum reason reason);
 
+/* Where a run's answer to a question is. Most misses need no line in the choices' file, which costs
+ * more than the rest of a miss. */
+enum claim {
+    CLAIM_NONE,
+    CLAIM_LIBRARY,
+    CLAIM_FILE
+};
+
+#define TALLY_SLOTS ((size_t)2 * MAX_RUN_CHOICES)
+
 struct tally {
     _Atomic uint64_t hits;
     _Atomic uint64_t misses;
@@ -43,9 +53,10 @@ struct tally {
     _Atomic uint64_t plans_compiled; /* by the program itself */
     _Atomic uint64_t waited_us;
     _Atomic uint64_t reasons[REASON_COUNT];
-    _Atomic uint32_t said;     /* a bit for each reason that has been explained */
-    char other_libraries[128]; /* of the first version miss */
-    _Atomic uint64_t recorded[2 * MAX_RUN_CHOICES]; /* hashes of the lines in --record's file */
+    _Atomic uint32_t said;                  /* a bit for each reason that has been explained */
+    char other_libraries[128];              /* of the first version miss */
+    _Atomic uint64_t recorded[TALLY_SLOTS]; /* hashes of the lines in --record's file */
+    _Atomic uint64_t claims[TALLY_SLOTS];   /* hashes of questions */
 };
 
 /* Maps the run's tally, for good. NULL if the folder has none of this build's. */
@@ -54,5 +65,9 @@ struct tally *tally_create(const char *folder, struct error *error);
 
 /* False if the text has been here before. Once the table is full, everything is new. */
 bool tally_is_new(struct tally *tally, const char *text);
+
+/* Returns the first claim that any process has made for the hash. CLAIM_NONE only looks. Once the
+ * table is full, new hashes are the file's. */
+enum claim tally_claim(struct tally *tally, uint64_t hash, enum claim claim);
 
 #endif

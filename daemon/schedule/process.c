@@ -171,8 +171,12 @@ static int spawn(struct process *process, const char *const *arguments, const ch
 struct process *process_start(const char *const *arguments, const char *gpu,
                               struct process_owner owner, struct error *error)
 {
-    static const struct channel_kind kind = {&pretune__report__descriptor, MAX_RESPONSE_BYTES,
-                                             on_message, on_channel_end, on_channel_closed};
+    static const struct channel_kind kind = {&pretune__report__descriptor,
+                                             MAX_RESPONSE_BYTES,
+                                             on_message,
+                                             on_channel_end,
+                                             on_channel_closed,
+                                             NULL};
 
     if (stopping) {
         error_set(error, STATUS_NO_DAEMON, "the daemon is stopping");

@@ -8,14 +8,19 @@
 #include "proto/limits.h"
 #include "proto/memory.h"
 
+#define REST_MS 20
+
 struct connection {
     struct channel channel;
     uid_t peer;
+    bool was_silent; /* its last request */
+    bool rests;
     struct exchange *exchanges;
     struct connection *prev, *next;
 };
 
 static struct connection *connections;
+static uv_timer_t rest_timer;
 
 static void answer_ping(struct connection *connection, Pretune__Request *request)
 {
@@ -80,6 +85,8 @@ static void on_message(struct channel *channel, ProtobufCMessage *message)
     Pretune__Request *request = (Pretune__Request *)message;
     struct error error;
 
+    connection->was_silent =
+        request->body_case == PRETUNE__REQUEST__BODY_QUERY && query_is_silent(request->query);
     if (request->version != PROTOCOL_VERSION) {
         error_set(&error, STATUS_BAD_VERSION,
                   "the request is of protocol version %u, and this daemon speaks %d",
@@ -92,6 +99,31 @@ static void on_message(struct channel *channel, ProtobufCMessage *message)
     }
     exchange_refuse(&(struct exchange){connection, .request = request}, 0, &error);
     message_free(request);
+}
+
+static void end_rests(uv_timer_t *timer)
+{
+    uv_timer_stop(timer);
+    for (struct connection *connection = connections; connection; connection = connection->next) {
+        if (connection->rests)
+            channel_start(&connection->channel);
+        connection->rests = false;
+    }
+}
+
+/* Silent lookups come in streams, and waking the daemon is most of what each costs its sender. */
+static void on_drained(struct channel *channel)
+{
+    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+
+    if (!connection->was_silent || connection->exchanges)
+        return;
+    connection->rests = true;
+    channel_stop(channel);
+    if (!rest_timer.loop)
+        uv_timer_init(uv_default_loop(), &rest_timer);
+    if (!uv_is_active((uv_handle_t *)&rest_timer))
+        uv_timer_start(&rest_timer, end_rests, REST_MS, 0);
 }
 
 static void on_end(struct channel *channel, const struct error *error)
@@ -132,10 +164,17 @@ static bool read_peer(struct connection *connection)
 
 void connection_accept(uv_stream_t *listener)
 {
-    static const struct channel_kind kind = {&pretune__request__descriptor, MAX_REQUEST_BYTES,
-                                             on_message, on_end, on_closed};
+    static const struct channel_kind kind = {&pretune__request__descriptor,
+                                             MAX_REQUEST_BYTES,
+                                             on_message,
+                                             on_end,
+                                             on_closed,
+                                             on_drained};
     struct connection *connection = NEW(struct connection);
 
+    /* It may have come for what a program has just missed. */
+    if (uv_is_active((uv_handle_t *)&rest_timer))
+        end_rests(&rest_timer);
     channel_init(&connection->channel, &kind);
     DL_APPEND(connections, connection);
     if (uv_accept(listener, (uv_stream_t *)&connection->channel.pipe) == 0 && read_peer(connection))

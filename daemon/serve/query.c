@@ -261,6 +261,11 @@ static bool check_query(const Pretune__Query *asked, struct error *error)
     return true;
 }
 
+bool query_is_silent(const Pretune__Query *asked)
+{
+    return asked->silent && asked->mode == PRETUNE__MODE__LOOKUP;
+}
+
 void query_begin(struct connection *connection, Pretune__Request *request)
 {
     const Pretune__Query *asked = request->query;
@@ -271,7 +276,7 @@ void query_begin(struct connection *connection, Pretune__Request *request)
 
     exchange_begin(&query->exchange, connection, request);
     query->exchange.on_abandoned = on_abandoned;
-    if (asked->silent && asked->mode == PRETUNE__MODE__LOOKUP)
+    if (query_is_silent(asked))
         exchange_part(&query->exchange);
     query->waiter.on_known = on_inventory;
     query->asked = asked;

@@ -7,4 +7,6 @@
 /* Takes the request. */
 void query_begin(struct connection *connection, Pretune__Request *request);
 
+bool query_is_silent(const Pretune__Query *asked);
+
 #endif

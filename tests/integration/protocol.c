@@ -120,6 +120,24 @@ Test(protocol, a_digest_names_the_entries_and_a_silent_lookup_only_counts)
     cr_expect_str_eq(sql("SELECT problem FROM missed"), "matmul m=1 n=1 k=1 trans=nn dtype=f32");
 }
 
+Test(protocol, a_stream_of_silent_lookups_is_read_to_its_end)
+{
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Query query = PRETUNE__QUERY__INIT;
+
+    query.mode = PRETUNE__MODE__LOOKUP;
+    query.silent = true;
+    query.n_problems = 1;
+    query.problems = (char *[]){"matmul m=1 n=1 k=1"};
+    request.version = PROTOCOL_VERSION;
+    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
+    request.query = &query;
+    for (int i = 0; i < 2000; i++)
+        send_request(&request);
+    shutdown(stream.fd, SHUT_WR);
+    await_stat("misses", 2000);
+}
+
 Test(protocol, hits_overtake_tuning_in_a_batch_and_in_a_pipeline)
 {
     assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);

@@ -179,6 +179,22 @@ Test(run, choices_do_not_change_while_it_lasts)
                              json_at(results_of(early), format("%d", i))));
 }
 
+Test(run, a_miss_holds_for_a_rank_that_would_wait_and_a_lock_keeps_it)
+{
+    const char *lock = in_folder("lock");
+
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    struct run ranks =
+        PRELOADED("sh", "-c", "PRETUNE_WAIT=0 \"$@\" && \"$@\"", "sh", FRAMEWORK, CONV);
+    cr_expect_eq(int_at(summary_of(ranks), "misses"), 2);
+    cr_expect_eq(stat_of("jobs_started"), 0);
+
+    assert_exit(PRELOADED("--no-wait", "--lock", lock, FRAMEWORK, CONV), 0);
+    assert_exit(CLI("tune", CONV), 0);
+    cr_expect_eq(
+        int_at(summary_of(PRELOADED("--lock", lock, FRAMEWORK, CONV)), "stepped_aside.locked"), 1);
+}
+
 Test(run, a_lock_replays_its_choices_with_no_daemon_and_however_it_was_saved)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
