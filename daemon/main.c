@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "daemon/cache/counts.h"
+#include "daemon/cache/errata.h"
 #include "daemon/cache/store.h"
 #include "daemon/linger.h"
 #include "daemon/log.h"
@@ -42,6 +43,7 @@ static bool configure(struct error *error)
     if (settings.socket_path && !settings.db_path)
         settings.db_path = places_default_db(settings.linger_ms > 0, error);
     return settings.socket_path && settings.db_path && target_choose_libraries(error) &&
+           (!settings.errata_path || errata_load(settings.errata_path, error)) &&
            (!settings.profile_path || inventory_use_profile(settings.profile_path, error));
 }
 

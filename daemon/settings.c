@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "daemon/worker_link.h"
 #include "proto/limits.h"
@@ -14,6 +15,7 @@ struct settings settings = {
     .hang_timeout_ms = 5000,
     .idle_timeout_ms = 10000,
     .index_bytes = 256 * MIB,
+    .timing = "warm",
 };
 
 /* Exactly one of the three targets is set. */
@@ -22,7 +24,7 @@ static const struct flag {
     const char *argument;
     const char *help;
     const char **text;
-    uint64_t *milliseconds;
+    uint64_t *number;
     uint64_t *bytes;
 } flags[] = {
     {"socket", "PATH", "where to listen (default: PRETUNE_SOCKET, or as docs/daemon.md says)",
@@ -35,13 +37,21 @@ static const struct flag {
     {"worker", "PATH", "the worker program (default: " WORKER_PROGRAM " beside pretuned)",
      .text = &settings.worker_path},
     {"hang-timeout-ms", "N", "how long past its due time a candidate counts as hung (5000)",
-     .milliseconds = &settings.hang_timeout_ms},
+     .number = &settings.hang_timeout_ms},
     {"idle-timeout-ms", "N", "how long an idle worker stays (10000)",
-     .milliseconds = &settings.idle_timeout_ms},
+     .number = &settings.idle_timeout_ms},
     {"linger-ms", "N", "end after this long with no client and no job, as for pretune run",
-     .milliseconds = &settings.linger_ms},
+     .number = &settings.linger_ms},
     {"index-size", "SIZE", "memory for entries; the rest is read from disk (256MiB)",
      .bytes = &settings.index_bytes},
+    {"workers", "N", "how many jobs share a vacant GPU (default: by its memory and the cores)",
+     .number = &settings.workers},
+    {"gpu-memory", "SIZE", "the most that a job's tensors and workspace take of the GPU",
+     .bytes = &settings.gpu_memory_bytes},
+    {"timing", "MODE", "warm (the default), or rotating over buffers that outgrow the L2 cache",
+     .text = &settings.timing},
+    {"errata", "FILE", "cudnn-frontend's errata (default: CUDNN_ERRATA_JSON_FILE)",
+     .text = &settings.errata_path},
 };
 
 enum {
@@ -68,11 +78,10 @@ static bool apply(const struct flag *flag, const char *value, struct error *erro
 {
     if (flag->text)
         *flag->text = value;
-    if (!*value ||
-        (flag->milliseconds && !text_read_number(value, UINT32_MAX, flag->milliseconds)) ||
+    if (!*value || (flag->number && !text_read_number(value, UINT32_MAX, flag->number)) ||
         (flag->bytes && !text_read_size(value, flag->bytes)))
         return fail(error, STATUS_INVALID, "--%s takes %s, not \"%s\"", flag->name,
-                    flag->text    ? "a path"
+                    flag->text    ? "a value"
                     : flag->bytes ? "a size such as 256MiB"
                                   : "a whole number",
                     value);
@@ -85,8 +94,20 @@ static void fill_in_defaults(void)
 
     if (!settings.socket_path)
         settings.socket_path = path_from_environment("PRETUNE_SOCKET");
+    if (!settings.errata_path)
+        settings.errata_path = path_from_environment("CUDNN_ERRATA_JSON_FILE");
     if (!settings.worker_path && path_beside_program(worker, WORKER_PROGRAM))
         settings.worker_path = worker;
+}
+
+static bool check_values(struct error *error)
+{
+    settings.rotating = strcasecmp(settings.timing, "rotating") == 0;
+    if (!settings.rotating && strcasecmp(settings.timing, "warm") != 0)
+        return fail(error, STATUS_INVALID, "--timing takes warm or rotating, not \"%s\"",
+                    settings.timing);
+    return settings.workers <= MAX_WORKERS ||
+           fail(error, STATUS_INVALID, "--workers takes at most %d", MAX_WORKERS);
 }
 
 bool settings_parse(int argc, char **argv, struct error *error)
@@ -114,5 +135,5 @@ bool settings_parse(int argc, char **argv, struct error *error)
     if (optind < argc)
         return fail(error, STATUS_INVALID, "%s is not an option", argv[optind]);
     fill_in_defaults();
-    return true;
+    return check_values(error);
 }

@@ -11,10 +11,15 @@ struct settings {
     const char *libs;
     const char *python;
     const char *worker_path;
+    const char *errata_path;
     uint64_t hang_timeout_ms;
     uint64_t idle_timeout_ms;
     uint64_t linger_ms; /* 0 unless the daemon is one that was started on demand */
     uint64_t index_bytes;
+    uint64_t workers;          /* for one GPU; 0 to let the daemon choose */
+    uint64_t gpu_memory_bytes; /* 0 for no budget */
+    const char *timing;
+    bool rotating;
 };
 
 /* Set once, before the loop starts. */

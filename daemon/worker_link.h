@@ -1,6 +1,7 @@
 /* How pretuned starts pretune-worker. They then exchange the frames of proto/worker.proto.
  *
  *     pretune-worker --probe                       reports the GPUs and exits
+ *     pretune-worker --look                        reports how occupied one GPU is and exits
  *     pretune-worker CUDNN CUBLASLT                serves the one GPU in CUDA_VISIBLE_DEVICES
  *     pretune-worker CUDNN CUBLASLT PROFILE_JSON   serves a device profile */
 #ifndef DAEMON_WORKER_LINK_H
@@ -8,6 +9,7 @@
 
 #define WORKER_PROGRAM "pretune-worker"
 #define WORKER_PROBE_FLAG "--probe"
+#define WORKER_LOOK_FLAG "--look"
 #define WORKER_FD 3
 
 /* For a step that may compile or load a great deal, on a busy host. */

@@ -8,7 +8,7 @@ $(BUILD)/tidy/%.c.ok: %.c $(HEADERS) .clang-tidy | $(GENERATED)
 	$(call say,TIDY) $(call TIDY,-std=c11 $(INCLUDES))
 
 $(BUILD)/tidy/%.cu.ok: %.cu $(HEADERS) .clang-tidy
-	$(call say,TIDY) $(call TIDY,-x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc \
+	$(call say,TIDY) $(call TIDY,-x cuda -std=c++17 --cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc \
 		-nocudalib --cuda-path=/nonexistent -include mk/tidy_cuda.h -I.)
 
 lint: $(TIDY_STAMPS)

@@ -14,6 +14,7 @@ $(TESTS)/scripted-worker: $(OBJ)/tests/support/scripted_worker.o $(WORKER_A) $(P
 $(TESTS)/faulty-worker: $(OBJ)/tests/support/faulty_worker.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-warm: $(OBJ)/tests/bench/warm.o $(PROTO_A)
 $(TESTS)/bench-query: $(OBJ)/tests/bench/query.o $(GPU_A) $(PROTO_A)
+$(TESTS)/run-ranking: $(OBJ)/tests/support/run_ranking.o $(CLIENT_OBJECTS) $(GPU_A) $(PROTO_A)
 $(TESTS)/framework: $(OBJ)/tests/support/framework.o $(GPU_A) $(PROTO_A)
 $(TESTS)/framework-linked: $(OBJ)/tests/support/framework-linked.o $(GPU_A) $(PROTO_A)
 $(TESTS)/framework-linked: TEST_LIBS += $(CUDNN_LIB)/libcudnn.so.9 -Wl,-rpath,$(CUDNN_LIB)
@@ -24,8 +25,11 @@ $(OBJ)/tests/support/framework-linked.o: tests/support/framework.c | $(GENERATED
 $(TESTS)/interposer.so: tests/support/interposer.c
 	$(call say,LINK) $(CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
 
+$(TESTS)/contenders.so: $(OBJ)/tests/bench/contenders.o $(CLIENT_OBJECTS) $(GPU_OBJECTS) $(WORKER_A) $(PROTO_A)
+	$(call say,LINK) $(LINK) -shared -Wl,-Bsymbolic -o $@ $^ $(BASE_LIBS)
+
 TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm \
-	bench-query framework framework-linked)
+	bench-query framework framework-linked run-ranking)
 
 $(TEST_PROGRAMS):
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)
@@ -40,5 +44,5 @@ $(TESTS)/%.py: tests/bench/%.py
 	@install -D -m 644 $< $@
 
 .PHONY: test-programs
-test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt interposer.so \
+test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt interposer.so contenders.so \
 	$(notdir $(wildcard tests/*/*.py)))

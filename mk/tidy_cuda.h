@@ -7,11 +7,12 @@
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
-#define __launch_bounds__(threads) __attribute__((launch_bounds(threads)))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 
 #include <__clang_cuda_builtin_vars.h>
 
 __device__ void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
+__device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 template <typename Number> __device__ Number atomicAdd(Number *total, Number value);
 template <typename Number>
 __device__ Number __shfl_xor_sync(unsigned mask, Number value, int lanes);

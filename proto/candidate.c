@@ -7,8 +7,8 @@
 #include <xxhash.h>
 
 static const char *const effort_names[] = {NULL, "heuristic", "quick", "exhaustive"};
-static const char *const outcome_names[] = {"ranked", "deferred", "no_memory", "rejected",
-                                            "banned"};
+static const char *const outcome_names[] = {"ranked",   "deferred", "no_memory",
+                                            "rejected", "banned",   "excluded"};
 
 static int index_of(const char *const *names, size_t count, const char *name)
 {
@@ -62,6 +62,31 @@ bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b)
             strcmp(a->knobs[i]->name, b->knobs[i]->name) != 0)
             return false;
     return true;
+}
+
+const Pretune__Knob *candidate_knob(const Pretune__Candidate *candidate, const char *name)
+{
+    for (size_t i = 0; i < candidate->n_knobs; i++)
+        if (strcmp(candidate->knobs[i]->name, name) == 0)
+            return candidate->knobs[i];
+    return NULL;
+}
+
+bool candidate_has_knobs(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern)
+{
+    for (size_t i = 0; i < pattern->n_knobs; i++) {
+        const Pretune__Knob *knob = candidate_knob(candidate, pattern->knobs[i]->name);
+        if (!knob || knob->value != pattern->knobs[i]->value)
+            return false;
+    }
+    return true;
+}
+
+bool candidate_matches(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern)
+{
+    return candidate->algo_id == pattern->algo_id &&
+           strcmp(candidate->family, pattern->family) == 0 &&
+           candidate_has_knobs(candidate, pattern);
 }
 
 void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data)

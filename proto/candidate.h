@@ -19,6 +19,7 @@
 #define OUTCOME_NO_MEMORY PRETUNE__OUTCOME__NO_MEMORY
 #define OUTCOME_REJECTED PRETUNE__OUTCOME__REJECTED
 #define OUTCOME_BANNED PRETUNE__OUTCOME__BANNED
+#define OUTCOME_EXCLUDED PRETUNE__OUTCOME__EXCLUDED
 
 #define EFFORT_HEURISTIC PRETUNE__EFFORT__HEURISTIC
 #define EFFORT_QUICK PRETUNE__EFFORT__QUICK
@@ -35,6 +36,13 @@ int outcome_from_name(const char *name);
 
 /* Compares family, algo_id and knobs, which workers report in the order of their names. */
 bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b);
+
+/* NULL if the candidate does not set it. */
+const Pretune__Knob *candidate_knob(const Pretune__Candidate *candidate, const char *name);
+
+/* Whether it sets each of the pattern's knobs alike, and whether it is the pattern's algo too. */
+bool candidate_has_knobs(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern);
+bool candidate_matches(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern);
 
 /* Gives the plan its data, and the checksum that the other function checks. */
 void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data);

@@ -12,4 +12,6 @@ const struct dtype_info dtypes[DTYPE_COUNT] = {
     [DTYPE_I16] = {"i16", {"int16"}, 2, 0},
     [DTYPE_I32] = {"i32", {"int32"}, 4, 0},
     [DTYPE_I64] = {"i64", {"int64"}, 8, 0},
+    [DTYPE_C64] = {"c64", {"complex64"}, 8, 0},
+    [DTYPE_C128] = {"c128", {"complex128"}, 16, 0},
 };

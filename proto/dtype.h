@@ -14,6 +14,8 @@ enum dtype {
     DTYPE_I16,
     DTYPE_I32,
     DTYPE_I64,
+    DTYPE_C64, /* the complex types are only ever moved, as bits */
+    DTYPE_C128,
     DTYPE_COUNT
 };
 

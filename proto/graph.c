@@ -170,3 +170,8 @@ int64_t graph_term_count(const struct graph *graph)
         return 1;
     }
 }
+
+double graph_product_count(const struct graph *graph)
+{
+    return (double)graph_term_count(graph) * (double)tensor_elements(graph_output(graph));
+}

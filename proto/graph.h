@@ -91,5 +91,7 @@ bool graph_has_empty_tensor(const struct graph *graph);
 
 /* How many products are summed into one output element of the first operation, at most. */
 int64_t graph_term_count(const struct graph *graph);
+/* And into all of them. */
+double graph_product_count(const struct graph *graph);
 
 #endif

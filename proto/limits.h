@@ -35,5 +35,7 @@
 
 #define MAX_KNOBS 16
 #define MAX_DEVICES 64
+#define MAX_WORKERS 64 /* for one GPU */
+#define MAX_ERRATA_BYTES MIB
 
 #endif

@@ -12,6 +12,7 @@ int command_clear(const struct options *options)
 
     body.type = (char *)options->type;
     body.bans = options->bans;
+    body.pins = options->pins;
     request.body_case = PRETUNE__REQUEST__BODY_CLEAR;
     request.clear = &body;
     Pretune__Response *response =

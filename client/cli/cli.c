@@ -1,6 +1,7 @@
 /* What the commands share: the client, errors and exit codes. */
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "proto/key.h"
 
 const char *cli_status_name(Pretune__Status status)
 {
@@ -63,6 +64,33 @@ pretune_client *cli_open(const struct options *options, struct error *error)
         settings.cublaslt_path = active.cublaslt_path;
     }
     return open_with(&settings, error);
+}
+
+/* The problem may be one argument or several. It is read here too, so that a mistake in it is
+ * reported whether or not a daemon runs. */
+static bool read_problem(const struct options *options, struct problem_key *key,
+                         struct error *error)
+{
+    char line[MAX_GRAPH_BYTES + 2];
+    struct text text = text_on(line, sizeof line);
+
+    for (int i = 0; i < options->argument_count; i++)
+        text_add(&text, "%s%s", i ? " " : "", options->arguments[i]);
+    return key_read(line, key, error);
+}
+
+int cli_with_problem(const struct options *options, problem_use *use)
+{
+    struct problem_key key;
+    struct error error;
+    pretune_client *client = read_problem(options, &key, &error) ? cli_open(options, &error) : NULL;
+    pretune_status status = client ? use(options, client, key_line(&key)) : PRETUNE_FAILED;
+
+    if (client && status != PRETUNE_OK)
+        error = cli_error(status);
+    key_free(&key);
+    pretune_client_close(client);
+    return status == PRETUNE_OK ? EXIT_DONE : cli_fail(options, &error);
 }
 
 Pretune__Response *cli_call(const struct options *options, Pretune__Request *request,

@@ -17,6 +17,12 @@ int command_run(const struct options *options);
 int command_env(const struct options *options);
 int command_tune(const struct options *options);
 int command_get(const struct options *options);
+int command_explain(const struct options *options);
+int command_knobs(const struct options *options);
+int command_pin(const struct options *options);
+int command_unpin(const struct options *options);
+int command_ban(const struct options *options);
+int command_unban(const struct options *options);
 int command_warm(const struct options *options);
 int command_problems(const struct options *options);
 int command_stats(const struct options *options);
@@ -33,6 +39,12 @@ const char *cli_status_name(Pretune__Status status);
 /* A client for the libraries that the options name, or the active Python environment has, or else
  * the daemon's own. */
 pretune_client *cli_open(const struct options *options, struct error *error);
+
+/* Reads the problem from the arguments, opens a client, and calls `use`, which prints its result.
+ * If that fails, pretune_error() is printed. Returns the exit code. */
+typedef pretune_status problem_use(const struct options *options, pretune_client *client,
+                                   const char *problem);
+int cli_with_problem(const struct options *options, problem_use *use);
 
 /* Makes one upkeep request. The caller frees the response. */
 Pretune__Response *cli_call(const struct options *options, Pretune__Request *request,

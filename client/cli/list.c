@@ -27,13 +27,14 @@ static void add_row(struct libscols_table *table, const Pretune__ListedEntry *li
     bool has_winner = entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED;
     const Pretune__Candidate *best = has_winner ? entry->candidates[0] : &none;
 
-    table_add(table, "%s\t%s\t%s\t%s\t%" PRIu64 "\t%s%s\t%s\t%s",
+    table_add(table, "%s\t%s\t%s\t%s%s%s\t%" PRIu64 "\t%s%s\t%s\t%s",
               has_winner ? best->algo : "(refused)", output_time(best).text,
               text_size(best->workspace_bytes).text,
               entry->exhaustive ? "exhaustive"
               : entry->measured ? "measured"
                                 : "unmeasured",
-              listed->hits, environment->gpu, environment->profile ? " (profile)" : "",
+              entry->noisy ? ",noisy" : "", best->pinned ? ",pinned" : "", listed->hits,
+              environment->gpu, environment->profile ? " (profile)" : "",
               environment->cudnn_version, entry->problem);
 }
 

@@ -4,6 +4,9 @@
 #include "client/cli/commands.h"
 #include "proto/version.h"
 
+#define ASKS (TAKES_REQUEST | TAKES_TARGET)
+#define CHOOSES (TAKES_ENGINE | TAKES_TARGET)
+
 static const struct command {
     const char *name;
     const char *arguments; /* NULL if it takes none */
@@ -14,15 +17,25 @@ static const struct command {
     {"run", "-- PROGRAM...", "run a program with tuned, already compiled kernels", TAKES_PRELOAD,
      command_run},
     {"env", NULL, "print the variables that do the same, for eval", TAKES_PRELOAD, command_env},
-    {"tune", "PROBLEM", "answer from the cache, or tune", TAKES_REQUEST | TAKES_WAITING,
-     command_tune},
-    {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", TAKES_REQUEST, command_get},
+    {"tune", "PROBLEM", "answer from the cache, or tune; with --engine, measure that choice",
+     ASKS | TAKES_WAITING | TAKES_ENGINE, command_tune},
+    {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", ASKS, command_get},
     {"warm", "FILE...", "tune lists of problems; - is standard input",
-     TAKES_REQUEST | TAKES_WAITING | TAKES_MISSED, command_warm},
+     ASKS | TAKES_WAITING | TAKES_MISSED, command_warm},
     {"problems", "FILE...", "print each distinct problem once, in canonical form", 0,
      command_problems},
     {"stats", NULL, "show entries, hits and misses by type", 0, command_stats},
     {"list", NULL, "show every entry; with --json, its whole ranking", TAKES_TYPE, command_list},
+    {"explain", "PROBLEM", "show why each candidate won or lost; for a miss, the nearest entry",
+     ASKS, command_explain},
+    {"knobs", "PROBLEM", "list the engines, best first, and their knobs", TAKES_TARGET,
+     command_knobs},
+    {"pin", "PROBLEM", "always serve --engine, or else the present answer", ASKS | TAKES_ENGINE,
+     command_pin},
+    {"unpin", "PROBLEM", "go back to the ranking", TAKES_TARGET, command_unpin},
+    {"ban", "PROBLEM", "never serve --engine with the knobs given", CHOOSES, command_ban},
+    {"unban", "PROBLEM", "lift the bans of --engine, or else all of the problem's", CHOOSES,
+     command_unban},
     {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
      command_clear},
 };

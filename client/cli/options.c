@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "client/run/variables.h"
 #include "proto/candidate.h"
@@ -52,6 +53,43 @@ static bool set_deadline(struct options *options, const char *value)
     return true;
 }
 
+static bool read_knob_value(const char *text, int64_t *value)
+{
+    bool negative = *text == '-';
+    uint64_t size = strcasecmp(text, "true") == 0;
+
+    bool is_size = strpbrk(text, "KMGTkmgt") && text_read_size(text, &size) && size <= INT64_MAX;
+
+    if (!size && !is_size && strcasecmp(text, "false") != 0 &&
+        !text_read_number(text + negative, INT64_MAX, &size))
+        return false;
+    *value = negative ? -(int64_t)size : (int64_t)size;
+    return true;
+}
+
+/* Several may come in one argument, as explain prints them. */
+static bool add_knobs(struct options *options, const char *value)
+{
+    static const char separators[] = ", \t\r\n";
+    size_t before = options->request.knob_count;
+    char word[96];
+
+    options->request.knobs = options->knobs;
+    for (size_t length; (length = strcspn(value += strspn(value, separators), separators)) > 0;
+         value += length) {
+        size_t index = options->request.knob_count++;
+        snprintf(word, sizeof word, "%.*s", (int)length, value);
+        int name_length = (int)strcspn(word, "=");
+        if (index == COUNT_OF(options->knobs) || name_length == 0 || !word[name_length] ||
+            !read_knob_value(word + name_length + 1, &options->knobs[index].value))
+            return false;
+        snprintf(options->knob_names[index], sizeof options->knob_names[0], "%.*s", name_length,
+                 word);
+        options->knobs[index].name = options->knob_names[index];
+    }
+    return options->request.knob_count > before;
+}
+
 #define SWITCH(field) .offset = offsetof(struct options, field)
 #define TEXT(field) .offset = offsetof(struct options, field)
 #define FIRST_FLAG 256 /* past what getopt_long() itself returns */
@@ -60,7 +98,7 @@ static bool set_deadline(struct options *options, const char *value)
  * has a text that is kept as it is. */
 static const struct flag {
     const char *name;
-    enum option_group group;
+    unsigned group;
     const char *help;
     const char *value;
     bool (*set)(struct options *options, const char *value);
@@ -81,11 +119,15 @@ static const struct flag {
      SWITCH(request.allow_down_convert)},
     {"candidates", TAKES_REQUEST, "how many of the ranking to show, from 1", "N",
      .set = set_candidates},
-    {"device", TAKES_REQUEST, "a GPU's ordinal or UUID (default: the first)", "GPU",
+    {"engine", TAKES_ENGINE, "an engine's name or number, as pretune knobs lists it", "ENGINE",
+     TEXT(request.engine)},
+    {"knob", TAKES_ENGINE | TAKES_REQUEST,
+     "a knob of that engine or a global one, and a whole number, as in split_k=4", "NAME=VALUE",
+     .set = add_knobs},
+    {"device", TAKES_TARGET, "a GPU's ordinal or UUID (default: the first)", "GPU",
      TEXT(request.device)},
-    {"libs", TAKES_REQUEST, "the folder of the cuDNN and cuBLASLt to answer for", "DIR",
-     TEXT(libs)},
-    {"python", TAKES_REQUEST, "the interpreter whose wheels to answer for", "EXE", TEXT(python)},
+    {"libs", TAKES_TARGET, "the folder of the cuDNN and cuBLASLt to answer for", "DIR", TEXT(libs)},
+    {"python", TAKES_TARGET, "the interpreter whose wheels to answer for", "EXE", TEXT(python)},
     {"deadline", TAKES_WAITING, "the seconds to wait at most; the tuning then goes on", "SECONDS",
      .set = set_deadline},
     {"background", TAKES_WAITING, "queue the tuning and return", .mode = PRETUNE_MODE_BACKGROUND},
@@ -109,6 +151,7 @@ static const struct flag {
      TEXT(preload.device_profile)},
     {"type", TAKES_TYPE, "one problem type, such as conv_forward", "TYPE", TEXT(type)},
     {"bans", TAKES_BANS, "lift the bans too", SWITCH(bans)},
+    {"pins", TAKES_BANS, "remove pinned entries too", SWITCH(pins)},
     {"socket", TAKES_GLOBAL, "the daemon's socket (default: PRETUNE_SOCKET, the system's, yours)",
      "PATH", TEXT(socket_path)},
     {"json", TAKES_GLOBAL, "print JSON", SWITCH(json)},

@@ -6,6 +6,7 @@
 
 #include "client/include/pretune.h"
 #include "proto/error.h"
+#include "proto/limits.h"
 
 /* Options come in groups, and a command takes some of the groups. */
 enum option_group {
@@ -16,6 +17,8 @@ enum option_group {
     TAKES_BANS = 16,
     TAKES_MISSED = 32,
     TAKES_PRELOAD = 64,
+    TAKES_TARGET = 128,
+    TAKES_ENGINE = 256,
 };
 
 struct options {
@@ -32,9 +35,12 @@ struct options {
     } preload;
     bool json;
     bool bans;
+    bool pins;
     bool help;
     bool version;
     pretune_request request;
+    pretune_knob knobs[2 * MAX_KNOBS]; /* the request points here */
+    char knob_names[2 * MAX_KNOBS][48];
 
     const char *command; /* NULL if there is none */
     char **arguments;

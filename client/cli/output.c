@@ -19,7 +19,7 @@ static json_t *measurement(const Pretune__Candidate *candidate, double value)
     return candidate->time_us > 0 ? json_real(value) : json_null();
 }
 
-static json_t *candidate_json(const Pretune__Candidate *c)
+json_t *output_choice_json(const Pretune__Candidate *c)
 {
     json_t *knobs = json_object();
     json_t *notes = json_array();
@@ -29,26 +29,29 @@ static json_t *candidate_json(const Pretune__Candidate *c)
     for (uint32_t bit = 1; bit; bit <<= 1)
         if (c->notes & bit)
             json_array_append_new(notes, json_string(note_name(bit)));
-    return json_pack("{ss ss sI so sI so so so}", "algo", c->algo, "family", c->family, "algo_id",
-                     (json_int_t)c->algo_id, "knobs", knobs, "workspace_bytes",
+    return json_pack("{ss ss sI so sI so so so sb}", "algo", c->algo, "family", c->family,
+                     "algo_id", (json_int_t)c->algo_id, "knobs", knobs, "workspace_bytes",
                      (json_int_t)c->workspace_bytes, "time_us", measurement(c, c->time_us),
-                     "spread", measurement(c, c->spread), "notes", notes);
+                     "spread", measurement(c, c->spread), "notes", notes, "pinned", c->pinned);
+}
+
+json_t *output_candidate_json(const Pretune__Candidate *c)
+{
+    json_t *object = output_choice_json(c);
+
+    json_object_update_new(
+        object, json_pack("{so so ss ss*}", "error", measurement(c, c->error), "library_rank",
+                          c->library_rank ? json_integer(c->library_rank) : json_null(), "outcome",
+                          outcome_name(c->outcome), "reason", *c->reason ? c->reason : NULL));
+    return object;
 }
 
 static json_t *candidates_json(const Pretune__Entry *entry)
 {
     json_t *list = json_array();
 
-    for (size_t i = 0; i < entry->n_candidates; i++) {
-        const Pretune__Candidate *c = entry->candidates[i];
-        json_t *object = candidate_json(c);
-        json_object_update_new(
-            object,
-            json_pack("{so so ss ss*}", "error", measurement(c, c->error), "library_rank",
-                      c->library_rank ? json_integer(c->library_rank) : json_null(), "outcome",
-                      outcome_name(c->outcome), "reason", *c->reason ? c->reason : NULL));
-        json_array_append_new(list, object);
-    }
+    for (size_t i = 0; i < entry->n_candidates; i++)
+        json_array_append_new(list, output_candidate_json(entry->candidates[i]));
     return list;
 }
 
@@ -68,23 +71,31 @@ json_t *output_entry_json(const Pretune__Entry *entry)
     json_t *object = json_pack("{ss ss}", "type", entry->type, "problem", entry->problem);
 
     json_object_update_new(object, has_winner
-                                       ? candidate_json(entry->candidates[0])
+                                       ? output_choice_json(entry->candidates[0])
                                        : json_pack("{sn sn sn ss}", "algo", "workspace_bytes",
                                                    "time_us", "refusal", entry->refusal));
-    json_object_update_new(object,
-                           json_pack("{ss sb sb sb sf so so}", "effort", effort_name(entry->effort),
-                                     "measured", entry->measured, "verified", entry->verified,
-                                     "exhaustive", entry->exhaustive, "tuning_ms", entry->tuning_ms,
-                                     "environment", output_environment_json(entry->environment),
-                                     "candidates", candidates_json(entry)));
+    json_object_update_new(
+        object, json_pack("{ss sb sb sb sb ss? sf so so}", "effort", effort_name(entry->effort),
+                          "measured", entry->measured, "verified", entry->verified, "exhaustive",
+                          entry->exhaustive, "noisy", entry->noisy, "timing",
+                          !entry->measured  ? NULL
+                          : entry->rotating ? "rotating"
+                                            : "warm",
+                          "tuning_ms", entry->tuning_ms, "environment",
+                          output_environment_json(entry->environment), "candidates",
+                          candidates_json(entry)));
     return object;
 }
 
-const char *output_quality(const Pretune__Entry *entry)
+struct long_text output_quality(const Pretune__Entry *entry)
 {
-    return entry->exhaustive ? "measured, verified, exhaustive"
-           : entry->measured ? "measured, verified"
-                             : "unmeasured";
+    struct long_text result;
+
+    snprintf(result.text, sizeof result.text, "%s%s%s",
+             entry->measured ? "measured, verified" : "unmeasured",
+             entry->exhaustive ? ", exhaustive" : "",
+             entry->noisy ? ", noisy (other work was on the GPU)" : "");
+    return result;
 }
 
 struct long_text output_environment(const Pretune__Environment *e, const pretune_client *client)

@@ -12,15 +12,19 @@ void output_json(json_t *value);
 
 /* The entry's fields with its best candidate's beside them, and all of its candidates. */
 json_t *output_entry_json(const Pretune__Entry *entry);
+/* What was chosen, and that with what the search found of it. */
+json_t *output_choice_json(const Pretune__Candidate *candidate);
+json_t *output_candidate_json(const Pretune__Candidate *candidate);
 json_t *output_environment_json(const Pretune__Environment *environment);
 
-/* Such as "measured, verified". */
-const char *output_quality(const Pretune__Entry *entry);
-
-/* The GPU and the libraries' versions, and where the client found those. */
 struct long_text {
     char text[PATH_MAX + 512];
 };
+
+/* Such as "measured, verified". */
+struct long_text output_quality(const Pretune__Entry *entry);
+
+/* The GPU and the libraries' versions, and where the client found those. */
 struct long_text output_environment(const Pretune__Environment *environment,
                                     const pretune_client *client);
 struct long_text output_knobs(const Pretune__Candidate *candidate);

@@ -38,12 +38,13 @@ static void print_json(const Pretune__Stats *stats)
 
     for (size_t i = 0; i < stats->n_types; i++)
         json_object_set_new(types, stats->types[i]->type, row_json(stats->types[i]));
-    json_object_update_new(object, json_pack("{sI sI sI sI sI so}", "bans", (json_int_t)stats->bans,
-                                             "jobs_started", (json_int_t)stats->jobs_started,
-                                             "jobs_pending", (json_int_t)stats->jobs_pending,
-                                             "workers_started", (json_int_t)stats->workers_started,
-                                             "workers_running", (json_int_t)stats->workers_running,
-                                             "types", types));
+    json_object_update_new(object,
+                           json_pack("{sI sI sI sI sI sI so}", "bans", (json_int_t)stats->bans,
+                                     "jobs_started", (json_int_t)stats->jobs_started,
+                                     "jobs_pending", (json_int_t)stats->jobs_pending, "jobs_held",
+                                     (json_int_t)stats->jobs_held, "workers_started",
+                                     (json_int_t)stats->workers_started, "workers_running",
+                                     (json_int_t)stats->workers_running, "types", types));
     output_json(object);
 }
 
@@ -69,6 +70,9 @@ static void print_text(const Pretune__Stats *stats)
            " candidates banned\n",
            stats->jobs_started, stats->workers_started, stats->jobs_pending, stats->workers_running,
            stats->bans);
+    if (stats->jobs_held)
+        printf("%" PRIu64 " background jobs wait for other programs to leave the GPU\n",
+               stats->jobs_held);
 }
 
 int command_stats(const struct options *options)

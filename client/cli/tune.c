@@ -1,9 +1,9 @@
-/* pretune tune and pretune get. */
+/* pretune tune, get and pin. */
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
 #include "client/lib/answer.h"
 #include "proto/candidate.h"
-#include "proto/key.h"
+#include "proto/text.h"
 
 static void print_ranking(const Pretune__Entry *entry)
 {
@@ -34,8 +34,9 @@ static void print_text(const pretune_answer *answer, const pretune_client *clien
     printf("  workspace  %s\n", text_size(best->workspace_bytes).text);
     if (best->notes)
         printf("  notes      %s\n", output_notes(best).text);
-    printf("  result     %s; %s effort; %s\n", output_quality(entry), effort_name(entry->effort),
-           answer->cached ? "from the cache" : "new");
+    printf("  result     %s; %s effort; %s%s\n", output_quality(entry).text,
+           effort_name(entry->effort), answer->cached ? "from the cache" : "new",
+           best->pinned ? "; pinned" : "");
     printf("  for        %s\n", output_environment(entry->environment, client).text);
     if (entry->n_candidates > 1)
         print_ranking(entry);
@@ -50,52 +51,50 @@ static void print_json(const pretune_answer *answer)
     output_json(object);
 }
 
-/* The problem may be one argument or several. It is read here too, so that a mistake in it is
- * reported whether or not a daemon runs. */
-static bool read_problem(const struct options *options, struct problem_key *key,
-                         struct error *error)
+/* Frees the answer. */
+static pretune_status show(const struct options *options, const pretune_client *client,
+                           pretune_status status, pretune_answer *answer)
 {
-    char line[MAX_GRAPH_BYTES + 2];
-    struct text text = text_on(line, sizeof line);
-
-    for (int i = 0; i < options->argument_count; i++)
-        text_add(&text, "%s%s", i ? " " : "", options->arguments[i]);
-    return key_read(line, key, error);
-}
-
-static int ask(const struct options *options, const pretune_request *request)
-{
-    struct problem_key key;
-    pretune_answer *answer;
-    struct error error;
-    pretune_client *client = read_problem(options, &key, &error) ? cli_open(options, &error) : NULL;
-
-    if (!client) {
-        key_free(&key);
-        return cli_fail(options, &error);
-    }
-    pretune_status status = pretune_ask(client, key_line(&key), request, &answer);
-    key_free(&key);
-    if (status != PRETUNE_OK)
-        error = cli_error(status);
-    else if (options->json)
+    if (answer && options->json)
         print_json(answer);
-    else
+    else if (answer)
         print_text(answer, client);
     pretune_answer_free(answer);
-    pretune_client_close(client);
-    return status == PRETUNE_OK ? EXIT_DONE : cli_fail(options, &error);
+    return status;
+}
+
+static pretune_status ask(const struct options *options, pretune_client *client,
+                          const char *problem)
+{
+    pretune_answer *answer;
+    pretune_status status = pretune_ask(client, problem, &options->request, &answer);
+
+    return show(options, client, status, answer);
+}
+
+static pretune_status pin(const struct options *options, pretune_client *client,
+                          const char *problem)
+{
+    pretune_answer *answer;
+    pretune_status status = pretune_pin(client, problem, &options->request, &answer);
+
+    return show(options, client, status, answer);
 }
 
 int command_tune(const struct options *options)
 {
-    return ask(options, &options->request);
+    return cli_with_problem(options, ask);
 }
 
 int command_get(const struct options *options)
 {
-    pretune_request request = options->request;
+    struct options looking = *options;
 
-    request.mode = PRETUNE_MODE_LOOKUP;
-    return ask(options, &request);
+    looking.request.mode = PRETUNE_MODE_LOOKUP;
+    return cli_with_problem(&looking, ask);
+}
+
+int command_pin(const struct options *options)
+{
+    return cli_with_problem(options, pin);
 }

@@ -12,7 +12,7 @@ struct warming {
     size_t total, bad_count;
     double started_us;
     size_t tuned, cached, queued, failed;
-    size_t unmeasured;
+    size_t unmeasured, noisy;
     Pretune__Environment *environment; /* of the first answer that has one */
     const pretune_client *client;      /* likewise */
     json_t *results;                   /* one for each problem; NULL without --json */
@@ -55,6 +55,7 @@ static void count_answer(struct warming *warming, const pretune_answer *answer)
     if (!*environment->gpu)
         return;
     warming->unmeasured += !answer->measured;
+    warming->noisy += answer->noisy;
     if (!warming->environment) {
         warming->environment = must(message_copy(&environment->base));
         warming->client = warming->current->client;
@@ -97,15 +98,19 @@ static void print_text(const struct warming *warming)
     if (warming->unmeasured)
         printf("%zu of the answers are unmeasured: the library's own first choice, never run\n",
                warming->unmeasured);
+    if (warming->noisy)
+        printf("%zu of the answers are noisy: other work was on the GPU, and they will be measured "
+               "again when it is vacant\n",
+               warming->noisy);
 }
 
 static void print_json(const struct warming *w)
 {
-    output_json(json_pack("{sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->total,
+    output_json(json_pack("{sI sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->total,
                           "tuned", (json_int_t)w->tuned, "cached", (json_int_t)w->cached, "queued",
                           (json_int_t)w->queued, "failed", (json_int_t)w->failed, "bad_lines",
                           (json_int_t)w->bad_count, "unmeasured", (json_int_t)w->unmeasured,
-                          "seconds", elapsed_s(w), "environment",
+                          "noisy", (json_int_t)w->noisy, "seconds", elapsed_s(w), "environment",
                           output_environment_json(w->environment), "results", w->results));
 }
 

@@ -1,7 +1,12 @@
 /* Strided copies of 1- to 16-byte elements, which move bits and never compute with them. */
 #include "client/gpu/copy_arguments.h"
 
-#define TILE_UNROLL 8
+/* Blocks on a multiprocessor, so that some load while others store. */
+#if __CUDA_ARCH__ >= 800
+#define TILE_BLOCKS 6
+#else
+#define TILE_BLOCKS 4
+#endif
 
 struct __attribute__((aligned(16))) bytes16 {
     uint64_t low, high;
@@ -9,17 +14,19 @@ struct __attribute__((aligned(16))) bytes16 {
 
 extern __shared__ bytes16 shared_tile[];
 
+template <typename Value> constexpr uint32_t bytes_of = sizeof(Value);
+
 struct offsets {
     int64_t from, to;
 };
 
-/* Adds the offsets of element `index` of the shape's first `rank` dimensions. */
-template <typename Index>
-static __device__ offsets locate(const copy_shape &shape, int rank, Index index, offsets at)
+template <typename Index> static __device__ offsets locate(const copy_shape &shape, Index index)
 {
+    offsets at = {0, 0};
+
 #pragma unroll
     for (int d = MAX_RANK - 1; d > 0; d--) {
-        if (d < rank) {
+        if (d < shape.rank) {
             Index size = static_cast<Index>(shape.dims[d]);
             int64_t coordinate = static_cast<int64_t>(index % size);
             index /= size;
@@ -44,7 +51,7 @@ static __device__ void copy_direct(const direct_arguments &a)
         uint64_t index = first + u * KERNEL_THREADS;
         targets[u] = -1;
         if (index < a.elements) {
-            offsets at = locate(a.shape, a.shape.rank, static_cast<Index>(index), {0, 0});
+            offsets at = locate(a.shape, static_cast<Index>(index));
             values[u] = static_cast<const Element *>(a.from)[at.from];
             targets[u] = at.to;
         }
@@ -55,73 +62,184 @@ static __device__ void copy_direct(const direct_arguments &a)
             static_cast<Element *>(a.to)[targets[u]] = values[u];
 }
 
-struct tile_position {
-    uint32_t row, column;
+/* Where `count` of a thread's accesses are. They are KERNEL_THREADS apart. */
+template <typename Offset, int count> struct cursors {
+    Offset global[count];
+    uint32_t shared[count];
+    uint32_t column[count]; /* the position on the first axis */
 };
 
-/* The `index`th element of a tile whose rows run along `side`. */
-static __device__ tile_position position_in(const tile_side &side, uint32_t index)
+/* Accesses past `last` stand in for that one. `scale` turns an access's number into an index. */
+template <typename Offset, int count>
+static __device__ cursors<Offset, count> walk_to(const tile_walk &walk, uint32_t first,
+                                                 uint32_t last, uint32_t scale)
 {
-    auto row = static_cast<uint32_t>(static_cast<uint64_t>(index) * side.reciprocal >> 32);
+    cursors<Offset, count> at = {};
+    uint32_t index[count];
 
-    return {row, index - row * side.tile};
+#pragma unroll
+    for (uint32_t u = 0; u < count; u++) {
+        uint32_t access = first + u * KERNEL_THREADS;
+        at.column[u] = index[u] = (access < last ? access : last) * scale;
+    }
+    for (int d = 0; d < walk.rank - 1; d++) {
+        const tile_axis &axis = walk.axes[d];
+#pragma unroll
+        for (int u = 0; u < count; u++) {
+            auto rest = static_cast<uint32_t>(uint64_t{index[u]} * axis.reciprocal >> 32);
+            uint32_t position = index[u] - rest * axis.extent;
+            at.global[u] += position * static_cast<Offset>(axis.stride);
+            at.shared[u] += position * axis.shared_stride;
+            at.column[u] = d == 0 ? position : at.column[u];
+            index[u] = rest;
+        }
+    }
+    const tile_axis &outermost = walk.axes[walk.rank - 1];
+#pragma unroll
+    for (int u = 0; u < count; u++) {
+        at.global[u] += index[u] * static_cast<Offset>(outermost.stride);
+        at.shared[u] += index[u] * outermost.shared_stride;
+    }
+    return at;
 }
 
-static __device__ uint32_t extent_at(const tile_side &side, int64_t start)
+template <typename Value> static __device__ Value &in_tile(uint32_t offset, uint32_t shift)
 {
-    return side.size - start < side.tile ? static_cast<uint32_t>(side.size - start) : side.tile;
+    return *reinterpret_cast<Value *>(reinterpret_cast<char *>(shared_tile) +
+                                      tile_swizzle(offset, shift));
+}
+
+template <typename Offset, typename Access>
+static __device__ void load_tile(const tiled_arguments &a, const char *from)
+{
+    constexpr uint32_t unroll = sizeof(Access) >= 8 ? 4 : 8;
+    uint32_t accesses = a.tile_bytes / sizeof(Access);
+
+    for (uint32_t first = threadIdx.x; first < accesses; first += unroll * KERNEL_THREADS) {
+        auto at = walk_to<Offset, unroll>(a.source, first, accesses - 1, 1);
+        Access values[unroll];
+#pragma unroll
+        for (uint32_t u = 0; u < unroll; u++)
+            values[u] = *reinterpret_cast<const Access *>(from + at.global[u]);
+#pragma unroll
+        for (uint32_t u = 0; u < unroll; u++)
+            if (first + u * KERNEL_THREADS < accesses)
+                in_tile<Access>((first + u * KERNEL_THREADS) * sizeof(Access), a.swizzle_shift) =
+                    values[u];
+    }
+}
+
+/* Collects neighbours in the destination, which lie a row apart in the tile. */
+template <typename Element, typename Access>
+static __device__ Access gather(const tiled_arguments &a, uint32_t offset, uint32_t column)
+{
+    constexpr int length = bytes_of<Access> / bytes_of<Element>;
+    const tile_axis &axis = a.target.axes[0];
+    uint32_t wrap = a.target.axes[1].shared_stride - (axis.extent - 1) * axis.shared_stride;
+    Element elements[length];
+    Access packed;
+
+    if (axis.extent % length == 0) {
+#pragma unroll
+        for (int i = 0; i < length; i++)
+            elements[i] = in_tile<Element>(offset + i * axis.shared_stride, a.swizzle_shift);
+    } else {
+#pragma unroll
+        for (int i = 0; i < length; i++) {
+            elements[i] = in_tile<Element>(offset, a.swizzle_shift);
+            bool wraps = ++column == axis.extent;
+            offset += wraps ? wrap : axis.shared_stride;
+            column = wraps ? 0 : column;
+        }
+    }
+    memcpy(&packed, elements, sizeof packed);
+    return packed;
+}
+
+template <typename Offset, typename Element, typename Access>
+static __device__ void store_tile(const tiled_arguments &a, char *to)
+{
+    constexpr uint32_t length = bytes_of<Access> / bytes_of<Element>;
+    constexpr uint32_t unroll = length >= 16 ? 1 : length >= 4 ? 2 : 4;
+    uint32_t accesses = a.tile_bytes / sizeof(Access);
+
+    for (uint32_t first = threadIdx.x; first < accesses; first += unroll * KERNEL_THREADS) {
+        auto at = walk_to<Offset, unroll>(a.target, first, accesses - 1, length);
+#pragma unroll
+        for (uint32_t u = 0; u < unroll; u++) {
+            Access packed = gather<Element, Access>(a, at.shared[u], at.column[u]);
+            if (first + u * KERNEL_THREADS < accesses)
+                *reinterpret_cast<Access *>(to + at.global[u]) = packed;
+        }
+    }
+}
+
+template <typename Element, typename Access, typename Move>
+static __device__ void try_width(uint32_t bytes, Move move)
+{
+    if constexpr (bytes_of<Access> >= bytes_of<Element>)
+        if (bytes == bytes_of<Access>)
+            move(Access{});
+}
+
+/* Calls `move` with a value of the type that has that many bytes, and no fewer than an element. */
+template <typename Element, typename Move>
+static __device__ void with_width(uint32_t bytes, Move move)
+{
+    try_width<Element, bytes16>(bytes, move);
+    try_width<Element, uint64_t>(bytes, move);
+    try_width<Element, uint32_t>(bytes, move);
+    try_width<Element, uint16_t>(bytes, move);
+    try_width<Element, uint8_t>(bytes, move);
+}
+
+static __device__ offsets tile_origin(const tiled_arguments &a)
+{
+    offsets at = {0, 0};
+    uint32_t index = blockIdx.x;
+
+    for (int d = 0; d < a.grid_rank; d++) {
+        const grid_axis &axis = a.grid[d];
+        auto rest = static_cast<uint32_t>(__umul64hi(index, axis.reciprocal));
+        int64_t start = int64_t{index - rest * axis.count} * axis.extent;
+        index = rest;
+        start = start < axis.last_start ? start : axis.last_start;
+        at.from += start * axis.from_stride;
+        at.to += start * axis.to_stride;
+    }
+    return at;
 }
 
 /* Reads a tile along the source's rows and writes it along the destination's. */
-template <typename Element> static __device__ void copy_tiled(const tiled_arguments &a)
+template <typename Element, typename Offset>
+static __device__ void copy_tiled(const tiled_arguments &a)
 {
-    auto out_tiles = static_cast<uint32_t>(a.tiles.dims[a.tiles.rank - 1]);
-    auto in_tiles = static_cast<uint32_t>(a.tiles.dims[a.tiles.rank - 2]);
-    int64_t out_start = static_cast<int64_t>(blockIdx.x % out_tiles) * a.out.tile;
-    int64_t in_start = static_cast<int64_t>(blockIdx.x / out_tiles % in_tiles) * a.in.tile;
-    offsets at = locate(a.tiles, a.tiles.rank - 2, blockIdx.x / out_tiles / in_tiles,
-                        {in_start + out_start * a.out.stride, out_start + in_start * a.in.stride});
-    const Element *from = static_cast<const Element *>(a.from) + at.from;
-    Element *to = static_cast<Element *>(a.to) + at.to;
-    auto *tile = reinterpret_cast<Element *>(shared_tile);
-    uint32_t in_extent = extent_at(a.in, in_start);
-    uint32_t out_extent = extent_at(a.out, out_start);
+    offsets at = tile_origin(a);
 
-    for (uint32_t i = threadIdx.x; i < a.in.tile * out_extent; i += KERNEL_THREADS * TILE_UNROLL) {
-        Element values[TILE_UNROLL];
-#pragma unroll
-        for (uint32_t u = 0; u < TILE_UNROLL; u++) {
-            tile_position p = position_in(a.in, i + u * KERNEL_THREADS);
-            if (p.row < out_extent && p.column < in_extent)
-                values[u] = from[p.row * a.out.stride + p.column];
-        }
-#pragma unroll
-        for (uint32_t u = 0; u < TILE_UNROLL; u++) {
-            tile_position p = position_in(a.in, i + u * KERNEL_THREADS);
-            if (p.row < out_extent && p.column < in_extent)
-                tile[p.row * a.pitch + p.column] = values[u];
-        }
-    }
+    with_width<Element>(a.source.access_bytes, [&](auto access) {
+        load_tile<Offset, decltype(access)>(a, static_cast<const char *>(a.from) + at.from);
+    });
     __syncthreads();
-#pragma unroll 4
-    for (uint32_t i = threadIdx.x; i < a.out.tile * in_extent; i += KERNEL_THREADS) {
-        tile_position p = position_in(a.out, i);
-        if (p.column < out_extent)
-            to[p.row * a.in.stride + p.column] = tile[p.column * a.pitch + p.row];
-    }
+    with_width<Element>(a.target.access_bytes, [&](auto access) {
+        store_tile<Offset, Element, decltype(access)>(a, static_cast<char *>(a.to) + at.to);
+    });
 }
 
-#define COPY_KERNELS(bytes, Element)           \
-    KERNEL direct_##bytes(direct_arguments a)  \
-    {                                          \
-        if (a.elements <= UINT32_MAX)          \
-            copy_direct<Element, uint32_t>(a); \
-        else                                   \
-            copy_direct<Element, uint64_t>(a); \
-    }                                          \
-    KERNEL tiled_##bytes(tiled_arguments a)    \
-    {                                          \
-        copy_tiled<Element>(a);                \
+#define COPY_KERNELS(bytes, Element)                        \
+    KERNEL direct_##bytes(direct_arguments a)               \
+    {                                                       \
+        if (a.elements <= UINT32_MAX)                       \
+            copy_direct<Element, uint32_t>(a);              \
+        else                                                \
+            copy_direct<Element, uint64_t>(a);              \
+    }                                                       \
+    KERNEL_OF(TILE_BLOCKS) tiled_##bytes(tiled_arguments a) \
+    {                                                       \
+        copy_tiled<Element, uint32_t>(a);                   \
+    }                                                       \
+    KERNEL far_tiled_##bytes(tiled_arguments a)             \
+    {                                                       \
+        copy_tiled<Element, int64_t>(a);                    \
     }
 
 COPY_KERNELS(1, uint8_t)

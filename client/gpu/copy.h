@@ -7,10 +7,8 @@
 
 enum copy_algo {
     COPY_DIRECT, /* each thread moves whole elements */
-    COPY_TILED,  /* through a tile in shared memory, whose sides are the two knobs */
+    COPY_TILED,  /* through a tile in shared memory, with the knobs of copy_tile.h */
 };
-#define COPY_TILE_IN_KNOB "tile_in"
-#define COPY_TILE_OUT_KNOB "tile_out"
 
 /* Queues a copy between two tensors of the same sizes and type, with the direct kernel. */
 bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *from_data,

@@ -22,21 +22,50 @@ struct direct_arguments {
     struct copy_shape shape;
 };
 
-/* A tile's side: `in` runs along the source's rows and `out` along the destination's. */
-struct tile_side {
-    int64_t size;   /* of the whole dimension */
-    int64_t stride; /* in the tensor in which it is not the innermost */
-    uint32_t tile;
-    uint32_t reciprocal; /* 2^32 / tile, rounded up */
+/* One dimension of a tile, as one of the two tensors has it. Strides are in bytes. */
+struct tile_axis {
+    int64_t stride;
+    uint32_t shared_stride;
+    uint32_t extent;
+    uint32_t reciprocal; /* 2^32 / extent, rounded up */
 };
 
+/* A tile's dimensions, innermost first, and how many bytes a thread moves at once. */
+struct tile_walk {
+    int rank;
+    uint32_t access_bytes;
+    struct tile_axis axes[MAX_RANK];
+};
+
+/* One dimension of the grid of tiles. Every tile is whole: the last one starts early, and copies
+ * some elements a second time. */
+struct grid_axis {
+    uint32_t count;
+    uint32_t extent;
+    uint64_t reciprocal; /* 2^64 / count, rounded up */
+    int64_t last_start;
+    int64_t from_stride;
+    int64_t to_stride;
+};
+
+/* Shared memory holds the tile packed, in the source's order. */
 struct tiled_arguments {
     const void *from;
     void *to;
-    struct tile_side in;
-    struct tile_side out;
-    uint32_t pitch;          /* of a row in shared memory */
-    struct copy_shape tiles; /* one element for each tile; `out` is last and `in` before it */
+    uint32_t tile_bytes;
+    uint32_t swizzle_shift;
+    struct tile_walk source; /* counts in accesses, and has no shared strides */
+    struct tile_walk target; /* counts in elements; an access spans at most its first two axes */
+    int grid_rank;
+    struct grid_axis grid[MAX_RANK];
 };
+
+#define SHARED_LINE_BYTES 128 /* one word of each bank */
+
+/* Shuffles the eight 16-byte parts of each line, so that a column is spread over the banks. */
+SHARED_CODE uint32_t tile_swizzle(uint32_t offset, uint32_t shift)
+{
+    return offset ^ ((offset >> shift) & (SHARED_LINE_BYTES - 16));
+}
 
 #endif

@@ -35,7 +35,7 @@ enum dtype lt_scale_dtype(const struct graph *graph)
     return graph_output(graph)->dtype == DTYPE_I8 ? DTYPE_F32 : graph->operations[0].compute;
 }
 
-static cublasComputeType_t compute_type(const struct graph *graph, bool use_tf32)
+cublasComputeType_t lt_compute_type(const struct graph *graph, bool use_tf32)
 {
     switch (graph->operations[0].compute) {
     case DTYPE_F16:
@@ -83,7 +83,7 @@ bool lt_describe(const pretune_gpu *gpu, const struct graph *graph, bool use_tf3
                                 error))
             return false;
     if (!CUBLASLT_CALL(&gpu->vendor, error, cublasLtMatmulDescCreate, &matmul->operation,
-                       compute_type(graph, use_tf32), lt_dtype(lt_scale_dtype(graph))) ||
+                       lt_compute_type(graph, use_tf32), lt_dtype(lt_scale_dtype(graph))) ||
         !set_option(gpu, matmul, CUBLASLT_MATMUL_DESC_TRANSA,
                     attributes->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, error) ||
         !set_option(gpu, matmul, CUBLASLT_MATMUL_DESC_TRANSB,

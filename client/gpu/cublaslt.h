@@ -25,6 +25,7 @@ void lt_free(const pretune_gpu *gpu, struct lt_matmul *matmul);
 bool lt_check(const pretune_gpu *gpu, const struct lt_matmul *matmul,
               const cublasLtMatmulAlgo_t *algo, uint64_t *workspace_bytes, struct error *error);
 
+cublasComputeType_t lt_compute_type(const struct graph *graph, bool use_tf32);
 enum dtype lt_scale_dtype(const struct graph *graph);
 cudaDataType_t lt_dtype(enum dtype dtype);
 bool lt_describe_matrix(const pretune_gpu *gpu, enum dtype dtype, struct blas_matrix matrix,

@@ -1,26 +1,12 @@
 #include "client/gpu/cudnn_plan.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proto/candidate.h"
+#include "proto/cudnn_knobs.h"
 
-#define MAX_KNOB_TYPE 1024
 #define MAX_NOTES 32
-
-/* In the order of cudnnBackendKnobType_t. A type past these is named by its number. */
-/* clang-format off */
-static const char *const knob_names[] = {
-    "split_k", "swizzle", "tile_size", "use_tex", "edge", "kblock", "ldga", "ldgb", "chunk_k",
-    "split_h", "wino_tile", "multiply", "split_k_buf", "tilek", "stages", "reduction_mode",
-    "cta_split_k_mode", "split_k_slc", "idx_mode", "sliced", "split_rs", "singlebuffer", "ldgc",
-    "specfilt", "kernel_cfg", "workspace", "tile_cga", "tile_cga_m", "tile_cga_n", "block_size",
-    "occupancy", "array_size_per_thread", "num_c_per_block", "split_cols", "tile_rows", "tile_cols",
-    "load_size", "cta_count", "stream_k", "split_p_slc", "tile_m", "tile_n", "warp_spec_cfg",
-    "swap_ab",
-};
-/* clang-format on */
 
 struct plan_state {
     struct descriptors made;
@@ -31,22 +17,8 @@ struct knob plan_knob(cudnnBackendKnobType_t type, int64_t value)
 {
     struct knob knob = {.value = value};
 
-    if (type < COUNT_OF(knob_names))
-        snprintf(knob.name, sizeof knob.name, "%s", knob_names[type]);
-    else
-        snprintf(knob.name, sizeof knob.name, "%u", type);
+    cudnn_knob_write_name(type, knob.name, sizeof knob.name);
     return knob;
-}
-
-/* An unknown name gives a type that cuDNN refuses. */
-static cudnnBackendKnobType_t knob_type(const char *name)
-{
-    uint64_t number;
-
-    for (size_t i = 0; i < COUNT_OF(knob_names); i++)
-        if (strcmp(knob_names[i], name) == 0)
-            return (cudnnBackendKnobType_t)i;
-    return text_read_number(name, MAX_KNOB_TYPE, &number) ? number : MAX_KNOB_TYPE;
 }
 
 descriptor plan_engine(struct descriptors *made, descriptor graph, int64_t index)
@@ -66,7 +38,7 @@ void plan_fill_config(struct descriptors *made, descriptor config, descriptor en
     descriptor knobs[MAX_KNOBS];
 
     for (size_t i = 0; i < choice->knob_count; i++) {
-        cudnnBackendKnobType_t type = knob_type(choice->knobs[i].name);
+        cudnnBackendKnobType_t type = cudnn_knob_number(choice->knobs[i].name);
         knobs[i] = descriptor_new(made, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR);
         descriptor_set(made, knobs[i], CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1,
                        &type);

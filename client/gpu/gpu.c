@@ -29,6 +29,7 @@ bool gpu_read_facts(const struct vendor *vendor, int ordinal, struct device_fact
     int major;
     int minor;
     int sm_count;
+    int l2_bytes;
 
     if (!CUDA_CALL(vendor, error, cuDeviceGet, &device, ordinal) ||
         !CUDA_CALL(vendor, error, cuDeviceGetUuid, &uuid, device) ||
@@ -39,13 +40,16 @@ bool gpu_read_facts(const struct vendor *vendor, int ordinal, struct device_fact
         !CUDA_CALL(vendor, error, cuDeviceGetAttribute, &minor,
                    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device) ||
         !CUDA_CALL(vendor, error, cuDeviceGetAttribute, &sm_count,
-                   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device))
+                   CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) ||
+        !CUDA_CALL(vendor, error, cuDeviceGetAttribute, &l2_bytes,
+                   CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device))
         return false;
     write_uuid(&uuid, facts);
     facts->handle = device;
     facts->compute_capability = (uint32_t)(10 * major + minor);
     facts->sm_count = (uint32_t)sm_count;
     facts->memory_bytes = memory;
+    facts->l2_bytes = (uint64_t)l2_bytes;
     return true;
 }
 

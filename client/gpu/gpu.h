@@ -14,6 +14,7 @@ struct device_facts {
     uint32_t compute_capability;
     uint32_t sm_count;
     uint64_t memory_bytes;
+    uint64_t l2_bytes;
 };
 
 struct pretune_gpu {

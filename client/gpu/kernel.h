@@ -13,6 +13,7 @@
 #ifdef __CUDACC__
 #define SHARED_CODE static inline __device__
 #define KERNEL extern "C" __global__ __launch_bounds__(KERNEL_THREADS) void
+#define KERNEL_OF(blocks) extern "C" __global__ __launch_bounds__(KERNEL_THREADS, blocks) void
 #else
 #define SHARED_CODE static inline
 #endif

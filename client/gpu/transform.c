@@ -22,7 +22,7 @@ static bool carrier_dtype(const pretune_op *op, enum dtype *dtype, struct error 
     *dtype = op->graph.tensors[TRANSPOSE_X].dtype;
     if (dtypes[*dtype].bytes == 1)
         *dtype = DTYPE_I8;
-    if (*dtype == DTYPE_I16 || *dtype == DTYPE_I64)
+    if (*dtype == DTYPE_I16 || (dtypes[*dtype].bytes >= 8 && *dtype != DTYPE_F64))
         return fail(error, STATUS_UNSUPPORTED, "the libraries do not transform %s",
                     dtypes[*dtype].name);
     return true;

@@ -52,7 +52,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cublasLtMatmulAlgoConfigSetAttribute) X(cublasLtMatmul) X(cublasLtMatrixTransformDescCreate) \
     X(cublasLtMatrixTransformDescDestroy) X(cublasLtMatrixTransformDescSetAttribute) \
     X(cublasLtMatrixTransform) X(cublasLtMatmulDescGetAttribute) \
-    X(cublasLtMatrixLayoutGetAttribute) X(cublasLtMatmulPreferenceGetAttribute)
+    X(cublasLtMatrixLayoutGetAttribute) X(cublasLtMatmulPreferenceGetAttribute) \
+    X(cublasLtMatmulAlgoGetIds) X(cublasLtMatmulAlgoInit)
 /* clang-format on */
 
 #define VENDOR_POINTER(name) __typeof__(name) *(name);

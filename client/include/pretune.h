@@ -110,6 +110,7 @@ typedef struct pretune_candidate {
     uint32_t notes;   /* pretune_note bits */
     double time_us;   /* 0 unless the answer is measured */
     double spread;    /* of the timings, as a share of time_us */
+    bool pinned;
 } pretune_candidate;
 
 /* What an answer is valid for. */
@@ -137,6 +138,7 @@ typedef struct pretune_answer {
     bool measured;   /* timed on a GPU */
     bool verified;   /* its output was checked against pretune's reference */
     bool exhaustive; /* every listed candidate was tried, and the knob search ran */
+    bool noisy;      /* timed beside other work; the daemon will measure it again */
 } pretune_answer;
 
 /* NULL is fine. */
@@ -160,6 +162,12 @@ typedef struct pretune_request {
     bool has_workspace_limit; /* without one, a quarter of the GPU's memory */
     uint64_t workspace_limit_bytes;
     const char *device; /* a UUID, or an ordinal under $CUDA_VISIBLE_DEVICES; default the first */
+    /* With an engine, pretune_ask() measures that one choice, and leaves the cache as it is. Knobs
+     * that are not given have their defaults. Global knobs need no engine, and beat the fields
+     * above. */
+    const char *engine; /* a name as pretune_list_engines() gives it, or an algo_id */
+    size_t knob_count;
+    const pretune_knob *knobs;
 } pretune_request;
 
 /* clang-format off */
@@ -178,10 +186,83 @@ typedef void pretune_callback(void *context, size_t index, pretune_status status
                               pretune_answer *answer);
 
 /* Asks for many problems, and calls back once for each as its result arrives. Returns PRETUNE_OK if
- * every problem got its callback, whatever their statuses. */
+ * every problem got its callback, whatever their statuses. Unless the request names a device, the
+ * tuning is spread over those of the process's GPUs that are the same model as its first. */
 pretune_status pretune_ask_batch(pretune_client *client, const char *const *problems, size_t count,
                                  const pretune_request *request, pretune_callback *callback,
                                  void *context);
+
+/* ---- Engines and knobs ---- */
+
+typedef enum pretune_knob_type {
+    PRETUNE_KNOB_CHOICE = 0, /* the number names a variant */
+    PRETUNE_KNOB_COUNT = 1,
+    PRETUNE_KNOB_BOOL = 2,
+    PRETUNE_KNOB_BYTES = 3
+} pretune_knob_type;
+
+typedef struct pretune_knob_info {
+    const char *name;
+    const char *description;
+    pretune_knob_type type;
+    bool has_default; /* otherwise the library decides */
+    int64_t default_value;
+    int64_t minimum;
+    int64_t maximum;
+    int64_t stride;
+    size_t value_count; /* if not 0, only these values are allowed */
+    const int64_t *values;
+} pretune_knob_info;
+
+typedef struct pretune_engine {
+    const char *name;
+    const pretune_candidate *best; /* its best configuration so far, which gives the defaults */
+    const char *unusable;          /* why that is rejected, banned or excluded; or NULL */
+    size_t knob_count;
+    const pretune_knob_info *const *knobs;
+} pretune_engine;
+
+typedef struct pretune_engines {
+    const char *problem; /* canonical text */
+    size_t engine_count;
+    const pretune_engine *const *engines; /* as measured, and then as the libraries suggest */
+    size_t global_knob_count;
+    const pretune_knob_info *const *global_knobs;
+} pretune_engines;
+
+/* Has a worker list them, and blocks for at most the request's deadline. Nothing is run or stored.
+ * On PRETUNE_OK the caller frees *engines; otherwise it is NULL. */
+pretune_status pretune_list_engines(pretune_client *client, const char *problem,
+                                    const pretune_request *request, pretune_engines **engines);
+
+/* NULL is fine. */
+void pretune_engines_free(pretune_engines *engines);
+
+/* Checks one setting without asking the daemon. After PRETUNE_INVALID, pretune_error() names what
+ * is allowed. The library may still refuse settings together. A global knob needs no list or
+ * engine. */
+pretune_status pretune_check_knob(const pretune_engines *engines, const char *engine,
+                                  const char *name, int64_t value);
+
+/* ---- Pins and bans: for one problem and environment, and for root or the daemon's own user ----
+ */
+
+/* Verifies the request's engine and knobs, and from then on serves them to every request that
+ * allows them. With no engine, pins what the request gets now. `answer` may be NULL, as may each
+ * `count`, which gets how many pins or bans were made or removed. */
+pretune_status pretune_pin(pretune_client *client, const char *problem,
+                           const pretune_request *request, pretune_answer **answer);
+pretune_status pretune_unpin(pretune_client *client, const char *problem,
+                             const pretune_request *request, size_t *count);
+
+/* Excludes every candidate that has the request's engine and the knobs that it gives, and waits for
+ * the search that replaces them. */
+pretune_status pretune_ban(pretune_client *client, const char *problem,
+                           const pretune_request *request, size_t *count);
+
+/* Lifts the bans that have those, or with no engine all of the problem's, also those for faults. */
+pretune_status pretune_unban(pretune_client *client, const char *problem,
+                             const pretune_request *request, size_t *count);
 
 #ifdef __cplusplus
 }

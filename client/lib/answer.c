@@ -44,7 +44,7 @@ void pretune_answer_free(pretune_answer *answer)
     free(whole);
 }
 
-static pretune_candidate view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs)
+pretune_candidate answer_view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs)
 {
     for (size_t i = 0; i < candidate->n_knobs; i++)
         knobs[i] = (pretune_knob){candidate->knobs[i]->name, candidate->knobs[i]->value};
@@ -61,6 +61,7 @@ static pretune_candidate view_candidate(const Pretune__Candidate *candidate, pre
         .notes = candidate->notes,
         .time_us = candidate->time_us,
         .spread = candidate->spread,
+        .pinned = candidate->pinned,
     };
 }
 
@@ -78,7 +79,7 @@ static bool view_candidates(struct answer *answer, const Pretune__Entry *entry)
 
     pretune_knob *knobs = answer->knobs;
     for (size_t i = 0; i < entry->n_candidates; i++) {
-        answer->candidates[i] = view_candidate(entry->candidates[i], knobs);
+        answer->candidates[i] = answer_view_candidate(entry->candidates[i], knobs);
         answer->order[i] = &answer->candidates[i];
         knobs += entry->candidates[i]->n_knobs;
     }
@@ -117,6 +118,7 @@ static void view_entry(struct answer *answer, const Pretune__Entry *entry)
         .measured = entry->measured,
         .verified = entry->verified,
         .exhaustive = entry->exhaustive,
+        .noisy = entry->noisy,
     };
 }
 

@@ -10,5 +10,9 @@ pretune_answer *answer_from_response(Pretune__Response *response, struct error *
 
 /* The message behind an answer, which owns it. */
 const Pretune__Entry *answer_entry(const pretune_answer *answer);
+const Pretune__Engines *answer_engines(const pretune_engines *engines);
+
+/* It points into the message, and into `knobs`, which has room for them all. */
+pretune_candidate answer_view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs);
 
 #endif

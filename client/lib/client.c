@@ -171,9 +171,15 @@ bool client_tell(pretune_client *client, Pretune__Request *request, struct error
 Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
                                Pretune__Response__BodyCase expected, struct error *error)
 {
+    return client_call_until(client, request, clock_ms() + client->timeout_ms, expected, error);
+}
+
+Pretune__Response *client_call_until(pretune_client *client, Pretune__Request *request,
+                                     int64_t deadline_ms, Pretune__Response__BodyCase expected,
+                                     struct error *error)
+{
     Pretune__Response *response;
-    struct connection *connection =
-        client_send(client, request, clock_ms() + client->timeout_ms, &response, error);
+    struct connection *connection = client_send(client, request, deadline_ms, &response, error);
 
     if (!connection)
         return NULL;

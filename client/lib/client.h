@@ -33,6 +33,9 @@ Pretune__Response *client_receive(pretune_client *client, struct connection *con
 /* For a request with one response, whose body must be `expected`. */
 Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
                                Pretune__Response__BodyCase expected, struct error *error);
+Pretune__Response *client_call_until(pretune_client *client, Pretune__Request *request,
+                                     int64_t deadline_ms, Pretune__Response__BodyCase expected,
+                                     struct error *error);
 
 /* For a request that gets no response. */
 bool client_tell(pretune_client *client, Pretune__Request *request, struct error *error);

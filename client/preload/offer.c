@@ -1,4 +1,5 @@
 #include "client/preload/offer.h"
+#include "client/preload/state.h"
 
 #include "client/gpu/cudnn_plan.h"
 #include "client/preload/ahead.h"
@@ -154,7 +155,8 @@ enum verdict offer_make(struct shadow *heuristics)
     if (heuristics->mode != CUDNN_HEUR_MODE_FALLBACK)
         return answer(heuristics, graph);
     /* One that is asked for after a plan was built is there because that plan would not do. */
-    if (graph && graph->offer && !graph->offer->has_built && !heuristics->offer)
+    if (graph && graph->offer && !graph->offer->has_built && !heuristics->offer &&
+        !state_get()->has_errata)
         heuristics->offer = offer_hold(graph->offer);
     return VERDICT_STEP_ASIDE;
 }

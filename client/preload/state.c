@@ -78,6 +78,7 @@ static void set_up(void)
         pthread_mutex_init(&locks[i], NULL);
     pthread_atfork(lock_all, unlock_all, unlock_all);
     read_policy();
+    state.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
     state.run_folder = copy_of(VARIABLE_RUN);
     state.record_path = copy_of(VARIABLE_RECORD);
     state.trace_path = copy_of(VARIABLE_TRACE);

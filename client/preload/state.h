@@ -11,7 +11,8 @@ struct state {
     int64_t wait_ms;
     bool wait_matmul;
     bool strict;
-    bool has_lock; /* the choices outlive the run */
+    bool has_errata; /* of its own, by which it may turn down all that it is offered */
+    bool has_lock;   /* the choices outlive the run */
     /* Each is NULL if there is none. */
     char *run_folder;
     char *choices_path;

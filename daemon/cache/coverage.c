@@ -6,6 +6,11 @@
 #include "proto/memory.h"
 #include "proto/text.h"
 
+bool needs_errand(const struct needs *needs)
+{
+    return needs->lists_engines || needs->chosen;
+}
+
 struct needs needs_copy(const struct needs *needs)
 {
     struct needs copy = *needs;
@@ -25,7 +30,8 @@ bool needs_include(const struct needs *a, const struct needs *b)
     const Pretune__Constraints *x = &a->constraints;
     const Pretune__Constraints *y = &b->constraints;
 
-    return a->effort >= b->effort && x->workspace_limit_bytes == y->workspace_limit_bytes &&
+    return a->effort >= b->effort && a->clean >= b->clean &&
+           x->workspace_limit_bytes == y->workspace_limit_bytes &&
            x->excluded_notes == y->excluded_notes && x->libraries == y->libraries &&
            x->allow_down_convert == y->allow_down_convert &&
            (!b->graph || (a->graph && strcmp(a->graph, b->graph) == 0));
@@ -50,8 +56,8 @@ bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs)
 {
     const Pretune__Constraints *constraints = &needs->constraints;
 
-    return entry && entry->effort >= needs->effort &&
-           !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
+    return entry && entry->effort >= needs->effort && !entry->stale &&
+           !(needs->clean && entry->noisy) && !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
            (smallest(entry, OUTCOME_RANKED, constraints) ||
             !smallest(entry, OUTCOME_DEFERRED, constraints));
 }
@@ -66,6 +72,37 @@ bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs)
 {
     return entry && entry->effort >= needs->effort &&
            smallest(entry, OUTCOME_RANKED, &needs->constraints);
+}
+
+size_t coverage_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
+{
+    for (size_t i = 0; i < entry->n_candidates; i++)
+        if (entry->candidates[i]->outcome == OUTCOME_RANKED &&
+            constraints_allow_candidate(constraints, entry->candidates[i]))
+            return i + 1;
+    return 0;
+}
+
+void coverage_explain_miss(const Pretune__Entry *entry, const struct needs *needs,
+                           struct error *error)
+{
+    if (coverage_holds(entry, needs) ||
+        (entry && entry->stale && coverage_has_answer(entry, needs)))
+        return;
+    const Pretune__Candidate *starved =
+        entry ? smallest(entry, OUTCOME_NO_MEMORY, &needs->constraints) : NULL;
+    if (!entry)
+        error_set(error, STATUS_MISS, "not in the cache");
+    else if (entry->effort < needs->effort)
+        error_set(error, STATUS_MISS,
+                  "the cached search had less effort (%s) than is asked for (%s)",
+                  effort_name(entry->effort), effort_name(needs->effort));
+    else if (starved)
+        error_set(error, STATUS_MISS,
+                  "the cached search skipped %s, whose workspace of %s this request allows",
+                  starved->algo, text_size(starved->workspace_bytes).text);
+    else
+        error_set(error, STATUS_MISS, "the cached search skipped all that this request allows");
 }
 
 static bool explain_workspace(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
@@ -113,6 +150,8 @@ void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constr
     const Pretune__Candidate *failed = smallest(entry, OUTCOME_BANNED, constraints);
 
     if (!failed)
+        failed = smallest(entry, OUTCOME_EXCLUDED, constraints);
+    if (!failed)
         failed = smallest(entry, OUTCOME_REJECTED, constraints);
     if (entry->n_candidates == 0)
         error_set(error, STATUS_UNSUPPORTED, "there is no candidate: %s", entry->refusal);
@@ -121,7 +160,8 @@ void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constr
     else if (explain_workspace(entry, constraints, error))
         return;
     else if (failed)
-        error_set(error, STATUS_UNSUPPORTED, "every candidate failed; %s is %s: %s", failed->algo,
+        error_set(error, STATUS_UNSUPPORTED, "%s%s is %s: %s",
+                  entry->n_candidates > 1 ? "every candidate failed; " : "", failed->algo,
                   outcome_name(failed->outcome), failed->reason);
     else
         explain_exclusions(constraints, error);

@@ -10,8 +10,14 @@ struct needs {
     Pretune__Constraints constraints; /* always with a workspace limit */
     /* The exact graph, as a plan names it, whose short list needs plans; or NULL. */
     const char *graph;
-    bool hurried; /* a framework is blocked, and wants only the short list */
+    bool clean; /* a noisy entry will not do */
+
+    /* Either makes it an errand. The candidate is only ever borrowed. */
+    bool lists_engines;
+    const Pretune__Candidate *chosen;
 };
+
+bool needs_errand(const struct needs *needs);
 
 /* A copy with a `graph` of its own, and the end of one. */
 struct needs needs_copy(const struct needs *needs);
@@ -28,6 +34,13 @@ bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs
 
 /* Whether the entry has an answer of that effort, even if a better one may have been skipped. */
 bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs);
+
+/* The place, from 1, of the first ranked candidate that the constraints allow, or 0. */
+size_t coverage_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints);
+
+/* Says why a lookup would miss, and leaves `error` alone if it would not. */
+void coverage_explain_miss(const Pretune__Entry *entry, const struct needs *needs,
+                           struct error *error);
 
 /* Says why the constraints allow none of the entry's ranked candidates. */
 void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,

@@ -2,9 +2,9 @@
 
 #include <utlist.h>
 
-#include "daemon/cache/missed.h"
+#include "daemon/cache/bans.h"
+#include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
-#include "daemon/log.h"
 #include "daemon/settings.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
@@ -16,8 +16,8 @@ static struct slot *slots;
 static struct slot *unheld;
 static size_t total_bytes;
 
-/* Every task here holds its slot until it is done. */
-struct slot_task {
+/* It holds its slot until it is done. */
+struct reading {
     struct task task;
     struct slot *slot;
     Pretune__Environment *environment;
@@ -25,9 +25,6 @@ struct slot_task {
     int64_t entry_id;
     struct candidates bans;
     char *other_libraries;
-    char *origin;
-    void (*done)(void *context, const struct error *error);
-    void *context;
 };
 
 static size_t entry_bytes(const Pretune__Entry *entry)
@@ -42,11 +39,12 @@ static size_t entry_bytes(const Pretune__Entry *entry)
     return bytes;
 }
 
-static void set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
+void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
 {
     message_free(slot->entry);
     free(slot->other_libraries);
     slot->other_libraries = NULL;
+    rules_apply(entry, &slot->bans);
     slot->entry = entry;
     slot->entry_id = entry_id;
     total_bytes -= slot->bytes;
@@ -88,7 +86,7 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
     slot->type = type;
     slot->problem = slot->key + problem_at;
     slot->holders = 1;
-    set_entry(slot, NULL, 0);
+    index_set_entry(slot, NULL, 0);
     HASH_ADD_KEYPTR(hh, slots, slot->key, text.length, slot);
     return slot;
 }
@@ -106,64 +104,41 @@ void index_release(struct slot *slot)
         evict(unheld);
 }
 
-static struct slot_task *new_task(struct slot *slot, struct task task)
-{
-    struct slot_task *made = NEW(struct slot_task);
-
-    made->task = task;
-    made->slot = slot;
-    index_hold_again(slot);
-    return made;
-}
-
-static void free_task(struct slot_task *task)
-{
-    index_release(task->slot);
-    message_free(task->environment);
-    message_free(task->entry);
-    candidates_free(&task->bans);
-    free(task->other_libraries);
-    free(task->origin);
-    free(task);
-}
-
-static void adopt_entry(struct slot_task *task)
-{
-    set_entry(task->slot, task->entry, task->entry_id);
-    task->entry = NULL;
-}
-
 static void read_slot(struct task *base, struct db *db)
 {
-    struct slot_task *task = (struct slot_task *)base;
+    struct reading *task = (struct reading *)base;
     int64_t environment_id = rows_find_environment(db, task->environment);
 
     task->entry_id = rows_find_entry(db, environment_id, task->slot->problem);
     task->entry = rows_read_entry(db, task->entry_id, true);
-    task->bans = rows_read_bans(db, environment_id, task->slot->problem);
+    task->bans = bans_read(db, environment_id, task->slot->problem);
     if (!task->entry)
         task->other_libraries = rows_other_libraries(db, task->environment, task->slot->problem);
 }
 
 static void on_slot_read(struct task *base, const struct error *error)
 {
-    struct slot_task *task = (struct slot_task *)base;
+    struct reading *task = (struct reading *)base;
     struct slot *slot = task->slot;
 
     slot->state = error ? SLOT_UNREAD : SLOT_READ;
-    if (!error) {
-        adopt_entry(task);
+    if (error) {
+        message_free(task->entry);
+        candidates_free(&task->bans);
+        free(task->other_libraries);
+    } else {
         slot->bans = task->bans;
-        task->bans = (struct candidates){0};
+        index_set_entry(slot, task->entry, task->entry_id);
         slot->other_libraries = task->other_libraries;
-        task->other_libraries = NULL;
     }
     while (slot->waiters) {
         struct slot_waiter *waiter = slot->waiters;
         index_withdraw(slot, waiter);
         waiter->on_loaded(waiter, error);
     }
-    free_task(task);
+    index_release(slot);
+    message_free(task->environment);
+    free(task);
 }
 
 bool index_load(struct slot *slot, const Pretune__Environment *environment,
@@ -173,8 +148,10 @@ bool index_load(struct slot *slot, const Pretune__Environment *environment,
         return true;
     DL_APPEND(slot->waiters, waiter);
     if (slot->state == SLOT_UNREAD) {
-        struct slot_task *task =
-            new_task(slot, (struct task){read_slot, on_slot_read, .durable = false});
+        struct reading *task = NEW(struct reading);
+        task->task = (struct task){read_slot, on_slot_read, .durable = false};
+        task->slot = slot;
+        index_hold_again(slot);
         task->environment = must(message_copy(&environment->base));
         slot->state = SLOT_READING;
         store_submit(&task->task);
@@ -189,79 +166,15 @@ void index_withdraw(struct slot *slot, struct slot_waiter *waiter)
     waiter->prev = NULL;
 }
 
-static void write_entry(struct task *base, struct db *db)
-{
-    struct slot_task *task = (struct slot_task *)base;
-
-    task->entry_id = rows_write_entry(db, task->entry);
-    missed_settle(db, task->entry, task->entry_id);
-}
-
-static void on_entry_written(struct task *base, const struct error *error)
-{
-    struct slot_task *task = (struct slot_task *)base;
-
-    if (!error)
-        adopt_entry(task);
-    task->done(task->context, error);
-    free_task(task);
-}
-
-void index_commit(struct slot *slot, Pretune__Entry *entry,
-                  void (*done)(void *context, const struct error *error), void *context)
-{
-    struct slot_task *task =
-        new_task(slot, (struct task){write_entry, on_entry_written, .durable = true});
-
-    task->entry = entry;
-    task->done = done;
-    task->context = context;
-    store_submit(&task->task);
-}
-
-static void write_ban(struct task *base, struct db *db)
-{
-    struct slot_task *task = (struct slot_task *)base;
-
-    rows_write_ban(db, task->entry, task->origin);
-}
-
-static void on_ban_written(struct task *base, const struct error *error)
-{
-    struct slot_task *task = (struct slot_task *)base;
-    struct candidates *bans = &task->slot->bans;
-
-    if (error)
-        log_error("cannot store a ban: %s", error->message);
-    else
-        APPEND(bans->items, bans->count) = must(message_copy(&task->entry->candidates[0]->base));
-    free_task(task);
-}
-
-void index_ban(struct slot *slot, Pretune__Environment *environment, Pretune__Candidate *candidate,
-               const char *origin)
-{
-    struct slot_task *task =
-        new_task(slot, (struct task){write_ban, on_ban_written, .durable = true});
-    Pretune__Entry key = PRETUNE__ENTRY__INIT;
-
-    key.type = (char *)slot->type->name;
-    key.problem = (char *)slot->problem;
-    key.environment = environment;
-    key.n_candidates = 1;
-    key.candidates = &candidate;
-    task->entry = must(message_copy(&key.base));
-    task->origin = must_strdup(origin);
-    store_submit(&task->task);
-}
-
-void index_forget(const char *type, bool bans)
+void index_forget(const char *type, const Pretune__ClearRequest *cleared)
 {
     for (struct slot *slot = slots; slot; slot = slot->hh.next) {
         if (*type && strcmp(type, slot->type->name) != 0)
             continue;
-        set_entry(slot, NULL, 0);
-        if (bans)
+        if (cleared->bans)
             candidates_free(&slot->bans);
+        if (cleared->pins || !rules_pinned(slot->entry))
+            index_set_entry(slot, NULL, 0);
+        rules_apply(slot->entry, &slot->bans);
     }
 }

@@ -1,5 +1,5 @@
 /* The cache as the loop sees it: a slot for each key in use, and for the most recently used others
- * up to --index-size. A slot mirrors the database, and changes only after a commit. */
+ * up to --index-size. A slot mirrors the database, with the bans and errata applied. */
 #ifndef DAEMON_CACHE_INDEX_H
 #define DAEMON_CACHE_INDEX_H
 
@@ -21,7 +21,9 @@ struct slot {
     int64_t entry_id;
     struct candidates bans;
     char *other_libraries; /* from rows_other_libraries(), until the slot has an entry */
-    struct job *job;       /* the scheduler's */
+    struct job *job;       /* the scheduler's, as is the next */
+    int64_t remeasure_after_ms;
+    struct change *changes; /* those of changes.h that have not landed */
 
     /* The rest is the index's own. */
     enum {
@@ -49,15 +51,10 @@ bool index_load(struct slot *slot, const Pretune__Environment *environment,
                 struct slot_waiter *waiter);
 void index_withdraw(struct slot *slot, struct slot_waiter *waiter);
 
-/* Takes the entry, and calls back once it is on disk and in the slot, or has failed to be. */
-void index_commit(struct slot *slot, Pretune__Entry *entry,
-                  void (*done)(void *context, const struct error *error), void *context);
-
-/* Stores a ban of the candidate, for its reason. */
-void index_ban(struct slot *slot, Pretune__Environment *environment, Pretune__Candidate *candidate,
-               const char *origin);
+/* Takes an entry that has been committed. */
+void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id);
 
 /* Follows a rows_clear() that has been committed. */
-void index_forget(const char *type, bool bans);
+void index_forget(const char *type, const Pretune__ClearRequest *cleared);
 
 #endif

@@ -47,7 +47,8 @@ static bool has_room_for(const Pretune__Entry *entry, const char *graph)
 static void adopt(Pretune__Entry *to, const Pretune__Plan *plan, const Pretune__Candidate *owner)
 {
     for (size_t place = 0; place < to->n_candidates; place++) {
-        if (to->candidates[place]->outcome != OUTCOME_RANKED ||
+        if ((to->candidates[place]->outcome != OUTCOME_RANKED &&
+             !to->candidates[place]->standing) ||
             !candidate_same(to->candidates[place], owner) || plans_find(to, place, plan->graph) ||
             !has_room_for(to, plan->graph))
             continue;

@@ -11,8 +11,8 @@ const Pretune__Plan *plans_find(const Pretune__Entry *entry, size_t place, const
 struct short_list plans_missing(const Pretune__Entry *entry,
                                 const Pretune__Constraints *constraints, const char *graph);
 
-/* Adds the plans of `from` that `to` ranks the candidate of and lacks. Past the limit on exact
- * graphs, the ones that `to` has already win. */
+/* Adds the plans of `from` that `to` lacks, if it ranks their candidate or did. Past the limit on
+ * exact graphs, the ones that `to` has already win. */
 void plans_adopt(Pretune__Entry *to, const Pretune__Entry *from);
 
 #endif

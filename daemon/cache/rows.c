@@ -16,7 +16,19 @@ void candidates_free(struct candidates *candidates)
     *candidates = (struct candidates){0};
 }
 
-static int64_t unix_ms(void)
+bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *candidate)
+{
+    for (size_t i = 0; i < candidates->count; i++) {
+        if (candidate_same(candidates->items[i], candidate)) {
+            message_free(candidates->items[i]);
+            candidates->items[i] = candidates->items[--candidates->count];
+            return true;
+        }
+    }
+    return false;
+}
+
+int64_t rows_unix_ms(void)
 {
     struct timespec now;
 
@@ -24,7 +36,7 @@ static int64_t unix_ms(void)
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static char *knobs_to_json(const Pretune__Candidate *candidate)
+char *rows_knobs_json(const Pretune__Candidate *candidate)
 {
     json_t *knobs = json_object();
 
@@ -36,8 +48,7 @@ static char *knobs_to_json(const Pretune__Candidate *candidate)
     return text;
 }
 
-/* From a row that starts with family, algo_id and knobs. */
-static Pretune__Candidate *read_identity(sqlite3_stmt *row)
+Pretune__Candidate *rows_read_identity(sqlite3_stmt *row)
 {
     Pretune__Candidate *candidate = NEW(Pretune__Candidate);
     json_t *knobs = json_loads((const char *)sqlite3_column_text(row, 2), 0, NULL);
@@ -67,7 +78,7 @@ int64_t rows_find_environment(struct db *db, const Pretune__Environment *e)
                   DB_INT(e->profile), DB_TEXT(e->cudnn_id), DB_TEXT(e->cublaslt_id));
 }
 
-static int64_t write_environment(struct db *db, const Pretune__Environment *e)
+int64_t rows_write_environment(struct db *db, const Pretune__Environment *e)
 {
     DB_RUN(db, "INSERT OR IGNORE INTO environments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_TEXT(e->gpu), DB_INT(e->compute_capability), DB_INT(e->sm_count), DB_INT(e->profile),
@@ -99,12 +110,12 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
     sqlite3_stmt *row =
         DB_QUERY(db,
                  "SELECT family, algo_id, knobs, outcome, algo, state, library, workspace_bytes, "
-                 "notes, time_us, spread, error, library_rank, reason "
+                 "notes, time_us, spread, error, library_rank, reason, standing, pinned "
                  "FROM candidates WHERE entry = ? ORDER BY place",
                  DB_INT(id));
 
     while (db_step(db, row)) {
-        Pretune__Candidate *c = read_identity(row);
+        Pretune__Candidate *c = rows_read_identity(row);
         c->outcome = outcome_from_name((const char *)sqlite3_column_text(row, 3));
         c->algo = db_text(row, 4);
         c->state = db_blob(row, 5);
@@ -116,20 +127,23 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
         c->error = sqlite3_column_double(row, 11);
         c->library_rank = (uint32_t)sqlite3_column_int64(row, 12);
         c->reason = db_text(row, 13);
+        c->standing = (uint32_t)sqlite3_column_int64(row, 14);
+        c->pinned = sqlite3_column_int(row, 15);
         APPEND(entry->candidates, entry->n_candidates) = c;
     }
 }
 
 static void write_candidate(struct db *db, int64_t id, size_t place, const Pretune__Candidate *c)
 {
-    char *knobs = knobs_to_json(c);
+    char *knobs = rows_knobs_json(c);
 
-    DB_RUN(db, "INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    DB_RUN(db,
+           "INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
            DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state),
            DB_INT(c->library), DB_INT(c->workspace_bytes), DB_INT(c->notes),
            c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL, DB_REAL(c->spread), DB_REAL(c->error),
-           DB_INT(c->library_rank), DB_TEXT(c->reason));
+           DB_INT(c->library_rank), DB_TEXT(c->reason), DB_INT(c->standing), DB_INT(c->pinned));
     free(knobs);
 }
 
@@ -173,7 +187,7 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
         db,
         "SELECT gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id, "
         "cudnn_version, cublaslt_version, type, problem, effort, measured, verified, "
-        "exhaustive, refusal, tuning_ms "
+        "exhaustive, refusal, tuning_ms, noisy, stale, rotating, phases "
         "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
         DB_INT(id));
 
@@ -190,6 +204,12 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
     entry->exhaustive = sqlite3_column_int(row, 13);
     entry->refusal = db_text(row, 14);
     entry->tuning_ms = sqlite3_column_double(row, 15);
+    entry->noisy = sqlite3_column_int(row, 16);
+    entry->stale = sqlite3_column_int(row, 17);
+    entry->rotating = sqlite3_column_int(row, 18);
+    if (sqlite3_column_bytes(row, 19) > 0)
+        entry->phases = pretune__phases__unpack(NULL, (size_t)sqlite3_column_bytes(row, 19),
+                                                sqlite3_column_blob(row, 19));
     read_candidates(db, id, entry);
     if (with_plans)
         read_plans(db, id, entry);
@@ -198,16 +218,25 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
 
 int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
 {
-    int64_t environment_id = write_environment(db, entry->environment);
+    int64_t environment_id = rows_write_environment(db, entry->environment);
+    ProtobufCBinaryData phases = {0};
 
+    if (entry->phases) {
+        phases.data = NEW_ARRAY(uint8_t, pretune__phases__get_packed_size(entry->phases));
+        phases.len = pretune__phases__pack(entry->phases, phases.data);
+    }
     DB_RUN(db,
-           "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0) "
+           "INSERT INTO entries "
+           "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14) "
            "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
-           "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9",
+           "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, noisy = ?11, "
+           "stale = ?12, rotating = ?13, phases = ?14",
            DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(entry->type),
            DB_TEXT(effort_name(entry->effort)), DB_INT(entry->measured), DB_INT(entry->verified),
            DB_INT(entry->exhaustive), DB_TEXT(entry->refusal), DB_REAL(entry->tuning_ms),
-           DB_INT(unix_ms()));
+           DB_INT(rows_unix_ms()), DB_INT(entry->noisy), DB_INT(entry->stale),
+           DB_INT(entry->rotating), DB_BLOB(phases));
+    free(phases.data);
     int64_t id = rows_find_entry(db, environment_id, entry->problem);
     DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
     DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
@@ -218,35 +247,6 @@ int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
                DB_INT(entry->plans[i]->candidate), DB_TEXT(entry->plans[i]->graph),
                DB_BLOB(entry->plans[i]->data), DB_INT(entry->plans[i]->checksum));
     return id;
-}
-
-struct candidates rows_read_bans(struct db *db, int64_t environment_id, const char *problem)
-{
-    sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT family, algo_id, knobs, cause FROM bans WHERE environment = ? AND problem = ?",
-        DB_INT(environment_id), DB_TEXT(problem));
-    struct candidates bans = {0};
-
-    while (db_step(db, row)) {
-        Pretune__Candidate *banned = read_identity(row);
-        banned->outcome = OUTCOME_BANNED;
-        banned->reason = db_text(row, 3);
-        APPEND(bans.items, bans.count) = banned;
-    }
-    return bans;
-}
-
-void rows_write_ban(struct db *db, const Pretune__Entry *entry, const char *origin)
-{
-    const Pretune__Candidate *banned = entry->candidates[0];
-    int64_t environment_id = write_environment(db, entry->environment);
-    char *knobs = knobs_to_json(banned);
-
-    DB_RUN(db, "INSERT OR IGNORE INTO bans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-           DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(banned->family),
-           DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(entry->type), DB_TEXT(banned->reason),
-           DB_TEXT(origin), DB_INT(unix_ms()));
-    free(knobs);
 }
 
 Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
@@ -292,11 +292,15 @@ Pretune__Digest *rows_digest(struct db *db, const char *gpu)
     return digest;
 }
 
-void rows_clear(struct db *db, const char *type, bool bans, Pretune__Cleared *cleared)
+void rows_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
+                Pretune__Cleared *cleared)
 {
-    DB_RUN(db, "DELETE FROM entries WHERE ? IN ('', type)", DB_TEXT(type));
+    DB_RUN(db,
+           "DELETE FROM entries WHERE ? IN ('', type) AND "
+           "(? OR NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned))",
+           DB_TEXT(type), DB_INT(asked->pins));
     cleared->entries = (uint64_t)sqlite3_changes(db->handle);
-    if (bans) {
+    if (asked->bans) {
         DB_RUN(db, "DELETE FROM bans WHERE ? IN ('', type)", DB_TEXT(type));
         cleared->bans = (uint64_t)sqlite3_changes(db->handle);
     }

@@ -1,4 +1,4 @@
-/* Entries and bans as rows of the database. Call these inside a transaction. The caller frees the
+/* Entries as rows of the database. Call these inside a transaction. The caller frees the
  * messages that they return. */
 #ifndef DAEMON_CACHE_ROWS_H
 #define DAEMON_CACHE_ROWS_H
@@ -11,6 +11,14 @@ struct candidates {
 };
 
 void candidates_free(struct candidates *candidates);
+/* True if it was there. */
+bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *candidate);
+
+int64_t rows_unix_ms(void);
+char *rows_knobs_json(const Pretune__Candidate *candidate);
+/* From a row that starts with family, algo_id and knobs. */
+Pretune__Candidate *rows_read_identity(sqlite3_stmt *row);
+int64_t rows_write_environment(struct db *db, const Pretune__Environment *environment);
 
 /* Both return 0 if there is no such row. */
 int64_t rows_find_environment(struct db *db, const Pretune__Environment *environment);
@@ -21,18 +29,15 @@ char *rows_other_libraries(struct db *db, const Pretune__Environment *environmen
                            const char *problem);
 
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
-struct candidates rows_read_bans(struct db *db, int64_t environment_id, const char *problem);
 
 /* An entry that is there already keeps its id, its hits and its age. Returns the id. */
 int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry);
-
-/* Bans entry->candidates[0], for its reason. The entry gives only the key. */
-void rows_write_ban(struct db *db, const Pretune__Entry *entry, const char *origin);
 
 Pretune__Digest *rows_digest(struct db *db, const char *gpu);
 
 /* `type` is empty for all. */
 Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id);
-void rows_clear(struct db *db, const char *type, bool bans, Pretune__Cleared *cleared);
+void rows_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
+                Pretune__Cleared *cleared);
 
 #endif

@@ -7,38 +7,36 @@
 #define MAX_FAULTS 32
 #define MAX_UNEXPLAINED_FAULTS 3
 
-/* True if it was there. */
-static bool drop(struct candidates *list, const Pretune__Candidate *candidate)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (candidate_same(list->items[i], candidate)) {
-            message_free(list->items[i]);
-            list->items[i] = list->items[--list->count];
-            return true;
-        }
-    }
-    return false;
-}
-
 static Pretune__Candidate *put(struct candidates *list, const Pretune__Candidate *candidate)
 {
     Pretune__Candidate *copy = must(message_copy(&candidate->base));
 
-    drop(list, candidate);
+    candidates_remove(list, candidate);
     APPEND(list->items, list->count) = copy;
     return copy;
 }
 
-void history_begin(struct history *history, const Pretune__Entry *entry,
-                   const struct candidates *bans)
+static bool is_settled(const Pretune__Entry *entry, const Pretune__Candidate *candidate)
 {
-    for (size_t i = 0; entry && entry->measured && i < entry->n_candidates; i++) {
+    if (candidate->outcome == OUTCOME_EXCLUDED)
+        return candidate->standing > 0;
+    return entry->measured &&
+           (candidate->outcome == OUTCOME_RANKED || candidate->outcome == OUTCOME_REJECTED);
+}
+
+void history_begin(struct history *history, const Pretune__Entry *entry,
+                   const struct candidates *bans, bool afresh)
+{
+    for (size_t i = 0; entry && i < entry->n_candidates; i++) {
         const Pretune__Candidate *candidate = entry->candidates[i];
-        if (candidate->outcome == OUTCOME_RANKED || candidate->outcome == OUTCOME_REJECTED)
+        if (!afresh && is_settled(entry, candidate))
             put(&history->settled, candidate);
+        else if (candidate->pinned)
+            put(&history->settled, candidate)->outcome = OUTCOME_DEFERRED;
     }
     for (size_t i = 0; i < bans->count; i++)
-        put(&history->settled, bans->items[i]);
+        if (bans->items[i]->outcome == OUTCOME_BANNED)
+            put(&history->settled, bans->items[i]);
 }
 
 void history_free(struct history *history)
@@ -69,15 +67,23 @@ Pretune__Candidate *history_fault(struct history *history, const char *cause, bo
     history->faults++;
     if (!culprit) {
         history->unexplained_faults++;
-    } else if (drop(&history->suspects, culprit)) {
+    } else if (history->scouting) {
+        Pretune__Candidate verdict = *culprit;
+        verdict.outcome = OUTCOME_REJECTED;
+        verdict.reason = (char *)cause;
+        put(&history->settled, &verdict);
+        put(&history->distrusted, culprit);
+    } else if (candidates_remove(&history->suspects, culprit)) {
         Pretune__Candidate verdict = *culprit;
         verdict.outcome = OUTCOME_BANNED;
         verdict.reason = (char *)cause;
         verdict.time_us = verdict.spread = 0;
+        verdict.standing = 0;
+        verdict.pinned = false;
         banned = put(&history->settled, &verdict);
     } else {
         put(&history->suspects, culprit);
-        drop(&history->settled, culprit);
+        candidates_remove(&history->settled, culprit);
         if (wrong_result)
             put(&history->distrusted, culprit);
     }
@@ -96,5 +102,6 @@ void history_brief(const struct history *history, Pretune__Job *job)
     job->settled = history->settled.items;
     job->n_distrusted = history->distrusted.count;
     job->distrusted = history->distrusted.items;
-    job->build_serially = history->unexplained_faults > 0;
+    job->careful = history->unexplained_faults > 0;
+    job->faults = (uint32_t)history->faults;
 }

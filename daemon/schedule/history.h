@@ -13,13 +13,16 @@ struct history {
     struct candidates suspects;
     struct candidates distrusted; /* the suspects that gave a wrong result */
     Pretune__Candidate *current;  /* what the worker is running, or NULL */
+    bool compiling;               /* it has other threads at work */
+    bool scouting;                /* what it runs is a guess, which one fault rejects */
     int faults;
     int unexplained_faults;
 };
 
-/* Starts from the bans and from what an earlier search measured. `entry` may be NULL. */
+/* Starts from the bans and from what an earlier search measured, or with `afresh` from only its
+ * pin. `entry` may be NULL. */
 void history_begin(struct history *history, const Pretune__Entry *entry,
-                   const struct candidates *bans);
+                   const struct candidates *bans, bool afresh);
 void history_free(struct history *history);
 
 /* `candidate` may be NULL. */

@@ -206,8 +206,9 @@ void inventory_look(void)
     if (known.count > 0 || probe)
         return;
     probe_failure.status = STATUS_OK;
-    probe = process_start(arguments, NULL,
-                          (struct process_owner){on_probe_report, on_probe_end, NULL}, &error);
+    probe =
+        process_start(arguments, NULL,
+                      (struct process_owner){on_probe_report, on_probe_end, NULL, false}, &error);
     if (!probe)
         wake_waiters(&error);
 }
@@ -229,7 +230,7 @@ void inventory_withdraw(struct inventory_waiter *waiter)
     waiter->prev = NULL;
 }
 
-static bool is_named(const struct device *device, const char *name)
+bool inventory_is_named(const struct device *device, const char *name)
 {
     size_t length = strlen(name);
 
@@ -243,7 +244,7 @@ bool inventory_find(const char *name, struct device *device, struct error *error
     char list[512];
 
     for (size_t i = 0; i < known.count; i++) {
-        if (is_named(&known.items[i], name)) {
+        if (inventory_is_named(&known.items[i], name)) {
             *device = known.items[i];
             return true;
         }
@@ -254,6 +255,33 @@ bool inventory_find(const char *name, struct device *device, struct error *error
     for (size_t i = 0; i < known.count; i++)
         text_add(&aliases, "%s%s (%s)", i ? ", " : "", known.items[i].alias, known.items[i].name);
     return fail(error, STATUS_INVALID, "the daemon has no GPU \"%.64s\"; it has %s", name, list);
+}
+
+const struct device *inventory_at(size_t index)
+{
+    return index < known.count ? &known.items[index] : NULL;
+}
+
+const char *inventory_cuda_name(const struct device *device)
+{
+    if (device->profile_json)
+        return "";
+    /* CUDA takes a MIG instance only by its own name. */
+    return strncmp(device->alias, "MIG-", 4) == 0 ? device->alias : device->uuid;
+}
+
+Pretune__Environment inventory_environment(const struct device *device,
+                                           const Pretune__LibrarySet *libraries)
+{
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
+
+    environment.gpu = (char *)device->name;
+    environment.compute_capability = device->compute_capability;
+    environment.sm_count = device->sm_count;
+    environment.profile = device->profile_json != NULL;
+    environment.cudnn_id = libraries->cudnn_id;
+    environment.cublaslt_id = libraries->cublaslt_id;
+    return environment;
 }
 
 void inventory_doubt(void)

@@ -37,6 +37,18 @@ void inventory_withdraw(struct inventory_waiter *waiter);
 /* After inventory_await(). `name` is an alias, the start of a UUID, or empty for the first GPU. */
 bool inventory_find(const char *name, struct device *device, struct error *error);
 
+bool inventory_is_named(const struct device *device, const char *name);
+
+/* NULL past the last. */
+const struct device *inventory_at(size_t index);
+
+/* What a worker's CUDA_VISIBLE_DEVICES is set to. */
+const char *inventory_cuda_name(const struct device *device);
+
+/* It points into both, and lacks the versions. */
+Pretune__Environment inventory_environment(const struct device *device,
+                                           const Pretune__LibrarySet *libraries);
+
 /* For when a worker finds things otherwise. The next request has them looked at again. */
 void inventory_doubt(void);
 

@@ -60,6 +60,7 @@ static void on_process_exit(uv_process_t *handle, int64_t status, int signal_num
 
     if (!process->killed) {
         end->from_outside = signal_number == SIGKILL || signal_number == SIGTERM;
+        end->by_itself = !end->from_outside;
         if (signal_number)
             snprintf(end->cause, sizeof end->cause, "%s (%s)",
                      end->from_outside ? "was killed" : "crashed", strsignal(signal_number));
@@ -74,7 +75,7 @@ void process_kill(struct process *process, const char *cause)
     if (process->killed)
         return;
     process->killed = true;
-    process->end.from_outside = false;
+    process->end.from_outside = process->end.by_itself = false;
     snprintf(process->end.cause, sizeof process->end.cause, "%.255s", cause);
     if (!process->exited)
         uv_process_kill(&process->handle, SIGKILL);
@@ -195,7 +196,7 @@ struct process *process_start(const char *const *arguments, const char *gpu,
         channel_close(&process->channel);
         return NULL;
     }
-    started++;
+    started += !owner.uncounted;
     process->owner = owner;
     DL_APPEND(running, process);
     channel_start(&process->channel);
@@ -203,9 +204,9 @@ struct process *process_start(const char *const *arguments, const char *gpu,
     return process;
 }
 
-void process_send(struct process *process, const Pretune__Job *job)
+void process_send(struct process *process, const Pretune__Order *order)
 {
-    channel_send(&process->channel, &job->base);
+    channel_send(&process->channel, &order->base);
     process_watch(process, 0);
 }
 
@@ -227,9 +228,9 @@ uint64_t process_count_started(void)
 
 uint64_t process_count_running(void)
 {
-    const struct process *process;
-    uint64_t count;
+    uint64_t count = 0;
 
-    DL_COUNT(running, process, count);
+    for (const struct process *process = running; process; process = process->next)
+        count += !process->owner.uncounted;
     return count;
 }

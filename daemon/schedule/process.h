@@ -9,6 +9,7 @@ struct process;
 
 struct process_end {
     char cause[256];   /* such as "crashed (Segmentation fault)" */
+    bool by_itself;    /* it crashed or exited, and was not killed */
     bool from_outside; /* someone else ended it, such as the kernel when memory ran out */
 };
 
@@ -18,13 +19,14 @@ struct process_owner {
     /* Comes once, after the last report, when the process is gone. */
     void (*on_end)(void *context, const struct process_end *end);
     void *context;
+    bool uncounted; /* in the statistics, as a worker */
 };
 
 /* `arguments` end with NULL. `gpu`, if given, becomes the worker's CUDA_VISIBLE_DEVICES. */
 struct process *process_start(const char *const *arguments, const char *gpu,
                               struct process_owner owner, struct error *error);
 
-void process_send(struct process *process, const Pretune__Job *job);
+void process_send(struct process *process, const Pretune__Order *order);
 
 /* Kills the process unless it reports within the hang timeout plus `allowance_ms`. Each report
  * starts a new wait, with no allowance. */

@@ -1,30 +1,12 @@
 #include "daemon/schedule/profile.h"
 
-#include <errno.h>
-#include <jansson.h>
-
+#include "daemon/json_file.h"
 #include "proto/memory.h"
-#include "proto/text.h"
-
-static json_t *load_json(const char *path, json_error_t *flaw)
-{
-    FILE *file = fopen(path, "re");
-
-    if (!file) {
-        snprintf(flaw->text, sizeof flaw->text, "%s", strerror(errno));
-        return NULL;
-    }
-    /* Passes over a byte order mark. */
-    json_t *value =
-        fscanf(file, UTF8_BOM) == EOF && ferror(file) ? NULL : json_loadf(file, 0, flaw);
-    fclose(file);
-    return value;
-}
 
 bool profile_read(const char *path, struct device *device, struct error *error)
 {
-    json_error_t flaw = {.text = "it cannot be read"};
-    json_t *profile = load_json(path, &flaw);
+    json_error_t flaw;
+    json_t *profile = json_file_load(path, &flaw);
     json_int_t memory_bytes;
     const char *name;
     int version;

@@ -1,34 +1,20 @@
 #include "daemon/schedule/scheduler.h"
 
+#include <sys/param.h>
 #include <utlist.h>
-#include <uv.h>
 
+#include "daemon/cache/changes.h"
 #include "daemon/log.h"
-#include "daemon/schedule/process.h"
+#include "daemon/schedule/job.h"
 #include "proto/memory.h"
+#include "proto/stream.h"
 
-/* One GPU's jobs, whichever library set they use. */
-struct lane {
-    char uuid[sizeof((struct device *)0)->uuid];
-    struct job *queues[PRIORITY_COUNT];
-    bool busy;
-    struct lane *next;
-};
-
-struct job {
-    struct slot *slot;
-    struct station *station;
-    struct lane *lane;
-    struct needs needs;
-    enum priority priority;
-    bool started;
-    struct want *wants;
-    struct job *prev, *next;
-};
+/* An entry that was noisy again on a GPU that seemed vacant waits this long for another try. */
+#define REMEASURE_PAUSE_MS (10 * INT64_C(60000))
 
 struct want {
     struct job *job;
-    struct station *station;
+    struct site site;
     struct needs needs;
     enum priority priority;
     want_done *done; /* NULL once detached */
@@ -36,41 +22,11 @@ struct want {
     struct want *prev, *next;
 };
 
-static struct lane *lanes;
-static uv_idle_t dispatcher;
-static bool stopping;
-static uint64_t jobs_started;
 static uint64_t jobs_pending;
 static size_t detached_wants;
 
-static void dispatch_soon(void);
-
-static struct lane *lane_of(const struct station *station)
-{
-    const struct device *device = station_device(station);
-    struct lane *lane = lanes;
-
-    while (lane && strcmp(lane->uuid, device->uuid) != 0)
-        lane = lane->next;
-    if (!lane) {
-        lane = NEW(struct lane);
-        memcpy(lane->uuid, device->uuid, sizeof lane->uuid);
-        LL_PREPEND(lanes, lane);
-    }
-    return lane;
-}
-
-static void enqueue(struct job *job)
-{
-    DL_APPEND(job->lane->queues[job->priority], job);
-}
-
-static void dequeue(struct job *job)
-{
-    DL_DELETE(job->lane->queues[job->priority], job);
-}
-
-/* A job that has not started follows its most urgent want, the earliest of them. */
+/* A job that has not started follows its most urgent want, the earliest of them. One that has
+ * started only ever becomes more urgent. */
 static void follow_wants(struct job *job)
 {
     const struct want *first = job->wants;
@@ -78,47 +34,51 @@ static void follow_wants(struct job *job)
     for (const struct want *want = first; want; want = want->next)
         if (want->priority < first->priority)
             first = want;
+    if (first && job->started)
+        job->assignment.priority = MIN(job->assignment.priority, first->priority);
     if (!first || job->started)
         return;
+    bool stays = job->queued && job->priority == first->priority &&
+                 job->needs.effort == first->needs.effort && job->site.home == first->site.home &&
+                 job->site.spares == first->site.spares;
+    if (job->queued && !stays)
+        dispatch_dequeue(job);
     needs_free(&job->needs);
     job->needs = needs_copy(&first->needs);
-    if (job->station == first->station && job->priority == first->priority)
-        return;
-    if (job->station)
-        dequeue(job);
-    job->station = first->station;
-    job->lane = lane_of(first->station);
+    job->site = first->site;
     job->priority = first->priority;
-    enqueue(job);
-    dispatch_soon();
+    if (!stays)
+        dispatch_enqueue(job);
 }
 
 static void attach(struct slot *slot, struct want *want)
 {
-    if (!slot->job) {
-        slot->job = NEW(struct job);
-        slot->job->slot = slot;
+    bool is_errand = needs_errand(&want->needs);
+    struct job *job = is_errand ? NULL : slot->job;
+
+    if (!job) {
+        job = NEW(struct job);
+        job->slot = slot;
         index_hold_again(slot);
         jobs_pending++;
     }
-    want->job = slot->job;
-    DL_APPEND(slot->job->wants, want);
-    follow_wants(slot->job);
+    if (!is_errand)
+        slot->job = job;
+    want->job = job;
+    DL_APPEND(job->wants, want);
+    follow_wants(job);
 }
 
-static void take_off(struct want *want)
+static void end_want(struct want *want)
 {
-    DL_DELETE(want->job->wants, want);
-}
-
-static void free_want(struct want *want)
-{
+    detached_wants -= !want->done;
     needs_free(&want->needs);
     free(want);
 }
 
 static void free_job(struct job *job)
 {
+    assignment_free(&job->assignment);
     needs_free(&job->needs);
     jobs_pending--;
     index_release(job->slot);
@@ -134,10 +94,20 @@ static void log_result(const struct slot *slot)
     if (best && best->outcome == OUTCOME_RANKED)
         snprintf(winner, sizeof winner, entry->measured ? "%s, %.1f us" : "%s, unmeasured",
                  best->algo, best->time_us);
-    log_info("tuned %.300s in %.2f s: %s", slot->problem, entry->tuning_ms / 1e3, winner);
+    log_info("tuned %.300s in %.2f s: %s%s", slot->problem, entry->tuning_ms / 1e3, winner,
+             entry->noisy ? ", noisy" : "");
 }
 
-/* Whoever asked for more than this job searched for gets a job of their own. */
+/* Whoever asked for more than this job searched for gets a job of their own. So does everyone if
+ * the entry was cleared while its plans were being built. */
+static bool is_served(const struct want *want, const struct job *job, const struct error *error)
+{
+    const Pretune__Entry *entry = job->slot->entry;
+
+    return ((error || entry) && needs_include(&job->needs, &want->needs)) ||
+           coverage_is_complete(entry, &want->needs);
+}
+
 static void conclude(void *context, const struct error *error)
 {
     struct job *job = context;
@@ -145,74 +115,64 @@ static void conclude(void *context, const struct error *error)
 
     if (error)
         log_warning("cannot tune %.300s: %s", slot->problem, error->message);
-    else
+    else if (slot->entry)
         log_result(slot);
     slot->job = NULL;
     while (job->wants) {
         struct want *want = job->wants;
         DL_DELETE(job->wants, want);
-        if (!needs_include(&job->needs, &want->needs) &&
-            !coverage_is_complete(slot->entry, &want->needs)) {
+        if (!is_served(want, job, error)) {
             attach(slot, want);
             continue;
         }
         if (want->done)
-            want->done(want->context, error);
-        else
-            detached_wants--;
-        free_want(want);
+            want->done(want->context, (struct errand_result){0}, error);
+        end_want(want);
     }
+    if (!error && scheduler_should_remeasure(slot))
+        scheduler_remeasure(slot, &job->site, &job->needs);
     free_job(job);
 }
 
-static void on_searched(void *context, Pretune__Entry *entry, const struct error *error)
+static Pretune__Entry *merge(void *context, const struct slot *slot)
 {
-    struct job *job = context;
-
-    job->lane->busy = false;
-    dispatch_soon();
-    if (entry)
-        index_commit(job->slot, entry, conclude, job);
-    else
-        conclude(job, error);
+    (void)slot;
+    return assignment_merge(&((struct job *)context)->assignment);
 }
 
-static void start_next(struct lane *lane)
+static void end_errand(struct job *job, const struct error *error)
 {
-    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
-        struct job *job = lane->queues[priority];
-        if (!job)
-            continue;
-        dequeue(job);
-        job->started = lane->busy = true;
-        jobs_started++;
-        station_search(job->station, job->slot, &job->needs, on_searched, job);
-        return;
+    struct want *want = job->wants;
+
+    want->done(want->context,
+               (struct errand_result){job->assignment.entry, job->assignment.engines}, error);
+    end_want(want);
+    free_job(job);
+}
+
+void scheduler_on_ended(struct job *job, const struct error *error)
+{
+    if (needs_errand(&job->needs)) {
+        end_errand(job, error);
+    } else if (!error) {
+        changes_entry(job->slot, merge, conclude, job);
+    } else if (error->status == STATUS_PENDING && job->wants) {
+        log_info("%.300s waits: %s", job->slot->problem, error->message);
+        assignment_free(&job->assignment);
+        job->started = false;
+        follow_wants(job);
+    } else {
+        conclude(job, error);
     }
 }
 
-static void dispatch(uv_idle_t *handle)
-{
-    uv_idle_stop(handle);
-    for (struct lane *lane = lanes; lane && !stopping; lane = lane->next)
-        if (!lane->busy)
-            start_next(lane);
-}
-
-/* From the loop, so that a job that fails at once never calls back into whoever asked for it. */
-static void dispatch_soon(void)
-{
-    if (!dispatcher.loop)
-        uv_idle_init(uv_default_loop(), &dispatcher);
-    uv_idle_start(&dispatcher, dispatch);
-}
-
-struct want *scheduler_want(struct slot *slot, struct station *station, const struct needs *needs,
+struct want *scheduler_want(struct slot *slot, const struct site *site, const struct needs *needs,
                             enum priority priority, want_done *done, void *context)
 {
     struct want *want = NEW(struct want);
 
-    *want = (struct want){NULL, station, needs_copy(needs), priority, done, .context = context};
+    *want = (struct want){NULL, *site, needs_copy(needs), priority, done, .context = context};
+    detached_wants += !done;
     attach(slot, want);
     return want;
 }
@@ -221,13 +181,13 @@ void scheduler_cancel(struct want *want)
 {
     struct job *job = want->job;
 
-    take_off(want);
-    free_want(want);
+    DL_DELETE(job->wants, want);
+    end_want(want);
     if (job->wants || job->started) {
         follow_wants(job);
         return;
     }
-    dequeue(job);
+    dispatch_dequeue(job);
     job->slot->job = NULL;
     free_job(job);
 }
@@ -246,9 +206,24 @@ void scheduler_detach(struct want *want)
     follow_wants(want->job);
 }
 
+bool scheduler_should_remeasure(const struct slot *slot)
+{
+    return slot->entry && slot->entry->noisy && clock_ms() >= slot->remeasure_after_ms &&
+           detached_wants < MAX_BACKGROUND_PROBLEMS;
+}
+
+void scheduler_remeasure(struct slot *slot, const struct site *site, const struct needs *needs)
+{
+    struct needs clean = *needs;
+
+    clean.clean = true;
+    slot->remeasure_after_ms = clock_ms() + REMEASURE_PAUSE_MS;
+    scheduler_want(slot, site, &clean, PRIORITY_BACKGROUND, NULL, NULL);
+}
+
 bool scheduler_has_jobs(void)
 {
-    return jobs_pending > 0;
+    return jobs_pending > dispatch_count_held();
 }
 
 size_t scheduler_count_detached(void)
@@ -258,14 +233,15 @@ size_t scheduler_count_detached(void)
 
 void scheduler_read_stats(Pretune__Stats *stats)
 {
-    stats->jobs_started = jobs_started;
+    stats->jobs_started = dispatch_count_started();
     stats->jobs_pending = jobs_pending;
+    stats->jobs_held = dispatch_count_held();
     stats->workers_started = process_count_started();
     stats->workers_running = process_count_running();
 }
 
 void scheduler_stop(void)
 {
-    stopping = true;
+    dispatch_stop();
     process_stop_all();
 }

@@ -1,35 +1,22 @@
 #include "daemon/schedule/station.h"
 
-#include <sys/param.h>
 #include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/cache/plans.h"
+#include "daemon/cache/changes.h"
 #include "daemon/channel.h"
 #include "daemon/log.h"
-#include "daemon/schedule/history.h"
-#include "daemon/schedule/process.h"
 #include "daemon/settings.h"
+#include "daemon/worker_link.h"
 #include "proto/memory.h"
-#include "proto/stream.h"
 
-struct search {
-    struct slot *slot;
-    struct needs needs;
-    struct history history;
-    bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
-    double started_us;
-    bool wrong_result; /* of the fault that the worker is being ended for */
-    station_done *done;
-    void *context;
-};
+#define BRIEF_IDLE_MS 300 /* long enough for the next job to be handed out */
 
 struct station {
-    struct device device;
-    Pretune__LibrarySet *libraries;
-    Pretune__Environment *environment; /* with the versions that its worker last reported */
-
+    struct lane *lane;
     struct process *worker;
+    const Pretune__LibrarySet *libraries; /* the worker's */
+    Pretune__Environment *environment;    /* with the versions that it reported */
     enum {
         WORKER_STARTING,
         WORKER_IDLE,
@@ -37,50 +24,16 @@ struct station {
         WORKER_RETIRING, /* its end is no fault of any search */
     } state;
     uv_timer_t idle_timer;
+    struct turn turn;
 
-    struct search *search; /* NULL when idle */
+    struct assignment *assignment; /* NULL when idle */
+    bool wrong_result;             /* of the fault that the worker is being ended for */
+    bool is_over;                  /* the assignment is done once the worker has gone */
+    struct error outcome;
     struct station *next;
 };
 
-static struct station *stations;
-
 static void advance(struct station *station);
-
-uint64_t station_default_workspace(const struct device *device)
-{
-    return device->memory_bytes / 4;
-}
-
-const struct device *station_device(const struct station *station)
-{
-    return &station->device;
-}
-
-static bool serves(const struct station *station, const struct device *device,
-                   const Pretune__LibrarySet *libraries)
-{
-    return strcmp(station->device.uuid, device->uuid) == 0 &&
-           strcmp(station->libraries->cudnn_id, libraries->cudnn_id) == 0 &&
-           strcmp(station->libraries->cublaslt_id, libraries->cublaslt_id) == 0;
-}
-
-struct station *station_for(const struct device *device, const Pretune__LibrarySet *libraries)
-{
-    struct station *station = stations;
-
-    while (station && !serves(station, device, libraries))
-        station = station->next;
-    if (!station) {
-        station = NEW(struct station);
-        uv_timer_init(uv_default_loop(), &station->idle_timer);
-        LL_PREPEND(stations, station);
-    }
-    /* The same build may have moved, and the newest path is the likeliest to exist. */
-    message_free(station->libraries);
-    station->libraries = must(message_copy(&libraries->base));
-    station->device = *device;
-    return station;
-}
 
 static void retire(struct station *station)
 {
@@ -94,71 +47,74 @@ static void on_idle(uv_timer_t *timer)
     retire(CONTAINER_OF(timer, struct station, idle_timer));
 }
 
-static void finish(struct station *station, Pretune__Entry *entry, const struct error *error)
+static void hand_back(struct station *station, const struct error *error)
 {
-    struct search *search = station->search;
+    struct assignment *assignment = station->assignment;
 
-    station->search = NULL;
-    if (station->worker && station->state == WORKER_BUSY) {
-        station->state = WORKER_IDLE;
-        process_unwatch(station->worker);
-        uv_timer_start(&station->idle_timer, on_idle, settings.idle_timeout_ms, 0);
-    }
-    history_free(&search->history);
-    search->done(search->context, entry, error);
-    free(search);
+    station->assignment = NULL;
+    station->is_over = false;
+    assignment->done(assignment, error);
 }
 
-static void on_result(struct station *station, const Pretune__Entry *result)
+/* A crew holds gigabytes, and the program that it has warmed the cache for may be starting. */
+static bool is_spare(const struct station *station)
 {
-    const struct slot *slot = station->search->slot;
-    bool plans_only = station->search->plans_only;
+    for (const struct station *other = station->lane->stations; other != station;
+         other = other->next)
+        if (other->worker && other->state != WORKER_RETIRING &&
+            other->libraries == station->libraries)
+            return true;
+    return false;
+}
 
-    /* The entry was cleared in the meantime. */
-    if (plans_only && !slot->entry) {
+/* In exclusive-process mode the client's program cannot start until the worker has gone. */
+static void finish(struct station *station, const struct error *error)
+{
+    struct lane *lane = station->lane;
+    bool exclusive = lane->lookout.exclusive;
+
+    if (station->worker && station->state == WORKER_BUSY) {
+        turns_end(&lane->turns, &station->turn);
         station->state = WORKER_IDLE;
-        advance(station);
+        process_unwatch(station->worker);
+        uv_timer_start(&station->idle_timer, on_idle,
+                       exclusive || is_spare(station) ? BRIEF_IDLE_MS : settings.idle_timeout_ms,
+                       0);
+    }
+    if (!station->worker || !exclusive || (lane->backlog > 0 && station->state == WORKER_IDLE)) {
+        hand_back(station, error);
         return;
     }
-    Pretune__Entry entry = plans_only ? *slot->entry : *result;
-
-    entry.n_plans = 0;
-    entry.type = (char *)slot->type->name;
-    entry.problem = (char *)slot->problem;
-    entry.environment = station->environment;
-    entry.tuning_ms = (clock_us() - station->search->started_us) / 1e3 +
-                      (slot->entry ? slot->entry->tuning_ms : 0);
-
-    Pretune__Entry *whole = must(message_copy(&entry.base));
-    plans_adopt(whole, result);
-    if (slot->entry)
-        plans_adopt(whole, slot->entry);
-    finish(station, whole, NULL);
+    station->is_over = true;
+    station->outcome = error ? *error : (struct error){STATUS_OK, ""};
+    retire(station);
 }
 
 static void on_failure(struct station *station, const Pretune__Failure *failure)
 {
     bool starting = station->state == WORKER_STARTING;
+    Pretune__Status status = failure->status;
     struct error error;
-    Pretune__Status status = failure->status == STATUS_SHORTAGE ? STATUS_SHORTAGE : STATUS_FAILED;
 
     /* The libraries' files are not where this daemon can read them. */
-    if (starting && failure->status == STATUS_INVALID)
+    if (starting && status == STATUS_INVALID)
         status = STATUS_DENIED;
+    else if (status != STATUS_SHORTAGE && status != STATUS_INVALID)
+        status = STATUS_FAILED;
     error_set(&error, status, "%s%s", starting ? "the worker cannot start: " : "",
               failure->message);
     if (starting && error.status == STATUS_FAILED)
         inventory_doubt();
     if (starting || error.status == STATUS_FAILED)
         retire(station);
-    finish(station, NULL, &error);
+    finish(station, &error);
 }
 
 /* Results are stored under the key that the request gave, so the worker must be what that says. */
 static bool check_environment(const struct station *station, const Pretune__Environment *found,
                               struct error *error)
 {
-    const struct device *device = &station->device;
+    const struct device *device = &station->lane->device;
 
     if (strcmp(found->cudnn_id, station->libraries->cudnn_id) != 0 ||
         strcmp(found->cublaslt_id, station->libraries->cublaslt_id) != 0)
@@ -177,46 +133,100 @@ static bool check_environment(const struct station *station, const Pretune__Envi
 
 static void on_ready(struct station *station, const Pretune__Environment *found)
 {
-    Pretune__Environment environment = *found;
+    const struct device *device = &station->lane->device;
+    Pretune__Environment environment = inventory_environment(device, station->libraries);
     struct error error;
 
     if (!check_environment(station, found, &error)) {
         retire(station);
-        finish(station, NULL, &error);
+        finish(station, &error);
         return;
     }
-    environment.gpu = station->device.name;
-    environment.compute_capability = station->device.compute_capability;
-    environment.sm_count = station->device.sm_count;
-    environment.profile = station->device.profile_json != NULL;
+    environment.cudnn_version = found->cudnn_version;
+    environment.cublaslt_version = found->cublaslt_version;
     message_free(station->environment);
     station->environment = must(message_copy(&environment.base));
     station->state = WORKER_IDLE;
-    log_info("started a worker for %s with cuDNN %s (%s) and cuBLASLt %s", station->device.name,
+    log_info("started a worker for %s with cuDNN %s (%s) and cuBLASLt %s", device->name,
              found->cudnn_version, station->libraries->cudnn_path, found->cublaslt_version);
     advance(station);
+}
+
+static void on_occupancy(struct station *station, const Pretune__Occupancy *occupancy)
+{
+    static const struct error made_way = {STATUS_PENDING, "another program has come to the GPU"};
+    struct lookout *lookout = &station->lane->lookout;
+
+    lookout_take(lookout, occupancy, station->state != WORKER_STARTING);
+    process_watch(station->worker, WORKER_SLOW_STEP_MS);
+    if (lookout->others && station->assignment->priority == PRIORITY_BACKGROUND) {
+        retire(station);
+        finish(station, &made_way);
+    }
+}
+
+static void on_granted(struct turn *granted)
+{
+    struct station *station = CONTAINER_OF(granted, struct station, turn);
+    const struct lookout *lookout = &station->lane->lookout;
+    Pretune__Order order = PRETUNE__ORDER__INIT;
+    Pretune__Turn turn = PRETUNE__TURN__INIT;
+
+    turn.shared = lookout->others;
+    turn.others = lookout->others || !lookout->known;
+    order.body_case = PRETUNE__ORDER__BODY_TURN;
+    order.turn = &turn;
+    process_send(station->worker, &order);
+}
+
+static void on_turn_report(struct station *station, bool wants_turn)
+{
+    if (wants_turn) {
+        process_unwatch(station->worker);
+        station->turn.priority = station->assignment->priority;
+        turns_ask(&station->lane->turns, &station->turn);
+    } else {
+        process_watch(station->worker, WORKER_SLOW_STEP_MS);
+        turns_end(&station->lane->turns, &station->turn);
+    }
+}
+
+static bool on_result(struct station *station, const Pretune__Report *report)
+{
+    struct assignment *assignment = station->assignment;
+
+    if (!assignment_take_result(assignment, report))
+        return false;
+    lookout_note_job(&station->lane->lookout, assignment->entry && assignment->entry->noisy);
+    finish(station, NULL);
+    return true;
 }
 
 /* False if a busy worker has no business sending it. */
 static bool on_progress(struct station *station, const Pretune__Report *report)
 {
-    struct search *search = station->search;
+    struct history *history = &station->assignment->history;
 
     switch (report->body_case) {
     case PRETUNE__REPORT__BODY_STEP:
-        history_step(&search->history, report->step->candidate);
+        history_step(history, report->step->candidate);
+        history->compiling = report->step->compiling;
+        history->scouting = report->step->scouting;
         process_watch(station->worker, report->step->allowance_ms);
         return true;
     case PRETUNE__REPORT__BODY_SETTLED:
-        history_settle(&search->history, report->settled);
+        history_settle(history, report->settled);
+        return true;
+    case PRETUNE__REPORT__BODY_WANTS_TURN:
+        on_turn_report(station, report->wants_turn);
         return true;
     case PRETUNE__REPORT__BODY_FAULT:
-        search->wrong_result = report->fault->wrong_result;
+        station->wrong_result = report->fault->wrong_result;
         process_kill(station->worker, report->fault->cause);
         return true;
     case PRETUNE__REPORT__BODY_RESULT:
-        on_result(station, report->result);
-        return true;
+    case PRETUNE__REPORT__BODY_ENGINES:
+        return on_result(station, report);
     default:
         return false;
     }
@@ -225,10 +235,12 @@ static bool on_progress(struct station *station, const Pretune__Report *report)
 /* False if the worker has no business sending it now. */
 static bool take_report(struct station *station, const Pretune__Report *report)
 {
-    if (!station->search)
+    if (!station->assignment)
         return false;
     if (report->body_case == PRETUNE__REPORT__BODY_FAILURE)
         on_failure(station, report->failure);
+    else if (report->body_case == PRETUNE__REPORT__BODY_OCCUPANCY)
+        on_occupancy(station, report->occupancy);
     else if (station->state == WORKER_STARTING && report->body_case == PRETUNE__REPORT__BODY_READY)
         on_ready(station, report->ready);
     else
@@ -246,43 +258,49 @@ static void on_report(void *context, const Pretune__Report *report)
 
 static void record_fault(struct station *station, const struct process_end *end)
 {
-    struct search *search = station->search;
+    struct history *history = &station->assignment->history;
+    struct slot *slot = station->assignment->slot;
     char host[HOST_NAME_MAX + 1] = "";
     char origin[256];
 
-    if (end->from_outside)
-        history_step(&search->history, NULL);
-    log_warning("%.300s: %s: %s", search->slot->problem,
-                search->history.current ? search->history.current->algo : "the worker", end->cause);
+    if (end->from_outside || (end->by_itself && history->compiling))
+        history_step(history, NULL);
+    log_warning("%.300s: %s: %s", slot->problem,
+                history->current ? history->current->algo : "the worker", end->cause);
 
-    Pretune__Candidate *banned = history_fault(&search->history, end->cause, search->wrong_result);
-    search->wrong_result = false;
+    Pretune__Candidate *banned = history_fault(history, end->cause, station->wrong_result);
+    station->wrong_result = false;
     if (!banned)
         return;
     gethostname(host, sizeof host - 1);
-    snprintf(origin, sizeof origin, "%s %s", host, station->device.uuid);
-    index_ban(search->slot, station->environment, banned, origin);
-    log_warning("%.300s: %s is banned", search->slot->problem, banned->algo);
+    snprintf(origin, sizeof origin, "%s %s", host, station->lane->device.uuid);
+    changes_ban(slot, station->environment, banned, origin, NULL, NULL);
+    log_warning("%.300s: %s is banned", slot->problem, banned->algo);
 }
 
 static void on_end(void *context, const struct process_end *end)
 {
     struct station *station = context;
+    struct assignment *assignment = station->assignment;
     struct error error;
 
     station->worker = NULL;
     uv_timer_stop(&station->idle_timer);
-    if (!station->search)
+    lookout_worker_ended(&station->lane->lookout);
+    turns_end(&station->lane->turns, &station->turn);
+    if (!assignment)
         return;
     if (station->state == WORKER_BUSY)
         record_fault(station, end);
-    if (station->state == WORKER_STARTING) {
+    if (station->is_over) {
+        hand_back(station, station->outcome.status == STATUS_OK ? NULL : &station->outcome);
+    } else if (station->state == WORKER_STARTING) {
         error_set(&error, STATUS_FAILED, "the worker %s as it started", end->cause);
-        finish(station, NULL, &error);
-    } else if (history_is_hopeless(&station->search->history)) {
+        finish(station, &error);
+    } else if (history_is_hopeless(&assignment->history)) {
         error_set(&error, STATUS_FAILED, "gave up after %d workers failed; the last: %s",
-                  station->search->history.faults, end->cause);
-        finish(station, NULL, &error);
+                  assignment->history.faults, end->cause);
+        finish(station, &error);
     } else {
         advance(station);
     }
@@ -290,75 +308,70 @@ static void on_end(void *context, const struct process_end *end)
 
 static void start_worker(struct station *station)
 {
-    const struct device *device = &station->device;
-    const char *arguments[] = {station->libraries->cudnn_path, station->libraries->cublaslt_path,
+    const struct device *device = &station->lane->device;
+    const Pretune__LibrarySet *libraries = station->assignment->libraries;
+    const char *arguments[] = {libraries->cudnn_path, libraries->cublaslt_path,
                                device->profile_json, NULL};
-    /* CUDA takes a MIG instance only by its own name. */
-    const char *gpu = strncmp(device->alias, "MIG-", 4) == 0 ? device->alias : device->uuid;
     struct error error;
 
     station->state = WORKER_STARTING;
-    station->worker = process_start(arguments, device->profile_json ? "" : gpu,
-                                    (struct process_owner){on_report, on_end, station}, &error);
-    if (!station->worker)
-        finish(station, NULL, &error);
-}
-
-/* A fault calls for a whole search, which can take its culprit out of the ranking. */
-static void list_planned(struct search *search, Pretune__Job *job)
-{
-    const Pretune__Entry *entry = search->slot->entry;
-
-    if (search->needs.graph && search->history.faults == 0 &&
-        coverage_holds(entry, &search->needs)) {
-        struct short_list missing = plans_missing(entry, job->constraints, search->needs.graph);
-        for (size_t i = 0; i < missing.count; i++)
-            job->planned[job->n_planned++] = entry->candidates[missing.items[i].place];
-    }
-    search->plans_only = job->n_planned > 0;
-}
-
-static void send_job(struct station *station)
-{
-    struct search *search = station->search;
-    Pretune__Candidate *planned[MAX_SHORT_LIST];
-    Pretune__Job job = PRETUNE__JOB__INIT;
-
-    job.problem = (char *)search->slot->problem;
-    job.effort = search->needs.effort;
-    job.constraints = &search->needs.constraints;
-    job.workspace_cap_bytes =
-        MAX(job.constraints->workspace_limit_bytes, station_default_workspace(&station->device));
-    job.exact = search->needs.graph ? (char *)search->needs.graph : "";
-    job.hurried = search->needs.hurried;
-    job.planned = planned;
-    list_planned(search, &job);
-    history_brief(&search->history, &job);
-    uv_timer_stop(&station->idle_timer);
-    station->state = WORKER_BUSY;
-    process_send(station->worker, &job);
+    station->libraries = libraries;
+    station->worker =
+        process_start(arguments, inventory_cuda_name(device),
+                      (struct process_owner){on_report, on_end, station, false}, &error);
+    if (station->worker)
+        lookout_worker_started(&station->lane->lookout);
+    else
+        finish(station, &error);
 }
 
 /* A worker that is starting or retiring calls this again when it has. */
 static void advance(struct station *station)
 {
-    if (!station->worker)
+    struct assignment *assignment = station->assignment;
+
+    if (!station->worker) {
         start_worker(station);
-    else if (station->state == WORKER_IDLE)
-        send_job(station);
+    } else if (station->state == WORKER_IDLE && station->libraries != assignment->libraries) {
+        retire(station);
+    } else if (station->state == WORKER_IDLE) {
+        uv_timer_stop(&station->idle_timer);
+        station->state = WORKER_BUSY;
+        message_free(assignment->environment);
+        assignment->environment = must(message_copy(&station->environment->base));
+        assignment_send(assignment, station->worker);
+    }
 }
 
-void station_search(struct station *station, struct slot *slot, const struct needs *needs,
-                    station_done *done, void *context)
+/* An idle worker with other libraries is left for them, unless the GPU takes only one. */
+static struct station *find_station(struct lane *lane, const Pretune__LibrarySet *libraries)
 {
-    struct search *search = NEW(struct search);
+    struct station *found = NULL;
 
-    *search =
-        (struct search){slot, *needs, .started_us = clock_us(), .done = done, .context = context};
-    /* Extending a search never lowers its entry's effort. */
-    if (slot->entry && slot->entry->effort > needs->effort)
-        search->needs.effort = slot->entry->effort;
-    history_begin(&search->history, slot->entry, &slot->bans);
-    station->search = search;
+    for (struct station *station = lane->stations; station; station = station->next) {
+        if (station->assignment)
+            continue;
+        if (station->worker && (lane->lookout.exclusive ||
+                                (station->state == WORKER_IDLE && station->libraries == libraries)))
+            return station;
+        if (!station->worker || station->state == WORKER_RETIRING)
+            found = station;
+    }
+    if (found)
+        return found;
+    found = NEW(struct station);
+    found->lane = lane;
+    found->turn.on_granted = on_granted;
+    uv_timer_init(uv_default_loop(), &found->idle_timer);
+    LL_APPEND(lane->stations, found);
+    return found;
+}
+
+void station_assign(struct assignment *assignment)
+{
+    struct station *station = find_station(assignment->lane, assignment->libraries);
+
+    assignment_begin(assignment);
+    station->assignment = assignment;
     advance(station);
 }

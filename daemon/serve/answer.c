@@ -75,7 +75,7 @@ static void show_allowed(struct view *view, const Pretune__Query *query,
 bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
                        const Pretune__Constraints *constraints, const char *graph, bool cached)
 {
-    const Pretune__Query *query = to->exchange->request->query;
+    const Pretune__Query *query = to->query;
     struct view view;
     struct error error;
 

@@ -1,4 +1,5 @@
-/* Sending the answer to one problem of a query. `position` counts from 1. */
+/* Sending the answer to one problem of a query. `position` counts from 1, and is 0 for an action.
+ */
 #ifndef DAEMON_SERVE_ANSWER_H
 #define DAEMON_SERVE_ANSWER_H
 
@@ -8,6 +9,7 @@
 /* Where an answer goes, and what its client is to know besides. */
 struct addressee {
     const struct exchange *exchange;
+    const Pretune__Query *query;
     uint32_t position;
     char *other_libraries; /* may be NULL */
 };

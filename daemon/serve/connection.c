@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "daemon/schedule/inventory.h"
+#include "daemon/serve/action.h"
 #include "daemon/serve/query.h"
 #include "daemon/serve/upkeep.h"
 #include "proto/limits.h"
@@ -37,7 +38,7 @@ static void (*const handlers[])(struct connection *connection, Pretune__Request 
     [PRETUNE__REQUEST__BODY_QUERY] = query_begin,   [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
     [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,   [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
     [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin, [PRETUNE__REQUEST__BODY_DIGEST] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_PING] = answer_ping,
+    [PRETUNE__REQUEST__BODY_PING] = answer_ping,    [PRETUNE__REQUEST__BODY_ACTION] = action_begin,
 };
 
 void exchange_begin(struct exchange *exchange, struct connection *connection,

@@ -95,10 +95,11 @@ static void for_each_open_item(struct query *query, void (*visit)(struct item *i
     release(query);
 }
 
-static void on_tuned(void *context, const struct error *error)
+static void on_tuned(void *context, struct errand_result result, const struct error *error)
 {
     struct item *item = context;
 
+    (void)result;
     item->want = NULL;
     item->unserved = error && error->status != STATUS_DENIED;
     /* With no plans, or no room to extend a search, the ranking is still the best to be had. */
@@ -138,19 +139,33 @@ static void tune(struct item *item)
     enum priority priority = background                      ? PRIORITY_BACKGROUND
                              : query->asked->n_problems == 1 ? PRIORITY_BLOCKED
                                                              : PRIORITY_BATCH;
-    struct station *station = station_for(&query->target.device, query->target.libraries);
+    const struct site *site = target_site(&query->target, query->asked);
 
     item->had_job = true;
-    item->want = scheduler_want(item->slot, station, &item->needs, priority, on_tuned, item);
+    item->want = scheduler_want(item->slot, site, &item->needs, priority, on_tuned, item);
     if (background || query->expired)
         stop_waiting(item);
 }
 
+static void remeasure_if_noisy(struct item *item)
+{
+    struct query *query = item->query;
+    struct error ignored;
+
+    if (scheduler_should_remeasure(item->slot) && target_can_tune(&query->target, &ignored))
+        scheduler_remeasure(item->slot, target_site(&query->target, query->asked), &item->needs);
+}
+
+static void refuse_miss(struct item *item)
+{
+    struct error error = {STATUS_MISS, "not in the cache"};
+
+    coverage_explain_miss(item->slot->entry, &item->needs, &error);
+    refuse(item, &error);
+}
+
 static void serve(struct item *item)
 {
-    static const struct error absent = {STATUS_MISS, "not in the cache"};
-    static const struct error lacking = {
-        STATUS_MISS, "the cached search had less effort or skipped what this request allows"};
     const Pretune__Query *asked = item->query->asked;
     const struct slot *slot = item->slot;
     bool lookup = asked->mode == PRETUNE__MODE__LOOKUP;
@@ -160,20 +175,24 @@ static void serve(struct item *item)
                    target_can_tune(&item->query->target, &error);
 
     /* A program that will not wait is better served by an unfinished ranking than by none. */
+    bool makes_do = (lookup && asked->keep_missed) ||
+                    (slot->entry && slot->entry->stale && (lookup || !tunable));
     item->ranked = complete || coverage_holds(slot->entry, &item->needs) ||
-                   (lookup && asked->keep_missed && coverage_has_answer(slot->entry, &item->needs));
+                   (makes_do && coverage_has_answer(slot->entry, &item->needs));
     item->unserved = tunable;
     if (!item->ranked && !asked->uncounted)
         counts_miss(slot);
     if (slot->other_libraries)
         item->to.other_libraries = must_strdup(slot->other_libraries);
+    if (item->ranked && (!lookup || asked->keep_missed))
+        remeasure_if_noisy(item);
 
     if (tunable && !lookup)
         tune(item);
     else if (item->ranked)
         answer(item);
     else if (lookup && (tunable || !asked->keep_missed))
-        refuse(item, slot->entry ? &lacking : &absent);
+        refuse_miss(item);
     else
         refuse(item, &error);
 }
@@ -232,7 +251,7 @@ static void read_item(struct query *query, size_t index)
     struct error error;
 
     item->query = query;
-    item->to = (struct addressee){&query->exchange, .position = (uint32_t)index + 1};
+    item->to = (struct addressee){&query->exchange, query->asked, .position = (uint32_t)index + 1};
     if (!key_read(query->asked->problems[index], &item->key, &error)) {
         answer_refusal(&item->to, &error);
         return;

@@ -1,10 +1,12 @@
 #include "daemon/serve/target.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
 #include "daemon/settings.h"
+#include "proto/libraries.h"
 
 static struct library_set own_set;
 static Pretune__LibrarySet own = PRETUNE__LIBRARY_SET__INIT;
@@ -54,8 +56,8 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
                           const struct problem_key *key)
 {
     const struct device *device = &target->device;
-    struct needs needs = {query->effort ? query->effort : EFFORT_QUICK, PRETUNE__CONSTRAINTS__INIT,
-                          .hurried = query->short_list};
+    struct needs needs = {query->effort ? query->effort : EFFORT_QUICK,
+                          .constraints = PRETUNE__CONSTRAINTS__INIT};
     Pretune__Constraints *constraints = &needs.constraints;
     const Pretune__Constraints *given = query->constraints;
 
@@ -68,7 +70,7 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
     constraints->workspace_limit_bytes =
         given && given->has_workspace_limit
             ? MIN(given->workspace_limit_bytes, device->memory_bytes)
-            : station_default_workspace(device);
+            : lane_default_workspace(device);
     if (given) {
         constraints->excluded_notes = given->excluded_notes;
         constraints->allow_down_convert = given->allow_down_convert;
@@ -80,18 +82,10 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
 bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
                     struct error *error)
 {
-    Pretune__Environment *environment = &target->environment;
-
     if (!inventory_find(query->device, &target->device, error) ||
         !resolve_libraries(target, query->libraries, peer, error))
         return false;
-    pretune__environment__init(environment);
-    environment->gpu = target->device.name;
-    environment->compute_capability = target->device.compute_capability;
-    environment->sm_count = target->device.sm_count;
-    environment->profile = target->device.profile_json != NULL;
-    environment->cudnn_id = target->libraries->cudnn_id;
-    environment->cublaslt_id = target->libraries->cublaslt_id;
+    target->environment = inventory_environment(&target->device, target->libraries);
     return true;
 }
 
@@ -111,4 +105,11 @@ bool target_can_tune(const struct target *target, struct error *error)
         return fail(error, STATUS_DENIED, "this is a miss, and the daemon cannot read %.400s: %m",
                     libraries->cudnn_path);
     return true;
+}
+
+const struct site *target_site(struct target *target, const Pretune__Query *query)
+{
+    if (!target->site.home)
+        target->site = site_of(&target->device, target->libraries, query);
+    return &target->site;
 }

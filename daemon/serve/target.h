@@ -4,7 +4,8 @@
 
 #include <sys/types.h>
 
-#include "daemon/schedule/station.h"
+#include "daemon/cache/coverage.h"
+#include "daemon/schedule/site.h"
 #include "proto/key.h"
 
 /* It points into itself and into the query, so it is not to be copied. */
@@ -13,6 +14,7 @@ struct target {
     Pretune__Environment environment;
     const Pretune__LibrarySet *libraries;
     bool trusted;
+    struct site site; /* all zeros until target_site() */
 };
 
 /* Finds the daemon's own libraries, at start. Having none is an error only if some were named. */
@@ -28,5 +30,8 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
 
 /* Whether a worker may be given the target's libraries. */
 bool target_can_tune(const struct target *target, struct error *error);
+
+/* After that. */
+const struct site *target_site(struct target *target, const Pretune__Query *query);
 
 #endif

@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "daemon/cache/bans.h"
 #include "daemon/cache/counts.h"
 #include "daemon/cache/missed.h"
+#include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/schedule/scheduler.h"
@@ -20,6 +22,17 @@ struct upkeep {
 };
 
 static size_t in_progress;
+
+static void apply_rules(struct db *db, const Pretune__Listing *listing)
+{
+    for (size_t i = 0; i < listing->n_entries && listing->entries[i]->entry; i++) {
+        Pretune__Entry *entry = listing->entries[i]->entry;
+        struct candidates bans =
+            bans_read(db, rows_find_environment(db, entry->environment), entry->problem);
+        rules_apply(entry, &bans);
+        candidates_free(&bans);
+    }
+}
 
 static void work(struct task *task, struct db *db)
 {
@@ -37,6 +50,7 @@ static void work(struct task *task, struct db *db)
     case PRETUNE__REQUEST__BODY_LIST:
         response->body_case = PRETUNE__RESPONSE__BODY_LISTING;
         response->listing = rows_list(db, upkeep->type, request->list->after_id);
+        apply_rules(db, response->listing);
         break;
     case PRETUNE__REQUEST__BODY_MISSED:
         response->body_case = PRETUNE__RESPONSE__BODY_MISSED;
@@ -50,7 +64,7 @@ static void work(struct task *task, struct db *db)
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
         response->cleared = NEW(Pretune__Cleared);
         pretune__cleared__init(response->cleared);
-        rows_clear(db, upkeep->type, request->clear->bans, response->cleared);
+        rows_clear(db, upkeep->type, request->clear, response->cleared);
         missed_clear(db, upkeep->type);
     }
 }
@@ -62,7 +76,7 @@ static void complete(const struct upkeep *upkeep)
     if (response->body_case == PRETUNE__RESPONSE__BODY_STATS)
         scheduler_read_stats(response->stats);
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
-        index_forget(upkeep->type, upkeep->exchange.request->clear->bans);
+        index_forget(upkeep->type, upkeep->exchange.request->clear);
         log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans", upkeep->exchange.peer,
                  response->cleared->entries, response->cleared->bans);
     }

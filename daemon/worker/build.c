@@ -1,97 +1,225 @@
-/* Building candidates. Nearly all of a search's time is cuDNN compiling, which threads speed up. */
-#include <sched.h>
-#include <stdatomic.h>
-#include <sys/param.h>
+/* Building candidates. cuDNN compiles some of them, and that runs on a pool of threads while the
+ * main one goes on measuring. */
+#include <unistd.h>
+#include <utlist.h>
 
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
 #include "proto/memory.h"
 
 #define MAX_THREADS 16
+#define NICENESS 5 /* whichever worker has the GPU must not wait for a core */
 
-struct batch {
-    struct search *search;
-    const struct trials *trials;
-    struct error *errors;
-    atomic_size_t next;
+struct build {
+    struct trial *trial; /* for the main thread only */
+    pretune_gpu *gpu;
+    const struct backend *backend;
+    const struct graph *graph;
+    struct choice choice;
+    enum {
+        BUILD_QUEUED,
+        BUILD_RUNNING,
+        BUILD_DONE
+    } state;
+    pretune_op *op;
+    struct error error;
+    struct build *prev, *next;
 };
 
-static void build_one(struct batch *batch, size_t index)
-{
-    struct trial *trial = batch->trials->items[index];
+struct builder_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct build *builds;
+    size_t count;
+    bool stopping;
+    size_t thread_count;
+    pthread_t threads[MAX_THREADS];
+};
 
-    if (!trial->op)
-        trial->op =
-            op_prepare(batch->search->worker->gpu, trial->family->backend, batch->search->building,
-                       &trial->choice, NULL, &batch->errors[index]);
+static struct build *first_in(const struct builder_pool *pool, unsigned state)
+{
+    struct build *build = pool->builds;
+
+    while (build && build->state != state)
+        build = build->next;
+    return build;
 }
 
-static void *build_remaining(void *shared)
+static void *compile(void *shared)
 {
-    struct batch *batch = shared;
+    struct builder_pool *pool = shared;
 
-    for (size_t i; (i = atomic_fetch_add(&batch->next, 1)) < batch->trials->count;)
-        build_one(batch, i);
+    (void)!nice(NICENESS);
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        struct build *build = first_in(pool, BUILD_QUEUED);
+        if (!build) {
+            pthread_cond_wait(&pool->changed, &pool->lock);
+            continue;
+        }
+        build->state = BUILD_RUNNING;
+        pthread_mutex_unlock(&pool->lock);
+        build->op = op_prepare(build->gpu, build->backend, build->graph, &build->choice, NULL,
+                               &build->error);
+        pthread_mutex_lock(&pool->lock);
+        build->state = BUILD_DONE;
+        pthread_cond_broadcast(&pool->changed);
+    }
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-static void build_in_parallel(struct batch *batch)
+/* NULL if it has no thread, and the caller must build by itself. */
+static struct builder_pool *grow_pool(struct search *search)
 {
-    pthread_t threads[MAX_THREADS];
-    size_t compiling = 0;
-    size_t started = 0;
-    cpu_set_t cpus;
+    struct builder_pool *pool = search->pool;
 
-    for (size_t i = 0; i < batch->trials->count; i++)
-        compiling += (batch->trials->items[i]->choice.notes & NOTE_RUNTIME_COMPILED) != 0;
-    size_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : MAX_THREADS;
-    size_t wanted = MIN(compiling, MIN(cores, MAX_THREADS));
-
-    progress_step(batch->search, NULL, WORKER_SLOW_STEP_MS * (1 + compiling / (4 * cores)));
-    while (started + 1 < wanted &&
-           pthread_create(&threads[started], NULL, build_remaining, batch) == 0)
-        started++;
-    build_remaining(batch);
-    while (started > 0)
-        pthread_join(threads[--started], NULL);
-}
-
-static void build_serially(struct batch *batch)
-{
-    for (size_t i = 0; i < batch->trials->count; i++) {
-        progress_step(batch->search, batch->trials->items[i], WORKER_SLOW_STEP_MS);
-        build_one(batch, i);
+    if (!pool) {
+        pool = search->pool = NEW(struct builder_pool);
+        pthread_mutex_init(&pool->lock, NULL);
+        pthread_cond_init(&pool->changed, NULL);
     }
-    progress_step(batch->search, NULL, 0);
+    if (pool->thread_count <= pool->count && pool->thread_count < MAX_THREADS &&
+        pool->thread_count < search->job->threads &&
+        pthread_create(&pool->threads[pool->thread_count], NULL, compile, pool) == 0)
+        pool->thread_count++;
+    return pool->thread_count > 0 ? pool : NULL;
 }
 
-/* The caller frees the errors, of which each trial has one. */
-static struct error *build(struct search *search, const struct trials *trials)
+void build_start(struct search *search, struct trial *trial)
 {
-    struct batch batch = {search, trials, NEW_ARRAY(struct error, trials->count), 0};
+    bool wanted = trial_is_compiled(trial) && !trial->op && !trial->build && !search->job->careful;
+    struct builder_pool *pool = wanted ? grow_pool(search) : NULL;
 
-    if (search->job->build_serially)
-        build_serially(&batch);
-    else
-        build_in_parallel(&batch);
-    return batch.errors;
+    if (!pool)
+        return;
+    trial->build = NEW(struct build);
+    *trial->build = (struct build){trial, search->worker->gpu, trial->family->backend,
+                                   search->building, .choice = trial->choice};
+    pthread_mutex_lock(&pool->lock);
+    DL_APPEND(pool->builds, trial->build);
+    pool->count++;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
 }
 
-void build_ops(struct search *search, const struct trials *trials)
+/* That build if it is done, or with NULL any that is. */
+static struct build *find_done(struct builder_pool *pool, struct build *wanted, bool wait)
 {
-    free(build(search, trials));
-}
+    struct build *done;
 
-void build_trials(struct search *search, const struct trials *trials)
-{
-    struct error *errors = build(search, trials);
-
-    for (size_t i = 0; i < trials->count; i++) {
-        struct trial *trial = trials->items[i];
-        if (trial->op)
-            trial->choice.workspace_bytes = trial->op->workspace_bytes;
-        else
-            progress_refused(search, trial, &errors[i]);
+    pthread_mutex_lock(&pool->lock);
+    if (wanted && wanted->state == BUILD_QUEUED) {
+        DL_DELETE(pool->builds, wanted);
+        DL_PREPEND(pool->builds, wanted);
     }
-    free(errors);
+    for (;;) {
+        done = !wanted ? first_in(pool, BUILD_DONE) : wanted->state == BUILD_DONE ? wanted : NULL;
+        if (done || !wait)
+            break;
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return done;
+}
+
+static void stand_aside(struct search *search)
+{
+    turn_end(search);
+    phase_enter(PHASE_BUILDING);
+    progress_step(search, NULL, 2 * (uint64_t)WORKER_SLOW_STEP_MS);
+}
+
+static struct build *await_done(struct search *search, struct build *wanted)
+{
+    struct build *done = find_done(search->pool, wanted, false);
+
+    if (done)
+        return done;
+    stand_aside(search);
+    return find_done(search->pool, wanted, true);
+}
+
+static void remove_build(struct builder_pool *pool, struct build *build)
+{
+    pthread_mutex_lock(&pool->lock);
+    DL_DELETE(pool->builds, build);
+    pool->count--;
+    pthread_mutex_unlock(&pool->lock);
+    build->trial->build = NULL;
+    free(build);
+}
+
+static void build_here(struct search *search, struct trial *trial, struct error *error)
+{
+    if (trial_is_compiled(trial))
+        turn_end(search);
+    phase_enter(PHASE_BUILDING);
+    progress_step(search, search->job->careful ? trial : NULL, WORKER_SLOW_STEP_MS);
+    trial->op = op_prepare(search->worker->gpu, trial->family->backend, search->building,
+                           &trial->choice, NULL, error);
+}
+
+bool build_op(struct search *search, struct trial *trial, struct error *error)
+{
+    if (trial->build) {
+        struct build *build = await_done(search, trial->build);
+        trial->op = build->op;
+        *error = build->error;
+        remove_build(search->pool, build);
+    } else if (!trial->op) {
+        build_here(search, trial, error);
+    }
+    return trial->op;
+}
+
+bool build_trial(struct search *search, struct trial *trial)
+{
+    struct error error;
+
+    if (!build_op(search, trial, &error)) {
+        progress_refused(search, trial, &error);
+        return false;
+    }
+    trial->choice.workspace_bytes = trial->op->workspace_bytes;
+    return true;
+}
+
+size_t build_count_started(const struct search *search)
+{
+    return search->pool ? search->pool->count : 0;
+}
+
+struct trial *build_next(struct search *search, bool wait)
+{
+    if (build_count_started(search) == 0)
+        return NULL;
+    struct build *done = wait ? await_done(search, NULL) : find_done(search->pool, NULL, false);
+    return done ? done->trial : NULL;
+}
+
+void build_stop(struct search *search)
+{
+    struct builder_pool *pool = search->pool;
+
+    if (!pool)
+        return;
+    if (pool->count > 0)
+        stand_aside(search);
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+    while (pool->thread_count > 0)
+        pthread_join(pool->threads[--pool->thread_count], NULL);
+    for (struct build *build = pool->builds, *next; build; build = next) {
+        next = build->next;
+        build->trial->build = NULL;
+        pretune_op_destroy(build->op);
+        free(build);
+    }
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+    search->pool = NULL;
 }

@@ -4,8 +4,9 @@
 
 #include "client/gpu/op.h"
 #include "proto/candidate.h"
+#include "proto/knobs.h"
 
-/* What a family lists into. */
+/* A family at work on one problem. */
 struct listing {
     pretune_gpu *gpu;
     const struct graph *graph;
@@ -13,12 +14,13 @@ struct listing {
     uint64_t workspace_cap_bytes;
 
     const struct family *family;
+    void *state; /* the family's own, zeroed at first */
     struct trials *trials;
-    bool from_knob_search;
 };
 
-/* Adds a candidate, with its notes and workspace filled in, unless the search has it already. */
-void listing_add(struct listing *listing, const struct choice *choice);
+/* Adds a suggestion, with its notes and workspace filled in, unless the search has it already.
+ * Returns its trial either way. */
+struct trial *listing_add(struct listing *listing, const struct choice *choice);
 
 struct family {
     const struct backend *backend;
@@ -28,13 +30,28 @@ struct family {
     bool compiles_on_demand; /* a quick search compiles only what a request needs */
     bool lists_by_speed;     /* a quick search gives up after a hopeless suggestion */
 
-    /* The library's own suggestions, best first. Failing with STATUS_UNSUPPORTED says why there are
-     * none, and any other failure ends the job. */
+    /* Optional: describes the problem to the library. `close` follows whatever the result. */
+    size_t state_bytes;
+    bool (*open)(struct listing *listing, struct error *error);
+    void (*close)(struct listing *listing);
+
+    /* The library's own suggestions, best first, and if exhaustive every other engine. Here and in
+     * `open`, STATUS_UNSUPPORTED says why there are none, and any other failure ends the job. */
     bool (*list)(struct listing *listing, struct error *error);
-    /* Optional: what differs from `choice` in one knob. */
-    void (*neighbours)(struct listing *listing, const struct choice *choice);
+
+    /* Optional, as a pair. `ranges` adds the knobs of the choice's engine, the likeliest to help
+     * first. `configure` fills in a choice's notes, workspace and state, and compiles nothing. */
+    void (*ranges)(struct listing *listing, const struct choice *choice, Pretune__Engine *engine);
+    bool (*configure)(struct listing *listing, struct choice *choice, struct error *error);
+
     void (*name)(const struct graph *graph, const struct choice *choice, struct text *name);
 };
+
+/* For `ranges`. The second adds nothing if there are no values. */
+Pretune__KnobInfo *ranges_add(Pretune__Engine *engine, struct knob_kind kind, int64_t minimum,
+                              int64_t maximum);
+void ranges_add_values(Pretune__Engine *engine, struct knob_kind kind, const int32_t *values,
+                       size_t count);
 
 extern const struct family cudnn_family;
 extern const struct family cudnn_matmul_family;

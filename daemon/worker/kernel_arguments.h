@@ -55,6 +55,13 @@ struct compare_arguments {
     struct view packed;
     uint64_t *ordinary;
     uint64_t *special;
+    int halves; /* 1 if each element of `source` is two of `packed`, and otherwise 0 */
+};
+
+/* Spins, and adds to *lost_ns the time for which the GPU was doing something else. */
+struct listen_arguments {
+    uint64_t duration_ns;
+    uint64_t *lost_ns;
 };
 
 /* Holds up the stream until *ticket, in host memory, has this value, or the time is up. */

@@ -2,6 +2,7 @@
 #include "daemon/worker/kernel_arguments.h"
 
 #define WARP 32
+#define LEAST_GAP_NS 40000 /* longer than any GPU's timer takes to tick */
 
 static __device__ int64_t first_index()
 {
@@ -120,7 +121,8 @@ KERNEL compare(compare_arguments a)
     uint64_t special = 0;
 
     for (int64_t i = first_index(); i < a.packed.dims[0]; i += index_step()) {
-        uint64_t expected = view_bits(&a.source, view_offset(&a.source, i));
+        uint64_t expected = view_bits(
+            &a.source, (view_offset(&a.source, i >> a.halves) << a.halves) + (i & a.halves));
         if (view_bits(&a.packed, i) != expected)
             (number_is_ordinary(&a.source.format, expected) ? ordinary : special)++;
     }
@@ -134,6 +136,19 @@ static __device__ uint64_t now_ns()
 
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;
+}
+
+KERNEL listen_for_others(listen_arguments a)
+{
+    if (threadIdx.x != 0)
+        return;
+    uint64_t lost = 0;
+    for (uint64_t start = now_ns(), last = start; last - start < a.duration_ns;) {
+        uint64_t now = now_ns();
+        lost += now - last > LEAST_GAP_NS ? now - last : 0;
+        last = now;
+    }
+    *a.lost_ns = lost;
 }
 
 KERNEL gate(gate_arguments a)

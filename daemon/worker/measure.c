@@ -1,26 +1,16 @@
-/* Running candidates: each is verified and screened, and the contenders are timed in rounds. */
+/* Running a candidate: it is verified, timed once, and verified again. */
 #include <math.h>
-#include <sys/param.h>
+#include <stdlib.h>
 
 #include "daemon/worker/report.h"
 #include "daemon/worker/search.h"
-#include "daemon/worker/timing.h"
 #include "daemon/worker_link.h"
-#include "proto/memory.h"
 
 /* A first run this long is its own timing, if loading the kernel was no real part of it. */
-#define LONG_RUN_US 2000
 #define LONG_RUN_HOST_SHARE 0.05
 
-/* Slower than the leader by this factor, a candidate can win only a constrained request. */
-#define HOPELESS 3
-
-#define ROUNDS MAX_TIMINGS
-#define FIRST_MARGIN 1.25
-#define LATER_MARGIN 1.06
-#define EARLY_ROUNDS 3
-#define ROUNDS_BUDGET_US 30000 /* for one candidate, after the early rounds */
-#define MAX_ROUND_US 250000
+/* Launches in a row are not slower than one alone by this much, unless something came between. */
+#define DISTURBED 1.3
 
 /* How long a run may take, beyond the daemon's hang timeout: a multiple of the leader's time or,
  * without one, the time at a pace that the slowest kernels keep. */
@@ -32,15 +22,17 @@ static const struct trial *leader(const struct search *search)
     return select_fastest(&search->trials, search->job->constraints);
 }
 
-static void announce(const struct search *search, const struct trial *trial)
+static bool announce(struct search *search, const struct trial *trial, const pretune_op *op,
+                     enum phase phase, struct error *error)
 {
-    const struct graph *graph = &search->problem.graph;
     const struct trial *best = leader(search);
-    double terms = (double)graph_term_count(graph) * (double)tensor_elements(graph_output(graph));
-    double allowance_ms =
-        best ? LEADER_MULTIPLE * best->time_us / 1e3 : terms / SLOWEST_TERMS_PER_MS;
+    double allowance_ms = best ? LEADER_MULTIPLE * best->time_us / 1e3
+                               : graph_product_count(&search->problem.graph) / SLOWEST_TERMS_PER_MS;
 
+    turn_take(search);
+    phase_enter(phase);
     progress_step(search, trial, (uint64_t)fmin(allowance_ms + 4 * trial->time_us / 1e3, 1e9));
+    return rig_reserve_workspace(&search->rig, op->workspace_bytes, error);
 }
 
 /* True if it ran. A fault does not return. */
@@ -51,25 +43,65 @@ static bool check_run(enum run_result result, const struct error *error)
     return result == RAN;
 }
 
-/* A wrong result does not return either: whatever wrote it may have written anywhere. */
-static struct verdict judge(struct search *search, const struct trial *trial, const pretune_op *op)
+bool measure_first_run(struct search *search, struct trial *trial, struct timing *timing,
+                       struct error *error)
+{
+    return announce(search, trial, trial->op, PHASE_TIMING, error) &&
+           check_run(timing_run_first(&search->rig, trial->op, timing, error), error);
+}
+
+bool measure_sample(struct search *search, struct trial *trial, int repeats, struct timing *timing,
+                    struct error *error)
+{
+    if (!announce(search, trial, trial->op, PHASE_TIMING, error) ||
+        !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))
+        return false;
+    /* A thread that loads a kernel can hold up the launches. */
+    if (timing->gate_expired && build_count_started(search) > 0 &&
+        !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))
+        return false;
+    noise_listen(search, timing);
+    return true;
+}
+
+/* What a scout wrote astray must not be blamed on the next candidate that is checked. */
+static void check_after_scouts(struct search *search)
+{
+    struct error error;
+
+    if (!search->has_unchecked_runs)
+        return;
+    turn_take(search);
+    phase_enter(PHASE_VERIFYING);
+    progress_step(search, NULL, WORKER_SLOW_STEP_MS);
+    if (!verifier_check_inputs(&search->verifier, &error))
+        report_fault(error.message, false);
+    search->has_unchecked_runs = false;
+}
+
+/* A suggestion's wrong result does not return: whatever wrote it may have written anywhere, and the
+ * library's users should be warned off by a ban. Made-up knobs that only compute wrongly are common
+ * enough not to be worth two workers each. */
+static struct verdict judge(struct search *search, struct trial *trial, const pretune_op *op)
 {
     struct verdict verdict;
     struct error error;
 
+    phase_enter(PHASE_VERIFYING);
     if (!verifier_judge(&search->verifier, trial->choice.notes, op->workspace_bytes, &verdict,
                         &error))
         report_fault(error.message, false);
-    if (verdict.accuracy == WRONG)
+    if (verdict.accuracy == WRONG && (trial->library_rank > 0 || verdict.wrote_astray))
         report_fault(verdict.cause, true);
+    trial->distrusted |= verdict.accuracy == WRONG;
     return verdict;
 }
 
 static bool run_poisoned(struct search *search, const struct trial *trial, pretune_op *op,
                          struct timing *timing, struct error *error)
 {
-    announce(search, trial);
-    if (!rig_reserve_workspace(&search->rig, op->workspace_bytes, error))
+    check_after_scouts(search);
+    if (!announce(search, trial, op, PHASE_VERIFYING, error))
         return false;
     verifier_poison(&search->verifier, op->workspace_bytes);
     return check_run(timing_run_first(&search->rig, op, timing, error), error);
@@ -81,17 +113,8 @@ static bool accept_verdict(struct trial *trial, const struct verdict *verdict, s
     trial->error = fmax(trial->error, verdict->error);
     if (verdict->accuracy == ACCURATE_AS_TF32)
         trial->choice.notes |= NOTE_TF32;
-    if (verdict->accuracy == IMPRECISE || verdict->accuracy == DOUBTFUL)
-        return fail(error, STATUS_UNSUPPORTED, "%s", verdict->cause);
-    return true;
-}
-
-static bool time_queued(struct search *search, struct trial *trial, int repeats,
-                        struct timing *timing, struct error *error)
-{
-    announce(search, trial);
-    return rig_reserve_workspace(&search->rig, trial->op->workspace_bytes, error) &&
-           check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error);
+    return verdict->accuracy == ACCURATE || verdict->accuracy == ACCURATE_AS_TF32 ||
+           fail(error, STATUS_UNSUPPORTED, "%s", verdict->cause);
 }
 
 /* Times a trial whose first run was right, and checks that the runs after it are too. */
@@ -100,12 +123,19 @@ static bool screen(struct search *search, struct trial *trial, uint64_t first_ch
 {
     const struct trial *best = leader(search);
 
-    if (!time_queued(search, trial, 1, timing, error))
+    if (!measure_sample(search, trial, 1, timing, error))
         return false;
-    search->gpu_time_us += timing->device_us;
-    int repeats = timing_repeats(timing->device_us);
-    if (repeats > 1 && (!best || timing->device_us < HOPELESS * best->time_us + 5) &&
-        !time_queued(search, trial, repeats, timing, error))
+    double alone_us = timing->device_us;
+    int repeats = timing_repeats(alone_us);
+    search->gpu_time_us += alone_us;
+    if (repeats > 1 && (!best || alone_us < HOPELESS_FACTOR * best->time_us + 5) &&
+        !measure_sample(search, trial, repeats, timing, error))
+        return false;
+    if (timing->device_us > DISTURBED * alone_us)
+        timing->device_us = alone_us;
+    /* The samples ran on buffers that are not checked. */
+    if (search->rig.spares.rotating &&
+        !measure_first_run(search, trial, &(struct timing){0}, error))
         return false;
 
     struct verdict verdict = judge(search, trial, trial->op);
@@ -118,6 +148,9 @@ static void switch_data(struct search *search, enum test_data data)
 {
     struct error error;
 
+    check_after_scouts(search);
+    turn_take(search);
+    phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     if (!verifier_switch(&search->verifier, data, &error))
         report_fault(error.message, false);
@@ -128,16 +161,11 @@ static bool check_on_exact_data(struct search *search, struct trial *trial, stru
 {
     struct timing timing;
 
-    if (!tolerance_wants_exact_data(&search->problem.graph, trial->choice.notes))
-        return true;
-    switch_data(search, DATA_EXACT);
-    bool ran = run_poisoned(search, trial, trial->op, &timing, error);
-    if (ran) {
-        search->gpu_time_us += timing.device_us;
-        judge(search, trial, trial->op);
-    }
-    switch_data(search, DATA_RANDOM);
-    return ran;
+    if (!run_poisoned(search, trial, trial->op, &timing, error))
+        return false;
+    search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
+    struct verdict verdict = judge(search, trial, trial->op);
+    return verdict.accuracy == ACCURATE || fail(error, STATUS_UNSUPPORTED, "%s", verdict.cause);
 }
 
 static bool verify_and_screen(struct search *search, struct trial *trial, struct error *error)
@@ -149,108 +177,76 @@ static bool verify_and_screen(struct search *search, struct trial *trial, struct
         return false;
     search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
     struct verdict verdict = judge(search, trial, trial->op);
-    if (verdict.accuracy == DOUBTFUL && !check_on_exact_data(search, trial, error))
-        return false;
+    /* It is not served either way, and this decides whether it is banned. */
+    if (verdict.accuracy == DOUBTFUL) {
+        switch_data(search, DATA_EXACT);
+        check_on_exact_data(search, trial, error);
+        switch_data(search, DATA_RANDOM);
+    }
     if (!accept_verdict(trial, &verdict, error))
         return false;
 
-    bool timed = best && timing.device_us > fmax(LONG_RUN_US, HOPELESS * best->time_us) &&
+    bool timed = best && timing.device_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * best->time_us) &&
                  timing.host_us < LONG_RUN_HOST_SHARE * timing.device_us;
     if (!timed && !screen(search, trial, verdict.output_checksum, &timing, error))
         return false;
-    if (!check_on_exact_data(search, trial, error))
-        return false;
-    if (trial->distrusted)
-        return fail(error, STATUS_UNSUPPORTED, "gave a wrong result once, though not again");
     trial_add_timing(trial, timing.device_us);
     return true;
+}
+
+static void rank(struct search *search, struct trial *trial)
+{
+    if (trial->distrusted)
+        progress_settle(search, trial, OUTCOME_REJECTED,
+                        "gave a wrong result once, though not again");
+    else
+        progress_settle(search, trial, OUTCOME_RANKED, "");
 }
 
 void measure_trial(struct search *search, struct trial *trial)
 {
     struct error error;
 
-    if (verify_and_screen(search, trial, &error))
-        progress_settle(search, trial, OUTCOME_RANKED, "");
-    else
+    if (trial->scouted_us == 0)
+        phases_count_run();
+    if (!verify_and_screen(search, trial, &error)) {
         progress_refused(search, trial, &error);
+    } else if (tolerance_wants_exact_data(&search->problem.graph, trial->choice.notes)) {
+        trial_settle(trial, OUTCOME_RANKED, "");
+        trial->unconfirmed = true;
+    } else {
+        rank(search, trial);
+    }
+}
+
+void measure_confirm(struct search *search)
+{
+    struct error error;
+
+    for (size_t i = 0; i < search->trials.count; i++) {
+        struct trial *trial = search->trials.items[i];
+        if (!trial->unconfirmed)
+            continue;
+        if (search->rig.data != DATA_EXACT)
+            switch_data(search, DATA_EXACT);
+        if (check_on_exact_data(search, trial, &error))
+            rank(search, trial);
+        else
+            progress_refused(search, trial, &error);
+        turn_share(search);
+    }
+    if (search->rig.data != DATA_RANDOM)
+        switch_data(search, DATA_RANDOM);
 }
 
 bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op)
 {
+    struct trial suggested = *trial;
     struct timing timing;
     struct error error;
 
+    /* It is about to be served, so a wrong result is a fault whoever proposed it. */
+    suggested.library_rank += trial->library_rank == 0;
     return run_poisoned(search, trial, op, &timing, &error) &&
-           judge(search, trial, op).accuracy == ACCURATE;
-}
-
-static bool deserves_round(const struct trial *trial, const struct trial *best, int round)
-{
-    if (trial->outcome != OUTCOME_RANKED || trial->time_us > MAX_ROUND_US)
-        return false;
-    if (trial->time_us > HOPELESS * best->time_us)
-        return round < EARLY_ROUNDS && trial->time_us < LONG_RUN_US;
-    return round < EARLY_ROUNDS || trial->time_us * round < ROUNDS_BUDGET_US;
-}
-
-/* A trial from an earlier worker is built again, and its first launch is checked, not timed. */
-static void revive(struct search *search, const struct trials *finalists)
-{
-    struct trials unbuilt = {0};
-
-    for (size_t i = 0; i < finalists->count; i++)
-        if (!finalists->items[i]->op)
-            trials_add(&unbuilt, finalists->items[i]);
-    if (unbuilt.count > 0)
-        build_trials(search, &unbuilt);
-    for (size_t i = 0; i < unbuilt.count; i++)
-        if (unbuilt.items[i]->op)
-            measure_trial(search, unbuilt.items[i]);
-    free(unbuilt.items);
-}
-
-static void run_round(struct search *search, const struct trials *finalists, int round, int repeats)
-{
-    for (size_t i = 0; i < finalists->count; i++) {
-        /* Each round starts elsewhere, so that no candidate always follows the same one. */
-        struct trial *trial = finalists->items[(i + (size_t)round) % finalists->count];
-        struct timing timing;
-        struct error error;
-        if (!trial->op)
-            continue;
-        int affordable = timing_repeats(trial->time_us / HOPELESS);
-        if (!time_queued(search, trial, MIN(repeats, affordable), &timing, &error)) {
-            progress_refused(search, trial, &error);
-            continue;
-        }
-        if (round == 0)
-            trial->timing_count = 0;
-        trial_add_timing(trial, timing.device_us);
-    }
-}
-
-void measure_finalists(struct search *search)
-{
-    const struct trial *best = leader(search);
-    /* One count for all near the leader, so that the events' own cost weighs the same on each. */
-    int repeats = best ? timing_repeats(best->time_us) : 1;
-    struct trials finalists = select_contenders(&search->trials, FIRST_MARGIN);
-
-    for (int round = 0; round < ROUNDS && (best = leader(search)); round++) {
-        size_t kept = 0;
-        if (round == EARLY_ROUNDS) {
-            struct trials close = select_contenders(&finalists, LATER_MARGIN);
-            free(finalists.items);
-            finalists = close;
-        }
-        for (size_t i = 0; i < finalists.count; i++)
-            if (deserves_round(finalists.items[i], best, round))
-                finalists.items[kept++] = finalists.items[i];
-        finalists.count = kept;
-        if (round == 0)
-            revive(search, &finalists);
-        run_round(search, &finalists, round, repeats);
-    }
-    free(finalists.items);
+           judge(search, &suggested, op).accuracy == ACCURATE;
 }

@@ -23,8 +23,13 @@ static ProtobufCBinaryData checked_plan(struct search *search, struct trial *tri
     ProtobufCBinaryData data;
     struct error error;
 
+    if (!build_op(search, trial, &error))
+        return (ProtobufCBinaryData){0};
+    if (trial_is_compiled(trial))
+        turn_end(search);
+    phase_enter(PHASE_BUILDING);
     progress_step(search, trial, WORKER_SLOW_STEP_MS);
-    if (!trial->op || !trial->family->backend->save(trial->op, &data, &error))
+    if (!trial->family->backend->save(trial->op, &data, &error))
         return (ProtobufCBinaryData){0};
     if (data.len <= MAX_PLAN_BYTES && plan_works(search, trial, &data))
         return data;
@@ -47,7 +52,8 @@ static void store_for(struct search *search, const char *exact, const struct tri
         pretune_op_destroy(trials->items[i]->op);
         trials->items[i]->op = NULL;
     }
-    build_ops(search, trials);
+    for (size_t i = 0; i < trials->count; i++)
+        build_start(search, trials->items[i]);
     for (size_t i = 0; i < trials->count; i++) {
         Pretune__Plan *plan = NEW(Pretune__Plan);
         pretune__plan__init(plan);
@@ -83,14 +89,7 @@ void plans_store_winners(struct search *search, const struct trials *ranking, Pr
     free(picked.items);
 }
 
-Pretune__Entry *plans_store_all(struct search *search)
+void plans_store_all(struct search *search, const struct trials *trials, Pretune__Entry *entry)
 {
-    Pretune__Entry *entry = NEW(Pretune__Entry);
-
-    pretune__entry__init(entry);
-    for (size_t i = 0; i < search->trials.count; i++)
-        APPEND(entry->candidates, entry->n_candidates) =
-            trial_to_message(search->trials.items[i], &search->problem.graph);
-    store_for(search, search->job->exact, &search->trials, &search->trials, entry);
-    return entry;
+    store_for(search, search->job->exact, trials, trials, entry);
 }

@@ -5,10 +5,14 @@
 
 void progress_step(const struct search *search, const struct trial *trial, uint64_t allowance_ms)
 {
-    Pretune__Candidate *candidate = trial ? trial_to_message(trial, &search->problem.graph) : NULL;
+    Pretune__Step step = PRETUNE__STEP__INIT;
 
-    report_step(candidate, allowance_ms);
-    message_free(candidate);
+    step.candidate = trial ? trial_to_message(trial, &search->problem.graph) : NULL;
+    step.allowance_ms = allowance_ms;
+    step.compiling = build_count_started(search) > 0;
+    step.scouting = trial && trial == search->scout;
+    report_step(&step);
+    message_free(step.candidate);
 }
 
 void progress_settle(struct search *search, struct trial *trial, Pretune__Outcome outcome,
@@ -23,7 +27,7 @@ void progress_settle(struct search *search, struct trial *trial, Pretune__Outcom
 
 void progress_refused(struct search *search, struct trial *trial, const struct error *error)
 {
-    if (error->status == STATUS_FAILED)
+    if (error->status == STATUS_FAILED && trial->library_rank > 0)
         search->setback = *error;
     progress_settle(search, trial,
                     error->status == STATUS_SHORTAGE ? OUTCOME_NO_MEMORY : OUTCOME_REJECTED,

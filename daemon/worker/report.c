@@ -7,17 +7,6 @@
 
 static struct stream daemon_stream = {.fd = WORKER_FD};
 
-Pretune__Job *report_await_job(void)
-{
-    struct error error;
-    Pretune__Job *job =
-        stream_receive(&daemon_stream, &pretune__job__descriptor, NO_DEADLINE, &error);
-
-    if (!job)
-        _exit(0);
-    return job;
-}
-
 #define SEND(kind, field, value)                         \
     do {                                                 \
         Pretune__Report report = PRETUNE__REPORT__INIT;  \
@@ -34,6 +23,52 @@ static void send_report(const Pretune__Report *report)
         _exit(1);
 }
 
+static Pretune__Order *await_order(Pretune__Order__BodyCase expected)
+{
+    struct error error;
+    Pretune__Order *order =
+        stream_receive(&daemon_stream, &pretune__order__descriptor, NO_DEADLINE, &error);
+
+    if (!order || order->body_case != expected)
+        _exit(order != NULL);
+    return order;
+}
+
+Pretune__Job *report_await_job(void)
+{
+    Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_JOB);
+    Pretune__Job *job = order->job;
+
+    order->body_case = PRETUNE__ORDER__BODY__NOT_SET;
+    message_free(order);
+    return job;
+}
+
+Pretune__Turn report_await_turn(void)
+{
+    SEND(WANTS_TURN, wants_turn, true);
+
+    Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_TURN);
+    Pretune__Turn turn = *order->turn;
+    message_free(order);
+    return turn;
+}
+
+void report_turn_end(void)
+{
+    SEND(WANTS_TURN, wants_turn, false);
+}
+
+void report_occupancy(Pretune__Occupancy *occupancy)
+{
+    SEND(OCCUPANCY, occupancy, occupancy);
+}
+
+void report_engines(Pretune__Engines *engines)
+{
+    SEND(ENGINES, engines, engines);
+}
+
 void report_inventory(Pretune__Inventory *inventory)
 {
     SEND(INVENTORY, inventory, inventory);
@@ -44,13 +79,9 @@ void report_ready(Pretune__Environment *environment)
     SEND(READY, ready, environment);
 }
 
-void report_step(Pretune__Candidate *candidate, uint64_t allowance_ms)
+void report_step(Pretune__Step *step)
 {
-    Pretune__Step step = PRETUNE__STEP__INIT;
-
-    step.candidate = candidate;
-    step.allowance_ms = allowance_ms;
-    SEND(STEP, step, &step);
+    SEND(STEP, step, step);
 }
 
 void report_settled(Pretune__Candidate *candidate)

@@ -8,12 +8,17 @@
 /* Blocks. The caller frees the job. */
 Pretune__Job *report_await_job(void);
 
+/* Asks for the GPU, and blocks until it is this worker's turn. */
+Pretune__Turn report_await_turn(void);
+void report_turn_end(void);
+
 void report_inventory(Pretune__Inventory *inventory);
 void report_ready(Pretune__Environment *environment);
-/* `candidate` may be NULL. */
-void report_step(Pretune__Candidate *candidate, uint64_t allowance_ms);
+void report_step(Pretune__Step *step);
 void report_settled(Pretune__Candidate *candidate);
 void report_result(Pretune__Entry *entry);
+void report_engines(Pretune__Engines *engines);
+void report_occupancy(Pretune__Occupancy *occupancy);
 void report_failure(const struct error *error);
 _Noreturn void report_fault(const char *cause, bool wrong_result);
 

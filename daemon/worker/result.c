@@ -5,10 +5,10 @@
 /* Past this place, a candidate is kept only if some request would get it. */
 #define KEPT_PLACES 24
 
-/* Whether any request that allows `trial` allows one of the first `count` too. */
-static bool is_redundant(const struct trial *trial, const struct trials *others, size_t count)
+/* Whether any request that allows `trial` allows one of the others too. */
+static bool is_redundant(const struct trial *trial, const struct trials *others)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < others->count; i++) {
         const struct trial *other = others->items[i];
         if (trial_covers(other, trial) && !(other->choice.notes & ~trial->choice.notes))
             return true;
@@ -16,27 +16,39 @@ static bool is_redundant(const struct trial *trial, const struct trials *others,
     return false;
 }
 
+/* An excluded trial keeps its standing, for when the ban is lifted. */
 static struct trials keep_ranking(const struct search *search)
 {
-    struct trials ranking = select_ranking(&search->trials);
-    size_t kept = 0;
+    struct trials order = select_ranking(&search->trials);
+    struct trials ranking = {0};
 
-    for (size_t i = 0; i < ranking.count; i++) {
-        struct trial *trial = ranking.items[i];
-        if (i < KEPT_PLACES || trial->library_rank == 1 || !is_redundant(trial, &ranking, kept))
-            ranking.items[kept++] = trial;
+    for (size_t i = 0; i < order.count; i++) {
+        struct trial *trial = order.items[i];
+        trial->standing = (uint32_t)i + 1;
+        if (trial->outcome == OUTCOME_RANKED &&
+            (ranking.count < KEPT_PLACES || trial->library_rank == 1 || trial->pinned ||
+             !is_redundant(trial, &ranking)))
+            trials_add(&ranking, trial);
     }
-    ranking.count = kept;
+    for (size_t i = ranking.count; i-- > 1;) {
+        struct trial *trial = ranking.items[i];
+        if (trial->pinned) {
+            ranking.items[i] = ranking.items[i - 1];
+            ranking.items[i - 1] = trial;
+        }
+    }
+    free(order.items);
     return ranking;
 }
 
 static bool is_worth_recording(const struct trial *trial, const struct trials *ranking)
 {
-    if (trial->outcome == OUTCOME_BANNED || trial->distrusted)
-        return true;
-    if (trial->outcome == OUTCOME_RANKED || trial->library_rank == 0)
+    if (trial->outcome == OUTCOME_RANKED)
         return false;
-    return trial->outcome != OUTCOME_DEFERRED || !is_redundant(trial, ranking, ranking->count);
+    if (trial->outcome == OUTCOME_BANNED || trial->distrusted || trial->standing > 0)
+        return true;
+    return trial->library_rank > 0 &&
+           (trial->outcome != OUTCOME_DEFERRED || !is_redundant(trial, ranking));
 }
 
 static bool tried_everything(const struct search *search)
@@ -47,28 +59,36 @@ static bool tried_everything(const struct search *search)
             (trial->outcome == OUTCOME_DEFERRED || trial->outcome == OUTCOME_NO_MEMORY))
             return false;
     }
-    return true;
+    return search->searched_knobs;
 }
 
-Pretune__Entry *result_of(struct search *search)
+Pretune__Entry *result_of_trials(struct search *search, const struct trials *trials)
 {
-    const struct graph *graph = &search->problem.graph;
-    struct trials ranking = keep_ranking(search);
     Pretune__Entry *entry = NEW(Pretune__Entry);
 
     pretune__entry__init(entry);
     entry->effort = search->job->effort;
-    entry->measured = entry->verified = search->measuring && ranking.count > 0;
-    entry->exhaustive =
-        entry->measured && entry->effort == EFFORT_EXHAUSTIVE && tried_everything(search);
+    entry->measured = entry->verified = search->measuring && trials->count > 0;
+    entry->noisy = entry->measured && noise_spoiled(search);
+    entry->rotating = entry->measured && search->job->rotating;
+    for (size_t i = 0; i < trials->count; i++)
+        APPEND(entry->candidates, entry->n_candidates) =
+            trial_to_message(trials->items[i], &search->problem.graph);
+    return entry;
+}
+
+Pretune__Entry *result_of_search(struct search *search)
+{
+    struct trials ranking = keep_ranking(search);
+    Pretune__Entry *entry = result_of_trials(search, &ranking);
+
+    entry->exhaustive = entry->measured && tried_everything(search);
     if (search->trials.count == 0)
         entry->refusal = must_strdup(search->refusal.message);
-    for (size_t i = 0; i < ranking.count; i++)
-        APPEND(entry->candidates, entry->n_candidates) = trial_to_message(ranking.items[i], graph);
     for (size_t i = 0; i < search->trials.count; i++)
         if (is_worth_recording(search->trials.items[i], &ranking))
             APPEND(entry->candidates, entry->n_candidates) =
-                trial_to_message(search->trials.items[i], graph);
+                trial_to_message(search->trials.items[i], &search->problem.graph);
     plans_store_winners(search, &ranking, entry);
     free(ranking.items);
     return entry;

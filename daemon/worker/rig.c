@@ -15,17 +15,47 @@
 /* Left for the libraries, which load kernels into GPU memory as they go. */
 #define HEADROOM_BYTES (256 * MIB)
 
+#define KEPT_WORKSPACE_BYTES (256 * MIB)
+#define PLACES 5
+#define SPARE_CACHES 3 /* sets that rotate fill the L2 cache this often */
+
+static bool read_free_memory(const struct rig *rig, size_t *available, size_t *total,
+                             struct error *error)
+{
+    return CUDA_CALL(rig->bench->vendor, error, cuMemGetInfo, available, total);
+}
+
+static bool find_room(struct rig *rig, struct rig_options options, struct error *error)
+{
+    size_t available;
+    size_t total;
+
+    rig->room_bytes = options.budget_bytes ? options.budget_bytes : UINT64_MAX;
+    rig->room_cause = "the daemon's --gpu-memory";
+    if (options.shared && !read_free_memory(rig, &available, &total, error))
+        return false;
+    if (options.shared && available / 2 < rig->room_bytes) {
+        rig->room_bytes = available / 2;
+        rig->room_cause = "the other program on the GPU";
+    }
+    return true;
+}
+
 static void *allocate(struct rig *rig, const char *what, uint64_t bytes, struct error *error)
 {
     size_t available;
     size_t total;
 
-    if (!CUDA_CALL(rig->bench->vendor, error, cuMemGetInfo, &available, &total))
+    if (!read_free_memory(rig, &available, &total, error))
         return NULL;
-    if (bytes + HEADROOM_BYTES <= available)
+    if (bytes + HEADROOM_BYTES > available)
+        error_set(error, STATUS_SHORTAGE, "%s %s, and the GPU has %s free of %s", what,
+                  text_size(bytes).text, text_size(available).text, text_size(total).text);
+    else if (bytes > rig->room_bytes)
+        error_set(error, STATUS_SHORTAGE, "%s %s, and %s leaves %s for tuning", what,
+                  text_size(bytes).text, rig->room_cause, text_size(rig->room_bytes).text);
+    else
         return bench_allocate(rig->bench, bytes, error);
-    error_set(error, STATUS_SHORTAGE, "%s %s, and the GPU has %s free of %s", what,
-              text_size(bytes).text, text_size(available).text, text_size(total).text);
     return NULL;
 }
 
@@ -42,11 +72,11 @@ static double amplitude_of(const struct graph *graph, int index)
     return graph->tensors[index].dtype == DTYPE_I8 ? fmin(fmax(factor, 1), INT8_MAX) : factor;
 }
 
-static void fill_input(struct rig *rig, int index)
+static void fill_input(struct rig *rig, int index, struct view row)
 {
     const struct graph *graph = rig->graph;
     struct fill_arguments arguments = {
-        .row = view_of_span(&graph->tensors[index], rig->buffers[index]),
+        .row = row,
         .kind = FILL_BITS,
         .seed = number_hash(rig->seed + (uint64_t)index),
     };
@@ -66,7 +96,7 @@ void rig_fill(struct rig *rig, enum test_data data)
     rig->data = data;
     for (int i = 0; i < graph_buffer_count(rig->graph); i++)
         if (i != graph_output_index(rig->graph))
-            fill_input(rig, i);
+            fill_input(rig, i, view_of_span(&rig->graph->tensors[i], rig->buffers[i]));
 }
 
 /* cuDNN's alignment is capped at 32, which stands for whatever an allocator gives. */
@@ -79,20 +109,58 @@ static uint64_t misalignment(const struct graph *graph, int index)
     return capped_low && alignment == FULL_ALIGNMENT ? 0 : (uint64_t)alignment % ZONE_ALIGNMENT;
 }
 
-bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph, struct error *error)
+static uint64_t packed_bytes(const struct graph *graph, int index)
+{
+    return roundup(misalignment(graph, index) + (uint64_t)tensor_span_bytes(&graph->tensors[index]),
+                   ZONE_ALIGNMENT);
+}
+
+/* All the copies of one tensor lie together. A problem that outgrows the cache needs none. */
+static bool make_spares(struct rig *rig, bool rotating, struct error *error)
+{
+    const struct graph *graph = rig->graph;
+    uint64_t wanted_bytes = SPARE_CACHES * rig->bench->gpu->device.l2_bytes;
+    uint64_t set_bytes = 0;
+
+    for (int i = 0; i < graph_buffer_count(graph); i++)
+        set_bytes += packed_bytes(graph, i);
+    if (set_bytes == 0 || set_bytes >= wanted_bytes)
+        return true;
+    rig->spares.rotating = rotating;
+    rig->spares.next = rotating ? 0 : -1;
+    rig->spares.count = rotating ? (int64_t)howmany(wanted_bytes, set_bytes) : PLACES;
+    uint64_t bytes = set_bytes * (uint64_t)rig->spares.count + 2 * GUARD_BYTES;
+    rig->spares.memory = allocate(rig, "the buffers to rotate over need", bytes, error);
+    if (!rig->spares.memory)
+        return !rotating;
+    rig->room_bytes -= bytes;
+
+    char *next = rig->spares.memory + GUARD_BYTES;
+    for (int i = 0; i < graph_buffer_count(graph); i++) {
+        struct view row = view_of_span(&graph->tensors[i], next);
+        row.dims[0] = (int64_t)packed_bytes(graph, i) * rig->spares.count / row.format.bytes;
+        fill_input(rig, i, row);
+        next += row.dims[0] * row.format.bytes;
+    }
+    return true;
+}
+
+bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph,
+              struct rig_options options, struct error *error)
 {
     int count = graph_buffer_count(graph);
     uint64_t total = 0;
 
     *rig = (struct rig){.bench = bench, .graph = graph, .seed = (uint64_t)clock_us()};
     for (int i = 0; i < count; i++) {
-        uint64_t used = misalignment(graph, i) + (uint64_t)tensor_span_bytes(&graph->tensors[i]);
-        rig->zones[i].bytes = roundup(used, ZONE_ALIGNMENT) + 2 * GUARD_BYTES;
+        rig->zones[i].bytes = packed_bytes(graph, i) + 2 * GUARD_BYTES;
         total += rig->zones[i].bytes;
     }
-    rig->arena = allocate(rig, "the problem's tensors need", total, error);
+    if (find_room(rig, options, error))
+        rig->arena = allocate(rig, "the problem's tensors need", total, error);
     if (!rig->arena)
         return false;
+    rig->room_bytes -= total;
 
     char *next = rig->arena;
     for (int i = 0; i < count; i++) {
@@ -102,7 +170,9 @@ bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph, s
     }
     bench_set(bench, rig->arena, POISON, total);
     rig_fill(rig, DATA_RANDOM);
-    return bench_wait(bench, error);
+    bool has_spares =
+        options.rotating || (options.moving && !options.shared && !options.budget_bytes);
+    return (!has_spares || make_spares(rig, options.rotating, error)) && bench_wait(bench, error);
 }
 
 void rig_close(struct rig *rig)
@@ -110,6 +180,7 @@ void rig_close(struct rig *rig)
     if (!rig->bench)
         return;
     bench_free(rig->bench, rig->arena);
+    bench_free(rig->bench, rig->spares.memory);
     bench_free(rig->bench, rig->workspace_zone);
     *rig = (struct rig){0};
 }
@@ -119,13 +190,48 @@ bool rig_reserve_workspace(struct rig *rig, uint64_t bytes, struct error *error)
     if (rig->workspace_zone && bytes <= rig->workspace_capacity)
         return true;
     bench_free(rig->bench, rig->workspace_zone);
-    rig->workspace_capacity = roundup(bytes + 1, 32 * MIB);
+    rig->workspace_capacity = roundup(bytes + 1, rig->room_bytes < GIB ? MIB : 32 * MIB);
     rig->workspace_zone =
         allocate(rig, "the workspace needs", rig->workspace_capacity + 2 * GUARD_BYTES, error);
     return rig->workspace_zone;
 }
 
+void rig_shrink(struct rig *rig)
+{
+    if (rig->workspace_capacity <= KEPT_WORKSPACE_BYTES)
+        return;
+    bench_free(rig->bench, rig->workspace_zone);
+    rig->workspace_zone = NULL;
+    rig->workspace_capacity = 0;
+}
+
 struct operands rig_operands(const struct rig *rig)
 {
     return (struct operands){rig->buffers, rig->workspace_zone + GUARD_BYTES, rig->bench->stream};
+}
+
+bool rig_move(struct rig *rig, int place)
+{
+    if (!rig->spares.memory || rig->spares.rotating)
+        return false;
+    rig->spares.next = place;
+    return true;
+}
+
+struct operands rig_next_operands(struct rig *rig)
+{
+    struct operands operands = rig_operands(rig);
+
+    if (!rig->spares.memory || rig->spares.next < 0)
+        return operands;
+    uint64_t set = (uint64_t)(rig->spares.next % rig->spares.count);
+    rig->spares.next += rig->spares.rotating;
+    char *copies = rig->spares.memory + GUARD_BYTES;
+    for (int i = 0; i < graph_buffer_count(rig->graph); i++) {
+        uint64_t bytes = packed_bytes(rig->graph, i);
+        rig->spares.buffers[i] = copies + set * bytes + misalignment(rig->graph, i);
+        copies += (uint64_t)rig->spares.count * bytes;
+    }
+    operands.buffers = rig->spares.buffers;
+    return operands;
 }

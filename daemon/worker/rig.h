@@ -22,6 +22,13 @@ enum test_data {
     DATA_COUNT
 };
 
+struct rig_options {
+    uint64_t budget_bytes; /* 0 for none */
+    bool shared;           /* another program is on the GPU, and keeps half of the free memory */
+    bool rotating;
+    bool moving; /* rig_move() is to have other places, where there is room */
+};
+
 struct rig {
     struct bench *bench;
     const struct graph *graph;
@@ -32,10 +39,22 @@ struct rig {
     enum test_data data;
     char *workspace_zone;
     uint64_t workspace_capacity;
+    uint64_t room_bytes; /* what it may allocate besides its tensors */
+    const char *room_cause;
+
+    /* More sets of tensors, which are only ever timed on. */
+    struct {
+        char *memory;
+        int64_t count;
+        int64_t next; /* -1 for none, unless they rotate */
+        bool rotating;
+        void *buffers[MAX_TENSORS];
+    } spares;
 };
 
 /* Starts with random data. The rig needs rig_close() whatever the result. */
-bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph, struct error *error);
+bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph,
+              struct rig_options options, struct error *error);
 void rig_close(struct rig *rig);
 
 /* Queues filling the inputs. The same kind of data gives the same values again. */
@@ -44,6 +63,16 @@ void rig_fill(struct rig *rig, enum test_data data);
 /* Fails with STATUS_SHORTAGE if the GPU has no room for it. */
 bool rig_reserve_workspace(struct rig *rig, uint64_t bytes, struct error *error);
 
+/* Frees the workspace if it is large, since other workers may need the room. */
+void rig_shrink(struct rig *rig);
+
 struct operands rig_operands(const struct rig *rig);
+
+/* What to time the next launch on. It is valid until the next call. */
+struct operands rig_next_operands(struct rig *rig);
+
+/* Which addresses share a part of the L2 cache can change a time by several percent. This has
+ * launches timed on the `place`th set, or with -1 on the first again. False if nothing changes. */
+bool rig_move(struct rig *rig, int place);
 
 #endif

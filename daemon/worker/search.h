@@ -2,9 +2,13 @@
 #ifndef WORKER_SEARCH_H
 #define WORKER_SEARCH_H
 
+#include "daemon/worker/phases.h"
 #include "daemon/worker/selection.h"
+#include "daemon/worker/timing.h"
 #include "daemon/worker/verify.h"
 #include "proto/worker.pb-c.h"
+
+#define MAX_FAMILIES 16
 
 /* What outlives a job. */
 struct worker {
@@ -19,37 +23,128 @@ struct search {
     struct problem problem;
     const char *exact;            /* which of its graphs that is, as a plan names it */
     const struct graph *building; /* what ops are built for: the problem, or an exact graph of it */
+    struct listing listings[MAX_FAMILIES]; /* of the families that took the problem */
+    size_t listing_count;
     struct trials trials;
+    struct builder_pool *pool; /* NULL until something is compiled */
+
     bool measuring;
     struct rig rig;
     struct verifier verifier;
-    double gpu_time_us;   /* spent on first runs and screening */
+    bool has_turn;
+    double turn_started_us;
+    const struct trial *scout; /* the guess that is being tried, or NULL */
+    bool has_unchecked_runs;   /* scouts have run since the inputs were last checked */
+    struct {
+        bool others; /* as of the last turn */
+        bool heard;
+        double listened_us;
+    } noise;
+
+    double gpu_time_us; /* spent on first runs and screening */
+    bool searched_knobs;
     struct error refusal; /* why a family listed nothing */
     struct error setback; /* a failure that says nothing about the problem; STATUS_OK if none */
 };
 
-/* Reports its progress to the daemon. The caller frees the entry, which lacks its environment. All
- * GPU memory is free again by then. A candidate's fault ends the process. */
-Pretune__Entry *search_run(struct worker *worker, const Pretune__Job *job, struct error *error);
+/* Reports its progress and its result to the daemon. All GPU memory is free again before the
+ * result. A candidate's fault ends the process. */
+void search_run(struct worker *worker, const Pretune__Job *job);
+
+/* ---- listing.c ---- */
+
+bool listings_open(struct search *search, struct error *error);
+void listings_close(struct search *search);
+
+/* Has each family list, and takes in what the daemon knows of the candidates. */
+bool listings_fill(struct search *search, struct error *error);
+void listings_adopt_history(struct search *search);
+
+/* The trial for a candidate that the daemon knows, or NULL if no family here has it. */
+struct trial *listings_adopt(struct search *search, const Pretune__Candidate *candidate);
+
+/* NULL if that family did not take the problem. */
+struct listing *listings_find(struct search *search, const char *family);
+
+/* The trial for a choice that the library need not have suggested, or NULL if it refuses that. */
+struct trial *listings_propose(struct search *search, struct listing *listing, struct choice choice,
+                               struct error *error);
+
+/* ---- suggestions.c ---- */
+
+/* Tries the listed candidates that the effort and the request call for. */
+void suggestions_try(struct search *search, Pretune__Effort effort);
+
+/* Tries one candidate, which may be compiling. */
+void suggestions_try_one(struct search *search, struct trial *trial);
+
+/* ---- neighbours.c, walk.c ---- */
+
+/* The untried trials that differ from `centre` in one knob, or in two where one is refused. */
+struct trials neighbours_of(struct search *search, const struct trial *centre);
+
+/* Tries everything that is listed, and searches the knobs. */
+void walk_exhaustively(struct search *search);
 
 /* ---- build.c ---- */
 
-/* Gives each of the trials an op, on several threads, or settles it as rejected. */
-void build_trials(struct search *search, const struct trials *trials);
+/* Starts compiling on another thread, if the trial needs that. */
+void build_start(struct search *search, struct trial *trial);
 
-/* The same, but a trial that cannot be built only stays without an op. */
-void build_ops(struct search *search, const struct trials *trials);
+/* Gives the trial an op, at once or when its thread is done. The second settles it if that fails.
+ */
+bool build_op(struct search *search, struct trial *trial, struct error *error);
+bool build_trial(struct search *search, struct trial *trial);
+
+/* A started trial that has finished compiling, or NULL. With `wait`, NULL only if none is left. */
+struct trial *build_next(struct search *search, bool wait);
+size_t build_count_started(const struct search *search);
+
+/* Forgets whatever was started, and waits for the threads to end. */
+void build_stop(struct search *search);
+
+/* ---- turn.c ---- */
+
+/* A GPU's workers take turns, so that one measures while the others list and compile. All of these
+ * may be repeated. The first turn sets up the rig, and fails if there is no room for it. */
+bool turn_take_first(struct search *search, struct error *error);
+void turn_take(struct search *search);
+void turn_end(struct search *search);
+/* Ends a turn that has gone on for a while. */
+void turn_share(struct search *search);
 
 /* ---- measure.c ---- */
 
-/* Verifies and times a built trial, and settles it. */
+/* Verifies and times a built trial, and settles it. measure_confirm() must follow. */
 void measure_trial(struct search *search, struct trial *trial);
 
-/* Times the contenders again, in interleaved rounds. */
-void measure_finalists(struct search *search);
+/* Runs the checks on whole numbers, for which the inputs have to change. */
+void measure_confirm(struct search *search);
 
 /* Whether another op for a ranked trial, such as one loaded from its plan, is right too. */
 bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op);
+
+/* Neither checks the output. Both fail if the library refuses or the workspace cannot be had. */
+bool measure_first_run(struct search *search, struct trial *trial, struct timing *timing,
+                       struct error *error);
+bool measure_sample(struct search *search, struct trial *trial, int repeats, struct timing *timing,
+                    struct error *error);
+
+/* ---- scout.c ---- */
+
+/* Times a built trial first, and goes on to measure_trial() only if it could win some request. */
+void scout_trial(struct search *search, struct trial *trial);
+
+/* ---- finals.c ---- */
+
+/* Times the contenders again, in interleaved rounds. */
+void finals_run(struct search *search);
+
+/* ---- noise.c ---- */
+
+/* Checks whether other work is on the GPU, if there is a reason to. `timing` may be NULL. */
+void noise_listen(struct search *search, const struct timing *timing);
+bool noise_spoiled(const struct search *search);
 
 /* ---- progress.c ---- */
 
@@ -66,11 +161,18 @@ void progress_refused(struct search *search, struct trial *trial, const struct e
 void plans_store_winners(struct search *search, const struct trials *ranking,
                          Pretune__Entry *entry);
 
-/* An entry that holds only the trials, and their plans for the job's exact graph. */
-Pretune__Entry *plans_store_all(struct search *search);
+/* Adds the plans of all of the entry's candidates, which are `trials`, for the job's exact graph.
+ */
+void plans_store_all(struct search *search, const struct trials *trials, Pretune__Entry *entry);
 
-/* ---- result.c ---- */
+/* ---- result.c, engines.c; the caller frees the results ---- */
 
-Pretune__Entry *result_of(struct search *search);
+Pretune__Entry *result_of_search(struct search *search);
+/* An entry that holds only these trials. */
+Pretune__Entry *result_of_trials(struct search *search, const struct trials *trials);
+
+Pretune__Engines *engines_of_search(struct search *search);
+/* With no `best`. */
+Pretune__Engine *engines_describe(struct search *search, const struct trial *trial);
 
 #endif

@@ -5,14 +5,14 @@
 #include "proto/memory.h"
 
 #define QUICK_PER_CLASS 3
-#define MIN_NOISE 0.01
+#define MAX_FASTER_RIVALS 8
+#define MIN_NOISE 0.005
 #define MAX_NOISE 0.02
 
 /* No framework lacks this much, and the engines that need none can take half a second a run. */
-#define SMALL_WORKSPACE_BYTES MIB
+#define SMALL_WORKSPACE_BYTES (8 * MIB)
 
-#define HOPELESS_US 2000
-#define HOPELESS_FACTOR 10
+#define OUTRUN_FACTOR 10
 
 /* Compiling an engine again, with other knobs, rarely makes up for this much. */
 #define RECOMPILE_MARGIN 2
@@ -25,7 +25,7 @@ bool select_is_outrun(const struct trials *all, const struct trial *trial)
         const struct trial *other = all->items[i];
         if (other->outcome != OUTCOME_RANKED || other->family != trial->family)
             continue;
-        if (other->time_us > fmax(HOPELESS_US, HOPELESS_FACTOR * best_us))
+        if (other->time_us > fmax(LONG_RUN_US, OUTRUN_FACTOR * best_us))
             return true;
         if (trial_covers(other, trial))
             best_us = fmin(best_us, other->time_us);
@@ -39,10 +39,10 @@ static bool is_worth_compiling(const struct trial *trial, const struct trials *b
     double engine_us = INFINITY;
     double best_us = INFINITY;
 
-    for (size_t i = 0; (trial->choice.notes & NOTE_RUNTIME_COMPILED) && i < before->count; i++) {
+    for (size_t i = 0; trial_is_compiled(trial) && i < before->count; i++) {
         const struct trial *other = before->items[i];
         bool timed = other->outcome == OUTCOME_RANKED;
-        if (other->family == trial->family && other->choice.algo_id == trial->choice.algo_id) {
+        if (trial_same_engine(other, trial)) {
             if (!timed)
                 return false;
             engine_us = fmin(engine_us, other->time_us);
@@ -53,11 +53,11 @@ static bool is_worth_compiling(const struct trial *trial, const struct trials *b
     return isinf(engine_us) || engine_us <= RECOMPILE_MARGIN * best_us;
 }
 
-static bool is_covered(const struct trial *trial, const struct trials *before, bool hurried)
+static bool is_covered(const struct trial *trial, const struct trials *before, bool costly)
 {
     for (size_t i = 0; i < before->count; i++) {
         const struct trial *other = before->items[i];
-        if (trial_covers(other, trial) || (hurried && trial_covers_class(other, trial) &&
+        if (trial_covers(other, trial) || (costly && trial_covers_class(other, trial) &&
                                            other->choice.workspace_bytes <= SMALL_WORKSPACE_BYTES))
             return true;
     }
@@ -78,28 +78,31 @@ static bool is_among_first(const struct trial *trial, const struct trials *befor
 }
 
 static bool is_wanted(const struct trials *all, const struct trial *trial,
-                      const struct trials *before, Pretune__Effort effort, bool hurried)
+                      const struct trials *before, Pretune__Effort effort)
 {
     bool quick = effort == EFFORT_QUICK;
+    bool naive = quick && trial->naive;
 
+    if (trial->pinned || trial->library_rank == 0)
+        return trial->pinned || trial->distrusted;
     if (effort == EFFORT_EXHAUSTIVE)
         return true;
-    if (trial->family->compiles_on_demand && (trial->choice.notes & NOTE_RUNTIME_COMPILED))
+    if (trial->family->compiles_on_demand && trial_is_compiled(trial))
         return false;
-    return !is_covered(trial, before, quick && hurried) ||
-           (quick && !(trial->choice.notes & NOTE_DOWN_CONVERT) && is_among_first(trial, before) &&
-            !select_is_outrun(all, trial) && is_worth_compiling(trial, before));
+    return !is_covered(trial, before, naive || trial_is_compiled(trial)) ||
+           (quick && !naive && !(trial->choice.notes & NOTE_DOWN_CONVERT) &&
+            is_among_first(trial, before) && !select_is_outrun(all, trial) &&
+            is_worth_compiling(trial, before));
 }
 
-struct trials select_for_effort(const struct trials *all, Pretune__Effort effort, bool hurried)
+struct trials select_for_effort(const struct trials *all, Pretune__Effort effort)
 {
     struct trials before = {0};
     struct trials picked = {0};
 
     for (size_t i = 0; i < all->count; i++) {
         struct trial *trial = all->items[i];
-        bool pick =
-            trial->outcome == OUTCOME_DEFERRED && is_wanted(all, trial, &before, effort, hurried);
+        bool pick = trial->outcome == OUTCOME_DEFERRED && is_wanted(all, trial, &before, effort);
         if (pick)
             trials_add(&picked, trial);
         if (pick || trial->outcome == OUTCOME_RANKED)
@@ -136,13 +139,18 @@ struct trials select_for_request(const struct trials *all, const Pretune__Constr
 
 static bool is_beaten(const struct trial *trial, const struct trials *all, double margin)
 {
+    int faster = 0;
+
     for (size_t i = 0; i < all->count; i++) {
         const struct trial *other = all->items[i];
-        if (other->outcome == OUTCOME_RANKED && other->time_us * margin < trial->time_us &&
-            trial_covers(other, trial))
+        if (other->outcome != OUTCOME_RANKED || other->time_us >= trial->time_us ||
+            !trial_covers(other, trial))
+            continue;
+        if (other->time_us * margin < trial->time_us)
             return true;
+        faster++;
     }
-    return false;
+    return faster > MAX_FASTER_RIVALS && trial->library_rank != 1;
 }
 
 struct trials select_contenders(const struct trials *all, double margin)
@@ -152,6 +160,29 @@ struct trials select_contenders(const struct trials *all, double margin)
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i]->outcome == OUTCOME_RANKED && !is_beaten(all->items[i], all, margin))
             trials_add(&picked, all->items[i]);
+    return picked;
+}
+
+static bool has_rival(const struct trial *trial, const struct trials *contenders, double margin)
+{
+    for (size_t i = 0; i < contenders->count; i++) {
+        const struct trial *other = contenders->items[i];
+        if (other != trial && other->time_us <= trial->time_us * margin &&
+            trial->time_us <= other->time_us * margin)
+            return true;
+    }
+    return false;
+}
+
+struct trials select_finalists(const struct trials *all, const struct trial *leader, double margin)
+{
+    struct trials contenders = select_contenders(all, margin);
+    struct trials picked = {0};
+
+    for (size_t i = 0; i < contenders.count; i++)
+        if (contenders.items[i] == leader || has_rival(contenders.items[i], &contenders, margin))
+            trials_add(&picked, contenders.items[i]);
+    free(contenders.items);
     return picked;
 }
 
@@ -189,7 +220,7 @@ struct trials select_ranking(const struct trials *all)
     struct trials ranked = {0};
 
     for (size_t i = 0; i < all->count; i++)
-        if (all->items[i]->outcome == OUTCOME_RANKED)
+        if (all->items[i]->outcome == OUTCOME_RANKED || all->items[i]->had_place)
             trials_add(&ranked, all->items[i]);
     for (size_t place = 0; place < ranked.count; place++) {
         size_t best = find_best(&ranked, place);

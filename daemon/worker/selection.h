@@ -8,8 +8,8 @@
 /* The deferred trials that the effort calls for. Whatever a request excludes by library, numerical
  * class or workspace, the first suggestion that it allows is among the ranked and these. Call it
  * again after trying them, since a failure makes room for the next in line.
- * In a hurry, all small workspaces count as the same. */
-struct trials select_for_effort(const struct trials *all, Pretune__Effort effort, bool hurried);
+ * Short of exhaustive, nothing is compiled or run naively only to save a small workspace. */
+struct trials select_for_effort(const struct trials *all, Pretune__Effort effort);
 
 /* Whether a quick search has seen enough: a trial that any request for this one could have too was
  * followed in the list by a hopeless one. */
@@ -21,8 +21,12 @@ struct trials select_for_request(const struct trials *all, const Pretune__Constr
 /* The ranked trials that could win some request, give or take `margin`, such as 1.1. */
 struct trials select_contenders(const struct trials *all, double margin);
 
-/* The ranked trials, best first. Measured ones go by time. Where the difference is within the
- * noise, the libraries' first suggestion leads, and then the smaller workspace. */
+/* Those of them that have a close rival, and the leader. */
+struct trials select_finalists(const struct trials *all, const struct trial *leader, double margin);
+
+/* The ranked trials and those that were until they were excluded, best first. Measured ones go by
+ * time. Where the difference is within the noise, the libraries' first suggestion leads, and then
+ * the smaller workspace. */
 struct trials select_ranking(const struct trials *all);
 
 /* The fastest ranked trial that the constraints allow, or NULL. */

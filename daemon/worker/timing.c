@@ -10,18 +10,19 @@
 /* A launch that waits for the stream would otherwise wait for ever. */
 #define GATE_TIMEOUT_NS 20000000
 
-static enum run_result run(struct rig *rig, pretune_op *op, int repeats, struct timing *timing,
-                           struct error *error)
+static enum run_result run(struct rig *rig, pretune_op *op, int repeats, bool timed,
+                           struct timing *timing, struct error *error)
 {
     struct bench *bench = rig->bench;
-    struct operands operands = rig_operands(rig);
     bool launched = true;
     float elapsed_ms;
 
     bench_mark(bench, bench->start);
     double before_us = clock_us();
-    for (int i = 0; i < repeats && launched; i++)
+    for (int i = 0; i < repeats && launched; i++) {
+        struct operands operands = timed ? rig_next_operands(rig) : rig_operands(rig);
         launched = op_launch(op, &operands, error);
+    }
     timing->host_us = clock_us() - before_us;
     bench_mark(bench, bench->stop);
     *bench->ticket += 1;
@@ -30,13 +31,15 @@ static enum run_result run(struct rig *rig, pretune_op *op, int repeats, struct 
                                                 &elapsed_ms, bench->start, bench->stop))
         return RUN_FAULTED;
     timing->device_us = 1e3 * elapsed_ms / repeats;
+    timing->late_us = clock_us() - before_us - timing->host_us - 1e3 * elapsed_ms;
+    timing->gate_expired = timing->host_us > GATE_TIMEOUT_NS / 1e3;
     return launched ? RAN : RUN_REFUSED;
 }
 
 enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing *timing,
                                  struct error *error)
 {
-    return run(rig, op, 1, timing, error);
+    return run(rig, op, 1, false, timing, error);
 }
 
 enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
@@ -45,7 +48,7 @@ enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
     struct gate_arguments gate = {rig->bench->ticket, *rig->bench->ticket + 1, GATE_TIMEOUT_NS};
 
     bench_run(rig->bench, "gate", 1, &gate);
-    return run(rig, op, repeats, timing, error);
+    return run(rig, op, repeats, true, timing, error);
 }
 
 int timing_repeats(double time_us)

@@ -11,8 +11,10 @@ enum run_result {
 };
 
 struct timing {
-    double device_us; /* for one launch */
-    double host_us;   /* spent in all the launch calls */
+    double device_us;  /* for one launch */
+    double host_us;    /* spent in all the launch calls */
+    double late_us;    /* by which the wait for them outlasted their run */
+    bool gate_expired; /* before the last launch, so the host's time is in the GPU's */
 };
 
 /* Runs the op once, as soon as it is launched. The first launch of a kernel loads it, which may
@@ -21,7 +23,7 @@ enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing 
                                  struct error *error);
 
 /* Queues `repeats` launches behind a kernel that waits for the last of them, so that they run back
- * to back and their cost on the host is not timed. */
+ * to back and their cost on the host is not timed. They may run on the rig's spare buffers. */
 enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error);
 

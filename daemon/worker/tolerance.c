@@ -56,12 +56,12 @@ static double allowance(const struct graph *graph, uint32_t notes)
     return allowed;
 }
 
-/* The error that storing the exact value in the output's type brings. */
-static double output_rounding(const struct graph *graph, enum dtype output, double value)
+/* The error that storing the exact value in the output's type brings, however small the value. */
+static double least_rounding(const struct graph *graph, enum dtype output)
 {
     if (dtypes[output].mantissa_bits == 0)
         return graph->operation_count > 1;
-    return epsilon_of(output) * fabs(value) + (output == DTYPE_F16 ? 0x1p-24 : 0);
+    return output == DTYPE_F16 ? 0x1p-24 : 0;
 }
 
 static enum accuracy classify(const struct graph *graph, uint32_t notes, double error)
@@ -97,13 +97,15 @@ struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
 {
     enum dtype output = graph_output(graph)->dtype;
     struct comparison result = {WRONG, 0, 0};
+    double epsilon = epsilon_of(output);
+    double least = least_rounding(graph, output);
     double worst = 0;
 
     for (int64_t i = 0; i < expected->count; i++) {
         double value = expected->values[i];
         if (output == DTYPE_I8)
             value = fmin(fmax(value, INT8_MIN), INT8_MAX);
-        double deviation = fabs(actual[i] - value) - output_rounding(graph, output, value);
+        double deviation = fabs(actual[i] - value) - (epsilon * fabs(value) + least);
         if (isnan(deviation))
             return (struct comparison){WRONG, INFINITY, i};
         if (deviation > worst) {

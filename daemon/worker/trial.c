@@ -9,6 +9,8 @@
 #define CLASS_NOTES \
     (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_DOWN_CONVERT | NOTE_REDUCED_PRECISION | NOTE_SPLIT_K)
 
+#define TINY_WORKSPACE_BYTES (64 * KIB)
+
 void trials_add(struct trials *trials, struct trial *trial)
 {
     APPEND(trials->items, trials->count) = trial;
@@ -43,23 +45,30 @@ struct trial *trial_new(struct trials *trials, const struct family *family,
     return trial;
 }
 
-void listing_add(struct listing *listing, const struct choice *choice)
+struct trial *listing_add(struct listing *listing, const struct choice *choice)
 {
-    if (trials_find(listing->trials, listing->family, choice))
-        return;
-    struct trial *trial = trial_new(listing->trials, listing->family, choice);
-    trial->library_rank = listing->from_knob_search ? 0 : (uint32_t)listing->trials->count;
+    struct trial *trial = trials_find(listing->trials, listing->family, choice);
+
+    if (!trial) {
+        trial = trial_new(listing->trials, listing->family, choice);
+        trial->library_rank = (uint32_t)listing->trials->count;
+    }
+    return trial;
 }
 
 void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason)
 {
+    trial->had_place = outcome == OUTCOME_EXCLUDED && trial->outcome == OUTCOME_RANKED;
     trial->outcome = outcome;
+    trial->unconfirmed = false;
     snprintf(trial->reason, sizeof trial->reason, "%.*s", (int)sizeof trial->reason - 1, reason);
     if (outcome != OUTCOME_RANKED) {
         pretune_op_destroy(trial->op);
         trial->op = NULL;
-        trial->time_us = trial->spread = 0;
+        trial->pinned = false;
     }
+    if (outcome != OUTCOME_RANKED && !trial->had_place)
+        trial->time_us = trial->spread = 0;
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -85,6 +94,16 @@ void trial_add_timing(struct trial *trial, double time_us)
     trial->spread = median(deviations, trial->timing_count) / trial->time_us;
 }
 
+bool trial_is_compiled(const struct trial *trial)
+{
+    return trial->choice.notes & NOTE_RUNTIME_COMPILED;
+}
+
+bool trial_same_engine(const struct trial *a, const struct trial *b)
+{
+    return a->family == b->family && a->choice.algo_id == b->choice.algo_id;
+}
+
 bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints)
 {
     return constraints_allow(constraints, trial->family->backend->library, trial->choice.notes,
@@ -100,6 +119,18 @@ bool trial_covers_class(const struct trial *a, const struct trial *b)
 bool trial_covers(const struct trial *a, const struct trial *b)
 {
     return trial_covers_class(a, b) && a->choice.workspace_bytes <= b->choice.workspace_bytes;
+}
+
+/* Limits are commonly powers of two, so those are the sizes that differ. */
+static int size_class(uint64_t bytes)
+{
+    return bytes <= TINY_WORKSPACE_BYTES ? 0 : 64 - __builtin_clzll(bytes - 1);
+}
+
+bool trial_covers_roughly(const struct trial *a, const struct trial *b)
+{
+    return trial_covers_class(a, b) &&
+           size_class(a->choice.workspace_bytes) <= size_class(b->choice.workspace_bytes);
 }
 
 Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph)
@@ -132,6 +163,8 @@ Pretune__Candidate *trial_to_message(const struct trial *trial, const struct gra
     message.error = trial->error;
     message.library_rank = trial->library_rank;
     message.outcome = trial->outcome;
+    message.standing = trial->standing;
+    message.pinned = trial->pinned;
     message.reason = (char *)trial->reason;
     return must(message_copy(&message.base));
 }

@@ -4,7 +4,12 @@
 
 #include "daemon/worker/family.h"
 
-#define MAX_TIMINGS 9
+#define MAX_TIMINGS 15
+
+/* Slower than the leader by this factor, a candidate can win only a constrained request. */
+#define HOPELESS_FACTOR 3
+/* A run this long costs enough not to be repeated for a hopeless candidate. */
+#define LONG_RUN_US 2000
 
 struct trial {
     const struct family *family;
@@ -19,9 +24,23 @@ struct trial {
     double timings_us[MAX_TIMINGS];
     int timing_count;
 
+    bool in_finals;   /* the timings are those of the rounds */
+    bool unconfirmed; /* ranked for now, and not yet checked on whole numbers */
+    bool distrusted;  /* it has given a wrong result */
+    bool faulted;     /* and that, or worse, cost this job a worker */
+    bool naive;       /* known to take very long, as the library's last resort */
+    bool pinned;
+    bool had_place; /* it was ranked before it was excluded */
+    uint32_t standing;
+
     pretune_op *op;
-    bool distrusted; /* it was wrong in an earlier worker */
-    bool expanded;   /* its neighbours have been listed */
+    struct build *build; /* while it is with the compiling threads */
+
+    /* The knob search's. */
+    double scouted_us;     /* a rough time, of a run that was not verified */
+    double centre_us;      /* of the fastest trial that proposed compiling this one */
+    bool expanded;         /* it has been a centre */
+    double engine_best_us; /* when it became one */
 };
 
 /* Also used for subsets, which do not own their items. */
@@ -39,18 +58,23 @@ struct trial *trials_find(const struct trials *trials, const struct family *fami
 struct trial *trial_new(struct trials *trials, const struct family *family,
                         const struct choice *choice);
 
-/* Sets the outcome. Unless the trial is ranked, its op goes and `reason` says why. */
+/* Sets the outcome. Unless the trial is ranked, its op goes and `reason` says why. An excluded one
+ * keeps its time. */
 void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason);
 
 /* Adds a timing, and updates the median and the spread. */
 void trial_add_timing(struct trial *trial, double time_us);
 
+bool trial_is_compiled(const struct trial *trial);
+bool trial_same_engine(const struct trial *a, const struct trial *b);
 bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints);
 
 /* Whether a request for a library and numerical class that allows `b` also allows `a`, and whether
  * that holds under a workspace limit too. */
 bool trial_covers_class(const struct trial *a, const struct trial *b);
 bool trial_covers(const struct trial *a, const struct trial *b);
+/* As trial_covers(), with workspaces rounded up to a power of two, and tiny ones all alike. */
+bool trial_covers_roughly(const struct trial *a, const struct trial *b);
 
 /* The caller frees the message. */
 Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph);

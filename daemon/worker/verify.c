@@ -9,7 +9,7 @@
 #include "proto/transpose.h"
 
 /* The reference multiplies about this many terms, within the bounds on the number of samples. */
-#define REFERENCE_TERMS (INT64_C(1) << 30)
+#define REFERENCE_TERMS (INT64_C(1) << 28)
 #define MIN_SAMPLES 256
 #define MAX_SAMPLES 65536
 
@@ -130,6 +130,22 @@ static bool compute_reference(struct verifier *verifier, struct error *error)
     return true;
 }
 
+static bool sum_inputs(struct rig *rig, uint64_t *checksum, struct error *error)
+{
+    queue_checksums(rig);
+    bench_read(rig->bench, checksum, &rig->bench->counters[INPUT_CHECKSUM], sizeof *checksum);
+    return bench_wait(rig->bench, error);
+}
+
+bool verifier_check_inputs(struct verifier *verifier, struct error *error)
+{
+    uint64_t checksum;
+
+    return sum_inputs(verifier->rig, &checksum, error) &&
+           (checksum == verifier->of[verifier->rig->data].input_checksum ||
+            fail(error, STATUS_FAILED, "a candidate wrote into or around an input buffer"));
+}
+
 /* Learns what the rig's present data should lead to. */
 static bool study(struct verifier *verifier, struct error *error)
 {
@@ -137,10 +153,8 @@ static bool study(struct verifier *verifier, struct error *error)
     struct knowledge *knowledge = &verifier->of[rig->data];
 
     knowledge->known = true;
-    queue_checksums(rig);
-    bench_read(rig->bench, &knowledge->input_checksum, &rig->bench->counters[INPUT_CHECKSUM],
-               sizeof knowledge->input_checksum);
-    return bench_wait(rig->bench, error) &&
+    knowledge->last.accuracy = WRONG;
+    return sum_inputs(rig, &knowledge->input_checksum, error) &&
            (is_transpose(rig->graph) || compute_reference(verifier, error));
 }
 
@@ -234,6 +248,7 @@ static void queue_bit_comparison(struct rig *rig)
         view_of_span(&rig->graph->tensors[TRANSPOSE_Y], rig->buffers[TRANSPOSE_Y]),
         &rig->bench->counters[ORDINARY_CHANGED],
         &rig->bench->counters[SPECIAL_CHANGED],
+        dtypes[source.dtype].bytes > (int)sizeof(uint64_t),
     };
 
     bench_run(rig->bench, "compare", arguments.packed.dims[0], &arguments);
@@ -280,7 +295,8 @@ static void judge(const struct verifier *verifier, const uint64_t *counters, uin
 {
     const char *stray = find_stray_write(verifier, counters);
 
-    *verdict = (struct verdict){WRONG, .output_checksum = counters[OUTPUT_CHECKSUM]};
+    *verdict = (struct verdict){WRONG, .output_checksum = counters[OUTPUT_CHECKSUM],
+                                .wrote_astray = stray};
     struct text cause = text_on(verdict->cause, sizeof verdict->cause);
     if (stray) {
         text_add(&cause, "wrote %s", stray);
@@ -300,14 +316,30 @@ static void judge(const struct verifier *verifier, const uint64_t *counters, uin
     }
 }
 
+static bool read_counters(struct rig *rig, uint64_t *counters, struct error *error)
+{
+    bench_read(rig->bench, counters, rig->bench->counters, COUNTER_COUNT * sizeof *counters);
+    return bench_wait(rig->bench, error);
+}
+
 bool verifier_judge(struct verifier *verifier, uint32_t notes, uint64_t workspace_bytes,
                     struct verdict *verdict, struct error *error)
 {
     struct rig *rig = verifier->rig;
+    struct knowledge *knowledge = &verifier->of[rig->data];
     uint64_t counters[COUNTER_COUNT];
 
     queue_checksums(rig);
     queue_guard_counts(rig, workspace_bytes);
+    if (!read_counters(rig, counters, error))
+        return false;
+    if (counters[OUTPUT_CHECKSUM] == knowledge->last.output_checksum &&
+        notes == knowledge->last_notes && knowledge->last.accuracy != WRONG &&
+        counters[INPUT_CHECKSUM] == knowledge->input_checksum &&
+        counters[WORKSPACE_GUARD_INTACT] == 2 * GUARD_BYTES) {
+        *verdict = knowledge->last;
+        return true;
+    }
     if (is_transpose(rig->graph)) {
         queue_bit_comparison(rig);
     } else {
@@ -315,9 +347,10 @@ bool verifier_judge(struct verifier *verifier, uint32_t notes, uint64_t workspac
         queue_gather(verifier, view_of(graph_output(rig->graph),
                                        rig->buffers[graph_output_index(rig->graph)]));
     }
-    bench_read(rig->bench, counters, rig->bench->counters, sizeof counters);
-    if (!bench_wait(rig->bench, error))
+    if (!read_counters(rig, counters, error))
         return false;
     judge(verifier, counters, notes, verdict);
+    knowledge->last = *verdict;
+    knowledge->last_notes = notes;
     return true;
 }

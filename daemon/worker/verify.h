@@ -5,6 +5,14 @@
 #include "daemon/worker/rig.h"
 #include "daemon/worker/tolerance.h"
 
+struct verdict {
+    enum accuracy accuracy;
+    double error;
+    uint64_t output_checksum;
+    bool wrote_astray;
+    char cause[256]; /* if it is IMPRECISE or WRONG */
+};
+
 struct verifier {
     struct rig *rig;
     struct sampling sampling; /* unused for a transpose, which is compared whole */
@@ -12,16 +20,12 @@ struct verifier {
         bool known;
         struct expected expected;
         uint64_t input_checksum;
+        /* Later runs, and other knobs of one engine, often give the same bits again. */
+        struct verdict last;
+        uint32_t last_notes;
     } of[DATA_COUNT];
     double *actual;
     double *scratch; /* on the GPU: two values a sample */
-};
-
-struct verdict {
-    enum accuracy accuracy;
-    double error;
-    uint64_t output_checksum;
-    char cause[256]; /* if it is IMPRECISE or WRONG */
 };
 
 /* Computes the reference for the random data. The verifier needs verifier_close() whatever the
@@ -31,6 +35,9 @@ void verifier_close(struct verifier *verifier);
 
 /* Gives the rig that data, and computes its reference the first time. */
 bool verifier_switch(struct verifier *verifier, enum test_data data, struct error *error);
+
+/* Fails if anything has changed them. */
+bool verifier_check_inputs(struct verifier *verifier, struct error *error);
 
 /* Queues the poisoning of the output, the workspace and their guards. */
 void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes);

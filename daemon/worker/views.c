@@ -1,12 +1,14 @@
 #include "daemon/worker/views.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "proto/conv.h"
 
 struct number_format format_of(enum dtype dtype)
 {
-    struct number_format format = {dtypes[dtype].bytes, dtypes[dtype].mantissa_bits, .rebias = 1};
+    struct number_format format = {MIN(dtypes[dtype].bytes, (int)sizeof(uint64_t)),
+                                   dtypes[dtype].mantissa_bits, .rebias = 1};
 
     if (format.mantissa_bits == 0)
         return format;
@@ -29,9 +31,9 @@ struct view view_of(const struct tensor *tensor, void *data)
 
 struct view view_of_span(const struct tensor *tensor, void *data)
 {
-    int64_t elements = tensor_span_bytes(tensor) / dtypes[tensor->dtype].bytes;
+    struct number_format format = format_of(tensor->dtype);
 
-    return (struct view){data, format_of(tensor->dtype), 1, {elements}, {1}};
+    return (struct view){data, format, 1, {tensor_span_bytes(tensor) / format.bytes}, {1}};
 }
 
 struct view view_broadcast(const struct tensor *tensor, void *data, const struct tensor *shape)

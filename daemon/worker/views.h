@@ -5,6 +5,7 @@
 #include "daemon/worker/reference.h"
 #include "proto/graph.h"
 
+/* A 16-byte element is two numbers of this format. */
 struct number_format format_of(enum dtype dtype);
 struct view view_of(const struct tensor *tensor, void *data);
 

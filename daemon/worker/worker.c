@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "daemon/worker/occupancy.h"
 #include "daemon/worker/report.h"
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
@@ -60,6 +61,11 @@ static bool open_gpu(struct worker *worker, char **arguments, struct error *erro
         worker->gpu = gpu_open_profile(&libraries, arguments[2], error);
         return worker->gpu;
     }
+    Pretune__Occupancy occupancy = occupancy_report();
+    if (occupancy.exclusive && occupancy.processes > 0)
+        return fail(error, STATUS_SHORTAGE,
+                    "the GPU is in exclusive-process mode and another process holds it; "
+                    "warm the cache before the program starts");
     worker->gpu = gpu_open(&libraries, 0, error);
     return worker->gpu && bench_open(&worker->bench, worker->gpu, error);
 }
@@ -84,13 +90,7 @@ static _Noreturn void serve(struct worker *worker)
     announce(worker->gpu);
     for (;;) {
         Pretune__Job *job = report_await_job();
-        struct error error;
-        Pretune__Entry *entry = search_run(worker, job, &error);
-        if (entry)
-            report_result(entry);
-        else
-            report_failure(&error);
-        message_free(entry);
+        search_run(worker, job);
         message_free(job);
     }
 }
@@ -104,6 +104,8 @@ static void set_up_process(void)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* It would turn TF32 off behind the notes' back. */
     unsetenv("NVIDIA_TF32_OVERRIDE");
+    /* As a client of MPS, its faults would reach every other client. */
+    setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null/no-mps", 1);
     /* Under the preload, a worker would ask the daemon about its own job. */
     setenv("PRETUNE_DISABLE", "all", 1);
 }
@@ -112,14 +114,18 @@ int worker_main(int argc, char **argv, const struct family *const *families)
 {
     struct worker worker = {.families = families};
     bool probing = argc == 2 && strcmp(argv[1], WORKER_PROBE_FLAG) == 0;
+    bool looking = argc == 2 && strcmp(argv[1], WORKER_LOOK_FLAG) == 0;
     struct error error;
 
-    if ((!probing && argc != 3 && argc != 4) || fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC) != 0) {
+    if ((!probing && !looking && argc != 3 && argc != 4) ||
+        fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC) != 0) {
         fputs(WORKER_PROGRAM " is started by pretuned, not by hand\n", stderr);
         return 2;
     }
     set_up_process();
-    if (probing && probe(&error))
+    if (looking)
+        occupancy_report();
+    if (looking || (probing && probe(&error)))
         return 0;
     if (!probing && open_gpu(&worker, argv + 1, &error))
         serve(&worker);

@@ -1,4 +1,4 @@
-"""The processes of torch_start.py: daemons with an empty cache, and the programs that it times."""
+"""The benchmarks' processes: daemons with an empty cache, and the programs that are timed."""
 
 import json
 import os

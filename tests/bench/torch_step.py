@@ -1,7 +1,7 @@
 """One fresh PyTorch process for torch_start.py. It prints its figures as a line of JSON.
 
-torch_step.py MODEL on|off    the first training step, and the GPU time of a steady one
-torch_step.py unseen          step times over shapes that never repeat
+torch_step.py MODEL[@BATCH] on|off   the first training step, and the GPU time of a steady one
+torch_step.py unseen                 step times over shapes that never repeat
 
 It prints an empty line and waits for one, or for the end of its input, after the imports and
 between turns of shapes.
@@ -61,7 +61,9 @@ def steady_gpu_ms(step: Callable[[], None]) -> float:
 
 
 def train(name: str, benchmark: bool) -> dict[str, float]:
+    name, _, batch_size = name.partition("@")
     shape, dtype, layout = MODELS[name]
+    shape = (int(batch_size or shape[0]), *shape[1:])
     torch.backends.cudnn.benchmark = benchmark
     with torch.device("cuda"):
         model = models.get_model(name).to(memory_format=layout)

@@ -1,5 +1,7 @@
 #include "tests/gpu/fixture.h"
 
+#include <sys/wait.h>
+
 #include "client/gpu/vendor.h"
 #include "proto/limits.h"
 
@@ -101,4 +103,22 @@ void run_on_host_data(pretune_op *op, void *const *buffers, void *output)
     for (size_t i = 0; i < count; i++)
         DRIVER(cuMemFree, (CUdeviceptr)pointers[i]);
     DRIVER(cuMemFree, workspace.address);
+}
+
+void keep_busy_until_exit(pretune_op *op, pid_t child)
+{
+    void *pointers[MAX_TENSORS] = {0};
+    union memory memory;
+    siginfo_t ended = {0};
+
+    for (size_t i = 0; i < pretune_op_buffer_count(op); i++) {
+        DRIVER(cuMemAlloc, &memory.address, pretune_op_buffer_bytes(op, i));
+        pointers[i] = memory.pointer;
+    }
+    DRIVER(cuMemAlloc, &memory.address, pretune_op_workspace_bytes(op) + 1);
+    while (waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid) {
+        for (int i = 0; i < 20; i++)
+            cr_assert_eq(pretune_op_run(op, pointers, memory.pointer, NULL), PRETUNE_OK);
+        DRIVER(cuStreamSynchronize, NULL);
+    }
 }

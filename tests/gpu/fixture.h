@@ -32,4 +32,7 @@ pretune_answer *ask_for_all(const char *problem);
 /* Runs the op on copies of the host buffers, and copies `output`, which is one of them, back. */
 void run_on_host_data(pretune_op *op, void *const *buffers, void *output);
 
+/* Runs the op, on whatever its buffers hold, until that child has ended. It does not reap it. */
+void keep_busy_until_exit(pretune_op *op, pid_t child);
+
 #endif

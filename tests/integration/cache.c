@@ -30,7 +30,7 @@ Test(cache, allowing_what_the_search_skipped_extends_it)
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     assert_exit(CLI("tune", PLAIN), 0);
     assert_refused(CLI("get", PLAIN, "--workspace-limit=40GiB"), 3,
-                   "skipped what this request allows");
+                   "skipped huge, whose workspace of 40.0 GiB");
     cr_expect_str_eq(ALGO("tune", PLAIN, "--workspace-limit=40GiB"), "huge");
     cr_expect_str_eq(ALGO("get", PLAIN), "atomic");
 
@@ -125,6 +125,27 @@ Test(cache, after_a_kill_hits_need_no_worker_unless_the_gpus_may_differ)
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     assert_exit(CLI("get", PLAIN), 0);
     cr_expect_eq(stat_of("workers_started"), 1);
+}
+
+Test(cache, a_database_of_the_first_format_is_migrated)
+{
+    static const char *const added[] = {"candidates DROP standing", "candidates DROP pinned",
+                                        "entries DROP noisy",       "entries DROP stale",
+                                        "entries DROP rotating",    "entries DROP phases",
+                                        "bans DROP by_operator",    "bans DROP algo"};
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    json_t *before = json_at(CLI_JSON("tune", CUED(CUE_CRASH), "--candidates=9"), "candidates");
+    daemon_stop(SIGTERM);
+    for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
+        sql(format("ALTER TABLE %s", added[i]));
+    sql("PRAGMA user_version = 1");
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    cr_expect(json_equal(json_at(CLI_JSON("get", CUED(CUE_CRASH), "--candidates=9"), "candidates"),
+                         before));
+    assert_contains(CLI("explain", CUED(CUE_CRASH)).out, "banned: crashed");
+    cr_expect_str_eq(sql("SELECT group_concat(standing, '') FROM candidates"), "123000");
 }
 
 Test(cache, counts_reach_the_disk_unasked_and_at_a_stop)

@@ -13,7 +13,7 @@ SUITE(jobs, 60);
 
 static void start(void)
 {
-    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--hang-timeout-ms", "1500"));
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--hang-timeout-ms", "1500", "--workers", "1"));
 }
 
 Test(jobs, thirty_two_clients_share_one_job)
@@ -63,8 +63,8 @@ Test(jobs, one_gpu_runs_one_job_and_a_blocked_client_goes_first)
     assert_exit(CLI("tune", HELD, "--background"), 0);
     await_stat("jobs_started", 1);
     assert_exit(CLI("tune", "matmul m=3 n=8 k=1", "--background"), 0);
-    struct run batch =
-        CLI_START("warm", write_text("list", "matmul m=2 n=8 k=1\nmatmul m=2 n=9 k=1\n"));
+    struct run batch = CLI_START("warm", "--device=0",
+                                 write_text("list", "matmul m=2 n=8 k=1\nmatmul m=2 n=9 k=1\n"));
     await_stat("jobs_pending", 4);
     struct run blocked = CLI_START("tune", "matmul m=1 n=8 k=1");
     await_stat("jobs_pending", 5);
@@ -83,8 +83,8 @@ Test(jobs, one_gpu_runs_one_job_and_a_blocked_client_goes_first)
 Test(jobs, a_client_that_leaves_takes_its_queued_jobs_along)
 {
     start();
-    struct run warm =
-        CLI_START("warm", write_text("list", format("%s\n%s\n", HELD, CUED(CUE_PLAIN))));
+    struct run warm = CLI_START("warm", "--device=0",
+                                write_text("list", format("%s\n%s\n", HELD, CUED(CUE_PLAIN))));
     await_stat("jobs_pending", 2);
     await_stat("jobs_started", 1);
     kill(warm.pid, SIGKILL);
@@ -139,6 +139,23 @@ Test(jobs, one_crash_bans_nothing)
     start();
     cr_expect_str_eq(text_at(CLI_JSON("tune", CUED(CUE_CRASH_ONCE)), "algo"), "bad");
     cr_expect_eq(stat_of("bans"), 0);
+}
+
+Test(jobs, a_guess_that_crashes_is_rejected_without_a_second_try)
+{
+    start();
+    cr_expect_str_eq(text_at(CLI_JSON("tune", CUED(CUE_CRASH_GUESSING)), "algo"), "atomic");
+    cr_expect_str_eq(read_text(in_folder(RUN_LOG)), "atomic\ntf32\nplain\nbad\n");
+    assert_contains(sql("SELECT reason FROM candidates WHERE outcome = 'rejected'"), "crashed");
+    cr_expect_eq(stat_of("bans"), 0);
+}
+
+Test(jobs, a_ban_for_a_fault_can_be_lifted)
+{
+    expect_banned(CUE_CRASH, "crashed", RESUMED);
+    cr_expect_eq(int_at(CLI_JSON("unban", CUED(CUE_CRASH), "--engine=bad"), "changed"), 1);
+    assert_exit(CLI("tune", CUED(CUE_CRASH)), 0);
+    cr_expect_str_eq(read_text(in_folder(RUN_LOG)), RESUMED "bad\nbad\n");
 }
 
 Test(jobs, workers_that_fail_by_themselves_end_the_job_and_ban_nothing)

@@ -131,6 +131,16 @@ Test(preload, a_program_that_benchmarks_is_kept_off_the_slow_engines)
     expect_counts(summary_of(run), 1, 1, 2);
 }
 
+Test(preload, a_program_with_errata_of_its_own_keeps_its_fallbacks)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    setenv("CUDNN_ERRATA_JSON_FILE", "errata.json", 1);
+    json_t *served = results_of(PRELOADED(FRAMEWORK, "benchmark", CONV));
+
+    cr_expect_gt(json_array_size(json_at(served, "0.built")),
+                 json_array_size(json_at(served, "0.algos")));
+}
+
 #define SMALL(type) format("%s x=8x64x28x28 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc", type)
 
 /* A profile has no compiled plans, so the notes are changed to say that these are. */

@@ -19,16 +19,27 @@ enum cue {
     CUE_WRONG,
     CUE_CRASH_ONCE,     /* and then is the fastest */
     CUE_CRASH_BUILDING, /* before any step names it, unless the job builds serially */
+    CUE_CRASH_GUESSING, /* and the knob search made it up */
     CUE_DIE,            /* with no candidate to blame */
     CUE_KILLED,         /* SIGKILL during `bad`, as when the host's memory runs out */
     CUE_BABBLE,
     CUE_SHORTAGE,
     CUE_SHORTAGE_LATER, /* when a search is extended */
     CUE_NO_CANDIDATE,
+    CUE_TURNS, /* notes in the turn log when its turns begin and end */
 };
 
 /* The worker adds a line to this file in the test's folder for each candidate that it runs. */
 #define RUN_LOG "runs"
+#define TURN_LOG "turns"
+
+/* What NVML says of GPU number N while these files are there. A busy GPU makes results noisy. */
+#define OCCUPIED_FLAG "occupied%d"
+#define BUSY_FLAG "busy%d"
+#define EXCLUSIVE_FLAG "exclusive%d"
+
+/* It adds a line for each job: its GPU, its problem and how many hints it got. */
+#define JOB_LOG "jobs"
 
 /* With this file there, it dies as it starts. */
 #define BROKEN_FLAG "broken"

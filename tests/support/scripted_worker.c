@@ -30,6 +30,7 @@ enum {
     BAD,
     HUGE_ONE,
     ATOMIC,
+    PLAIN = ATOMIC + 2,
     SPARE = COUNT_OF(rows) - 1
 };
 
@@ -66,11 +67,53 @@ static void report_devices(void)
     report_inventory(&inventory);
 }
 
+static int own_gpu(void)
+{
+    const char *uuid = must(getenv("CUDA_VISIBLE_DEVICES"));
+
+    return uuid[strlen(uuid) - 1] - '0';
+}
+
+#define HAS_FLAG(pattern) \
+    (snprintf(flag, sizeof flag, pattern, own_gpu()), access(in_folder(flag), F_OK) == 0)
+static char flag[32];
+
+/* The outsider comes in numbers, so that the other workers need not be counted. */
+static Pretune__Occupancy look(void)
+{
+    Pretune__Occupancy occupancy = PRETUNE__OCCUPANCY__INIT;
+
+    occupancy.known = true;
+    occupancy.processes = HAS_FLAG(OCCUPIED_FLAG) ? 100 : 0;
+    occupancy.utilization = HAS_FLAG(BUSY_FLAG) ? 100 : 0;
+    occupancy.exclusive = HAS_FLAG(EXCLUSIVE_FLAG);
+    report_occupancy(&occupancy);
+    return occupancy;
+}
+
+static void log_line(const char *name, const char *line)
+{
+    FILE *log = must(fopen(in_folder(name), "ae"));
+
+    fprintf(log, "%s\n", line);
+    fclose(log);
+}
+
+static void take_turns(void)
+{
+    for (int i = 0; i < 5; i++) {
+        report_await_turn();
+        log_line(TURN_LOG, "begin");
+        usleep(2000);
+        log_line(TURN_LOG, "end");
+        report_turn_end();
+    }
+}
+
 static void announce(char **paths)
 {
     Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
-    const char *uuid = must(getenv("CUDA_VISIBLE_DEVICES"));
-    Pretune__Device device = device_at(uuid[strlen(uuid) - 1] - '0');
+    Pretune__Device device = device_at(own_gpu());
     struct library_set set;
     struct error error;
 
@@ -96,6 +139,7 @@ static Pretune__Candidate candidate_at(size_t index)
     candidate.library = index == SPARE ? PRETUNE__LIBRARY__CUBLASLT : PRETUNE__LIBRARY__CUDNN;
     candidate.workspace_bytes = rows[index].workspace_bytes;
     candidate.notes = rows[index].notes;
+    candidate.library_rank = index == PLAIN ? 1 : (uint32_t)index + 2;
     return candidate;
 }
 
@@ -108,7 +152,8 @@ static bool is_first_time(void)
 
 static void misbehave(enum cue cue)
 {
-    if (cue == CUE_CRASH || cue == CUE_CRASH_BUILDING || (cue == CUE_CRASH_ONCE && is_first_time()))
+    if (cue == CUE_CRASH || cue == CUE_CRASH_GUESSING || cue == CUE_CRASH_BUILDING ||
+        (cue == CUE_CRASH_ONCE && is_first_time()))
         abort();
     if (cue == CUE_KILLED)
         raise(SIGKILL);
@@ -128,16 +173,19 @@ static void try_candidate(const Pretune__Job *job, enum cue cue, Pretune__Candid
             return;
         }
     }
-    if (candidate->algo_id == BAD && cue == CUE_CRASH_BUILDING && !job->build_serially)
+    if (candidate->algo_id == BAD && cue == CUE_CRASH_BUILDING && !job->careful)
         abort();
-    report_step(candidate, 0);
-    FILE *log = must(fopen(in_folder(RUN_LOG), "ae"));
-    fprintf(log, "%s\n", candidate->algo);
-    fclose(log);
+    report_await_turn();
+    Pretune__Step step = PRETUNE__STEP__INIT;
+    step.candidate = candidate;
+    step.scouting = cue == CUE_CRASH_GUESSING;
+    report_step(&step);
+    log_line(RUN_LOG, candidate->algo);
     if (candidate->algo_id == BAD)
         misbehave(cue);
     candidate->time_us = candidate->algo_id == BAD ? 0.5 : (double)candidate->algo_id;
     report_settled(candidate);
+    report_turn_end();
 }
 
 static void rank(const Pretune__Job *job, enum cue cue, Pretune__Candidate *candidates)
@@ -174,6 +222,7 @@ static void report_ranking(const Pretune__Job *job, enum cue cue)
             if (i == ATOMIC)
                 plan.candidate = (uint32_t)entry.n_candidates;
             order[entry.n_candidates++] = &candidates[i];
+            candidates[i].standing = ranked ? (uint32_t)entry.n_candidates : 0;
         }
     }
     plan_set_data(&plan, (ProtobufCBinaryData){sizeof SCRIPTED_PLAN, (uint8_t *)SCRIPTED_PLAN});
@@ -183,6 +232,7 @@ static void report_ranking(const Pretune__Job *job, enum cue cue)
     entry.effort = job->effort;
     entry.measured = entry.verified = job->effort != EFFORT_HEURISTIC;
     entry.exhaustive = job->effort == EFFORT_EXHAUSTIVE;
+    entry.noisy = HAS_FLAG(BUSY_FLAG);
     report_result(&entry);
 }
 
@@ -195,8 +245,14 @@ static void run_job(const Pretune__Job *job)
     if (!problem_parse(job->problem, &problem, &error))
         abort();
     enum cue cue = (enum cue)graph_term_count(&problem.graph);
+    char line[256];
+    snprintf(line, sizeof line, "%d %.200s %zu", own_gpu(), job->problem, job->n_hints);
+    log_line(JOB_LOG, line);
+    look();
+    if (cue == CUE_TURNS)
+        take_turns();
     while (cue == CUE_HELD && access(in_folder("go"), F_OK) != 0) {
-        report_step(NULL, 0);
+        look();
         usleep(5000);
     }
     if (cue == CUE_DIE)
@@ -215,10 +271,12 @@ static void run_job(const Pretune__Job *job)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2) {
+    if (argc == 2 && strcmp(argv[1], WORKER_PROBE_FLAG) == 0)
         report_devices();
+    else
+        look();
+    if (argc == 2)
         return 0;
-    }
     if (access(in_folder(BROKEN_FLAG), F_OK) == 0)
         abort();
     announce(argv + 1);

@@ -49,26 +49,27 @@ Test(selection, quick_tries_the_first_few_and_whatever_a_constraint_would_need)
         add(0, 2000, 0); /* 7 to 10: deterministic */
     add(0, 0, 0);
     add(0, 0, 0);
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "0 1 2 3 6 7 8 9 11");
-    expect_ids(select_for_effort(&all, EFFORT_HEURISTIC, false), "0 6 7 11");
-    expect_ids(select_for_effort(&all, EFFORT_EXHAUSTIVE, false), "0 1 2 3 4 5 6 7 8 9 10 11 12");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "0 1 2 3 6 7 8 9 11");
+    expect_ids(select_for_effort(&all, EFFORT_HEURISTIC), "0 6 7 11");
+    expect_ids(select_for_effort(&all, EFFORT_EXHAUSTIVE), "0 1 2 3 4 5 6 7 8 9 10 11 12");
 
     trial_settle(all.items[0], OUTCOME_BANNED, "crashed");
     trial_settle(all.items[11], OUTCOME_REJECTED, "refused");
-    expect_ids(select_for_effort(&all, EFFORT_HEURISTIC, false), "1 6 7 12");
+    expect_ids(select_for_effort(&all, EFFORT_HEURISTIC), "1 6 7 12");
 }
 
-Test(selection, a_hurried_search_does_not_chase_the_last_megabyte)
+Test(selection, nothing_is_compiled_or_run_naively_to_save_a_small_workspace)
 {
     for (int i = 0; i < 4; i++)
-        add(0, 8 * MIB, 100);
-    add(0, 2 * MIB, 0);
-    add(NOTE_TF32, 384, 0);
-    add(0, MIB, 0);
-    add(0, 384, 0);
-    add(0, 0, 0);
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, true), "4 5 6");
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "4 5 6 7 8");
+        add(NOTE_NONDETERMINISTIC, 64 * MIB, 100);
+    add(NOTE_NONDETERMINISTIC | NOTE_RUNTIME_COMPILED, 2 * MIB, 0);
+    add(NOTE_NONDETERMINISTIC, 384, 0);
+    add(NOTE_NONDETERMINISTIC | NOTE_RUNTIME_COMPILED, 0, 0);
+    add(NOTE_NONDETERMINISTIC, 0, 0)->naive = true;
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "4 5");
+    add(0, 0, 0)->naive = true; /* nothing else is deterministic */
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "4 5 8");
+    expect_ids(select_for_effort(&all, EFFORT_EXHAUSTIVE), "4 5 6 7 8");
 }
 
 Test(selection, after_a_hopeless_suggestion_only_what_a_constraint_needs_is_tried)
@@ -77,25 +78,25 @@ Test(selection, after_a_hopeless_suggestion_only_what_a_constraint_needs_is_trie
     struct trial *slow = add(0, 100, 17000);
     add(0, 100, 0);
     add(0, 0, 0);
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "3");
-    expect_ids(select_for_effort(&all, EFFORT_EXHAUSTIVE, false), "2 3");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "3");
+    expect_ids(select_for_effort(&all, EFFORT_EXHAUSTIVE), "2 3");
     slow->time_us = 1500; /* it costs too little to matter */
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "2 3");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "2 3");
     all.items[0]->time_us = 17000; /* the list is not in order of speed */
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "2 3");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "2 3");
 }
 
 Test(selection, an_engine_is_compiled_again_only_if_it_came_close)
 {
     for (int i = 0; i < 4; i++)
         add(NOTE_RUNTIME_COMPILED, 0, 0)->choice.algo_id = i % 2 ? 19 : 16;
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "16 19");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "16 19");
     all.items[0]->outcome = all.items[1]->outcome = OUTCOME_RANKED;
     all.items[0]->time_us = 40;
     all.items[1]->time_us = 190;
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "16");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "16");
     all.items[1]->time_us = 70;
-    expect_ids(select_for_effort(&all, EFFORT_QUICK, false), "16 19");
+    expect_ids(select_for_effort(&all, EFFORT_QUICK), "16 19");
 }
 
 Test(selection, a_request_with_no_answer_gets_the_next_that_it_allows)
@@ -122,9 +123,19 @@ Test(selection, a_slow_candidate_contends_only_if_some_request_could_get_it)
     expect_ids(select_contenders(&all, 1.1), "0 1 3 4");
 }
 
+Test(selection, a_contender_is_timed_again_only_if_it_leads_or_has_a_close_rival)
+{
+    struct trial *leader = add(0, 500, 10);
+
+    add(0, 400, 20);
+    add(0, 300, 40);
+    add(0, 300, 41);
+    expect_ids(select_finalists(&all, leader, 1.05), "0 2 3");
+}
+
 Test(selection, the_first_suggestion_stays_unless_beaten_by_more_than_the_noise)
 {
-    add(0, 500, 100.5);
+    add(0, 500, 100.4);
     add(0, 0, 100);
     expect_ids(select_ranking(&all), "0 1");
     all.items[1]->time_us = 98;
@@ -136,7 +147,7 @@ Test(selection, other_ties_go_to_the_smaller_workspace)
 {
     add(0, 0, 200);
     add(0, 500, 100);
-    add(0, 100, 100.5);
+    add(0, 100, 100.4);
     add(0, 0, 103);
     add(0, 0, 0);
     expect_ids(select_ranking(&all), "2 1 3 0");

@@ -1,21 +1,44 @@
 /* cuDNN's engines, for convolutions, captured graphs and matmul. */
 #include <inttypes.h>
+#include <math.h>
 #include <sys/param.h>
 
 #include "client/gpu/cudnn_plan.h"
-#include "daemon/worker/family.h"
+#include "daemon/worker/trial.h"
+#include "proto/cudnn_knobs.h"
 
 #define MAX_SUGGESTIONS 200
 
-/* A knob with at most this many values has them all as neighbours. */
-#define FEW_VALUES 12
+/* A convolution's engine 0 is a plain loop, which takes over a millisecond for this many. */
+#define NAIVE_PRODUCTS 0x1p28
+
+#define SPLIT_KNOB "split_k_slc"
+#define MAX_SPLIT 128
+#define TILE_ELEMENTS (128.0 * 128)
 
 struct source {
-    struct listing *listing;
+    struct descriptors made;
     descriptor graph;
-    struct error *why_none; /* the last refusal */
-    size_t added;
 };
+
+static descriptor graph_of(const struct listing *listing)
+{
+    return ((const struct source *)listing->state)->graph;
+}
+
+static bool open_source(struct listing *listing, struct error *error)
+{
+    struct source *source = listing->state;
+
+    source->made = descriptors_for(listing->gpu, error);
+    source->graph = descriptor_of_graph(&source->made, listing->graph);
+    return source->graph;
+}
+
+static void close_source(struct listing *listing)
+{
+    descriptors_free(&((struct source *)listing->state)->made);
+}
 
 static uint32_t read_notes(struct descriptors *made, descriptor engine, const struct graph *graph)
 {
@@ -35,28 +58,40 @@ static bool suits_compute_type(const struct graph *graph, uint32_t notes)
     return first->kind != OP_MATMUL || first->matmul.allow_tf32 || !(notes & NOTE_TF32);
 }
 
-/* Adds the engine and knobs if cuDNN accepts them. */
-static void offer(struct source *source, struct choice choice)
+static bool configure(struct listing *listing, struct choice *choice, struct error *error)
 {
-    const struct graph *graph = source->listing->graph;
-    struct descriptors made = descriptors_for(source->listing->gpu, source->why_none);
-    descriptor engine = plan_engine(&made, source->graph, choice.algo_id);
-    descriptor config = plan_config(&made, engine, &choice);
+    struct descriptors made = descriptors_for(listing->gpu, error);
+    descriptor engine = plan_engine(&made, graph_of(listing), choice->algo_id);
+    descriptor config = plan_config(&made, engine, choice);
 
-    choice.notes = read_notes(&made, engine, graph);
-    if (!made.failed && suits_compute_type(graph, choice.notes)) {
-        /* An engine that cannot tell yet says 0, and building the plan corrects that. */
-        choice.workspace_bytes =
+    choice->notes = read_notes(&made, engine, listing->graph);
+    bool ok = !made.failed && (suits_compute_type(listing->graph, choice->notes) ||
+                               fail(error, STATUS_UNSUPPORTED, "it would compute in TF32"));
+    /* An engine that cannot tell yet says 0, and building the plan corrects that. */
+    if (ok)
+        choice->workspace_bytes =
             (uint64_t)descriptor_get_number(&made, config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
-        listing_add(source->listing, &choice);
-        source->added++;
-    }
     descriptors_free(&made);
+    return ok;
 }
 
-static void offer_suggestion(struct source *source, descriptor config)
+/* Adds the engine and knobs if cuDNN accepts them, and otherwise sets `why_none`. */
+static struct trial *offer(struct listing *listing, struct choice choice, struct error *why_none)
 {
-    struct descriptors made = descriptors_for(source->listing->gpu, source->why_none);
+    const struct graph *graph = listing->graph;
+
+    if (!configure(listing, &choice, why_none))
+        return NULL;
+    struct trial *trial = listing_add(listing, &choice);
+    trial->naive = choice.algo_id == 0 && !graph->captured &&
+                   graph->operations[0].kind != OP_MATMUL &&
+                   graph_product_count(graph) > NAIVE_PRODUCTS;
+    return trial;
+}
+
+static void offer_suggestion(struct listing *listing, descriptor config, struct error *why_none)
+{
+    struct descriptors made = descriptors_for(listing->gpu, why_none);
     struct choice choice = {0};
     descriptor knobs[MAX_KNOBS + 1];
     descriptor engine = NULL;
@@ -77,18 +112,19 @@ static void offer_suggestion(struct source *source, descriptor config)
         fits = fits && choice_set_knob(&choice, knob.name, knob.value);
     }
     if (fits && !made.failed)
-        offer(source, choice);
+        offer(listing, choice, why_none);
     descriptors_free(&made);
 }
 
 /* A mode with nothing to suggest is no failure. */
-static bool offer_heuristics(struct source *source, cudnnBackendHeurMode_t mode)
+static bool offer_heuristics(struct listing *listing, cudnnBackendHeurMode_t mode,
+                             struct error *why_none)
 {
-    struct descriptors made = descriptors_for(source->listing->gpu, source->why_none);
+    struct descriptors made = descriptors_for(listing->gpu, why_none);
     descriptor heuristics = descriptor_new(&made, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     descriptor configs[MAX_SUGGESTIONS];
 
-    descriptor_link(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, source->graph);
+    descriptor_link(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_of(listing));
     descriptor_set(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
     descriptor_link_profile(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
     descriptor_finalize(&made, heuristics, "asking the heuristics");
@@ -97,52 +133,59 @@ static bool offer_heuristics(struct source *source, cudnnBackendHeurMode_t mode)
     count = descriptor_get_many(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                 CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, MIN(count, MAX_SUGGESTIONS),
                                 configs);
-    bool ok = !made.failed || source->why_none->status == STATUS_UNSUPPORTED;
+    bool ok = !made.failed || why_none->status == STATUS_UNSUPPORTED;
     for (int64_t i = 0; i < count; i++)
-        offer_suggestion(source, configs[i]);
+        offer_suggestion(listing, configs[i], why_none);
     descriptors_free(&made);
     return ok;
 }
 
-static void offer_every_engine(struct source *source, struct descriptors *made)
+/* Left to itself, a compiled engine gives a weight gradient to a few of the GPU's multiprocessors,
+ * and would look too slow for its knobs to be searched. This is a guess, not a suggestion. */
+static void propose_splits(struct listing *listing, size_t first)
 {
-    int64_t count =
-        descriptor_get_number(made, source->graph, CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
+    double tiles = ceil((double)tensor_elements(graph_output(listing->graph)) / TILE_ELEMENTS);
+    int64_t split = (int64_t)fmin(listing->gpu->device.sm_count / tiles, MAX_SPLIT);
+    struct error ignored;
+
+    for (size_t i = first, end = listing->trials->count; split > 1 && i < end; i++) {
+        struct choice choice = listing->trials->items[i]->choice;
+        if (trial_is_compiled(listing->trials->items[i]) && choice.knob_count == 0 &&
+            choice_set_knob(&choice, SPLIT_KNOB, split) && configure(listing, &choice, &ignored))
+            trial_new(listing->trials, listing->family, &choice);
+    }
+}
+
+static void offer_every_engine(struct listing *listing)
+{
+    struct error ignored;
+    struct descriptors made = descriptors_for(listing->gpu, &ignored);
+    int64_t count = descriptor_get_number(&made, graph_of(listing),
+                                          CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
 
     for (int64_t index = 0; index < count; index++)
-        offer(source, (struct choice){.algo_id = index});
+        offer(listing, (struct choice){.algo_id = index}, &ignored);
 }
 
 static bool list(struct listing *listing, struct error *error)
 {
-    struct descriptors made = descriptors_for(listing->gpu, error);
-    struct source source = {listing, descriptor_of_graph(&made, listing->graph), error, 0};
+    size_t before = listing->trials->count;
 
-    if (source.graph)
-        *error = (struct error){STATUS_UNSUPPORTED, "its heuristics suggest none"};
-    bool ok = source.graph && offer_heuristics(&source, CUDNN_HEUR_MODE_A) &&
-              (!listing->exhaustive || offer_heuristics(&source, CUDNN_HEUR_MODE_B)) &&
-              offer_heuristics(&source, CUDNN_HEUR_MODE_FALLBACK);
-    struct error reason = *error;
-
-    if (ok && (listing->exhaustive || source.added == 0))
-        offer_every_engine(&source, &made);
-    descriptors_free(&made);
-    if (ok && source.added == 0)
-        return fail(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)",
-                    reason.message);
-    return ok;
+    *error = (struct error){STATUS_UNSUPPORTED, "its heuristics suggest none"};
+    if (!offer_heuristics(listing, CUDNN_HEUR_MODE_A, error) ||
+        (listing->exhaustive && !offer_heuristics(listing, CUDNN_HEUR_MODE_B, error)) ||
+        !offer_heuristics(listing, CUDNN_HEUR_MODE_FALLBACK, error))
+        return false;
+    /* Only for suggested engines: on an H100, engine 69 hangs with any split. */
+    if (listing->exhaustive && listing->graph->operations[0].kind == OP_CONV_BACKWARD_FILTER)
+        propose_splits(listing, before);
+    if (listing->exhaustive || listing->trials->count == before)
+        offer_every_engine(listing);
+    return listing->trials->count > before ||
+           fail(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)", error->message);
 }
 
-static void offer_value(struct source *source, struct choice choice, const char *name,
-                        int64_t value)
-{
-    if (choice_set_knob(&choice, name, value))
-        offer(source, choice);
-}
-
-static void vary_knob(struct source *source, struct descriptors *made, descriptor info,
-                      const struct choice *choice)
+static void add_range(struct descriptors *made, descriptor info, Pretune__Engine *engine)
 {
     cudnnBackendKnobType_t type = 0;
     int64_t low = descriptor_get_number(made, info, CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE);
@@ -150,35 +193,25 @@ static void vary_knob(struct source *source, struct descriptors *made, descripto
     int64_t stride = descriptor_get_number(made, info, CUDNN_ATTR_KNOB_INFO_STRIDE);
 
     descriptor_get(made, info, CUDNN_ATTR_KNOB_INFO_TYPE, CUDNN_TYPE_KNOB_TYPE, 1, &type);
-    if (made->failed || stride < 1)
+    if (made->failed)
         return;
-    struct knob knob = plan_knob(type, 0);
-    if ((high - low) / stride < FEW_VALUES) {
-        for (int64_t value = low; value <= high; value += stride)
-            offer_value(source, *choice, knob.name, value);
-        return;
-    }
-    int64_t now = MAX(choice_knob(choice, knob.name, low), low);
-    for (int64_t step = stride; step <= 16 * stride; step *= 2) {
-        if (now - step >= low)
-            offer_value(source, *choice, knob.name, now - step);
-        if (now + step <= high)
-            offer_value(source, *choice, knob.name, now + step);
-    }
+    struct knob named = plan_knob(type, 0);
+    struct knob_kind kind = *cudnn_knob_kind(type);
+    kind.name = named.name;
+    ranges_add(engine, kind, low, high)->stride = MAX(stride, 1);
 }
 
-static void neighbours(struct listing *listing, const struct choice *choice)
+static void ranges(struct listing *listing, const struct choice *choice, Pretune__Engine *engine)
 {
     struct error ignored;
     struct descriptors made = descriptors_for(listing->gpu, &ignored);
-    struct source source = {listing, descriptor_of_graph(&made, listing->graph), &ignored, 0};
-    descriptor engine = plan_engine(&made, source.graph, choice->algo_id);
     descriptor infos[MAX_KNOBS];
-    int64_t count = descriptor_get_many(&made, engine, CUDNN_ATTR_ENGINE_KNOB_INFO,
-                                        CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, MAX_KNOBS, infos);
+    int64_t count = descriptor_get_many(
+        &made, plan_engine(&made, graph_of(listing), choice->algo_id), CUDNN_ATTR_ENGINE_KNOB_INFO,
+        CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, MAX_KNOBS, infos);
 
     for (int64_t i = 0; i < count; i++)
-        vary_knob(&source, &made, infos[i], choice);
+        add_range(&made, infos[i], engine);
     descriptors_free(&made);
 }
 
@@ -193,8 +226,12 @@ const struct family cudnn_family = {
     .classes = CLASS_GRAPH | CLASS_CAPTURED,
     .quick_count = 10,
     .lists_by_speed = true,
+    .state_bytes = sizeof(struct source),
+    .open = open_source,
+    .close = close_source,
     .list = list,
-    .neighbours = neighbours,
+    .ranges = ranges,
+    .configure = configure,
     .name = name,
 };
 
@@ -202,7 +239,11 @@ const struct family cudnn_matmul_family = {
     .backend = &cudnn_backend,
     .classes = CLASS_MATMUL,
     .compiles_on_demand = true,
+    .state_bytes = sizeof(struct source),
+    .open = open_source,
+    .close = close_source,
     .list = list,
-    .neighbours = neighbours,
+    .ranges = ranges,
+    .configure = configure,
     .name = name,
 };

@@ -66,25 +66,41 @@ static uint32_t notes_of(const struct graph *graph, const struct algo *algo, cud
     return notes;
 }
 
+static bool configure(struct listing *listing, struct choice *choice, struct error *error)
+{
+    const struct algo *algo = find_algo(listing->graph, choice->algo_id);
+
+    if (!algo)
+        return fail(error, STATUS_UNSUPPORTED, "there is no such algo");
+    pretune_op *op = op_prepare(listing->gpu, &legacy_backend, listing->graph, choice, NULL, error);
+    if (!op)
+        return false;
+    choice->notes =
+        notes_of(listing->graph, algo, (cudnnMathType_t)choice_knob(choice, LEGACY_MATH_KNOB, 0));
+    choice->workspace_bytes = op->workspace_bytes;
+    pretune_op_destroy(op);
+    return true;
+}
+
 /* True if cuDNN accepts the pair. */
 static bool offer(struct listing *listing, struct choice choice, int id, cudnnMathType_t math,
                   struct error *error)
 {
-    const struct algo *algo = find_algo(listing->graph, id);
-
-    if (!algo)
-        return false;
     choice.algo_id = id;
     choice_set_knob(&choice, LEGACY_MATH_KNOB, math);
-    pretune_op *op =
-        op_prepare(listing->gpu, &legacy_backend, listing->graph, &choice, NULL, error);
-    if (!op)
-        return false;
-    choice.notes = notes_of(listing->graph, algo, math);
-    choice.workspace_bytes = op->workspace_bytes;
-    pretune_op_destroy(op);
-    listing_add(listing, &choice);
-    return true;
+    return find_algo(listing->graph, id) && configure(listing, &choice, error) &&
+           listing_add(listing, &choice);
+}
+
+static void ranges(struct listing *listing, const struct choice *choice, Pretune__Engine *engine)
+{
+    static const struct knob_kind math = {
+        LEGACY_MATH_KNOB, KNOB_CHOICE,
+        "0 default, 1 tensor cores, 2 tensor cores with conversion, 3 no tensor cores"};
+
+    (void)listing;
+    (void)choice;
+    ranges_add(engine, math, CUDNN_DEFAULT_MATH, CUDNN_FMA_MATH);
 }
 
 /* The three result structs differ only in the type of their algo. */
@@ -164,5 +180,7 @@ const struct family legacy_family = {
     .needs_gpu = true,
     .quick_count = INT_MAX,
     .list = list,
+    .ranges = ranges,
+    .configure = configure,
     .name = name,
 };

@@ -1,58 +1,95 @@
 /* Transposes: our own kernels, and the libraries' two transforms. */
-#include <sys/param.h>
+#include <string.h>
 
 #include "client/gpu/copy.h"
+#include "client/gpu/copy_tile.h"
 #include "daemon/worker/family.h"
 
-static bool offer(struct listing *listing, const struct choice *choice, struct error *error)
+#define MAX_TILINGS 64
+
+static bool configure(struct listing *listing, struct choice *choice, struct error *error)
 {
     pretune_op *op =
         op_prepare(listing->gpu, listing->family->backend, listing->graph, choice, NULL, error);
+    bool ok = op;
 
-    if (op)
-        listing_add(listing, choice);
     pretune_op_destroy(op);
-    return op;
+    return ok;
 }
 
-static void offer_tile(struct listing *listing, int64_t tile_in, int64_t tile_out)
+static bool offer(struct listing *listing, struct choice choice, struct error *error)
+{
+    return configure(listing, &choice, error) && listing_add(listing, &choice);
+}
+
+struct tile_knobs {
+    int kib, aspect, order, store_bytes;
+};
+
+struct tilings {
+    size_t count;
+    struct tiling items[MAX_TILINGS];
+};
+
+/* On a small or narrow tensor, many settings come to the same. */
+static void offer_tile(struct listing *listing, struct tilings *seen, struct tile_knobs knobs)
 {
     struct choice choice = {.algo_id = COPY_TILED};
+    struct tiling *tiling = &seen->items[seen->count];
     struct error ignored;
 
-    choice_set_knob(&choice, COPY_TILE_IN_KNOB, tile_in);
-    choice_set_knob(&choice, COPY_TILE_OUT_KNOB, tile_out);
-    offer(listing, &choice, &ignored);
+    choice_set_knob(&choice, TILE_KIB_KNOB, knobs.kib);
+    choice_set_knob(&choice, TILE_ASPECT_KNOB, knobs.aspect);
+    choice_set_knob(&choice, TILE_ORDER_KNOB, knobs.order);
+    choice_set_knob(&choice, TILE_STORE_KNOB, knobs.store_bytes);
+    if (!copy_tile(listing->graph, &choice, tiling, &ignored))
+        return;
+    for (size_t i = 0; i < seen->count; i++)
+        if (memcmp((const char *)&seen->items[i], (const char *)tiling, sizeof *tiling) == 0)
+            return;
+    seen->count += offer(listing, choice, &ignored);
 }
 
-/* A tile stays inside the tensor, and what one narrow side cannot use goes to the other. */
 static bool list_own(struct listing *listing, struct error *error)
 {
-    static const struct {
-        int64_t elements;
-        int64_t side;
-    } tiles[] = {{4096, 64},  {2048, 32}, {2048, 64},  {8192, 64},
-                 {8192, 128}, {1024, 32}, {16384, 128}};
+    static const struct tile_knobs tiles[] = {
+        {16, 0, 0, 16}, {16, 0, 1, 16}, {32, 0, 0, 16},  {32, 0, 1, 16},
+        {32, 1, 0, 16}, {16, 1, 0, 16}, {16, -1, 0, 16}, {16, 0, 0, 8},
+        {32, 0, 0, 8},  {16, 0, 0, 4},  {8, 0, 0, 16},   {4, 0, 0, 16},
+    };
     struct copy_shape shape = copy_shape_of_transpose(listing->graph, COPY_WIDEST_BYTES);
-    int row = copy_shape_source_row(&shape);
+    struct choice direct = {.algo_id = COPY_DIRECT};
+    struct tilings seen = {0};
 
-    for (size_t i = 0; row >= 0 && i < COUNT_OF(tiles); i++) {
-        int64_t out = MIN(shape.dims[shape.rank - 1],
-                          tiles[i].elements / MIN(shape.dims[row], tiles[i].side));
-        offer_tile(listing, MIN(shape.dims[row], tiles[i].elements / out), out);
-    }
-    return offer(listing, &(struct choice){.algo_id = COPY_DIRECT}, error);
+    /* Rows that are whole in both tensors rarely gain from a tile. */
+    if (copy_shape_source_row(&shape) < 0 && shape.element_bytes == COPY_WIDEST_BYTES)
+        offer(listing, direct, error);
+    for (size_t i = 0; i < COUNT_OF(tiles); i++)
+        offer_tile(listing, &seen, tiles[i]);
+    return offer(listing, direct, error) || seen.count > 0;
 }
 
-static void neighbours(struct listing *listing, const struct choice *choice)
+static void ranges(struct listing *listing, const struct choice *choice, Pretune__Engine *engine)
 {
-    int64_t in = choice_knob(choice, COPY_TILE_IN_KNOB, 0);
-    int64_t out = choice_knob(choice, COPY_TILE_OUT_KNOB, 0);
+    static const int32_t powers[] = {1, 2, 4, 8, 16, TILE_MAX_KIB};
 
-    offer_tile(listing, in * 2, out);
-    offer_tile(listing, in / 2, out);
-    offer_tile(listing, in, out * 2);
-    offer_tile(listing, in, out / 2);
+    (void)listing;
+    if (choice->algo_id != COPY_TILED)
+        return;
+    ranges_add_values(engine,
+                      (struct knob_kind){TILE_KIB_KNOB, KNOB_COUNT, "the most KiB in a tile"},
+                      powers, COUNT_OF(powers));
+    ranges_add(
+        engine,
+        (struct knob_kind){TILE_ASPECT_KNOB, KNOB_COUNT,
+                           "how often a tile's input rows are doubled against its output rows"},
+        -TILE_MAX_ASPECT, TILE_MAX_ASPECT);
+    ranges_add(engine,
+               (struct knob_kind){TILE_ORDER_KNOB, KNOB_BOOL,
+                                  "take tiles in the input's order, not the output's"},
+               0, 1);
+    ranges_add_values(engine, (struct knob_kind){TILE_STORE_KNOB, KNOB_COUNT, "the widest store"},
+                      powers, COUNT_OF(powers) - 1);
 }
 
 static void name_own(const struct graph *graph, const struct choice *choice, struct text *text)
@@ -63,7 +100,7 @@ static void name_own(const struct graph *graph, const struct choice *choice, str
 
 static bool list_transform(struct listing *listing, struct error *error)
 {
-    return offer(listing, &(struct choice){0}, error);
+    return offer(listing, (struct choice){0}, error);
 }
 
 static void name_cudnn(const struct graph *graph, const struct choice *choice, struct text *text)
@@ -85,7 +122,8 @@ const struct family copy_family = {
     .classes = CLASS_TRANSPOSE,
     .quick_count = INT_MAX,
     .list = list_own,
-    .neighbours = neighbours,
+    .ranges = ranges,
+    .configure = configure,
     .name = name_own,
 };
 

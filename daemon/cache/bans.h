@@ -1,0 +1,14 @@
+/* Bans as rows of the database. Call these inside a transaction. A ban for a fault has the outcome
+ * BANNED, and an operator's is a pattern with the outcome EXCLUDED. */
+#ifndef DAEMON_CACHE_BANS_H
+#define DAEMON_CACHE_BANS_H
+
+#include "daemon/cache/rows.h"
+
+struct candidates bans_read(struct db *db, int64_t environment_id, const char *problem);
+
+/* The bans are the candidates of `key`, which gives nothing else but what they are for. */
+void bans_write(struct db *db, const Pretune__Entry *key, const char *origin);
+void bans_delete(struct db *db, const Pretune__Entry *key);
+
+#endif

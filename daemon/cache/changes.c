@@ -1,0 +1,163 @@
+#include "daemon/cache/changes.h"
+
+#include <utlist.h>
+
+#include "daemon/cache/bans.h"
+#include "daemon/cache/missed.h"
+#include "daemon/cache/rules.h"
+#include "daemon/cache/store.h"
+#include "daemon/log.h"
+#include "proto/candidate.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+struct change {
+    struct task task;
+    struct slot *slot; /* held */
+    change_maker *make;
+    Pretune__Entry *entry; /* for bans, their key and themselves */
+    int64_t entry_id;
+    char *origin;
+    change_done *done;
+    void *context;
+    struct change *prev, *next;
+};
+
+static struct change *new_change(struct slot *slot, struct task task, change_done *done,
+                                 void *context)
+{
+    struct change *change = NEW(struct change);
+
+    *change = (struct change){task, slot, .done = done, .context = context};
+    index_hold_again(slot);
+    return change;
+}
+
+static void end_change(struct change *change, const struct error *error)
+{
+    if (change->done)
+        change->done(change->context, error);
+    else if (error)
+        log_error("cannot store a ban: %s", error->message);
+    index_release(change->slot);
+    message_free(change->entry);
+    free(change->origin);
+    free(change);
+}
+
+static void write_entry(struct task *task, struct db *db)
+{
+    struct change *change = (struct change *)task;
+
+    if (!change->entry)
+        return;
+    change->entry_id = rows_write_entry(db, change->entry);
+    missed_settle(db, change->entry, change->entry_id);
+}
+
+static void begin_first(struct slot *slot)
+{
+    struct change *change = slot->changes;
+
+    change->entry = change->make(change->context, slot);
+    rules_apply(change->entry, &slot->bans);
+    store_submit(&change->task);
+}
+
+static void on_entry_written(struct task *task, const struct error *error)
+{
+    struct change *change = (struct change *)task;
+    struct slot *slot = change->slot;
+
+    if (!error && change->entry) {
+        index_set_entry(slot, change->entry, change->entry_id);
+        change->entry = NULL;
+    }
+    DL_DELETE(slot->changes, change);
+    if (slot->changes)
+        begin_first(slot);
+    end_change(change, error);
+}
+
+void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
+{
+    struct change *change = new_change(
+        slot, (struct task){write_entry, on_entry_written, .durable = true}, done, context);
+
+    change->make = make;
+    DL_APPEND(slot->changes, change);
+    if (slot->changes == change)
+        begin_first(slot);
+}
+
+static void submit_bans(struct change *change, const Pretune__Environment *environment,
+                        const struct candidates *bans)
+{
+    Pretune__Entry key = PRETUNE__ENTRY__INIT;
+
+    key.type = (char *)change->slot->type->name;
+    key.problem = (char *)change->slot->problem;
+    key.environment = (Pretune__Environment *)environment;
+    key.n_candidates = bans->count;
+    key.candidates = bans->items;
+    change->entry = must(message_copy(&key.base));
+    store_submit(&change->task);
+}
+
+static void write_ban(struct task *task, struct db *db)
+{
+    struct change *change = (struct change *)task;
+
+    bans_write(db, change->entry, change->origin);
+}
+
+static void on_ban_written(struct task *task, const struct error *error)
+{
+    end_change((struct change *)task, error);
+}
+
+void changes_ban(struct slot *slot, const Pretune__Environment *environment,
+                 const Pretune__Candidate *ban, const char *origin, change_done *done,
+                 void *context)
+{
+    struct change *change =
+        new_change(slot, (struct task){write_ban, on_ban_written, .durable = true}, done, context);
+    Pretune__Candidate *copy = must(message_copy(&ban->base));
+
+    APPEND(slot->bans.items, slot->bans.count) = copy;
+    rules_apply(slot->entry, &slot->bans);
+    change->origin = must_strdup(origin);
+    submit_bans(change, environment, &(struct candidates){&copy, 1});
+}
+
+static void delete_bans(struct task *task, struct db *db)
+{
+    bans_delete(db, ((struct change *)task)->entry);
+}
+
+static Pretune__Entry *copy_entry(void *context, const struct slot *slot)
+{
+    (void)context;
+    return slot->entry ? must(message_copy(&slot->entry->base)) : NULL;
+}
+
+static void on_bans_deleted(struct task *task, const struct error *error)
+{
+    struct change *change = (struct change *)task;
+
+    if (!error) {
+        for (size_t i = 0; i < change->entry->n_candidates; i++)
+            candidates_remove(&change->slot->bans, change->entry->candidates[i]);
+        changes_entry(change->slot, copy_entry, change->done, change->context);
+        change->done = NULL;
+    }
+    end_change(change, error);
+}
+
+void changes_unban(struct slot *slot, const Pretune__Environment *environment,
+                   const struct candidates *lifted, change_done *done, void *context)
+{
+    submit_bans(new_change(slot, (struct task){delete_bans, on_bans_deleted, .durable = true}, done,
+                           context),
+                environment, lifted);
+}

@@ -1,0 +1,23 @@
+/* Changing a loaded slot, in memory and on disk. Each calls back on the loop, after the commit. */
+#ifndef DAEMON_CACHE_CHANGES_H
+#define DAEMON_CACHE_CHANGES_H
+
+#include "daemon/cache/index.h"
+
+typedef void change_done(void *context, const struct error *error);
+
+/* Returns the slot's next entry, or NULL to leave it. It is called, perhaps at once, when the
+ * changes before it have landed, so that none is lost. */
+typedef Pretune__Entry *change_maker(void *context, const struct slot *slot);
+void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
+
+/* A ban holds at once, whether or not it can be stored. `done` may be NULL. */
+void changes_ban(struct slot *slot, const Pretune__Environment *environment,
+                 const Pretune__Candidate *ban, const char *origin, change_done *done,
+                 void *context);
+
+/* `lifted` are some of the slot's bans, and are only borrowed. */
+void changes_unban(struct slot *slot, const Pretune__Environment *environment,
+                   const struct candidates *lifted, change_done *done, void *context);
+
+#endif

@@ -1,0 +1,143 @@
+#include "daemon/schedule/assignment.h"
+
+#include <sys/param.h>
+
+#include "daemon/cache/plans.h"
+#include "daemon/cache/rules.h"
+#include "daemon/settings.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+#include "proto/stream.h"
+
+void assignment_begin(struct assignment *assignment)
+{
+    const struct slot *slot = assignment->slot;
+    struct needs *needs = &assignment->needs;
+
+    assignment->started_us = clock_us();
+    /* Extending a search never lowers its entry's effort. */
+    if (slot->entry && slot->entry->effort > needs->effort && !needs->chosen)
+        needs->effort = slot->entry->effort;
+    /* Times that other work has spoilt are no ground to build on, but they do order the engines. */
+    history_begin(&assignment->history, needs->chosen ? NULL : slot->entry, &slot->bans,
+                  slot->entry && slot->entry->noisy && !needs->lists_engines);
+}
+
+void assignment_free(struct assignment *assignment)
+{
+    history_free(&assignment->history);
+    candidates_free(&assignment->hints);
+    message_free(assignment->environment);
+    message_free(assignment->entry);
+    message_free(assignment->engines);
+    *assignment = (struct assignment){0};
+}
+
+/* A fault calls for a whole search, which can take its culprit out of the ranking. */
+static void list_planned(struct assignment *assignment, Pretune__Job *job)
+{
+    const Pretune__Entry *entry = assignment->slot->entry;
+    const struct needs *needs = &assignment->needs;
+
+    if (needs->graph && !needs_errand(needs) && assignment->history.faults == 0 &&
+        coverage_holds(entry, needs)) {
+        struct short_list missing = plans_missing(entry, job->constraints, needs->graph);
+        for (size_t i = 0; i < missing.count; i++)
+            job->planned[job->n_planned++] = entry->candidates[missing.items[i].place];
+    }
+    assignment->plans_only = job->n_planned > 0;
+}
+
+void assignment_send(struct assignment *assignment, struct process *worker)
+{
+    const struct slot *slot = assignment->slot;
+    struct needs *needs = &assignment->needs;
+    struct candidates patterns =
+        rules_patterns(&slot->bans, slot->problem, assignment->environment);
+    Pretune__Candidate *planned[MAX_SHORT_LIST];
+    Pretune__Order order = PRETUNE__ORDER__INIT;
+    Pretune__Job job = PRETUNE__JOB__INIT;
+
+    job.problem = (char *)slot->problem;
+    job.effort = needs->effort;
+    job.constraints = &needs->constraints;
+    job.workspace_cap_bytes = MAX(job.constraints->workspace_limit_bytes,
+                                  lane_default_workspace(&assignment->lane->device));
+    job.exact = needs->graph ? (char *)needs->graph : "";
+    job.planned = planned;
+    job.chosen = (Pretune__Candidate *)needs->chosen;
+    job.lists_engines = needs->lists_engines;
+    job.n_excluded = patterns.count;
+    job.excluded = patterns.items;
+    job.n_hints = assignment->hints.count;
+    job.hints = assignment->hints.items;
+    job.rotating = settings.rotating;
+    job.memory_budget_bytes = settings.gpu_memory_bytes;
+    lane_share_cores(assignment->lane, &job);
+    list_planned(assignment, &job);
+    history_brief(&assignment->history, &job);
+    order.body_case = PRETUNE__ORDER__BODY_JOB;
+    order.job = &job;
+    process_send(worker, &order);
+    candidates_free(&patterns);
+}
+
+bool assignment_take_result(struct assignment *assignment, const Pretune__Report *report)
+{
+    const struct slot *slot = assignment->slot;
+
+    if ((report->body_case == PRETUNE__REPORT__BODY_ENGINES) != assignment->needs.lists_engines)
+        return false;
+    if (assignment->needs.lists_engines) {
+        Pretune__Engines engines = *report->engines;
+        engines.problem = (char *)slot->problem;
+        engines.environment = assignment->environment;
+        assignment->engines = must(message_copy(&engines.base));
+        return true;
+    }
+    Pretune__Entry entry = *report->result;
+    entry.type = (char *)slot->type->name;
+    entry.problem = (char *)slot->problem;
+    entry.environment = assignment->environment;
+    entry.tuning_ms = (clock_us() - assignment->started_us) / 1e3;
+    assignment->entry = must(message_copy(&entry.base));
+    return true;
+}
+
+static void add_phases(Pretune__Phases *sum, const Pretune__Entry *entry)
+{
+    const Pretune__Phases *more = entry ? entry->phases : NULL;
+
+    if (!more)
+        return;
+    sum->graph_ms += more->graph_ms;
+    sum->heuristics_ms += more->heuristics_ms;
+    sum->building_ms += more->building_ms;
+    sum->verifying_ms += more->verifying_ms;
+    sum->timing_ms += more->timing_ms;
+    sum->waiting_ms += more->waiting_ms;
+    sum->candidates_run += more->candidates_run;
+}
+
+Pretune__Entry *assignment_merge(const struct assignment *assignment)
+{
+    const Pretune__Entry *before = assignment->slot->entry;
+    const Pretune__Entry *result = assignment->entry;
+    Pretune__Phases phases = PRETUNE__PHASES__INIT;
+
+    if (assignment->plans_only && !before)
+        return NULL;
+    Pretune__Entry entry = assignment->plans_only ? *before : *result;
+    add_phases(&phases, before);
+    add_phases(&phases, result);
+    entry.phases = &phases;
+    entry.tuning_ms = result->tuning_ms + (before ? before->tuning_ms : 0);
+    entry.n_plans = 0;
+
+    Pretune__Entry *merged = must(message_copy(&entry.base));
+    rules_pin(merged, rules_pinned(before));
+    plans_adopt(merged, result);
+    if (before)
+        plans_adopt(merged, before);
+    return merged;
+}

@@ -1,0 +1,43 @@
+/* One job as its workers see it: what they are told, and what their result does to the entry. */
+#ifndef DAEMON_SCHEDULE_ASSIGNMENT_H
+#define DAEMON_SCHEDULE_ASSIGNMENT_H
+
+#include "daemon/cache/coverage.h"
+#include "daemon/cache/index.h"
+#include "daemon/schedule/history.h"
+#include "daemon/schedule/lane.h"
+#include "daemon/schedule/process.h"
+
+struct assignment {
+    struct slot *slot;
+    struct lane *lane;
+    const Pretune__LibrarySet *libraries;
+    struct needs needs; /* borrows from the job's */
+    enum priority priority;
+    struct candidates hints;
+
+    /* Called once, perhaps at once. The error is STATUS_PENDING if a background job has made way
+     * for another program. Without one, the result is set. */
+    void (*done)(struct assignment *assignment, const struct error *error);
+    Pretune__Environment *environment;
+    Pretune__Entry *entry;
+    Pretune__Engines *engines;
+
+    struct history history;
+    bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
+    double started_us;
+};
+
+/* After everything up to `done` is set. */
+void assignment_begin(struct assignment *assignment);
+void assignment_free(struct assignment *assignment);
+
+void assignment_send(struct assignment *assignment, struct process *worker);
+
+/* False if the report is not the kind of result that the job asks for. */
+bool assignment_take_result(struct assignment *assignment, const Pretune__Report *report);
+
+/* What the slot's entry becomes. NULL if only plans were built, and the entry has gone. */
+Pretune__Entry *assignment_merge(const struct assignment *assignment);
+
+#endif

@@ -1,0 +1,207 @@
+/* The queues, and which job starts on which GPU. */
+#include <utlist.h>
+
+#include "daemon/cache/missed.h"
+#include "daemon/cache/nearest.h"
+#include "daemon/channel.h"
+#include "daemon/schedule/job.h"
+#include "daemon/schedule/station.h"
+#include "proto/captured.h"
+#include "proto/memory.h"
+
+static struct job *queues[PRIORITY_COUNT];
+static size_t lengths[PRIORITY_COUNT];
+static uv_idle_t dispatcher;
+static bool stopping;
+static uint64_t jobs_started;
+
+static uint64_t tensor_bytes_of(const char *line)
+{
+    struct problem problem;
+    struct error ignored;
+    uint64_t bytes = 0;
+
+    if (captured_in_line(line) || !problem_parse(line, &problem, &ignored))
+        return 0;
+    for (int i = 0; i < graph_buffer_count(&problem.graph); i++)
+        bytes += (uint64_t)tensor_span_bytes(&problem.graph.tensors[i]);
+    return bytes;
+}
+
+static bool may_use(const struct job *job, const struct lane *lane)
+{
+    return lane == job->site.home || (job->site.spares & lane->bit);
+}
+
+static void count_backlog(const struct job *job, int change)
+{
+    lengths[job->priority] += (size_t)change;
+    for (struct lane *lane = lane_first(); lane; lane = lane->next)
+        if (may_use(job, lane))
+            lane->backlog += (size_t)change;
+}
+
+void dispatch_enqueue(struct job *job)
+{
+    const Pretune__Entry *entry = job->slot->entry;
+    bool exhaustive =
+        job->needs.effort == EFFORT_EXHAUSTIVE || (entry && entry->effort == EFFORT_EXHAUSTIVE);
+
+    job->demand = (struct demand){job->priority, exhaustive && !needs_errand(&job->needs),
+                                  tensor_bytes_of(job->slot->problem)};
+    job->queued = true;
+    DL_APPEND(queues[job->priority], job);
+    count_backlog(job, 1);
+    dispatch_soon();
+}
+
+void dispatch_dequeue(struct job *job)
+{
+    job->queued = false;
+    DL_DELETE(queues[job->priority], job);
+    count_backlog(job, -1);
+}
+
+static void on_assignment_done(struct assignment *assignment, const struct error *error)
+{
+    struct job *job = CONTAINER_OF(assignment, struct job, assignment);
+
+    lane_leave(assignment->lane, &job->demand);
+    dispatch_soon();
+    scheduler_on_ended(job, error);
+}
+
+static void read_hints(struct task *task, struct db *db)
+{
+    struct job *job = CONTAINER_OF(task, struct job, hints_task);
+
+    job->assignment.hints =
+        nearest_winners(db, job->assignment.environment, job->slot->type->name, job->slot->problem);
+}
+
+/* A search does without its hints if they cannot be read. */
+static void on_hints_read(struct task *task, const struct error *error)
+{
+    (void)error;
+    station_assign(&CONTAINER_OF(task, struct job, hints_task)->assignment);
+}
+
+static void start(struct job *job, struct lane *lane)
+{
+    Pretune__Environment environment = inventory_environment(&lane->device, job->site.libraries);
+
+    job->started = true;
+    jobs_started++;
+    lane_enter(lane, &job->demand);
+    job->assignment = (struct assignment){
+        job->slot,
+        lane,
+        job->site.libraries,
+        job->needs,
+        job->priority,
+        .done = on_assignment_done,
+        .environment = must(message_copy(&environment.base)),
+    };
+    job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
+    if (job->demand.exhaustive)
+        store_submit(&job->hints_task);
+    else
+        station_assign(&job->assignment);
+}
+
+/* A program could start at any moment, and would find the GPU locked. */
+static void leave_for_warm(struct job *job, const struct lane *lane)
+{
+    static const struct error locked = {
+        STATUS_SHORTAGE, "in exclusive-process mode nothing is tuned in the background; "
+                         "it is kept for pretune warm --missed"};
+    struct problem_key key = {job->slot->type, (char *)job->slot->problem,
+                              .exact = (char *)(job->needs.graph ? job->needs.graph : "")};
+
+    missed_keep(lane->device.name, job->site.libraries, &key);
+    job->started = true;
+    scheduler_on_ended(job, &locked);
+}
+
+static bool are_all_taken(const struct job *job)
+{
+    for (struct lane *lane = lane_first(); lane; lane = lane->next)
+        if (may_use(job, lane) && lookout_vacancy(&lane->lookout) != VACANCY_TAKEN)
+            return false;
+    return true;
+}
+
+/* Whoever waits gets a vacant GPU of theirs if there is one, and otherwise the one they named. */
+static bool is_welcome(const struct job *job, struct lane *lane)
+{
+    bool insists = job->priority != PRIORITY_BACKGROUND && lane == job->site.home;
+
+    return (insists && !job->site.spares) || lookout_vacancy(&lane->lookout) == VACANCY_VACANT ||
+           (insists && are_all_taken(job));
+}
+
+static struct job *pick(struct lane *lane)
+{
+    for (int priority = 0; lane->backlog > 0 && priority < PRIORITY_COUNT; priority++) {
+        const struct site *turned_away = NULL;
+        for (struct job *job = queues[priority]; job; job = job->next) {
+            if (!may_use(job, lane) || (turned_away && turned_away->home == job->site.home &&
+                                        turned_away->spares == job->site.spares))
+                continue;
+            if (!lane_admits(lane, &job->demand))
+                return NULL;
+            if (is_welcome(job, lane) ||
+                (priority == PRIORITY_BACKGROUND && lane->lookout.exclusive))
+                return job;
+            turned_away = &job->site;
+        }
+    }
+    return NULL;
+}
+
+/* One job for each lane in turn, so that a short list is spread too. */
+static void dispatch(uv_idle_t *handle)
+{
+    uv_idle_stop(handle);
+    for (struct lane *lane = lane_first(); lane && !stopping; lane = lane->next) {
+        struct job *job = pick(lane);
+        if (!job)
+            continue;
+        dispatch_dequeue(job);
+        dispatch_soon();
+        if (job->priority == PRIORITY_BACKGROUND && lane->lookout.exclusive)
+            leave_for_warm(job, lane);
+        else
+            start(job, lane);
+    }
+}
+
+/* From the loop, so that a job that fails at once never calls back into whoever asked for it. */
+void dispatch_soon(void)
+{
+    if (!dispatcher.loop)
+        uv_idle_init(uv_default_loop(), &dispatcher);
+    uv_idle_start(&dispatcher, dispatch);
+}
+
+size_t dispatch_count_held(void)
+{
+    bool is_any_taken = false;
+
+    for (const struct lane *lane = lane_first(); lane; lane = lane->next) {
+        if (lane->running > 0)
+            return 0;
+        is_any_taken |= lane->backlog > 0 && lane->lookout.taken;
+    }
+    return is_any_taken ? lengths[PRIORITY_BACKGROUND] : 0;
+}
+
+uint64_t dispatch_count_started(void)
+{
+    return jobs_started;
+}
+
+void dispatch_stop(void)
+{
+    stopping = true;
+}

@@ -1,0 +1,221 @@
+/* The actions in which a user chooses: measuring one choice, pinning it and banning it. Each reads
+ * from its last step up to its first. */
+#include <sys/param.h>
+
+#include "daemon/cache/changes.h"
+#include "daemon/cache/plans.h"
+#include "daemon/cache/rules.h"
+#include "daemon/log.h"
+#include "daemon/serve/action.h"
+#include "daemon/serve/choose.h"
+#include "proto/memory.h"
+
+static void respond_changed(void *context, const struct error *error)
+{
+    struct action *action = context;
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+    Pretune__Changed changed = PRETUNE__CHANGED__INIT;
+
+    changed.count = action->count;
+    response.body_case = PRETUNE__RESPONSE__BODY_CHANGED;
+    response.changed = &changed;
+    if (error)
+        action_refuse(action, error);
+    else
+        action_respond(action, &response);
+}
+
+/* ---- Pinning ---- */
+
+static void on_pinned(void *context, const struct error *error)
+{
+    static const struct error lost = {
+        STATUS_FAILED, "the entry was cleared or has rejected that choice; nothing was pinned"};
+    struct action *action = context;
+
+    if (error || action->count == 0) {
+        action_refuse(action, error ? error : &lost);
+        return;
+    }
+    log_info("uid %u pinned %s for %.300s", action->exchange.peer, action->chosen->algo,
+             action->slot->problem);
+    action_answer(action, action->slot->entry);
+}
+
+static Pretune__Entry *add_pin(void *context, const struct slot *slot)
+{
+    struct action *action = context;
+    Pretune__Entry *entry = slot->entry ? must(message_copy(&slot->entry->base)) : NULL;
+
+    if (entry)
+        rules_pin(entry, action->found ? action->found->candidates[0] : action->chosen);
+    const Pretune__Candidate *pinned = rules_pinned(entry);
+    if (!pinned || pinned->outcome != OUTCOME_RANKED) {
+        message_free(entry);
+        return NULL;
+    }
+    if (action->found)
+        plans_adopt(entry, action->found);
+    action->count = 1;
+    return entry;
+}
+
+/* ---- Measuring, which pinning starts with ---- */
+
+static void on_measured(void *context, struct errand_result result, const struct error *error)
+{
+    struct action *action = context;
+
+    if (error) {
+        action_refuse(action, error);
+    } else if (action->asked->action == PRETUNE__ACTION__MEASURE ||
+               coverage_served_place(result.entry, &action->needs.constraints) != 1) {
+        action_answer(action, result.entry);
+    } else {
+        action->found = must(message_copy(&result.entry->base));
+        changes_entry(action->slot, add_pin, on_pinned, action);
+    }
+}
+
+static void measure_choice(void *context, struct errand_result result, const struct error *failure)
+{
+    struct action *action = context;
+    const Pretune__Entry *entry = action->slot->entry;
+    struct needs needs = action->needs;
+    struct error error;
+
+    if (!failure)
+        action->chosen = choose_candidate(action->asked, result.engines, action->slot, &error);
+    if (!action->chosen) {
+        action_refuse(action, failure ? failure : &error);
+        return;
+    }
+    needs.chosen = action->chosen;
+    if (entry && action->asked->action == PRETUNE__ACTION__PIN)
+        needs.effort = MAX(needs.effort, entry->effort);
+    action_run(action, &needs, on_measured);
+}
+
+void overrule_measure(struct action *action)
+{
+    action_list_engines(action, measure_choice);
+}
+
+static void pin_in_entry(void *context, struct errand_result result, const struct error *error)
+{
+    struct action *action = context;
+    const Pretune__Entry *entry = action->slot->entry;
+
+    (void)result;
+    if (error) {
+        action_refuse(action, error);
+        return;
+    }
+    size_t place = coverage_served_place(entry, &action->needs.constraints);
+    if (*action->asked->engine) {
+        action_list_engines(action, measure_choice);
+    } else if (place == 0) {
+        action_answer(action, entry);
+    } else {
+        action->chosen = must(message_copy(&entry->candidates[place - 1]->base));
+        changes_entry(action->slot, add_pin, on_pinned, action);
+    }
+}
+
+/* The rest of the ranking serves the requests that the pinned candidate cannot. */
+void overrule_pin(struct action *action)
+{
+    if (coverage_has_answer(action->slot->entry, &action->needs))
+        pin_in_entry(action, (struct errand_result){0}, NULL);
+    else
+        action_run(action, &action->needs, pin_in_entry);
+}
+
+static Pretune__Entry *remove_pin(void *context, const struct slot *slot)
+{
+    if (!rules_pinned(slot->entry))
+        return NULL;
+    Pretune__Entry *entry = must(message_copy(&slot->entry->base));
+    rules_pin(entry, NULL);
+    ((struct action *)context)->count = 1;
+    return entry;
+}
+
+void overrule_unpin(struct action *action)
+{
+    changes_entry(action->slot, remove_pin, respond_changed, action);
+}
+
+/* ---- Banning ---- */
+
+/* The ban holds even if the search for what takes its place has failed. */
+static void on_searched_again(void *context, struct errand_result result, const struct error *error)
+{
+    (void)result;
+    (void)error;
+    respond_changed(context, NULL);
+}
+
+static void on_banned(void *context, const struct error *error)
+{
+    struct action *action = context;
+    const Pretune__Entry *entry = action->slot->entry;
+
+    action->count = 1;
+    if (error || !entry || !entry->stale) {
+        respond_changed(action, error);
+        return;
+    }
+    action->needs.effort = entry->effort;
+    action_run(action, &action->needs, on_searched_again);
+}
+
+static bool is_banned_already(const struct slot *slot, const Pretune__Candidate *pattern)
+{
+    for (size_t i = 0; i < slot->bans.count; i++)
+        if (candidate_same(slot->bans.items[i], pattern))
+            return true;
+    return false;
+}
+
+static void ban_choice(void *context, struct errand_result result, const struct error *failure)
+{
+    struct action *action = context;
+    const Pretune__Candidate *pinned = rules_pinned(action->slot->entry);
+    struct error error;
+    char reason[64];
+
+    if (!failure)
+        action->chosen = choose_pattern(action->asked, result.engines, action->slot, &error);
+    if (!action->chosen) {
+        action_refuse(action, failure ? failure : &error);
+    } else if (pinned && candidate_matches(pinned, action->chosen)) {
+        error_set(&error, STATUS_INVALID, "that choice of %s is pinned; unpin it first",
+                  pinned->algo);
+        action_refuse(action, &error);
+    } else if (is_banned_already(action->slot, action->chosen)) {
+        respond_changed(action, NULL);
+    } else {
+        Pretune__Candidate ban = *action->chosen;
+        snprintf(reason, sizeof reason, "banned by uid %u", action->exchange.peer);
+        ban.outcome = OUTCOME_EXCLUDED;
+        ban.reason = reason;
+        log_info("%.300s: %s is %s", action->slot->problem, ban.algo, reason);
+        changes_ban(action->slot, result.engines->environment, &ban, "an operator", on_banned,
+                    action);
+    }
+}
+
+void overrule_ban(struct action *action)
+{
+    action_list_engines(action, ban_choice);
+}
+
+void overrule_unban(struct action *action)
+{
+    struct candidates lifted = choose_bans(action->asked, action->slot);
+
+    action->count = lifted.count;
+    changes_unban(action->slot, &action->target.environment, &lifted, respond_changed, action);
+    free(lifted.items);
+}
