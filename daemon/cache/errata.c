@@ -1,5 +1,6 @@
 #include "daemon/cache/errata.h"
 
+#include <ctype.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -25,6 +26,15 @@ struct rule {
 
 static struct rule *rules;
 static size_t rule_count;
+
+static bool is_a_name(const char *text)
+{
+    const char *end = text;
+
+    while (isalnum((unsigned char)*end) || *end == '_')
+        end++;
+    return end > text && !*end;
+}
 
 static int kind_of(const char *operation)
 {
@@ -109,11 +119,17 @@ static bool read_rule(json_t *object, size_t number, struct error *error)
                        &rule.end_version, "input_shape", &input, "filter_shape", &filter,
                        "shape_format", &format) != 0)
         return fail(error, STATUS_INVALID, "%s", flaw.text);
+    if (!is_a_name(operation))
+        return fail(error, STATUS_INVALID, "\"%.60s\" is no operation, such as \"ConvFwd\"",
+                    operation);
     struct error printable;
     error_set(&printable, STATUS_OK, "%.80s", id ? id : "");
     snprintf(reason, sizeof reason, "errata rule %zu%s%.80s", number, id ? ", " : "",
              printable.message);
     rule.kind = kind_of(operation);
+    if (rule.kind == ANY)
+        log_info("%s is for %.60s, and holds for every graph of several operations", reason,
+                 operation);
     rule.pattern = NEW(Pretune__Candidate);
     pretune__candidate__init(rule.pattern);
     rule.pattern->family = must_strdup(CUDNN_FAMILY);

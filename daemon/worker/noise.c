@@ -14,6 +14,10 @@
 
 #define NOISY_SPREAD 0.03
 
+/* Work that comes in bursts may have fallen between this job's listens. */
+#define ECHO_US 1e6
+static double last_heard_us = -ECHO_US;
+
 static bool hears_others(struct search *search)
 {
     struct bench *bench = &search->worker->bench;
@@ -39,11 +43,14 @@ void noise_listen(struct search *search, const struct timing *timing)
         needed--;
     search->noise.heard = needed == 0;
     search->noise.listened_us = clock_us();
+    if (search->noise.heard)
+        last_heard_us = search->noise.listened_us;
 }
 
 bool noise_spoiled(const struct search *search)
 {
     const struct trial *best = select_fastest(&search->trials, search->job->constraints);
 
-    return search->noise.heard || (search->noise.others && best && best->spread > NOISY_SPREAD);
+    return search->noise.heard || (search->noise.others && (clock_us() - last_heard_us < ECHO_US ||
+                                                            (best && best->spread > NOISY_SPREAD)));
 }

@@ -37,6 +37,14 @@ double phases_gpu_ms(void)
     return watch.spent_ms[PHASE_VERIFYING] + watch.spent_ms[PHASE_TIMING];
 }
 
+double phases_busy_ms(void)
+{
+    double gpu_ms = phases_gpu_ms();
+
+    return gpu_ms + watch.spent_ms[PHASE_GRAPH] + watch.spent_ms[PHASE_HEURISTICS] +
+           watch.spent_ms[PHASE_BUILDING];
+}
+
 Pretune__Phases *phases_to_message(void)
 {
     Pretune__Phases *phases = NEW(Pretune__Phases);

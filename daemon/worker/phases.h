@@ -20,8 +20,9 @@ void phases_restart(void);
 enum phase phase_enter(enum phase phase);
 void phases_count_run(void);
 
-/* The time in which the job has had the GPU. */
+/* The time in which the job has had the GPU, and that in which it has not waited for it. */
 double phases_gpu_ms(void);
+double phases_busy_ms(void);
 
 /* The caller frees the message. */
 Pretune__Phases *phases_to_message(void);

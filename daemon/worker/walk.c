@@ -109,9 +109,9 @@ static bool step_precompiled(struct walk *walk)
 
 static void walk_knobs(struct search *search)
 {
+    int64_t budget_ms = COMPILE_BUDGET_MS * (int64_t)MAX(search->job->crew, 1);
     struct walk walk = {search,
-                        .compile_deadline_ms =
-                            clock_ms() + COMPILE_BUDGET_MS * (int64_t)MAX(search->job->crew, 1)};
+                        .compile_deadline_ms = clock_ms() + budget_ms - (int64_t)phases_busy_ms()};
     size_t most = search->job->crew > 1 ? MAX_COMPILING_IN_CREW : MAX_COMPILING;
     bool walking = true;
 

@@ -82,9 +82,10 @@ def finish_timing(process: Process, problems: list[str]) -> Times:
 def bench_list(name: str, efforts: list[str], repeats: int) -> Json:
     print(name)
     labels = {effort + " again" * n: effort for effort in efforts for n in range(repeats)}
+    options = (*BRIEF_IDLE, "--timing", "warm")
     details: Json = {}
     with ExitStack() as stack:
-        daemons = {label: stack.enter_context(new_daemon(*BRIEF_IDLE)) for label in labels}
+        daemons = {label: stack.enter_context(new_daemon(*options)) for label in labels}
         timing = start_timing(daemons)
         for label, effort in labels.items():
             details[label] = warm(daemons[label], name, effort)

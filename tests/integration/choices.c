@@ -285,6 +285,7 @@ Test(choices, a_bad_errata_file_stops_the_daemon_and_names_the_cause)
         {"\"operation\": \"ConvFwd\", \"engine\": 5, \"knob\": [\"k2\"]", "a list such as"},
         {"\"operation\": \"ConvFwd\", \"engine\": 5, \"input_shape\": [1, 2, 3, 4]",
          "shape_format"},
+        {"\"operation\": \"ConvFwd \", \"engine\": 5", "\"ConvFwd \" is no operation"},
         {"\"operation\": ", "errata.json:3: "},
     };
 

@@ -53,9 +53,9 @@ static void offer_tile(struct listing *listing, struct tilings *seen, struct til
 static bool list_own(struct listing *listing, struct error *error)
 {
     static const struct tile_knobs tiles[] = {
-        {16, 0, 0, 16}, {16, 0, 1, 16}, {32, 0, 0, 16},  {32, 0, 1, 16},
-        {32, 1, 0, 16}, {16, 1, 0, 16}, {16, -1, 0, 16}, {16, 0, 0, 8},
-        {32, 0, 0, 8},  {16, 0, 0, 4},  {8, 0, 0, 16},   {4, 0, 0, 16},
+        {16, 0, 0, 16}, {16, 0, 1, 16},  {32, 0, 0, 16},  {32, 0, 1, 16}, {32, 1, 0, 16},
+        {16, 1, 0, 16}, {16, -1, 0, 16}, {32, -2, 0, 16}, {32, 2, 0, 16}, {16, 0, 0, 8},
+        {32, 0, 0, 8},  {16, 0, 0, 4},   {8, 0, 0, 16},   {4, 0, 0, 16},
     };
     struct copy_shape shape = copy_shape_of_transpose(listing->graph, COPY_WIDEST_BYTES);
     struct choice direct = {.algo_id = COPY_DIRECT};
