@@ -11,6 +11,8 @@
 /* The reference multiplies about this many terms, within the bounds on the number of samples. */
 #define REFERENCE_TERMS (INT64_C(1) << 28)
 #define MIN_SAMPLES 256
+/* A few terms lost from a long sum show in few outputs, so those may cost four times as much. */
+#define LONG_SUM_SAMPLES 1024
 #define MAX_SAMPLES 65536
 
 /* All ones is an ordinary result of integer arithmetic, and this is not. */
@@ -158,13 +160,21 @@ static bool study(struct verifier *verifier, struct error *error)
            (is_transpose(rig->graph) || compute_reference(verifier, error));
 }
 
+struct sampling verifier_sampling(const struct graph *graph)
+{
+    int64_t elements = tensor_elements(graph_output(graph));
+    int64_t affordable = REFERENCE_TERMS / graph_term_count(graph);
+    int64_t wanted = MAX(affordable, MIN(4 * affordable, LONG_SUM_SAMPLES));
+
+    return (struct sampling){MIN(elements, MIN(MAX(wanted, MIN_SAMPLES), MAX_SAMPLES)), elements};
+}
+
 bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error)
 {
-    int64_t elements = tensor_elements(graph_output(rig->graph));
-    int64_t affordable = REFERENCE_TERMS / graph_term_count(rig->graph);
-    int64_t count = MIN(elements, MIN(MAX(affordable, MIN_SAMPLES), MAX_SAMPLES));
+    struct sampling sampling = verifier_sampling(rig->graph);
+    int64_t count = sampling.sample_count;
 
-    *verifier = (struct verifier){rig, {count, elements}, .actual = NEW_ARRAY(double, count)};
+    *verifier = (struct verifier){rig, sampling, .actual = NEW_ARRAY(double, count)};
     verifier->scratch = bench_allocate(rig->bench, 2 * count * sizeof(double), error);
     return verifier->scratch && study(verifier, error);
 }

@@ -28,6 +28,8 @@ struct verifier {
     double *scratch; /* on the GPU: two values a sample */
 };
 
+struct sampling verifier_sampling(const struct graph *graph);
+
 /* Computes the reference for the random data. The verifier needs verifier_close() whatever the
  * result. */
 bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/worker/tolerance.h"
+#include "daemon/worker/verify.h"
 #include "daemon/worker/views.h"
 #include "proto/candidate.h"
 #include "tests/unit/helpers.h"
@@ -201,4 +202,23 @@ Test(tolerance, a_long_sum_is_checked_on_exact_data_too)
         tolerance_compare(&product.graph, NOTE_REDUCED_PRECISION, &expected, (double[]){-31, 11})
             .accuracy,
         WRONG);
+}
+
+/* With 256 samples, eight terms lost from a sum of 2^20 go unseen about one time in eight. */
+Test(reference, a_long_sum_keeps_enough_samples_to_show_a_few_lost_terms)
+{
+    static const struct {
+        const char *problem;
+        int64_t samples;
+    } cases[] = {
+        {"matmul m=512 n=512 k=576", 65536},  {"matmul m=512 n=512 k=65536", 4096},
+        {"matmul m=64 n=64 k=1048576", 1024}, {"matmul m=64 n=64 k=100000000", 256},
+        {"matmul m=4 n=4 k=1048576", 16},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct problem problem = parsed(cases[i].problem);
+        cr_expect_eq(verifier_sampling(&problem.graph).sample_count, cases[i].samples, "%s",
+                     cases[i].problem);
+    }
 }
