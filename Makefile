@@ -1,6 +1,7 @@
 # make          builds into build/, and installs nothing
 # make demo     sets up what is missing, then warms a model's problems in a private daemon
 # make test     sets up what is missing, then runs the suites; those that need a GPU skip without one
+# make test-gpu runs the GPU suite alone, which tunes and checks a problem of every type
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
@@ -16,7 +17,7 @@ LINTERS := .vendor/linters/bin
 CUDA_ARCHITECTURES ?= 80 90 100 120
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test bench bench-torch bench-kernels dist lint format clean setup
+.PHONY: all demo test test-gpu bench bench-torch bench-kernels dist lint format clean setup
 .DELETE_ON_ERROR:
 
 # The goals that set up run the rest in a second make, which then finds what was installed.
@@ -32,6 +33,10 @@ demo: setup
 test: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(BUILD)/tests/run.sh
+
+test-gpu: setup
+	@+$(IN_PARALLEL) all test-programs
+	@PRETUNE_TEST_SUITES=gpu $(BUILD)/tests/run.sh
 
 bench: setup
 	@+$(IN_PARALLEL) all test-programs
@@ -58,7 +63,7 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-ifneq ($(filter-out setup demo test bench bench-torch bench-kernels dist format clean,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out setup demo test test-gpu bench bench-torch bench-kernels dist format clean,$(or $(MAKECMDGOALS),all)),)
 include mk/toolchain.mk mk/product.mk mk/tests.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

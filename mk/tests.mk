@@ -2,24 +2,27 @@
 
 TESTS := $(BUILD)/tests
 HARNESS := $(OBJ)/tests/support/harness.o $(OBJ)/tests/support/preloading.o
+REFERENCE := $(OBJ)/tests/support/host_data.o $(WORKER_A)
+GRAPHS := $(OBJ)/tests/support/graphs.o
 # Nothing refers to the sections in which Criterion finds its tests.
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
 $(OBJ)/tests/support/faulty_worker.o: $(GEN)/tests/support/faulty_kernels.fatbin
 
-$(TESTS)/unit: $(call objects,tests/unit/*.c) $(DAEMON_A) $(WORKER_A) $(GPU_A) $(RUN_A) $(PROTO_A)
-$(TESTS)/integration: $(call objects,tests/integration/*.c) $(HARNESS) $(LIBRARIES) $(PROTO_A)
-$(TESTS)/gpu: $(call objects,tests/gpu/*.c) $(HARNESS) $(LIBRARIES) $(GPU_A) $(PROTO_A)
+$(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
+$(TESTS)/integration: $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS) $(LIBRARIES) $(GPU_A) $(PROTO_A)
+$(TESTS)/gpu: $(call objects,tests/gpu/*.c) $(HARNESS) $(GRAPHS) $(LIBRARIES) $(REFERENCE) $(GPU_A) $(PROTO_A)
 $(TESTS)/scripted-worker: $(OBJ)/tests/support/scripted_worker.o $(WORKER_A) $(PROTO_A)
 $(TESTS)/faulty-worker: $(OBJ)/tests/support/faulty_worker.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-warm: $(OBJ)/tests/bench/warm.o $(PROTO_A)
 $(TESTS)/bench-query: $(OBJ)/tests/bench/query.o $(GPU_A) $(PROTO_A)
-$(TESTS)/run-ranking: $(OBJ)/tests/support/run_ranking.o $(CLIENT_OBJECTS) $(GPU_A) $(PROTO_A)
+$(TESTS)/bench-phases: $(OBJ)/tests/bench/phases.o $(CLIENT_OBJECTS) $(GPU_A) $(PROTO_A)
+$(TESTS)/run-ranking: $(OBJ)/tests/support/run_ranking.o $(CLIENT_OBJECTS) $(REFERENCE) $(GPU_A) $(PROTO_A)
 $(TESTS)/framework: $(OBJ)/tests/support/framework.o $(GPU_A) $(PROTO_A)
 $(TESTS)/framework-linked: $(OBJ)/tests/support/framework-linked.o $(GPU_A) $(PROTO_A)
 $(TESTS)/framework-linked: TEST_LIBS += $(CUDNN_LIB)/libcudnn.so.9 -Wl,-rpath,$(CUDNN_LIB)
 
-$(OBJ)/tests/support/framework-linked.o: tests/support/framework.c | $(GENERATED)
+$(OBJ)/tests/support/framework-linked.o: tests/support/framework.c $(filter %.h,$(GENERATED))
 	$(call say,CC) $(COMPILE) -DLINKED -c -o $@ $<
 
 $(TESTS)/interposer.so: tests/support/interposer.c
@@ -29,14 +32,14 @@ $(TESTS)/contenders.so: $(OBJ)/tests/bench/contenders.o $(CLIENT_OBJECTS) $(GPU_
 	$(call say,LINK) $(LINK) -shared -Wl,-Bsymbolic -o $@ $^ $(BASE_LIBS)
 
 TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm \
-	bench-query framework framework-linked run-ranking)
+	bench-query bench-phases framework framework-linked run-ranking)
 
 $(TEST_PROGRAMS):
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)
 
 $(TESTS)/run.sh: tests/run.sh
 	@install -D $< $@
-$(TESTS)/coverage.txt: tests/gpu/coverage.txt
+$(TESTS)/%.txt: tests/gpu/%.txt
 	@install -D -m 644 $< $@
 $(TESTS)/%.py: tests/gpu/%.py
 	@install -D -m 644 $< $@
@@ -44,5 +47,5 @@ $(TESTS)/%.py: tests/bench/%.py
 	@install -D -m 644 $< $@
 
 .PHONY: test-programs
-test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt interposer.so contenders.so \
+test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so contenders.so \
 	$(notdir $(wildcard tests/*/*.py)))

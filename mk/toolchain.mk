@@ -50,10 +50,11 @@ $(GEN)/%.fatbin: %.cu
 	$(call say,NVCC) mkdir -p $(OBJ)/$(*D) && $(NVCC) -fatbin -std=c++17 -O3 -I. $(GENCODE) \
 		$(if $(WERROR),-Werror all-warnings) -MMD -MP -MT $@ -MF $(OBJ)/$*.cu.d -o $@ $<
 
-$(OBJ)/%.pb-c.o: $(GEN)/%.pb-c.c | $(GENERATED)
+$(OBJ)/%.pb-c.o: $(GEN)/%.pb-c.c $(filter %.h,$(GENERATED)) | $(GENERATED)
 	$(call say,CC) $(COMPILE) -c -o $@ $<
 
-$(OBJ)/%.o: %.c | $(GENERATED)
+# The generated headers count as the system's, which -MMD leaves out.
+$(OBJ)/%.o: %.c $(filter %.h,$(GENERATED)) | $(GENERATED)
 	$(call say,CC) $(COMPILE) -c -o $@ $<
 
 $(OBJ)/%.a:

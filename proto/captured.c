@@ -22,7 +22,7 @@ size_t captured_value_bytes(int64_t attribute_type)
     case 2:
         return sizeof(bool);
     case 3: /* int64_t */
-    case 5: /* double */
+    case CAPTURED_DOUBLE:
     case CAPTURED_FRACTION:
         return sizeof(int64_t);
     case CAPTURED_LINK:
@@ -142,6 +142,45 @@ json_t *captured_parse(const char *json, struct error *error)
         return descriptors;
     json_decref(descriptors);
     return NULL;
+}
+
+static struct node *make_node(const json_t *descriptor, struct node *const *earlier)
+{
+    struct node *node = node_new((int)captured_number(descriptor, 0));
+    union node_value values[CAPTURED_MAX_VALUES];
+    bool ok = node;
+
+    for (size_t i = 1; ok && i < json_array_size(descriptor); i++) {
+        const json_t *attribute = json_array_get(descriptor, i);
+        int32_t type = (int32_t)captured_number(attribute, 1);
+        size_t count = json_array_size(attribute) - 2;
+        for (size_t at = 0; at < count; at++) {
+            values[at].number = captured_number(attribute, 2 + at);
+            if (type == CAPTURED_LINK)
+                values[at].part = earlier[values[at].number];
+        }
+        ok = node_set(&node, (int32_t)captured_number(attribute, 0), type, (int64_t)count, values);
+    }
+    if (ok)
+        return node;
+    node_release(node);
+    return NULL;
+}
+
+struct node *captured_to_node(const json_t *descriptors)
+{
+    size_t count = json_array_size(descriptors);
+    struct node **nodes = calloc(count + 1, sizeof(struct node *));
+    size_t made = 0;
+
+    while (nodes && made < count &&
+           (nodes[made] = make_node(json_array_get(descriptors, made), nodes)))
+        made++;
+    struct node *last = made > 0 && made == count ? nodes[--made] : NULL;
+    while (made > 0)
+        node_release(nodes[--made]);
+    free(nodes);
+    return last;
 }
 
 char *captured_format(const json_t *descriptors)

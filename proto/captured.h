@@ -13,6 +13,7 @@
 #include <jansson.h>
 
 #include "proto/error.h"
+#include "proto/node.h"
 
 #define CAPTURED_TYPE "graph"
 #define CAPTURED_MAX_VALUES 512
@@ -22,8 +23,12 @@ enum {
     CAPTURED_OPERATION_GRAPH = 15, /* descriptors */
     CAPTURED_TENSOR = 17,
     CAPTURED_DATA_TYPE = 901, /* attributes */
+    CAPTURED_DIMENSIONS = 902,
+    CAPTURED_STRIDES = 903,
     CAPTURED_UID = 906,
-    CAPTURED_LINK = 15, /* attribute types */
+    CAPTURED_FLOAT = 4, /* attribute types */
+    CAPTURED_DOUBLE = 5,
+    CAPTURED_LINK = 15,
     CAPTURED_FRACTION = 26,
 };
 
@@ -38,6 +43,9 @@ const char *captured_in_line(const char *line);
 
 /* Reads and checks the JSON, up to any comment. The caller releases the descriptors. */
 json_t *captured_parse(const char *json, struct error *error);
+
+/* The operation graph, which the caller releases. NULL if out of memory. */
+struct node *captured_to_node(const json_t *descriptors);
 
 /* The whole line, which the caller frees. NULL if out of memory. */
 char *captured_format(const json_t *descriptors);

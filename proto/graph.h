@@ -2,68 +2,33 @@
 #ifndef PROTO_GRAPH_H
 #define PROTO_GRAPH_H
 
-#include "proto/dtype.h"
 #include "proto/error.h"
-#include "proto/limits.h"
+#include "proto/operation.h"
 
 struct tensor {
-    int64_t uid; /* the letter that names it, as PyTorch does: 'x', 'w', 'y' */
+    const char *name; /* a literal; NULL if it is virtual or captured */
+    int64_t uid;      /* a convolution's are PyTorch's: 'x', 'w', 'y' */
     enum dtype dtype;
     int rank;
     int64_t dims[MAX_RANK];
     int64_t strides[MAX_RANK]; /* in elements */
     int64_t alignment_bytes;
     bool is_virtual; /* passed between operations, and never in memory */
-};
-
-enum operation_kind {
-    OP_CONV_FORWARD,         /* x, w -> y */
-    OP_CONV_BACKWARD_DATA,   /* dy, w -> dx */
-    OP_CONV_BACKWARD_FILTER, /* x, dy -> dw */
-    OP_MATMUL,               /* [batch, rows, inner], [batch, inner, columns] */
-    OP_ADD,                  /* the second input is broadcast along its dimensions of size 1 */
-    OP_RELU,
-    OP_GELU, /* the tanh approximation */
-    OP_PERMUTE,
-};
-
-struct conv_attributes {
-    int64_t pad[MAX_SPATIAL];
-    int64_t post_pad[MAX_SPATIAL];
-    int64_t stride[MAX_SPATIAL];
-    int64_t dilation[MAX_SPATIAL];
-    bool flip; /* a true convolution, not a cross-correlation */
-};
-
-/* Strides alone do not tell BLAS's transposition flags when a dimension has size 1. */
-struct matmul_attributes {
-    bool transpose_a;
-    bool transpose_b;
-    bool allow_tf32;
-};
-
-struct operation {
-    enum operation_kind kind;
-    int input_count;
-    int inputs[2]; /* indices into graph.tensors */
-    int output;
-    enum dtype compute;
-    union {
-        struct conv_attributes conv;
-        struct matmul_attributes matmul;
-        int64_t permutation[MAX_RANK];
-    };
+    bool by_value;   /* one number, in the host's memory */
 };
 
 /* The tensors in memory come first, in the order in which callers pass buffers. Operations are in
- * the order in which they run, and the last one writes the graph's output. */
+ * the order in which they run. */
 struct graph {
     int tensor_count;
     int operation_count;
     struct tensor tensors[MAX_TENSORS];
     struct operation operations[MAX_OPERATIONS];
-    /* For the type `graph`, in place of the above: the JSON of proto/captured.h, in the line that
-     * the problem was read from. Only tensors[0].dtype is filled in. */
+    int64_t full_alignment_bytes; /* stands for whatever an allocator gives */
+    bool dynamic;                 /* its kernels are to serve other sizes too */
+    /* For the type `graph`: the JSON of proto/captured.h, in the line that the problem was read
+     * from. If that holds what the general form cannot, there are no tensors or operations, and
+     * only tensors[0].dtype is filled in. */
     const char *captured;
 };
 
@@ -71,6 +36,8 @@ int64_t tensor_elements(const struct tensor *tensor);
 /* From the first element to the last, gaps included. */
 int64_t tensor_span_bytes(const struct tensor *tensor);
 bool tensor_has_gaps(const struct tensor *tensor);
+bool tensor_same(const struct tensor *a, const struct tensor *b);
+bool tensor_same_dims(const struct tensor *a, const struct tensor *b);
 
 /* The strides of a packed tensor. With `channels_last`, dimension 1 is the innermost. */
 void tensor_packed_strides(const struct tensor *tensor, bool channels_last, int64_t *strides);
@@ -83,15 +50,38 @@ bool tensor_check_size(const struct tensor *tensor, struct error *error);
 bool graph_check(const struct graph *graph, struct error *error);
 
 bool graph_same_tensors(const struct graph *a, const struct graph *b);
+
+/* Makes tensors[order[i]] the ith of `count` tensors. */
+void graph_reorder(struct graph *graph, const int *order, int count);
+
 int graph_buffer_count(const struct graph *graph);
+
+/* The last operation's first output, which is the only one of most types. */
 int graph_output_index(const struct graph *graph);
 const struct tensor *graph_output(const struct graph *graph);
-bool graph_has_operation(const struct graph *graph, enum operation_kind kind);
-bool graph_has_empty_tensor(const struct graph *graph);
 
-/* How many products are summed into one output element of the first operation, at most. */
-int64_t graph_term_count(const struct graph *graph);
-/* And into all of them. */
+/* The operation that writes a tensor, or NULL. */
+const struct operation *graph_writer(const struct graph *graph, int tensor);
+bool graph_is_output(const struct graph *graph, int tensor);
+/* A buffer that the caller fills. It is an output too if the graph adds into it. */
+bool graph_is_input(const struct graph *graph, int tensor);
+int graph_count_readers(const struct graph *graph, int tensor);
+
+/* Whether an element of some output depends on other elements of this virtual tensor than the one
+ * in its own place. */
+bool graph_needs_whole(const struct graph *graph, int tensor);
+
+/* The first of that kind, or NULL. */
+const struct operation *graph_find_operation(const struct graph *graph, enum operation_kind kind);
+int graph_count_operations(const struct graph *graph, enum operation_kind kind);
+bool graph_has_operation(const struct graph *graph, enum operation_kind kind);
+
+bool graph_has_empty_tensor(const struct graph *graph);
+bool graph_has_empty_outputs(const struct graph *graph);
+
+/* How many terms are summed into one of the operation's output elements, at most. */
+int64_t graph_term_count(const struct graph *graph, const struct operation *operation);
+/* And into those of all operations. */
 double graph_product_count(const struct graph *graph);
 
 #endif

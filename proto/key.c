@@ -7,22 +7,8 @@
 #include <xxhash.h>
 
 #include "proto/captured.h"
-
-static bool read_captured(const char *json, struct problem_key *key, struct error *error)
-{
-    json_t *descriptors = captured_parse(json, error);
-
-    if (!descriptors)
-        return false;
-    key->type = problem_type_find(CAPTURED_TYPE, error);
-    key->exact = captured_format(descriptors);
-    captured_renumber(descriptors);
-    key->canonical = captured_format(descriptors);
-    json_decref(descriptors);
-    if (key->exact && key->canonical && strcmp(key->exact, key->canonical) == 0)
-        *key->exact = '\0';
-    return true;
-}
+#include "proto/cudnn_read.h"
+#include "proto/named.h"
 
 static bool read_named(const char *line, struct problem_key *key, struct error *error)
 {
@@ -33,13 +19,38 @@ static bool read_named(const char *line, struct problem_key *key, struct error *
         return false;
     key->type = problem.type;
     key->has_empty_tensor = graph_has_empty_tensor(&problem.graph);
-    key->has_empty_output = tensor_elements(graph_output(&problem.graph)) == 0;
+    key->has_empty_output = key->has_empty_tensor && graph_has_empty_outputs(&problem.graph);
+    key->dynamic = problem.graph.dynamic;
     problem_format(&problem, &text);
     key->canonical = strdup(text.text);
     *text.text = '\0';
     if (!graph_same_tensors(&problem.graph, &problem.exact))
         problem_format_exact(problem.type, &problem.exact, &text);
     key->exact = strdup(text.text);
+    return true;
+}
+
+static bool read_captured(const char *json, struct problem_key *key, struct error *error)
+{
+    json_t *descriptors = captured_parse(json, error);
+    struct problem_text named;
+    struct graph graph;
+
+    if (!descriptors)
+        return false;
+    key->is_opaque = !cudnn_read_captured(descriptors, &graph);
+    if (!key->is_opaque && named_find(&graph, &named)) {
+        json_decref(descriptors);
+        return read_named(named.text, key, error);
+    }
+    key->type = problem_type_find(CAPTURED_TYPE, error);
+    key->dynamic = graph.dynamic;
+    key->exact = captured_format(descriptors);
+    captured_renumber(descriptors);
+    key->canonical = captured_format(descriptors);
+    json_decref(descriptors);
+    if (key->exact && key->canonical && strcmp(key->exact, key->canonical) == 0)
+        *key->exact = '\0';
     return true;
 }
 

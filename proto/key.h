@@ -10,6 +10,8 @@ struct problem_key {
     char *exact; /* empty if the caller's graph is the canonical one */
     bool has_empty_tensor;
     bool has_empty_output;
+    bool is_opaque; /* a captured graph that the reference cannot compute, so it is never run */
+    bool dynamic;
 };
 
 /* On failure there is nothing to free. */

@@ -13,6 +13,8 @@
 #define MAX_REQUEST_BYTES (8 * MIB)
 #define MAX_RESPONSE_BYTES (64 * MIB)
 #define MAX_PLAN_BYTES (8 * MIB)
+#define MAX_KERNEL_CACHE_BYTES (8 * MIB) /* of one topology, as is the next */
+#define MAX_CACHED_KERNELS 12
 #define MAX_BATCH 1024
 #define MAX_PENDING_PROBLEMS 65536
 #define MAX_BACKGROUND_PROBLEMS 32768
@@ -26,12 +28,17 @@
 #define MAX_GRAPH_BYTES (64 * KIB) /* the text of a captured graph */
 #define MAX_RANK 8
 #define MAX_SPATIAL 3
-#define MAX_TENSORS 16
-#define MAX_OPERATIONS 8
+#define MAX_TENSORS 48
+#define MAX_OPERATIONS 24
+#define MAX_INPUTS 9 /* of one operation */
+#define MAX_OUTPUTS 6
 #define MAX_DIMENSION (INT64_C(1) << 40)
 #define MAX_TENSOR_BYTES (INT64_C(1) << 48)
 #define MAX_UID (INT64_C(1) << 56)
 #define MAX_CONV_PARAMETER (INT64_C(1) << 20)
+#define MAX_INDEXED_WINDOW 128
+#define MAX_SPARSE_ROWS (INT64_C(1) << 29)
+#define MAX_SPARSE_CHANNELS 16384
 
 #define MAX_KNOBS 16
 #define MAX_DEVICES 64

@@ -33,8 +33,6 @@ static const struct spelling epilogues[] = {
 static const char *const leading_words[] = {"lda", "ldb", "ldc"};
 static const char *const stride_words[] = {"stride_a", "stride_b", "stride_c"};
 
-#define DTYPES_UP_TO_F32 (DTYPES_HALF | DTYPE_BIT(DTYPE_F32))
-
 /* What goes with each type of A. The first compute type is the default. */
 static const struct precision {
     struct spelling computes[3];
@@ -103,11 +101,12 @@ static void read_strides(struct words *words, struct graph *graph, int operand)
     tensor->strides[0] = matrix.batch > 1 ? given : packed;
 }
 
-static int add_tensor(struct graph *graph, char uid, enum dtype dtype, int64_t batch, int64_t rows,
-                      int64_t columns)
+static int add_tensor(struct graph *graph, const char *name, enum dtype dtype, int64_t batch,
+                      int64_t rows, int64_t columns)
 {
     graph->tensors[graph->tensor_count] =
-        (struct tensor){.uid = uid, .dtype = dtype, .rank = 3, .dims = {batch, rows, columns}};
+        (struct tensor){name, .uid = graph->tensor_count == MATMUL_BIAS ? 'v' : *name,
+                        .dtype = dtype, .rank = 3, .dims = {batch, rows, columns}};
     return graph->tensor_count++;
 }
 
@@ -123,12 +122,14 @@ static void add_epilogue_step(struct graph *graph, enum operation_kind kind)
     between->dtype = last->compute;
     between->is_virtual = true;
     tensor_packed_strides(between, false, between->strides);
-    last->output = index;
+    last->outputs[0] = index;
     graph->operations[graph->operation_count++] = (struct operation){
         .kind = kind,
         .input_count = kind == OP_ADD ? 2 : 1,
         .inputs = {index, kind == OP_ADD ? MATMUL_BIAS : 0},
-        .output = MATMUL_C,
+        .output_count = 1,
+        .outputs = {MATMUL_C},
+        .factors = {1, 1},
         .compute = last->compute == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32,
     };
 }
@@ -139,7 +140,7 @@ static void add_epilogue(struct graph *graph, int epilogue)
 
     if (epilogue & WITH_BIAS) {
         struct tensor *bias = &graph->tensors[MATMUL_BIAS];
-        add_tensor(graph, 'v', bias_dtype(graph->tensors[MATMUL_A].dtype, c->dtype), 1, 1,
+        add_tensor(graph, "bias", bias_dtype(graph->tensors[MATMUL_A].dtype, c->dtype), 1, 1,
                    c->dims[2]);
         tensor_packed_strides(bias, false, bias->strides);
         add_epilogue_step(graph, OP_ADD);
@@ -148,7 +149,7 @@ static void add_epilogue(struct graph *graph, int epilogue)
         add_epilogue_step(graph, epilogue & WITH_RELU ? OP_RELU : OP_GELU);
 }
 
-static bool build(struct words *words, enum operation_kind kind, struct graph *graph)
+static bool build(struct words *words, const struct problem_type *type, struct graph *graph)
 {
     int64_t m = words_number(words, "m", 0, MAX_DIMENSION, 0);
     int64_t n = words_number(words, "n", 0, MAX_DIMENSION, 0);
@@ -164,14 +165,15 @@ static bool build(struct words *words, enum operation_kind kind, struct graph *g
     enum dtype c = words_dtype(words, "out_dtype", precision->outputs, precision->output);
     int compute = words_choice(words, "compute", precision->computes, precision->computes[0].value);
 
-    add_tensor(graph, 'a', a, batch, k, m);
-    add_tensor(graph, 'b', b, batch, n, k);
-    add_tensor(graph, 'c', c, batch, n, m);
+    add_tensor(graph, "a", a, batch, k, m);
+    add_tensor(graph, "b", b, batch, n, k);
+    add_tensor(graph, "c", c, batch, n, m);
     graph->operations[graph->operation_count++] = (struct operation){
-        .kind = kind,
+        .kind = type->kind,
         .input_count = 2,
         .inputs = {MATMUL_B, MATMUL_A},
-        .output = MATMUL_C,
+        .output_count = 1,
+        .outputs = {MATMUL_C},
         .compute = compute == COMPUTE_TF32 ? DTYPE_F32 : (enum dtype)compute,
         .matmul = {trans & TRANS_A, trans & TRANS_B, compute == COMPUTE_TF32},
     };
@@ -224,7 +226,7 @@ static void describe(const struct graph *graph, struct text *text)
         if (matrix.batch_stride != matrix.leading * matrix.columns)
             text_add(text, " %s=%" PRId64, stride_words[operand], matrix.batch_stride);
     }
-    words_write_alignment(text, CUBLASLT_ALIGNMENT_CAP, graph);
+    words_write_alignment(text, graph);
 }
 
 const struct builder matmul_builder = {
@@ -233,4 +235,5 @@ const struct builder matmul_builder = {
                 "stride_b stride_c align",
     .build = build,
     .describe = describe,
+    .fills_empty_sums = true,
 };

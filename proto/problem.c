@@ -6,7 +6,11 @@
 
 #include "proto/captured.h"
 #include "proto/conv.h"
+#include "proto/cudnn_read.h"
+#include "proto/fused.h"
 #include "proto/matmul.h"
+#include "proto/pool.h"
+#include "proto/sparse.h"
 #include "proto/transpose.h"
 
 /* The first twenty are in the order of PaddlePaddle's autotune cache. */
@@ -16,29 +20,29 @@ const struct problem_type problem_types[TYPE_COUNT] = {
     {"legacy_conv_backward_filter", &conv_builder, CLASS_LEGACY_CONV, OP_CONV_BACKWARD_FILTER},
     {"transpose", &transpose_builder, CLASS_TRANSPOSE, OP_PERMUTE},
     {"matmul", &matmul_builder, CLASS_MATMUL, OP_MATMUL},
-    {.name = "gather_gemm_scatter_f16_nn"},
-    {.name = "gather_gemm_scatter_f32_nn"},
-    {.name = "gather_gemm_scatter_f32_tn"},
-    {.name = "gather_gemm_scatter_f32_nt"},
+    {"gather_gemm_scatter_f16_nn", &sparse_f16_nn_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"gather_gemm_scatter_f32_nn", &sparse_f32_nn_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"gather_gemm_scatter_f32_tn", &sparse_f32_tn_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"gather_gemm_scatter_f32_nt", &sparse_f32_nt_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
     {"conv_forward", &conv_builder, CLASS_GRAPH, OP_CONV_FORWARD},
     {"conv_backward_data", &conv_builder, CLASS_GRAPH, OP_CONV_BACKWARD_DATA},
     {"conv_backward_filter", &conv_builder, CLASS_GRAPH, OP_CONV_BACKWARD_FILTER},
-    {.name = "scale_bias_relu_conv_bnstats"},
-    {.name = "bn_finalize"},
-    {.name = "scale_bias_add_relu"},
-    {.name = "dgrad_drelu_bn_bwd_weight"},
-    {.name = "dbn_apply"},
-    {.name = "bn_act_wgrad"},
-    {.name = "pooling_forward"},
-    {.name = "pooling_backward"},
-    {.name = "conv_bias_activation"},
-    {.name = "batchnorm_inference"},
+    {"scale_bias_relu_conv_bnstats", &conv_bnstats_builder, CLASS_GRAPH, OP_CONV_FORWARD},
+    {"bn_finalize", &bn_finalize_builder, CLASS_GRAPH, OP_BN_FINALIZE},
+    {"scale_bias_add_relu", &scale_bias_add_relu_builder, CLASS_GRAPH, OP_RELU},
+    {"dgrad_drelu_bn_bwd_weight", &dgrad_drelu_builder, CLASS_GRAPH, OP_CONV_BACKWARD_DATA},
+    {"dbn_apply", &dbn_apply_builder, CLASS_GRAPH, OP_MUL},
+    {"bn_act_wgrad", &bn_act_wgrad_builder, CLASS_GRAPH, OP_CONV_BACKWARD_FILTER},
+    {"pooling_forward", &pool_builder, CLASS_GRAPH, OP_POOL_FORWARD},
+    {"pooling_backward", &pool_builder, CLASS_GRAPH, OP_POOL_BACKWARD},
+    {"conv_bias_activation", &conv_bias_activation_builder, CLASS_GRAPH, OP_CONV_FORWARD},
+    {"batchnorm_inference", &batchnorm_inference_builder, CLASS_GRAPH, OP_SUB},
     {.name = CAPTURED_TYPE, .class = CLASS_CAPTURED},
 };
 
 const struct problem_type *problem_type_find(const char *name, struct error *error)
 {
-    char list[512];
+    char list[640];
 
     for (int i = 0; i < TYPE_COUNT; i++)
         if (strcasecmp(problem_types[i].name, name) == 0)
@@ -46,19 +50,23 @@ const struct problem_type *problem_type_find(const char *name, struct error *err
 
     struct text names = text_on(list, sizeof list);
     for (int i = 0; i < TYPE_COUNT; i++)
-        if (problem_types[i].class)
-            text_add(&names, " %s", problem_types[i].name);
+        text_add(&names, " %s", problem_types[i].name);
     error_set(error, STATUS_INVALID, "\"%.60s\" is not a problem type; choose from:%s", name, list);
     return NULL;
 }
 
 /* A sum of no terms is answered with a plain fill, which suits neither a bias nor gaps. */
-static bool check_empty_sum(const struct graph *graph, struct error *error)
+static bool check_empty_sum(const struct problem *problem, struct error *error)
 {
+    const struct graph *graph = &problem->graph;
     const struct tensor *output = graph_output(graph);
 
-    if (!graph_has_empty_tensor(graph) || tensor_elements(output) == 0)
+    if (!graph_has_empty_tensor(graph) || graph_has_empty_outputs(graph))
         return true;
+    if (!problem->type->builder->fills_empty_sums)
+        return fail(error, STATUS_INVALID,
+                    "an input is empty and an output is not; %s has no answer for that",
+                    problem->type->name);
     if (graph_has_operation(graph, OP_ADD) || tensor_has_gaps(output))
         return fail(error, STATUS_INVALID,
                     "an input is empty, so nothing is multiplied; with a bias or a strided "
@@ -79,6 +87,10 @@ static bool read_uids(struct words *words, struct graph *exact)
             if (uids[j] == uids[i])
                 words_refuse(words, "uids gives two buffers the same number");
     }
+    for (int i = count; i < exact->tensor_count; i++)
+        for (int j = 0; j < count; j++)
+            if (exact->tensors[i].uid == uids[j])
+                exact->tensors[i].uid = MAX_UID + i;
     return words_ok(words);
 }
 
@@ -90,7 +102,8 @@ static bool parse_captured(const char *json, struct problem *problem, struct err
     for (size_t i = 0; !type && i < json_array_size(descriptors); i++)
         type = captured_attribute(json_array_get(descriptors, i), CAPTURED_DATA_TYPE);
     /* 0 is CUDNN_DATA_FLOAT. All that matters is whether tensor cores would mean TF32. */
-    problem->graph.tensors[0].dtype = captured_number(type, 2) == 0 ? DTYPE_F32 : DTYPE_F16;
+    if (!cudnn_read_captured(descriptors, &problem->graph))
+        problem->graph.tensors[0].dtype = captured_number(type, 2) == 0 ? DTYPE_F32 : DTYPE_F16;
     problem->graph.captured = json;
     problem->exact = problem->graph;
     problem->type = problem_type_find(CAPTURED_TYPE, error);
@@ -102,16 +115,18 @@ static bool parse_words(struct words *words, struct problem *problem, struct err
 {
     const struct builder *builder = problem->type->builder;
 
-    if (!builder)
-        return fail(error, STATUS_INVALID, "this version of pretune cannot tune the type %s",
-                    problem->type->name);
     if (!words_expect(words, builder->required, builder->optional) ||
-        !builder->build(words, problem->type->kind, &problem->exact))
+        !builder->build(words, problem->type, &problem->exact))
+        return false;
+    problem->exact.dynamic = words_flag(words, "dynamic", false);
+    if (problem->exact.dynamic && problem->type->class != CLASS_GRAPH)
+        words_refuse(words, "%s compiles nothing, so it cannot be dynamic", problem->type->name);
+    if (!words_ok(words))
         return false;
     problem->graph = problem->exact;
     if (builder->canonicalize)
         builder->canonicalize(&problem->graph);
-    if (!graph_check(&problem->graph, error) || !check_empty_sum(&problem->graph, error))
+    if (!graph_check(&problem->graph, error) || !check_empty_sum(problem, error))
         return false;
     if (!words_value(words, "uids")) {
         problem->exact = problem->graph;
@@ -139,12 +154,19 @@ bool problem_parse(const char *line, struct problem *problem, struct error *erro
     return problem->type && parse_words(&words, problem, error);
 }
 
+static void describe(const struct problem_type *type, const struct graph *graph, struct text *text)
+{
+    text_add(text, "%s", type->name);
+    type->builder->describe(graph, text);
+    if (graph->dynamic)
+        words_write_flag(text, "dynamic", true);
+}
+
 void problem_format(const struct problem *problem, struct problem_text *canonical)
 {
     struct text text = text_on(canonical->text, sizeof canonical->text);
 
-    text_add(&text, "%s", problem->type->name);
-    problem->type->builder->describe(&problem->graph, &text);
+    describe(problem->type, &problem->graph, &text);
 }
 
 void problem_format_exact(const struct problem_type *type, const struct graph *exact,
@@ -152,8 +174,7 @@ void problem_format_exact(const struct problem_type *type, const struct graph *e
 {
     struct text text = text_on(line->text, sizeof line->text);
 
-    text_add(&text, "%s", type->name);
-    type->builder->describe(exact, &text);
+    describe(type, exact, &text);
     for (int i = 0; i < graph_buffer_count(exact); i++)
         text_add(&text, "%s%" PRId64, i ? "," : " uids=", exact->tensors[i].uid);
 }

@@ -14,24 +14,29 @@ enum problem_class {
     CLASS_LEGACY_CONV = 2,
     CLASS_MATMUL = 4,
     CLASS_TRANSPOSE = 8,
-    CLASS_CAPTURED = 16, /* a cuDNN graph that can be built, and not checked or timed */
+    CLASS_CAPTURED = 16, /* a cuDNN graph with no named type */
+    CLASS_SPARSE = 32,
 };
+
+struct problem_type;
 
 /* Turns words into a graph, and a graph back into words. */
 struct builder {
     const char *required;
     const char *optional;
-    bool (*build)(struct words *words, enum operation_kind kind, struct graph *graph);
+    bool (*build)(struct words *words, const struct problem_type *type, struct graph *graph);
     /* Optional: drops what was written and does not bear on which candidate is fastest. */
     void (*canonicalize)(struct graph *graph);
+    /* For proto/named.h, a fused type's takes any graph that has an operation of its kind. */
     void (*describe)(const struct graph *graph, struct text *text);
+    bool fills_empty_sums; /* with no terms, its one output is all zeros */
 };
 
 struct problem_type {
     const char *name;
-    const struct builder *builder; /* NULL for `graph`, and for a name that is only reserved */
+    const struct builder *builder; /* NULL for `graph` */
     enum problem_class class;
-    enum operation_kind kind; /* of the graph's first operation */
+    enum operation_kind kind; /* of the operation at its heart */
 };
 
 extern const struct problem_type problem_types[TYPE_COUNT];

@@ -26,24 +26,27 @@ static void read_permutation(struct words *words, int rank, int64_t *permutation
                      words_value(words, "perm"), rank - 1);
 }
 
-static bool build(struct words *words, enum operation_kind kind, struct graph *graph)
+static bool build(struct words *words, const struct problem_type *type, struct graph *graph)
 {
     struct tensor *x = &graph->tensors[TRANSPOSE_X];
     struct tensor *y = &graph->tensors[TRANSPOSE_Y];
     struct operation *permute = &graph->operations[graph->operation_count++];
 
     graph->tensor_count = 2;
-    x->uid = 'x';
+    x->name = "x";
     x->dtype = words_dtype(words, "dtype", DTYPES_ALL, DTYPE_F32);
     x->rank = words_numbers(words, "x", 0, MAX_DIMENSION, MAX_RANK, x->dims);
-    *permute = (struct operation){
-        .kind = kind, .input_count = 1, .output = TRANSPOSE_Y, .compute = x->dtype};
+    *permute = (struct operation){.kind = type->kind,
+                                  .input_count = 1,
+                                  .output_count = 1,
+                                  .outputs = {TRANSPOSE_Y},
+                                  .compute = x->dtype};
     read_permutation(words, x->rank, permute->permutation);
     if (!words_ok(words) || !tensor_check_size(x, words->error))
         return false;
     tensor_packed_strides(x, false, x->strides);
     *y = transpose_source(graph);
-    y->uid = 'y';
+    y->name = "y";
     tensor_packed_strides(y, false, y->strides);
     words_alignment(words, TRANSPOSE_ALIGNMENT_CAP, graph);
     return words_ok(words);
@@ -58,7 +61,7 @@ static void describe(const struct graph *graph, struct text *text)
     text_add(text, " perm=");
     text_add_numbers(text, graph->operations[0].permutation, x->rank, ',');
     text_add(text, " dtype=%s", dtypes[x->dtype].name);
-    words_write_alignment(text, TRANSPOSE_ALIGNMENT_CAP, graph);
+    words_write_alignment(text, graph);
 }
 
 const struct builder transpose_builder = {

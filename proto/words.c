@@ -1,6 +1,9 @@
 #include "proto/words.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -199,6 +202,37 @@ int words_choice(struct words *words, const char *name, const struct spelling *s
     return fallback;
 }
 
+static const struct spelling flags[] = {
+    {"yes", true},    {"true", true}, {"on", true}, {"1", true}, {"no", false},
+    {"false", false}, {"off", false}, {"0", false}, {0},
+};
+
+bool words_flag(struct words *words, const char *name, bool fallback)
+{
+    return words_choice(words, name, flags, fallback);
+}
+
+/* NaN if it is none. Unlike strtod() and printf(), Jansson ignores the host program's locale. */
+static double read_real(const char *text)
+{
+    json_t *number = json_loads(text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    double value = json_is_real(number) ? json_real_value(number) : NAN;
+
+    json_decref(number);
+    return value;
+}
+
+float words_real(struct words *words, const char *name, float fallback)
+{
+    const char *value = words_value(words, name);
+    float number = value ? (float)read_real(value) : fallback;
+
+    if (!isfinite(number))
+        words_refuse(words, "%s=%.60s is not a number such as 0.5 or -2 that f32 holds", name,
+                     value);
+    return !words_ok(words) ? fallback : number == 0 ? 0 : number;
+}
+
 enum dtype words_dtype(struct words *words, const char *name, unsigned allowed, enum dtype fallback)
 {
     struct spelling spellings[DTYPE_COUNT * (1 + COUNT_OF(dtypes[0].aliases)) + 1];
@@ -220,12 +254,15 @@ void words_alignment(struct words *words, int64_t cap_bytes, struct graph *graph
     int count = graph_buffer_count(graph);
     int64_t given[MAX_TENSORS];
 
+    graph->full_alignment_bytes = cap_bytes;
     for (int i = 0; i < MAX_TENSORS; i++)
         given[i] = cap_bytes;
     words_each(words, "align", 1, MAX_DIMENSION, count, given);
     for (int i = 0; i < graph->tensor_count; i++) {
         struct tensor *tensor = &graph->tensors[i];
         const struct dtype_info *dtype = &dtypes[tensor->dtype];
+        if (tensor->by_value)
+            given[i] = cap_bytes;
         if (!powerof2(given[i]))
             words_refuse(words, "align=%" PRId64 " is not a power of two", given[i]);
         if (given[i] < dtype->bytes)
@@ -246,7 +283,27 @@ void words_write_each(struct text *text, const char *name, const int64_t *values
     text_add_numbers(text, values, uniform ? 1 : count, separator);
 }
 
-void words_write_alignment(struct text *text, int64_t cap_bytes, const struct graph *graph)
+void words_write_flag(struct text *text, const char *name, bool value)
+{
+    text_add(text, " %s=%s", name, spelling_of(flags, value));
+}
+
+/* With the fewest digits that read back to it. */
+void words_write_real(struct text *text, const char *name, float value)
+{
+    json_t *number = value == (float)(int)fmaxf(fminf(value, 1e6F), -1e6F)
+                         ? json_integer((int)value)
+                         : json_real(value);
+    char digits[32] = "";
+
+    for (size_t count = 1; count <= FLT_DECIMAL_DIG && (float)read_real(digits) != value; count++)
+        digits[json_dumpb(number, digits, sizeof digits - 1,
+                          JSON_ENCODE_ANY | JSON_REAL_PRECISION(count))] = '\0';
+    text_add(text, " %s=%s", name, digits);
+    json_decref(number);
+}
+
+void words_write_alignment(struct text *text, const struct graph *graph)
 {
     int count = graph_buffer_count(graph);
     int64_t alignments[MAX_TENSORS];
@@ -254,7 +311,7 @@ void words_write_alignment(struct text *text, int64_t cap_bytes, const struct gr
 
     for (int i = 0; i < count; i++) {
         alignments[i] = graph->tensors[i].alignment_bytes;
-        full = full && alignments[i] == cap_bytes;
+        full = full && alignments[i] >= graph->full_alignment_bytes;
     }
     if (!full)
         words_write_each(text, "align", alignments, count, ',');

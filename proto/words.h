@@ -54,6 +54,12 @@ int words_choice(struct words *words, const char *name, const struct spelling *s
                  int fallback);
 const char *spelling_of(const struct spelling *spellings, int value);
 
+/* yes or no. */
+bool words_flag(struct words *words, const char *name, bool fallback);
+
+/* A finite number, which may have a sign, a fraction and an exponent. */
+float words_real(struct words *words, const char *name, float fallback);
+
 /* `allowed` is a set of DTYPE_BIT()s. */
 enum dtype words_dtype(struct words *words, const char *name, unsigned allowed,
                        enum dtype fallback);
@@ -64,6 +70,8 @@ void words_alignment(struct words *words, int64_t cap_bytes, struct graph *graph
 /* The inverses, for canonical text. Each adds a space and one word, or nothing for a default. */
 void words_write_each(struct text *text, const char *name, const int64_t *values, int count,
                       char separator);
-void words_write_alignment(struct text *text, int64_t cap_bytes, const struct graph *graph);
+void words_write_flag(struct text *text, const char *name, bool value);
+void words_write_real(struct text *text, const char *name, float value);
+void words_write_alignment(struct text *text, const struct graph *graph);
 
 #endif

@@ -5,7 +5,7 @@ here=$(dirname "$0")
 results=$(mktemp -d)
 trap 'rm -rf "$results"' EXIT
 status=0
-for suite in unit integration gpu; do
+for suite in ${PRETUNE_TEST_SUITES:-unit integration gpu}; do
     echo "== $suite"
     "$here/$suite" --jobs "${PRETUNE_TEST_JOBS:-2}" --tap="$results/$suite" "$@" || status=1
     grep 'SKIP needs' "$results/$suite" | sed 's/^ok - /skipped: /; s/ *# SKIP/:/'

@@ -117,6 +117,8 @@ static const struct flag {
      .excludes = PRETUNE_NOTE_TF32},
     {"allow-down-convert", TAKES_REQUEST, "also candidates that convert f32 inputs to f16",
      SWITCH(request.allow_down_convert)},
+    {"any-size", TAKES_REQUEST, "on a dynamic problem's miss, what its other sizes have compiled",
+     SWITCH(request.any_size)},
     {"candidates", TAKES_REQUEST, "how many of the ranking to show, from 1", "N",
      .set = set_candidates},
     {"engine", TAKES_ENGINE, "an engine's name or number, as pretune knobs lists it", "ENGINE",

@@ -3,6 +3,7 @@
 
 #include "client/gpu/op.h"
 #include "client/sized.h"
+#include "proto/sparse.h"
 
 #define WORKSPACE_ALIGNMENT 256
 
@@ -13,6 +14,9 @@ static const struct backend *const backends[] = {
     &cudnn_transform_backend,
     &cublaslt_transform_backend,
     &copy_backend,
+    &sparse_fused_backend,
+    &sparse_separate_backend,
+    &norm_backend,
     &empty_backend,
 };
 
@@ -100,6 +104,32 @@ static bool read_candidate(const pretune_candidate *candidate, const struct prob
                 candidate->algo);
 }
 
+static bool check_runnable(const struct graph *graph, struct error *error)
+{
+    return graph->operation_count > 0 ||
+           fail(error, STATUS_UNSUPPORTED,
+                "the graph has operations that libpretune-gpu does not know; "
+                "run it under the preload");
+}
+
+static void describe_buffers(pretune_op *op)
+{
+    for (int i = 0; i < graph_buffer_count(&op->graph); i++) {
+        const struct tensor *tensor = &op->graph.tensors[i];
+        op->buffers[i] = (pretune_buffer){
+            .name = tensor->name ? tensor->name : "",
+            .uid = tensor->uid,
+            .dtype = dtypes[tensor->dtype].name,
+            .rank = (size_t)tensor->rank,
+            .dims = tensor->dims,
+            .strides = tensor->strides,
+            .is_input = graph_is_input(&op->graph, i),
+            .is_output = graph_is_output(&op->graph, i),
+            .on_host = tensor->by_value,
+        };
+    }
+}
+
 static pretune_op *create(pretune_gpu *gpu, const pretune_answer *answer, size_t index,
                           struct error *error)
 {
@@ -114,13 +144,20 @@ static pretune_op *create(pretune_gpu *gpu, const pretune_answer *answer, size_t
         return NULL;
     }
     if (!problem_parse(answer->problem, &problem, error) ||
+        !check_runnable(&problem.graph, error) ||
         !read_candidate(answer->candidates[index], &problem, &backend, &choice, error) ||
         (backend != &empty_backend &&
          !check_environment(&gpu->environment, answer->environment, error)))
         return NULL;
     if (index == 0 && plan.data && backend->load)
         op = op_prepare(gpu, backend, &problem.graph, &choice, &plan, error);
-    return op ? op : op_prepare(gpu, backend, &problem.graph, &choice, NULL, error);
+    ProtobufCBinaryData kernels = {answer->candidates[index]->kernel_cache_bytes,
+                                   (uint8_t *)answer->candidates[index]->kernel_cache};
+    if (!op)
+        op = op_prepare_cached(gpu, backend, &problem.graph, &choice, kernels, error);
+    if (op)
+        describe_buffers(op);
+    return op;
 }
 
 pretune_status pretune_op_create(pretune_gpu *gpu, const pretune_answer *answer, size_t index,
@@ -146,6 +183,11 @@ size_t pretune_op_buffer_bytes(const pretune_op *op, size_t index)
                : 0;
 }
 
+const pretune_buffer *pretune_op_buffer(const pretune_op *op, size_t index)
+{
+    return index < pretune_op_buffer_count(op) ? &op->buffers[index] : NULL;
+}
+
 size_t pretune_op_workspace_bytes(const pretune_op *op)
 {
     return op->workspace_bytes;
@@ -156,6 +198,11 @@ bool pretune_op_used_stored_plan(const pretune_op *op)
     return op->from_plan;
 }
 
+bool pretune_op_used_kernel_cache(const pretune_op *op)
+{
+    return op->from_kernels;
+}
+
 static bool check_operands(const pretune_op *op, const struct operands *operands,
                            struct error *error)
 {
@@ -163,7 +210,7 @@ static bool check_operands(const pretune_op *op, const struct operands *operands
         const struct tensor *tensor = &op->graph.tensors[i];
         uintptr_t address = (uintptr_t)operands->buffers[i];
         if (tensor_elements(tensor) > 0 &&
-            (!address || address % (uintptr_t)tensor->alignment_bytes))
+            (!address || (!tensor->by_value && address % (uintptr_t)tensor->alignment_bytes)))
             return fail(error, STATUS_INVALID,
                         "buffer %zu is NULL or not aligned to the problem's %" PRId64
                         " bytes; state a smaller alignment with align=",
@@ -177,12 +224,42 @@ static bool check_operands(const pretune_op *op, const struct operands *operands
     return true;
 }
 
-pretune_status pretune_op_run(pretune_op *op, void *const *buffers, void *workspace, void *stream)
+static bool is_sparse(const pretune_op *op)
 {
-    struct operands operands = {buffers, workspace, stream};
+    return graph_has_operation(&op->graph, OP_SPARSE_GEMM);
+}
 
-    if (!op || !buffers)
-        return null_argument();
+static pretune_status run(pretune_op *op, struct operands operands)
+{
     return status_of(check_operands(op, &operands, &last_error) &&
                      op_launch(op, &operands, &last_error));
+}
+
+pretune_status pretune_op_run(pretune_op *op, void *const *buffers, void *workspace, void *stream)
+{
+    if (!op || !buffers)
+        return null_argument();
+    if (is_sparse(op))
+        return status_of(
+            fail(&last_error, STATUS_INVALID,
+                 "a gather_gemm_scatter op needs its row count; call pretune_op_run_rows()"));
+    return run(op, (struct operands){buffers, workspace, .stream = stream});
+}
+
+pretune_status pretune_op_run_rows(pretune_op *op, int64_t rows, void *const *buffers,
+                                   void *workspace, void *stream)
+{
+    if (!op || !buffers)
+        return null_argument();
+    if (!is_sparse(op))
+        return status_of(
+            fail(&last_error, STATUS_INVALID,
+                 "only a gather_gemm_scatter op has a row count; call pretune_op_run()"));
+    int64_t most = sparse_shape_of(&op->graph).most_rows;
+    if (rows < 0 || rows > most)
+        return status_of(fail(&last_error, STATUS_INVALID,
+                              "the op takes 0 to %" PRId64 " rows, not %" PRId64
+                              "; ask for a problem with that many",
+                              most, rows));
+    return rows == 0 ? PRETUNE_OK : run(op, (struct operands){buffers, workspace, stream, rows});
 }

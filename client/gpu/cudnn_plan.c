@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/gpu/kernel_cache.h"
 #include "proto/candidate.h"
 #include "proto/cudnn_knobs.h"
 
@@ -11,6 +12,9 @@
 struct plan_state {
     struct descriptors made;
     descriptor plan;
+    descriptor graph;
+    descriptor config;
+    descriptor kernel_cache; /* NULL unless the kernel is compiled for a dynamic graph */
 };
 
 struct knob plan_knob(cudnnBackendKnobType_t type, int64_t value)
@@ -100,11 +104,19 @@ descriptor plan_load(struct descriptors *made, ProtobufCBinaryData data)
 {
     descriptor plan = new_plan(made);
 
-    if (data.len == 0 || data.data[data.len - 1] != '\0')
-        made->failed = !fail(made->error, STATUS_INVALID, "the stored plan is cut short");
-    descriptor_set(made, plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                   (int64_t)data.len, data.data);
+    descriptor_set_json(made, plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, data);
     descriptor_finalize(made, plan, "loading the stored plan");
+    return plan;
+}
+
+descriptor plan_build(struct descriptors *made, descriptor config, descriptor kernel_cache)
+{
+    descriptor plan = new_plan(made);
+
+    descriptor_link(made, plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+    if (kernel_cache)
+        descriptor_link(made, plan, CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, kernel_cache);
+    descriptor_finalize(made, plan, "building the plan");
     return plan;
 }
 
@@ -118,18 +130,46 @@ static bool finish_plan(pretune_op *op)
     return !state->made.failed;
 }
 
-static bool prepare(pretune_op *op, struct error *error)
+static bool configure(pretune_op *op, const struct graph *graph)
 {
     struct plan_state *state = op->state;
     struct descriptors *made = &state->made;
 
-    *made = descriptors_for(op->gpu, error);
-    descriptor graph = descriptor_of_graph(made, &op->graph);
-    descriptor engine = plan_engine(made, graph, op->choice.algo_id);
-    descriptor config = plan_config(made, engine, &op->choice);
-    state->plan = new_plan(made);
-    descriptor_link(made, state->plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-    descriptor_finalize(made, state->plan, "building the plan");
+    made->failed = false;
+    state->graph = descriptor_of_graph(made, graph);
+    state->config =
+        plan_config(made, plan_engine(made, state->graph, op->choice.algo_id), &op->choice);
+    return !made->failed;
+}
+
+/* Most engines refuse a dynamic graph, and take the same one without the mark. */
+static void configure_dynamic(pretune_op *op)
+{
+    struct plan_state *state = op->state;
+    struct descriptors *made = &state->made;
+
+    if (!configure(op, &op->graph)) {
+        struct graph fixed = op->graph;
+        fixed.dynamic = false;
+        configure(op, &fixed);
+    } else if (op->choice.notes & NOTE_RUNTIME_COMPILED) {
+        state->kernel_cache = kernel_cache_open(made, state->graph, op->kernels);
+        op->from_kernels = kernel_cache_holds(made, state->kernel_cache, state->config);
+        if (!op->from_kernels && op->kernels.len > 0)
+            state->kernel_cache = kernel_cache_open(made, state->graph, (ProtobufCBinaryData){0});
+    }
+}
+
+static bool prepare(pretune_op *op, struct error *error)
+{
+    struct plan_state *state = op->state;
+
+    state->made = descriptors_for(op->gpu, error);
+    if (op->graph.dynamic)
+        configure_dynamic(op);
+    else
+        configure(op, &op->graph);
+    state->plan = plan_build(&state->made, state->config, state->kernel_cache);
     return finish_plan(op);
 }
 
@@ -143,25 +183,47 @@ static bool load(pretune_op *op, ProtobufCBinaryData plan, struct error *error)
 }
 
 /* The result is cuDNN's JSON with one NUL at the end. */
-static bool save(pretune_op *op, ProtobufCBinaryData *plan, struct error *error)
+static bool read_json(const pretune_op *op, descriptor source, cudnnBackendAttributeName_t name,
+                      ProtobufCBinaryData *data, struct error *error)
 {
-    const struct plan_state *state = op->state;
     struct descriptors reader = descriptors_for(op->gpu, error);
-    int64_t bytes =
-        descriptor_get(&reader, state->plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
-                       CUDNN_TYPE_CHAR, 0, NULL);
+    int64_t bytes = descriptor_get(&reader, source, name, CUDNN_TYPE_CHAR, 0, NULL);
     char *json = calloc((size_t)bytes + 1, 1);
 
     if (!json)
         return fail(error, STATUS_SHORTAGE, "out of memory");
-    descriptor_get(&reader, state->plan, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
-                   CUDNN_TYPE_CHAR, bytes, json);
+    descriptor_get(&reader, source, name, CUDNN_TYPE_CHAR, bytes, json);
     if (reader.failed) {
         free(json);
         return false;
     }
-    *plan = (ProtobufCBinaryData){strlen(json) + 1, (uint8_t *)json};
+    *data = (ProtobufCBinaryData){strlen(json) + 1, (uint8_t *)json};
     return true;
+}
+
+static bool save(pretune_op *op, ProtobufCBinaryData *plan, struct error *error)
+{
+    return read_json(op, ((const struct plan_state *)op->state)->plan,
+                     CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, plan, error);
+}
+
+static bool save_kernels(pretune_op *op, ProtobufCBinaryData *kernels, struct error *error)
+{
+    const struct plan_state *state = op->state;
+    struct descriptors made = descriptors_for(op->gpu, error);
+    ProtobufCBinaryData fresh;
+
+    if (!state->kernel_cache)
+        return fail(error, STATUS_UNSUPPORTED, "the engine's kernel is for one size only");
+    if (!read_json(op, state->kernel_cache, CUDNN_ATTR_KERNEL_CACHE_JSON_REPRESENTATION, &fresh,
+                   error))
+        return false;
+    bool ok =
+        kernel_cache_store(&made, state->graph, state->config, fresh,
+                           op->from_kernels ? (ProtobufCBinaryData){0} : op->kernels, kernels);
+    descriptors_free(&made);
+    free(fresh.data);
+    return ok;
 }
 
 static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
@@ -194,11 +256,12 @@ static void release(pretune_op *op)
 const struct backend cudnn_backend = {
     .family = "cudnn",
     .library = PRETUNE__LIBRARY__CUDNN,
-    .classes = CLASS_GRAPH | CLASS_MATMUL,
+    .classes = CLASS_GRAPH | CLASS_CAPTURED | CLASS_MATMUL,
     .state_bytes = sizeof(struct plan_state),
     .prepare = prepare,
     .launch = launch,
     .release = release,
     .save = save,
     .load = load,
+    .save_kernels = save_kernels,
 };

@@ -13,6 +13,9 @@ descriptor plan_config(struct descriptors *made, descriptor engine, const struct
 void plan_fill_config(struct descriptors *made, descriptor config, descriptor engine,
                       const struct choice *choice);
 
+/* Compiles if the engine needs that and `kernel_cache`, which may be NULL, lacks the kernel. */
+descriptor plan_build(struct descriptors *made, descriptor config, descriptor kernel_cache);
+
 /* A finalized execution plan from a stored one, unless made->failed. */
 descriptor plan_load(struct descriptors *made, ProtobufCBinaryData data);
 

@@ -48,6 +48,21 @@ void descriptor_set_number(struct descriptors *made, descriptor target,
     descriptor_set(made, target, name, CUDNN_TYPE_INT64, 1, &value);
 }
 
+void descriptor_set_enum(struct descriptors *made, descriptor target,
+                         cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                         int32_t value)
+{
+    descriptor_set(made, target, name, type, 1, &value);
+}
+
+void descriptor_set_json(struct descriptors *made, descriptor target,
+                         cudnnBackendAttributeName_t name, ProtobufCBinaryData data)
+{
+    if (!made->failed && (data.len == 0 || data.data[data.len - 1] != '\0'))
+        made->failed = !fail(made->error, STATUS_INVALID, "the stored plan is cut short");
+    descriptor_set(made, target, name, CUDNN_TYPE_CHAR, (int64_t)data.len, data.data);
+}
+
 void descriptor_link(struct descriptors *made, descriptor target, cudnnBackendAttributeName_t name,
                      descriptor value)
 {

@@ -27,6 +27,12 @@ void descriptor_set(struct descriptors *made, descriptor target, cudnnBackendAtt
                     cudnnBackendAttributeType_t type, int64_t count, const void *values);
 void descriptor_set_number(struct descriptors *made, descriptor target,
                            cudnnBackendAttributeName_t name, int64_t value);
+void descriptor_set_enum(struct descriptors *made, descriptor target,
+                         cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                         int32_t value);
+/* The data ends with a NUL. */
+void descriptor_set_json(struct descriptors *made, descriptor target,
+                         cudnnBackendAttributeName_t name, ProtobufCBinaryData data);
 void descriptor_link(struct descriptors *made, descriptor target, cudnnBackendAttributeName_t name,
                      descriptor value);
 /* Does nothing with a real GPU. */
@@ -53,7 +59,8 @@ void descriptors_free(struct descriptors *made);
 /* Frees all but `kept`, which the caller destroys. */
 descriptor descriptors_keep(struct descriptors *made, descriptor kept);
 
-cudnnDataType_t descriptor_dtype(enum dtype dtype);
+/* The operation graph of one that is not captured, ready to be finalized. */
+descriptor descriptor_of_operations(struct descriptors *made, const struct graph *graph);
 
 /* Both return the finalized operation graph, or NULL. */
 descriptor descriptor_of_graph(struct descriptors *made, const struct graph *graph);

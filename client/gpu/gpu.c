@@ -156,6 +156,9 @@ void pretune_gpu_close(pretune_gpu *gpu)
             gpu->vendor.cudnnDestroy(gpu->cudnn);
         if (gpu->kernels)
             gpu->vendor.cuModuleUnload(gpu->kernels);
+        for (int i = 0; i < MODULE_COUNT; i++)
+            if (gpu->modules[i])
+                gpu->vendor.cuModuleUnload(gpu->modules[i]);
         gpu_leave(gpu);
         gpu->vendor.cuDevicePrimaryCtxRelease(gpu->device.handle);
     }
@@ -174,6 +177,36 @@ void gpu_leave(pretune_gpu *gpu)
 
     if (!gpu->profile)
         gpu->vendor.cuCtxPopCurrent(&left);
+}
+
+CUmodule gpu_module(pretune_gpu *gpu, enum gpu_module which, const void *image, struct error *error)
+{
+    pthread_mutex_lock(&gpu->launching);
+    bool loaded = gpu->modules[which] ||
+                  CUDA_CALL(&gpu->vendor, error, cuModuleLoadData, &gpu->modules[which], image);
+    pthread_mutex_unlock(&gpu->launching);
+    return loaded ? gpu->modules[which] : NULL;
+}
+
+bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,
+                      struct error *error)
+{
+    CUfunction kernel;
+    CUresult found = gpu->vendor.cuModuleGetFunction(&kernel, module, name);
+    int most_bytes;
+
+    if (found == CUDA_ERROR_NOT_FOUND)
+        return fail(error, STATUS_UNSUPPORTED,
+                    "the kernel needs compute capability 8.0 or later, and a build for this GPU");
+    if (!cuda_ok(&gpu->vendor, found, "cuModuleGetFunction", error) ||
+        !CUDA_CALL(&gpu->vendor, error, cuDeviceGetAttribute, &most_bytes,
+                   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu->device.handle))
+        return false;
+    if (bytes > (uint32_t)most_bytes)
+        return fail(error, STATUS_UNSUPPORTED, "it needs %s of shared memory, and a block has %s",
+                    text_size(bytes).text, text_size((uint64_t)most_bytes).text);
+    return CUDA_CALL(&gpu->vendor, error, cuFuncSetAttribute, kernel,
+                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most_bytes);
 }
 
 bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void *arguments,

@@ -17,6 +17,14 @@ struct device_facts {
     uint64_t l2_bytes;
 };
 
+/* The kernels that few programs need, which are loaded at their first use. */
+enum gpu_module {
+    MODULE_SPARSE_FUSED,
+    MODULE_SPARSE_MOVE,
+    MODULE_NORM,
+    MODULE_COUNT
+};
+
 struct pretune_gpu {
     struct vendor vendor;
     struct library_set libraries;
@@ -28,6 +36,7 @@ struct pretune_gpu {
     struct device_facts device;
     CUcontext context;
     CUmodule kernels;
+    CUmodule modules[MODULE_COUNT];
     cudnnHandle_t cudnn;
     cublasLtHandle_t cublaslt;
     pthread_mutex_t launching; /* the cuDNN handle has one stream at a time */
@@ -48,6 +57,13 @@ pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *p
 /* Makes the GPU's context the thread's until gpu_leave(). */
 bool gpu_enter(pretune_gpu *gpu, struct error *error);
 void gpu_leave(pretune_gpu *gpu);
+
+/* Both need the GPU's context. The second lets a kernel have that much shared memory, and fails
+ * with STATUS_UNSUPPORTED if this GPU lacks either. */
+CUmodule gpu_module(pretune_gpu *gpu, enum gpu_module which, const void *image,
+                    struct error *error);
+bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,
+                      struct error *error);
 
 /* Our kernels all take one struct, and run in blocks of KERNEL_THREADS threads. */
 struct kernel_launch {

@@ -7,6 +7,7 @@
 #include "client/gpu/copy.h"
 #include "client/gpu/descriptors.h"
 #include "proto/conv.h"
+#include "proto/cudnn_ports.h"
 
 #define STAGED_ALIGNMENT 256
 
@@ -33,7 +34,7 @@ bool legacy_describe_tensor(const pretune_gpu *gpu, const struct tensor *tensor,
            narrow(tensor->strides, tensor->rank, strides, error) &&
            CUDNN_CALL(&gpu->vendor, error, cudnnCreateTensorDescriptor, described) &&
            CUDNN_CALL(&gpu->vendor, error, cudnnSetTensorNdDescriptor, *described,
-                      descriptor_dtype(tensor->dtype), tensor->rank, dims, strides);
+                      cudnn_dtype(tensor->dtype), tensor->rank, dims, strides);
 }
 
 static bool describe_filter(const pretune_gpu *gpu, const struct tensor *w, bool channels_last,
@@ -46,8 +47,8 @@ static bool describe_filter(const pretune_gpu *gpu, const struct tensor *w, bool
     return narrow(w->dims, w->rank, dims, error) &&
            CUDNN_CALL(&gpu->vendor, error, cudnnCreateFilterDescriptor, described) &&
            CUDNN_CALL(&gpu->vendor, error, cudnnSetFilterNdDescriptor, *described,
-                      descriptor_dtype(w->dtype),
-                      channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW, w->rank, dims);
+                      cudnn_dtype(w->dtype), channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
+                      w->rank, dims);
 }
 
 /* Sets the padding that cuDNN is told, and grows `x` by what is then missing. */
@@ -128,7 +129,7 @@ bool legacy_describe(const pretune_gpu *gpu, const struct graph *graph, const st
            CUDNN_CALL(vendor, error, cudnnSetConvolutionNdDescriptor, legacy->conv, spatial, pad,
                       stride, dilation,
                       operation->conv.flip ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION,
-                      descriptor_dtype(operation->compute)) &&
+                      cudnn_dtype(operation->compute)) &&
            CUDNN_CALL(vendor, error, cudnnSetConvolutionGroupCount, legacy->conv,
                       (int)conv_groups(graph)) &&
            CUDNN_CALL(vendor, error, cudnnSetConvolutionMathType, legacy->conv,
@@ -234,8 +235,9 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
                        : operands->buffers[i];
     return copy_stage(op, operation->inputs[0], operands, error) &&
            copy_stage(op, operation->inputs[1], operands, error) &&
-           convolve(op, &(struct operands){given, operands->workspace, operands->stream}, error) &&
-           copy_stage(op, operation->output, operands, error);
+           convolve(op, &(struct operands){given, operands->workspace, .stream = operands->stream},
+                    error) &&
+           copy_stage(op, operation->outputs[0], operands, error);
 }
 
 static void release(pretune_op *op)

@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const struct graph *graph,
-                       const struct choice *choice, const ProtobufCBinaryData *plan,
-                       struct error *error)
+static pretune_op *prepare(pretune_gpu *gpu, const struct backend *backend,
+                           const struct graph *graph, const struct choice *choice,
+                           const ProtobufCBinaryData *plan, ProtobufCBinaryData kernels,
+                           struct error *error)
 {
     pretune_op *op = calloc(1, sizeof *op + backend->state_bytes);
 
@@ -12,7 +13,8 @@ pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const st
         error_set(error, STATUS_SHORTAGE, "out of memory");
         return NULL;
     }
-    *op = (pretune_op){gpu, backend, *graph, *choice, .from_plan = plan, .state = op + 1};
+    *op = (pretune_op){
+        gpu, backend, *graph, *choice, .from_plan = plan, .kernels = kernels, .state = op + 1};
     if (gpu_enter(gpu, error)) {
         bool ok = plan ? backend->load(op, *plan, error) : backend->prepare(op, error);
         gpu_leave(gpu);
@@ -21,6 +23,24 @@ pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const st
     }
     pretune_op_destroy(op);
     return NULL;
+}
+
+pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const struct graph *graph,
+                       const struct choice *choice, const ProtobufCBinaryData *plan,
+                       struct error *error)
+{
+    return prepare(gpu, backend, graph, choice, plan, (ProtobufCBinaryData){0}, error);
+}
+
+/* cuDNN may refuse another size's cache, which costs no more than the compiling. */
+pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
+                              const struct graph *graph, const struct choice *choice,
+                              ProtobufCBinaryData kernels, struct error *error)
+{
+    pretune_op *op =
+        kernels.len ? prepare(gpu, backend, graph, choice, NULL, kernels, error) : NULL;
+
+    return op ? op : op_prepare(gpu, backend, graph, choice, NULL, error);
 }
 
 void pretune_op_destroy(pretune_op *op)

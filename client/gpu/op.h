@@ -10,6 +10,7 @@ struct operands {
     void *const *buffers; /* in the order of the graph's tensors */
     void *workspace;
     CUstream stream;
+    int64_t rows; /* of a sparse problem's index arrays; at least 1 */
 };
 
 struct backend {
@@ -26,6 +27,8 @@ struct backend {
      * from one. */
     bool (*save)(pretune_op *op, ProtobufCBinaryData *plan, struct error *error);
     bool (*load)(pretune_op *op, ProtobufCBinaryData plan, struct error *error);
+    /* Optional. The kernel cache of a dynamic graph's op that was not loaded, likewise. */
+    bool (*save_kernels)(pretune_op *op, ProtobufCBinaryData *kernels, struct error *error);
 };
 
 extern const struct backend cudnn_backend;
@@ -34,6 +37,9 @@ extern const struct backend cublaslt_backend;
 extern const struct backend cudnn_transform_backend;
 extern const struct backend cublaslt_transform_backend;
 extern const struct backend copy_backend;
+extern const struct backend sparse_fused_backend;
+extern const struct backend sparse_separate_backend;
+extern const struct backend norm_backend;
 extern const struct backend empty_backend;
 
 struct pretune_op {
@@ -43,13 +49,20 @@ struct pretune_op {
     struct choice choice;
     uint64_t workspace_bytes;
     bool from_plan;
+    ProtobufCBinaryData kernels; /* a stored kernel cache, for `prepare` and `save_kernels` */
+    bool from_kernels;           /* that held its kernel */
     void *state;
+    pretune_buffer buffers[MAX_TENSORS]; /* for pretune_op_create()'s callers */
 };
 
 /* With a `plan`, loads that and builds nothing. pretune_op_destroy() frees the result. */
 pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const struct graph *graph,
                        const struct choice *choice, const ProtobufCBinaryData *plan,
                        struct error *error);
+/* Builds with a stored kernel cache, which may be empty and is only borrowed. */
+pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
+                              const struct graph *graph, const struct choice *choice,
+                              ProtobufCBinaryData kernels, struct error *error);
 bool op_launch(pretune_op *op, const struct operands *operands, struct error *error);
 
 /* The libraries read a scaling factor in the type that they compute in. */

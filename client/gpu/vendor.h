@@ -21,7 +21,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuMemFree) X(cuMemHostAlloc) X(cuMemsetD8Async) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventRecord) \
     X(cuEventElapsedTime) X(cuCtxGetDevice) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
-    X(cuThreadExchangeStreamCaptureMode)
+    X(cuThreadExchangeStreamCaptureMode) X(cuFuncSetAttribute)
 
 #define CUDNN_FUNCTIONS(X) \
     X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) \
@@ -39,7 +39,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cudnnGetConvolutionBackwardFilterWorkspaceSize) X(cudnnConvolutionForward) \
     X(cudnnConvolutionBackwardData) X(cudnnConvolutionBackwardFilter) \
     X(cudnnGetTensorNdDescriptor) X(cudnnGetFilterNdDescriptor) X(cudnnGetConvolutionNdDescriptor) \
-    X(cudnnGetConvolutionGroupCount) X(cudnnGetConvolutionMathType)
+    X(cudnnGetConvolutionGroupCount) X(cudnnGetConvolutionMathType) X(cudnnGetCallback) \
+    X(cudnnSetCallback)
 
 #define CUBLASLT_FUNCTIONS(X) \
     X(cublasLtGetVersion) X(cublasLtGetStatusName) X(cublasLtCreate) X(cublasLtDestroy) \

@@ -51,25 +51,46 @@ const pretune_gpu_info *pretune_gpu_get_info(const pretune_gpu *gpu);
 /* One candidate, ready to run. */
 typedef struct pretune_op pretune_op;
 
-/* Builds answer->candidates[index], from the answer's stored plan if cuDNN accepts that. Refuses an
- * answer for another GPU model or library build. The answer is only borrowed. On failure *op is
- * NULL. */
+/* Builds answer->candidates[index], from its stored plan or kernel cache if cuDNN accepts that.
+ * Refuses an answer for another GPU model or library build. The answer is only borrowed. On failure
+ * *op is NULL. */
 pretune_status pretune_op_create(pretune_gpu *gpu, const pretune_answer *answer, size_t index,
                                  pretune_op **op);
 
 /* The op's queued work must have finished. NULL is fine. */
 void pretune_op_destroy(pretune_op *op);
 
-/* The buffers, in order. Convolutions take x, w and y, or their gradients, whichever is the output;
- * matmul takes A, B, C and any bias; transpose takes the input and the output. */
+/* What an op reads and writes. docs/types.md lists each type's buffers in their order. */
+typedef struct pretune_buffer {
+    const char *name; /* empty for a captured graph's */
+    int64_t uid;      /* a captured graph's are those of the answer's problem */
+    const char *dtype;
+    size_t rank;
+    const int64_t *dims; /* where a sparse problem's index decides, those that it was tuned with */
+    const int64_t *strides; /* in elements */
+    bool is_input;
+    bool is_output; /* both if the op adds into it */
+    bool on_host;   /* one number, which is read when the op is queued */
+} pretune_buffer;
+
 size_t pretune_op_buffer_count(const pretune_op *op);
 size_t pretune_op_buffer_bytes(const pretune_op *op, size_t index);
+/* It lives as long as the op. NULL past the last. */
+const pretune_buffer *pretune_op_buffer(const pretune_op *op, size_t index);
 size_t pretune_op_workspace_bytes(const pretune_op *op);
-bool pretune_op_used_stored_plan(const pretune_op *op);
 
-/* Queues the work on `stream`, a cudaStream_t or NULL, and overwrites the output. Each buffer must
+/* Either means that creating the op compiled nothing. */
+bool pretune_op_used_stored_plan(const pretune_op *op);
+bool pretune_op_used_kernel_cache(const pretune_op *op);
+
+/* Queues the work on `stream`, a cudaStream_t or NULL, and overwrites the outputs. Each buffer must
  * be as aligned as the problem says, and the workspace to 256 bytes. */
 pretune_status pretune_op_run(pretune_op *op, void *const *buffers, void *workspace, void *stream);
+
+/* The same for the gather_gemm_scatter types, which add into D. `rows` is the length of both index
+ * arrays, from 0 to the `rows` of the answer's problem. The indices are not checked. */
+pretune_status pretune_op_run_rows(pretune_op *op, int64_t rows, void *const *buffers,
+                                   void *workspace, void *stream);
 
 #ifdef __cplusplus
 }

@@ -111,6 +111,10 @@ typedef struct pretune_candidate {
     double time_us;   /* 0 unless the answer is measured */
     double spread;    /* of the timings, as a share of time_us */
     bool pinned;
+    /* In an answer for pretune_request.any_size: cuDNN's kernel cache as JSON, with this
+     * candidate's kernel. NULL if it needs no compiling. */
+    const void *kernel_cache;
+    size_t kernel_cache_bytes;
 } pretune_candidate;
 
 /* What an answer is valid for. */
@@ -168,6 +172,9 @@ typedef struct pretune_request {
     const char *engine; /* a name as pretune_list_engines() gives it, or an algo_id */
     size_t knob_count;
     const pretune_knob *knobs;
+    /* If a dynamic problem is a miss, answer at once with what other sizes have compiled. That is
+     * neither measured nor verified, and its workspace sizes are another size's. */
+    bool any_size;
 } pretune_request;
 
 /* clang-format off */

@@ -62,6 +62,8 @@ pretune_candidate answer_view_candidate(const Pretune__Candidate *candidate, pre
         .time_us = candidate->time_us,
         .spread = candidate->spread,
         .pinned = candidate->pinned,
+        .kernel_cache = candidate->kernel_cache.data,
+        .kernel_cache_bytes = candidate->kernel_cache.len,
     };
 }
 

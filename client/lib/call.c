@@ -101,6 +101,7 @@ static void fill_query(struct call *call, const pretune_request *request)
     call->query.device = call->devices[0];
     call->query.libraries = call->client->names_libraries ? &call->libraries : NULL;
     call->query.max_candidates = request->max_candidates;
+    call->query.any_size = request->any_size;
     call->query.want_plan = request->want_plan;
 }
 

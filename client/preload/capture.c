@@ -1,6 +1,10 @@
 #include "client/preload/capture.h"
 
+#include <string.h>
+
 #include "proto/captured.h"
+#include "proto/cudnn_read.h"
+#include "proto/named.h"
 
 /* A graph is operations, tensors and the tensors' ragged offsets. */
 #define MAX_DEPTH 8
@@ -29,7 +33,7 @@ static int64_t flatten(json_t *flat, const struct node *node, int depth)
         json_t *attribute = json_pack("[ii]", each->name, each->type);
         ok = json_array_append_new(descriptor, attribute) == 0;
         for (int64_t i = 0; ok && i < each->count; i++) {
-            union value value = each->values[i];
+            union node_value value = each->values[i];
             int64_t number = links ? flatten(flat, value.part, depth + 1) : value.number;
             ok = !(links && number < 0) &&
                  json_array_append_new(attribute, json_integer(number)) == 0;
@@ -45,13 +49,15 @@ char *capture_graph(const struct node *node, struct error *error)
 {
     const struct attribute *dynamic =
         node_find(node, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED);
+    struct problem_text named;
+    struct graph graph;
 
     if (!node || (dynamic && dynamic->values[0].number)) {
         error_set(error, STATUS_UNSUPPORTED, "the graph has %s",
                   node ? "dynamic shapes" : "an attribute that is a pointer or of an unknown type");
         return NULL;
     }
-    char *line = capture_convolution(node);
+    char *line = cudnn_read(node, &graph) && named_find(&graph, &named) ? strdup(named.text) : NULL;
     json_t *flat = line ? NULL : json_array();
     if (flat && flatten(flat, node, 0) >= 0)
         line = captured_format(flat);

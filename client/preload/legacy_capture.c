@@ -1,6 +1,10 @@
 /* A convolution of the legacy API, from its descriptors. */
+#include <string.h>
+
 #include "client/preload/capture.h"
 #include "proto/conv.h"
+#include "proto/cudnn_ports.h"
+#include "proto/named.h"
 
 static void widen(const int *values, int count, int64_t *wide)
 {
@@ -22,7 +26,7 @@ static bool read_tensor(const struct vendor *vendor, cudnnTensorDescriptor_t des
         return false;
     widen(dims, tensor->rank, tensor->dims);
     widen(strides, tensor->rank, tensor->strides);
-    return capture_dtype(type, &tensor->dtype);
+    return cudnn_read_dtype(type, DTYPES_FLOAT, &tensor->dtype);
 }
 
 static bool read_filter(const struct vendor *vendor, cudnnFilterDescriptor_t described,
@@ -34,7 +38,8 @@ static bool read_filter(const struct vendor *vendor, cudnnFilterDescriptor_t des
     struct error ignored;
 
     if (vendor->cudnnGetFilterNdDescriptor(described, MAX_RANK, &type, &format, &w->rank, dims) ||
-        w->rank > MAX_RANK || format == CUDNN_TENSOR_NCHW_VECT_C || !capture_dtype(type, &w->dtype))
+        w->rank > MAX_RANK || format == CUDNN_TENSOR_NCHW_VECT_C ||
+        !cudnn_read_dtype(type, DTYPES_FLOAT, &w->dtype))
         return false;
     widen(dims, w->rank, w->dims);
     if (!tensor_check_size(w, &ignored))
@@ -63,7 +68,7 @@ static bool read_settings(const struct vendor *vendor, cudnnConvolutionDescripto
     widen(values[1], spatial, conv->stride);
     widen(values[2], spatial, conv->dilation);
     conv->flip = mode == CUDNN_CONVOLUTION;
-    return capture_dtype(type, &graph->operations[0].compute);
+    return cudnn_read_dtype(type, DTYPES_FLOAT, &graph->operations[0].compute);
 }
 
 char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *problem,
@@ -71,6 +76,7 @@ char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *p
 {
     struct graph graph = {
         .tensor_count = 3, .operation_count = 1, .operations = {{.kind = problem->kind}}};
+    struct problem_text named;
     char *line = NULL;
 
     for (int i = CONV_X; i <= CONV_Y; i++)
@@ -78,8 +84,9 @@ char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *p
     if (read_tensor(vendor, problem->x, &graph.tensors[CONV_X]) &&
         read_filter(vendor, problem->w, &graph.tensors[CONV_W]) &&
         read_tensor(vendor, problem->y, &graph.tensors[CONV_Y]) &&
-        read_settings(vendor, problem->conv, &graph))
-        line = capture_named(CLASS_LEGACY_CONV, &graph);
+        read_settings(vendor, problem->conv, &graph) &&
+        named_find_conv(CLASS_LEGACY_CONV, &graph, &named))
+        line = strdup(named.text);
     if (!line)
         error_set(error, STATUS_UNSUPPORTED,
                   "the legacy convolution has types or shapes that no problem has");

@@ -5,6 +5,7 @@
 #include "client/preload/ahead.h"
 #include "client/preload/capture.h"
 #include "client/preload/journal.h"
+#include "proto/conv.h"
 #include "proto/short_list.h"
 
 #define REPEATS 10 /* PyTorch's cudnn.benchmark_limit */
@@ -115,7 +116,7 @@ static bool is_compiled_forward(const struct question *question, const struct of
 {
     const struct problem_type *type = question->key.type;
 
-    return type->class == CLASS_GRAPH && type->kind == OP_CONV_FORWARD &&
+    return type->builder == &conv_builder && type->kind == OP_CONV_FORWARD &&
            (offer->picks.items[0].choice.notes & NOTE_RUNTIME_COMPILED);
 }
 

@@ -74,7 +74,7 @@ static struct shadow *linked_at(const void *values, size_t index)
 
 /* A finalized descriptor never changes, so holding its node is as good as a copy. */
 static bool read_value(cudnnBackendAttributeType_t type, const void *values, size_t index,
-                       union value *value)
+                       union node_value *value)
 {
     size_t bytes = captured_value_bytes(type);
     const char *at = (const char *)values + index * bytes;
@@ -97,7 +97,7 @@ static bool read_value(cudnnBackendAttributeType_t type, const void *values, siz
 static bool capture(struct node **node, cudnnBackendAttributeName_t name,
                     cudnnBackendAttributeType_t type, int64_t count, const void *values)
 {
-    union value read[2 * CAPTURED_MAX_VALUES];
+    union node_value read[2 * CAPTURED_MAX_VALUES];
 
     if (captured_value_bytes(type) == 0 || count < 0 || count > CAPTURED_MAX_VALUES)
         return false;

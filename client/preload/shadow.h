@@ -10,7 +10,7 @@
 #include <uthash.h>
 
 #include "client/gpu/descriptors.h"
-#include "client/preload/node.h"
+#include "proto/node.h"
 
 /* Addresses are used again, so one descriptor names another with both. All zeros names none. */
 struct link {

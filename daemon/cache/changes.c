@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "daemon/cache/bans.h"
+#include "daemon/cache/kernels.h"
 #include "daemon/cache/missed.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
@@ -53,6 +54,10 @@ static void write_entry(struct task *task, struct db *db)
         return;
     change->entry_id = rows_write_entry(db, change->entry);
     missed_settle(db, change->entry, change->entry_id);
+    if (change->entry->topology)
+        kernels_write(db, change->entry);
+    message_free(change->entry->topology);
+    change->entry->topology = NULL;
 }
 
 static void begin_first(struct slot *slot)

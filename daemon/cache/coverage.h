@@ -10,6 +10,7 @@ struct needs {
     Pretune__Constraints constraints; /* always with a workspace limit */
     /* The exact graph, as a plan names it, whose short list needs plans; or NULL. */
     const char *graph;
+    bool dynamic;
     bool clean; /* a noisy entry will not do */
 
     /* Either makes it an errand. The candidate is only ever borrowed. */

@@ -300,6 +300,7 @@ void rows_clear(struct db *db, const char *type, const Pretune__ClearRequest *as
            "(? OR NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned))",
            DB_TEXT(type), DB_INT(asked->pins));
     cleared->entries = (uint64_t)sqlite3_changes(db->handle);
+    DB_RUN(db, "DELETE FROM kernel_caches WHERE ? IN ('', type)", DB_TEXT(type));
     if (asked->bans) {
         DB_RUN(db, "DELETE FROM bans WHERE ? IN ('', type)", DB_TEXT(type));
         cleared->bans = (uint64_t)sqlite3_changes(db->handle);

@@ -27,6 +27,7 @@ void assignment_free(struct assignment *assignment)
 {
     history_free(&assignment->history);
     candidates_free(&assignment->hints);
+    message_free(assignment->topology);
     message_free(assignment->environment);
     message_free(assignment->entry);
     message_free(assignment->engines);
@@ -71,6 +72,7 @@ void assignment_send(struct assignment *assignment, struct process *worker)
     job.excluded = patterns.items;
     job.n_hints = assignment->hints.count;
     job.hints = assignment->hints.items;
+    job.topology = assignment->topology;
     job.rotating = settings.rotating;
     job.memory_budget_bytes = settings.gpu_memory_bytes;
     lane_share_cores(assignment->lane, &job);

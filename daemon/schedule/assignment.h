@@ -15,6 +15,7 @@ struct assignment {
     struct needs needs; /* borrows from the job's */
     enum priority priority;
     struct candidates hints;
+    Pretune__Entry *topology; /* the candidates of a dynamic problem at other sizes, or NULL */
 
     /* Called once, perhaps at once. The error is STATUS_PENDING if a background job has made way
      * for another program. Without one, the result is set. */

@@ -1,6 +1,7 @@
 /* The queues, and which job starts on which GPU. */
 #include <utlist.h>
 
+#include "daemon/cache/kernels.h"
 #include "daemon/cache/missed.h"
 #include "daemon/cache/nearest.h"
 #include "daemon/channel.h"
@@ -74,9 +75,13 @@ static void on_assignment_done(struct assignment *assignment, const struct error
 static void read_hints(struct task *task, struct db *db)
 {
     struct job *job = CONTAINER_OF(task, struct job, hints_task);
+    struct assignment *assignment = &job->assignment;
 
-    job->assignment.hints =
-        nearest_winners(db, job->assignment.environment, job->slot->type->name, job->slot->problem);
+    if (job->demand.exhaustive)
+        assignment->hints =
+            nearest_winners(db, assignment->environment, job->slot->type->name, job->slot->problem);
+    if (job->needs.dynamic)
+        assignment->topology = kernels_read(db, assignment->environment, job->slot->problem);
 }
 
 /* A search does without its hints if they cannot be read. */
@@ -103,7 +108,7 @@ static void start(struct job *job, struct lane *lane)
         .environment = must(message_copy(&environment.base)),
     };
     job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
-    if (job->demand.exhaustive)
+    if (job->demand.exhaustive || job->needs.dynamic)
         store_submit(&job->hints_task);
     else
         station_assign(&job->assignment);

@@ -1,10 +1,13 @@
 #include "daemon/serve/query.h"
 
 #include "daemon/cache/counts.h"
+#include "daemon/cache/kernels.h"
 #include "daemon/cache/missed.h"
+#include "daemon/cache/rules.h"
 #include "daemon/schedule/scheduler.h"
 #include "daemon/serve/answer.h"
 #include "daemon/serve/target.h"
+#include "proto/frame.h"
 #include "proto/memory.h"
 
 /* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for a job,
@@ -19,6 +22,7 @@ struct item {
     bool unserved; /* a job could do more for it */
     struct slot *slot;
     struct slot_waiter waiter;
+    struct kernels_lookup *lookup;
     struct want *want;
 };
 
@@ -58,6 +62,8 @@ static void close_item(struct item *item)
 
     if (item->unserved && item->query->asked->keep_missed)
         missed_keep(target->device.name, target->libraries, &item->key);
+    if (item->lookup)
+        kernels_cancel(item->lookup);
     if (item->want)
         scheduler_cancel(item->want);
     if (item->slot) {
@@ -197,6 +203,51 @@ static void serve(struct item *item)
         refuse(item, &error);
 }
 
+/* The ranking becomes the problem's own, so that its bans and the errata apply. */
+static bool answer_from_topology(struct item *item, Pretune__Entry *ranking)
+{
+    struct query *query = item->query;
+    struct error ignored;
+
+    ranking->type = must_strdup(item->key.type->name);
+    ranking->problem = must_strdup(item->key.canonical);
+    ranking->environment = must(message_copy(&query->target.environment.base));
+    ranking->effort = EFFORT_HEURISTIC;
+    rules_apply(ranking, &item->slot->bans);
+    if (!coverage_served_place(ranking, &item->needs.constraints))
+        return false;
+    answer_from_entry(&item->to, ranking, &item->needs.constraints, item->key.exact, false);
+    if (!query->asked->uncounted)
+        counts_miss(item->slot);
+    if (query->asked->mode == PRETUNE__MODE__BACKGROUND &&
+        target_can_tune(&query->target, &ignored) &&
+        scheduler_count_detached() < MAX_BACKGROUND_PROBLEMS)
+        scheduler_detach(scheduler_want(item->slot, target_site(&query->target, query->asked),
+                                        &item->needs, PRIORITY_BACKGROUND, on_tuned, item));
+    close_item(item);
+    return true;
+}
+
+static void on_kernels_read(void *context, Pretune__Entry *ranking)
+{
+    struct item *item = context;
+
+    item->lookup = NULL;
+    if (!ranking || !answer_from_topology(item, ranking))
+        serve(item);
+    message_free(ranking);
+}
+
+static void serve_any_size(struct item *item)
+{
+    if (item->key.dynamic && item->query->asked->any_size &&
+        !coverage_has_answer(item->slot->entry, &item->needs))
+        item->lookup = kernels_look_up(&item->query->target.environment, item->key.canonical,
+                                       on_kernels_read, item);
+    else
+        serve(item);
+}
+
 static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
 {
     struct item *item = CONTAINER_OF(waiter, struct item, waiter);
@@ -204,7 +255,7 @@ static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error
     if (error)
         refuse(item, error);
     else
-        serve(item);
+        serve_any_size(item);
 }
 
 static void look_up(struct item *item)
@@ -215,7 +266,7 @@ static void look_up(struct item *item)
     item->slot = index_hold(environment, item->key.type, item->key.canonical);
     item->waiter.on_loaded = on_slot_loaded;
     if (index_load(item->slot, environment, &item->waiter))
-        serve(item);
+        serve_any_size(item);
 }
 
 static void on_inventory(struct inventory_waiter *waiter, const struct error *failure)

@@ -61,7 +61,8 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
     Pretune__Constraints *constraints = &needs.constraints;
     const Pretune__Constraints *given = query->constraints;
 
-    if (device->profile_json || key->type->class == CLASS_CAPTURED)
+    needs.dynamic = key->dynamic;
+    if (device->profile_json || key->is_opaque)
         needs.effort = EFFORT_HEURISTIC;
     if ((key->type->class & (CLASS_GRAPH | CLASS_CAPTURED)) &&
         (*key->exact || (query->short_list && query->want_plan)))

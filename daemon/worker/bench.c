@@ -71,6 +71,11 @@ void bench_count_bytes(struct bench *bench, int counter, void *memory, uint8_t b
     bench_run(bench, "count", arguments.element_count, &arguments);
 }
 
+void bench_wait_quietly(struct bench *bench)
+{
+    QUEUE(bench, cuStreamSynchronize, bench->stream);
+}
+
 bool bench_wait(struct bench *bench, struct error *error)
 {
     bool queued = !bench->failed;

@@ -38,6 +38,8 @@ void bench_mark(struct bench *bench, CUevent event);
 void bench_count_bytes(struct bench *bench, int counter, void *memory, uint8_t byte,
                        uint64_t bytes);
 
+/* Leaves any error for the other. */
+void bench_wait_quietly(struct bench *bench);
 bool bench_wait(struct bench *bench, struct error *error);
 
 #endif

@@ -16,6 +16,7 @@ struct build {
     const struct backend *backend;
     const struct graph *graph;
     struct choice choice;
+    ProtobufCBinaryData kernels;
     enum {
         BUILD_QUEUED,
         BUILD_RUNNING,
@@ -59,8 +60,8 @@ static void *compile(void *shared)
         }
         build->state = BUILD_RUNNING;
         pthread_mutex_unlock(&pool->lock);
-        build->op = op_prepare(build->gpu, build->backend, build->graph, &build->choice, NULL,
-                               &build->error);
+        build->op = op_prepare_cached(build->gpu, build->backend, build->graph, &build->choice,
+                                      build->kernels, &build->error);
         pthread_mutex_lock(&pool->lock);
         build->state = BUILD_DONE;
         pthread_cond_broadcast(&pool->changed);
@@ -94,8 +95,9 @@ void build_start(struct search *search, struct trial *trial)
     if (!pool)
         return;
     trial->build = NEW(struct build);
-    *trial->build = (struct build){trial, search->worker->gpu, trial->family->backend,
-                                   search->building, .choice = trial->choice};
+    *trial->build = (struct build){
+        trial,         search->worker->gpu,      trial->family->backend, search->building,
+        trial->choice, .kernels = trial->kernels};
     pthread_mutex_lock(&pool->lock);
     DL_APPEND(pool->builds, trial->build);
     pool->count++;
@@ -156,8 +158,8 @@ static void build_here(struct search *search, struct trial *trial, struct error 
         turn_end(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, search->job->careful ? trial : NULL, WORKER_SLOW_STEP_MS);
-    trial->op = op_prepare(search->worker->gpu, trial->family->backend, search->building,
-                           &trial->choice, NULL, error);
+    trial->op = op_prepare_cached(search->worker->gpu, trial->family->backend, search->building,
+                                  &trial->choice, trial->kernels, error);
 }
 
 bool build_op(struct search *search, struct trial *trial, struct error *error)

@@ -22,13 +22,18 @@ struct listing {
  * Returns its trial either way. */
 struct trial *listing_add(struct listing *listing, const struct choice *choice);
 
+/* Whether the family's backend takes the choice, which gets its workspace. It is not for engines
+ * that compile. */
+bool listing_prepares(struct listing *listing, struct choice *choice, struct error *error);
+
 struct family {
     const struct backend *backend;
     unsigned classes;
-    bool needs_gpu;          /* cannot list from a device profile */
-    int quick_count;         /* how many of its first suggestions a quick search tries */
-    bool compiles_on_demand; /* a quick search compiles only what a request needs */
-    bool lists_by_speed;     /* a quick search gives up after a hopeless suggestion */
+    const struct builder *only_builder; /* if set, it takes no other types of those classes */
+    bool needs_gpu;                     /* cannot list from a device profile */
+    int quick_count;                    /* how many of its first suggestions a quick search tries */
+    bool compiles_on_demand;            /* a quick search compiles only what a request needs */
+    bool lists_by_speed;                /* a quick search gives up after a hopeless suggestion */
 
     /* Optional: describes the problem to the library. `close` follows whatever the result. */
     size_t state_bytes;
@@ -43,6 +48,10 @@ struct family {
      * first. `configure` fills in a choice's notes, workspace and state, and compiles nothing. */
     void (*ranges)(struct listing *listing, const struct choice *choice, Pretune__Engine *engine);
     bool (*configure)(struct listing *listing, struct choice *choice, struct error *error);
+
+    /* Optional: whether a stored kernel cache spares the choice its compiling. */
+    bool (*is_cached)(struct listing *listing, const struct choice *choice,
+                      ProtobufCBinaryData kernels);
 
     void (*name)(const struct graph *graph, const struct choice *choice, struct text *name);
 };
@@ -60,10 +69,14 @@ extern const struct family cublaslt_family;
 extern const struct family copy_family;
 extern const struct family cudnn_transform_family;
 extern const struct family cublaslt_transform_family;
+extern const struct family norm_family;
+extern const struct family sparse_fused_family;
+extern const struct family sparse_separate_family;
 
 /* In the order of preference when nothing is measured. */
-#define BUILT_IN_FAMILIES                                                                \
-    &cudnn_family, &legacy_family, &cublaslt_family, &cudnn_matmul_family, &copy_family, \
-        &cudnn_transform_family, &cublaslt_transform_family
+#define BUILT_IN_FAMILIES                                                                        \
+    &cudnn_family, &legacy_family, &cublaslt_family, &cudnn_matmul_family, &copy_family,         \
+        &cudnn_transform_family, &cublaslt_transform_family, &norm_family, &sparse_fused_family, \
+        &sparse_separate_family
 
 #endif

@@ -2,22 +2,10 @@
 #ifndef WORKER_KERNEL_ARGUMENTS_H
 #define WORKER_KERNEL_ARGUMENTS_H
 
-#include "daemon/worker/reference.h"
+#include "daemon/worker/fill.h"
+#include "daemon/worker/formula.h"
 
 #define REFERENCE_SLICE_TERMS 2048 /* summed by one warp */
-
-enum fill_kind {
-    FILL_UNIFORM, /* within +-parameter */
-    FILL_SIGNS,   /* 1 or -1 with probability `parameter`, and otherwise 0 */
-    FILL_BITS,    /* any pattern but all ones; the first are NaN, negative zero and subnormal */
-};
-
-struct fill_arguments {
-    struct view row;
-    enum fill_kind kind;
-    double parameter;
-    uint64_t seed;
-};
 
 /* Adds to *total how many elements have (bits & mask) == pattern. */
 struct count_arguments {
@@ -34,12 +22,20 @@ struct checksum_arguments {
     uint64_t *total;
 };
 
-/* Adds each sample's terms to sums[], and their squares to squares[]. */
+/* In both of these, `scales` may be NULL. A sum adds each sample's terms to values[] and their
+ * squares to scales[], and its one scale, the largest root of those, goes after the last. */
 struct reference_arguments {
     struct reference reference;
     struct sampling sampling;
-    double *sums;
-    double *squares;
+    double *values;
+    double *scales;
+};
+
+struct formula_arguments {
+    struct formula formula;
+    struct sampling sampling;
+    double *values;
+    double *scales;
 };
 
 /* Reads the sampled elements. What is not finite becomes NaN. */

@@ -28,38 +28,10 @@ static __device__ void add_count(uint64_t *total, uint64_t count)
     add_over_warp<unsigned long long>(reinterpret_cast<unsigned long long *>(total), count);
 }
 
-static __device__ uint64_t random_pattern(const number_format &format, int64_t index,
-                                          uint64_t random)
+KERNEL fill_input(const __grid_constant__ fill a)
 {
-    uint64_t bits = random & number_all_bits(&format);
-    uint64_t mantissa = ((UINT64_C(1) << format.mantissa_bits) - 1) >> 1;
-
-    if (format.mantissa_bits > 0 && index % 16 == 0) /* a signalling NaN */
-        return format.exponent_mask | (random & mantissa) | 1;
-    if (format.mantissa_bits > 0 && index % 16 == 1)
-        return number_sign_bit(&format);
-    if (format.mantissa_bits > 0 && index % 16 == 2)
-        return (random & mantissa) | 1;
-    return bits == number_all_bits(&format) ? bits - 1 : bits;
-}
-
-static __device__ double random_value(const fill_arguments &a, uint64_t random)
-{
-    double unit = static_cast<double>(static_cast<int64_t>(random)) * 0x1p-63;
-
-    if (a.kind == FILL_UNIFORM)
-        return unit * a.parameter;
-    return unit <= -a.parameter || unit >= a.parameter ? 0 : unit < 0 ? -1 : 1;
-}
-
-KERNEL fill(fill_arguments a)
-{
-    for (int64_t i = first_index(); i < a.row.dims[0]; i += index_step()) {
-        uint64_t random = number_hash(a.seed + static_cast<uint64_t>(i) * 0x9e3779b97f4a7c15U);
-        view_set_bits(&a.row, i,
-                      a.kind == FILL_BITS ? random_pattern(a.row.format, i, random)
-                                          : number_encode(&a.row.format, random_value(a, random)));
-    }
+    for (int64_t i = first_index(); i < a.count; i += index_step())
+        fill_element(&a, i);
 }
 
 KERNEL count(count_arguments a)
@@ -81,7 +53,7 @@ KERNEL checksum(checksum_arguments a)
 }
 
 /* Neighbouring warps take the same slice of different samples, so they share cache lines. */
-KERNEL sum_reference(reference_arguments a)
+KERNEL sum_reference(const __grid_constant__ reference_arguments a)
 {
     int64_t terms = a.reference.term_count;
     int64_t slices = (terms + REFERENCE_SLICE_TERMS - 1) / REFERENCE_SLICE_TERMS;
@@ -101,9 +73,39 @@ KERNEL sum_reference(reference_arguments a)
             sum += product;
             squares += product * product;
         }
-        add_over_warp(&a.sums[sample], sum);
-        add_over_warp(&a.squares[sample], squares);
+        add_over_warp(&a.values[sample], sum);
+        if (a.scales)
+            add_over_warp(&a.scales[sample], squares);
     }
+}
+
+/* Doubles that are not negative are in the order of their bits. */
+KERNEL scale_sums(const __grid_constant__ reference_arguments a)
+{
+    double largest = 0;
+    unsigned long long bits;
+
+    for (int64_t i = first_index(); i < a.sampling.sample_count; i += index_step())
+        largest = fmax(largest, sqrt(a.scales[i]));
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        largest = fmax(largest, __shfl_xor_sync(~0U, largest, distance));
+    memcpy(&bits, &largest, sizeof bits);
+    if (threadIdx.x % WARP == 0 && bits != 0)
+        atomicMax(reinterpret_cast<unsigned long long *>(a.scales + a.sampling.sample_count), bits);
+}
+
+KERNEL pool_reference(const __grid_constant__ reference_arguments a)
+{
+    for (int64_t i = first_index(); i < a.sampling.sample_count; i += index_step())
+        a.values[i] = reference_pool_largest(&a.reference, sampling_index(a.sampling, i),
+                                             a.scales ? &a.scales[i] : nullptr);
+}
+
+KERNEL apply_formula(const __grid_constant__ formula_arguments a)
+{
+    for (int64_t i = first_index(); i < a.sampling.sample_count; i += index_step())
+        a.values[i] = formula_at(&a.formula, i, sampling_index(a.sampling, i),
+                                 a.scales ? &a.scales[i] : nullptr);
 }
 
 KERNEL gather(gather_arguments a)

@@ -47,11 +47,17 @@ static bool open_listing(struct search *search, const struct family *family, str
     return true;
 }
 
+static bool takes(const struct family *family, const struct problem_type *type)
+{
+    return (family->classes & type->class) &&
+           (!family->only_builder || family->only_builder == type->builder);
+}
+
 bool listings_open(struct search *search, struct error *error)
 {
     for (const struct family *const *family = search->worker->families; *family; family++)
-        if (((*family)->classes & search->problem.type->class) &&
-            !open_listing(search, *family, error) && !note_refusal(search, *family, error))
+        if (takes(*family, search->problem.type) && !open_listing(search, *family, error) &&
+            !note_refusal(search, *family, error))
             return false;
     return true;
 }

@@ -133,9 +133,10 @@ static bool screen(struct search *search, struct trial *trial, uint64_t first_ch
         return false;
     if (timing->device_us > DISTURBED * alone_us)
         timing->device_us = alone_us;
-    /* The samples ran on buffers that are not checked. */
-    if (search->rig.spares.rotating &&
-        !measure_first_run(search, trial, &(struct timing){0}, error))
+    /* The samples ran on buffers that are not checked, or added into the output again and again. */
+    if ((search->rig.spares.rotating ||
+         graph_has_operation(&search->problem.graph, OP_SPARSE_GEMM)) &&
+        !run_poisoned(search, trial, trial->op, &(struct timing){0}, error))
         return false;
 
     struct verdict verdict = judge(search, trial, trial->op);
@@ -166,6 +167,24 @@ static bool check_on_exact_data(struct search *search, struct trial *trial, stru
     search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
     struct verdict verdict = judge(search, trial, trial->op);
     return verdict.accuracy == ACCURATE || fail(error, STATUS_UNSUPPORTED, "%s", verdict.cause);
+}
+
+/* Zero times NaN is NaN, so this is no fault. But what reads the input cannot serve everyone. */
+static bool check_on_undefined_data(struct search *search, struct trial *trial, struct error *error)
+{
+    struct verdict verdict;
+    struct timing timing;
+
+    if (!run_poisoned(search, trial, trial->op, &timing, error))
+        return false;
+    if (!verifier_judge(&search->verifier, trial->choice.notes, trial->op->workspace_bytes,
+                        &verdict, error))
+        report_fault(error->message, false);
+    if (verdict.wrote_astray)
+        report_fault(verdict.cause, true);
+    return verdict.accuracy == ACCURATE ||
+           fail(error, STATUS_UNSUPPORTED,
+                "it reads an input whose factor is 0, which may hold NaN");
 }
 
 static bool verify_and_screen(struct search *search, struct trial *trial, struct error *error)
@@ -211,7 +230,8 @@ void measure_trial(struct search *search, struct trial *trial)
         phases_count_run();
     if (!verify_and_screen(search, trial, &error)) {
         progress_refused(search, trial, &error);
-    } else if (tolerance_wants_exact_data(&search->problem.graph, trial->choice.notes)) {
+    } else if (tolerance_wants_exact_data(&search->problem.graph, trial->choice.notes) ||
+               test_data_has_undefined(&search->problem.graph)) {
         trial_settle(trial, OUTCOME_RANKED, "");
         trial->unconfirmed = true;
     } else {
@@ -219,22 +239,35 @@ void measure_trial(struct search *search, struct trial *trial)
     }
 }
 
-void measure_confirm(struct search *search)
+static void confirm_on(struct search *search, enum test_data data)
 {
+    const struct graph *graph = &search->problem.graph;
     struct error error;
 
     for (size_t i = 0; i < search->trials.count; i++) {
         struct trial *trial = search->trials.items[i];
-        if (!trial->unconfirmed)
+        if (!trial->unconfirmed ||
+            !(data == DATA_EXACT ? tolerance_wants_exact_data(graph, trial->choice.notes)
+                                 : test_data_has_undefined(graph)))
             continue;
-        if (search->rig.data != DATA_EXACT)
-            switch_data(search, DATA_EXACT);
-        if (check_on_exact_data(search, trial, &error))
-            rank(search, trial);
-        else
+        if (search->rig.data != data)
+            switch_data(search, data);
+        if (!(data == DATA_EXACT ? check_on_exact_data : check_on_undefined_data)(search, trial,
+                                                                                  &error))
             progress_refused(search, trial, &error);
+        else if (data == DATA_EXACT)
+            rank(search, trial);
         turn_share(search);
     }
+}
+
+void measure_confirm(struct search *search)
+{
+    confirm_on(search, DATA_UNDEFINED);
+    confirm_on(search, DATA_EXACT);
+    for (size_t i = 0; i < search->trials.count; i++)
+        if (search->trials.items[i]->unconfirmed)
+            rank(search, search->trials.items[i]);
     if (search->rig.data != DATA_RANDOM)
         switch_data(search, DATA_RANDOM);
 }

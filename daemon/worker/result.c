@@ -89,6 +89,8 @@ Pretune__Entry *result_of_search(struct search *search)
         if (is_worth_recording(search->trials.items[i], &ranking))
             APPEND(entry->candidates, entry->n_candidates) =
                 trial_to_message(search->trials.items[i], &search->problem.graph);
+    if (search->problem.graph.dynamic)
+        topology_store(search, &ranking, entry);
     plans_store_winners(search, &ranking, entry);
     free(ranking.items);
     return entry;

@@ -1,19 +1,16 @@
 #include "daemon/worker/rig.h"
 
-#include <math.h>
 #include <sys/param.h>
 
-#include "daemon/worker/views.h"
+#include "proto/sparse.h"
 #include "proto/stream.h"
 
 #define ZONE_ALIGNMENT 256
-#define FULL_ALIGNMENT 32
-
-/* Sums of this many signs stay far below 256, up to which bf16 holds whole numbers. */
-#define EXACT_TERMS 1024.0
 
 /* Left for the libraries, which load kernels into GPU memory as they go. */
 #define HEADROOM_BYTES (256 * MIB)
+
+#define SMALL_LOAN_BYTES (2 * MIB) /* comes out of that */
 
 #define KEPT_WORKSPACE_BYTES (256 * MIB)
 #define PLACES 5
@@ -59,54 +56,52 @@ static void *allocate(struct rig *rig, const char *what, uint64_t bytes, struct 
     return NULL;
 }
 
-/* Chosen so that outputs are near 1, where no type overflows and GELU differs from ReLU. */
-static double amplitude_of(const struct graph *graph, int index)
+void *rig_borrow(struct rig *rig, const char *what, uint64_t bytes, struct error *error)
 {
-    const struct operation *first = &graph->operations[0];
-    enum dtype output = graph_output(graph)->dtype;
-    double output_scale = output == DTYPE_I8 ? 30 : output == DTYPE_I32 ? 1e6 : 1;
-    double factor = sqrt(3 * output_scale / sqrt((double)graph_term_count(graph)));
+    void *memory = bytes <= SMALL_LOAN_BYTES ? bench_allocate(rig->bench, bytes, error)
+                                             : allocate(rig, what, bytes, error);
 
-    if (index != first->inputs[0] && index != first->inputs[1])
-        return output_scale;
-    return graph->tensors[index].dtype == DTYPE_I8 ? fmin(fmax(factor, 1), INT8_MAX) : factor;
+    rig->room_bytes -= memory && bytes > SMALL_LOAN_BYTES ? bytes : 0;
+    return memory;
 }
 
-static void fill_input(struct rig *rig, int index, struct view row)
+void rig_return(struct rig *rig, void *memory, uint64_t bytes)
 {
-    const struct graph *graph = rig->graph;
-    struct fill_arguments arguments = {
-        .row = row,
-        .kind = FILL_BITS,
-        .seed = number_hash(rig->seed + (uint64_t)index),
-    };
+    bench_wait_quietly(rig->bench);
+    bench_free(rig->bench, memory);
+    rig->room_bytes += bytes > SMALL_LOAN_BYTES ? bytes : 0;
+}
 
-    if (rig->data == DATA_EXACT) {
-        arguments.kind = FILL_SIGNS;
-        arguments.parameter = sqrt(EXACT_TERMS / (double)graph_term_count(graph));
-    } else if (graph->operations[0].kind != OP_PERMUTE) {
-        arguments.kind = FILL_UNIFORM;
-        arguments.parameter = amplitude_of(graph, index);
-    }
-    bench_run(rig->bench, "fill", arguments.row.dims[0], &arguments);
+void rig_fill_input(struct rig *rig, int index)
+{
+    const struct tensor *tensor = &rig->graph->tensors[index];
+    struct fill fill = test_data_for(rig->graph, index, rig->buffers[index], rig->data, rig->seed);
+
+    bench_run(rig->bench, "fill_input", fill.count, &fill);
+    if (tensor->by_value)
+        bench_read(rig->bench, rig->passed[index], rig->buffers[index],
+                   (uint64_t)tensor_span_bytes(tensor));
 }
 
 void rig_fill(struct rig *rig, enum test_data data)
 {
     rig->data = data;
     for (int i = 0; i < graph_buffer_count(rig->graph); i++)
-        if (i != graph_output_index(rig->graph))
-            fill_input(rig, i, view_of_span(&rig->graph->tensors[i], rig->buffers[i]));
+        if (graph_is_input(rig->graph, i))
+            rig_fill_input(rig, i);
 }
 
-/* cuDNN's alignment is capped at 32, which stands for whatever an allocator gives. */
 static uint64_t misalignment(const struct graph *graph, int index)
 {
     int64_t alignment = graph->tensors[index].alignment_bytes;
-    enum operation_kind kind = graph->operations[0].kind;
-    bool capped_low = kind != OP_MATMUL && kind != OP_PERMUTE;
 
-    return capped_low && alignment == FULL_ALIGNMENT ? 0 : (uint64_t)alignment % ZONE_ALIGNMENT;
+    return alignment >= graph->full_alignment_bytes ? 0 : (uint64_t)alignment;
+}
+
+/* The others are the same in every set. */
+static bool has_spares(const struct graph *graph, int index)
+{
+    return !graph->tensors[index].by_value && !test_data_is_index(graph, index);
 }
 
 static uint64_t packed_bytes(const struct graph *graph, int index)
@@ -123,7 +118,7 @@ static bool make_spares(struct rig *rig, bool rotating, struct error *error)
     uint64_t set_bytes = 0;
 
     for (int i = 0; i < graph_buffer_count(graph); i++)
-        set_bytes += packed_bytes(graph, i);
+        set_bytes += has_spares(graph, i) ? packed_bytes(graph, i) : 0;
     if (set_bytes == 0 || set_bytes >= wanted_bytes)
         return true;
     rig->spares.rotating = rotating;
@@ -137,10 +132,12 @@ static bool make_spares(struct rig *rig, bool rotating, struct error *error)
 
     char *next = rig->spares.memory + GUARD_BYTES;
     for (int i = 0; i < graph_buffer_count(graph); i++) {
-        struct view row = view_of_span(&graph->tensors[i], next);
-        row.dims[0] = (int64_t)packed_bytes(graph, i) * rig->spares.count / row.format.bytes;
-        fill_input(rig, i, row);
-        next += row.dims[0] * row.format.bytes;
+        if (!has_spares(graph, i))
+            continue;
+        struct fill fill = test_data_for(graph, i, next, DATA_RANDOM, rig->seed);
+        fill.count = (int64_t)packed_bytes(graph, i) * rig->spares.count / fill.view.format.bytes;
+        bench_run(rig->bench, "fill_input", fill.count, &fill);
+        next += fill.count * fill.view.format.bytes;
     }
     return true;
 }
@@ -166,13 +163,14 @@ bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph,
     for (int i = 0; i < count; i++) {
         rig->zones[i].start = next;
         rig->buffers[i] = next + GUARD_BYTES + misalignment(graph, i);
+        rig->passed[i] = graph->tensors[i].by_value ? &rig->host_values[i] : rig->buffers[i];
         next += rig->zones[i].bytes;
     }
     bench_set(bench, rig->arena, POISON, total);
     rig_fill(rig, DATA_RANDOM);
-    bool has_spares =
+    bool wants_spares =
         options.rotating || (options.moving && !options.shared && !options.budget_bytes);
-    return (!has_spares || make_spares(rig, options.rotating, error)) && bench_wait(bench, error);
+    return (!wants_spares || make_spares(rig, options.rotating, error)) && bench_wait(bench, error);
 }
 
 void rig_close(struct rig *rig)
@@ -207,7 +205,10 @@ void rig_shrink(struct rig *rig)
 
 struct operands rig_operands(const struct rig *rig)
 {
-    return (struct operands){rig->buffers, rig->workspace_zone + GUARD_BYTES, rig->bench->stream};
+    bool is_sparse = graph_has_operation(rig->graph, OP_SPARSE_GEMM);
+
+    return (struct operands){rig->passed, rig->workspace_zone + GUARD_BYTES, rig->bench->stream,
+                             is_sparse ? sparse_shape_of(rig->graph).typical_rows : 0};
 }
 
 bool rig_move(struct rig *rig, int place)
@@ -228,8 +229,9 @@ struct operands rig_next_operands(struct rig *rig)
     rig->spares.next += rig->spares.rotating;
     char *copies = rig->spares.memory + GUARD_BYTES;
     for (int i = 0; i < graph_buffer_count(rig->graph); i++) {
-        uint64_t bytes = packed_bytes(rig->graph, i);
-        rig->spares.buffers[i] = copies + set * bytes + misalignment(rig->graph, i);
+        uint64_t bytes = has_spares(rig->graph, i) ? packed_bytes(rig->graph, i) : 0;
+        rig->spares.buffers[i] =
+            bytes ? copies + set * bytes + misalignment(rig->graph, i) : rig->passed[i];
         copies += (uint64_t)rig->spares.count * bytes;
     }
     operands.buffers = rig->spares.buffers;

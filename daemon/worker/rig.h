@@ -1,9 +1,10 @@
-/* One job's memory on the GPU: random inputs, the output and a workspace, each between guards. */
+/* One job's memory on the GPU: random inputs, the outputs and a workspace, each between guards. */
 #ifndef WORKER_RIG_H
 #define WORKER_RIG_H
 
 #include "client/gpu/op.h"
 #include "daemon/worker/bench.h"
+#include "daemon/worker/test_data.h"
 
 #define GUARD_BYTES (256 * KIB)
 
@@ -14,12 +15,6 @@
 struct zone {
     char *start;
     uint64_t bytes;
-};
-
-enum test_data {
-    DATA_RANDOM, /* dense, with full mantissas: shows rounding, and is what gets timed */
-    DATA_EXACT,  /* a few ones among zeros, whose sums no type rounds: shows a single lost term */
-    DATA_COUNT
 };
 
 struct rig_options {
@@ -35,6 +30,8 @@ struct rig {
     void *arena;
     struct zone zones[MAX_TENSORS];
     void *buffers[MAX_TENSORS]; /* each no more aligned than the problem promises */
+    void *passed[MAX_TENSORS];  /* to an op: the same, or the host's copy of one passed by value */
+    uint64_t host_values[MAX_TENSORS];
     uint64_t seed;
     enum test_data data;
     char *workspace_zone;
@@ -59,6 +56,13 @@ void rig_close(struct rig *rig);
 
 /* Queues filling the inputs. The same kind of data gives the same values again. */
 void rig_fill(struct rig *rig, enum test_data data);
+
+/* Likewise for one of them, with the present kind. */
+void rig_fill_input(struct rig *rig, int index);
+
+/* Memory that is given back within the turn. `what` begins the sentence of a shortage. */
+void *rig_borrow(struct rig *rig, const char *what, uint64_t bytes, struct error *error);
+void rig_return(struct rig *rig, void *memory, uint64_t bytes);
 
 /* Fails with STATUS_SHORTAGE if the GPU has no room for it. */
 bool rig_reserve_workspace(struct rig *rig, uint64_t bytes, struct error *error);

@@ -13,7 +13,10 @@ static bool start_measuring(struct search *search, struct error *error)
 
 static Pretune__Entry *tune(struct search *search, struct error *error)
 {
-    if (!listings_fill(search, error) || !start_measuring(search, error))
+    if (!listings_fill(search, error))
+        return NULL;
+    topology_adopt(search);
+    if (!start_measuring(search, error))
         return NULL;
     if (search->job->effort == EFFORT_EXHAUSTIVE && search->measuring)
         walk_exhaustively(search);

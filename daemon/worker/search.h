@@ -118,7 +118,7 @@ void turn_share(struct search *search);
 /* Verifies and times a built trial, and settles it. measure_confirm() must follow. */
 void measure_trial(struct search *search, struct trial *trial);
 
-/* Runs the checks on whole numbers, for which the inputs have to change. */
+/* Runs the checks on whole numbers and on undefined inputs, for which the inputs have to change. */
 void measure_confirm(struct search *search);
 
 /* Whether another op for a ranked trial, such as one loaded from its plan, is right too. */
@@ -164,6 +164,14 @@ void plans_store_winners(struct search *search, const struct trials *ranking,
 /* Adds the plans of all of the entry's candidates, which are `trials`, for the job's exact graph.
  */
 void plans_store_all(struct search *search, const struct trials *trials, Pretune__Entry *entry);
+
+/* ---- topology.c ---- */
+
+/* Takes in the job's candidates from other sizes, after the listing. */
+void topology_adopt(struct search *search);
+
+/* Sets entry->topology from the entry's `ranking`. */
+void topology_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry);
 
 /* ---- result.c, engines.c; the caller frees the results ---- */
 

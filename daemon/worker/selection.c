@@ -83,11 +83,11 @@ static bool is_wanted(const struct trials *all, const struct trial *trial,
     bool quick = effort == EFFORT_QUICK;
     bool naive = quick && trial->naive;
 
-    if (trial->pinned || trial->library_rank == 0)
-        return trial->pinned || trial->distrusted;
+    if (trial->pinned || trial->inherited || trial->library_rank == 0)
+        return trial->pinned || trial->inherited || trial->distrusted;
     if (effort == EFFORT_EXHAUSTIVE)
         return true;
-    if (trial->family->compiles_on_demand && trial_is_compiled(trial))
+    if (trial->postponed || (trial->family->compiles_on_demand && trial_is_compiled(trial)))
         return false;
     return !is_covered(trial, before, naive || trial_is_compiled(trial)) ||
            (quick && !naive && !(trial->choice.notes & NOTE_DOWN_CONVERT) &&

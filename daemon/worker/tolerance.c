@@ -21,102 +21,179 @@ static double epsilon_of(enum dtype dtype)
     return dtypes[dtype].mantissa_bits ? ldexp(1, -dtypes[dtype].mantissa_bits) : 0;
 }
 
-/* The precision of the values that a kernel multiplies, or keeps between its passes. */
-static double working_epsilon(const struct graph *graph, uint32_t notes)
+static void note_product(struct rounding *rounding, const struct graph *graph,
+                         const struct operation *product)
 {
-    enum dtype input = graph->tensors[graph->operations[0].inputs[0]].dtype;
-    double epsilon = epsilon_of(graph_output(graph)->dtype);
+    const struct tensor *left = &graph->tensors[product->inputs[0]];
+    const struct tensor *right = &graph->tensors[product->inputs[1]];
+    enum dtype input = left->is_virtual ? right->dtype : left->dtype;
 
-    if (notes & (NOTE_TF32 | NOTE_DOWN_CONVERT))
-        return fmax(epsilon, 2 * TF32_EPSILON);
-    return DTYPE_BIT(input) & DTYPES_FP8 ? fmax(epsilon, FP8_ACCUMULATOR_EPSILON) : epsilon;
+    /* A computed operand is rounded to the other's type for the tensor cores. */
+    if (left->is_virtual || right->is_virtual)
+        rounding->working = fmax(rounding->working, epsilon_of(input));
+    if (DTYPE_BIT(input) & DTYPES_FP8)
+        rounding->working = fmax(rounding->working, FP8_ACCUMULATOR_EPSILON);
+    rounding->drifts |= dtypes[input].bytes < 4;
+    rounding->has_f32_product |= input == DTYPE_F32;
+    rounding->allows_tf32 = product->kind != OP_MATMUL || product->matmul.allow_tf32;
+}
+
+static bool keeps_whole_numbers(const struct graph *graph, const struct operation *operation)
+{
+    if (!operation_is_pointwise(operation->kind))
+        return operation_is_product(operation->kind) && operation->compute != DTYPE_I32;
+    for (int i = 0; i < 2; i++)
+        if (operation->factors[i] != 0 && fabsf(operation->factors[i]) != 1)
+            return false;
+    return operation->kind < OP_GELU || !graph_needs_whole(graph, operation->outputs[0]);
+}
+
+static void note_step(struct rounding *rounding, const struct graph *graph,
+                      const struct operation *step)
+{
+    double terms = (double)graph_term_count(graph, step);
+
+    if (terms > 1 || operation_is_product(step->kind)) {
+        rounding->terms = fmax(rounding->terms, terms);
+        rounding->accumulator = fmax(rounding->accumulator, epsilon_of(step->compute));
+    }
+    if (operation_is_product(step->kind))
+        note_product(rounding, graph, step);
+    /* A fused kernel may go on with an output as it was before it was stored. */
+    for (int port = 0; port < step->input_count; port++)
+        if (graph_writer(graph, step->inputs[port]))
+            rounding->working =
+                fmax(rounding->working, epsilon_of(graph->tensors[step->inputs[port]].dtype));
+    if (operation_is_elementwise(step->kind))
+        rounding->working = fmax(rounding->working, epsilon_of(step->compute));
+    rounding->drifts |= step->kind == OP_BN_STATS;
+    rounding->approximates |= step->kind >= OP_GELU && step->kind <= OP_SWISH;
+    rounding->has_epilogue |= operation_is_pointwise(step->kind);
+    rounding->keeps_whole_numbers &= keeps_whole_numbers(graph, step);
+}
+
+struct rounding rounding_of(const struct graph *graph, int output)
+{
+    enum dtype dtype = graph->tensors[output].dtype;
+    struct rounding rounding = {dtype, 1, .working = epsilon_of(dtype),
+                                .keeps_whole_numbers = true};
+    uint32_t steps = calculation_steps(graph, graph_writer(graph, output));
+    int products = 0;
+
+    for (int i = 0; i < graph->operation_count; i++) {
+        if (steps >> i & 1) {
+            note_step(&rounding, graph, &graph->operations[i]);
+            products += operation_is_product(graph->operations[i].kind);
+        }
+    }
+    if (products == 0)
+        rounding.accumulator =
+            fmax(rounding.accumulator, fmin(rounding.working, epsilon_of(DTYPE_F32)));
+    rounding.keeps_whole_numbers &= products == 1;
+    return rounding;
 }
 
 /* The deviation that rounding inside a kernel explains, as a share of the scale. */
-static double allowance(const struct graph *graph, uint32_t notes)
+static double allowance(const struct rounding *rounding, uint32_t notes)
 {
-    const struct operation *first = &graph->operations[0];
-    double terms = (double)graph_term_count(graph);
-    double accumulator = epsilon_of(first->compute);
-    double working = working_epsilon(graph, notes);
+    double accumulator = rounding->accumulator;
+    double working =
+        fmax(rounding->working, notes & (NOTE_TF32 | NOTE_DOWN_CONVERT) ? 2 * TF32_EPSILON : 0);
 
     if (accumulator == 0)
-        return graph->operation_count > 1 ? 8 * epsilon_of(DTYPE_F32) : 0;
+        return rounding->has_epilogue ? 8 * epsilon_of(DTYPE_F32) : 0;
     /* Rounding errors of a sum wander as the root of its length. */
-    double allowed = 4 * working + accumulator * (16 + 4 * sqrt(terms));
-    /* Tensor cores truncate as they add, so theirs pile up in one direction. */
-    if (working > accumulator || (notes & NOTE_TENSOR_CORE) ||
-        dtypes[graph->tensors[first->inputs[0]].dtype].bytes < 4)
-        allowed += accumulator * terms / 8;
+    double allowed = 4 * working + accumulator * (16 + 4 * sqrt(rounding->terms));
+    /* Tensor cores truncate as they add. */
+    if (working > accumulator || (notes & NOTE_TENSOR_CORE) || rounding->drifts)
+        allowed += accumulator * rounding->terms / 8;
     if (notes & LOSSY_METHODS)
         allowed += fmax(32 * working, 1024 * accumulator);
-    /* The libraries take tanh from a hardware approximation. */
-    if (graph_has_operation(graph, OP_GELU))
-        allowed += 0x1p-9;
-    return allowed;
+    return rounding->approximates ? allowed + 0x1p-9 : allowed;
 }
 
 /* The error that storing the exact value in the output's type brings, however small the value. */
-static double least_rounding(const struct graph *graph, enum dtype output)
+static double least_rounding(const struct rounding *rounding)
 {
-    if (dtypes[output].mantissa_bits == 0)
-        return graph->operation_count > 1;
-    return output == DTYPE_F16 ? 0x1p-24 : 0;
+    if (dtypes[rounding->output].mantissa_bits == 0)
+        return rounding->has_epilogue;
+    return rounding->output == DTYPE_F16 ? 0x1p-24 : 0;
 }
 
-static enum accuracy classify(const struct graph *graph, uint32_t notes, double error)
+/* One term is about scale / sqrt(terms). Transforms round even whole numbers. */
+static bool wants_exact_data(const struct rounding *rounding, uint32_t notes)
 {
-    const struct operation *first = &graph->operations[0];
+    return rounding->keeps_whole_numbers && !(notes & (NOTE_FFT | NOTE_WINOGRAD)) &&
+           allowance(rounding, notes) * sqrt(rounding->terms) > 0.5;
+}
 
+static enum accuracy classify(const struct rounding *rounding, uint32_t notes, double error)
+{
     if (error > MAX_IMPRECISION)
         return WRONG;
-    if (error <= allowance(graph, notes))
+    if (error <= allowance(rounding, notes))
         return error <= MAX_ERROR ? ACCURATE : IMPRECISE;
-    if (graph->tensors[first->inputs[0]].dtype == DTYPE_F32 &&
-        error <= allowance(graph, notes | NOTE_TF32)) {
-        bool permitted = first->kind != OP_MATMUL || first->matmul.allow_tf32;
-        return permitted && error <= MAX_ERROR ? ACCURATE_AS_TF32 : IMPRECISE;
-    }
+    if (rounding->has_f32_product && error <= allowance(rounding, notes | NOTE_TF32))
+        return rounding->allows_tf32 && error <= MAX_ERROR ? ACCURATE_AS_TF32 : IMPRECISE;
     /* Some of cuDNN's engines keep partial sums in the output's type, and have no note for it. */
-    if (tolerance_wants_exact_data(graph, notes) &&
-        error <= allowance(graph, notes | NOTE_REDUCED_PRECISION) && !(notes & LOSSY_METHODS))
+    if (wants_exact_data(rounding, notes) &&
+        error <= allowance(rounding, notes | NOTE_REDUCED_PRECISION) && !(notes & LOSSY_METHODS))
         return DOUBTFUL;
     return notes & LOSSY_METHODS ? IMPRECISE : WRONG;
 }
 
 bool tolerance_wants_exact_data(const struct graph *graph, uint32_t notes)
 {
-    /* One term is about scale / sqrt(terms). Transforms round even whole numbers. */
-    return graph->operations[0].kind != OP_PERMUTE && !(notes & (NOTE_FFT | NOTE_WINOGRAD)) &&
-           graph->operations[0].compute != DTYPE_I32 &&
-           allowance(graph, notes) * sqrt((double)graph_term_count(graph)) > 0.5;
+    for (int i = 0; i < graph_buffer_count(graph); i++) {
+        if (!graph_is_output(graph, i))
+            continue;
+        struct rounding rounding = rounding_of(graph, i);
+        if (wants_exact_data(&rounding, notes))
+            return true;
+    }
+    return false;
 }
 
-struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
+/* No element is held to less: its own scale may be small by chance. */
+static double mean_scale(const struct expected *expected)
+{
+    double sum = 0;
+    double count = 0;
+
+    for (int64_t i = 0; i < expected->sampling.sample_count; i++) {
+        bool is_finite = expected->scales[i] < INFINITY;
+        sum += is_finite ? expected->scales[i] : 0;
+        count += is_finite;
+    }
+    return count > 0 ? sum / count : 0;
+}
+
+struct comparison tolerance_compare(const struct rounding *rounding, uint32_t notes, bool exact,
                                     const struct expected *expected, const double *actual)
 {
-    enum dtype output = graph_output(graph)->dtype;
     struct comparison result = {WRONG, 0, 0};
-    double epsilon = epsilon_of(output);
-    double least = least_rounding(graph, output);
-    double worst = 0;
+    double epsilon = epsilon_of(rounding->output);
+    double least = least_rounding(rounding);
+    double least_scale = mean_scale(expected);
+    double largest = 0;
 
-    for (int64_t i = 0; i < expected->count; i++) {
+    for (int64_t i = 0; i < expected->sampling.sample_count; i++) {
         double value = expected->values[i];
-        if (output == DTYPE_I8)
+        if (rounding->output == DTYPE_I8)
             value = fmin(fmax(value, INT8_MIN), INT8_MAX);
         double deviation = fabs(actual[i] - value) - (epsilon * fabs(value) + least);
         if (isnan(deviation))
             return (struct comparison){WRONG, INFINITY, i};
-        if (deviation > worst) {
-            worst = deviation;
-            result.worst = i;
-        }
+        if (deviation <= 0 || expected->scales[i] == INFINITY)
+            continue;
+        double error = deviation / fmax(expected->scales[i], least_scale);
+        largest = fmax(largest, deviation);
+        if (error > result.error)
+            result = (struct comparison){WRONG, error, i};
     }
-    result.error = worst > 0 ? worst / expected->scale : 0;
-    if (expected->exact)
-        result.accuracy = worst <= EXACT_SLACK ? ACCURATE : WRONG;
+    if (exact)
+        result.accuracy = largest <= EXACT_SLACK ? ACCURATE : WRONG;
     else
-        result.accuracy = classify(graph, notes, result.error);
+        result.accuracy = classify(rounding, notes, result.error);
     return result;
 }

@@ -2,15 +2,23 @@
 #ifndef WORKER_TOLERANCE_H
 #define WORKER_TOLERANCE_H
 
-#include "proto/graph.h"
+#include "daemon/worker/calculation.h"
 
-/* The reference's values at the sampled elements. */
-struct expected {
-    int64_t count;
-    double *values;
-    double scale; /* the largest root of a sum of squared terms: the size of a typical output */
-    bool exact;   /* the data is whole numbers whose sums need no rounding */
+/* What rounds on the way to one output. An epsilon of 0 is exact arithmetic. */
+struct rounding {
+    enum dtype output;
+    double terms;       /* of the longest sum */
+    double accumulator; /* the epsilon of what that is added up in */
+    double working; /* and of the values that a kernel multiplies, or keeps between its passes */
+    bool drifts;    /* the sum's errors pile up in one direction */
+    bool has_f32_product;
+    bool allows_tf32;
+    bool approximates; /* tanh and its like, which the libraries take from the hardware */
+    bool has_epilogue;
+    bool keeps_whole_numbers; /* exact data gives an exact result */
 };
+
+struct rounding rounding_of(const struct graph *graph, int output);
 
 enum accuracy {
     ACCURATE,
@@ -22,7 +30,7 @@ enum accuracy {
 
 struct comparison {
     enum accuracy accuracy;
-    double error;  /* the largest deviation beyond the output's own rounding, over the scale */
+    double error;  /* the largest deviation beyond the output's own rounding, over its scale */
     int64_t worst; /* the sample that has it */
 };
 
@@ -30,8 +38,9 @@ struct comparison {
  * it. */
 bool tolerance_wants_exact_data(const struct graph *graph, uint32_t notes);
 
-/* `notes` are the candidate's. A NaN in `actual` is wrong. */
-struct comparison tolerance_compare(const struct graph *graph, uint32_t notes,
+/* `notes` are the candidate's. A NaN in `actual` is wrong. With `exact`, the data is whole numbers
+ * whose sums need no rounding. */
+struct comparison tolerance_compare(const struct rounding *rounding, uint32_t notes, bool exact,
                                     const struct expected *expected, const double *actual);
 
 #endif

@@ -56,6 +56,18 @@ struct trial *listing_add(struct listing *listing, const struct choice *choice)
     return trial;
 }
 
+bool listing_prepares(struct listing *listing, struct choice *choice, struct error *error)
+{
+    pretune_op *op =
+        op_prepare(listing->gpu, listing->family->backend, listing->graph, choice, NULL, error);
+
+    if (!op)
+        return false;
+    choice->workspace_bytes = op->workspace_bytes;
+    pretune_op_destroy(op);
+    return true;
+}
+
 void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason)
 {
     trial->had_place = outcome == OUTCOME_EXCLUDED && trial->outcome == OUTCOME_RANKED;

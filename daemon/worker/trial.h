@@ -25,12 +25,15 @@ struct trial {
     int timing_count;
 
     bool in_finals;   /* the timings are those of the rounds */
-    bool unconfirmed; /* ranked for now, and not yet checked on whole numbers */
+    bool unconfirmed; /* ranked for now, and not yet checked on the other test data */
     bool distrusted;  /* it has given a wrong result */
     bool faulted;     /* and that, or worse, cost this job a worker */
     bool naive;       /* known to take very long, as the library's last resort */
     bool pinned;
-    bool had_place; /* it was ranked before it was excluded */
+    bool inherited;              /* from another size of a dynamic problem, with any `kernels` */
+    bool postponed;              /* it needs compiling, and inherited ones do not */
+    ProtobufCBinaryData kernels; /* the job's */
+    bool had_place;              /* it was ranked before it was excluded */
     uint32_t standing;
 
     pretune_op *op;

@@ -2,18 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <sys/param.h>
 
+#include "daemon/worker/gpu_calculator.h"
 #include "daemon/worker/views.h"
 #include "proto/memory.h"
 #include "proto/transpose.h"
-
-/* The reference multiplies about this many terms, within the bounds on the number of samples. */
-#define REFERENCE_TERMS (INT64_C(1) << 28)
-#define MIN_SAMPLES 256
-/* A few terms lost from a long sum show in few outputs, so those may cost four times as much. */
-#define LONG_SUM_SAMPLES 1024
-#define MAX_SAMPLES 65536
 
 /* All ones is an ordinary result of integer arithmetic, and this is not. */
 #define INTEGER_POISON 0x80
@@ -36,23 +29,18 @@ static bool is_transpose(const struct graph *graph)
     return graph->operations[0].kind == OP_PERMUTE;
 }
 
-static uint8_t output_poison(const struct graph *graph)
+static uint8_t output_poison(const struct graph *graph, int index)
 {
-    return dtypes[graph_output(graph)->dtype].mantissa_bits || is_transpose(graph) ? POISON
-                                                                                   : INTEGER_POISON;
-}
-
-static struct expected *expected_now(struct verifier *verifier)
-{
-    return &verifier->of[verifier->rig->data].expected;
+    return dtypes[graph->tensors[index].dtype].mantissa_bits || is_transpose(graph)
+               ? POISON
+               : INTEGER_POISON;
 }
 
 static void queue_checksums(struct rig *rig)
 {
     bench_set(rig->bench, rig->bench->counters, 0, COUNTER_COUNT * sizeof(uint64_t));
     for (int i = 0; i < graph_buffer_count(rig->graph); i++) {
-        enum counter counter =
-            i == graph_output_index(rig->graph) ? OUTPUT_CHECKSUM : INPUT_CHECKSUM;
+        enum counter counter = graph_is_output(rig->graph, i) ? OUTPUT_CHECKSUM : INPUT_CHECKSUM;
         struct checksum_arguments arguments = {
             .words = (const void *)rig->zones[i].start,
             .word_count = (int64_t)(rig->zones[i].bytes / sizeof(uint64_t)),
@@ -62,73 +50,16 @@ static void queue_checksums(struct rig *rig)
     }
 }
 
-/* Queues reading a view's sampled elements into verifier->actual. */
-static void queue_gather(struct verifier *verifier, struct view view)
-{
-    struct gather_arguments arguments = {view, verifier->sampling, verifier->scratch};
-    int64_t count = verifier->sampling.sample_count;
-
-    bench_run(verifier->rig->bench, "gather", count, &arguments);
-    bench_read(verifier->rig->bench, verifier->actual, verifier->scratch, count * sizeof(double));
-}
-
-static bool sum_first_operation(struct verifier *verifier, struct error *error)
+static bool compute_reference(struct verifier *verifier, bool from_outputs, struct error *error)
 {
     struct rig *rig = verifier->rig;
-    struct expected *expected = expected_now(verifier);
-    int64_t count = verifier->sampling.sample_count;
-    uint64_t bytes = count * sizeof(double);
-    struct reference_arguments arguments = {
-        reference_of(rig->graph, rig->buffers),
-        verifier->sampling,
-        .sums = verifier->scratch,
-        .squares = verifier->scratch + count,
-    };
 
-    bench_set(rig->bench, verifier->scratch, 0, 2 * bytes);
-    bench_run(rig->bench, "sum_reference", INT64_MAX, &arguments);
-    bench_read(rig->bench, expected->values, arguments.sums, bytes);
-    bench_read(rig->bench, verifier->actual, arguments.squares, bytes);
-    if (!bench_wait(rig->bench, error))
-        return false;
-    for (int64_t i = 0; i < count; i++)
-        expected->scale = fmax(expected->scale, sqrt(verifier->actual[i]));
-    return true;
-}
-
-static bool apply_pointwise(struct verifier *verifier, const struct operation *operation,
-                            struct error *error)
-{
-    struct rig *rig = verifier->rig;
-    struct expected *expected = expected_now(verifier);
-    int other = operation->inputs[1];
-
-    if (operation->input_count > 1) {
-        queue_gather(verifier, view_broadcast(&rig->graph->tensors[other], rig->buffers[other],
-                                              graph_output(rig->graph)));
-        if (!bench_wait(rig->bench, error))
+    for (int i = 0; !is_transpose(rig->graph) && i < rig->graph->operation_count; i++) {
+        const struct operation *operation = &rig->graph->operations[i];
+        if (calculation_is_due(rig->graph, operation, from_outputs) &&
+            !calculate_on_gpu(rig, operation, verifier->of[rig->data].expected, error))
             return false;
-        for (int64_t i = 0; i < expected->count; i++)
-            expected->scale = fmax(expected->scale, fabs(verifier->actual[i]));
     }
-    for (int64_t i = 0; i < expected->count; i++)
-        expected->values[i] =
-            reference_pointwise(operation->kind, expected->values[i], verifier->actual[i]);
-    return true;
-}
-
-static bool compute_reference(struct verifier *verifier, struct error *error)
-{
-    const struct graph *graph = verifier->rig->graph;
-    int64_t count = verifier->sampling.sample_count;
-
-    *expected_now(verifier) = (struct expected){count, NEW_ARRAY(double, count),
-                                                .exact = verifier->rig->data == DATA_EXACT};
-    if (!sum_first_operation(verifier, error))
-        return false;
-    for (int i = 1; i < graph->operation_count; i++)
-        if (!apply_pointwise(verifier, &graph->operations[i], error))
-            return false;
     return true;
 }
 
@@ -157,25 +88,13 @@ static bool study(struct verifier *verifier, struct error *error)
     knowledge->known = true;
     knowledge->last.accuracy = WRONG;
     return sum_inputs(rig, &knowledge->input_checksum, error) &&
-           (is_transpose(rig->graph) || compute_reference(verifier, error));
-}
-
-struct sampling verifier_sampling(const struct graph *graph)
-{
-    int64_t elements = tensor_elements(graph_output(graph));
-    int64_t affordable = REFERENCE_TERMS / graph_term_count(graph);
-    int64_t wanted = MAX(affordable, MIN(4 * affordable, LONG_SUM_SAMPLES));
-
-    return (struct sampling){MIN(elements, MIN(MAX(wanted, MIN_SAMPLES), MAX_SAMPLES)), elements};
+           compute_reference(verifier, false, error);
 }
 
 bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error)
 {
-    struct sampling sampling = verifier_sampling(rig->graph);
-    int64_t count = sampling.sample_count;
-
-    *verifier = (struct verifier){rig, sampling, .actual = NEW_ARRAY(double, count)};
-    verifier->scratch = bench_allocate(rig->bench, 2 * count * sizeof(double), error);
+    *verifier = (struct verifier){rig, .actual = NEW_ARRAY(double, MAX_SAMPLES)};
+    verifier->scratch = bench_allocate(rig->bench, MAX_SAMPLES * sizeof(double), error);
     return verifier->scratch && study(verifier, error);
 }
 
@@ -190,7 +109,8 @@ void verifier_close(struct verifier *verifier)
     if (verifier->scratch)
         bench_free(verifier->rig->bench, verifier->scratch);
     for (int data = 0; data < DATA_COUNT; data++)
-        free(verifier->of[data].expected.values);
+        for (int i = 0; i < MAX_TENSORS; i++)
+            expected_free(&verifier->of[data].expected[i]);
     free(verifier->actual);
     *verifier = (struct verifier){0};
 }
@@ -198,23 +118,32 @@ void verifier_close(struct verifier *verifier)
 void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes)
 {
     struct rig *rig = verifier->rig;
-    const struct zone *output = &rig->zones[graph_output_index(rig->graph)];
 
-    bench_set(rig->bench, output->start, output_poison(rig->graph), output->bytes);
+    for (int i = 0; i < graph_buffer_count(rig->graph); i++) {
+        if (!graph_is_output(rig->graph, i))
+            continue;
+        bench_set(rig->bench, rig->zones[i].start, output_poison(rig->graph, i),
+                  rig->zones[i].bytes);
+        if (graph_is_input(rig->graph, i))
+            rig_fill_input(rig, i);
+    }
     bench_set(rig->bench, rig->workspace_zone, POISON, workspace_bytes + 2 * GUARD_BYTES);
 }
 
 static void queue_guard_counts(struct rig *rig, uint64_t workspace_bytes)
 {
-    int index = graph_output_index(rig->graph);
-    const struct zone *zone = &rig->zones[index];
-    char *first = rig->buffers[index];
-    char *end = first + tensor_span_bytes(graph_output(rig->graph));
-    uint8_t poison = output_poison(rig->graph);
-
-    bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, zone->start, poison, first - zone->start);
-    bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, end, poison,
-                      zone->start + zone->bytes - end);
+    for (int i = 0; i < graph_buffer_count(rig->graph); i++) {
+        const struct zone *zone = &rig->zones[i];
+        char *first = rig->buffers[i];
+        char *end = first + tensor_span_bytes(&rig->graph->tensors[i]);
+        uint8_t poison = output_poison(rig->graph, i);
+        if (!graph_is_output(rig->graph, i))
+            continue;
+        bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, zone->start, poison,
+                          first - zone->start);
+        bench_count_bytes(rig->bench, OUTPUT_GUARD_INTACT, end, poison,
+                          zone->start + zone->bytes - end);
+    }
     bench_count_bytes(rig->bench, WORKSPACE_GUARD_INTACT, rig->workspace_zone, POISON, GUARD_BYTES);
     bench_count_bytes(rig->bench, WORKSPACE_GUARD_INTACT,
                       rig->workspace_zone + GUARD_BYTES + workspace_bytes, POISON, GUARD_BYTES);
@@ -231,18 +160,18 @@ static void queue_count(struct bench *bench, enum counter counter, struct view v
 }
 
 /* Looks at every element, sampled or not, for what no result can be. */
-static void queue_output_scan(struct rig *rig)
+static void queue_output_scan(struct rig *rig, int index)
 {
-    const struct tensor *output = graph_output(rig->graph);
-    void *data = rig->buffers[graph_output_index(rig->graph)];
+    const struct tensor *output = &rig->graph->tensors[index];
+    void *data = rig->buffers[index];
     struct view span = view_of_span(output, data);
     struct view elements = tensor_has_gaps(output) ? view_of(output, data) : span;
     uint64_t all = number_all_bits(&span.format);
-    uint64_t poison = UINT64_MAX / UINT8_MAX * output_poison(rig->graph);
+    uint64_t poison = UINT64_MAX / UINT8_MAX * output_poison(rig->graph, index);
 
     if (span.format.mantissa_bits > 0)
         queue_count(rig->bench, NOT_FINITE, elements, span.format.nonfinite_mask, poison);
-    else if (span.format.bytes > 1)
+    else if (span.format.bytes > 1 || operation_is_pooling(graph_writer(rig->graph, index)->kind))
         queue_count(rig->bench, NOT_FINITE, elements, all, poison);
     if (tensor_has_gaps(output)) {
         queue_count(rig->bench, POISON_IN_SPAN, span, all, poison);
@@ -268,12 +197,18 @@ static void queue_bit_comparison(struct rig *rig)
 static const char *find_stray_write(const struct verifier *verifier, const uint64_t *counters)
 {
     const struct graph *graph = verifier->rig->graph;
-    const struct tensor *output = graph_output(graph);
-    uint64_t span_bytes = (uint64_t)tensor_span_bytes(output);
-    uint64_t gaps = span_bytes / dtypes[output->dtype].bytes - (uint64_t)tensor_elements(output);
+    uint64_t guard_bytes = 0;
+    uint64_t gaps = 0;
 
-    if (counters[OUTPUT_GUARD_INTACT] !=
-        verifier->rig->zones[graph_output_index(graph)].bytes - span_bytes)
+    for (int i = 0; i < graph_buffer_count(graph); i++) {
+        const struct tensor *output = &graph->tensors[i];
+        int64_t span_bytes = tensor_span_bytes(output);
+        if (!graph_is_output(graph, i))
+            continue;
+        guard_bytes += verifier->rig->zones[i].bytes - (uint64_t)span_bytes;
+        gaps += (uint64_t)(span_bytes / dtypes[output->dtype].bytes - tensor_elements(output));
+    }
+    if (counters[OUTPUT_GUARD_INTACT] != guard_bytes)
         return "outside the output buffer";
     if (counters[WORKSPACE_GUARD_INTACT] != 2 * GUARD_BYTES)
         return "outside its workspace";
@@ -284,24 +219,57 @@ static const char *find_stray_write(const struct verifier *verifier, const uint6
     return NULL;
 }
 
-static void judge_samples(const struct verifier *verifier, uint32_t notes, struct verdict *verdict,
-                          struct text *cause)
+/* Makes the verdict that of this output, if that is worse. */
+static bool judge_output(struct verifier *verifier, int index, uint32_t notes,
+                         struct verdict *verdict, struct error *error)
 {
-    const struct expected *expected = &verifier->of[verifier->rig->data].expected;
-    struct comparison comparison =
-        tolerance_compare(verifier->rig->graph, notes, expected, verifier->actual);
+    struct rig *rig = verifier->rig;
+    const struct tensor *output = &rig->graph->tensors[index];
+    const struct expected *expected = &verifier->of[rig->data].expected[index];
+    struct rounding rounding = rounding_of(rig->graph, index);
+    struct gather_arguments arguments = {view_of(output, rig->buffers[index]), expected->sampling,
+                                         verifier->scratch};
+    int64_t count = expected->sampling.sample_count;
+    bool exact = rig->data == DATA_EXACT;
 
-    verdict->accuracy = comparison.accuracy;
-    verdict->error = comparison.error;
-    text_add(cause, "%s%s: output element %" PRId64 " is %.6g, and the reference gives %.6g",
-             comparison.accuracy == WRONG ? "wrong values" : "too imprecise",
-             expected->exact ? " on whole numbers" : "",
-             sampling_index(verifier->sampling, comparison.worst),
-             verifier->actual[comparison.worst], expected->values[comparison.worst]);
+    if (exact && !rounding.keeps_whole_numbers)
+        return true;
+    bench_run(rig->bench, "gather", count, &arguments);
+    bench_read(rig->bench, verifier->actual, verifier->scratch, count * sizeof(double));
+    if (!bench_wait(rig->bench, error))
+        return false;
+
+    struct comparison found =
+        tolerance_compare(&rounding, notes, exact, expected, verifier->actual);
+    verdict->error = fmax(verdict->error, found.error);
+    if (found.accuracy <= verdict->accuracy)
+        return true;
+    verdict->accuracy = found.accuracy;
+    snprintf(verdict->cause, sizeof verdict->cause,
+             "%s%s: element %" PRId64 " of %s is %.6g, and the reference gives %.6g",
+             found.accuracy == WRONG ? "wrong values" : "too imprecise",
+             exact ? " on whole numbers" : "", sampling_index(expected->sampling, found.worst),
+             output->name ? output->name : "an output", verifier->actual[found.worst],
+             expected->values[found.worst]);
+    return true;
 }
 
-static void judge(const struct verifier *verifier, const uint64_t *counters, uint32_t notes,
-                  struct verdict *verdict)
+static bool judge_samples(struct verifier *verifier, uint32_t notes, struct verdict *verdict,
+                          struct error *error)
+{
+    const struct graph *graph = verifier->rig->graph;
+
+    if (verifier->rig->data != DATA_EXACT && !compute_reference(verifier, true, error))
+        return false;
+    for (int i = 0; i < graph_buffer_count(graph); i++)
+        if (verifier->of[verifier->rig->data].expected[i].values &&
+            !judge_output(verifier, i, notes, verdict, error))
+            return false;
+    return true;
+}
+
+static void judge_counts(const struct verifier *verifier, const uint64_t *counters,
+                         struct verdict *verdict)
 {
     const char *stray = find_stray_write(verifier, counters);
 
@@ -319,10 +287,8 @@ static void judge(const struct verifier *verifier, const uint64_t *counters, uin
     } else if (counters[SPECIAL_CHANGED]) {
         verdict->accuracy = IMPRECISE;
         text_add(&cause, "not bit for bit: it changes NaNs, subnormals or negative zeros");
-    } else if (is_transpose(verifier->rig->graph)) {
-        verdict->accuracy = ACCURATE;
     } else {
-        judge_samples(verifier, notes, verdict, &cause);
+        verdict->accuracy = ACCURATE;
     }
 }
 
@@ -350,16 +316,16 @@ bool verifier_judge(struct verifier *verifier, uint32_t notes, uint64_t workspac
         *verdict = knowledge->last;
         return true;
     }
-    if (is_transpose(rig->graph)) {
+    if (is_transpose(rig->graph))
         queue_bit_comparison(rig);
-    } else {
-        queue_output_scan(rig);
-        queue_gather(verifier, view_of(graph_output(rig->graph),
-                                       rig->buffers[graph_output_index(rig->graph)]));
-    }
+    for (int i = 0; !is_transpose(rig->graph) && i < graph_buffer_count(rig->graph); i++)
+        if (graph_is_output(rig->graph, i))
+            queue_output_scan(rig, i);
     if (!read_counters(rig, counters, error))
         return false;
-    judge(verifier, counters, notes, verdict);
+    judge_counts(verifier, counters, verdict);
+    if (verdict->accuracy == ACCURATE && !judge_samples(verifier, notes, verdict, error))
+        return false;
     knowledge->last = *verdict;
     knowledge->last_notes = notes;
     return true;

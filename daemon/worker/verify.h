@@ -15,20 +15,17 @@ struct verdict {
 
 struct verifier {
     struct rig *rig;
-    struct sampling sampling; /* unused for a transpose, which is compared whole */
     struct knowledge {
         bool known;
-        struct expected expected;
+        struct expected expected[MAX_TENSORS]; /* none for a transpose, which is compared whole */
         uint64_t input_checksum;
         /* Later runs, and other knobs of one engine, often give the same bits again. */
         struct verdict last;
         uint32_t last_notes;
     } of[DATA_COUNT];
     double *actual;
-    double *scratch; /* on the GPU: two values a sample */
+    double *scratch; /* on the GPU: a value for each sample */
 };
-
-struct sampling verifier_sampling(const struct graph *graph);
 
 /* Computes the reference for the random data. The verifier needs verifier_close() whatever the
  * result. */
@@ -41,7 +38,8 @@ bool verifier_switch(struct verifier *verifier, enum test_data data, struct erro
 /* Fails if anything has changed them. */
 bool verifier_check_inputs(struct verifier *verifier, struct error *error);
 
-/* Queues the poisoning of the output, the workspace and their guards. */
+/* Queues the poisoning of the outputs, the workspace and their guards. An output that is added into
+ * gets its first values again. */
 void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes);
 
 /* Judges what has run since. False if the GPU reports an error. */

@@ -4,6 +4,9 @@
 #include <sys/param.h>
 
 #include "proto/conv.h"
+#include "proto/draft.h"
+#include "proto/pool.h"
+#include "proto/sparse.h"
 
 struct number_format format_of(enum dtype dtype)
 {
@@ -36,10 +39,8 @@ struct view view_of_span(const struct tensor *tensor, void *data)
     return (struct view){data, format, 1, {tensor_span_bytes(tensor) / format.bytes}, {1}};
 }
 
-struct view view_broadcast(const struct tensor *tensor, void *data, const struct tensor *shape)
+struct view view_broadcast(struct view view, const struct tensor *shape)
 {
-    struct view view = view_of(tensor, data);
-
     for (int d = 0; d < view.rank; d++) {
         if (view.dims[d] == 1)
             view.strides[d] = 0;
@@ -48,71 +49,117 @@ struct view view_broadcast(const struct tensor *tensor, void *data, const struct
     return view;
 }
 
-static struct view lift(const struct tensor *tensor, void *data)
+static struct view lift(struct view given)
 {
-    struct view view = view_of(tensor, data);
-    int added = CONV_RANK - tensor->rank;
+    struct view view = given;
+    int added = CONV_RANK - given.rank;
 
     view.rank = CONV_RANK;
     for (int d = 2; d < CONV_RANK; d++) {
-        view.dims[d] = d - added < 2 ? 1 : tensor->dims[d - added];
-        view.strides[d] = d - added < 2 ? 0 : tensor->strides[d - added];
+        view.dims[d] = d - added < 2 ? 1 : given.dims[d - added];
+        view.strides[d] = d - added < 2 ? 0 : given.strides[d - added];
     }
     return view;
 }
 
-static struct reference reference_of_conv(const struct graph *graph, void *const *buffers)
+static void set_windows(struct reference *reference, const struct conv_attributes *conv,
+                        struct view x, struct view w, struct view y)
+{
+    int added = CONV_RANK - x.rank;
+
+    reference->x = lift(x);
+    reference->w = lift(w);
+    reference->y = lift(y);
+    reference->flip = conv->flip;
+    for (int d = 0; d < MAX_SPATIAL; d++) {
+        reference->pad[d] = d < added ? 0 : conv->pad[d - added];
+        reference->stride[d] = d < added ? 1 : conv->stride[d - added];
+        reference->dilation[d] = d < added ? 1 : conv->dilation[d - added];
+    }
+}
+
+static void set_conv(struct reference *r, const struct operation *conv, const struct view *views)
 {
     static const enum reference_kind kinds[] = {
         [OP_CONV_FORWARD] = REFERENCE_FORWARD,
         [OP_CONV_BACKWARD_DATA] = REFERENCE_BACKWARD_DATA,
         [OP_CONV_BACKWARD_FILTER] = REFERENCE_BACKWARD_FILTER,
     };
-    const struct conv_attributes *conv = &graph->operations[0].conv;
-    int added = CONV_RANK - graph->tensors[CONV_X].rank;
-    struct reference reference = {
-        .kind = kinds[graph->operations[0].kind],
-        .x = lift(&graph->tensors[CONV_X], buffers[CONV_X]),
-        .w = lift(&graph->tensors[CONV_W], buffers[CONV_W]),
-        .y = lift(&graph->tensors[CONV_Y], buffers[CONV_Y]),
-        .flip = conv->flip,
-        .group_outputs = graph->tensors[CONV_W].dims[0] / conv_groups(graph),
-        .term_count = graph_term_count(graph),
-    };
+    int roles[3];
 
-    for (int d = 0; d < MAX_SPATIAL; d++) {
-        reference.pad[d] = d < added ? 0 : conv->pad[d - added];
-        reference.stride[d] = d < added ? 1 : conv->stride[d - added];
-        reference.dilation[d] = d < added ? 1 : conv->dilation[d - added];
-    }
-    return reference;
+    conv_roles(conv, roles);
+    set_windows(r, &conv->conv, views[roles[CONV_X]], views[roles[CONV_W]], views[roles[CONV_Y]]);
+    r->kind = kinds[conv->kind];
+    r->group_outputs = r->w.dims[0] / (r->x.dims[1] / r->w.dims[1]);
 }
 
-struct reference reference_of(const struct graph *graph, void *const *buffers)
+static void set_pool(struct reference *r, const struct graph *graph, const struct operation *pool,
+                     int port, const struct view *views)
 {
-    const struct operation *first = &graph->operations[0];
+    struct view x = views[pool_input(graph, pool) - graph->tensors];
+    struct view window = {.rank = x.rank};
 
-    if (first->kind != OP_MATMUL)
-        return reference_of_conv(graph, buffers);
-    return (struct reference){
+    memcpy(&window.dims[2], pool->conv.window, sizeof pool->conv.window);
+    set_windows(r, &pool->conv, x, window, views[pool_output(graph, pool) - graph->tensors]);
+    r->counts_padding = pool->conv.pool == POOL_AVERAGE;
+    if (pool_index(pool) != NO_TENSOR)
+        r->index = lift(views[pool_index(pool)]);
+    r->kind = pool->kind == OP_POOL_BACKWARD ? REFERENCE_POOL_BACKWARD
+              : pool->conv.pool != POOL_MAX  ? REFERENCE_POOL_AVERAGE
+              : port == 0                    ? REFERENCE_POOL_MAX
+                                             : REFERENCE_POOL_INDEX;
+}
+
+static void set_sparse(struct reference *r, struct sparse_shape shape, const struct view *views)
+{
+    r->kind = shape.form == SPARSE_TN ? REFERENCE_SPARSE_SUM : REFERENCE_SPARSE_ROWS;
+    r->gather = views[SPARSE_GATHER].data;
+    r->scatter = views[SPARSE_SCATTER].data;
+    r->rows = shape.typical_rows;
+    r->term_count++;
+    if (shape.form == SPARSE_NT) {
+        r->w.strides[1] = r->w.strides[0];
+        r->w.strides[0] = 1;
+    }
+}
+
+static void set_channels(struct reference *r, const struct operation *operation, int port)
+{
+    struct view x = lift(r->x);
+    struct view none = {0};
+
+    r->kind = REFERENCE_CHANNELS;
+    if (operation->kind == OP_BN_STATS) {
+        r->x = x;
+        r->w = port == 0 ? none : x;
+    } else {
+        r->x = lift(r->w);
+        r->w = port == BACKWARD_X ? x : none;
+    }
+}
+
+struct reference reference_of(const struct graph *graph, const struct operation *operation,
+                              int port, const struct view *views)
+{
+    struct reference r = {
         .kind = REFERENCE_MATMUL,
-        .x = view_of(&graph->tensors[first->inputs[0]], buffers[first->inputs[0]]),
-        .w = view_of(&graph->tensors[first->inputs[1]], buffers[first->inputs[1]]),
-        .y = view_of(&graph->tensors[first->output], NULL),
-        .term_count = graph_term_count(graph),
+        .x = views[operation->inputs[0]],
+        .w = views[operation->inputs[1]],
+        .y = views[operation->outputs[0]],
+        .term_count = graph_term_count(graph, operation),
     };
-}
 
-double reference_pointwise(enum operation_kind kind, double value, double other)
-{
-    switch (kind) {
-    case OP_ADD:
-        return value + other;
-    case OP_RELU:
-        return fmax(value, 0);
-    case OP_GELU:
-        return value / 2 * (1 + tanh(sqrt(2 / M_PI) * (value + 0.044715 * value * value * value)));
-    default:
-        return value;
+    if (operation_is_conv(operation->kind)) {
+        set_conv(&r, operation, views);
+    } else if (operation_is_pooling(operation->kind)) {
+        set_pool(&r, graph, operation, port, views);
+    } else if (operation->kind == OP_SPARSE_GEMM) {
+        set_sparse(&r, sparse_shape_of(graph), views);
+    } else if (operation->kind != OP_MATMUL) {
+        set_channels(&r, operation, port);
+    } else {
+        r.x.strides[0] *= r.x.dims[0] > 1;
+        r.w.strides[0] *= r.w.dims[0] > 1;
     }
+    return r;
 }

@@ -12,13 +12,12 @@ struct view view_of(const struct tensor *tensor, void *data);
 /* Everything from the tensor's first element to its last, as one row. */
 struct view view_of_span(const struct tensor *tensor, void *data);
 
-/* The tensor repeated to the sizes of `shape`. */
-struct view view_broadcast(const struct tensor *tensor, void *data, const struct tensor *shape);
+/* The view repeated to the sizes of `shape`. */
+struct view view_broadcast(struct view view, const struct tensor *shape);
 
-/* For the graph's first operation, which is a convolution or a product. */
-struct reference reference_of(const struct graph *graph, void *const *buffers);
-
-/* One element of a pointwise operation. `other` is its second input, if it has one. */
-double reference_pointwise(enum operation_kind kind, double value, double other);
+/* For output `port` of an operation that is not elementwise, and for OP_BN_BACKWARD the sum that
+ * replaces that input. `views` are those of the graph's tensors. */
+struct reference reference_of(const struct graph *graph, const struct operation *operation,
+                              int port, const struct view *views);
 
 #endif

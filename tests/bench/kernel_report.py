@@ -50,6 +50,15 @@ def report_transposes(times: Times, ours: str) -> None:
         print(f"      {shares}: {problem}")
 
 
+def report_sparse(times: Times) -> None:
+    print("  the fused kernel against")
+    print(f"    gather, cuBLASLt and scatter   {gain(times, 'fused', 'separate')}")
+    print(f"    the same in PyTorch            {gain(times, 'fused', 'pytorch')}")
+    for kind in dict.fromkeys(problem.split()[0] for problem in times):
+        rows = {problem: row for problem, row in times.items() if problem.startswith(kind)}
+        print(f"      {kind}   {gain(rows, 'fused', 'separate')}")
+
+
 def report_gains(times: Times, ours: str) -> None:
     reports = {
         "conv": report_convolutions,

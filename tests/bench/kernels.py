@@ -6,28 +6,22 @@ import json
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from kernel_report import Times, report_agreement, report_gains, report_slower
-from processes import HERE, SHARE, STEP, Pretune, Process, new_daemon, run_in_turn
+from dynamic import bench_dynamic
+from kernel_report import Times, report_agreement, report_gains, report_slower, report_sparse
+from processes import BRIEF_IDLE, HERE, SHARE, STEP, Pretune, Process, ask, new_daemon, run_in_turn
 
 LISTS = ["conv-sample", "matmul-sample", "transpose-sample", "deepbench-training"]
-ROWS = [*LISTS, "warming", "noise", "timing"]
+ROWS = [*LISTS, "sparse", "dynamic", "warming", "noise", "timing"]
 TIMES = [sys.executable, str(HERE / "kernel_times.py")]
+SPARSE_TIMES = [sys.executable, str(HERE / "sparse_times.py")]
 MODELS = ["resnet50", "resnet50@16", "resnet50@2"]
-# An idle worker of one daemon would be another program on the GPU to the next.
-BRIEF_IDLE = ("--idle-timeout-ms", "200")
 
 Json = dict[str, Any]
-
-
-def ask(pretune: Pretune, *arguments: str) -> Any:
-    done = pretune.call(*arguments)
-    if done.returncode != 0:
-        sys.exit(f"pretune {' '.join(arguments)} failed:\n{done.stderr.decode()}")
-    return json.loads(done.stdout)
 
 
 def await_idle(pretune: Pretune) -> None:
@@ -63,11 +57,11 @@ def warm(pretune: Pretune, name: str, effort: str) -> Json:
     return warmed | {"results": explained}
 
 
-def start_timing(daemons: dict[str, Pretune], *options: str) -> Process:
+def start_timing(daemons: dict[str, Pretune], *options: str, program: list[str] = TIMES) -> Process:
     """It has imported before the daemons tune. It shares the first one's JIT cache."""
     first = next(iter(daemons.values()))
     sockets = [f"{name}={pretune.folder / 'socket'}" for name, pretune in daemons.items()]
-    command = [*TIMES, str(first.folder / "problems"), *options, *sockets]
+    command = [*program, str(first.folder / "problems"), *options, *sockets]
     process = first.start_stock(command, jit_cache="worker")
     process.await_pause()
     return process
@@ -96,6 +90,19 @@ def bench_list(name: str, efforts: list[str], repeats: int) -> Json:
         if repeats > 1:
             report_agreement(times, effort, f"{effort} again")
     return details | {"times": times}
+
+
+def bench_sparse() -> Json:
+    """A canonical problem holds only its bucket, so the rows are taken from the list."""
+    print("sparse-sample")
+    lines = Path(list_path("sparse-sample")).read_text().splitlines()
+    with new_daemon(*BRIEF_IDLE) as pretune:
+        timing = start_timing({"quick": pretune}, program=SPARSE_TIMES)
+        warmed = warm(pretune, "sparse-sample", "quick")
+        await_idle(pretune)
+        times = finish_timing(timing, [line for line in lines if line.startswith("gather")])
+    report_sparse(times)
+    return warmed | {"times": times}
 
 
 def bench_warming() -> Json:
@@ -162,7 +169,13 @@ def main() -> None:
     rows_help = f"a list's file, or of {' '.join(ROWS)}"
     parser.add_argument("rows", nargs="*", default=ROWS, metavar="ROW", help=rows_help)
     arguments = parser.parse_args()
-    others = {"warming": bench_warming, "noise": bench_noise, "timing": bench_timing}
+    others: dict[str, Callable[[], Json]] = {
+        "sparse": bench_sparse,
+        "dynamic": bench_dynamic,
+        "warming": bench_warming,
+        "noise": bench_noise,
+        "timing": bench_timing,
+    }
     details = {}
     for row in arguments.rows:
         if row in others:

@@ -9,11 +9,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 BIN = HERE.parent / "bin"
 SHARE = HERE.parent / "share/pretune"
 STEP = [sys.executable, str(HERE / "torch_step.py")]
+# An idle worker of one daemon would be another program on the GPU to the next.
+BRIEF_IDLE = ("--idle-timeout-ms", "200")
 
 Figures = dict[str, float]
 
@@ -73,9 +76,32 @@ def run_interleaved(*steps: Process) -> list[Figures]:
 class Pretune:
     """A daemon with an empty cache, and a folder for JIT caches."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, options: tuple[str, ...]) -> None:
         self.folder = folder
         self.cli = [str(BIN / "pretune"), "--socket", str(folder / "socket"), "--json"]
+        self.options = ["--socket", str(folder / "socket"), "--db", str(folder / "db"), *options]
+        self.daemon = self.start_daemon("worker")
+
+    def start_daemon(self, jit_cache: str) -> subprocess.Popen[bytes]:
+        daemon = subprocess.Popen(
+            [BIN / "pretuned", *self.options],
+            env={**os.environ, "CUDA_CACHE_PATH": str(self.folder / jit_cache)},
+            stderr=subprocess.DEVNULL,
+        )
+        while self.call("stats").returncode != 0:
+            if daemon.poll() is not None:
+                sys.exit("pretuned did not start")
+            time.sleep(0.01)
+        return daemon
+
+    def stop(self) -> None:
+        self.daemon.terminate()
+        self.daemon.wait()
+
+    def restart(self) -> None:
+        """With the database, and an empty JIT cache."""
+        self.stop()
+        self.daemon = self.start_daemon("restarted")
 
     def start(self, command: list[str], *options: str) -> Process:
         """Each run has an empty JIT cache."""
@@ -92,19 +118,15 @@ class Pretune:
 @contextmanager
 def new_daemon(*options: str) -> Iterator[Pretune]:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        pretune = Pretune(folder)
-        daemon = subprocess.Popen(
-            [BIN / "pretuned", "--socket", folder / "socket", "--db", folder / "db", *options],
-            env={**os.environ, "CUDA_CACHE_PATH": str(folder / "worker")},
-            stderr=subprocess.DEVNULL,
-        )
+        pretune = Pretune(Path(name), options)
         try:
-            while pretune.call("stats").returncode != 0:
-                if daemon.poll() is not None:
-                    sys.exit("pretuned did not start")
-                time.sleep(0.01)
             yield pretune
         finally:
-            daemon.terminate()
-            daemon.wait()
+            pretune.stop()
+
+
+def ask(pretune: Pretune, *arguments: str) -> Any:
+    done = pretune.call(*arguments)
+    if done.returncode != 0:
+        sys.exit(f"pretune {' '.join(arguments)} failed:\n{done.stderr.decode()}")
+    return json.loads(done.stdout)

@@ -77,32 +77,64 @@ union memory {
     void *pointer;
 };
 
-void run_on_host_data(pretune_op *op, void *const *buffers, void *output)
+void run_rows_on_host_data(pretune_op *op, int64_t rows, void *const *buffers)
 {
     size_t count = pretune_op_buffer_count(op);
     void *pointers[MAX_TENSORS] = {0};
     union memory workspace;
-    CUstream stream;
+    static CUstream stream;
 
-    DRIVER(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+    if (!stream)
+        DRIVER(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
     DRIVER(cuMemAlloc, &workspace.address, pretune_op_workspace_bytes(op) + 1);
     for (size_t i = 0; i < count; i++) {
         size_t bytes = pretune_op_buffer_bytes(op, i);
         union memory buffer;
+        pointers[i] = buffers[i];
+        if (pretune_op_buffer(op, i)->on_host)
+            continue;
         DRIVER(cuMemAlloc, &buffer.address, bytes + 1);
         DRIVER(cuMemcpyHtoDAsync, buffer.address, buffers[i], bytes, stream);
         pointers[i] = buffer.pointer;
     }
-    cr_assert_eq(pretune_op_run(op, pointers, workspace.pointer, stream), PRETUNE_OK, "%s",
-                 pretune_gpu_error());
+    cr_assert_eq(rows == NO_ROWS
+                     ? pretune_op_run(op, pointers, workspace.pointer, stream)
+                     : pretune_op_run_rows(op, rows, pointers, workspace.pointer, stream),
+                 PRETUNE_OK, "%s", pretune_gpu_error());
     for (size_t i = 0; i < count; i++)
-        if (buffers[i] == output)
-            DRIVER(cuMemcpyDtoHAsync, output, (CUdeviceptr)pointers[i],
+        if (pretune_op_buffer(op, i)->is_output)
+            DRIVER(cuMemcpyDtoHAsync, buffers[i], (CUdeviceptr)pointers[i],
                    pretune_op_buffer_bytes(op, i), stream);
     DRIVER(cuStreamSynchronize, stream);
     for (size_t i = 0; i < count; i++)
-        DRIVER(cuMemFree, (CUdeviceptr)pointers[i]);
+        if (!pretune_op_buffer(op, i)->on_host)
+            DRIVER(cuMemFree, (CUdeviceptr)pointers[i]);
     DRIVER(cuMemFree, workspace.address);
+}
+
+void run_on_host_data(pretune_op *op, void *const *buffers)
+{
+    run_rows_on_host_data(op, NO_ROWS, buffers);
+}
+
+void expect_sanitized(const char *list, const char *algo)
+{
+    static const char *const tools[] = {"memcheck", "racecheck", "synccheck"};
+    struct run runs[COUNT_OF(tools)];
+
+    require_gpu(NULL);
+    if (RUN("sh", "-c", "command -v compute-sanitizer").exit_code != 0)
+        SKIP("needs compute-sanitizer");
+    assert_exit(GPU_CLI("warm", list), 0);
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        runs[i] = run_start(ARGUMENTS("compute-sanitizer", "--tool", tools[i], "--error-exitcode",
+                                      "9", in_build("tests/run-ranking"), libs_folder(), list),
+                            NULL);
+    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+        struct run run = run_wait(runs[i]);
+        assert_exit(run, 0);
+        assert_contains(run.out, algo);
+    }
 }
 
 void keep_busy_until_exit(pretune_op *op, pid_t child)

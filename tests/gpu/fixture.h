@@ -29,8 +29,16 @@ pretune_gpu *the_gpu(void);
 /* Every ranked candidate, and the plan. The caller frees it. */
 pretune_answer *ask_for_all(const char *problem);
 
-/* Runs the op on copies of the host buffers, and copies `output`, which is one of them, back. */
-void run_on_host_data(pretune_op *op, void *const *buffers, void *output);
+/* Runs the op on copies of the host buffers, and copies its output back. */
+void run_on_host_data(pretune_op *op, void *const *buffers);
+
+/* The same for an op that may be sparse. */
+#define NO_ROWS (-1)
+void run_rows_on_host_data(pretune_op *op, int64_t rows, void *const *buffers);
+
+/* Warms the list, and runs our own ranked kernels for it under compute-sanitizer's tools. It starts
+ * the daemon, or skips the test. */
+void expect_sanitized(const char *list, const char *algo);
 
 /* Runs the op, on whatever its buffers hold, until that child has ended. It does not reap it. */
 void keep_busy_until_exit(pretune_op *op, pid_t child);

@@ -106,10 +106,14 @@ Test(frameworks, torch_with_benchmark_on_and_tf32_off)
 Test(frameworks, torch_attention_and_fused_graphs)
 {
     require_python("torch");
-    expect_served(PRELOADED(CASE("graphs")), 3);
-    cr_expect_geq(int_at(expect_served(PRELOADED("--strict", CASE("graphs")), 3), "plans_loaded"),
-                  3);
-    cr_expect_eq(stat_of("types.graph.entries"), 3);
+    assert_exit(GPU_CLI("tune", "conv_bias_activation x=8x64x28x28 k=64 filter=3 pad=1 dtype=f16",
+                        "layout=nhwc residual_scale=0"),
+                0);
+    cr_expect_eq(int_at(expect_served(PRELOADED(CASE("graphs")), 4), "hits"), 1);
+    cr_expect_geq(int_at(expect_served(PRELOADED("--strict", CASE("graphs")), 4), "plans_loaded"),
+                  4);
+    cr_expect_eq(stat_of("types.graph.entries"), 2);
+    cr_expect_eq(stat_of("types.conv_bias_activation.entries"), 2);
 }
 
 Test(frameworks, torch_threads_and_loader_workers)

@@ -34,7 +34,7 @@ static void expect_from_all(const char *problem, void *const *buffers, float *ou
         bool exact = !(candidate->notes & (PRETUNE_NOTE_FFT | PRETUNE_NOTE_WINOGRAD));
         pretune_op *op = op_of(answer, i);
         count_up(output, count, -1, 0);
-        run_on_host_data(op, buffers, output);
+        run_on_host_data(op, buffers);
         for (size_t j = 0; j < count; j++)
             cr_assert_leq(fabsf(output[j] - expected[j]),
                           exact ? 0 : 0.01 + 0.002 * fabsf(expected[j]),
@@ -126,7 +126,7 @@ Test(running, an_empty_batch_has_a_zero_gradient)
     require_gpu(NULL);
     pretune_answer *answer = ask_for_all("conv_backward_filter x=0x1x3 k=1 filter=2");
     pretune_op *op = op_of(answer, 0);
-    run_on_host_data(op, (void *[]){unused, dw, unused}, dw);
+    run_on_host_data(op, (void *[]){unused, dw, unused});
     cr_assert(dw[0] == 0 && dw[1] == 0);
     cr_assert_eq(stat_of("workers_started"), 0);
     pretune_op_destroy(op);
@@ -141,7 +141,7 @@ static void expect_ones_convolved(const pretune_answer *answer, bool from_plan)
 
     cr_assert_eq(pretune_op_used_stored_plan(op), from_plan);
     count_up(ones, 54, 1, 0);
-    run_on_host_data(op, (void *[]){ones, ones, y}, y);
+    run_on_host_data(op, (void *[]){ones, ones, y});
     cr_assert_arr_eq(y, ((float[]){12, 12, 18, 18, 12, 12, 18, 18}), sizeof y);
     pretune_op_destroy(op);
 }

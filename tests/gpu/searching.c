@@ -102,7 +102,6 @@ Test(searching, another_programs_load_is_noticed)
 /* The worker's own checks miss a stray read, and whatever goes on in shared memory. */
 Test(searching, the_transposes_are_clean_under_compute_sanitizer)
 {
-    static const char *const tools[] = {"memcheck", "racecheck", "synccheck"};
     const char *list = write_text("list", "transpose x=67x131 perm=1,0 dtype=u8\n"
                                           "transpose x=2x40x48x3 perm=0,3,1,2 dtype=u8\n"
                                           "transpose x=3x136x200 perm=0,2,1 dtype=f16\n"
@@ -110,14 +109,5 @@ Test(searching, the_transposes_are_clean_under_compute_sanitizer)
                                           "transpose x=12x5x6x80 perm=3,2,1,0 dtype=f64\n"
                                           "transpose x=33x7x50 perm=2,0,1 dtype=c128\n");
 
-    require_gpu(NULL);
-    if (RUN("sh", "-c", "command -v compute-sanitizer").exit_code != 0)
-        SKIP("needs compute-sanitizer");
-    assert_exit(GPU_CLI("warm", list), 0);
-    for (size_t i = 0; i < 3; i++) {
-        struct run run = RUN("compute-sanitizer", "--tool", tools[i], "--error-exitcode", "9",
-                             in_build("tests/run-ranking"), strchr(libs_option(), '=') + 1, list);
-        assert_exit(run, 0);
-        assert_contains(run.out, "pretune_tiled");
-    }
+    expect_sanitized(list, "pretune_tiled");
 }

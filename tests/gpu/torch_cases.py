@@ -113,8 +113,13 @@ def legacy():
 def graphs():
     check(*prepare(Attention(), (3, 2, 4, 128, 64), torch.bfloat16))
     layer, x = dense()
-    fused = torch.cudnn_convolution_relu(x, layer.weight, layer.bias, (1, 1), (1, 1), (1, 1), 1)
-    expected = torch.relu(copy.deepcopy(layer).cpu().double()(x.cpu().double()))
+    plain = copy.deepcopy(layer).cpu().double()(x.cpu().double())
+    steps = ((1, 1), (1, 1), (1, 1), 1)
+    torch.full_like(x, torch.nan)  # its memory becomes the next output
+    fused = torch.cudnn_convolution_relu(x, layer.weight, layer.bias, *steps)
+    torch.testing.assert_close(fused.cpu().double(), plain.relu(), atol=1e-2, rtol=1e-2)
+    fused = torch.cudnn_convolution_add_relu(x, layer.weight, x, 0.5, layer.bias, *steps)
+    expected = (plain + 0.5 * x.cpu()).relu()
     torch.testing.assert_close(fused.cpu().double(), expected, atol=1e-2, rtol=1e-2)
 
 

@@ -139,6 +139,7 @@ Test(cache, a_database_of_the_first_format_is_migrated)
     daemon_stop(SIGTERM);
     for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
         sql(format("ALTER TABLE %s", added[i]));
+    sql("DROP TABLE kernel_caches");
     sql("PRAGMA user_version = 1");
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));

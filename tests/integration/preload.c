@@ -12,7 +12,8 @@ PRELOAD_SUITE(preload, 120);
 #define EXACT_CONV format("%s uids=7,8,9", CONV)
 #define F32_CONV "conv_backward_filter x=32x32x16x16 k=64 filter=3x3 pad=1"
 
-/* Convolution, bias and ReLU. Its uids are 1 to 6, each after the digits given. */
+/* Convolution, bias and ReLU, with an attribute that the general form lacks. Its uids are 1 to 6,
+ * each after the digits given. */
 /* clang-format off */
 #define TENSOR(uid, type, shape, more) "[17,[900,3,16],[901,1," type "]," shape ",[906,3," uid "]" more "],"
 #define IMAGE "[902,3,8,64,56,56],[903,3,200704,1,3584,64]"
@@ -26,7 +27,7 @@ PRELOAD_SUITE(preload, 120);
     TENSOR(digits "4", "2", "[902,3,1,64,1,1],[903,3,64,1,64,64]", "") \
     TENSOR(digits "5", "0", IMAGE, ",[907,2,1]") \
     "[13,[750,15,5],[751,15,3],[752,15,6],[753,15,7]]," \
-    "[0,[0,14,100],[1,1,0]]," \
+    "[0,[0,14,100],[1,1,0],[6,5,4607182418800017408]]," \
     TENSOR(digits "6", "2", IMAGE, "") \
     "[13,[750,15,9],[751,15,7],[753,15,10]]," \
     "[15,[801,15,4,8,11]]]"

@@ -5,6 +5,8 @@
 #include "client/gpu/gpu.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
+#include "proto/sparse.h"
+#include "tests/support/host_data.h"
 
 static void check(bool ok, const char *why)
 {
@@ -14,21 +16,31 @@ static void check(bool ok, const char *why)
     }
 }
 
-static void run(pretune_gpu *gpu, const pretune_answer *answer, size_t index)
+/* A sparse problem runs with its typical rows, and its index arrays end there. */
+static void run(pretune_gpu *gpu, const pretune_answer *answer, size_t index,
+                const struct host_data *data)
 {
     union {
         CUdeviceptr addresses[MAX_TENSORS];
         void *pointers[MAX_TENSORS];
     } buffers;
+    bool is_sparse = graph_has_operation(data->graph, OP_SPARSE_GEMM);
+    int64_t rows = is_sparse ? sparse_shape_of(data->graph).typical_rows : 0;
     struct error error;
     pretune_op *op;
 
     check(pretune_op_create(gpu, answer, index, &op) == PRETUNE_OK, pretune_gpu_error());
-    for (size_t i = 0; i < pretune_op_buffer_count(op); i++)
-        check(CUDA_CALL(&gpu->vendor, &error, cuMemAlloc, &buffers.addresses[i],
-                        pretune_op_buffer_bytes(op, i)),
+    for (size_t i = 0; i < pretune_op_buffer_count(op); i++) {
+        size_t bytes = is_sparse && i >= SPARSE_GATHER ? (size_t)rows * sizeof(int32_t)
+                                                       : pretune_op_buffer_bytes(op, i);
+        check(CUDA_CALL(&gpu->vendor, &error, cuMemAlloc, &buffers.addresses[i], bytes) &&
+                  CUDA_CALL(&gpu->vendor, &error, cuMemcpyHtoDAsync, buffers.addresses[i],
+                            data->buffers[i], bytes, NULL),
               error.message);
-    check(pretune_op_run(op, buffers.pointers, NULL, NULL) == PRETUNE_OK, pretune_gpu_error());
+    }
+    check((is_sparse ? pretune_op_run_rows(op, rows, buffers.pointers, NULL, NULL)
+                     : pretune_op_run(op, buffers.pointers, NULL, NULL)) == PRETUNE_OK,
+          pretune_gpu_error());
     check(CUDA_CALL(&gpu->vendor, &error, cuStreamSynchronize, NULL), error.message);
     printf("%s: %s\n", answer->problem, answer->candidates[index]->algo);
     pretune_op_destroy(op);
@@ -40,6 +52,7 @@ int main(int argc, char **argv)
     pretune_gpu_options options = PRETUNE_GPU_OPTIONS_INIT;
     pretune_request request = PRETUNE_REQUEST_INIT;
     char line[MAX_PROBLEM_BYTES];
+    struct problem problem;
     pretune_answer *answer;
     pretune_client *client;
     struct error error;
@@ -56,8 +69,11 @@ int main(int argc, char **argv)
     FILE *list = must(fopen(argv[2], "re"));
     while (fgets(line, sizeof line, list)) {
         check(pretune_ask(client, line, &request, &answer) == PRETUNE_OK, pretune_error());
+        check(problem_parse(line, &problem, &error), error.message);
+        struct host_data data = host_data_new(&problem.graph, DATA_RANDOM, 0);
         for (size_t i = 0; i < answer->candidate_count; i++)
-            run(gpu, answer, i);
+            run(gpu, answer, i, &data);
+        host_data_free(&data);
         pretune_answer_free(answer);
     }
     fclose(list);

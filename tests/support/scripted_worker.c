@@ -244,7 +244,7 @@ static void run_job(const Pretune__Job *job)
 
     if (!problem_parse(job->problem, &problem, &error))
         abort();
-    enum cue cue = (enum cue)graph_term_count(&problem.graph);
+    enum cue cue = (enum cue)graph_term_count(&problem.graph, problem.graph.operations);
     char line[256];
     snprintf(line, sizeof line, "%d %.200s %zu", own_gpu(), job->problem, job->n_hints);
     log_line(JOB_LOG, line);

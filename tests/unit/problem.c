@@ -52,7 +52,7 @@ Test(problem, refusals_name_their_cause)
     static const char *const cases[][2] = {
         {"", "the problem is empty"},
         {"conv x=1", "\"conv\" is not a problem type; choose from: legacy_conv_forward"},
-        {"pooling_forward x=1", "cannot tune the type pooling_forward"},
+        {"pooling_forward x=1", "pooling_forward needs window="},
         {"conv_forward x=1x64x8x8 k=10 filter=3 groups=5",
          "groups=5 does not divide the 64 input channels"},
         {"conv_forward x=1x64x8x8 k=10 filter=3 groups=4",
@@ -143,9 +143,10 @@ Test(problem, a_convolution_is_the_graph_that_pytorch_builds)
         parsed("conv_forward x=4x8x32x32 k=16 filter=3 pad=1 dtype=f16 layout=nhwc");
     const struct graph pytorch = {
         .tensor_count = 3,
-        .tensors = {{120, DTYPE_F16, 4, {4, 8, 32, 32}, {8192, 1, 256, 8}, 32, false},
-                    {119, DTYPE_F16, 4, {16, 8, 3, 3}, {72, 1, 24, 8}, 32, false},
-                    {121, DTYPE_F16, 4, {4, 16, 32, 32}, {16384, 1, 512, 16}, 32, false}},
+        .tensors =
+            {{"x", 120, DTYPE_F16, 4, {4, 8, 32, 32}, {8192, 1, 256, 8}, 32, false, false},
+             {"w", 119, DTYPE_F16, 4, {16, 8, 3, 3}, {72, 1, 24, 8}, 32, false, false},
+             {"y", 121, DTYPE_F16, 4, {4, 16, 32, 32}, {16384, 1, 512, 16}, 32, false, false}},
     };
 
     cr_expect(graph_same_tensors(&problem.graph, &pytorch));

@@ -2,10 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "daemon/worker/tolerance.h"
-#include "daemon/worker/verify.h"
 #include "daemon/worker/views.h"
 #include "proto/candidate.h"
+#include "tests/support/host_data.h"
 #include "tests/unit/helpers.h"
 
 #define ROOM 4096
@@ -14,19 +13,10 @@
 static void evaluate(const char *line, float *first, float *second, float *third)
 {
     struct problem problem = parsed(line);
-    void *buffers[] = {first, second, third};
-    struct reference reference = reference_of(&problem.graph, buffers);
-    const struct tensor *tensor = graph_output(&problem.graph);
-    float *output = buffers[graph_output_index(&problem.graph)];
-    struct view view = view_of(tensor, output);
+    struct host_data data = {&problem.graph, .buffers = {first, second, third}};
 
-    for (int64_t i = 0; i < tensor_elements(tensor); i++) {
-        struct coordinates at = reference_coordinates(&reference, i);
-        double sum = 0;
-        for (int64_t term = 0; term < reference.term_count; term++)
-            sum += reference_term(&reference, &at, term);
-        output[view_offset(&view, i)] = (float)sum;
-    }
+    host_data_evaluate(&data);
+    expected_free(&data.expected[graph_output_index(&problem.graph)]);
 }
 
 Test(reference, the_known_answers)
@@ -173,13 +163,14 @@ Test(tolerance, depends_on_the_type_and_the_method)
         {"matmul m=1 n=1 k=1024 dtype=i8", 1e-3, 0, WRONG},
     };
     double values[] = {0.5, -1, 0.25};
-    struct expected expected = {3, values, 1, false};
+    struct expected expected = {{3, 3}, values, (double[]){1, 1, 1}};
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct problem problem = parsed(cases[i].problem);
         double actual[] = {0.5, -1, 0.25 + cases[i].deviation};
+        struct rounding rounding = rounding_of(&problem.graph, graph_output_index(&problem.graph));
         struct comparison result =
-            tolerance_compare(&problem.graph, cases[i].notes, &expected, actual);
+            tolerance_compare(&rounding, cases[i].notes, false, &expected, actual);
         cr_expect_eq(result.accuracy, cases[i].accuracy, "case %zu", i);
         cr_expect(result.accuracy == ACCURATE || result.worst == 2);
     }
@@ -190,16 +181,17 @@ Test(tolerance, a_long_sum_is_checked_on_exact_data_too)
     struct problem product = parsed("matmul m=512 n=8 k=500000 dtype=f16");
     struct problem brief = parsed("matmul m=512 n=8 k=512 dtype=f16");
     struct problem precise = parsed("matmul m=512 n=8 k=500000 dtype=f64");
-    struct expected expected = {2, (double[]){-31, 12}, 32, true};
+    struct expected expected = {{2, 2}, (double[]){-31, 12}, (double[]){32, 32}};
+    struct rounding rounding = rounding_of(&product.graph, graph_output_index(&product.graph));
 
     cr_expect(tolerance_wants_exact_data(&product.graph, 0));
     cr_expect(!tolerance_wants_exact_data(&product.graph, NOTE_FFT));
     cr_expect(!tolerance_wants_exact_data(&brief.graph, 0));
     cr_expect(!tolerance_wants_exact_data(&precise.graph, 0));
-    cr_expect_eq(tolerance_compare(&product.graph, 0, &expected, (double[]){-31, 12}).accuracy,
+    cr_expect_eq(tolerance_compare(&rounding, 0, true, &expected, (double[]){-31, 12}).accuracy,
                  ACCURATE);
     cr_expect_eq(
-        tolerance_compare(&product.graph, NOTE_REDUCED_PRECISION, &expected, (double[]){-31, 11})
+        tolerance_compare(&rounding, NOTE_REDUCED_PRECISION, true, &expected, (double[]){-31, 11})
             .accuracy,
         WRONG);
 }
@@ -218,7 +210,7 @@ Test(reference, a_long_sum_keeps_enough_samples_to_show_a_few_lost_terms)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct problem problem = parsed(cases[i].problem);
-        cr_expect_eq(verifier_sampling(&problem.graph).sample_count, cases[i].samples, "%s",
-                     cases[i].problem);
+        cr_expect_eq(calculation_sampling(&problem.graph, problem.graph.operations).sample_count,
+                     cases[i].samples, "%s", cases[i].problem);
     }
 }

@@ -1,9 +1,11 @@
-/* cuDNN's engines, for convolutions, captured graphs and matmul. */
+/* cuDNN's engines, for every graph and for matmul. */
 #include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "client/gpu/cudnn_plan.h"
+#include "client/gpu/kernel_cache.h"
+#include "daemon/worker/families/cudnn_reasons.h"
 #include "daemon/worker/trial.h"
 #include "proto/cudnn_knobs.h"
 
@@ -19,11 +21,14 @@
 struct source {
     struct descriptors made;
     descriptor graph;
+    /* A dynamic problem's graph without the mark, which most engines refuse. */
+    descriptor fixed;
+    bool compiles_fixed; /* there is nothing else, so each size has to be compiled */
 };
 
-static descriptor graph_of(const struct listing *listing)
+static struct source *source_of(const struct listing *listing)
 {
-    return ((const struct source *)listing->state)->graph;
+    return listing->state;
 }
 
 static bool open_source(struct listing *listing, struct error *error)
@@ -32,12 +37,35 @@ static bool open_source(struct listing *listing, struct error *error)
 
     source->made = descriptors_for(listing->gpu, error);
     source->graph = descriptor_of_graph(&source->made, listing->graph);
-    return source->graph;
+    if (listing->graph->dynamic && !listing->graph->captured) {
+        struct graph fixed = *listing->graph;
+        fixed.dynamic = false;
+        source->fixed = descriptor_of_graph(&source->made, &fixed);
+    }
+    return !source->made.failed;
+}
+
+/* The one that the most engines take. */
+static descriptor graph_of(const struct listing *listing)
+{
+    return source_of(listing)->fixed ? source_of(listing)->fixed : source_of(listing)->graph;
 }
 
 static void close_source(struct listing *listing)
 {
-    descriptors_free(&((struct source *)listing->state)->made);
+    descriptors_free(&source_of(listing)->made);
+}
+
+static bool multiplies_f32(const struct graph *graph)
+{
+    for (int i = 0; i < graph->operation_count; i++) {
+        const struct operation *operation = &graph->operations[i];
+        if (operation_is_product(operation->kind) &&
+            graph->tensors[operation->inputs[0]].dtype == DTYPE_F32 &&
+            graph->tensors[operation->inputs[1]].dtype == DTYPE_F32)
+            return true;
+    }
+    return graph->operation_count == 0 && graph->tensors[0].dtype == DTYPE_F32;
 }
 
 static uint32_t read_notes(struct descriptors *made, descriptor engine, const struct graph *graph)
@@ -45,8 +73,8 @@ static uint32_t read_notes(struct descriptors *made, descriptor engine, const st
     uint32_t notes = plan_notes(made, engine);
 
     /* The matmul engine that calls cuBLASLt uses TF32 and has no note that says so. */
-    if (graph->tensors[0].dtype == DTYPE_F32 &&
-        ((notes & NOTE_TENSOR_CORE) || graph->operations[0].kind == OP_MATMUL))
+    if (multiplies_f32(graph) &&
+        ((notes & NOTE_TENSOR_CORE) || graph_has_operation(graph, OP_MATMUL)))
         notes |= NOTE_TF32;
     return notes;
 }
@@ -58,10 +86,11 @@ static bool suits_compute_type(const struct graph *graph, uint32_t notes)
     return first->kind != OP_MATMUL || first->matmul.allow_tf32 || !(notes & NOTE_TF32);
 }
 
-static bool configure(struct listing *listing, struct choice *choice, struct error *error)
+static bool configure_for(struct listing *listing, descriptor graph, struct choice *choice,
+                          struct error *error)
 {
     struct descriptors made = descriptors_for(listing->gpu, error);
-    descriptor engine = plan_engine(&made, graph_of(listing), choice->algo_id);
+    descriptor engine = plan_engine(&made, graph, choice->algo_id);
     descriptor config = plan_config(&made, engine, choice);
 
     choice->notes = read_notes(&made, engine, listing->graph);
@@ -75,6 +104,17 @@ static bool configure(struct listing *listing, struct choice *choice, struct err
     return ok;
 }
 
+static bool configure(struct listing *listing, struct choice *choice, struct error *error)
+{
+    const struct source *source = source_of(listing);
+
+    if (configure_for(listing, source->graph, choice, error))
+        return true;
+    return source->fixed && configure_for(listing, source->fixed, choice, error) &&
+           (source->compiles_fixed || !(choice->notes & NOTE_RUNTIME_COMPILED) ||
+            fail(error, STATUS_UNSUPPORTED, "its kernel would serve only one size"));
+}
+
 /* Adds the engine and knobs if cuDNN accepts them, and otherwise sets `why_none`. */
 static struct trial *offer(struct listing *listing, struct choice choice, struct error *why_none)
 {
@@ -83,8 +123,8 @@ static struct trial *offer(struct listing *listing, struct choice choice, struct
     if (!configure(listing, &choice, why_none))
         return NULL;
     struct trial *trial = listing_add(listing, &choice);
-    trial->naive = choice.algo_id == 0 && !graph->captured &&
-                   graph->operations[0].kind != OP_MATMUL &&
+    trial->naive = choice.algo_id == 0 && graph->operation_count == 1 &&
+                   operation_is_conv(graph->operations[0].kind) &&
                    graph_product_count(graph) > NAIVE_PRODUCTS;
     return trial;
 }
@@ -117,14 +157,14 @@ static void offer_suggestion(struct listing *listing, descriptor config, struct 
 }
 
 /* A mode with nothing to suggest is no failure. */
-static bool offer_heuristics(struct listing *listing, cudnnBackendHeurMode_t mode,
-                             struct error *why_none)
+static bool offer_mode(struct listing *listing, descriptor graph, cudnnBackendHeurMode_t mode,
+                       struct error *why_none)
 {
     struct descriptors made = descriptors_for(listing->gpu, why_none);
     descriptor heuristics = descriptor_new(&made, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     descriptor configs[MAX_SUGGESTIONS];
 
-    descriptor_link(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_of(listing));
+    descriptor_link(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
     descriptor_set(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
     descriptor_link_profile(&made, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
     descriptor_finalize(&made, heuristics, "asking the heuristics");
@@ -138,6 +178,20 @@ static bool offer_heuristics(struct listing *listing, cudnnBackendHeurMode_t mod
         offer_suggestion(listing, configs[i], why_none);
     descriptors_free(&made);
     return ok;
+}
+
+static bool offer_heuristics(struct listing *listing, struct error *why_none)
+{
+    static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B,
+                                                   CUDNN_HEUR_MODE_FALLBACK};
+    const struct source *source = source_of(listing);
+
+    for (size_t i = 0; i < COUNT_OF(modes); i++)
+        if ((listing->exhaustive || modes[i] != CUDNN_HEUR_MODE_B) &&
+            ((source->fixed && !offer_mode(listing, source->fixed, modes[i], why_none)) ||
+             !offer_mode(listing, source->graph, modes[i], why_none)))
+            return false;
+    return true;
 }
 
 /* Left to itself, a compiled engine gives a weight gradient to a few of the GPU's multiprocessors,
@@ -167,22 +221,47 @@ static void offer_every_engine(struct listing *listing)
         offer(listing, (struct choice){.algo_id = index}, &ignored);
 }
 
+/* `error` holds what the heuristics have said so far. */
+static void explain_none(struct listing *listing, struct error *error)
+{
+    struct reasons reasons;
+    struct error ignored;
+
+    reasons_begin(&listing->gpu->vendor, &reasons);
+    offer_heuristics(listing, &ignored);
+    reasons_end(&listing->gpu->vendor, &reasons);
+    error_set(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)%s",
+              *reasons.text ? reasons.text : error->message,
+              listing->gpu->profile ? "; engines that compile need a GPU, not a profile" : "");
+}
+
+static bool has_useful_trial(const struct listing *listing, size_t first)
+{
+    for (size_t i = first; i < listing->trials->count; i++)
+        if (!listing->trials->items[i]->naive)
+            return true;
+    return false;
+}
+
 static bool list(struct listing *listing, struct error *error)
 {
     size_t before = listing->trials->count;
 
     *error = (struct error){STATUS_UNSUPPORTED, "its heuristics suggest none"};
-    if (!offer_heuristics(listing, CUDNN_HEUR_MODE_A, error) ||
-        (listing->exhaustive && !offer_heuristics(listing, CUDNN_HEUR_MODE_B, error)) ||
-        !offer_heuristics(listing, CUDNN_HEUR_MODE_FALLBACK, error))
+    if (!offer_heuristics(listing, error))
+        return false;
+    source_of(listing)->compiles_fixed =
+        source_of(listing)->fixed && !has_useful_trial(listing, before);
+    if (source_of(listing)->compiles_fixed && !offer_heuristics(listing, error))
         return false;
     /* Only for suggested engines: on an H100, engine 69 hangs with any split. */
-    if (listing->exhaustive && listing->graph->operations[0].kind == OP_CONV_BACKWARD_FILTER)
+    if (listing->exhaustive && graph_has_operation(listing->graph, OP_CONV_BACKWARD_FILTER))
         propose_splits(listing, before);
     if (listing->exhaustive || listing->trials->count == before)
         offer_every_engine(listing);
-    return listing->trials->count > before ||
-           fail(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)", error->message);
+    if (listing->trials->count == before)
+        explain_none(listing, error);
+    return listing->trials->count > before;
 }
 
 static void add_range(struct descriptors *made, descriptor info, Pretune__Engine *engine)
@@ -215,6 +294,19 @@ static void ranges(struct listing *listing, const struct choice *choice, Pretune
     descriptors_free(&made);
 }
 
+static bool is_cached(struct listing *listing, const struct choice *choice,
+                      ProtobufCBinaryData kernels)
+{
+    struct error ignored;
+    struct descriptors made = descriptors_for(listing->gpu, &ignored);
+    descriptor graph = source_of(listing)->graph;
+    descriptor config = plan_config(&made, plan_engine(&made, graph, choice->algo_id), choice);
+    bool holds = kernel_cache_holds(&made, kernel_cache_open(&made, graph, kernels), config);
+
+    descriptors_free(&made);
+    return holds;
+}
+
 static void name(const struct graph *graph, const struct choice *choice, struct text *text)
 {
     (void)graph;
@@ -232,6 +324,7 @@ const struct family cudnn_family = {
     .list = list,
     .ranges = ranges,
     .configure = configure,
+    .is_cached = is_cached,
     .name = name,
 };
 

@@ -7,19 +7,9 @@
 
 #define MAX_TILINGS 64
 
-static bool configure(struct listing *listing, struct choice *choice, struct error *error)
-{
-    pretune_op *op =
-        op_prepare(listing->gpu, listing->family->backend, listing->graph, choice, NULL, error);
-    bool ok = op;
-
-    pretune_op_destroy(op);
-    return ok;
-}
-
 static bool offer(struct listing *listing, struct choice choice, struct error *error)
 {
-    return configure(listing, &choice, error) && listing_add(listing, &choice);
+    return listing_prepares(listing, &choice, error) && listing_add(listing, &choice);
 }
 
 struct tile_knobs {
@@ -123,7 +113,7 @@ const struct family copy_family = {
     .quick_count = INT_MAX,
     .list = list_own,
     .ranges = ranges,
-    .configure = configure,
+    .configure = listing_prepares,
     .name = name_own,
 };
 

@@ -1,8 +1,8 @@
 /* What a program has set on one descriptor of a graph. A node holds the nodes that it refers to,
  * whose descriptors the program may destroy. Every new shape pays for these, so each is one block.
  */
-#ifndef PRELOAD_NODE_H
-#define PRELOAD_NODE_H
+#ifndef PROTO_NODE_H
+#define PROTO_NODE_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,7 +10,7 @@
 struct node;
 
 /* Numbers are as in proto/captured.h. */
-union value {
+union node_value {
     int64_t number;
     struct node *part; /* if the attribute's type is CAPTURED_LINK */
 };
@@ -19,7 +19,7 @@ struct attribute {
     int32_t name;
     int32_t type;
     int64_t count;
-    union value values[];
+    union node_value values[];
 };
 
 /* NULL if out of memory. */
@@ -31,7 +31,7 @@ void node_release(struct node *node);
 /* Replaces any attribute of that name, and holds the parts. The node may move, so nothing else may
  * hold it yet. False if it is NULL, or memory runs out. */
 bool node_set(struct node **node, int32_t name, int32_t type, int64_t count,
-              const union value *values);
+              const union node_value *values);
 
 /* A NULL node has the type -1 and no attributes. Attributes come in the order of their names, and
  * the first follows NULL. */

@@ -1,4 +1,4 @@
-#include "client/preload/node.h"
+#include "proto/node.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ struct node {
 
 static size_t bytes_for(int64_t count)
 {
-    return sizeof(struct attribute) + (size_t)count * sizeof(union value);
+    return sizeof(struct attribute) + (size_t)count * sizeof(union node_value);
 }
 
 struct node *node_new(int type)
@@ -90,7 +90,7 @@ static void unset(struct node *node, int32_t name)
 }
 
 bool node_set(struct node **node, int32_t name, int32_t type, int64_t count,
-              const union value *values)
+              const union node_value *values)
 {
     if (!*node)
         return false;

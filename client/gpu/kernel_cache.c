@@ -1,0 +1,102 @@
+#include "client/gpu/kernel_cache.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define KERNELS_KEY "kernel_cache"
+#define KNOBS_MARK "\"knobChoices\":{"
+
+/* One config's kernel comes in variants, as for channel counts that allow wider loads. */
+#define MAX_VARIANTS 4
+
+descriptor kernel_cache_open(struct descriptors *made, descriptor graph, ProtobufCBinaryData stored)
+{
+    descriptor cache = descriptor_new(made, CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
+
+    if (stored.len > 0)
+        descriptor_set_json(made, cache, CUDNN_ATTR_KERNEL_CACHE_JSON_REPRESENTATION, stored);
+    descriptor_link(made, cache, CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, graph);
+    descriptor_finalize(made, cache, "setting up the kernel cache");
+    return cache;
+}
+
+/* cuDNN takes the config in place of the values, and answers through their count. */
+bool kernel_cache_holds(const struct descriptors *made, descriptor cache, descriptor config)
+{
+    struct error ignored;
+    struct descriptors reader = {made->vendor, .error = &ignored, .failed = made->failed};
+
+    return descriptor_get(&reader, cache, CUDNN_ATTR_KERNEL_CACHE_IS_ENGINECFG_KERNEL_CACHED,
+                          CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &config) > 0;
+}
+
+/* A cache that was opened from JSON gives back that JSON and not what it has gained, so the two are
+ * joined here. NULL if out of memory. */
+static char *join(ProtobufCBinaryData fresh, ProtobufCBinaryData earlier)
+{
+    json_t *joined = json_loads((const char *)fresh.data, 0, NULL);
+    json_t *before =
+        earlier.len > 0 ? json_loadb((const char *)earlier.data, earlier.len - 1, 0, NULL) : NULL;
+    json_t *kernels = json_object_get(joined, KERNELS_KEY);
+    json_t *kernel;
+    size_t index;
+
+    json_array_foreach (json_object_get(before, KERNELS_KEY), index, kernel)
+        if (json_array_size(kernels) < MAX_VARIANTS)
+            json_array_append(kernels, kernel);
+    char *text = json_dumps(joined, JSON_COMPACT);
+    json_decref(joined);
+    json_decref(before);
+    return text;
+}
+
+/* cuDNN 9.19 reads back only the first half of a kernel's knobs, and then never finds it. Writing
+ * them twice makes that half all of them. */
+static char *repeat_knobs(const char *json)
+{
+    char *repeated = NULL;
+    size_t bytes;
+    FILE *out = open_memstream(&repeated, &bytes);
+
+    if (!out)
+        return NULL;
+    for (const char *knobs; (knobs = strstr(json, KNOBS_MARK)); json = knobs) {
+        knobs += strlen(KNOBS_MARK);
+        int length = (int)strcspn(knobs, "}");
+        fprintf(out, "%.*s%s", (int)(knobs - json) + length, json, length > 0 ? "," : "");
+    }
+    fputs(json, out);
+    fclose(out);
+    return repeated;
+}
+
+static bool take_if_it_works(struct descriptors *made, descriptor graph, descriptor config,
+                             char **json, ProtobufCBinaryData *stored)
+{
+    if (!*json)
+        return false;
+    ProtobufCBinaryData data = {strlen(*json) + 1, (uint8_t *)*json};
+    made->failed = false;
+    if (!kernel_cache_holds(made, kernel_cache_open(made, graph, data), config))
+        return false;
+    *stored = data;
+    *json = NULL;
+    return true;
+}
+
+bool kernel_cache_store(struct descriptors *made, descriptor graph, descriptor config,
+                        ProtobufCBinaryData fresh, ProtobufCBinaryData earlier,
+                        ProtobufCBinaryData *stored)
+{
+    char *plain = join(fresh, earlier);
+    char *repeated = plain ? repeat_knobs(plain) : NULL;
+    bool works = take_if_it_works(made, graph, config, &plain, stored) ||
+                 take_if_it_works(made, graph, config, &repeated, stored);
+
+    free(plain);
+    free(repeated);
+    return works ||
+           fail(made->error, STATUS_UNSUPPORTED, "cuDNN does not read its kernel cache back");
+}

@@ -1,0 +1,128 @@
+#include "daemon/cache/kernels.h"
+
+#include "daemon/cache/store.h"
+#include "proto/candidate.h"
+#include "proto/frame.h"
+#include "proto/limits.h"
+#include "proto/memory.h"
+#include "proto/topology.h"
+
+struct kernels_lookup {
+    struct task task;
+    Pretune__Environment *environment;
+    char *problem;
+    Pretune__Entry *ranking;
+    kernels_done *done;
+    void *context;
+};
+
+Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
+                             const char *problem)
+{
+    int64_t environment_id = rows_find_environment(db, environment);
+    char *topology = must(topology_of(problem));
+    Pretune__Plan stored = PRETUNE__PLAN__INIT;
+    sqlite3_stmt *row = DB_QUERY(
+        db, "SELECT candidates, checksum FROM kernel_caches WHERE environment = ? AND topology = ?",
+        DB_INT(environment_id), DB_TEXT(topology));
+
+    while (db_step(db, row)) {
+        stored.data = db_blob(row, 0);
+        stored.checksum = (uint64_t)sqlite3_column_int64(row, 1);
+    }
+    Pretune__Entry *ranking = stored.data.len > 0 && plan_is_intact(&stored)
+                                  ? pretune__entry__unpack(NULL, stored.data.len, stored.data.data)
+                                  : NULL;
+    free(stored.data.data);
+    free(topology);
+    return ranking;
+}
+
+static Pretune__Candidate *find_same(const Pretune__Entry *ranking,
+                                     const Pretune__Candidate *wanted)
+{
+    for (size_t i = 0; i < ranking->n_candidates; i++)
+        if (candidate_same(ranking->candidates[i], wanted))
+            return ranking->candidates[i];
+    return NULL;
+}
+
+/* Takes the candidates of `order` that `merged` lacks, each as `newest` has it if that does. */
+static void append(Pretune__Entry *merged, const Pretune__Entry *order,
+                   const Pretune__Entry *newest)
+{
+    for (size_t i = 0; order && i < order->n_candidates; i++) {
+        Pretune__Candidate *newer = find_same(newest, order->candidates[i]);
+        if (find_same(merged, order->candidates[i]) || merged->n_candidates == MAX_CACHED_KERNELS)
+            continue;
+        merged->candidates[merged->n_candidates++] = newer ? newer : order->candidates[i];
+        if (pretune__entry__get_packed_size(merged) > MAX_KERNEL_CACHE_BYTES)
+            merged->n_candidates--;
+    }
+}
+
+void kernels_write(struct db *db, const Pretune__Entry *entry)
+{
+    Pretune__Entry *before = kernels_read(db, entry->environment, entry->problem);
+    int64_t environment_id = rows_write_environment(db, entry->environment);
+    Pretune__Candidate *candidates[MAX_CACHED_KERNELS];
+    Pretune__Entry merged = PRETUNE__ENTRY__INIT;
+    Pretune__Plan stored = PRETUNE__PLAN__INIT;
+    char *topology = must(topology_of(entry->problem));
+
+    merged.candidates = candidates;
+    append(&merged, entry->measured ? entry->topology : before, entry->topology);
+    append(&merged, entry->measured ? before : entry->topology, entry->topology);
+    uint8_t *packed = NEW_ARRAY(uint8_t, pretune__entry__get_packed_size(&merged));
+    plan_set_data(&stored, (ProtobufCBinaryData){pretune__entry__pack(&merged, packed), packed});
+    if (merged.n_candidates > 0)
+        DB_RUN(db, "INSERT OR REPLACE INTO kernel_caches VALUES (?, ?, ?, ?, ?)",
+               DB_INT(environment_id), DB_TEXT(topology), DB_TEXT(entry->type),
+               DB_BLOB(stored.data), DB_INT(stored.checksum));
+    free(packed);
+    free(topology);
+    message_free(before);
+}
+
+static void read_ranking(struct task *task, struct db *db)
+{
+    struct kernels_lookup *lookup = (struct kernels_lookup *)task;
+
+    lookup->ranking = kernels_read(db, lookup->environment, lookup->problem);
+}
+
+/* What cannot be read is as good as absent. */
+static void on_ranking_read(struct task *task, const struct error *error)
+{
+    struct kernels_lookup *lookup = (struct kernels_lookup *)task;
+
+    (void)error;
+    if (lookup->done)
+        lookup->done(lookup->context, lookup->ranking);
+    else
+        message_free(lookup->ranking);
+    message_free(lookup->environment);
+    free(lookup->problem);
+    free(lookup);
+}
+
+struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, const char *problem,
+                                       kernels_done *done, void *context)
+{
+    struct kernels_lookup *lookup = NEW(struct kernels_lookup);
+
+    *lookup = (struct kernels_lookup){
+        .task = {read_ranking, on_ranking_read, .durable = false},
+        .environment = must(message_copy(&environment->base)),
+        .problem = must_strdup(problem),
+        .done = done,
+        .context = context,
+    };
+    store_submit(&lookup->task);
+    return lookup;
+}
+
+void kernels_cancel(struct kernels_lookup *lookup)
+{
+    lookup->done = NULL;
+}

@@ -1,0 +1,23 @@
+/* Kernel caches. For each topology of dynamic problems there is a ranking, as an entry with only
+ * candidates, in which those that need compiling carry their kernels. */
+#ifndef DAEMON_CACHE_KERNELS_H
+#define DAEMON_CACHE_KERNELS_H
+
+#include "daemon/cache/rows.h"
+
+/* That of the problem's topology, which the caller frees. NULL if it has none, or a damaged one. */
+Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
+                             const char *problem);
+
+/* Adds entry->topology to what is stored. A measured ranking goes first. */
+void kernels_write(struct db *db, const Pretune__Entry *entry);
+
+/* The same as kernels_read(), from the loop. `done` is called later, and owns the ranking, unless
+ * the lookup is cancelled before. */
+struct kernels_lookup;
+typedef void kernels_done(void *context, Pretune__Entry *ranking);
+struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, const char *problem,
+                                       kernels_done *done, void *context);
+void kernels_cancel(struct kernels_lookup *lookup);
+
+#endif

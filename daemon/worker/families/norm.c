@@ -1,0 +1,26 @@
+/* Batch-norm inference with our own kernel. */
+#include "daemon/worker/family.h"
+#include "proto/fused.h"
+
+static bool list(struct listing *listing, struct error *error)
+{
+    struct choice choice = {0};
+
+    return listing_prepares(listing, &choice, error) && listing_add(listing, &choice);
+}
+
+static void name(const struct graph *graph, const struct choice *choice, struct text *text)
+{
+    (void)graph;
+    (void)choice;
+    text_add(text, "pretune_normalize");
+}
+
+const struct family norm_family = {
+    .backend = &norm_backend,
+    .classes = CLASS_GRAPH,
+    .only_builder = &batchnorm_inference_builder,
+    .quick_count = 1,
+    .list = list,
+    .name = name,
+};

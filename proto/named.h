@@ -1,0 +1,16 @@
+/* Finding the named type of a graph that a program has built, so that it meets what was warmed from
+ * text. */
+#ifndef PROTO_NAMED_H
+#define PROTO_NAMED_H
+
+#include "proto/problem.h"
+
+/* The exact line of a sound graph. False unless a named type says all that the graph does. */
+bool named_find(const struct graph *graph, struct problem_text *line);
+
+/* The same for a graph of one convolution with the tensors of proto/conv.h, which need not be
+ * sound. For CLASS_LEGACY_CONV the line is canonical. */
+bool named_find_conv(enum problem_class class, const struct graph *graph,
+                     struct problem_text *line);
+
+#endif
