@@ -15,4 +15,13 @@ static inline struct problem parsed(const char *line)
     return problem;
 }
 
+static inline struct problem_text canonical(const char *line)
+{
+    struct problem problem = parsed(line);
+    struct problem_text text;
+
+    problem_format(&problem, &text);
+    return text;
+}
+
 #endif

@@ -5,15 +5,6 @@
 #include "proto/matmul.h"
 #include "tests/unit/helpers.h"
 
-static struct problem_text canonical(const char *line)
-{
-    struct problem problem = parsed(line);
-    struct problem_text text;
-
-    problem_format(&problem, &text);
-    return text;
-}
-
 /* These are database keys, so no release may spell them otherwise. */
 Test(problem, canonical_spellings)
 {

@@ -69,20 +69,11 @@ static const char *const spellings[][2] = {
      "gather_gemm_scatter_f32_nt rows=131072 k=4 n=16 align=8,8,8,4,4"},
 };
 
-static struct problem_text canonical_of(const char *line)
-{
-    struct problem problem = parsed(line);
-    struct problem_text text;
-
-    problem_format(&problem, &text);
-    return text;
-}
-
 Test(types, canonical_texts_read_back_to_themselves)
 {
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        cr_expect_str_eq(canonical_of(spellings[i][0]).text, spellings[i][1]);
-        cr_expect_str_eq(canonical_of(spellings[i][1]).text, spellings[i][1]);
+        cr_expect_str_eq(canonical(spellings[i][0]).text, spellings[i][1]);
+        cr_expect_str_eq(canonical(spellings[i][1]).text, spellings[i][1]);
     }
 }
 
@@ -92,7 +83,7 @@ Test(types, a_bias_and_a_residual_of_one_shape_stay_apart)
     char line[128];
 
     snprintf(line, sizeof line, "%s bias=no residual=yes", words);
-    cr_expect_str_neq(canonical_of(words).text, canonical_of(line).text);
+    cr_expect_str_neq(canonical(words).text, canonical(line).text);
 }
 
 Test(types, impossible_problems_name_their_cause)
@@ -186,7 +177,7 @@ Test(types, a_program_s_graph_lands_on_its_type_with_its_own_uids)
         disguise(&problem.graph);
         struct problem_text named = name_of(&problem.graph, &is_known);
         cr_assert(*named.text, "%s", spellings[i][1]);
-        cr_expect_str_eq(canonical_of(named.text).text, spellings[i][1]);
+        cr_expect_str_eq(canonical(named.text).text, spellings[i][1]);
         cr_expect(strstr(named.text, " uids=500,499"), "%s", named.text);
     }
 }
@@ -251,7 +242,7 @@ static bool share_topology(const char *a, const char *b)
 
 Test(types, a_topology_leaves_only_the_sizes_open)
 {
-    char *topology = topology_of(canonical_of("conv_forward " CONV " pad=10 dynamic=yes").text);
+    char *topology = topology_of(canonical("conv_forward " CONV " pad=10 dynamic=yes").text);
     static const char *const others[] = {"dbn_apply x=9x16x7x30 dynamic=yes",
                                          "dbn_apply x=2x8x4x4 layout=nchw dynamic=yes",
                                          "dbn_apply x=2x8x4x4x4 dynamic=yes"};
