@@ -28,6 +28,9 @@ $(OBJ)/tests/support/framework-linked.o: tests/support/framework.c $(filter %.h,
 $(TESTS)/interposer.so: tests/support/interposer.c
 	$(call say,LINK) $(CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
 
+$(TESTS)/pretend/libcuda.so.1: tests/support/pretend_driver.c
+	$(call say,LINK) $(CC) -shared -fPIC -o $@ $<
+
 $(TESTS)/contenders.so: $(OBJ)/tests/bench/contenders.o $(CLIENT_OBJECTS) $(GPU_OBJECTS) $(WORKER_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -shared -Wl,-Bsymbolic -o $@ $^ $(BASE_LIBS)
 
@@ -48,4 +51,4 @@ $(TESTS)/%.py: tests/bench/%.py
 
 .PHONY: test-programs
 test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so contenders.so \
-	$(notdir $(wildcard tests/*/*.py)))
+	pretend/libcuda.so.1 $(notdir $(wildcard tests/*/*.py)))

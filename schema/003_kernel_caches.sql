@@ -8,3 +8,6 @@ CREATE TABLE kernel_caches (
     checksum INTEGER NOT NULL, -- XXH3 of that
     UNIQUE (environment, topology)
 );
+
+-- A candidate whose kernel came from there keeps that kernel cache in place of a plan.
+ALTER TABLE plans ADD COLUMN is_kernel_cache INTEGER NOT NULL DEFAULT 0;

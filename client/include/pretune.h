@@ -111,8 +111,8 @@ typedef struct pretune_candidate {
     double time_us;   /* 0 unless the answer is measured */
     double spread;    /* of the timings, as a share of time_us */
     bool pinned;
-    /* In an answer for pretune_request.any_size: cuDNN's kernel cache as JSON, with this
-     * candidate's kernel. NULL if it needs no compiling. */
+    /* cuDNN's kernel cache as JSON, with this candidate's kernel, or NULL. A dynamic problem's
+     * answer has it in place of a plan where another size has compiled the kernel. */
     const void *kernel_cache;
     size_t kernel_cache_bytes;
 } pretune_candidate;

@@ -97,6 +97,11 @@ static void view_entry(struct answer *answer, const Pretune__Entry *entry)
             ? entry->plans[0]
             : NULL;
 
+    if (plan && plan->is_kernel_cache) {
+        answer->candidates[0].kernel_cache = plan->data.data;
+        answer->candidates[0].kernel_cache_bytes = plan->data.len;
+        plan = NULL;
+    }
     answer->environment = (pretune_environment){
         .gpu = environment->gpu,
         .compute_capability = environment->compute_capability,

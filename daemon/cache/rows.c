@@ -149,9 +149,10 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
 
 static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
 {
-    sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT place, graph, data, checksum FROM plans WHERE entry = ? ORDER BY rowid",
-        DB_INT(id));
+    sqlite3_stmt *row = DB_QUERY(db,
+                                 "SELECT place, graph, data, checksum, is_kernel_cache FROM plans "
+                                 "WHERE entry = ? ORDER BY rowid",
+                                 DB_INT(id));
 
     while (db_step(db, row)) {
         Pretune__Plan *plan = NEW(Pretune__Plan);
@@ -160,6 +161,7 @@ static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
         plan->graph = db_text(row, 1);
         plan->data = db_blob(row, 2);
         plan->checksum = (uint64_t)sqlite3_column_int64(row, 3);
+        plan->is_kernel_cache = sqlite3_column_int(row, 4);
         APPEND(entry->plans, entry->n_plans) = plan;
     }
 }
@@ -243,9 +245,10 @@ int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
     for (size_t i = 0; i < entry->n_candidates; i++)
         write_candidate(db, id, i, entry->candidates[i]);
     for (size_t i = 0; i < entry->n_plans; i++)
-        DB_RUN(db, "INSERT INTO plans VALUES (?, ?, ?, ?, ?)", DB_INT(id),
+        DB_RUN(db, "INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?)", DB_INT(id),
                DB_INT(entry->plans[i]->candidate), DB_TEXT(entry->plans[i]->graph),
-               DB_BLOB(entry->plans[i]->data), DB_INT(entry->plans[i]->checksum));
+               DB_BLOB(entry->plans[i]->data), DB_INT(entry->plans[i]->checksum),
+               DB_INT(entry->plans[i]->is_kernel_cache));
     return id;
 }
 

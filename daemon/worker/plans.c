@@ -5,11 +5,15 @@
 #include "proto/short_list.h"
 
 /* Clients run what the plan loads as, so that is checked like any candidate. */
-static bool plan_works(struct search *search, struct trial *trial, const ProtobufCBinaryData *data)
+static bool plan_works(struct search *search, struct trial *trial, ProtobufCBinaryData data)
 {
+    pretune_gpu *gpu = search->worker->gpu;
+    const struct backend *backend = trial->family->backend;
     struct error error;
-    pretune_op *loaded = op_prepare(search->worker->gpu, trial->family->backend, search->building,
-                                    &trial->choice, data, &error);
+    pretune_op *loaded =
+        trial->op->from_kernels
+            ? op_prepare_cached(gpu, backend, search->building, &trial->choice, data, &error)
+            : op_prepare(gpu, backend, search->building, &trial->choice, &data, &error);
     bool works = loaded && loaded->workspace_bytes == trial->op->workspace_bytes &&
                  (!search->measuring || measure_accepts(search, trial, loaded));
 
@@ -17,9 +21,14 @@ static bool plan_works(struct search *search, struct trial *trial, const Protobu
     return works;
 }
 
-/* Empty if there is none to be had. The candidate is still a good answer, which clients build. */
-static ProtobufCBinaryData checked_plan(struct search *search, struct trial *trial)
+/* Empty if there is none to be had. The candidate is still a good answer, which clients build.
+ *
+ * cuDNN writes a plan whose kernel came from a kernel cache without the kernel's parameters, and
+ * running what that loads as crashes. So the kernel cache is stored in its place. */
+static ProtobufCBinaryData checked_plan(struct search *search, struct trial *trial,
+                                        protobuf_c_boolean *is_kernel_cache)
 {
+    const struct backend *backend = trial->family->backend;
     ProtobufCBinaryData data;
     struct error error;
 
@@ -29,9 +38,10 @@ static ProtobufCBinaryData checked_plan(struct search *search, struct trial *tri
         turn_end(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, trial, WORKER_SLOW_STEP_MS);
-    if (!trial->family->backend->save(trial->op, &data, &error))
+    *is_kernel_cache = trial->op->from_kernels;
+    if (!(*is_kernel_cache ? backend->save_kernels : backend->save)(trial->op, &data, &error))
         return (ProtobufCBinaryData){0};
-    if (data.len <= MAX_PLAN_BYTES && plan_works(search, trial, &data))
+    if (data.len <= MAX_PLAN_BYTES && plan_works(search, trial, data))
         return data;
     free(data.data);
     return (ProtobufCBinaryData){0};
@@ -60,7 +70,7 @@ static void store_for(struct search *search, const char *exact, const struct tri
         while (ranking->items[plan->candidate] != trials->items[i])
             plan->candidate++;
         plan->graph = must_strdup(exact);
-        plan_set_data(plan, checked_plan(search, trials->items[i]));
+        plan_set_data(plan, checked_plan(search, trials->items[i], &plan->is_kernel_cache));
         APPEND(entry->plans, entry->n_plans) = plan;
     }
     search->building = &search->problem.graph;

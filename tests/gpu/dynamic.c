@@ -1,5 +1,4 @@
 /* What one size of a dynamic problem has compiled serves the next. */
-#include <glob.h>
 #include <signal.h>
 
 #include "proto/problem.h"
@@ -30,10 +29,9 @@ static void expect_right_and_not_compiled(pretune_answer *answer)
     cr_assert(problem_parse(answer->problem, &problem, &error));
     cr_assert_eq(pretune_op_create(the_gpu(), answer, 0, &op), PRETUNE_OK, "%s",
                  pretune_gpu_error());
-    cr_expect(
-        !(answer->candidates[0]->notes & PRETUNE_NOTE_RUNTIME_COMPILED) ||
-            (answer->verified ? pretune_op_used_stored_plan : pretune_op_used_kernel_cache)(op),
-        "%s, verified %d", answer->problem, answer->verified);
+    cr_expect(!(answer->candidates[0]->notes & PRETUNE_NOTE_RUNTIME_COMPILED) ||
+                  pretune_op_used_stored_plan(op) || pretune_op_used_kernel_cache(op),
+              "%s, verified %d", answer->problem, answer->verified);
     struct host_data data = host_data_new(&problem.graph, DATA_RANDOM, 2);
     host_data_expect(&data, false);
     run_rows_on_host_data(op, NO_ROWS, data.buffers);
@@ -44,14 +42,10 @@ static void expect_right_and_not_compiled(pretune_answer *answer)
     pretune_answer_free(answer);
 }
 
-/* NVIDIA's JIT cache gets a file, two folders down, for whatever is compiled. */
+/* NVIDIA's JIT cache keeps whatever is compiled, and cuDNN's probe of the hardware too. */
 static bool has_compiled(void)
 {
-    glob_t files;
-    bool found = glob(format("%s/*/*/*", getenv("CUDA_CACHE_PATH")), 0, NULL, &files) == 0;
-
-    globfree(&files);
-    return found;
+    return RUN("grep", "-rq", "cudnn_generated", getenv("CUDA_CACHE_PATH")).exit_code == 0;
 }
 
 static void check_two_sizes(const char *words, const char *first, const char *second)
@@ -72,6 +66,7 @@ static void check_two_sizes(const char *words, const char *first, const char *se
     expect_right_and_not_compiled(answer);
     expect_right_and_not_compiled(ask_for_all(later));
     cr_expect(!has_compiled());
+    cr_expect_eq(stat_of("bans"), 0, "%s", daemon_log());
     cr_expect_str_eq(sql("SELECT count(*) FROM kernel_caches"), "1");
 }
 

@@ -129,10 +129,10 @@ Test(cache, after_a_kill_hits_need_no_worker_unless_the_gpus_may_differ)
 
 Test(cache, a_database_of_the_first_format_is_migrated)
 {
-    static const char *const added[] = {"candidates DROP standing", "candidates DROP pinned",
-                                        "entries DROP noisy",       "entries DROP stale",
-                                        "entries DROP rotating",    "entries DROP phases",
-                                        "bans DROP by_operator",    "bans DROP algo"};
+    static const char *const added[] = {
+        "candidates DROP standing", "candidates DROP pinned", "entries DROP noisy",
+        "entries DROP stale",       "entries DROP rotating",  "entries DROP phases",
+        "bans DROP by_operator",    "bans DROP algo",         "plans DROP is_kernel_cache"};
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     json_t *before = json_at(CLI_JSON("tune", CUED(CUE_CRASH), "--candidates=9"), "candidates");
