@@ -16,7 +16,7 @@
 #define SHAPE_RANK 4
 
 struct rule {
-    int kind; /* an operation_kind, or ANY for a graph of several operations */
+    int kind; /* an operation_kind, or ANY for all but plain convolutions and products */
     json_int_t first_version;
     json_int_t end_version;          /* the first without the fault, or ANY */
     int64_t input_shape[SHAPE_RANK]; /* N, C, H, W */
@@ -128,7 +128,7 @@ static bool read_rule(json_t *object, size_t number, struct error *error)
              printable.message);
     rule.kind = kind_of(operation);
     if (rule.kind == ANY)
-        log_info("%s is for %.60s, and holds for every graph of several operations", reason,
+        log_info("%s is for %.60s, and holds for every fused, pooling and captured graph", reason,
                  operation);
     rule.pattern = NEW(Pretune__Candidate);
     pretune__candidate__init(rule.pattern);
@@ -191,7 +191,8 @@ static bool has_shape(const struct tensor *tensor, const int64_t *shape)
  * caller's. So a rule for any such graph is taken to be for all. */
 static bool applies_to(const struct rule *rule, const struct graph *graph)
 {
-    if (graph->captured || graph->operation_count > 1)
+    if (graph->captured || graph->operation_count > 1 ||
+        !operation_is_product(graph->operations[0].kind))
         return rule->kind == ANY;
     return rule->kind == (int)graph->operations[0].kind &&
            (rule->kind == OP_MATMUL || (has_shape(&graph->tensors[CONV_X], rule->input_shape) &&

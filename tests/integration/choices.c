@@ -257,6 +257,18 @@ Test(choices, errata_hold_for_what_is_cached_already)
     }
 }
 
+Test(choices, an_erratum_for_another_operation_holds_for_a_graph_of_one)
+{
+    const char *problem = "pooling_forward x=8x64x14x14 window=2 index=no layout=nchw";
+
+    start();
+    int engine = (int)int_at(CLI_JSON("tune", problem), "algo_id");
+    daemon_stop(SIGTERM);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--errata",
+                           errata(format("\"operation\": \"Resample\", \"engine\": %d", engine))));
+    assert_contains(CLI("explain", problem).out, "errata rule 1");
+}
+
 Test(choices, errata_keep_a_search_off_an_engines_knobs)
 {
     start();
