@@ -1,4 +1,4 @@
-/* Every stated limit. docs/protocol.md and docs/problems.md list them for users. */
+/* Every stated limit. The pages in docs/ give them to users, each with its subject. */
 #ifndef PROTO_LIMITS_H
 #define PROTO_LIMITS_H
 
