@@ -22,7 +22,7 @@ $(OBJ)/daemon/worker/bench.o: $(GEN)/daemon/worker/kernels.fatbin
 $(OBJ)/daemon/cache/db.o: $(GEN)/schema/migrations.inc
 
 BASE_LIBS := -lprotobuf-c -ljansson -lm -ldl
-DAEMON_LIBS := -luv -lsqlite3 $(BASE_LIBS)
+DAEMON_LIBS := -luv -lsqlite3 -lhiredis $(BASE_LIBS)
 
 $(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ $(DAEMON_LIBS)
@@ -30,8 +30,8 @@ $(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
 $(BUILD)/bin/pretune-worker: $(OBJ)/daemon/worker/main.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ $(BASE_LIBS)
 
-$(BUILD)/bin/pretune: $(call objects,client/cli/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(PROTO_A)
-	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols $(BASE_LIBS)
+$(BUILD)/bin/pretune: $(call objects,client/cli/*.c client/formats/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(PROTO_A)
+	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols -lcsv $(BASE_LIBS)
 
 $(BUILD)/lib/libpretune.so.1: $(CLIENT_OBJECTS) $(PROTO_A) client/lib/exports.map
 $(BUILD)/lib/libpretune-gpu.so.1: $(GPU_OBJECTS) $(PROTO_A) client/gpu/exports.map

@@ -20,9 +20,13 @@ libsqlite3-dev sqlite3.h
 libjansson-dev jansson.h
 libxxhash-dev xxhash.h
 uthash-dev uthash.h
+libcsv-dev csv.h
+libhiredis-dev hiredis/hiredis.h
 libsmartcols-dev libsmartcols/libsmartcols.h'
 TEST_NEEDS='libcriterion-dev criterion/criterion.h
-bsdutils script'
+bsdutils script
+redis-server redis-server
+sqlite3 sqlite3'
 LINT_NEEDS='clang-format clang-format
 clang-tidy clang-tidy
 shellcheck shellcheck'

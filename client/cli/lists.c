@@ -93,8 +93,9 @@ static void read_stream(struct problem_list *list, struct reader *reader)
         fprintf(stderr, "%s: warning: it holds no problem\n", reader->name);
 }
 
-void lists_read(struct problem_list *list, char *const *paths, int path_count)
+void lists_read(struct problem_list *list, char *const *paths, int path_count, const char *format)
 {
+    (void)format;
     for (int i = 0; i < path_count; i++) {
         bool is_stdin = strcmp(paths[i], "-") == 0;
         struct reader reader = {.stream = is_stdin ? stdin : fopen(paths[i], "re"),

@@ -20,8 +20,8 @@ struct problem_list {
 };
 
 /* Each bad line or file is named on standard error, and the rest is still read. "-" is standard
- * input. The paths must outlive the list. */
-void lists_read(struct problem_list *list, char *const *paths, int path_count);
+ * input. The paths must outlive the list. `format` is NULL to have each file's recognised. */
+void lists_read(struct problem_list *list, char *const *paths, int path_count, const char *format);
 
 /* Adds the text unless the list has it. */
 void lists_add(struct problem_list *list, const char *file, size_t line, const char *text);

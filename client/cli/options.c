@@ -133,6 +133,10 @@ static const struct flag {
     {"deadline", TAKES_WAITING, "the seconds to wait at most; the tuning then goes on", "SECONDS",
      .set = set_deadline},
     {"background", TAKES_WAITING, "queue the tuning and return", .mode = PRETUNE_MODE_BACKGROUND},
+    {"format", TAKES_FORMAT,
+     "the lists' format, if it is not recognised: pretune, miopen, tunableop, cudnn-log, "
+     "cublaslt-log or cudnn-frontend",
+     "NAME", TEXT(format)},
     {"missed", TAKES_MISSED, "also the problems that programs asked for and did not wait for",
      SWITCH(missed)},
     {"wait", TAKES_PRELOAD, "the seconds that each process may wait for tuning in all (120)",

@@ -19,6 +19,7 @@ enum option_group {
     TAKES_PRELOAD = 64,
     TAKES_TARGET = 128,
     TAKES_ENGINE = 256,
+    TAKES_FORMAT = 512,
 };
 
 struct options {
@@ -26,6 +27,7 @@ struct options {
     const char *libs;
     const char *python;
     const char *type;
+    const char *format;
     bool missed;
     struct preload_options {
         const char *wait; /* seconds, as given; NULL for the default */

@@ -7,7 +7,7 @@ int command_problems(const struct options *options)
 {
     struct problem_list list = {0};
 
-    lists_read(&list, options->arguments, options->argument_count);
+    lists_read(&list, options->arguments, options->argument_count, options->format);
     if (options->json) {
         json_t *problems = json_array();
         for (size_t i = 0; i < list.count; i++)

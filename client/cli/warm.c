@@ -164,7 +164,7 @@ static bool read_files(const struct options *options, struct parts *parts, struc
 
     if (!part.client)
         return false;
-    lists_read(&part.list, options->arguments, options->argument_count);
+    lists_read(&part.list, options->arguments, options->argument_count, options->format);
     APPEND(parts->items, parts->count) = part;
     return true;
 }
