@@ -6,6 +6,7 @@
 
 #include "daemon/cache/counts.h"
 #include "daemon/cache/errata.h"
+#include "daemon/cache/import.h"
 #include "daemon/cache/store.h"
 #include "daemon/linger.h"
 #include "daemon/log.h"
@@ -15,6 +16,7 @@
 #include "daemon/serve/listener.h"
 #include "daemon/serve/target.h"
 #include "daemon/settings.h"
+#include "daemon/tier/tier.h"
 
 #define EXIT_USAGE 2
 
@@ -38,6 +40,8 @@ static void watch_signals(void)
 
 static bool configure(struct error *error)
 {
+    if (!settings_read_files(error))
+        return false;
     if (!settings.socket_path)
         settings.socket_path = places_default_socket(error);
     if (settings.socket_path && !settings.db_path)
@@ -50,6 +54,7 @@ static bool configure(struct error *error)
 /* Two jobs of one user may each have a daemon on the node, and a database has one writer. */
 static bool claim_db(struct error *error)
 {
+    places_warn_of_network(settings.db_path);
     if (places_claim(settings.db_path, "database", error))
         return true;
     settings.db_path = settings.linger_ms ? places_claim_spare_db(settings.db_path, error) : NULL;
@@ -59,12 +64,14 @@ static bool claim_db(struct error *error)
 static bool start(struct error *error)
 {
     if (!places_claim(settings.socket_path, "socket", error) || !claim_db(error) ||
-        !store_open(settings.db_path, error))
+        !store_open(settings.db_path, error) ||
+        !import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
     if (settings.linger_ms)
         linger_start(settings.linger_ms);
     inventory_recall();
     counts_start();
+    tier_start();
     return listener_start(settings.socket_path, error);
 }
 
@@ -72,6 +79,7 @@ static void stop(void)
 {
     listener_stop();
     scheduler_stop();
+    tier_stop();
     counts_flush();
     store_close();
 }

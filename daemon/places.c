@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/magic.h>
 #include <pwd.h>
 #include <string.h>
@@ -10,12 +11,11 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "daemon/log.h"
 #include "proto/paths.h"
 
 #define SYSTEM_DB "/var/lib/pretune/cache.db"
 #define MAX_SPARE_DBS 64
-#define LUSTRE_MAGIC 0x0bd00bd0
-#define GPFS_MAGIC 0x47504653
 
 static bool is_system_daemon(void)
 {
@@ -34,19 +34,44 @@ const char *places_default_socket(struct error *error)
     return path_make_own_folder(path, error) ? path : NULL;
 }
 
-/* SQLite's write-ahead log needs shared memory, which network file systems do not give. */
+/* SQLite's write-ahead log needs shared memory, which network file systems do not give. NULL for
+ * any other kind, and if the folder is not there. */
+static const char *network_of(const char *folder)
+{
+    static const struct {
+        unsigned magic;
+        const char *name;
+    } networks[] = {{NFS_SUPER_MAGIC, "NFS"},  {SMB2_SUPER_MAGIC, "SMB"},
+                    {CIFS_SUPER_MAGIC, "SMB"}, {CEPH_SUPER_MAGIC, "Ceph"},
+                    {0x0bd00bd0, "Lustre"},    {0x47504653, "GPFS"},
+                    {0x19830326, "BeeGFS"}};
+    struct statfs filesystem;
+    bool known = statfs(folder, &filesystem) == 0;
+
+    for (size_t i = 0; known && i < COUNT_OF(networks); i++)
+        if ((unsigned)filesystem.f_type == networks[i].magic)
+            return networks[i].name;
+    return NULL;
+}
+
 static bool is_local_and_writable(const char *folder)
 {
-    static const unsigned networked[] = {NFS_SUPER_MAGIC,  SMB2_SUPER_MAGIC, CIFS_SUPER_MAGIC,
-                                         CEPH_SUPER_MAGIC, LUSTRE_MAGIC,     GPFS_MAGIC};
-    struct statfs filesystem;
+    return folder && access(folder, W_OK) == 0 && !network_of(folder);
+}
 
-    if (!folder || access(folder, W_OK) != 0 || statfs(folder, &filesystem) != 0)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(networked); i++)
-        if ((unsigned)filesystem.f_type == networked[i])
-            return false;
-    return true;
+void places_warn_of_network(const char *db_path)
+{
+    char path[PATH_MAX];
+    char *existing = path;
+
+    path_format(path, "%s", db_path);
+    while (access(existing, F_OK) != 0 && strlen(existing) > 1)
+        existing = dirname(existing);
+    const char *network = network_of(existing);
+    if (network)
+        log_warning("the database %s is on %s, where SQLite can lock up or lose data; keep it on a "
+                    "local disk, and share results as bundles or through a tier",
+                    db_path, network);
 }
 
 /* A daemon that root starts on demand keeps off the service's database. */

@@ -8,6 +8,9 @@
 const char *places_default_socket(struct error *error);
 const char *places_default_db(bool on_demand, struct error *error);
 
+/* Logs a warning if the database is, or would be, on a network file system. */
+void places_warn_of_network(const char *db_path);
+
 /* Makes the file's folder, and locks FILE.lock until the process ends. One that another daemon
  * holds is STATUS_SHORTAGE. */
 bool places_claim(const char *path, const char *what, struct error *error);

@@ -12,7 +12,7 @@ $(PROTO_A): $(call objects,proto/*.c) $(PROTOS:%.proto=$(OBJ)/%.pb-c.o)
 $(GPU_A): $(GPU_OBJECTS)
 $(RUN_A): $(call objects,client/run/*.c)
 $(WORKER_A): $(filter-out %/main.o,$(call objects,daemon/worker/*.c daemon/worker/families/*.c))
-$(DAEMON_A): $(filter-out %/main.o,$(call objects,daemon/*.c $(addprefix daemon/,serve/*.c cache/*.c schedule/*.c)))
+$(DAEMON_A): $(filter-out %/main.o,$(call objects,daemon/*.c $(addprefix daemon/,serve/*.c cache/*.c schedule/*.c tier/*.c)))
 
 $(OBJ)/client/gpu/gpu.o: $(GEN)/client/gpu/copy.fatbin
 $(OBJ)/client/gpu/sparse_fused.o: $(GEN)/client/gpu/sparse_fused.fatbin
@@ -22,7 +22,7 @@ $(OBJ)/daemon/worker/bench.o: $(GEN)/daemon/worker/kernels.fatbin
 $(OBJ)/daemon/cache/db.o: $(GEN)/schema/migrations.inc
 
 BASE_LIBS := -lprotobuf-c -ljansson -lm -ldl
-DAEMON_LIBS := -luv -lsqlite3 -lhiredis $(BASE_LIBS)
+DAEMON_LIBS := -luv -lsqlite3 -lhiredis -linih $(BASE_LIBS)
 
 $(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ $(DAEMON_LIBS)

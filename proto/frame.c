@@ -72,15 +72,21 @@ bool frame_take(struct buffer *buffer, const ProtobufCMessageDescriptor *type, s
     return true;
 }
 
-void *message_copy(const ProtobufCMessage *message)
+ProtobufCBinaryData message_pack(const ProtobufCMessage *message)
 {
     uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message) + 1);
 
-    if (!packed)
-        return NULL;
-    size_t bytes = protobuf_c_message_pack(message, packed);
-    void *copy = protobuf_c_message_unpack(message->descriptor, NULL, bytes, packed);
-    free(packed);
+    return (ProtobufCBinaryData){packed ? protobuf_c_message_pack(message, packed) : 0, packed};
+}
+
+void *message_copy(const ProtobufCMessage *message)
+{
+    ProtobufCBinaryData packed = message_pack(message);
+    void *copy = packed.data
+                     ? protobuf_c_message_unpack(message->descriptor, NULL, packed.len, packed.data)
+                     : NULL;
+
+    free(packed.data);
     return copy;
 }
 

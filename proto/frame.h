@@ -26,6 +26,9 @@ bool frame_append(struct buffer *buffer, const ProtobufCMessage *message);
 bool frame_take(struct buffer *buffer, const ProtobufCMessageDescriptor *type, size_t max_bytes,
                 ProtobufCMessage **message, struct error *error);
 
+/* The caller frees the data, which is NULL if out of memory. */
+ProtobufCBinaryData message_pack(const ProtobufCMessage *message);
+
 /* A deep copy, or NULL if out of memory. */
 void *message_copy(const ProtobufCMessage *message);
 /* Frees a message whose parts all came from malloc. NULL is fine. */

@@ -105,3 +105,8 @@ bool identity_of_files(const char *const *paths, size_t count, char identity[IDE
              (uint64_t)sum.low64);
     return true;
 }
+
+bool identity_is_valid(const char *id)
+{
+    return strlen(id) == IDENTITY_BYTES - 1 && !id[strspn(id, "0123456789abcdef")];
+}

@@ -11,4 +11,7 @@
 bool identity_of_files(const char *const *paths, size_t count, char identity[IDENTITY_BYTES],
                        struct error *error);
 
+/* Whether the text has the form of one. */
+bool identity_is_valid(const char *id);
+
 #endif

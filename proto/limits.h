@@ -24,6 +24,16 @@
 #define MAX_DIGEST_ENTRIES 262144
 #define LIST_PAGE_ENTRIES 64
 
+#define BUNDLE_VERSION 1
+#define MAX_RECORD_BYTES (48 * MIB)
+#define MAX_RECORD_ITEMS 4096 /* its candidates, its plans or its bans */
+#define MAX_GENERATION 1000000
+#define MAX_IMPORT_BYTES (64 * GIB)
+#define MAX_IMPORT_BUNDLES 16384
+#define MAX_FILTER_PROBLEMS 500000
+#define MAX_SHARDS 1000000
+#define MAX_CONFIG_BYTES MIB
+
 #define MAX_PROBLEM_BYTES 4096
 #define MAX_GRAPH_BYTES (64 * KIB) /* the text of a captured graph */
 #define MAX_RANK 8

@@ -2,6 +2,7 @@
 #ifndef PROTO_MEMORY_H
 #define PROTO_MEMORY_H
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,17 @@ static inline void *must(void *allocated)
 static inline char *must_strdup(const char *text)
 {
     return must(strdup(text));
+}
+
+__attribute__((format(printf, 1, 2))) static inline char *must_format(const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must(length < 0 ? NULL : text);
 }
 
 #endif

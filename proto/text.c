@@ -28,6 +28,11 @@ void text_add(struct text *text, const char *format, ...)
     text->length += strlen(text->data + text->length);
 }
 
+void text_add_count(struct text *text, uint64_t count, const char *one, const char *many)
+{
+    text_add(text, "%" PRIu64 " %s", count, count == 1 ? one : many);
+}
+
 void text_add_numbers(struct text *text, const int64_t *values, int count, char separator)
 {
     for (int i = 0; i < count; i++) {

@@ -17,6 +17,7 @@ struct text {
 
 struct text text_on(char *data, size_t size);
 void text_add(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_add_count(struct text *text, uint64_t count, const char *one, const char *many);
 void text_add_numbers(struct text *text, const int64_t *values, int count, char separator);
 
 /* A size for people, such as "1.5 MiB": printf("%s", text_size(n).text). */

@@ -22,6 +22,7 @@ libxxhash-dev xxhash.h
 uthash-dev uthash.h
 libcsv-dev csv.h
 libhiredis-dev hiredis/hiredis.h
+libinih-dev ini.h
 libsmartcols-dev libsmartcols/libsmartcols.h'
 TEST_NEEDS='libcriterion-dev criterion/criterion.h
 bsdutils script

@@ -28,6 +28,9 @@ int command_problems(const struct options *options);
 int command_stats(const struct options *options);
 int command_list(const struct options *options);
 int command_clear(const struct options *options);
+int command_export(const struct options *options);
+int command_import(const struct options *options);
+int command_retune(const struct options *options);
 
 /* Prints the error, also as JSON if that was asked for, and returns its exit code. */
 int cli_fail(const struct options *options, const struct error *error);
@@ -49,5 +52,10 @@ int cli_with_problem(const struct options *options, problem_use *use);
 /* Makes one upkeep request. The caller frees the response. */
 Pretune__Response *cli_call(const struct options *options, Pretune__Request *request,
                             Pretune__Response__BodyCase expected, struct error *error);
+
+/* Calls `visit` with each entry of the options' type, which is only borrowed. */
+bool list_each(const struct options *options,
+               void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
+               struct error *error);
 
 #endif

@@ -44,8 +44,8 @@ static bool set_preload(struct launch *launch, struct error *error)
                     path);
     if (others && strstr(others, PRELOAD_FILE))
         list = must_strdup(others);
-    else if (asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", path) < 0)
-        list = must(NULL);
+    else
+        list = must_format("%s%s%s", others ? others : "", others ? ":" : "", path);
     set(launch, "LD_PRELOAD", list);
     free(list);
     return true;
@@ -122,7 +122,9 @@ static void set_daemon(struct launch *launch)
 
     if (named && path_absolute(path, named))
         named = path;
-    launch->daemon = own_daemon_find(named, &error);
+    /* The system's daemon would take no bundle from a user. */
+    if (named || !options->cache_dir || options->preload.no_daemon)
+        launch->daemon = own_daemon_find(named, &error);
     if (!launch->daemon && !options->preload.no_daemon) {
         if (named && error.status == STATUS_NO_DAEMON && strcmp(named, SYSTEM_SOCKET) != 0)
             launch->daemon = own_daemon_start(options, named, &error);

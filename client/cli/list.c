@@ -11,10 +11,11 @@ static void print_json_item(const Pretune__ListedEntry *listed, bool first)
 {
     json_t *object = output_entry_json(listed->entry);
 
-    json_object_update_new(object,
-                           json_pack("{sI sI sI}", "hits", (json_int_t)listed->hits, "plan_bytes",
-                                     (json_int_t)listed->plan_bytes, "created_unix_ms",
-                                     (json_int_t)listed->created_unix_ms));
+    json_object_update_new(object, json_pack("{sI sI sI sI}", "generation",
+                                             (json_int_t)listed->entry->generation, "hits",
+                                             (json_int_t)listed->hits, "plan_bytes",
+                                             (json_int_t)listed->plan_bytes, "created_unix_ms",
+                                             (json_int_t)listed->created_unix_ms));
     putchar(first ? '[' : ',');
     output_json(object);
 }
@@ -38,9 +39,9 @@ static void add_row(struct libscols_table *table, const Pretune__ListedEntry *li
               environment->cudnn_version, entry->problem);
 }
 
-/* Without a table, prints JSON. */
-static bool list_all(const struct options *options, struct libscols_table *table, size_t *count,
-                     struct error *error)
+bool list_each(const struct options *options,
+               void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
+               struct error *error)
 {
     Pretune__ListRequest body = PRETUNE__LIST_REQUEST__INIT;
     Pretune__Request request = PRETUNE__REQUEST__INIT;
@@ -55,37 +56,47 @@ static bool list_all(const struct options *options, struct libscols_table *table
             return false;
         on_page = response->listing->n_entries;
         for (size_t i = 0; i < on_page; i++) {
-            const Pretune__ListedEntry *listed = response->listing->entries[i];
+            Pretune__ListedEntry *listed = response->listing->entries[i];
             body.after_id = listed->id;
-            if (!listed->entry || !listed->entry->environment)
-                continue;
-            if (table)
-                add_row(table, listed);
-            else
-                print_json_item(listed, *count == 0);
-            ++*count;
+            if (listed->entry && listed->entry->environment)
+                visit(context, listed);
         }
         message_free(response);
     }
     return true;
 }
 
+struct listing {
+    struct libscols_table *table; /* NULL for JSON */
+    size_t count;
+};
+
+static void show(void *context, Pretune__ListedEntry *listed)
+{
+    struct listing *listing = context;
+
+    if (listing->table)
+        add_row(listing->table, listed);
+    else
+        print_json_item(listed, listing->count == 0);
+    listing->count++;
+}
+
 int command_list(const struct options *options)
 {
     static const char *const headings[] = {"ALGO", ">TIME", ">WORKSPACE", "RESULT", ">HITS",
                                            "GPU",  "CUDNN", "PROBLEM",    NULL};
-    struct libscols_table *table = options->json ? NULL : table_new(headings);
+    struct listing listing = {options->json ? NULL : table_new(headings), 0};
     struct error error;
-    size_t count = 0;
-    bool ok = list_all(options, table, &count, &error);
+    bool ok = list_each(options, show, &listing, &error);
 
-    if (table)
-        table_print(table);
+    if (listing.table)
+        table_print(listing.table);
     if (!ok)
         return cli_fail(options, &error);
     if (options->json)
-        puts(count ? "]" : "[]");
-    else if (count == 0)
+        puts(listing.count ? "]" : "[]");
+    else if (listing.count == 0)
         fputs("pretune: no entries\n", stderr);
     return EXIT_DONE;
 }

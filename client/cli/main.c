@@ -5,6 +5,7 @@
 #include "proto/version.h"
 
 #define ASKS (TAKES_REQUEST | TAKES_TARGET)
+#define NARROWS (TAKES_TYPE | TAKES_LIST | TAKES_FORMAT)
 #define CHOOSES (TAKES_ENGINE | TAKES_TARGET)
 
 static const struct command {
@@ -14,16 +15,16 @@ static const struct command {
     unsigned groups;
     int (*run)(const struct options *options);
 } commands[] = {
-    {"run", "-- PROGRAM...", "run a program with tuned, already compiled kernels", TAKES_PRELOAD,
-     command_run},
+    {"run", "-- PROGRAM...", "run a program with tuned, already compiled kernels",
+     TAKES_PRELOAD | TAKES_CACHE_DIR, command_run},
     {"env", NULL, "print the variables that do the same, for eval", TAKES_PRELOAD, command_env},
     {"tune", "PROBLEM", "answer from the cache, or tune; with --engine, measure that choice",
      ASKS | TAKES_WAITING | TAKES_ENGINE, command_tune},
     {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", ASKS, command_get},
     {"warm", "FILE...", "tune lists of problems; - is standard input",
-     ASKS | TAKES_WAITING | TAKES_MISSED | TAKES_FORMAT, command_warm},
-    {"problems", "FILE...", "print each distinct problem once, in canonical form", TAKES_FORMAT,
-     command_problems},
+     ASKS | TAKES_WAITING | TAKES_MISSED | TAKES_FORMAT | TAKES_SHARD, command_warm},
+    {"problems", "FILE...", "print each distinct problem once, in canonical form",
+     TAKES_FORMAT | TAKES_SHARD, command_problems},
     {"stats", NULL, "show entries, hits and misses by type", 0, command_stats},
     {"list", NULL, "show every entry; with --json, its whole ranking", TAKES_TYPE, command_list},
     {"explain", "PROBLEM", "show why each candidate won or lost; for a miss, the nearest entry",
@@ -36,6 +37,12 @@ static const struct command {
     {"ban", "PROBLEM", "never serve --engine with the knobs given", CHOOSES, command_ban},
     {"unban", "PROBLEM", "lift the bans of --engine, or else all of the problem's", CHOOSES,
      command_unban},
+    {"export", "FILE", "write entries, plans and bans as a bundle; - is standard output",
+     NARROWS | TAKES_FILTER, command_export},
+    {"import", "FILE...", "merge bundles or folders of them, all or nothing; - is standard input",
+     NARROWS | TAKES_FILTER | TAKES_DRY_RUN, command_import},
+    {"retune", NULL, "tune the problems of the build --from with the present one, or else afresh",
+     ASKS | NARROWS | TAKES_WAITING | TAKES_FROM, command_retune},
     {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
      command_clear},
 };

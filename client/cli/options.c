@@ -106,7 +106,7 @@ static const struct flag {
     pretune_mode mode;
     size_t offset;
 } flags[] = {
-    {"effort", TAKES_REQUEST, "heuristic, quick (the default) or exhaustive", "LEVEL",
+    {"effort", TAKES_REQUEST | TAKES_SHARD, "heuristic, quick (the default) or exhaustive", "LEVEL",
      .set = set_effort},
     {"workspace-limit", TAKES_REQUEST,
      "a size such as 64MiB (default: a quarter of the GPU's memory)", "SIZE",
@@ -128,8 +128,10 @@ static const struct flag {
      .set = add_knobs},
     {"device", TAKES_TARGET, "a GPU's ordinal or UUID (default: the first)", "GPU",
      TEXT(request.device)},
-    {"libs", TAKES_TARGET, "the folder of the cuDNN and cuBLASLt to answer for", "DIR", TEXT(libs)},
-    {"python", TAKES_TARGET, "the interpreter whose wheels to answer for", "EXE", TEXT(python)},
+    {"libs", TAKES_TARGET | TAKES_FILTER, "the folder of the cuDNN and cuBLASLt to answer for",
+     "DIR", TEXT(libs)},
+    {"python", TAKES_TARGET | TAKES_FILTER, "the interpreter whose wheels to answer for", "EXE",
+     TEXT(python)},
     {"deadline", TAKES_WAITING, "the seconds to wait at most; the tuning then goes on", "SECONDS",
      .set = set_deadline},
     {"background", TAKES_WAITING, "queue the tuning and return", .mode = PRETUNE_MODE_BACKGROUND},
@@ -137,6 +139,9 @@ static const struct flag {
      "the lists' format, if it is not recognised: pretune, miopen, tunableop, cudnn-log, "
      "cublaslt-log or cudnn-frontend",
      "NAME", TEXT(format)},
+    {"shard", TAKES_SHARD,
+     "one of N parts of like cost: I/N, or auto or auto/N under Slurm or Kubernetes", "I/N",
+     TEXT(shard)},
     {"missed", TAKES_MISSED, "also the problems that programs asked for and did not wait for",
      SWITCH(missed)},
     {"wait", TAKES_PRELOAD, "the seconds that each process may wait for tuning in all (120)",
@@ -151,11 +156,21 @@ static const struct flag {
      TEXT(preload.lock)},
     {"trace", TAKES_PRELOAD, "log each rank's problems, choices and reasons", "FILE",
      TEXT(preload.trace)},
+    {"cache-dir", TAKES_CACHE_DIR,
+     "load this folder's bundles first, and save what is new there last", "DIR", TEXT(cache_dir)},
     {"no-daemon", TAKES_PRELOAD, "start no daemon", SWITCH(preload.no_daemon)},
     {"db", TAKES_PRELOAD, "the database of a daemon that is started", "PATH", TEXT(preload.db)},
     {"device-profile", TAKES_PRELOAD, "the profile of a daemon that is started", "FILE",
      TEXT(preload.device_profile)},
     {"type", TAKES_TYPE, "one problem type, such as conv_forward", "TYPE", TEXT(type)},
+    {"from", TAKES_FROM, "the old cuDNN or cuBLASLt: a version such as 9.14, an id or a folder",
+     "BUILD", TEXT(from)},
+    {"build", TAKES_FILTER, "one cuDNN or cuBLASLt: a version such as 9.14, an id or a folder",
+     "BUILD", TEXT(build)},
+    {"gpu", TAKES_FILTER, "GPUs with this in their name, such as H100", "NAME", TEXT(gpu)},
+    {"list", TAKES_LIST, "the problems of this list", "FILE", TEXT(list)},
+    {"no-plans", TAKES_FILTER, "without stored plans and kernel caches", SWITCH(no_plans)},
+    {"dry-run", TAKES_DRY_RUN, "say what would change, and change nothing", SWITCH(dry_run)},
     {"bans", TAKES_BANS, "lift the bans too", SWITCH(bans)},
     {"pins", TAKES_BANS, "remove pinned entries too", SWITCH(pins)},
     {"socket", TAKES_GLOBAL, "the daemon's socket (default: PRETUNE_SOCKET, the system's, yours)",
@@ -164,6 +179,8 @@ static const struct flag {
     {"help", TAKES_GLOBAL, "print this help, or a command's", SWITCH(help)},
     {"version", TAKES_GLOBAL, "print the version", SWITCH(version)},
 };
+
+_Static_assert(COUNT_OF(flags) <= 64, "options.given has a bit for each");
 
 static bool apply(const struct flag *flag, const char *value, struct options *options,
                   struct error *error)

@@ -20,6 +20,12 @@ enum option_group {
     TAKES_TARGET = 128,
     TAKES_ENGINE = 256,
     TAKES_FORMAT = 512,
+    TAKES_SHARD = 1024,
+    TAKES_CACHE_DIR = 2048,
+    TAKES_FILTER = 4096,
+    TAKES_LIST = 8192,
+    TAKES_DRY_RUN = 16384,
+    TAKES_FROM = 32768,
 };
 
 struct options {
@@ -28,6 +34,11 @@ struct options {
     const char *python;
     const char *type;
     const char *format;
+    const char *shard;
+    const char *cache_dir;
+    const char *gpu, *build, *list, *from;
+    bool no_plans;
+    bool dry_run;
     bool missed;
     struct preload_options {
         const char *wait; /* seconds, as given; NULL for the default */

@@ -134,6 +134,12 @@ static bool make_folder(const char *given, char *path, struct error *error)
     return path_of_user_socket(path) && path_make_own_folder(path, error);
 }
 
+static void await_lock(int fd, int64_t deadline_ms)
+{
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && clock_ms() < deadline_ms)
+        usleep(PAUSE_US);
+}
+
 pretune_client *own_daemon_start(const struct options *options, const char *socket_path,
                                  struct error *error)
 {
@@ -148,11 +154,27 @@ pretune_client *own_daemon_start(const struct options *options, const char *sock
         error_set(error, STATUS_FAILED, "cannot write beside the socket %s: %m", path);
         return NULL;
     }
-    while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && clock_ms() < deadline_ms)
-        usleep(PAUSE_US);
+    await_lock(fd, deadline_ms);
     pretune_client *client = own_daemon_find(path, error);
     if (!client && error->status == STATUS_NO_DAEMON)
         client = start_and_await(options, path, deadline_ms, error);
     close(fd);
     return client;
+}
+
+/* The old one holds its socket's lock until it has closed the database. */
+void own_daemon_revive(const struct options *options, pretune_client *daemon)
+{
+    const char *path = daemon->socket_path;
+    char lock[PATH_MAX];
+    struct error error;
+
+    pool_drain(&daemon->pool);
+    if (client_ping(daemon, &error) || error.status != STATUS_NO_DAEMON || !path ||
+        options->preload.no_daemon || strcmp(path, SYSTEM_SOCKET) == 0)
+        return;
+    int fd = path_format(lock, "%s.lock", path) ? open(lock, O_RDONLY | O_CLOEXEC) : -1;
+    await_lock(fd, clock_ms() + PING_MS);
+    close(fd);
+    pretune_client_close(own_daemon_start(options, path, &error));
 }

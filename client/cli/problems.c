@@ -1,13 +1,15 @@
 /* pretune problems. */
 #include "client/cli/commands.h"
-#include "client/cli/lists.h"
 #include "client/cli/output.h"
+#include "client/cli/shard.h"
 
 int command_problems(const struct options *options)
 {
     struct problem_list list = {0};
+    struct error error;
 
-    lists_read(&list, options->arguments, options->argument_count, options->format);
+    if (!shard_read_lists(&list, options, &error))
+        return cli_fail(options, &error);
     if (options->json) {
         json_t *problems = json_array();
         for (size_t i = 0; i < list.count; i++)

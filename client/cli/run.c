@@ -1,5 +1,6 @@
 /* pretune run: starts the program with the preload, stands in for it, and sums the run up. */
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/cli/cache_dir.h"
 #include "client/cli/launch.h"
 #include "client/cli/summary.h"
 #include "client/run/variables.h"
@@ -23,6 +25,7 @@ struct run {
     char folder[PATH_MAX];
     struct tally *tally;
     struct launch launch;
+    struct cache_dir cache_dir;
     int launcher; /* the socket RUN_LAUNCHER, or -1 */
     bool tried_own_daemon;
     pid_t program;
@@ -174,6 +177,34 @@ static int end_like(int status, const struct tally *tally)
     return 128 + WTERMSIG(status);
 }
 
+static bool prepare(struct run *run, const struct options *options, struct error *error)
+{
+    if ((options->cache_dir && !cache_dir_open(&run->cache_dir, options->cache_dir, error)) ||
+        !make_folder(run, error) || !launch_prepare(&run->launch, options, run->folder, error))
+        return false;
+    if (options->cache_dir && run->launch.daemon)
+        cache_dir_load(&run->cache_dir, run->launch.daemon);
+    else if (options->cache_dir)
+        fputs("pretune: --cache-dir does nothing without a daemon\n", stderr);
+    listen_for_program(run);
+    return true;
+}
+
+static void save(struct run *run)
+{
+    struct launch *launch = &run->launch;
+
+    if (!launch->options->cache_dir || !launch->daemon)
+        return;
+    own_daemon_revive(launch->options, launch->daemon);
+    cache_dir_save(&run->cache_dir, launch->daemon);
+    if (launch->own_daemon)
+        cache_dir_save(&run->cache_dir, launch->own_daemon);
+    if (!launch->options->json)
+        fprintf(stderr, "pretune: %" PRIu64 " results taken from %s, %" PRIu64 " saved there\n",
+                run->cache_dir.taken, run->cache_dir.path, run->cache_dir.saved);
+}
+
 int command_run(const struct options *options)
 {
     struct run run = {.launcher = -1};
@@ -181,15 +212,15 @@ int command_run(const struct options *options)
     int signals = -1;
     int status = 0;
 
-    if (make_folder(&run, &error) && launch_prepare(&run.launch, options, run.folder, &error)) {
-        listen_for_program(&run);
+    if (prepare(&run, options, &error))
         signals = start_program(&run, &error);
-    }
     if (signals >= 0) {
         status = stand_in(&run, signals);
+        save(&run);
         summary_print(run.tally, options->json);
     }
     launch_free(&run.launch);
+    cache_dir_free(&run.cache_dir);
     remove_folder(&run);
     return signals >= 0 ? end_like(status, run.tally) : cli_fail(options, &error);
 }

@@ -30,6 +30,16 @@ static json_t *row_json(const Pretune__TypeStats *row)
                      hit_rate(row), "plan_hits", (json_int_t)row->plan_hits);
 }
 
+static json_t *tier_json(const Pretune__TierStats *t)
+{
+    return t ? json_pack("{sb sI sI sI sI sI sI}", "connected", t->connected, "fetched",
+                         (json_int_t)t->fetched, "published", (json_int_t)t->published,
+                         "unpublished", (json_int_t)t->unpublished, "jobs_waiting",
+                         (json_int_t)t->jobs_waiting, "refused", (json_int_t)t->refused, "timeouts",
+                         (json_int_t)t->timeouts)
+             : json_null();
+}
+
 static void print_json(const Pretune__Stats *stats)
 {
     Pretune__TypeStats total = total_of(stats);
@@ -45,6 +55,7 @@ static void print_json(const Pretune__Stats *stats)
                                      (json_int_t)stats->jobs_held, "workers_started",
                                      (json_int_t)stats->workers_started, "workers_running",
                                      (json_int_t)stats->workers_running, "types", types));
+    json_object_set_new(object, "tier", tier_json(stats->tier));
     output_json(object);
 }
 
@@ -52,6 +63,15 @@ static void add_row(struct libscols_table *table, const Pretune__TypeStats *row)
 {
     table_add(table, "%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%.1f%%\t%" PRIu64, row->type,
               row->entries, row->hits, row->misses, 100 * hit_rate(row), row->plan_hits);
+}
+
+static void print_tier(const Pretune__TierStats *t)
+{
+    printf("The tier is %s: %" PRIu64 " fetched, %" PRIu64 " published, %" PRIu64
+           " still to publish, %" PRIu64 " refused, %" PRIu64 " timeouts; %" PRIu64
+           " jobs wait for other nodes\n",
+           t->connected ? "connected" : "not connected", t->fetched, t->published, t->unpublished,
+           t->refused, t->timeouts, t->jobs_waiting);
 }
 
 static void print_text(const Pretune__Stats *stats)
@@ -73,6 +93,8 @@ static void print_text(const Pretune__Stats *stats)
     if (stats->jobs_held)
         printf("%" PRIu64 " background jobs wait for other programs to leave the GPU\n",
                stats->jobs_held);
+    if (stats->tier)
+        print_tier(stats->tier);
 }
 
 int command_stats(const struct options *options)

@@ -29,23 +29,18 @@ static void print_json(const struct tally *t)
     json_decref(object);
 }
 
-static void add_count(struct text *text, uint64_t count, const char *one, const char *many)
-{
-    text_add(text, "%" PRIu64 " %s", count, count == 1 ? one : many);
-}
-
 static void print_text(const struct tally *t)
 {
     const char *separator = "; stepped aside:";
     char line[1024];
     struct text text = text_on(line, sizeof line);
 
-    add_count(&text, t->hits, "hit, ", "hits, ");
-    add_count(&text, t->misses, "miss", "misses");
+    text_add_count(&text, t->hits, "hit, ", "hits, ");
+    text_add_count(&text, t->misses, "miss", "misses");
     if (t->tuned)
         text_add(&text, " (%" PRIu64 " tuned)", t->tuned);
     text_add(&text, ", ");
-    add_count(&text, t->plans_loaded, "plan loaded", "plans loaded");
+    text_add_count(&text, t->plans_loaded, "plan loaded", "plans loaded");
     text_add(&text, ", %" PRIu64 " compiled, %.2f s waiting", t->plans_compiled,
              (double)t->waited_us / 1e6);
     if (t->version_misses == t->misses && t->misses)

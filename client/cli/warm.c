@@ -2,6 +2,7 @@
 #include "client/cli/missed.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
+#include "client/cli/shard.h"
 #include "client/lib/answer.h"
 #include "proto/memory.h"
 
@@ -164,17 +165,19 @@ static bool read_files(const struct options *options, struct parts *parts, struc
 
     if (!part.client)
         return false;
-    lists_read(&part.list, options->arguments, options->argument_count, options->format);
+    bool ok = shard_read_lists(&part.list, options, error);
     APPEND(parts->items, parts->count) = part;
-    return true;
+    return ok;
 }
 
 int command_warm(const struct options *options)
 {
     struct warming warming = {.started_us = clock_us(),
                               .results = options->json ? json_array() : NULL};
-    struct error error;
-    bool ok = (options->argument_count == 0 || read_files(options, &warming.parts, &error)) &&
+    struct error error = {STATUS_INVALID,
+                          "--shard splits lists, and what is missed is each node's own"};
+    bool ok = !(options->shard && options->missed) &&
+              (options->argument_count == 0 || read_files(options, &warming.parts, &error)) &&
               (!options->missed || missed_read(options, &warming.parts, &error));
     int code = ok ? warm(&warming, options) : cli_fail(options, &error);
 

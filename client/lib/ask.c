@@ -5,7 +5,7 @@
 #include "client/lib/call.h"
 
 struct batch {
-    struct call call;
+    struct call *call;
     pretune_callback *callback;
     void *context;
 };
@@ -23,13 +23,21 @@ static void deliver(const struct batch *batch, size_t index, Pretune__Response *
 static bool exchange(struct batch *batch, char **problems, const size_t *indices, size_t count,
                      struct error *error)
 {
-    struct call *call = &batch->call;
+    struct call *call = batch->call;
     Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Effort efforts[MAX_BATCH];
+    uint32_t generations[MAX_BATCH];
     bool answered[MAX_BATCH] = {false};
     Pretune__Response *response = NULL;
     int64_t silent_ms = call_start_clock(call);
     Pretune__Query query = call->query;
 
+    for (size_t i = 0; call->query.efforts && i < count; i++) {
+        efforts[query.n_efforts++] = call->query.efforts[indices[i]];
+        generations[query.n_generations++] = call->query.generations[indices[i]];
+    }
+    query.efforts = efforts;
+    query.generations = generations;
     query.problems = problems;
     query.n_problems = count;
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
@@ -65,7 +73,7 @@ static bool ask_in_parts(struct batch *batch, const char *const *problems, size_
     size_t indices[MAX_BATCH];
 
     if (count > 1)
-        call_offer_devices(&batch->call);
+        call_offer_devices(batch->call);
     for (size_t next = 0; next < count;) {
         size_t taken = 0;
         size_t bytes = 0;
@@ -87,12 +95,12 @@ static bool ask_in_parts(struct batch *batch, const char *const *problems, size_
 static bool measure_each(struct batch *batch, const char *const *problems, size_t count,
                          struct error *error)
 {
-    if (batch->call.query.mode != PRETUNE__MODE__WAIT)
+    if (batch->call->query.mode != PRETUNE__MODE__WAIT)
         return fail(error, STATUS_INVALID,
                     "an engine and its knobs are measured while the caller waits; they cannot be "
                     "looked up or queued");
     for (size_t i = 0; i < count; i++) {
-        Pretune__Response *response = call_act(&batch->call, PRETUNE__ACTION__MEASURE, problems[i],
+        Pretune__Response *response = call_act(batch->call, PRETUNE__ACTION__MEASURE, problems[i],
                                                PRETUNE__RESPONSE__BODY_ANSWER, error);
         if (response)
             deliver(batch, i, response);
@@ -102,19 +110,24 @@ static bool measure_each(struct batch *batch, const char *const *problems, size_
     return true;
 }
 
+bool call_ask(struct call *call, const char *const *problems, size_t count,
+              pretune_callback *callback, void *context, struct error *error)
+{
+    struct batch batch = {call, callback, context};
+
+    return (call_has_choice(call) ? measure_each : ask_in_parts)(&batch, problems, count, error);
+}
+
 pretune_status pretune_ask_batch(pretune_client *client, const char *const *problems, size_t count,
                                  const pretune_request *request, pretune_callback *callback,
                                  void *context)
 {
-    struct batch batch;
+    struct call call;
     struct error error = {STATUS_INVALID, "the client, the problems or the callback is NULL"};
 
-    batch.callback = callback;
-    batch.context = context;
     if (client && callback && (problems || count == 0) &&
-        call_set_up(&batch.call, client, request, &error) &&
-        (call_has_choice(&batch.call) ? measure_each : ask_in_parts)(&batch, problems, count,
-                                                                     &error))
+        call_set_up(&call, client, request, &error) &&
+        call_ask(&call, problems, count, callback, context, &error))
         return PRETUNE_OK;
     return client_report(&error);
 }

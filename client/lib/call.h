@@ -36,6 +36,10 @@ bool call_check_problem(const char *problem, struct error *error);
 /* Sets the query's deadline, and returns the time after which the daemon counts as silent. */
 int64_t call_start_clock(struct call *call);
 
+/* As pretune_ask_batch(). The query's `efforts` and `generations`, if set, go with the problems. */
+bool call_ask(struct call *call, const char *const *problems, size_t count,
+              pretune_callback *callback, void *context, struct error *error);
+
 /* The caller frees the response, whose body is `expected`. */
 Pretune__Response *call_act(struct call *call, Pretune__Action action, const char *problem,
                             Pretune__Response__BodyCase expected, struct error *error);

@@ -1,40 +1,84 @@
 #include "daemon/cache/bans.h"
 
+#include "daemon/cache/sharing.h"
 #include "proto/candidate.h"
 #include "proto/memory.h"
 
+static sqlite3_stmt *select_bans(struct db *db, int64_t environment_id, const char *problem)
+{
+    return DB_QUERY(
+        db,
+        "SELECT family, algo_id, knobs, cause, by_operator, algo, origin, "
+        "created_unix_ms FROM bans WHERE environment = ? AND problem = ? ORDER BY 1, 2, 3",
+        DB_INT(environment_id), DB_TEXT(problem));
+}
+
+static Pretune__Candidate *read_banned(sqlite3_stmt *row)
+{
+    Pretune__Candidate *banned = rows_read_identity(row);
+
+    banned->reason = db_text(row, 3);
+    banned->outcome = sqlite3_column_int(row, 4) ? OUTCOME_EXCLUDED : OUTCOME_BANNED;
+    banned->algo = db_text(row, 5);
+    return banned;
+}
+
 struct candidates bans_read(struct db *db, int64_t environment_id, const char *problem)
 {
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT family, algo_id, knobs, cause, by_operator, algo FROM bans "
-                 "WHERE environment = ? AND problem = ?",
-                 DB_INT(environment_id), DB_TEXT(problem));
+    sqlite3_stmt *row = select_bans(db, environment_id, problem);
     struct candidates bans = {0};
 
-    while (db_step(db, row)) {
-        Pretune__Candidate *banned = rows_read_identity(row);
-        banned->reason = db_text(row, 3);
-        banned->outcome = sqlite3_column_int(row, 4) ? OUTCOME_EXCLUDED : OUTCOME_BANNED;
-        banned->algo = db_text(row, 5);
-        APPEND(bans.items, bans.count) = banned;
-    }
+    while (db_step(db, row))
+        APPEND(bans.items, bans.count) = read_banned(row);
     return bans;
+}
+
+void bans_read_into(struct db *db, int64_t environment_id, Pretune__Record *record)
+{
+    sqlite3_stmt *row = select_bans(db, environment_id, record->entry->problem);
+
+    while (db_step(db, row)) {
+        Pretune__Ban *ban = NEW(Pretune__Ban);
+        pretune__ban__init(ban);
+        ban->candidate = read_banned(row);
+        ban->origin = db_text(row, 6);
+        ban->created_unix_ms = sqlite3_column_int64(row, 7);
+        APPEND(record->bans, record->n_bans) = ban;
+    }
+}
+
+bool bans_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                const Pretune__Ban *ban)
+{
+    const Pretune__Candidate *banned = ban->candidate;
+    char *knobs = rows_knobs_json(banned);
+
+    DB_RUN(db,
+           "INSERT INTO bans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
+           "ON CONFLICT DO UPDATE SET (cause, origin, created_unix_ms, by_operator, algo) = "
+           "(?7, ?8, ?9, ?10, ?11) "
+           "WHERE (?10, ?9, ?8, ?7, ?11) > (by_operator, created_unix_ms, origin, cause, algo)",
+           DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(banned->family),
+           DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(key->type), DB_TEXT(banned->reason),
+           DB_TEXT(ban->origin), DB_INT(ban->created_unix_ms),
+           DB_INT(banned->outcome == OUTCOME_EXCLUDED), DB_TEXT(banned->algo));
+    free(knobs);
+    bool changed = db_changed(db);
+    if (changed)
+        sharing_mark(db, key, SHARING_OWED);
+    return changed;
 }
 
 void bans_write(struct db *db, const Pretune__Entry *key, const char *origin)
 {
     int64_t environment_id = rows_write_environment(db, key->environment);
+    Pretune__Ban ban = PRETUNE__BAN__INIT;
 
+    ban.origin = (char *)origin;
+    ban.created_unix_ms = rows_unix_ms();
     for (size_t i = 0; i < key->n_candidates; i++) {
-        const Pretune__Candidate *banned = key->candidates[i];
-        char *knobs = rows_knobs_json(banned);
-        DB_RUN(db, "INSERT OR IGNORE INTO bans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(banned->family),
-               DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(key->type), DB_TEXT(banned->reason),
-               DB_TEXT(origin), DB_INT(rows_unix_ms()), DB_INT(banned->outcome == OUTCOME_EXCLUDED),
-               DB_TEXT(banned->algo));
-        free(knobs);
+        ban.candidate = key->candidates[i];
+        bans_merge(db, environment_id, key, &ban);
     }
 }
 
@@ -52,4 +96,6 @@ void bans_delete(struct db *db, const Pretune__Entry *key)
                DB_INT(banned->algo_id), DB_TEXT(knobs));
         free(knobs);
     }
+    if (key->n_candidates > 0)
+        sharing_note_undoing(db, key);
 }

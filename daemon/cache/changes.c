@@ -5,7 +5,10 @@
 #include "daemon/cache/bans.h"
 #include "daemon/cache/kernels.h"
 #include "daemon/cache/missed.h"
+#include "daemon/cache/order.h"
+#include "daemon/cache/plans.h"
 #include "daemon/cache/rules.h"
+#include "daemon/cache/sharing.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "proto/candidate.h"
@@ -16,6 +19,7 @@ struct change {
     struct task task;
     struct slot *slot; /* held */
     change_maker *make;
+    bool unpins;
     Pretune__Entry *entry; /* for bans, their key and themselves */
     int64_t entry_id;
     char *origin;
@@ -46,18 +50,35 @@ static void end_change(struct change *change, const struct error *error)
     free(change);
 }
 
+static bool gives_way(const struct change *change, const Pretune__Entry *stored)
+{
+    return stored && !change->unpins && order_by_making(stored, change->entry) < 0 &&
+           !order_extends(change->entry, stored);
+}
+
 static void write_entry(struct task *task, struct db *db)
 {
     struct change *change = (struct change *)task;
+    Pretune__Entry *made = change->entry;
 
-    if (!change->entry)
+    if (!made)
         return;
-    change->entry_id = rows_write_entry(db, change->entry);
+    int64_t environment_id = rows_write_environment(db, made->environment);
+    Pretune__Entry *stored =
+        rows_read_entry(db, rows_find_entry(db, environment_id, made->problem), true);
+    if (made->topology)
+        kernels_write(db, made);
+    message_free(made->topology);
+    made->topology = NULL;
+    Pretune__Entry *loser = gives_way(change, stored) ? made : stored;
+    change->entry = loser == made ? stored : made;
+    if (loser)
+        plans_adopt(change->entry, loser);
+    message_free(loser);
+    change->entry_id = rows_write_entry(db, environment_id, change->entry);
     missed_settle(db, change->entry, change->entry_id);
-    if (change->entry->topology)
-        kernels_write(db, change->entry);
-    message_free(change->entry->topology);
-    change->entry->topology = NULL;
+    if (change->unpins)
+        sharing_note_undoing(db, change->entry);
 }
 
 static void begin_first(struct slot *slot)
@@ -84,15 +105,27 @@ static void on_entry_written(struct task *task, const struct error *error)
     end_change(change, error);
 }
 
-void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
+static void queue_entry(struct slot *slot, change_maker *make, bool unpins, change_done *done,
+                        void *context)
 {
     struct change *change = new_change(
         slot, (struct task){write_entry, on_entry_written, .durable = true}, done, context);
 
     change->make = make;
+    change->unpins = unpins;
     DL_APPEND(slot->changes, change);
     if (slot->changes == change)
         begin_first(slot);
+}
+
+void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
+{
+    queue_entry(slot, make, false, done, context);
+}
+
+void changes_unpin(struct slot *slot, change_maker *make, change_done *done, void *context)
+{
+    queue_entry(slot, make, true, done, context);
 }
 
 static void submit_bans(struct change *change, const Pretune__Environment *environment,
@@ -118,7 +151,10 @@ static void write_ban(struct task *task, struct db *db)
 
 static void on_ban_written(struct task *task, const struct error *error)
 {
-    end_change((struct change *)task, error);
+    struct change *change = (struct change *)task;
+
+    change->slot->unwritten_bans -= !error;
+    end_change(change, error);
 }
 
 void changes_ban(struct slot *slot, const Pretune__Environment *environment,
@@ -130,6 +166,7 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
     Pretune__Candidate *copy = must(message_copy(&ban->base));
 
     APPEND(slot->bans.items, slot->bans.count) = copy;
+    slot->unwritten_bans++;
     rules_apply(slot->entry, &slot->bans);
     change->origin = must_strdup(origin);
     submit_bans(change, environment, &(struct candidates){&copy, 1});

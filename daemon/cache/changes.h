@@ -11,6 +11,9 @@ typedef void change_done(void *context, const struct error *error);
 typedef Pretune__Entry *change_maker(void *context, const struct slot *slot);
 void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
 
+/* The entry is stored unless a merge has brought one that wins over it. With this it always is. */
+void changes_unpin(struct slot *slot, change_maker *make, change_done *done, void *context);
+
 /* A ban holds at once, whether or not it can be stored. `done` may be NULL. */
 void changes_ban(struct slot *slot, const Pretune__Environment *environment,
                  const Pretune__Candidate *ban, const char *origin, change_done *done,

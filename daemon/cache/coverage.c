@@ -30,7 +30,7 @@ bool needs_include(const struct needs *a, const struct needs *b)
     const Pretune__Constraints *x = &a->constraints;
     const Pretune__Constraints *y = &b->constraints;
 
-    return a->effort >= b->effort && a->clean >= b->clean &&
+    return a->effort >= b->effort && a->generation >= b->generation && a->clean >= b->clean &&
            x->workspace_limit_bytes == y->workspace_limit_bytes &&
            x->excluded_notes == y->excluded_notes && x->libraries == y->libraries &&
            x->allow_down_convert == y->allow_down_convert &&
@@ -52,12 +52,17 @@ static const Pretune__Candidate *smallest(const Pretune__Entry *entry, Pretune__
     return found;
 }
 
+static bool is_thorough(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return entry->effort >= needs->effort && entry->generation >= needs->generation;
+}
+
 bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs)
 {
     const Pretune__Constraints *constraints = &needs->constraints;
 
-    return entry && entry->effort >= needs->effort && !entry->stale &&
-           !(needs->clean && entry->noisy) && !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
+    return entry && is_thorough(entry, needs) && !entry->stale && !(needs->clean && entry->noisy) &&
+           !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
            (smallest(entry, OUTCOME_RANKED, constraints) ||
             !smallest(entry, OUTCOME_DEFERRED, constraints));
 }
@@ -70,7 +75,7 @@ bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs
 
 bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs)
 {
-    return entry && entry->effort >= needs->effort &&
+    return entry && is_thorough(entry, needs) &&
            smallest(entry, OUTCOME_RANKED, &needs->constraints);
 }
 
@@ -97,6 +102,8 @@ void coverage_explain_miss(const Pretune__Entry *entry, const struct needs *need
         error_set(error, STATUS_MISS,
                   "the cached search had less effort (%s) than is asked for (%s)",
                   effort_name(entry->effort), effort_name(needs->effort));
+    else if (entry->generation < needs->generation)
+        error_set(error, STATUS_MISS, "the cached search is of an earlier generation");
     else if (starved)
         error_set(error, STATUS_MISS,
                   "the cached search skipped %s, whose workspace of %s this request allows",

@@ -10,8 +10,10 @@ struct needs {
     Pretune__Constraints constraints; /* always with a workspace limit */
     /* The exact graph, as a plan names it, whose short list needs plans; or NULL. */
     const char *graph;
+    uint32_t generation; /* an entry of an earlier one is tuned afresh */
     bool dynamic;
-    bool clean; /* a noisy entry will not do */
+    bool clean;             /* a noisy entry will not do */
+    int64_t tier_waited_ms; /* by the request, before it came to want a job */
 
     /* Either makes it an errand. The candidate is only ever borrowed. */
     bool lists_engines;

@@ -86,6 +86,11 @@ int64_t db_run(struct db *db, sqlite3_stmt *statement)
     return result;
 }
 
+bool db_changed(const struct db *db)
+{
+    return !db->failed && sqlite3_changes(db->handle) > 0;
+}
+
 char *db_text(sqlite3_stmt *statement, int column)
 {
     const unsigned char *text = sqlite3_column_text(statement, column);
@@ -111,7 +116,8 @@ bool db_end(struct db *db, struct error *error)
 {
     for (size_t i = 0; i < db->statement_count; i++)
         sqlite3_reset(db->statements[i].prepared);
-    execute(db, "COMMIT");
+    execute(db, db->discards ? "ROLLBACK" : "COMMIT");
+    db->discards = false;
     if (!db->failed)
         return true;
     db->failed = false;

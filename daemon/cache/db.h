@@ -11,12 +11,13 @@
 struct db {
     sqlite3 *handle;
     bool failed;
+    bool discards; /* the transaction is to be rolled back, and that is no error */
     struct error error;
     size_t statement_count;
     struct {
         const char *sql;
         sqlite3_stmt *prepared;
-    } statements[64];
+    } statements[96];
 };
 
 /* Creates or migrates the file. A file that is not ours, or is from a newer version, is refused and
@@ -55,6 +56,9 @@ bool db_step(struct db *db, sqlite3_stmt *statement);
 /* Runs a statement to its end, and returns its last row's first column, or 0. */
 int64_t db_run(struct db *db, sqlite3_stmt *statement);
 #define DB_RUN(db, ...) db_run(db, DB_QUERY(db, __VA_ARGS__))
+
+/* Whether the last statement inserted, updated or deleted a row. */
+bool db_changed(const struct db *db);
 
 /* Copies, which the caller frees. */
 char *db_text(sqlite3_stmt *statement, int column);

@@ -7,6 +7,7 @@
 #include "daemon/cache/store.h"
 #include "daemon/settings.h"
 #include "proto/frame.h"
+#include "proto/key.h"
 #include "proto/memory.h"
 
 /* What malloc adds to a small block. */
@@ -20,7 +21,7 @@ static size_t total_bytes;
 struct reading {
     struct task task;
     struct slot *slot;
-    Pretune__Environment *environment;
+    Pretune__Entry *key;
     Pretune__Entry *entry;
     int64_t entry_id;
     struct candidates bans;
@@ -91,6 +92,27 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
     return slot;
 }
 
+Pretune__Entry *index_key_of(const struct slot *slot)
+{
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
+    Pretune__Entry key = PRETUNE__ENTRY__INIT;
+    char *copy = must(strndup(slot->key, (size_t)(slot->problem - slot->key)));
+    char *rest = copy;
+
+    environment.gpu = strsep(&rest, "\n");
+    environment.compute_capability = (uint32_t)strtoul(strsep(&rest, " "), NULL, 10);
+    environment.sm_count = (uint32_t)strtoul(strsep(&rest, " "), NULL, 10);
+    environment.profile = *strsep(&rest, " ") == '1';
+    environment.cudnn_id = strsep(&rest, " ");
+    environment.cublaslt_id = strsep(&rest, "\n");
+    key.type = (char *)slot->type->name;
+    key.problem = (char *)slot->problem;
+    key.environment = &environment;
+    Pretune__Entry *owned = must(message_copy(&key.base));
+    free(copy);
+    return owned;
+}
+
 void index_hold_again(struct slot *slot)
 {
     slot->holders++;
@@ -107,13 +129,25 @@ void index_release(struct slot *slot)
 static void read_slot(struct task *base, struct db *db)
 {
     struct reading *task = (struct reading *)base;
-    int64_t environment_id = rows_find_environment(db, task->environment);
+    int64_t environment_id = rows_find_environment(db, task->key->environment);
 
     task->entry_id = rows_find_entry(db, environment_id, task->slot->problem);
     task->entry = rows_read_entry(db, task->entry_id, true);
     task->bans = bans_read(db, environment_id, task->slot->problem);
     if (!task->entry)
-        task->other_libraries = rows_other_libraries(db, task->environment, task->slot->problem);
+        task->other_libraries =
+            rows_other_libraries(db, task->key->environment, task->slot->problem);
+}
+
+/* A ban holds before it is written. */
+static void take_bans(struct slot *slot, struct candidates stored)
+{
+    for (size_t i = 0; slot->unwritten_bans > 0 && i < slot->bans.count; i++) {
+        candidates_remove(&stored, slot->bans.items[i]);
+        APPEND(stored.items, stored.count) = must(message_copy(&slot->bans.items[i]->base));
+    }
+    candidates_free(&slot->bans);
+    slot->bans = stored;
 }
 
 static void on_slot_read(struct task *base, const struct error *error)
@@ -121,13 +155,13 @@ static void on_slot_read(struct task *base, const struct error *error)
     struct reading *task = (struct reading *)base;
     struct slot *slot = task->slot;
 
-    slot->state = error ? SLOT_UNREAD : SLOT_READ;
+    slot->state = error && slot->state != SLOT_READ ? SLOT_UNREAD : SLOT_READ;
     if (error) {
         message_free(task->entry);
         candidates_free(&task->bans);
         free(task->other_libraries);
     } else {
-        slot->bans = task->bans;
+        take_bans(slot, task->bans);
         index_set_entry(slot, task->entry, task->entry_id);
         slot->other_libraries = task->other_libraries;
     }
@@ -137,26 +171,45 @@ static void on_slot_read(struct task *base, const struct error *error)
         waiter->on_loaded(waiter, error);
     }
     index_release(slot);
-    message_free(task->environment);
+    message_free(task->key);
     free(task);
 }
 
-bool index_load(struct slot *slot, const Pretune__Environment *environment,
-                struct slot_waiter *waiter)
+void index_reread(struct slot *slot)
+{
+    struct reading *task = NEW(struct reading);
+
+    task->task = (struct task){read_slot, on_slot_read, .durable = false};
+    task->slot = slot;
+    task->key = index_key_of(slot);
+    index_hold_again(slot);
+    store_submit(&task->task);
+}
+
+bool index_load(struct slot *slot, struct slot_waiter *waiter)
 {
     if (slot->state == SLOT_READ)
         return true;
     DL_APPEND(slot->waiters, waiter);
-    if (slot->state == SLOT_UNREAD) {
-        struct reading *task = NEW(struct reading);
-        task->task = (struct task){read_slot, on_slot_read, .durable = false};
-        task->slot = slot;
-        index_hold_again(slot);
-        task->environment = must(message_copy(&environment->base));
-        slot->state = SLOT_READING;
-        store_submit(&task->task);
-    }
+    if (slot->state == SLOT_UNREAD)
+        index_reread(slot);
+    slot->state = SLOT_READING;
     return false;
+}
+
+void index_refresh(const uint32_t *hashes, size_t count)
+{
+    for (struct slot *next, *slot = slots; slot; slot = next) {
+        uint32_t hash = key_hash(slot->problem);
+        next = slot->hh.next;
+        if (slot->state != SLOT_READ ||
+            !bsearch(&hash, hashes, count, sizeof hash, key_compare_hashes))
+            continue;
+        if (slot->holders > 0)
+            index_reread(slot);
+        else
+            evict(slot);
+    }
 }
 
 void index_withdraw(struct slot *slot, struct slot_waiter *waiter)

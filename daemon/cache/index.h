@@ -21,9 +21,12 @@ struct slot {
     int64_t entry_id;
     struct candidates bans;
     char *other_libraries; /* from rows_other_libraries(), until the slot has an entry */
-    struct job *job;       /* the scheduler's, as is the next */
+    struct job *job;       /* the scheduler's, as are the next two */
     int64_t remeasure_after_ms;
+    int leases_awaited;
     struct change *changes; /* those of changes.h that have not landed */
+    size_t unwritten_bans;
+    struct sync *fetch; /* the tier's */
 
     /* The rest is the index's own. */
     enum {
@@ -47,9 +50,16 @@ void index_release(struct slot *slot);
 
 /* True if the slot can be used at once. Otherwise the waiter is called later, unless it is
  * withdrawn. */
-bool index_load(struct slot *slot, const Pretune__Environment *environment,
-                struct slot_waiter *waiter);
+bool index_load(struct slot *slot, struct slot_waiter *waiter);
 void index_withdraw(struct slot *slot, struct slot_waiter *waiter);
+
+/* The slot's type, problem and environment, without the versions. The caller frees it. */
+Pretune__Entry *index_key_of(const struct slot *slot);
+
+/* Both follow a merge that has been committed. The tasks that are submitted afterwards find the
+ * slots up to date. The second takes the ascending key_hash() of each problem. */
+void index_reread(struct slot *slot);
+void index_refresh(const uint32_t *hashes, size_t count);
 
 /* Takes an entry that has been committed. */
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id);

@@ -16,11 +16,8 @@ struct kernels_lookup {
     void *context;
 };
 
-Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
-                             const char *problem)
+Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, const char *topology)
 {
-    int64_t environment_id = rows_find_environment(db, environment);
-    char *topology = must(topology_of(problem));
     Pretune__Plan stored = PRETUNE__PLAN__INIT;
     sqlite3_stmt *row = DB_QUERY(
         db, "SELECT candidates, checksum FROM kernel_caches WHERE environment = ? AND topology = ?",
@@ -34,8 +31,40 @@ Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environm
                                   ? pretune__entry__unpack(NULL, stored.data.len, stored.data.data)
                                   : NULL;
     free(stored.data.data);
+    return ranking;
+}
+
+Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
+                             const char *problem)
+{
+    char *topology = must(topology_of(problem));
+    Pretune__Entry *ranking =
+        kernels_read_topology(db, rows_find_environment(db, environment), topology);
+
     free(topology);
     return ranking;
+}
+
+static bool store(struct db *db, int64_t environment_id, const char *topology, const char *type,
+                  const Pretune__Entry *ranking, bool always)
+{
+    Pretune__Plan stored = PRETUNE__PLAN__INIT;
+
+    plan_set_data(&stored, message_pack(&ranking->base));
+    DB_RUN(db,
+           "INSERT INTO kernel_caches VALUES (?1, ?2, ?3, ?4, ?5) "
+           "ON CONFLICT DO UPDATE SET candidates = ?4, checksum = ?5 "
+           "WHERE ?6 OR (length(?4), ?5) > (length(candidates), checksum)",
+           DB_INT(environment_id), DB_TEXT(topology), DB_TEXT(type), DB_BLOB(stored.data),
+           DB_INT(stored.checksum), DB_INT(always));
+    free(stored.data.data);
+    return db_changed(db);
+}
+
+bool kernels_merge(struct db *db, int64_t environment_id, const Pretune__Record *record)
+{
+    return record->kernels->n_candidates > 0 && store(db, environment_id, record->entry->problem,
+                                                      record->entry->type, record->kernels, false);
 }
 
 static Pretune__Candidate *find_same(const Pretune__Entry *ranking,
@@ -67,19 +96,13 @@ void kernels_write(struct db *db, const Pretune__Entry *entry)
     int64_t environment_id = rows_write_environment(db, entry->environment);
     Pretune__Candidate *candidates[MAX_CACHED_KERNELS];
     Pretune__Entry merged = PRETUNE__ENTRY__INIT;
-    Pretune__Plan stored = PRETUNE__PLAN__INIT;
     char *topology = must(topology_of(entry->problem));
 
     merged.candidates = candidates;
     append(&merged, entry->measured ? entry->topology : before, entry->topology);
     append(&merged, entry->measured ? before : entry->topology, entry->topology);
-    uint8_t *packed = NEW_ARRAY(uint8_t, pretune__entry__get_packed_size(&merged));
-    plan_set_data(&stored, (ProtobufCBinaryData){pretune__entry__pack(&merged, packed), packed});
     if (merged.n_candidates > 0)
-        DB_RUN(db, "INSERT OR REPLACE INTO kernel_caches VALUES (?, ?, ?, ?, ?)",
-               DB_INT(environment_id), DB_TEXT(topology), DB_TEXT(entry->type),
-               DB_BLOB(stored.data), DB_INT(stored.checksum));
-    free(packed);
+        store(db, environment_id, topology, entry->type, &merged, true);
     free(topology);
     message_free(before);
 }

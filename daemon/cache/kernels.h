@@ -8,6 +8,10 @@
 /* That of the problem's topology, which the caller frees. NULL if it has none, or a damaged one. */
 Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
                              const char *problem);
+Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, const char *topology);
+
+/* Of the record's ranking and the stored one, the larger stays. True if that is the record's. */
+bool kernels_merge(struct db *db, int64_t environment_id, const Pretune__Record *record);
 
 /* Adds entry->topology to what is stored. A measured ranking goes first. */
 void kernels_write(struct db *db, const Pretune__Entry *entry);

@@ -15,4 +15,17 @@ struct short_list plans_missing(const Pretune__Entry *entry,
  * exact graphs, the ones that `to` has already win. */
 void plans_adopt(Pretune__Entry *to, const Pretune__Entry *from);
 
+/* The same for two copies of one result, with the same outcome whichever is `to`. */
+void plans_unite(Pretune__Entry *to, const Pretune__Entry *from);
+
+/* Sorts them, and drops the damaged ones and the last graphs past the limit. */
+void plans_arrange(Pretune__Entry *entry);
+void plans_drop(Pretune__Entry *entry);
+
+/* It changes with any plan. */
+uint64_t plans_fingerprint(const Pretune__Entry *entry);
+
+/* Whether the entry has come without plans, and its short list would have to be compiled. */
+bool plans_are_left_out(const Pretune__Entry *entry, const Pretune__Constraints *constraints);
+
 #endif

@@ -72,19 +72,20 @@ Pretune__Candidate *rows_read_identity(sqlite3_stmt *row)
 int64_t rows_find_environment(struct db *db, const Pretune__Environment *e)
 {
     return DB_RUN(db,
-                  "SELECT id FROM environments WHERE gpu = ? AND compute_capability = ? AND "
-                  "sm_count = ? AND profile = ? AND cudnn_id = ? AND cublaslt_id = ?",
-                  DB_TEXT(e->gpu), DB_INT(e->compute_capability), DB_INT(e->sm_count),
-                  DB_INT(e->profile), DB_TEXT(e->cudnn_id), DB_TEXT(e->cublaslt_id));
+                  "SELECT id FROM environments WHERE (" ENVIRONMENT_KEY ") = (?, ?, ?, ?, ?, ?)",
+                  ENVIRONMENT_KEY_VALUES(e));
 }
 
 int64_t rows_write_environment(struct db *db, const Pretune__Environment *e)
 {
-    DB_RUN(db, "INSERT OR IGNORE INTO environments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-           DB_TEXT(e->gpu), DB_INT(e->compute_capability), DB_INT(e->sm_count), DB_INT(e->profile),
-           DB_TEXT(e->cudnn_id), DB_TEXT(e->cublaslt_id), DB_TEXT(e->cudnn_version),
-           DB_TEXT(e->cublaslt_version));
-    return rows_find_environment(db, e);
+    int64_t id = rows_find_environment(db, e);
+
+    return id ? id
+              : DB_RUN(
+                    db,
+                    "INSERT INTO environments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                    ENVIRONMENT_KEY_VALUES(e), DB_TEXT(e->cudnn_version),
+                    DB_TEXT(e->cublaslt_version));
 }
 
 int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem)
@@ -166,8 +167,7 @@ static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
     }
 }
 
-/* From a row that starts with the environment's columns. */
-static Pretune__Environment *read_environment(sqlite3_stmt *row)
+Pretune__Environment *rows_read_environment(sqlite3_stmt *row)
 {
     Pretune__Environment *e = NEW(Pretune__Environment);
 
@@ -183,23 +183,30 @@ static Pretune__Environment *read_environment(sqlite3_stmt *row)
     return e;
 }
 
+Pretune__Entry *rows_read_key(sqlite3_stmt *row)
+{
+    Pretune__Entry *key = NEW(Pretune__Entry);
+
+    pretune__entry__init(key);
+    key->environment = rows_read_environment(row);
+    key->type = db_text(row, 8);
+    key->problem = db_text(row, 9);
+    return key;
+}
+
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
 {
     sqlite3_stmt *row = DB_QUERY(
         db,
-        "SELECT gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id, "
-        "cudnn_version, cublaslt_version, type, problem, effort, measured, verified, "
-        "exhaustive, refusal, tuning_ms, noisy, stale, rotating, phases "
+        "SELECT " ENVIRONMENT_COLUMNS ", type, problem, effort, measured, verified, "
+        "exhaustive, refusal, tuning_ms, noisy, stale, rotating, phases, created_unix_ms, "
+        "pinned_unix_ms, generation, revision "
         "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
         DB_INT(id));
 
     if (!db_step(db, row))
         return NULL;
-    Pretune__Entry *entry = NEW(Pretune__Entry);
-    pretune__entry__init(entry);
-    entry->environment = read_environment(row);
-    entry->type = db_text(row, 8);
-    entry->problem = db_text(row, 9);
+    Pretune__Entry *entry = rows_read_key(row);
     entry->effort = effort_from_name((const char *)sqlite3_column_text(row, 10));
     entry->measured = sqlite3_column_int(row, 11);
     entry->verified = sqlite3_column_int(row, 12);
@@ -212,36 +219,45 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
     if (sqlite3_column_bytes(row, 19) > 0)
         entry->phases = pretune__phases__unpack(NULL, (size_t)sqlite3_column_bytes(row, 19),
                                                 sqlite3_column_blob(row, 19));
+    entry->created_unix_ms = sqlite3_column_int64(row, 20);
+    entry->pinned_unix_ms = sqlite3_column_int64(row, 21);
+    entry->generation = (uint32_t)sqlite3_column_int64(row, 22);
+    entry->revision = (uint32_t)sqlite3_column_int64(row, 23);
     read_candidates(db, id, entry);
     if (with_plans)
         read_plans(db, id, entry);
     return entry;
 }
 
-int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
+int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry)
 {
-    int64_t environment_id = rows_write_environment(db, entry->environment);
+    int64_t id = rows_find_entry(db, environment_id, entry->problem);
     ProtobufCBinaryData phases = {0};
 
-    if (entry->phases) {
-        phases.data = NEW_ARRAY(uint8_t, pretune__phases__get_packed_size(entry->phases));
-        phases.len = pretune__phases__pack(entry->phases, phases.data);
-    }
+    if (entry->phases)
+        phases = message_pack(&entry->phases->base);
     DB_RUN(db,
            "INSERT INTO entries "
-           "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14) "
+           "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14, ?15, "
+           "?16, ?17, 0, 0) "
            "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
-           "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, noisy = ?11, "
-           "stale = ?12, rotating = ?13, phases = ?14",
+           "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, created_unix_ms = ?10, "
+           "noisy = ?11, "
+           "stale = ?12, rotating = ?13, phases = ?14, pinned_unix_ms = ?15, generation = ?16, "
+           "revision = ?17, sharing = 0",
            DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(entry->type),
            DB_TEXT(effort_name(entry->effort)), DB_INT(entry->measured), DB_INT(entry->verified),
            DB_INT(entry->exhaustive), DB_TEXT(entry->refusal), DB_REAL(entry->tuning_ms),
-           DB_INT(rows_unix_ms()), DB_INT(entry->noisy), DB_INT(entry->stale),
-           DB_INT(entry->rotating), DB_BLOB(phases));
+           DB_INT(entry->created_unix_ms), DB_INT(entry->noisy), DB_INT(entry->stale),
+           DB_INT(entry->rotating), DB_BLOB(phases), DB_INT(entry->pinned_unix_ms),
+           DB_INT(entry->generation), DB_INT(entry->revision));
     free(phases.data);
-    int64_t id = rows_find_entry(db, environment_id, entry->problem);
-    DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
-    DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
+    if (id) {
+        DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
+        DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
+    } else {
+        id = sqlite3_last_insert_rowid(db->handle);
+    }
     for (size_t i = 0; i < entry->n_candidates; i++)
         write_candidate(db, id, i, entry->candidates[i]);
     for (size_t i = 0; i < entry->n_plans; i++)
@@ -250,6 +266,15 @@ int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry)
                DB_BLOB(entry->plans[i]->data), DB_INT(entry->plans[i]->checksum),
                DB_INT(entry->plans[i]->is_kernel_cache));
     return id;
+}
+
+static void read_graphs(struct db *db, Pretune__ListedEntry *listed)
+{
+    sqlite3_stmt *row = DB_QUERY(
+        db, "SELECT DISTINCT graph FROM plans WHERE entry = ? AND graph != ''", DB_INT(listed->id));
+
+    while (db_step(db, row))
+        APPEND(listed->graphs, listed->n_graphs) = db_text(row, 0);
 }
 
 Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
@@ -271,6 +296,7 @@ Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
         listed->created_unix_ms = sqlite3_column_int64(row, 2);
         listed->plan_bytes = (uint64_t)sqlite3_column_int64(row, 3);
         listed->entry = rows_read_entry(db, listed->id, false);
+        read_graphs(db, listed);
         APPEND(listing->entries, listing->n_entries) = listed;
     }
     return listing;

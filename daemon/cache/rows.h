@@ -5,6 +5,12 @@
 
 #include "daemon/cache/db.h"
 
+#define ENVIRONMENT_KEY "gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id"
+#define ENVIRONMENT_COLUMNS ENVIRONMENT_KEY ", cudnn_version, cublaslt_version"
+#define ENVIRONMENT_KEY_VALUES(e)                                              \
+    DB_TEXT((e)->gpu), DB_INT((e)->compute_capability), DB_INT((e)->sm_count), \
+        DB_INT((e)->profile), DB_TEXT((e)->cudnn_id), DB_TEXT((e)->cublaslt_id)
+
 struct candidates {
     Pretune__Candidate **items;
     size_t count;
@@ -18,6 +24,10 @@ int64_t rows_unix_ms(void);
 char *rows_knobs_json(const Pretune__Candidate *candidate);
 /* From a row that starts with family, algo_id and knobs. */
 Pretune__Candidate *rows_read_identity(sqlite3_stmt *row);
+/* From a row that starts with ENVIRONMENT_COLUMNS, and for the second goes on with type and
+ * problem. */
+Pretune__Environment *rows_read_environment(sqlite3_stmt *row);
+Pretune__Entry *rows_read_key(sqlite3_stmt *row);
 int64_t rows_write_environment(struct db *db, const Pretune__Environment *environment);
 
 /* Both return 0 if there is no such row. */
@@ -30,8 +40,8 @@ char *rows_other_libraries(struct db *db, const Pretune__Environment *environmen
 
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
 
-/* An entry that is there already keeps its id, its hits and its age. Returns the id. */
-int64_t rows_write_entry(struct db *db, const Pretune__Entry *entry);
+/* An entry that is there already keeps its id and its hits. Returns the id. */
+int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry);
 
 Pretune__Digest *rows_digest(struct db *db, const char *gpu);
 

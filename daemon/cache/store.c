@@ -16,7 +16,8 @@ static void on_work(uv_work_t *request)
     struct task *task = request->data;
 
     db_begin(&db, task->durable);
-    task->work(task, &db);
+    if (task->work)
+        task->work(task, &db);
     succeeded = db_end(&db, &failure);
 }
 

@@ -7,7 +7,7 @@
 
 /* Embed it first in a struct of the task's own data. */
 struct task {
-    /* On another thread: it may touch only the task. */
+    /* On another thread: it may touch only the task. NULL to wait for the tasks before it. */
     void (*work)(struct task *task, struct db *db);
     /* On the loop, after the commit. `error` is NULL on success. It frees the task. */
     void (*done)(struct task *task, const struct error *error);

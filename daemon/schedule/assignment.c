@@ -12,15 +12,20 @@
 void assignment_begin(struct assignment *assignment)
 {
     const struct slot *slot = assignment->slot;
+    const Pretune__Entry *entry = slot->entry;
     struct needs *needs = &assignment->needs;
+    bool extends = entry && entry->generation >= needs->generation;
 
     assignment->started_us = clock_us();
+    assignment->revision = extends ? entry->revision + 1 : 0;
+    assignment->generation = extends ? entry->generation : needs->generation;
+    assignment->created_unix_ms = extends ? entry->created_unix_ms : 0;
     /* Extending a search never lowers its entry's effort. */
-    if (slot->entry && slot->entry->effort > needs->effort && !needs->chosen)
-        needs->effort = slot->entry->effort;
+    if (entry && entry->effort > needs->effort && !needs->chosen)
+        needs->effort = entry->effort;
     /* Times that other work has spoilt are no ground to build on, but they do order the engines. */
-    history_begin(&assignment->history, needs->chosen ? NULL : slot->entry, &slot->bans,
-                  slot->entry && slot->entry->noisy && !needs->lists_engines);
+    history_begin(&assignment->history, needs->chosen ? NULL : entry, &slot->bans,
+                  !extends || (entry->noisy && !needs->lists_engines));
 }
 
 void assignment_free(struct assignment *assignment)
@@ -102,6 +107,9 @@ bool assignment_take_result(struct assignment *assignment, const Pretune__Report
     entry.problem = (char *)slot->problem;
     entry.environment = assignment->environment;
     entry.tuning_ms = (clock_us() - assignment->started_us) / 1e3;
+    entry.revision = assignment->revision;
+    entry.generation = assignment->generation;
+    entry.created_unix_ms = entry.revision ? assignment->created_unix_ms : rows_unix_ms();
     assignment->entry = must(message_copy(&entry.base));
     return true;
 }
@@ -134,6 +142,7 @@ Pretune__Entry *assignment_merge(const struct assignment *assignment)
     add_phases(&phases, result);
     entry.phases = &phases;
     entry.tuning_ms = result->tuning_ms + (before ? before->tuning_ms : 0);
+    entry.pinned_unix_ms = before ? before->pinned_unix_ms : 0;
     entry.n_plans = 0;
 
     Pretune__Entry *merged = must(message_copy(&entry.base));

@@ -24,6 +24,11 @@ struct assignment {
     Pretune__Entry *entry;
     Pretune__Engines *engines;
 
+    /* Of the result. It is a revision of the entry that the search began with, unless this is 0. */
+    uint32_t revision;
+    uint32_t generation;
+    int64_t created_unix_ms;
+
     struct history history;
     bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
     double started_us;

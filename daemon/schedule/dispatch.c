@@ -63,12 +63,17 @@ void dispatch_dequeue(struct job *job)
     count_backlog(job, -1);
 }
 
+void dispatch_leave(struct job *job)
+{
+    lane_leave(job->assignment.lane, &job->demand);
+    dispatch_soon();
+}
+
 static void on_assignment_done(struct assignment *assignment, const struct error *error)
 {
     struct job *job = CONTAINER_OF(assignment, struct job, assignment);
 
-    lane_leave(assignment->lane, &job->demand);
-    dispatch_soon();
+    dispatch_leave(job);
     scheduler_on_ended(job, error);
 }
 
@@ -91,12 +96,23 @@ static void on_hints_read(struct task *task, const struct error *error)
     station_assign(&CONTAINER_OF(task, struct job, hints_task)->assignment);
 }
 
+void dispatch_run(struct job *job)
+{
+    if (stopping)
+        return;
+    jobs_started++;
+    job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
+    if (job->demand.exhaustive || job->needs.dynamic)
+        store_submit(&job->hints_task);
+    else
+        station_assign(&job->assignment);
+}
+
 static void start(struct job *job, struct lane *lane)
 {
     Pretune__Environment environment = inventory_environment(&lane->device, job->site.libraries);
 
     job->started = true;
-    jobs_started++;
     lane_enter(lane, &job->demand);
     job->assignment = (struct assignment){
         job->slot,
@@ -107,11 +123,7 @@ static void start(struct job *job, struct lane *lane)
         .done = on_assignment_done,
         .environment = must(message_copy(&environment.base)),
     };
-    job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
-    if (job->demand.exhaustive || job->needs.dynamic)
-        store_submit(&job->hints_task);
-    else
-        station_assign(&job->assignment);
+    fleet_claim(job);
 }
 
 /* A program could start at any moment, and would find the GPU locked. */

@@ -5,6 +5,7 @@
 #include "daemon/cache/store.h"
 #include "daemon/schedule/assignment.h"
 #include "daemon/schedule/scheduler.h"
+#include "daemon/tier/sync.h"
 
 struct job {
     struct slot *slot;
@@ -18,6 +19,11 @@ struct job {
     struct demand demand;
     struct assignment assignment;
     struct task hints_task;
+    Pretune__Entry made; /* how its result was made, for order_by_making(); all zeros without one */
+
+    struct lease *lease;
+    struct lease_watch lease_watch;
+    struct sync_waiter tier_waiter;
     struct job *prev, *next;
 };
 
@@ -28,14 +34,30 @@ void dispatch_enqueue(struct job *job);
 void dispatch_dequeue(struct job *job);
 void dispatch_soon(void);
 
+/* A job that has been given a lane does one of these. */
+void dispatch_run(struct job *job);
+void dispatch_leave(struct job *job);
+
 /* The queued background jobs, if no GPU is at work. */
 size_t dispatch_count_held(void);
 uint64_t dispatch_count_started(void);
 void dispatch_stop(void);
 
+/* ---- fleet.c ---- */
+
+/* The job has been given a lane. It runs, or leaves the lane and is concluded, now or later. */
+void fleet_claim(struct job *job);
+
+/* A change_done() for the job's result, which concludes it. */
+void fleet_publish(void *job, const struct error *error);
+void fleet_release(struct job *job);
+
 /* ---- scheduler.c ---- */
 
 /* The job has left its lane. Its assignment has the result, unless there is an error. */
 void scheduler_on_ended(struct job *job, const struct error *error);
+
+/* Ends the job. Those whom neither its error nor the slot's entry serves get another. */
+void scheduler_conclude(struct job *job, const struct error *error);
 
 #endif

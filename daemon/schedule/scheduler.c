@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "daemon/cache/changes.h"
+#include "daemon/cache/order.h"
 #include "daemon/log.h"
 #include "daemon/schedule/job.h"
 #include "proto/memory.h"
@@ -78,6 +79,7 @@ static void end_want(struct want *want)
 
 static void free_job(struct job *job)
 {
+    fleet_release(job);
     assignment_free(&job->assignment);
     needs_free(&job->needs);
     jobs_pending--;
@@ -99,24 +101,26 @@ static void log_result(const struct slot *slot)
 }
 
 /* Whoever asked for more than this job searched for gets a job of their own. So does everyone if
- * the entry was cleared while its plans were being built. */
+ * the entry is not the job's: cleared, or merged from elsewhere. */
 static bool is_served(const struct want *want, const struct job *job, const struct error *error)
 {
     const Pretune__Entry *entry = job->slot->entry;
+    bool is_own = entry && order_by_making(entry, &job->made) == 0;
 
-    return ((error || entry) && needs_include(&job->needs, &want->needs)) ||
+    return ((error || is_own) && needs_include(&job->needs, &want->needs)) ||
            coverage_is_complete(entry, &want->needs);
 }
 
-static void conclude(void *context, const struct error *error)
+void scheduler_conclude(struct job *job, const struct error *error)
 {
-    struct job *job = context;
     struct slot *slot = job->slot;
 
     if (error)
         log_warning("cannot tune %.300s: %s", slot->problem, error->message);
-    else if (slot->entry)
+    else if (slot->entry && job->made.effort)
         log_result(slot);
+    if (error || coverage_holds(slot->entry, &job->needs))
+        slot->leases_awaited = 0;
     slot->job = NULL;
     while (job->wants) {
         struct want *want = job->wants;
@@ -136,8 +140,13 @@ static void conclude(void *context, const struct error *error)
 
 static Pretune__Entry *merge(void *context, const struct slot *slot)
 {
+    struct job *job = context;
+    Pretune__Entry *entry = assignment_merge(&job->assignment);
+
     (void)slot;
-    return assignment_merge(&((struct job *)context)->assignment);
+    if (entry)
+        job->made = *entry;
+    return entry;
 }
 
 static void end_errand(struct job *job, const struct error *error)
@@ -155,14 +164,15 @@ void scheduler_on_ended(struct job *job, const struct error *error)
     if (needs_errand(&job->needs)) {
         end_errand(job, error);
     } else if (!error) {
-        changes_entry(job->slot, merge, conclude, job);
+        changes_entry(job->slot, merge, fleet_publish, job);
     } else if (error->status == STATUS_PENDING && job->wants) {
         log_info("%.300s waits: %s", job->slot->problem, error->message);
+        fleet_release(job);
         assignment_free(&job->assignment);
         job->started = false;
         follow_wants(job);
     } else {
-        conclude(job, error);
+        scheduler_conclude(job, error);
     }
 }
 

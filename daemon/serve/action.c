@@ -1,7 +1,6 @@
 #include "daemon/serve/action.h"
 
 #include <strings.h>
-#include <unistd.h>
 
 #include "proto/memory.h"
 
@@ -103,11 +102,11 @@ static void on_inventory(struct inventory_waiter *waiter, const struct error *fa
         action_refuse(action, failure ? failure : &error);
         return;
     }
-    action->needs = target_needs(target, query, &action->key);
+    action->needs = target_needs(target, query, 0, &action->key);
     action->needs.graph = NULL;
     action->slot = index_hold(&target->environment, action->key.type, action->key.canonical);
     action->slot_waiter.on_loaded = on_slot_loaded;
-    if (index_load(action->slot, &target->environment, &action->slot_waiter))
+    if (index_load(action->slot, &action->slot_waiter))
         on_slot_loaded(&action->slot_waiter, NULL);
 }
 
@@ -132,19 +131,17 @@ static bool check_choice(const Pretune__ActionRequest *asked, const struct kind 
 static bool check(struct action *action, struct error *error)
 {
     const Pretune__ActionRequest *asked = action->asked;
-    uid_t peer = action->exchange.peer;
 
     if ((size_t)asked->action >= COUNT_OF(kinds) || !kinds[asked->action].begin)
         return fail(error, STATUS_BAD_VERSION, "this daemon does not know action %d",
                     (int)asked->action);
     const struct kind *kind = &kinds[asked->action];
-    if (!asked->query || asked->query->n_problems != 1 ||
-        (unsigned)asked->query->effort > EFFORT_EXHAUSTIVE)
+    if (!asked->query || asked->query->n_problems != 1 || asked->query->n_efforts > 0 ||
+        asked->query->n_generations > 0 || (unsigned)asked->query->effort > EFFORT_EXHAUSTIVE)
         return fail(error, STATUS_INVALID,
                     "an action takes a query of one problem and a known effort");
-    if (kind->changes_cache && peer != 0 && peer != geteuid())
-        return fail(error, STATUS_DENIED, "%s is only for root and the daemon's own user",
-                    kind->name);
+    if (kind->changes_cache && !exchange_may_change(&action->exchange, kind->name, error))
+        return false;
     if (in_progress > MAX_IN_PROGRESS)
         return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d actions in progress",
                     MAX_IN_PROGRESS);

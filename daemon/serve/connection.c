@@ -1,11 +1,13 @@
 #include "daemon/serve/connection.h"
 
+#include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/schedule/inventory.h"
 #include "daemon/serve/action.h"
 #include "daemon/serve/query.h"
 #include "daemon/serve/upkeep.h"
+#include "daemon/serve/upload.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
 
@@ -35,10 +37,16 @@ static void answer_ping(struct connection *connection, Pretune__Request *request
 
 /* Each takes the request. */
 static void (*const handlers[])(struct connection *connection, Pretune__Request *request) = {
-    [PRETUNE__REQUEST__BODY_QUERY] = query_begin,   [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,   [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin, [PRETUNE__REQUEST__BODY_DIGEST] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_PING] = answer_ping,    [PRETUNE__REQUEST__BODY_ACTION] = action_begin,
+    [PRETUNE__REQUEST__BODY_QUERY] = query_begin,
+    [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_DIGEST] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_PING] = answer_ping,
+    [PRETUNE__REQUEST__BODY_ACTION] = action_begin,
+    [PRETUNE__REQUEST__BODY_EXPORT_PAGE] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_IMPORT_PIECE] = upload_take,
 };
 
 void exchange_begin(struct exchange *exchange, struct connection *connection,
@@ -60,6 +68,12 @@ void exchange_end(struct exchange *exchange)
     exchange_part(exchange);
     message_free(exchange->request);
     exchange->request = NULL;
+}
+
+bool exchange_may_change(const struct exchange *exchange, const char *what, struct error *error)
+{
+    return exchange->peer == 0 || exchange->peer == geteuid() ||
+           fail(error, STATUS_DENIED, "%s is only for root and the daemon's own user", what);
 }
 
 void exchange_respond(const struct exchange *exchange, Pretune__Response *response)

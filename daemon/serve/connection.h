@@ -26,6 +26,9 @@ void exchange_end(struct exchange *exchange);
 /* From here on it is as if the client had gone, except that nothing is abandoned. */
 void exchange_part(struct exchange *exchange);
 
+/* Whether the client may change the cache by hand. `what` is such as "importing". */
+bool exchange_may_change(const struct exchange *exchange, const char *what, struct error *error);
+
 /* Fills in the version and the id. Does nothing if the client has gone. */
 void exchange_respond(const struct exchange *exchange, Pretune__Response *response);
 /* `position` is 0 to refuse the whole request. */

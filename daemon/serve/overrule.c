@@ -56,6 +56,7 @@ static Pretune__Entry *add_pin(void *context, const struct slot *slot)
     }
     if (action->found)
         plans_adopt(entry, action->found);
+    entry->pinned_unix_ms = MAX(rows_unix_ms(), entry->pinned_unix_ms + 1);
     action->count = 1;
     return entry;
 }
@@ -137,13 +138,14 @@ static Pretune__Entry *remove_pin(void *context, const struct slot *slot)
         return NULL;
     Pretune__Entry *entry = must(message_copy(&slot->entry->base));
     rules_pin(entry, NULL);
+    entry->pinned_unix_ms = 0;
     ((struct action *)context)->count = 1;
     return entry;
 }
 
 void overrule_unpin(struct action *action)
 {
-    changes_entry(action->slot, remove_pin, respond_changed, action);
+    changes_unpin(action->slot, remove_pin, respond_changed, action);
 }
 
 /* ---- Banning ---- */

@@ -3,15 +3,18 @@
 #include "daemon/cache/counts.h"
 #include "daemon/cache/kernels.h"
 #include "daemon/cache/missed.h"
+#include "daemon/cache/plans.h"
 #include "daemon/cache/rules.h"
 #include "daemon/schedule/scheduler.h"
 #include "daemon/serve/answer.h"
 #include "daemon/serve/target.h"
+#include "daemon/settings.h"
+#include "daemon/tier/sync.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 
-/* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for a job,
- * and is answered. */
+/* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for the tier
+ * and for a job, and is answered. */
 struct item {
     struct query *query;
     struct addressee to;
@@ -22,6 +25,7 @@ struct item {
     bool unserved; /* a job could do more for it */
     struct slot *slot;
     struct slot_waiter waiter;
+    struct sync_waiter tier_waiter;
     struct kernels_lookup *lookup;
     struct want *want;
 };
@@ -62,6 +66,7 @@ static void close_item(struct item *item)
 
     if (item->unserved && item->query->asked->keep_missed)
         missed_keep(target->device.name, target->libraries, &item->key);
+    sync_withdraw(&item->tier_waiter);
     if (item->lookup)
         kernels_cancel(item->lookup);
     if (item->want)
@@ -101,6 +106,22 @@ static void for_each_open_item(struct query *query, void (*visit)(struct item *i
     release(query);
 }
 
+static void tune(struct item *item);
+
+/* Whoever warms the cache is to leave the program nothing to compile. */
+static bool come_to_need_plans(struct item *item)
+{
+    struct error ignored;
+
+    if (item->needs.graph || item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
+        !(item->key.type->class & (CLASS_GRAPH | CLASS_CAPTURED)) ||
+        !plans_are_left_out(item->slot->entry, &item->needs.constraints) ||
+        !target_can_tune(&item->query->target, &ignored))
+        return false;
+    item->needs.graph = item->key.exact;
+    return true;
+}
+
 static void on_tuned(void *context, struct errand_result result, const struct error *error)
 {
     struct item *item = context;
@@ -108,6 +129,10 @@ static void on_tuned(void *context, struct errand_result result, const struct er
     (void)result;
     item->want = NULL;
     item->unserved = error && error->status != STATUS_DENIED;
+    if (!error && come_to_need_plans(item)) {
+        tune(item);
+        return;
+    }
     /* With no plans, or no room to extend a search, the ranking is still the best to be had. */
     if (!error || ((item->ranked || error->status == STATUS_SHORTAGE) &&
                    coverage_has_answer(item->slot->entry, &item->needs)))
@@ -170,8 +195,23 @@ static void refuse_miss(struct item *item)
     refuse(item, &error);
 }
 
+/* A program that will not wait is better served by an unfinished ranking than by none. */
+static bool is_ranked(const struct item *item, bool tunable)
+{
+    const Pretune__Query *asked = item->query->asked;
+    const Pretune__Entry *entry = item->slot->entry;
+    bool lookup = asked->mode == PRETUNE__MODE__LOOKUP;
+    bool makes_do =
+        (lookup && asked->keep_missed) || (entry && entry->stale && (lookup || !tunable));
+
+    return coverage_holds(entry, &item->needs) ||
+           (makes_do && coverage_has_answer(entry, &item->needs));
+}
+
 static void serve(struct item *item)
 {
+    come_to_need_plans(item);
+
     const Pretune__Query *asked = item->query->asked;
     const struct slot *slot = item->slot;
     bool lookup = asked->mode == PRETUNE__MODE__LOOKUP;
@@ -180,11 +220,7 @@ static void serve(struct item *item)
     bool tunable = !complete && (!lookup || asked->keep_missed) &&
                    target_can_tune(&item->query->target, &error);
 
-    /* A program that will not wait is better served by an unfinished ranking than by none. */
-    bool makes_do = (lookup && asked->keep_missed) ||
-                    (slot->entry && slot->entry->stale && (lookup || !tunable));
-    item->ranked = complete || coverage_holds(slot->entry, &item->needs) ||
-                   (makes_do && coverage_has_answer(slot->entry, &item->needs));
+    item->ranked = complete || is_ranked(item, tunable);
     item->unserved = tunable;
     if (!item->ranked && !asked->uncounted)
         counts_miss(slot);
@@ -248,6 +284,35 @@ static void serve_any_size(struct item *item)
         serve(item);
 }
 
+static void on_fetched(struct sync_waiter *waiter, enum sync_outcome outcome)
+{
+    struct item *item = CONTAINER_OF(waiter, struct item, tier_waiter);
+
+    (void)outcome;
+    /* A query's problems wait side by side. */
+    item->needs.tier_waited_ms = waiter->waited_ms / (int64_t)item->query->asked->n_problems;
+    serve_any_size(item);
+}
+
+/* What this cache can answer at once never waits for the tier. */
+static bool is_for_tier(const struct item *item)
+{
+    struct error ignored;
+
+    if (!settings.tier.address || coverage_is_complete(item->slot->entry, &item->needs))
+        return false;
+    bool tunable = target_can_tune(&item->query->target, &ignored);
+    return !is_ranked(item, tunable) || (settings.tier.shares_plans && tunable &&
+                                         item->query->asked->mode == PRETUNE__MODE__WAIT);
+}
+
+static void ask_tier(struct item *item)
+{
+    item->tier_waiter.done = on_fetched;
+    if (!is_for_tier(item) || !sync_fetch(item->slot, &item->tier_waiter))
+        serve_any_size(item);
+}
+
 static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
 {
     struct item *item = CONTAINER_OF(waiter, struct item, waiter);
@@ -255,18 +320,19 @@ static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error
     if (error)
         refuse(item, error);
     else
-        serve_any_size(item);
+        ask_tier(item);
 }
 
 static void look_up(struct item *item)
 {
     const Pretune__Environment *environment = &item->query->target.environment;
 
-    item->needs = target_needs(&item->query->target, item->query->asked, &item->key);
+    item->needs =
+        target_needs(&item->query->target, item->query->asked, item->to.position - 1, &item->key);
     item->slot = index_hold(environment, item->key.type, item->key.canonical);
     item->waiter.on_loaded = on_slot_loaded;
-    if (index_load(item->slot, environment, &item->waiter))
-        serve_any_size(item);
+    if (index_load(item->slot, &item->waiter))
+        ask_tier(item);
 }
 
 static void on_inventory(struct inventory_waiter *waiter, const struct error *failure)
@@ -316,6 +382,26 @@ static void read_item(struct query *query, size_t index)
     open_items++;
 }
 
+static bool are_particulars_valid(const Pretune__Query *asked)
+{
+    bool valid = (!asked->n_efforts || asked->n_efforts == asked->n_problems) &&
+                 (!asked->n_generations || asked->n_generations == asked->n_problems);
+
+    for (size_t i = 0; i < asked->n_efforts; i++)
+        valid &= (unsigned)asked->efforts[i] <= EFFORT_EXHAUSTIVE;
+    for (size_t i = 0; i < asked->n_generations; i++)
+        valid &= asked->generations[i] <= MAX_GENERATION;
+    return valid;
+}
+
+static bool retunes(const Pretune__Query *asked)
+{
+    for (size_t i = 0; i < asked->n_generations; i++)
+        if (asked->generations[i] > 0)
+            return true;
+    return false;
+}
+
 static bool check_query(const Pretune__Query *asked, struct error *error)
 {
     if (asked->n_problems == 0 || asked->n_problems > MAX_BATCH)
@@ -325,6 +411,9 @@ static bool check_query(const Pretune__Query *asked, struct error *error)
         (unsigned)asked->effort > EFFORT_EXHAUSTIVE)
         return fail(error, STATUS_INVALID, "mode %d or effort %d is not one that this daemon knows",
                     (int)asked->mode, (int)asked->effort);
+    if (!are_particulars_valid(asked))
+        return fail(error, STATUS_INVALID,
+                    "a query's efforts and generations must be known ones, and one to a problem");
     if (open_items + asked->n_problems > MAX_PENDING_PROBLEMS)
         return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d problems in progress",
                     MAX_PENDING_PROBLEMS);
@@ -351,9 +440,11 @@ void query_begin(struct connection *connection, Pretune__Request *request)
     query->waiter.on_known = on_inventory;
     query->asked = asked;
     query->holders = 1;
+    if (valid && retunes(asked))
+        valid = exchange_may_change(&query->exchange, "tuning afresh", &error);
     if (!valid)
         exchange_refuse(&query->exchange, 0, &error);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; valid && i < count; i++)
         read_item(query, i);
     if (query->holders > 1)
         inventory_await(&query->waiter);

@@ -29,15 +29,10 @@ bool target_choose_libraries(struct error *error)
     return true;
 }
 
-static bool is_identity(const char *id)
-{
-    return strlen(id) == IDENTITY_BYTES - 1 && !id[strspn(id, "0123456789abcdef")];
-}
-
 static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *named, uid_t peer,
                               struct error *error)
 {
-    if (named && (!is_identity(named->cudnn_id) || !is_identity(named->cublaslt_id)))
+    if (named && (!identity_is_valid(named->cudnn_id) || !identity_is_valid(named->cublaslt_id)))
         return fail(error, STATUS_INVALID, "a library's id must be %d hexadecimal digits",
                     IDENTITY_BYTES - 1);
     if (!named && own_failure.status != STATUS_OK) {
@@ -52,15 +47,17 @@ static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *
     return true;
 }
 
-struct needs target_needs(const struct target *target, const Pretune__Query *query,
+struct needs target_needs(const struct target *target, const Pretune__Query *query, size_t index,
                           const struct problem_key *key)
 {
     const struct device *device = &target->device;
-    struct needs needs = {query->effort ? query->effort : EFFORT_QUICK,
+    Pretune__Effort effort = index < query->n_efforts ? query->efforts[index] : query->effort;
+    struct needs needs = {effort ? effort : EFFORT_QUICK,
                           .constraints = PRETUNE__CONSTRAINTS__INIT};
     Pretune__Constraints *constraints = &needs.constraints;
     const Pretune__Constraints *given = query->constraints;
 
+    needs.generation = index < query->n_generations ? query->generations[index] : 0;
     needs.dynamic = key->dynamic;
     if (device->profile_json || key->is_opaque)
         needs.effort = EFFORT_HEURISTIC;

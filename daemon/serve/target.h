@@ -24,8 +24,8 @@ bool target_choose_libraries(struct error *error);
 bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
                     struct error *error);
 
-/* What the query asks of one problem's entry. It borrows from the key. */
-struct needs target_needs(const struct target *target, const Pretune__Query *query,
+/* What the query asks of the entry for its problem at `index`. It borrows from the key. */
+struct needs target_needs(const struct target *target, const Pretune__Query *query, size_t index,
                           const struct problem_key *key);
 
 /* Whether a worker may be given the target's libraries. */

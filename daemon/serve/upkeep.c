@@ -1,15 +1,17 @@
 #include "daemon/serve/upkeep.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "daemon/cache/bans.h"
 #include "daemon/cache/counts.h"
+#include "daemon/cache/export.h"
 #include "daemon/cache/missed.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/schedule/scheduler.h"
+#include "daemon/settings.h"
+#include "daemon/tier/tier.h"
 #include "proto/memory.h"
 
 #define MAX_IN_PROGRESS 4096
@@ -46,6 +48,7 @@ static void work(struct task *task, struct db *db)
         response->stats = NEW(Pretune__Stats);
         pretune__stats__init(response->stats);
         counts_read(db, response->stats);
+        tier_count(db, response->stats);
         break;
     case PRETUNE__REQUEST__BODY_LIST:
         response->body_case = PRETUNE__RESPONSE__BODY_LISTING;
@@ -59,6 +62,13 @@ static void work(struct task *task, struct db *db)
     case PRETUNE__REQUEST__BODY_DIGEST:
         response->body_case = PRETUNE__RESPONSE__BODY_DIGEST;
         response->digest = rows_digest(db, request->digest->gpu);
+        /* What this cache lacks, the tier may have. */
+        if (settings.tier.address)
+            response->digest->n_hashes = response->digest->complete = false;
+        break;
+    case PRETUNE__REQUEST__BODY_EXPORT_PAGE:
+        response->body_case = PRETUNE__RESPONSE__BODY_EXPORT_PAGE;
+        response->export_page = export_page(db, request->export_page);
         break;
     default:
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
@@ -73,8 +83,10 @@ static void complete(const struct upkeep *upkeep)
 {
     Pretune__Response *response = upkeep->response;
 
-    if (response->body_case == PRETUNE__RESPONSE__BODY_STATS)
+    if (response->body_case == PRETUNE__RESPONSE__BODY_STATS) {
         scheduler_read_stats(response->stats);
+        tier_read_stats(response->stats);
+    }
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
         index_forget(upkeep->type, upkeep->exchange.request->clear);
         log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans", upkeep->exchange.peer,
@@ -105,9 +117,8 @@ static bool check(struct upkeep *upkeep, struct error *error)
                        : request->body_case == PRETUNE__REQUEST__BODY_LIST ? request->list->type
                                                                            : "";
 
-    if (clearing && upkeep->exchange.peer != 0 && upkeep->exchange.peer != geteuid())
-        return fail(error, STATUS_DENIED,
-                    "only root and the daemon's own user may clear the cache");
+    if (clearing && !exchange_may_change(&upkeep->exchange, "clearing the cache", error))
+        return false;
     if (in_progress > MAX_IN_PROGRESS)
         return fail(error, STATUS_SHORTAGE,
                     "the daemon has its limit of %d such requests in progress", MAX_IN_PROGRESS);

@@ -1,4 +1,5 @@
-/* The requests that read or change the cache as a whole: stats, list, missed, digest and clear. */
+/* The requests that read or change the cache as a whole: stats, list, missed, digest, export and
+ * clear. */
 #ifndef DAEMON_SERVE_UPKEEP_H
 #define DAEMON_SERVE_UPKEEP_H
 

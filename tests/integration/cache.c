@@ -130,16 +130,21 @@ Test(cache, after_a_kill_hits_need_no_worker_unless_the_gpus_may_differ)
 Test(cache, a_database_of_the_first_format_is_migrated)
 {
     static const char *const added[] = {
-        "candidates DROP standing", "candidates DROP pinned", "entries DROP noisy",
-        "entries DROP stale",       "entries DROP rotating",  "entries DROP phases",
-        "bans DROP by_operator",    "bans DROP algo",         "plans DROP is_kernel_cache"};
+        "candidates DROP standing",   "candidates DROP pinned",
+        "entries DROP noisy",         "entries DROP stale",
+        "entries DROP rotating",      "entries DROP phases",
+        "bans DROP by_operator",      "bans DROP algo",
+        "plans DROP is_kernel_cache", "entries DROP pinned_unix_ms",
+        "entries DROP generation",    "entries DROP revision",
+        "entries DROP sharing",       "entries DROP undone_unix_ms"};
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     json_t *before = json_at(CLI_JSON("tune", CUED(CUE_CRASH), "--candidates=9"), "candidates");
     daemon_stop(SIGTERM);
+    sql("DROP INDEX entries_unpublished");
     for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
         sql(format("ALTER TABLE %s", added[i]));
-    sql("DROP TABLE kernel_caches");
+    sql("DROP TABLE kernel_caches; DROP TABLE tier");
     sql("PRAGMA user_version = 1");
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));

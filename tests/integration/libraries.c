@@ -107,7 +107,7 @@ Test(libraries, another_user_gets_hits_but_loads_no_code_and_clears_nothing)
     assert_exit(CLI("tune", PLAIN, "--libs", theirs), 0);
     assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 0);
     assert_refused(run_wait(AS_USER(NOBODY, "pretune", "clear")), 1,
-                   "only root and the daemon's own user");
+                   "only for root and the daemon's own user");
     cr_expect_eq(stat_of("entries"), 2);
 }
 

@@ -1,0 +1,166 @@
+/* pretune export and pretune import. */
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/cli/output.h"
+#include "client/cli/selection.h"
+#include "client/cli/transfer.h"
+#include "proto/memory.h"
+#include "proto/text.h"
+
+static json_t *contents_json(const Pretune__Contents *c)
+{
+    return json_pack("{sI sI sI sI}", "entries", (json_int_t)c->entries, "plans",
+                     (json_int_t)c->plans, "bans", (json_int_t)c->bans, "kernel_caches",
+                     (json_int_t)c->kernel_caches);
+}
+
+static struct long_text contents_text(const Pretune__Contents *c)
+{
+    struct long_text line;
+    struct text text = text_on(line.text, sizeof line.text);
+
+    text_add_count(&text, c->entries, "entry, ", "entries, ");
+    text_add_count(&text, c->plans, "plan, ", "plans, ");
+    text_add_count(&text, c->bans, "ban and ", "bans and ");
+    text_add_count(&text, c->kernel_caches, "kernel cache", "kernel caches");
+    return line;
+}
+
+/* Renaming would replace a device, a pipe or a link. */
+static bool export_to(pretune_client *client, const char *given, struct exporting *exporting,
+                      struct error *error)
+{
+    char real[PATH_MAX];
+    struct stat status;
+    struct staged staged;
+    bool exists = stat(given, &status) == 0;
+    const char *path = exists && realpath(given, real) ? real : given;
+
+    if (exists && !S_ISREG(status.st_mode)) {
+        FILE *stream = fopen(given, "we");
+        if (!stream)
+            return fail(error, STATUS_INVALID, "cannot write %.400s: %m", given);
+        bool ok = transfer_export(client, stream, given, exporting, error);
+        fclose(stream);
+        return ok;
+    }
+    if (exists && status.st_size > 0 && !bundle_is_at(path))
+        return fail(error, STATUS_INVALID, "%.400s is there and is not a bundle, so it stays",
+                    given);
+    if (!staged_open(&staged, path, error))
+        return false;
+    if (transfer_export(client, staged.stream, given, exporting, error))
+        return staged_commit(&staged, path, error);
+    staged_discard(&staged);
+    return false;
+}
+
+static bool export_as_asked(const struct options *options, pretune_client *client,
+                            const Pretune__Filter *filter, struct error *error)
+{
+    const char *path = options->arguments[0];
+    bool is_stdout = strcmp(path, "-") == 0;
+    struct exporting exporting = {.filter = filter};
+
+    if (options->argument_count > 1)
+        return fail(error, STATUS_INVALID, "export writes one file; --list names a list");
+    if (is_stdout && (options->json || isatty(STDOUT_FILENO)))
+        return fail(error, STATUS_INVALID, "a bundle goes neither to a terminal nor with --json");
+    if (!(is_stdout ? transfer_export(client, stdout, "the output", &exporting, error)
+                    : export_to(client, path, &exporting, error)))
+        return false;
+    if (exporting.records == 0)
+        fputs("pretune: warning: the cache has nothing of the kind, so the bundle is empty\n",
+              stderr);
+    if (options->json)
+        output_json(contents_json(&exporting.contents));
+    else
+        fprintf(is_stdout ? stderr : stdout, "Exported %s\n",
+                contents_text(&exporting.contents).text);
+    return true;
+}
+
+static void print_import(const struct options *options, const Pretune__Imported *imported)
+{
+    static const Pretune__Contents nothing = PRETUNE__CONTENTS__INIT;
+    const Pretune__Contents *added = imported->added ? imported->added : &nothing;
+
+    if (options->json) {
+        json_t *object = contents_json(added);
+        json_object_update_new(
+            object, json_pack("{sI sI sI sb}", "replaced", (json_int_t)imported->replaced, "kept",
+                              (json_int_t)imported->kept, "skipped", (json_int_t)imported->skipped,
+                              "dry_run", options->dry_run));
+        output_json(object);
+        return;
+    }
+    printf("%s %s\n", options->dry_run ? "Would add" : "Added", contents_text(added).text);
+    if (imported->replaced || imported->kept)
+        printf("Of the entries that the cache had, %" PRIu64 " %s replaced and %" PRIu64 " kept\n",
+               imported->replaced, options->dry_run ? "would be" : "were", imported->kept);
+    if (imported->skipped)
+        printf("The filter left out %" PRIu64 "\n", imported->skipped);
+}
+
+static bool find_bundles(const struct options *options, struct bundle_paths *paths,
+                         struct error *error)
+{
+    for (int i = 0; i < options->argument_count; i++) {
+        const char *path = options->arguments[i];
+        size_t before = paths->count;
+        if (strcmp(path, "-") == 0)
+            APPEND(paths->items, paths->count) = must_strdup(path);
+        else if (!bundle_find(path, paths, error))
+            return false;
+        if (paths->count == before)
+            return fail(error, STATUS_INVALID, "%.400s holds no *" BUNDLE_SUFFIX, path);
+    }
+    return true;
+}
+
+static bool import_as_asked(const struct options *options, pretune_client *client,
+                            const Pretune__Filter *filter, struct error *error)
+{
+    struct bundle_paths paths = {0};
+    Pretune__Response *response =
+        find_bundles(options, &paths, error)
+            ? transfer_import(client, &paths, filter, options->dry_run, error)
+            : NULL;
+
+    bundle_paths_free(&paths);
+    if (!response)
+        return false;
+    print_import(options, response->imported);
+    message_free(response);
+    return true;
+}
+
+static int with_filter(const struct options *options,
+                       bool (*act)(const struct options *options, pretune_client *client,
+                                   const Pretune__Filter *filter, struct error *error))
+{
+    struct selection selection = {0};
+    struct error error;
+    pretune_client *client = cli_open(options, &error);
+    const char *build = options->build                                 ? options->build
+                        : client && (options->libs || options->python) ? client->libraries.cudnn_id
+                                                                       : NULL;
+    bool ok = client && selection_read(&selection, options, build, &error) &&
+              act(options, client, &selection.filter, &error);
+
+    selection_free(&selection);
+    pretune_client_close(client);
+    return ok ? EXIT_DONE : cli_fail(options, &error);
+}
+
+int command_export(const struct options *options)
+{
+    return with_filter(options, export_as_asked);
+}
+
+int command_import(const struct options *options)
+{
+    return with_filter(options, import_as_asked);
+}

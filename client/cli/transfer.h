@@ -1,0 +1,39 @@
+/* Bundles between files and a daemon. */
+#ifndef CLIENT_CLI_TRANSFER_H
+#define CLIENT_CLI_TRANSFER_H
+
+#include "client/lib/client.h"
+#include "proto/bundle.h"
+
+/* All of the files or none. "-" is standard input, and `filter` may be NULL. The caller frees the
+ * response, which has `imported`. */
+Pretune__Response *transfer_import(pretune_client *client, const struct bundle_paths *paths,
+                                   const Pretune__Filter *filter, bool dry_run,
+                                   struct error *error);
+
+struct exporting {
+    /* Both optional. Records with one of the ascending fingerprints are left out. */
+    const Pretune__Filter *filter;
+    const uint64_t *known;
+    size_t known_count;
+
+    Pretune__Contents contents; /* with those that are left out */
+    uint64_t records;           /* without them */
+    uint64_t checksum;
+};
+
+/* `name` is for messages. */
+bool transfer_export(pretune_client *client, FILE *stream, const char *name,
+                     struct exporting *exporting, struct error *error);
+
+/* A hidden file that takes its name only when it is whole and on the disk. */
+struct staged {
+    FILE *stream;
+    char path[PATH_MAX];
+};
+bool staged_open(struct staged *staged, const char *beside, struct error *error);
+/* Each ends it. */
+bool staged_commit(struct staged *staged, const char *path, struct error *error);
+void staged_discard(struct staged *staged);
+
+#endif

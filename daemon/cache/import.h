@@ -1,0 +1,40 @@
+/* Merging bundles into the cache, all of them or nothing. */
+#ifndef DAEMON_CACHE_IMPORT_H
+#define DAEMON_CACHE_IMPORT_H
+
+#include <stdio.h>
+
+#include "daemon/cache/store.h"
+
+struct import {
+    struct task task;
+
+    /* The caller sets these. It keeps what they point to until `done`. */
+    struct import_source {
+        char *name;
+        uint64_t bytes; /* of the spool */
+    } * sources;
+    size_t source_count;
+    FILE *spool; /* the bundles one after another; NULL if their names are their paths */
+    const Pretune__Filter *filter;
+    bool dry_run;
+    bool is_common; /* every node loads them, so the tier need not hear of them */
+    void (*done)(struct import *import, const struct error *error);
+
+    Pretune__Imported tally;
+
+    /* The rest is the import's own. */
+    Pretune__Contents added;
+    struct error refusal;
+    struct db *db;
+    uint32_t *changed; /* the key_hash() of each problem */
+    size_t changed_count;
+};
+
+/* `done` is called later, when requests see the result. */
+void import_begin(struct import *import);
+
+/* For starting: merges the bundles at these paths, which may be folders, and waits for that. */
+bool import_at_start(const char *const *paths, size_t count, struct error *error);
+
+#endif

@@ -1,0 +1,227 @@
+#include "daemon/cache/vet.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "daemon/cache/plans.h"
+#include "proto/candidate.h"
+#include "proto/frame.h"
+#include "proto/identity.h"
+#include "proto/key.h"
+
+#define MAX_NAME_BYTES 255
+#define MAX_REASON_BYTES 1024
+#define MAX_STATE_BYTES 256
+#define MAX_COUNTER 1000000000 /* so that adding one cannot overflow */
+#define MAX_UNIX_MS (INT64_C(1) << 53)
+
+#define REQUIRE(holds, flaw) \
+    if (!(holds))            \
+    return flaw
+
+static bool is_printable(char c)
+{
+    return c >= ' ' && c <= '~';
+}
+
+static bool is_label(const char *text)
+{
+    size_t length = 0;
+
+    while (is_printable(text[length]))
+        length++;
+    return !text[length] && length <= MAX_NAME_BYTES;
+}
+
+static bool is_name(const char *text)
+{
+    return *text && is_label(text);
+}
+
+static bool tidy_prose(char *text)
+{
+    for (char *at = text; *at; at++)
+        if (!is_printable(*at))
+            *at = '?';
+    return strlen(text) <= MAX_REASON_BYTES;
+}
+
+static bool is_amount(double value)
+{
+    return isfinite(value) && value >= 0;
+}
+
+static bool is_time(int64_t unix_ms)
+{
+    return unix_ms >= 0 && unix_ms < MAX_UNIX_MS;
+}
+
+/* Each of these returns NULL for what has no flaw. */
+
+static const char *flaw_of_environment(const Pretune__Environment *e)
+{
+    REQUIRE(e && is_name(e->gpu), "it names no GPU");
+    REQUIRE(identity_is_valid(e->cudnn_id) && identity_is_valid(e->cublaslt_id),
+            "a library's id is malformed");
+    REQUIRE(is_label(e->cudnn_version) && is_label(e->cublaslt_version),
+            "a library's version is malformed");
+    return NULL;
+}
+
+static const char *flaw_of_candidate(Pretune__Candidate *c)
+{
+    REQUIRE(c && is_name(c->family) && is_label(c->algo), "a candidate has no proper name");
+    REQUIRE(c->n_knobs <= MAX_KNOBS, "a candidate has too many knobs");
+    for (size_t i = 0; i < c->n_knobs; i++)
+        REQUIRE(is_name(c->knobs[i]->name) &&
+                    (i == 0 || strcmp(c->knobs[i - 1]->name, c->knobs[i]->name) < 0),
+                "a candidate's knobs are not in the order of their names");
+    REQUIRE((unsigned)c->outcome <= OUTCOME_EXCLUDED, "a candidate's outcome is unknown");
+    REQUIRE(is_amount(c->time_us) && is_amount(c->spread) && !isnan(c->error),
+            "a candidate's time or error is not a number");
+    REQUIRE(c->state.len <= MAX_STATE_BYTES && c->workspace_bytes <= INT64_MAX &&
+                c->standing <= MAX_COUNTER && tidy_prose(c->reason),
+            "a candidate is past the limits");
+    return NULL;
+}
+
+static const char *flaw_of_candidates(const Pretune__Entry *entry)
+{
+    const char *flaw = NULL;
+
+    REQUIRE(entry->n_candidates <= MAX_RECORD_ITEMS, "it has too many candidates");
+    for (size_t i = 0; !flaw && i < entry->n_candidates; i++)
+        flaw = flaw_of_candidate(entry->candidates[i]);
+    return flaw;
+}
+
+static const char *flaw_of_ranking(const Pretune__Entry *entry)
+{
+    size_t pins = 0;
+
+    for (size_t i = 0; i < entry->n_candidates; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        REQUIRE(candidate->outcome != OUTCOME_RANKED ||
+                    (candidate->standing > 0 && (candidate->time_us > 0) == entry->measured),
+                "a ranked candidate lacks its place, or its time does not fit the entry");
+        pins += candidate->pinned;
+    }
+    REQUIRE(pins <= (entry->pinned_unix_ms > 0), "its pins do not fit the entry");
+    return NULL;
+}
+
+static bool is_graph_of(const char *graph, const char *problem)
+{
+    struct problem_key key;
+    struct error ignored;
+    bool is = key_read(graph, &key, &ignored) && strcmp(key.exact, graph) == 0 &&
+              strcmp(key.canonical, problem) == 0;
+
+    key_free(&key);
+    return is;
+}
+
+static const char *flaw_of_plans(const Pretune__Entry *entry)
+{
+    REQUIRE(entry->n_plans <= MAX_RECORD_ITEMS, "it has too many plans");
+    for (size_t i = 0; i < entry->n_plans; i++) {
+        const Pretune__Plan *plan = entry->plans[i];
+        REQUIRE(plan->candidate < entry->n_candidates &&
+                    plans_find(entry, plan->candidate, plan->graph) == plan,
+                "a plan has no candidate of its own");
+        REQUIRE(plan->data.len <= MAX_PLAN_BYTES && plan_is_intact(plan), "a plan is damaged");
+        REQUIRE(!*plan->graph || is_graph_of(plan->graph, entry->problem),
+                "a plan is for another problem");
+    }
+    return NULL;
+}
+
+static bool are_phases(const Pretune__Phases *p)
+{
+    return !p ||
+           (is_amount(p->graph_ms) && is_amount(p->heuristics_ms) && is_amount(p->building_ms) &&
+            is_amount(p->verifying_ms) && is_amount(p->timing_ms) && is_amount(p->waiting_ms));
+}
+
+static const char *flaw_of_result(Pretune__Entry *entry)
+{
+    REQUIRE((unsigned)entry->effort <= EFFORT_EXHAUSTIVE, "its effort is unknown");
+    REQUIRE(entry->measured == entry->verified && entry->measured >= entry->exhaustive &&
+                !(entry->measured && entry->environment->profile),
+            "it is measured and not verified, or the like");
+    REQUIRE(is_amount(entry->tuning_ms) && are_phases(entry->phases) &&
+                is_time(entry->created_unix_ms) && is_time(entry->pinned_unix_ms) &&
+                entry->generation <= MAX_GENERATION && entry->revision <= MAX_COUNTER &&
+                tidy_prose(entry->refusal),
+            "its times or counts are past the limits");
+    const char *flaw = flaw_of_candidates(entry);
+    flaw = flaw ? flaw : flaw_of_ranking(entry);
+    return flaw ? flaw : flaw_of_plans(entry);
+}
+
+static const char *flaw_of_bans(const Pretune__Record *record)
+{
+    REQUIRE(record->n_bans <= MAX_RECORD_ITEMS, "it has too many bans");
+    for (size_t i = 0; i < record->n_bans; i++) {
+        Pretune__Ban *ban = record->bans[i];
+        const char *flaw = flaw_of_candidate(ban->candidate);
+        REQUIRE(!flaw, flaw);
+        REQUIRE(ban->candidate->outcome >= OUTCOME_BANNED && tidy_prose(ban->origin) &&
+                    is_time(ban->created_unix_ms),
+                "a ban is malformed");
+    }
+    return NULL;
+}
+
+static const char *flaw_of_parts(const Pretune__Record *record)
+{
+    const char *flaw = flaw_of_environment(record->entry->environment);
+
+    REQUIRE(is_time(record->undone_unix_ms), "its times or counts are past the limits");
+    if (!flaw && record->kernels) {
+        REQUIRE(record->kernels->n_candidates <= MAX_CACHED_KERNELS &&
+                    pretune__entry__get_packed_size(record->kernels) <= MAX_KERNEL_CACHE_BYTES,
+                "its kernel caches are past the limits");
+        flaw = flaw_of_candidates(record->kernels);
+    }
+    flaw = flaw ? flaw : flaw_of_result(record->entry);
+    return flaw ? flaw : flaw_of_bans(record);
+}
+
+/* A topology is no problem, and is only ever compared. */
+static bool check_key(const Pretune__Record *record, struct error *error)
+{
+    const Pretune__Entry *entry = record->entry;
+    const struct problem_type *type = problem_type_find(entry->type, error);
+    struct problem_key key;
+
+    if (!type)
+        return false;
+    if (strcmp(type->name, entry->type) != 0 || strlen(entry->problem) > MAX_GRAPH_BYTES)
+        return fail(error, STATUS_INVALID, "its type is misspelt, or its problem is too long");
+    if (!entry->effort && record->n_bans == 0)
+        return true;
+    if (!key_read(entry->problem, &key, error))
+        return false;
+    bool fits =
+        key.type == type && strcmp(key.canonical, entry->problem) == 0 && !key.has_empty_tensor;
+    key_free(&key);
+    return fits || fail(error, STATUS_INVALID, "it is not a canonical problem of its type");
+}
+
+Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error)
+{
+    Pretune__Record *record = pretune__record__unpack(NULL, packed.len, packed.data);
+
+    if (record && record->entry) {
+        const char *flaw = flaw_of_parts(record);
+        if (!flaw && check_key(record, error))
+            return record;
+        error_set(error, STATUS_INVALID, "%.120s: %s", record->entry->problem,
+                  flaw ? flaw : error->message);
+    } else {
+        error_set(error, STATUS_INVALID, "it is not a Record message with a key");
+    }
+    message_free(record);
+    return NULL;
+}

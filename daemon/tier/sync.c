@@ -1,0 +1,318 @@
+#include "daemon/tier/sync.h"
+
+#include <inttypes.h>
+#include <utlist.h>
+#include <uv.h>
+
+#include "daemon/cache/store.h"
+#include "daemon/log.h"
+#include "daemon/settings.h"
+#include "daemon/tier/link.h"
+#include "daemon/tier/names.h"
+#include "daemon/tier/parcel.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+#include "proto/stream.h"
+
+/* Against other nodes that change the record again and again. */
+#define MAX_ROUNDS 8
+
+/* A script does its work only if the node has seen the record's version, and else returns the
+ * record. KEYS[2] is the record's, ARGV[1] that version, and ARGV[2] the field of plans, if any. */
+#define IF_SEEN                                                     \
+    "local version = redis.call('HGET', KEYS[2], 'version') or '' " \
+    "if version ~= ARGV[1] then "                                   \
+    "return redis.call('HMGET', KEYS[2], 'version', 'record', ARGV[2]) end "
+
+static const char claim_script[] = IF_SEEN LEASE_SCRIPT;
+
+/* Nodes that hold an earlier record hear of the new one through KEYS[1]. */
+static const char put_script[] =
+    IF_SEEN "redis.call('HSET', KEYS[2], 'version', ARGV[3], 'record', ARGV[4]) "
+            "if ARGV[5] ~= '' then redis.call('HSET', KEYS[2], 'plans', ARGV[5]) end "
+            "if version ~= '' then "
+            "local now = redis.call('TIME') "
+            "local last = redis.call('ZREVRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2] or 0 "
+            "local score = math.max(now[1] * 1e6 + now[2], last + 1) "
+            "redis.call('ZADD', KEYS[1], string.format('%.0f', score), ARGV[6]) end "
+            "return 1";
+
+struct sync {
+    struct task task;
+    enum intent {
+        TO_FETCH,
+        TO_CLAIM,
+        TO_PUBLISH
+    } intent;
+    struct slot *slot; /* held */
+    Pretune__Entry *key;
+    char *name;
+    struct lease *lease; /* its own only if it publishes */
+    const struct needs *needs;
+    struct sync_waiter *waiters;
+    int rounds;
+    struct parcel theirs;
+    struct trade trade;
+};
+
+static Pretune__TierStats counts;
+
+/* ---- Waiters ---- */
+
+static struct sync_waiter *by_deadline;
+static uv_timer_t timer;
+
+void sync_withdraw(struct sync_waiter *waiter)
+{
+    if (!waiter->sync)
+        return;
+    DL_DELETE2(waiter->sync->waiters, waiter, previous_peer, next_peer);
+    DL_DELETE(by_deadline, waiter);
+    waiter->sync = NULL;
+    waiter->waited_ms = (int64_t)settings.tier.timeout_ms - (waiter->deadline_ms - clock_ms());
+}
+
+static void call(struct sync_waiter *waiter, enum sync_outcome outcome)
+{
+    sync_withdraw(waiter);
+    waiter->done(waiter, outcome);
+}
+
+static void on_timer(uv_timer_t *handle)
+{
+    int64_t now_ms = clock_ms();
+
+    while (by_deadline && by_deadline->deadline_ms <= now_ms) {
+        counts.timeouts++;
+        call(by_deadline, SYNC_FAILED);
+    }
+    if (by_deadline)
+        uv_timer_start(handle, on_timer, (uint64_t)(by_deadline->deadline_ms - now_ms), 0);
+}
+
+static bool has_patience(const struct sync_waiter *waiter)
+{
+    return link_is_prompt() && waiter->waited_ms < (int64_t)settings.tier.timeout_ms;
+}
+
+static void enlist(struct sync *sync, struct sync_waiter *waiter)
+{
+    int64_t patience_ms = (int64_t)settings.tier.timeout_ms - waiter->waited_ms;
+    struct sync_waiter *before = by_deadline ? by_deadline->prev : NULL;
+
+    waiter->sync = sync;
+    waiter->deadline_ms = clock_ms() + patience_ms;
+    DL_APPEND2(sync->waiters, waiter, previous_peer, next_peer);
+    while (before && before->deadline_ms > waiter->deadline_ms)
+        before = before == by_deadline ? NULL : before->prev;
+    DL_APPEND_ELEM(by_deadline, before, waiter);
+    if (!timer.loop)
+        uv_timer_init(uv_default_loop(), &timer);
+    if (by_deadline == waiter)
+        uv_timer_start(&timer, on_timer, (uint64_t)patience_ms, 0);
+}
+
+/* ---- A sync's steps, from the last to the first ---- */
+
+static void on_reply(void *context, const redisReply *reply);
+
+static void end(struct sync *sync, enum sync_outcome outcome)
+{
+    if (sync->slot->fetch == sync)
+        sync->slot->fetch = NULL;
+    if (sync->intent == TO_PUBLISH)
+        lease_end(sync->lease);
+    while (sync->waiters)
+        call(sync->waiters, outcome);
+    index_release(sync->slot);
+    message_free(sync->key);
+    parcel_free(&sync->theirs);
+    parcel_free(&sync->trade.ours);
+    free(sync->name);
+    free(sync);
+}
+
+static const char *plans_field(void)
+{
+    return settings.tier.shares_plans ? "plans" : "none";
+}
+
+static bool send_fetch(struct sync *sync)
+{
+    return link_send(on_reply, sync, "HMGET %s version record %s", sync->name, plans_field());
+}
+
+static bool send_claim(struct sync *sync)
+{
+    return link_send(on_reply, sync, "EVAL %s 2 %s %s %s %s %s %" PRIu64, claim_script,
+                     sync->lease->name, sync->name, sync->theirs.version, plans_field(),
+                     sync->lease->token, settings.tier.lease_ms);
+}
+
+static bool send_put(struct sync *sync)
+{
+    const struct parcel *ours = &sync->trade.ours;
+    ProtobufCBinaryData key = message_pack(&sync->key->base);
+    char *changes = names_of_changes();
+    bool sent =
+        link_send(on_reply, sync, "EVAL %s 2 %s %s %s %s %s %b %b %b", put_script, changes,
+                  sync->name, sync->theirs.version, plans_field(), ours->version, ours->record.data,
+                  ours->record.len, ours->plans.data, ours->plans.len, must(key.data), key.len);
+
+    free(changes);
+    free(key.data);
+    return sent;
+}
+
+static void go_on(struct sync *sync)
+{
+    bool puts = sync->intent == TO_PUBLISH && sync->trade.ours.record.len > 0;
+    bool claims = sync->intent == TO_CLAIM && sync->waiters &&
+                  !coverage_holds(sync->slot->entry, sync->needs);
+
+    if (!puts && !claims)
+        end(sync, SYNC_DONE);
+    else if (++sync->rounds > MAX_ROUNDS || !(puts ? send_put : send_claim)(sync))
+        end(sync, SYNC_FAILED);
+}
+
+static void on_reread(struct task *task, const struct error *error)
+{
+    (void)error;
+    go_on((struct sync *)task);
+}
+
+static void trade(struct task *task, struct db *db)
+{
+    struct sync *sync = (struct sync *)task;
+
+    parcel_trade(db, sync->key, &sync->theirs, &sync->trade);
+}
+
+static void on_traded(struct task *task, const struct error *error)
+{
+    struct sync *sync = (struct sync *)task;
+
+    if (sync->trade.refusal.status != STATUS_OK) {
+        counts.refused++;
+        log_warning("the tier's %s is ignored: %s", sync->name, sync->trade.refusal.message);
+    }
+    if (error) {
+        log_error("cannot store what the tier has: %s", error->message);
+        end(sync, SYNC_FAILED);
+        return;
+    }
+    counts.fetched += sync->trade.changed;
+    if (!sync->trade.changed || sync->slot->state != SLOT_READ) {
+        go_on(sync);
+        return;
+    }
+    index_reread(sync->slot);
+    sync->task = (struct task){.done = on_reread};
+    store_submit(&sync->task);
+}
+
+static void begin_trade(struct sync *sync, struct parcel theirs)
+{
+    parcel_free(&sync->theirs);
+    parcel_free(&sync->trade.ours);
+    sync->theirs = theirs;
+    sync->trade = (struct trade){0};
+    sync->task = (struct task){trade, on_traded, .durable = false};
+    if (theirs.record.len > 0 || sync->intent == TO_PUBLISH)
+        store_submit(&sync->task);
+    else
+        go_on(sync);
+}
+
+static ProtobufCBinaryData copy_value(const redisReply *value)
+{
+    size_t bytes = value->type == REDIS_REPLY_STRING ? value->len : 0;
+
+    return (ProtobufCBinaryData){bytes,
+                                 bytes ? memcpy(must(malloc(bytes)), value->str, bytes) : NULL};
+}
+
+static struct parcel read_parcel(redisReply *const *fields)
+{
+    struct parcel parcel = {.record = copy_value(fields[1])};
+
+    snprintf(parcel.version, sizeof parcel.version, "%s", fields[0]->str ? fields[0]->str : "");
+    if (settings.tier.shares_plans)
+        parcel.plans = copy_value(fields[2]);
+    return parcel;
+}
+
+/* The entry may have changed since it was put, so that is traded like any other parcel. */
+static void on_reply(void *context, const redisReply *reply)
+{
+    struct sync *sync = context;
+    struct parcel put = sync->trade.ours;
+
+    if (reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 3) {
+        begin_trade(sync, read_parcel(reply->element));
+    } else if (!reply || reply->type != REDIS_REPLY_INTEGER || sync->intent == TO_FETCH) {
+        end(sync, SYNC_FAILED);
+    } else if (sync->intent == TO_CLAIM) {
+        end(sync, reply->integer ? SYNC_DONE : SYNC_TAKEN);
+    } else {
+        counts.published++;
+        sync->trade.ours = (struct parcel){0};
+        begin_trade(sync, put);
+    }
+}
+
+/* NULL if nothing could be sent. */
+static struct sync *begin(struct slot *slot, enum intent intent, struct lease *lease)
+{
+    struct sync *sync = NEW(struct sync);
+
+    *sync = (struct sync){.intent = intent,
+                          .slot = slot,
+                          .key = index_key_of(slot),
+                          .name = names_of_slot("record", slot),
+                          .lease = lease};
+    index_hold_again(slot);
+    if (link_is_prompt() && (intent == TO_CLAIM ? send_claim : send_fetch)(sync))
+        return sync;
+    end(sync, SYNC_FAILED);
+    return NULL;
+}
+
+bool sync_fetch(struct slot *slot, struct sync_waiter *waiter)
+{
+    if (!has_patience(waiter) || !(slot->fetch || (slot->fetch = begin(slot, TO_FETCH, NULL))))
+        return false;
+    enlist(slot->fetch, waiter);
+    return true;
+}
+
+bool sync_claim(struct slot *slot, const struct lease *lease, const struct needs *needs,
+                struct sync_waiter *waiter)
+{
+    struct sync *sync = has_patience(waiter) ? begin(slot, TO_CLAIM, (struct lease *)lease) : NULL;
+
+    if (!sync)
+        return false;
+    sync->needs = needs;
+    enlist(sync, waiter);
+    return true;
+}
+
+bool sync_publish(struct slot *slot, struct lease *lease, struct sync_waiter *waiter)
+{
+    struct sync *sync = begin(slot, TO_PUBLISH, lease);
+
+    if (!sync || !has_patience(waiter))
+        return false;
+    enlist(sync, waiter);
+    return true;
+}
+
+void sync_read_stats(Pretune__TierStats *stats)
+{
+    stats->fetched = counts.fetched;
+    stats->published = counts.published;
+    stats->refused = counts.refused;
+    stats->timeouts = counts.timeouts;
+}

@@ -1,0 +1,231 @@
+#include "daemon/tier/tier.h"
+
+#include <inttypes.h>
+#include <uv.h>
+
+#include "daemon/cache/sharing.h"
+#include "daemon/cache/store.h"
+#include "daemon/settings.h"
+#include "daemon/tier/link.h"
+#include "daemon/tier/names.h"
+#include "daemon/tier/sync.h"
+#include "proto/frame.h"
+#include "proto/memory.h"
+
+#define PAGE_CHANGES 256
+
+/* One step of one round is under way at a time. They read from the last to the first. */
+static struct {
+    struct task task;
+    struct sync_waiter waiter;
+    uv_timer_t pause;
+    char *changes_name;
+    char *met;   /* the identity of the tier that the round is with */
+    char *unmet; /* that of a new connection */
+    bool knows_tier;
+    int64_t last_change;
+    Pretune__Entry *changed[PAGE_CHANGES];
+    size_t changed_count;
+    int64_t last_owed_id;
+    Pretune__Entry *owed;
+} rounds;
+
+static void begin_round(uv_timer_t *timer);
+static void publish_next(void);
+static void follow_changes(void);
+
+static void end_round(void)
+{
+    uv_timer_start(&rounds.pause, begin_round, rounds.unmet ? 0 : settings.tier.sync_ms, 0);
+}
+
+static void submit(void (*work)(struct task *task, struct db *db),
+                   void (*done)(struct task *task, const struct error *error))
+{
+    rounds.task = (struct task){work, done, .durable = false};
+    store_submit(&rounds.task);
+}
+
+/* ---- Publishing. What fails stays owed, for the next round. ---- */
+
+static void on_published(struct sync_waiter *waiter, enum sync_outcome outcome)
+{
+    (void)waiter;
+    (void)outcome;
+    publish_next();
+}
+
+static void find_owed(struct task *task, struct db *db)
+{
+    (void)task;
+    rounds.owed = sharing_next_owed(db, &rounds.last_owed_id);
+}
+
+static void on_owed_found(struct task *task, const struct error *error)
+{
+    Pretune__Entry *key = rounds.owed;
+    struct error ignored;
+    const struct problem_type *type = key && !error ? problem_type_find(key->type, &ignored) : NULL;
+    struct slot *slot = type ? index_hold(key->environment, type, key->problem) : NULL;
+
+    (void)task;
+    rounds.waiter = (struct sync_waiter){.done = on_published};
+    if (!slot || !sync_publish(slot, NULL, &rounds.waiter))
+        end_round();
+    if (slot)
+        index_release(slot);
+    message_free(key);
+}
+
+static void publish_next(void)
+{
+    submit(find_owed, on_owed_found);
+}
+
+/* ---- Following. An entry whose record was replaced is owed, and publishing merges. ---- */
+
+static void mark_changed(struct task *task, struct db *db)
+{
+    (void)task;
+    for (size_t i = 0; i < rounds.changed_count; i++)
+        if (rounds.changed[i] && rounds.changed[i]->environment)
+            sharing_mark(db, rounds.changed[i], SHARING_OWED);
+    if (rounds.changed_count > 0)
+        sharing_note_change(db, rounds.last_change);
+}
+
+static void on_marked(struct task *task, const struct error *error)
+{
+    (void)task;
+    for (size_t i = 0; i < rounds.changed_count; i++)
+        message_free(rounds.changed[i]);
+    rounds.knows_tier = !error;
+    rounds.last_owed_id = 0;
+    if (error)
+        end_round();
+    else if (rounds.changed_count == PAGE_CHANGES)
+        follow_changes();
+    else
+        publish_next();
+}
+
+/* Of the last member of a reply WITHSCORES. */
+static int64_t last_score(const redisReply *reply, int64_t otherwise)
+{
+    const char *score = reply->elements > 0 ? reply->element[reply->elements - 1]->str : NULL;
+
+    return score ? strtoll(score, NULL, 10) : otherwise;
+}
+
+static void on_changes(void *context, const redisReply *reply)
+{
+    (void)context;
+    if (!reply || reply->elements / 2 > PAGE_CHANGES) {
+        end_round();
+        return;
+    }
+    rounds.changed_count = reply->elements / 2;
+    for (size_t i = 0; i < rounds.changed_count; i++) {
+        const redisReply *key = reply->element[2 * i];
+        rounds.changed[i] = pretune__entry__unpack(NULL, key->len, (const uint8_t *)key->str);
+    }
+    rounds.last_change = last_score(reply, rounds.last_change);
+    submit(mark_changed, on_marked);
+}
+
+static void follow_changes(void)
+{
+    if (!link_send(on_changes, NULL, "ZRANGEBYSCORE %s (%" PRId64 " +inf WITHSCORES LIMIT 0 %d",
+                   rounds.changes_name, rounds.last_change, PAGE_CHANGES))
+        end_round();
+}
+
+/* ---- Meeting, after each new connection ---- */
+
+static void meet(struct task *task, struct db *db)
+{
+    (void)task;
+    rounds.last_change = sharing_meet(db, rounds.met, rounds.last_change);
+}
+
+static void on_met(struct task *task, const struct error *error)
+{
+    (void)task;
+    rounds.knows_tier = !error;
+    if (error)
+        end_round();
+    else
+        follow_changes();
+}
+
+static void on_newest_change(void *context, const redisReply *reply)
+{
+    (void)context;
+    if (!reply) {
+        end_round();
+        return;
+    }
+    rounds.last_change = last_score(reply, 0);
+    submit(meet, on_met);
+}
+
+static void begin_round(uv_timer_t *timer)
+{
+    (void)timer;
+    if (rounds.unmet) {
+        free(rounds.met);
+        rounds.met = rounds.unmet;
+        rounds.unmet = NULL;
+        rounds.knows_tier = false;
+    }
+    if (rounds.knows_tier)
+        follow_changes();
+    else if (!link_is_up() ||
+             !link_send(on_newest_change, NULL, "ZREVRANGE %s 0 0 WITHSCORES", rounds.changes_name))
+        end_round();
+}
+
+/* A server that has restarted may have lost anything, and sharing plans makes more owed. */
+static void on_link_up(const char *run_id)
+{
+    free(rounds.unmet);
+    rounds.unmet = must_format("%s %s %d", run_id, rounds.changes_name, settings.tier.shares_plans);
+    if (uv_is_active((uv_handle_t *)&rounds.pause))
+        end_round();
+}
+
+void tier_start(void)
+{
+    if (!settings.tier.address)
+        return;
+    rounds.changes_name = names_of_changes();
+    uv_timer_init(uv_default_loop(), &rounds.pause);
+    end_round();
+    link_start(on_link_up);
+}
+
+void tier_stop(void)
+{
+    if (!settings.tier.address)
+        return;
+    lease_stop();
+    link_stop();
+}
+
+void tier_count(struct db *db, Pretune__Stats *stats)
+{
+    if (!settings.tier.address)
+        return;
+    stats->tier = NEW(Pretune__TierStats);
+    pretune__tier_stats__init(stats->tier);
+    stats->tier->unpublished = sharing_count_owed(db);
+}
+
+void tier_read_stats(Pretune__Stats *stats)
+{
+    if (!stats->tier)
+        return;
+    stats->tier->connected = link_is_up();
+    stats->tier->jobs_waiting = lease_count_awaited();
+    sync_read_stats(stats->tier);
+}

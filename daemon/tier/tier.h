@@ -1,0 +1,15 @@
+/* The tier as a whole. In rounds, the node follows the records that others have replaced, and
+ * publishes whatever no job has. Without an address, nothing here does anything. */
+#ifndef DAEMON_TIER_TIER_H
+#define DAEMON_TIER_TIER_H
+
+#include "daemon/cache/db.h"
+
+void tier_start(void);
+void tier_stop(void);
+
+/* The first runs inside a transaction, and the second afterwards on the loop. */
+void tier_count(struct db *db, Pretune__Stats *stats);
+void tier_read_stats(Pretune__Stats *stats);
+
+#endif
