@@ -1,7 +1,7 @@
 # The test programs, in build/tests/. They find everything else relative to themselves.
 
 TESTS := $(BUILD)/tests
-HARNESS := $(OBJ)/tests/support/harness.o $(OBJ)/tests/support/preloading.o
+HARNESS := $(OBJ)/tests/support/harness.o $(OBJ)/tests/support/preloading.o $(OBJ)/tests/support/fleet.o
 REFERENCE := $(OBJ)/tests/support/host_data.o $(WORKER_A)
 GRAPHS := $(OBJ)/tests/support/graphs.o
 # Nothing refers to the sections in which Criterion finds its tests.
@@ -25,7 +25,7 @@ $(TESTS)/framework-linked: TEST_LIBS += $(CUDNN_LIB)/libcudnn.so.9 -Wl,-rpath,$(
 $(OBJ)/tests/support/framework-linked.o: tests/support/framework.c $(filter %.h,$(GENERATED))
 	$(call say,CC) $(COMPILE) -DLINKED -c -o $@ $<
 
-$(TESTS)/interposer.so: tests/support/interposer.c
+$(TESTS)/%.so: tests/support/%.c
 	$(call say,LINK) $(CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
 
 $(TESTS)/pretend/libcuda.so.1: tests/support/pretend_driver.c
@@ -50,5 +50,5 @@ $(TESTS)/%.py: tests/bench/%.py
 	@install -D -m 644 $< $@
 
 .PHONY: test-programs
-test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so contenders.so \
+test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so lustre.so contenders.so \
 	pretend/libcuda.so.1 $(notdir $(wildcard tests/*/*.py)))

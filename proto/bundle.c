@@ -15,6 +15,7 @@
 #include "proto/text.h"
 
 #define MAGIC "PTBUNDLE"
+#define NOT_A_BUNDLE "is not a bundle, as pretune export writes them"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
 
 static XXH3_state_t *new_checksum(void)
@@ -97,9 +98,7 @@ static bool read_head(struct source *source, struct error *error)
     uint32_t version;
 
     if (!get(source, magic, sizeof magic, error) || memcmp(magic, MAGIC, sizeof magic) != 0)
-        return ferror(source->stream)
-                   ? false
-                   : fail(error, STATUS_INVALID, "is not a bundle, as pretune export writes them");
+        return ferror(source->stream) ? false : fail(error, STATUS_INVALID, NOT_A_BUNDLE);
     return get_number(source, &version, error) &&
            (version == BUNDLE_VERSION ||
             fail(error, STATUS_INVALID,
@@ -179,16 +178,10 @@ bool bundle_read_file(const char *path, bundle_taker *take, void *context, struc
     return ok;
 }
 
-bool bundle_is_at(const char *path)
+bool bundle_check_start(const void *start, size_t bytes, const char *name, struct error *error)
 {
-    FILE *file = fopen(path, "re");
-    char magic[MAGIC_BYTES];
-    bool is =
-        file && fread(magic, sizeof magic, 1, file) == 1 && memcmp(magic, MAGIC, sizeof magic) == 0;
-
-    if (file)
-        fclose(file);
-    return is;
+    return (bytes >= MAGIC_BYTES && memcmp(start, MAGIC, MAGIC_BYTES) == 0) ||
+           fail(error, STATUS_INVALID, "%.300s " NOT_A_BUNDLE, name);
 }
 
 static int is_bundle(const struct dirent *file)

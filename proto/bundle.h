@@ -32,8 +32,8 @@ bool bundle_read(FILE *stream, uint64_t bytes, const char *name, bundle_taker *t
                  struct error *error);
 bool bundle_read_file(const char *path, bundle_taker *take, void *context, struct error *error);
 
-/* Whether the file starts as a bundle does. */
-bool bundle_is_at(const char *path);
+/* For an early refusal: whether a file with these first bytes can be a bundle. */
+bool bundle_check_start(const void *start, size_t bytes, const char *name, struct error *error);
 
 struct bundle_paths {
     char **items;

@@ -28,6 +28,18 @@ static struct long_text contents_text(const Pretune__Contents *c)
     return line;
 }
 
+static bool may_replace(const char *path, struct error *error)
+{
+    FILE *file = fopen(path, "re");
+    char start[16];
+    size_t bytes = file ? fread(start, 1, sizeof start, file) : 0;
+
+    if (file)
+        fclose(file);
+    return bytes == 0 || bundle_check_start(start, bytes, path, error) ||
+           fail(error, STATUS_INVALID, "%.400s is there and is not a bundle, so it stays", path);
+}
+
 /* Renaming would replace a device, a pipe or a link. */
 static bool export_to(pretune_client *client, const char *given, struct exporting *exporting,
                       struct error *error)
@@ -46,10 +58,7 @@ static bool export_to(pretune_client *client, const char *given, struct exportin
         fclose(stream);
         return ok;
     }
-    if (exists && status.st_size > 0 && !bundle_is_at(path))
-        return fail(error, STATUS_INVALID, "%.400s is there and is not a bundle, so it stays",
-                    given);
-    if (!staged_open(&staged, path, error))
+    if (!may_replace(path, error) || !staged_open(&staged, path, error))
         return false;
     if (transfer_export(client, staged.stream, given, exporting, error))
         return staged_commit(&staged, path, error);

@@ -40,9 +40,10 @@ static bool send_file(pretune_client *client, const char *path, uint64_t *upload
     for (piece.name = is_stdin ? "<stdin>" : (char *)path; ok && !feof(file); piece.name = "") {
         piece.upload = *upload;
         piece.data.len = fread(piece.data.data, 1, PIECE_BYTES, file);
-        if (ferror(file))
-            error_set(error, STATUS_INVALID, "cannot read %.400s: %m", path);
-        Pretune__Response *response = ferror(file) ? NULL : send_piece(client, &piece, error);
+        ok = ferror(file) ? fail(error, STATUS_INVALID, "cannot read %.400s: %m", path)
+                          : !*piece.name || bundle_check_start(piece.data.data, piece.data.len,
+                                                               piece.name, error);
+        Pretune__Response *response = ok ? send_piece(client, &piece, error) : NULL;
         ok = response;
         *upload = ok ? response->imported->upload : 0;
         message_free(response);

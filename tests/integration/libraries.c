@@ -108,7 +108,49 @@ Test(libraries, another_user_gets_hits_but_loads_no_code_and_clears_nothing)
     assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 0);
     assert_refused(run_wait(AS_USER(NOBODY, "pretune", "clear")), 1,
                    "only for root and the daemon's own user");
+    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "export", in_folder("bundle"))), 0);
+    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "import", in_folder("bundle"))), 1,
+                   "importing is only for root");
+    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "retune")), 1, "afresh is only for root");
     cr_expect_eq(stat_of("entries"), 2);
+}
+
+Test(libraries, retuning_for_a_new_build_goes_by_use_and_keeps_the_old_entries)
+{
+    static const char *const problems[] = {"matmul m=1 n=8 k=1", "matmul m=2 n=8 k=1",
+                                           "matmul m=3 n=8 k=1"};
+    const char *old = install_wheels("old", "bin/pretune");
+    const char *new = install_wheels("new", "bin/pretuned");
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--workers=1"));
+    assert_refused(CLI("retune", "--from=9.14"), 2, "--from can name: nothing yet");
+    for (int i = 0; i < 3; i++)
+        for (int asked = 0; asked <= i; asked++)
+            assert_exit(CLI("tune", problems[i], "--libs", old,
+                            i ? "--effort=quick" : "--effort=exhaustive"),
+                        0);
+    assert_exit(CLI("tune", PLAIN, "--libs", old, "--device=2"), 0);
+    daemon_stop(SIGTERM);
+    sql("UPDATE environments SET cudnn_version = '9.14.0';"
+        "UPDATE candidates SET time_us = time_us * entry / 2 WHERE entry <= 3");
+    unlink(in_folder(JOB_LOG));
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--workers=1"));
+    assert_refused(CLI("retune", "--from=9.1", "--libs", new), 2, "can name: cuDNN 9.14.0 (");
+    assert_refused(CLI("retune", "--from", old, "--libs", old), 2, "name the new one with --libs");
+
+    json_t *report = CLI_JSON("retune", "--from=9.14", "--libs", new);
+    cr_expect_str_eq(RUN("cut", "-d", " ", "-f", "3", in_folder(JOB_LOG)).out, "m=3\nm=2\nm=1\n");
+    cr_expect(int_at(report, "faster") == 1 && int_at(report, "same") == 1 &&
+              int_at(report, "slower") == 1);
+    cr_expect_eq(json_real_value(json_at(report, "results.0.speedup")), 1.5);
+    cr_expect(true_at(CLI_JSON("get", problems[0], "--libs", new), "exhaustive"));
+    cr_expect_eq(json_real_value(json_at(CLI_JSON("get", problems[0], "--libs", old), "time_us")),
+                 1);
+
+    const char *again = CLI("retune", "--from", old, "--libs", new).out;
+    assert_contains(again, "slower  0.50x");
+    assert_contains(again, "3 problems in");
+    cr_expect_eq(stat_of("jobs_started"), 3);
 }
 
 Test(libraries, a_users_daemon_keeps_its_files_where_xdg_says)

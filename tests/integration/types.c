@@ -166,3 +166,41 @@ Test(types, a_kernel_of_another_size_is_served_as_a_kernel_cache_and_never_as_a_
         pretune_answer_free(answer);
     }
 }
+
+Test(types, kernel_caches_travel_in_a_bundle_with_their_problems)
+{
+    setenv("LD_LIBRARY_PATH", in_build("tests/pretend"), 1);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    pretune_answer_free(ask_with_plan("8x64x14x14"));
+    const char *list = write_text("list", text_at(CLI_JSON("list"), "0.problem"));
+    cr_expect_eq(int_at(CLI_JSON("export", in_folder("bundle"), "--list", list), "kernel_caches"),
+                 1);
+
+    ON("other", daemon_start(ARGUMENTS(PROFILE_ARGUMENTS)));
+    cr_expect_eq(int_at(CLI_JSON("import", in_folder("bundle")), "kernel_caches"), 1);
+    pretune_answer *answer = ask_with_plan("8x64x20x20");
+    cr_assert(answer->candidates[0]->kernel_cache);
+    assert_contains(answer->candidates[0]->kernel_cache, "[8,64,14,14]");
+    pretune_answer_free(answer);
+}
+
+Test(types, warming_rebuilds_the_compiled_plans_that_an_entry_came_without)
+{
+    const char *compiled = "conv_bias_activation x=8x64x14x14 k=64 filter=3x3 pad=1 dtype=f16 "
+                           "layout=nhwc activation=swish";
+    const char *count_plans = "SELECT count(*) FROM plans WHERE length(data) > 0";
+
+    setenv("LD_LIBRARY_PATH", in_build("tests/pretend"), 1);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_contains(CLI("tune", compiled).out, "runtime_compiled");
+    const char *plans = sql(count_plans);
+    assert_exit(CLI("export", "--no-plans", in_folder("bundle")), 0);
+
+    ON("other", daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--bundle", in_folder("bundle"))));
+    assert_exit(CLI("get", compiled), 0);
+    cr_expect_str_eq(sql(count_plans), "0");
+    for (int i = 0; i < 2; i++)
+        cr_expect(true_at(CLI_JSON("tune", compiled), "cached"));
+    cr_expect_str_eq(sql(count_plans), plans);
+    cr_expect_eq(stat_of("jobs_started"), 1);
+}

@@ -16,7 +16,10 @@
 #define POLL_US 5000
 
 static char folder[] = "/tmp/pretune-test-XXXXXX";
-static struct run daemon_run;
+static struct node {
+    const char *prefix; /* of its files */
+    struct run daemon;
+} nodes[32] = {{.prefix = ""}}, *node = nodes;
 
 /* Reachable to the end, which is all that a leak checker asks. */
 static void **kept;
@@ -70,10 +73,10 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void harness_tear_down(void)
 {
-    if (daemon_run.pid) {
-        const char *log = daemon_run.err;
-        cr_expect_eq(daemon_stop(SIGTERM), 0, "the daemon did not stop cleanly: %s",
-                     read_text(log));
+    for (node = nodes; node->prefix; node++) {
+        const char *log = node->daemon.err;
+        cr_expect(!node->daemon.pid || daemon_stop(SIGTERM) == 0,
+                  "the daemon did not stop cleanly: %s", read_text(log));
     }
     nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
@@ -211,18 +214,34 @@ void await_stat(const char *path, int64_t value)
         usleep(POLL_US);
 }
 
+static const char *of_node(const char *file)
+{
+    return in_folder(format("%s%s", node->prefix, file));
+}
+
+void use_node(const char *name)
+{
+    const char *prefix = format("%s-", name);
+
+    for (node = nodes; node->prefix && strcmp(node->prefix, prefix) != 0;)
+        node++;
+    node->prefix = prefix;
+    setenv("PRETUNE_SOCKET", of_node("socket"), 1);
+}
+
 pid_t daemon_start(const char *const *arguments)
 {
-    const char *command[32] = {in_build("bin/pretuned"), "--db", in_folder("cache.db")};
+    const char *command[32] = {in_build("bin/pretuned"), "--db", of_node("cache.db")};
 
     for (size_t i = 0; arguments && arguments[i]; i++)
         command[3 + i] = arguments[i];
-    daemon_run = run_start(command, NULL);
+    node->daemon = run_start(command, NULL);
     while (!strstr(daemon_log(), "listening on")) {
-        cr_assert_eq(waitpid(daemon_run.pid, NULL, WNOHANG), 0, "pretuned ended: %s", daemon_log());
+        cr_assert_eq(waitpid(node->daemon.pid, NULL, WNOHANG), 0, "pretuned ended: %s",
+                     daemon_log());
         usleep(POLL_US);
     }
-    return daemon_run.pid;
+    return node->daemon.pid;
 }
 
 const char *use_scripted_worker(void)
@@ -233,15 +252,15 @@ const char *use_scripted_worker(void)
 
 int daemon_stop(int signal_number)
 {
-    kill(daemon_run.pid, signal_number);
-    int exit_code = run_wait(daemon_run).exit_code;
-    daemon_run.pid = 0;
+    kill(node->daemon.pid, signal_number);
+    int exit_code = run_wait(node->daemon).exit_code;
+    node->daemon.pid = 0;
     return exit_code;
 }
 
 const char *daemon_log(void)
 {
-    return read_text(daemon_run.err);
+    return read_text(node->daemon.err);
 }
 
 static int take_first(void *result, int count, char **values, char **names)
@@ -257,7 +276,7 @@ const char *sql(const char *statement)
     const char *result = NULL;
     sqlite3 *db;
 
-    cr_assert_eq(sqlite3_open(in_folder("cache.db"), &db), SQLITE_OK);
+    cr_assert_eq(sqlite3_open(of_node("cache.db"), &db), SQLITE_OK);
     sqlite3_busy_timeout(db, 5000);
     cr_assert_eq(sqlite3_exec(db, statement, take_first, &result, NULL), SQLITE_OK, "%s",
                  sqlite3_errmsg(db));

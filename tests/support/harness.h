@@ -72,6 +72,11 @@ const char *use_scripted_worker(void);
 int daemon_stop(int signal_number);
 const char *daemon_log(void);
 
+/* A test may have a fleet. From here on PRETUNE_SOCKET, the functions above and sql() are about the
+ * node of that name, which has a socket and a database of its own. */
+void use_node(const char *name);
+#define ON(name, ...) (use_node(name), __VA_ARGS__)
+
 /* The first column of the first row, from the folder's database. */
 const char *sql(const char *statement);
 

@@ -41,6 +41,9 @@ enum cue {
 /* It adds a line for each job: its GPU, its problem and how many hints it got. */
 #define JOB_LOG "jobs"
 
+/* With this variable set, it rejects `atomic`, so that two nodes can disagree. */
+#define FUSSY_VARIABLE "PRETUNE_TEST_FUSSY"
+
 /* With this file there, it dies as it starts. */
 #define BROKEN_FLAG "broken"
 

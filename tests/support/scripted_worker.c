@@ -195,6 +195,8 @@ static void rank(const Pretune__Job *job, enum cue cue, Pretune__Candidate *cand
     for (size_t i = HUGE_ONE; i < COUNT_OF(rows); i++) {
         if (candidates[i].workspace_bytes > job->workspace_cap_bytes)
             candidates[i].outcome = OUTCOME_NO_MEMORY;
+        else if (i == ATOMIC && getenv(FUSSY_VARIABLE))
+            candidates[i].outcome = OUTCOME_REJECTED;
         else if (i == SPARE && job->constraints->libraries != PRETUNE__LIBRARY__CUBLASLT)
             candidates[i].outcome = OUTCOME_DEFERRED;
         else
@@ -227,7 +229,7 @@ static void report_ranking(const Pretune__Job *job, enum cue cue)
     }
     plan_set_data(&plan, (ProtobufCBinaryData){sizeof SCRIPTED_PLAN, (uint8_t *)SCRIPTED_PLAN});
     entry.candidates = order;
-    entry.n_plans = 1;
+    entry.n_plans = candidates[ATOMIC].outcome != OUTCOME_REJECTED;
     entry.plans = plans;
     entry.effort = job->effort;
     entry.measured = entry.verified = job->effort != EFFORT_HEURISTIC;
