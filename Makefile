@@ -5,6 +5,7 @@
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
+# make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
 # make dist     packs build/dist/*.tar.gz for nodes with no network
 # make lint     checks the format and runs the linters; make format rewrites the sources
 #
@@ -17,7 +18,7 @@ LINTERS := .vendor/linters/bin
 CUDA_ARCHITECTURES ?= 80 90 100 120
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test test-gpu bench bench-torch bench-kernels dist lint format clean setup
+.PHONY: all demo test test-gpu bench bench-torch bench-kernels bench-fleet dist lint format clean setup
 .DELETE_ON_ERROR:
 
 # The goals that set up run the rest in a second make, which then finds what was installed.
@@ -50,6 +51,10 @@ bench-kernels: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(PYTHON) $(BUILD)/tests/kernels.py
 
+bench-fleet: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(PYTHON) $(BUILD)/tests/fleet.py
+
 dist: setup
 	@+$(IN_PARALLEL) all test-programs
 	@scripts/dist.sh $(BUILD)
@@ -63,7 +68,7 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-ifneq ($(filter-out setup demo test test-gpu bench bench-torch bench-kernels dist format clean,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out setup demo test test-gpu bench bench-torch bench-kernels bench-fleet dist format clean,$(or $(MAKECMDGOALS),all)),)
 include mk/toolchain.mk mk/product.mk mk/tests.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

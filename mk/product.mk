@@ -54,11 +54,13 @@ $(BUILD)/examples/%: $(OBJ)/examples/%.o $(LIBRARIES)
 .SECONDARY: $(call objects,examples/*.c)
 
 SHARED_FILES := $(patsubst config/%,$(BUILD)/share/pretune/%,$(wildcard config/devices/*.json)) \
-	$(addprefix $(BUILD)/share/pretune/,$(wildcard problems/*.txt))
+	$(addprefix $(BUILD)/share/pretune/,$(wildcard problems/*.txt deploy/*))
 
 $(BUILD)/share/pretune/devices/%: config/devices/%
 	@install -D -m 644 $< $@
 $(BUILD)/share/pretune/problems/%: problems/%
+	@install -D -m 644 $< $@
+$(BUILD)/share/pretune/deploy/%: deploy/%
 	@install -D -m 644 $< $@
 
 all: $(addprefix $(BUILD)/bin/,pretuned pretune-worker pretune) $(LIBRARIES) $(PRELOAD) \

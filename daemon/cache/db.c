@@ -160,7 +160,9 @@ bool db_open(struct db *db, const char *path, struct error *error)
     int64_t version;
 
     *db = (struct db){0};
-    if (sqlite3_open(path, &db->handle) != SQLITE_OK)
+    if (sqlite3_open_v2(path, &db->handle,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
         return fail(error, STATUS_FAILED, "cannot open the database %s: %s", path,
                     sqlite3_errmsg(db->handle));
     sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);

@@ -1,6 +1,7 @@
 /* The SQLite connection: opening, migrating, and statements with bound values.
  *
- * The first error sticks and later calls do nothing, until db_end() reports it. */
+ * One thread uses it at a time. The first error sticks and later calls do nothing, until db_end()
+ * reports it. */
 #ifndef DAEMON_CACHE_DB_H
 #define DAEMON_CACHE_DB_H
 

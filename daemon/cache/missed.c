@@ -62,6 +62,9 @@ void missed_settle(struct db *db, const Pretune__Entry *entry, int64_t entry_id)
 {
     const Pretune__Environment *e = entry->environment;
 
+    /* Much cheaper than a deletion that finds nothing. */
+    if (!DB_RUN(db, "SELECT 1 FROM missed WHERE problem = ?", DB_TEXT(entry->problem)))
+        return;
     DB_RUN(db,
            "DELETE FROM missed WHERE problem = ? AND gpu = ? AND cudnn_id = ? AND cublaslt_id = ? "
            "AND (? OR graph IN (SELECT graph FROM plans WHERE entry = ?) OR graph = '')",

@@ -204,7 +204,7 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
         "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
         DB_INT(id));
 
-    if (!db_step(db, row))
+    if (id == 0 || !db_step(db, row))
         return NULL;
     Pretune__Entry *entry = rows_read_key(row);
     entry->effort = effort_from_name((const char *)sqlite3_column_text(row, 10));

@@ -26,6 +26,7 @@ class Process:
 
     def __init__(self, command: list[str], jit_cache: Path) -> None:
         self.command = command
+        self.jit_cache = jit_cache
         self.child = subprocess.Popen(
             command,
             env={**os.environ, "CUDA_CACHE_PATH": str(jit_cache)},
