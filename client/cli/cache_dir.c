@@ -17,11 +17,6 @@
 #define STALE_LOCK_S 3600
 #define MAX_LISTINGS 4
 
-static void warn(const struct error *error)
-{
-    fprintf(stderr, "pretune: --cache-dir: %s\n", error->message);
-}
-
 bool cache_dir_open(struct cache_dir *dir, const char *path, struct error *error)
 {
     char inside[PATH_MAX];
@@ -95,7 +90,7 @@ static bool load_listing(struct cache_dir *dir, pretune_client *daemon, bool *is
         if (ok && access(path, F_OK) != 0) {
             *is_outdated = true;
         } else if (ok) {
-            warn(error);
+            fprintf(stderr, "pretune: --cache-dir: %s\n", error->message);
             APPEND(dir->refused.items, dir->refused.count) = must_strdup(path);
         }
     }
@@ -103,7 +98,7 @@ static bool load_listing(struct cache_dir *dir, pretune_client *daemon, bool *is
     return ok;
 }
 
-static bool load(struct cache_dir *dir, pretune_client *daemon, struct error *error)
+bool cache_dir_load(struct cache_dir *dir, pretune_client *daemon, struct error *error)
 {
     bool is_outdated = true;
 
@@ -111,14 +106,6 @@ static bool load(struct cache_dir *dir, pretune_client *daemon, struct error *er
         if (!load_listing(dir, daemon, &is_outdated, error))
             return false;
     return true;
-}
-
-void cache_dir_load(struct cache_dir *dir, pretune_client *daemon)
-{
-    struct error error;
-
-    if (!load(dir, daemon, &error))
-        warn(&error);
 }
 
 /* `path` becomes the bundle's, or empty if there was nothing to write. */
@@ -155,7 +142,8 @@ static bool join(struct cache_dir *dir, pretune_client *daemon, struct error *er
     char joined[PATH_MAX];
 
     bundle_paths_free(&dir->loaded);
-    if (!load(dir, daemon, error) || !write_bundle(dir, daemon, &exporting, joined, error))
+    if (!cache_dir_load(dir, daemon, error) ||
+        !write_bundle(dir, daemon, &exporting, joined, error))
         return false;
     for (size_t i = 0; *joined && i < dir->loaded.count; i++)
         if (fnmatch(SAVED_PATTERN, dir->loaded.items[i], 0) == 0 &&
@@ -181,11 +169,13 @@ static bool join_if_many(struct cache_dir *dir, pretune_client *daemon, struct e
     return ok;
 }
 
-static bool save(struct cache_dir *dir, pretune_client *daemon, struct error *error)
+bool cache_dir_save(struct cache_dir *dir, pretune_client *daemon, struct error *error)
 {
     char path[PATH_MAX];
 
-    if (!load(dir, daemon, error))
+    if (access(dir->path, W_OK) != 0)
+        return true;
+    if (!cache_dir_load(dir, daemon, error))
         return false;
     if (dir->known)
         qsort(dir->known, dir->known_count, sizeof *dir->known, filter_compare_hashes);
@@ -194,12 +184,4 @@ static bool save(struct cache_dir *dir, pretune_client *daemon, struct error *er
         return false;
     dir->saved += exporting.records;
     return join_if_many(dir, daemon, error);
-}
-
-void cache_dir_save(struct cache_dir *dir, pretune_client *daemon)
-{
-    struct error error;
-
-    if (access(dir->path, W_OK) == 0 && !save(dir, daemon, &error))
-        warn(&error);
 }

@@ -1,7 +1,5 @@
 /* `pretune run --cache-dir`: a folder of bundles that many jobs share. Each is written under
- * another name first and is named for its content, so readers and writers need no lock.
- *
- * A program does not depend on the folder, so what goes wrong after the start is a warning. */
+ * another name first and is named for its content, so readers and writers need no lock. */
 #ifndef CLIENT_CLI_CACHE_DIR_H
 #define CLIENT_CLI_CACHE_DIR_H
 
@@ -21,11 +19,11 @@ struct cache_dir {
 bool cache_dir_open(struct cache_dir *dir, const char *path, struct error *error);
 void cache_dir_free(struct cache_dir *dir);
 
-/* Imports the bundles that it has not yet. */
-void cache_dir_load(struct cache_dir *dir, pretune_client *daemon);
+/* Imports the bundles that it has not yet. A bad one is passed over with a warning. */
+bool cache_dir_load(struct cache_dir *dir, pretune_client *daemon, struct error *error);
 
 /* Does that, and then adds a bundle of what the daemon has and the folder lacks. A read-only folder
  * is left alone. */
-void cache_dir_save(struct cache_dir *dir, pretune_client *daemon);
+bool cache_dir_save(struct cache_dir *dir, pretune_client *daemon, struct error *error);
 
 #endif

@@ -34,8 +34,7 @@ pretune_client *own_daemon_find(const char *socket_path, struct error *error);
 pretune_client *own_daemon_start(const struct options *options, const char *socket_path,
                                  struct error *error);
 
-/* A scheduler that ends a job signals its daemon too. If it has gone, this starts another in its
- * place. */
-void own_daemon_revive(const struct options *options, pretune_client *daemon);
+/* Starts another in the place of one that has gone or is stopping, if that is ours to do. */
+bool own_daemon_revive(const struct options *options, const pretune_client *daemon);
 
 #endif

@@ -163,18 +163,19 @@ pretune_client *own_daemon_start(const struct options *options, const char *sock
 }
 
 /* The old one holds its socket's lock until it has closed the database. */
-void own_daemon_revive(const struct options *options, pretune_client *daemon)
+bool own_daemon_revive(const struct options *options, const pretune_client *daemon)
 {
     const char *path = daemon->socket_path;
     char lock[PATH_MAX];
     struct error error;
 
-    pool_drain(&daemon->pool);
-    if (client_ping(daemon, &error) || error.status != STATUS_NO_DAEMON || !path ||
-        options->preload.no_daemon || strcmp(path, SYSTEM_SOCKET) == 0)
-        return;
+    if (!path || options->preload.no_daemon || strcmp(path, SYSTEM_SOCKET) == 0)
+        return false;
     int fd = path_format(lock, "%s.lock", path) ? open(lock, O_RDONLY | O_CLOEXEC) : -1;
-    await_lock(fd, clock_ms() + PING_MS);
+    await_lock(fd, clock_ms() + START_MS);
     close(fd);
-    pretune_client_close(own_daemon_start(options, path, &error));
+    pretune_client *started = own_daemon_start(options, path, &error);
+    bool is_up = started;
+    pretune_client_close(started);
+    return is_up;
 }

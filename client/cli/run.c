@@ -182,27 +182,37 @@ static bool prepare(struct run *run, const struct options *options, struct error
     if ((options->cache_dir && !cache_dir_open(&run->cache_dir, options->cache_dir, error)) ||
         !make_folder(run, error) || !launch_prepare(&run->launch, options, run->folder, error))
         return false;
-    if (options->cache_dir && run->launch.daemon)
-        cache_dir_load(&run->cache_dir, run->launch.daemon);
-    else if (options->cache_dir)
-        fputs("pretune: --cache-dir does nothing without a daemon\n", stderr);
+    /* The program does not depend on the folder. */
+    error_set(error, STATUS_NO_DAEMON, "there is no daemon");
+    if (options->cache_dir &&
+        !(run->launch.daemon && cache_dir_load(&run->cache_dir, run->launch.daemon, error)))
+        fprintf(stderr, "pretune: --cache-dir: nothing is loaded: %s\n", error->message);
     listen_for_program(run);
     return true;
 }
 
+/* A scheduler that ends a job signals its daemon too. */
+static void save_from(struct run *run, pretune_client *daemon)
+{
+    struct error error;
+
+    if (daemon && !cache_dir_save(&run->cache_dir, daemon, &error) &&
+        !(error.status == STATUS_NO_DAEMON && own_daemon_revive(run->launch.options, daemon) &&
+          cache_dir_save(&run->cache_dir, daemon, &error)))
+        fprintf(stderr, "pretune: --cache-dir: nothing is saved: %s\n", error.message);
+}
+
 static void save(struct run *run)
 {
-    struct launch *launch = &run->launch;
+    const struct cache_dir *dir = &run->cache_dir;
 
-    if (!launch->options->cache_dir || !launch->daemon)
+    if (!run->launch.options->cache_dir)
         return;
-    own_daemon_revive(launch->options, launch->daemon);
-    cache_dir_save(&run->cache_dir, launch->daemon);
-    if (launch->own_daemon)
-        cache_dir_save(&run->cache_dir, launch->own_daemon);
-    if (!launch->options->json)
-        fprintf(stderr, "pretune: %" PRIu64 " results taken from %s, %" PRIu64 " saved there\n",
-                run->cache_dir.taken, run->cache_dir.path, run->cache_dir.saved);
+    save_from(run, run->launch.daemon);
+    save_from(run, run->launch.own_daemon);
+    if (!run->launch.options->json)
+        fprintf(stderr, "pretune: results in %s: %" PRIu64 " taken, %" PRIu64 " saved\n", dir->path,
+                dir->taken, dir->saved);
 }
 
 int command_run(const struct options *options)

@@ -24,10 +24,9 @@ static size_t count_files(void)
 Test(cache_dir, a_job_starts_with_what_others_saved_and_saves_only_what_is_new)
 {
     node_start("a", NULL);
-    assert_contains(run_wait(RUN_IN_DIR(PRETUNE, "tune", problem(1))).err, "0 results taken from");
+    assert_contains(run_wait(RUN_IN_DIR(PRETUNE, "tune", problem(1))).err, "0 taken, 1 saved");
     node_start("b", NULL);
-    assert_contains(run_wait(RUN_IN_DIR(PRETUNE, "get", problem(1))).err,
-                    format("1 results taken from %s, 0 saved", DIR));
+    assert_contains(run_wait(RUN_IN_DIR(PRETUNE, "get", problem(1))).err, "1 taken, 0 saved");
     cr_expect_eq(count_files(), 1);
 
     write_text("shared/cache/bad.bundle", "PTBUNDLE");
