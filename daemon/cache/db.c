@@ -7,6 +7,7 @@
 
 #define APPLICATION_ID 0x5054554e /* "PTUN" */
 #define BUSY_TIMEOUT_MS 5000
+#define KEPT_LOG_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
 
 static const char *const migrations[] = {
 #include "schema/migrations.inc"
@@ -168,7 +169,8 @@ bool db_open(struct db *db, const char *path, struct error *error)
     sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
     if (!read_version(db, path, &version, error))
         return false;
-    execute(db, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON");
+    execute(db, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; "
+                "PRAGMA journal_size_limit = " KEPT_LOG_BYTES);
     db_begin(db, false);
     bool ok = db_end(db, error);
     for (size_t i = (size_t)version; ok && i < COUNT_OF(migrations); i++)

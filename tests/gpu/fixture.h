@@ -8,13 +8,6 @@
 
 #include "tests/support/harness.h"
 
-/* Criterion does not tear a skipped test down. */
-#define SKIP(why)            \
-    do {                     \
-        harness_tear_down(); \
-        cr_skip_test(why);   \
-    } while (0)
-
 /* Skips the test or starts a daemon, with the worker given or the product's. */
 void require_gpu(const char *worker);
 void start_gpu_daemon(const char *worker);

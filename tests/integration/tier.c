@@ -1,4 +1,5 @@
 /* Nodes that share a real Redis server. */
+#include <netinet/in.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ static struct run server;
 static void server_start(const char *more)
 {
     if (RUN("redis-server", "--version").exit_code != 0)
-        cr_skip_test("needs redis-server");
+        SKIP("needs redis-server");
     const char *config = format("port 0\nunixsocket %s\nsave \"\"\ndir %s\n%s\n",
                                 in_folder("redis"), in_folder(""), more);
     server = run_start(ARGUMENTS("redis-server", write_text("redis.conf", config)), NULL);
@@ -320,6 +321,38 @@ Test(tier, the_documented_user_is_let_in_and_no_secret_is_logged)
     }
     assert_contains(daemon_log(), "it may need a password");
     assert_contains(ON("2", daemon_log()), "does not accept the user and the password");
+}
+
+static int free_port(void)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    cr_assert(fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 &&
+              getsockname(fd, (struct sockaddr *)&address, &size) == 0);
+    close(fd);
+    return ntohs(address.sin_port);
+}
+
+Test(tier, a_server_on_tcp_is_found_by_name_whenever_it_starts)
+{
+    int port = free_port();
+    const char *config = format("bind 127.0.0.1\nport %d", port);
+
+    node_start("a", ARGUMENTS(TIER, "--tier-address", format("localhost:%d", port)));
+    assert_exit(CLI("tune", PLAIN), 0);
+    assert_contains(daemon_log(), "Connection refused");
+    for (int i = 0; i < 2; i++) {
+        server_start(config);
+        await_keys("*record*", 1);
+        node_start(format("%d", i),
+                   ARGUMENTS(TIER, "--tier-address", format("127.0.0.1:%d", port)));
+        assert_exit(CLI("get", PLAIN), 0);
+        daemon_stop(SIGTERM);
+        server_kill();
+        ON("a", await_connected(false));
+    }
 }
 
 Test(tier, it_is_off_by_default)

@@ -20,6 +20,13 @@ void harness_tear_down(void);
     }                              \
     TestSuite(name, .init = set_up, .fini = harness_tear_down)
 
+/* Criterion does not tear a skipped test down. */
+#define SKIP(why)            \
+    do {                     \
+        harness_tear_down(); \
+        cr_skip_test(why);   \
+    } while (0)
+
 /* What the functions here return lives until the test ends. */
 const char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
 const char *in_build(const char *path);
