@@ -39,6 +39,24 @@ bool named_find_conv(enum problem_class class, const struct graph *graph, struct
     return true;
 }
 
+bool named_find_legacy(struct graph *graph, bool filter_is_channels_last, struct problem_text *line)
+{
+    struct conv_attributes *conv = &graph->operations[0].conv;
+    struct tensor *w = &graph->tensors[CONV_W];
+    struct error ignored;
+
+    if (!tensor_check_size(w, &ignored))
+        return false;
+    tensor_packed_strides(w, filter_is_channels_last, w->strides);
+    memcpy(conv->post_pad, conv->pad, sizeof conv->pad);
+    /* This API picks its kernels by the pointers when it runs, so any alignment will do. */
+    for (int i = CONV_X; i <= CONV_Y; i++) {
+        graph->tensors[i].uid = i;
+        graph->tensors[i].alignment_bytes = CUDNN_ALIGNMENT_CAP;
+    }
+    return named_find_conv(CLASS_LEGACY_CONV, graph, line);
+}
+
 /* Which of their tensors each of ours is. */
 struct match {
     const struct graph *ours;

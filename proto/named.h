@@ -13,4 +13,9 @@ bool named_find(const struct graph *graph, struct problem_text *line);
 bool named_find_conv(enum problem_class class, const struct graph *graph,
                      struct problem_text *line);
 
+/* The same for what the legacy API is told, which has no uids, alignments or `post_pad`, and a
+ * layout in place of the filter's strides. It fills those in. */
+bool named_find_legacy(struct graph *graph, bool filter_is_channels_last,
+                       struct problem_text *line);
+
 #endif

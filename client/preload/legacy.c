@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "client/gpu/legacy.h"
-#include "client/preload/capture.h"
 #include "client/preload/journal.h"
+#include "client/preload/legacy_capture.h"
 #include "client/preload/question.h"
 #include "client/preload/state.h"
 #include "proto/candidate.h"

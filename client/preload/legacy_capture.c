@@ -1,7 +1,6 @@
-/* A convolution of the legacy API, from its descriptors. */
 #include <string.h>
 
-#include "client/preload/capture.h"
+#include "client/preload/legacy_capture.h"
 #include "proto/conv.h"
 #include "proto/cudnn_ports.h"
 #include "proto/named.h"
@@ -12,7 +11,6 @@ static void widen(const int *values, int count, int64_t *wide)
         wide[i] = values[i];
 }
 
-/* The legacy API picks its kernels by the pointers when it runs, so any alignment will do. */
 static bool read_tensor(const struct vendor *vendor, cudnnTensorDescriptor_t described,
                         struct tensor *tensor)
 {
@@ -30,21 +28,18 @@ static bool read_tensor(const struct vendor *vendor, cudnnTensorDescriptor_t des
 }
 
 static bool read_filter(const struct vendor *vendor, cudnnFilterDescriptor_t described,
-                        struct tensor *w)
+                        struct tensor *w, bool *channels_last)
 {
     cudnnTensorFormat_t format;
     int dims[MAX_RANK];
     cudnnDataType_t type;
-    struct error ignored;
 
     if (vendor->cudnnGetFilterNdDescriptor(described, MAX_RANK, &type, &format, &w->rank, dims) ||
         w->rank > MAX_RANK || format == CUDNN_TENSOR_NCHW_VECT_C ||
         !cudnn_read_dtype(type, DTYPES_FLOAT, &w->dtype))
         return false;
     widen(dims, w->rank, w->dims);
-    if (!tensor_check_size(w, &ignored))
-        return false;
-    tensor_packed_strides(w, format == CUDNN_TENSOR_NHWC, w->strides);
+    *channels_last = format == CUDNN_TENSOR_NHWC;
     return true;
 }
 
@@ -64,7 +59,6 @@ static bool read_settings(const struct vendor *vendor, cudnnConvolutionDescripto
         spatial != graph->tensors[CONV_X].rank - 2 || groups != conv_groups(graph))
         return false;
     widen(values[0], spatial, conv->pad);
-    widen(values[0], spatial, conv->post_pad);
     widen(values[1], spatial, conv->stride);
     widen(values[2], spatial, conv->dilation);
     conv->flip = mode == CUDNN_CONVOLUTION;
@@ -78,14 +72,13 @@ char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *p
         .tensor_count = 3, .operation_count = 1, .operations = {{.kind = problem->kind}}};
     struct problem_text named;
     char *line = NULL;
+    bool channels_last;
 
-    for (int i = CONV_X; i <= CONV_Y; i++)
-        graph.tensors[i] = (struct tensor){.uid = i, .alignment_bytes = CUDNN_ALIGNMENT_CAP};
     if (read_tensor(vendor, problem->x, &graph.tensors[CONV_X]) &&
-        read_filter(vendor, problem->w, &graph.tensors[CONV_W]) &&
+        read_filter(vendor, problem->w, &graph.tensors[CONV_W], &channels_last) &&
         read_tensor(vendor, problem->y, &graph.tensors[CONV_Y]) &&
         read_settings(vendor, problem->conv, &graph) &&
-        named_find_conv(CLASS_LEGACY_CONV, &graph, &named))
+        named_find_legacy(&graph, channels_last, &named))
         line = strdup(named.text);
     if (!line)
         error_set(error, STATUS_UNSUPPORTED,

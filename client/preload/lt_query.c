@@ -1,10 +1,7 @@
 #include "client/preload/lt_query.h"
 
-#include <inttypes.h>
-#include <string.h>
-#include <sys/param.h>
-
 #include "client/gpu/cublaslt.h"
+#include "proto/lt_product.h"
 
 /* By number, since CUDA 12's header lacks the name. */
 #define LAYOUT_BATCH_MODE 8
@@ -142,7 +139,7 @@ static const char *name_of(const struct spelling *spellings, int64_t value)
     return spellings->name;
 }
 
-static void write_line(const struct lt_query *q, struct text *text)
+static struct lt_product product_of(const struct lt_query *q)
 {
     static const struct spelling computes[] = {{"f16", CUBLAS_COMPUTE_16F},
                                                {"f32", CUBLAS_COMPUTE_32F},
@@ -161,52 +158,36 @@ static void write_line(const struct lt_query *q, struct text *text)
                                                 {0}};
     static const struct spelling transpositions[] = {
         {"n", CUBLAS_OP_N}, {"t", CUBLAS_OP_T}, {"c", 0}, {0}};
-    const struct lt_layout *a = &q->layouts[MATMUL_A];
-    const struct lt_layout *c = &q->layouts[MATMUL_C];
-    const int64_t alignments[] = {q->alignments[0], q->alignments[1],
-                                  MIN(q->alignments[2], q->alignments[3]), q->bias_alignment};
+    struct lt_product product = {
+        .trans = {*name_of(transpositions, q->transpose_a),
+                  *name_of(transpositions, q->transpose_b)},
+        .compute = name_of(computes, q->compute),
+        .epilogue = name_of(epilogues, q->epilogue),
+        .bias_dtype = q->bias_type == -1 ? NULL : dtype_name(q->bias_type),
+        .bias_alignment = q->bias_alignment,
+    };
 
-    text_add(text, "matmul m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64, c->rows,
-             c->columns, q->transpose_a == CUBLAS_OP_N ? a->columns : a->rows, c->batch);
-    text_add(text, " trans=%s%s dtype=%s b_dtype=%s out_dtype=%s compute=%s epilogue=%s",
-             name_of(transpositions, q->transpose_a), name_of(transpositions, q->transpose_b),
-             dtype_name(a->type), dtype_name(q->layouts[MATMUL_B].type), dtype_name(c->type),
-             name_of(computes, q->compute), name_of(epilogues, q->epilogue));
-    for (int i = MATMUL_A; i <= MATMUL_C; i++)
-        text_add(text, " ld%c=%" PRId64 " stride_%c=%" PRId64, 'a' + i, q->layouts[i].leading,
-                 'a' + i, q->layouts[i].batch_stride);
-    words_write_each(text, "align", alignments, q->bias_alignment ? 4 : 3, ',');
-}
-
-/* The line leaves out what follows from the rest. */
-static bool agrees_with(const struct lt_query *query, const struct graph *graph)
-{
-    for (int i = MATMUL_A; i <= MATMUL_C; i++) {
-        struct blas_matrix matrix = matmul_matrix(graph, i);
-        const struct lt_layout *layout = &query->layouts[i];
-        if (matrix.rows != layout->rows || matrix.columns != layout->columns ||
-            matrix.batch != layout->batch)
-            return false;
+    for (int i = 0; i < LT_MATRICES; i++) {
+        const struct lt_layout *l = &q->layouts[i];
+        product.matrices[i] =
+            (struct blas_matrix){l->rows, l->columns, l->leading, l->batch, l->batch_stride};
+        product.dtypes[i] = dtype_name(l->type);
+        product.alignments[i] = q->alignments[i];
     }
-    return memcmp(&query->layouts[2], &query->layouts[3], sizeof query->layouts[0]) == 0 &&
-           query->scale_type == lt_dtype(lt_scale_dtype(graph)) &&
-           (!query->bias_alignment || query->bias_type == -1 ||
-            query->bias_type == lt_dtype(graph->tensors[MATMUL_BIAS].dtype));
+    return product;
 }
 
 bool lt_query_line(const struct lt_query *query, struct problem_text *line, struct error *error)
 {
-    struct text text = text_on(line->text, sizeof line->text);
+    struct lt_product product = product_of(query);
     struct problem problem;
 
     if (query->has_other_settings)
         return fail(error, STATUS_UNSUPPORTED,
                     "the product has a setting, such as scale pointers or row-major order, that no "
                     "problem has");
-    write_line(query, &text);
-    if (!problem_parse(line->text, &problem, error))
+    if (!lt_product_line(&product, line, &problem, error))
         return false;
-    return agrees_with(query, &problem.graph) ||
-           fail(error, STATUS_UNSUPPORTED,
-                "the product's D, scale or bias differs from a problem's");
+    return query->scale_type == lt_dtype(lt_scale_dtype(&problem.graph)) ||
+           fail(error, STATUS_UNSUPPORTED, "the product's scale type differs from a problem's");
 }

@@ -3,8 +3,8 @@
 
 #include "client/gpu/cudnn_plan.h"
 #include "client/preload/ahead.h"
-#include "client/preload/capture.h"
 #include "client/preload/journal.h"
+#include "proto/capture.h"
 #include "proto/conv.h"
 #include "proto/short_list.h"
 

@@ -1,16 +1,9 @@
-/* From what a program has told cuDNN to the line of a problem. The caller frees each line. */
-#ifndef PRELOAD_CAPTURE_H
-#define PRELOAD_CAPTURE_H
+/* From the descriptors of a convolution of the legacy API to the line of a problem. */
+#ifndef PRELOAD_LEGACY_CAPTURE_H
+#define PRELOAD_LEGACY_CAPTURE_H
 
 #include "client/gpu/vendor.h"
-#include "proto/node.h"
 #include "proto/problem.h"
-
-/* `node` is the shadow of an operation graph. It gets its named type if it has one, and
- * otherwise the type `graph`. */
-char *capture_graph(const struct node *node, struct error *error);
-
-/* ---- legacy_capture.c ---- */
 
 /* The descriptors of the legacy API, named for the forward convolution. */
 struct legacy_problem {
@@ -21,6 +14,7 @@ struct legacy_problem {
     cudnnConvolutionDescriptor_t conv;
 };
 
+/* The caller frees the line. */
 char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *problem,
                      struct error *error);
 

@@ -1,8 +1,9 @@
-#include "client/preload/capture.h"
+#include "proto/capture.h"
 
 #include <string.h>
 
 #include "proto/captured.h"
+#include "proto/cudnn_ports.h"
 #include "proto/cudnn_read.h"
 #include "proto/named.h"
 
