@@ -31,7 +31,7 @@ $(BUILD)/bin/pretune-worker: $(OBJ)/daemon/worker/main.o $(WORKER_A) $(GPU_A) $(
 	$(call say,LINK) $(LINK) -o $@ $^ $(BASE_LIBS)
 
 $(BUILD)/bin/pretune: $(call objects,client/cli/*.c client/formats/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(PROTO_A)
-	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols -lcsv $(BASE_LIBS)
+	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols -lcsv -lz $(BASE_LIBS)
 
 $(BUILD)/lib/libpretune.so.1: $(CLIENT_OBJECTS) $(PROTO_A) client/lib/exports.map
 $(BUILD)/lib/libpretune-gpu.so.1: $(GPU_OBJECTS) $(PROTO_A) client/gpu/exports.map

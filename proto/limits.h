@@ -50,6 +50,10 @@
 #define MAX_SPARSE_ROWS (INT64_C(1) << 29)
 #define MAX_SPARSE_CHANNELS 16384
 
+#define MAX_LIST_LINE_BYTES MIB /* and a graph of cudnn-frontend */
+#define MAX_LOG_RECORD_BYTES (512 * KIB)
+#define MAX_HELD_COMPLAINTS 10000 /* until a file's format is known */
+
 #define MAX_KNOBS 16
 #define MAX_DEVICES 64
 #define MAX_WORKERS 64 /* for one GPU */

@@ -30,6 +30,13 @@ struct node *node_new(int type)
     return node;
 }
 
+struct node *node_hold(struct node *node)
+{
+    if (node)
+        node->holders++;
+    return node;
+}
+
 int node_type(const struct node *node)
 {
     return node ? node->type : -1;

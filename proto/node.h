@@ -25,7 +25,8 @@ struct attribute {
 /* NULL if out of memory. */
 struct node *node_new(int type);
 
-/* Takes NULL. */
+/* Both take NULL. */
+struct node *node_hold(struct node *node);
 void node_release(struct node *node);
 
 /* Replaces any attribute of that name, and holds the parts. The node may move, so nothing else may

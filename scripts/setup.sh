@@ -21,6 +21,7 @@ libjansson-dev jansson.h
 libxxhash-dev xxhash.h
 uthash-dev uthash.h
 libcsv-dev csv.h
+zlib1g-dev zlib.h
 libhiredis-dev hiredis/hiredis.h
 libinih-dev ini.h
 libsmartcols-dev libsmartcols/libsmartcols.h'

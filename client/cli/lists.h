@@ -1,4 +1,4 @@
-/* Files of problems, one to a line. */
+/* The problems of lists and logs, in any format of client/formats/. */
 #ifndef CLIENT_CLI_LISTS_H
 #define CLIENT_CLI_LISTS_H
 

@@ -1,0 +1,13 @@
+/* cuDNN's numbers for the names in cudnn-frontend's JSON. */
+#ifndef FORMATS_FRONTEND_NAMES_H
+#define FORMATS_FRONTEND_NAMES_H
+
+#include "proto/words.h"
+
+extern const struct spelling frontend_data_types[];
+extern const struct spelling frontend_conv_modes[];
+extern const struct spelling frontend_pointwise_modes[];
+extern const struct spelling frontend_resample_modes[];
+extern const struct spelling frontend_padding_modes[];
+
+#endif
