@@ -32,6 +32,7 @@ demo: setup
 	@scripts/demo.sh $(BUILD)
 
 test: setup
+	@scripts/setup.sh --onnx
 	@+$(IN_PARALLEL) all test-programs
 	@$(BUILD)/tests/run.sh
 
@@ -63,12 +64,12 @@ SOURCES = $(shell find proto daemon client examples tests mk -name '*.[ch]' -o -
 
 format:
 	@clang-format -i $(SOURCES)
-	@$(LINTERS)/ruff format --no-cache --quiet tests
+	@$(LINTERS)/ruff format --no-cache --quiet .
 
 clean:
 	rm -rf $(BUILD)
 
 ifneq ($(filter-out setup demo test test-gpu bench bench-torch bench-kernels bench-fleet dist format clean,$(or $(MAKECMDGOALS),all)),)
-include mk/toolchain.mk mk/product.mk mk/tests.mk mk/lint.mk
+include mk/toolchain.mk mk/product.mk mk/tests.mk mk/python.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

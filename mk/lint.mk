@@ -14,6 +14,7 @@ $(BUILD)/tidy/%.cu.ok: %.cu $(HEADERS) .clang-tidy
 lint: $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(SOURCES)
 	shellcheck scripts/*.sh tests/*.sh .ci/run
-	$(LINTERS)/ruff check --no-cache tests
-	$(LINTERS)/ruff format --no-cache --check tests
-	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench
+	$(LINTERS)/ruff check --no-cache .
+	$(LINTERS)/ruff format --no-cache --check .
+	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench problems
+	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy --python-executable $(ONNX_ENVIRONMENT)/bin/python client/python

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Says what the build and the tests lack, and installs it: Debian packages with apt-get, and CUDA and
 # cuDNN as NVIDIA's wheels under .vendor/. With --missing, it only names what the build lacks.
+# --onnx adds what the Python package's tests need, and --lint that and the linters.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -8,6 +9,7 @@ CUDA_WHEELS='nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.
 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88 nvidia-cublas==13.1.0.3'
 CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
 LINT_WHEELS='mypy==2.5.0 ruff==0.17.8'
+ONNX_WHEELS='onnx==1.24.0'
 
 # Each line is a package, then the program or header that shows it to be there.
 BUILD_NEEDS='gcc gcc
@@ -72,6 +74,16 @@ fetch_wheels() {
     rm -rf .vendor/incoming
 }
 
+# shellcheck disable=SC2086 # $2 is a list of wheels
+make_environment() {
+    [ "$(cat ".vendor/$1/wheels" 2>/dev/null)" != "$2" ] || return 0
+    echo "Missing: $2. Fetching into .vendor/$1/"
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
+    python3 -m venv ".vendor/$1"
+    ".vendor/$1/bin/pip" install --quiet $2
+    echo "$2" >".vendor/$1/wheels"
+}
+
 if [ "${1:-}" = --missing ]; then
     missing_packages "$BUILD_NEEDS"
     found nvcc cudart || printf 'CUDA '
@@ -87,10 +99,5 @@ $LINT_NEEDS"
 install_packages $(missing_packages "$needs")
 found nvcc cudart || fetch_wheels 'a CUDA 12 or 13 toolkit' "$CUDA_WHEELS"
 found cudnn-include cudnn-lib || fetch_wheels 'cuDNN 9' "$CUDNN_WHEELS"
-if [ "${1:-}" = --lint ] && [ ! -x .vendor/linters/bin/mypy ]; then
-    echo "Missing: ruff and mypy. Fetching them into .vendor/linters/"
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
-    python3 -m venv .vendor/linters
-    # shellcheck disable=SC2086 # a list of wheels
-    .vendor/linters/bin/pip install --quiet $LINT_WHEELS
-fi
+case ${1:-} in --onnx | --lint) make_environment onnx "$ONNX_WHEELS" ;; esac
+[ "${1:-}" != --lint ] || make_environment linters "$LINT_WHEELS"

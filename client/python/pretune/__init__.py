@@ -1,0 +1,1 @@
+"""pretune from Python. `pretune.onnx` lists the problems of an ONNX model."""

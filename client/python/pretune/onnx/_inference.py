@@ -1,0 +1,102 @@
+"""Infers the sizes of a model's tensors.
+
+Exporters compute sizes inside the graph, with more operators than onnx's inference follows. So
+those nodes are evaluated as soon as their inputs are known, and the inference is run again.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+MAX_FOLDED_ELEMENTS = 64
+NEVER_FOLDED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+
+
+@dataclass(frozen=True)
+class Value:
+    elem_type: int
+    sizes: tuple[int, ...]
+
+
+def subgraphs_of(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for subgraph in subgraphs_of(node):
+            yield from graphs_in(subgraph)
+
+
+def values_of(graph: GraphProto) -> dict[str, Value]:
+    """The graph's own tensors, where all of their sizes are known."""
+    values = {}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        tensor = value.type.tensor_type
+        if tensor.HasField("shape") and all(d.HasField("dim_value") for d in tensor.shape.dim):
+            values[value.name] = Value(
+                tensor.elem_type, tuple(d.dim_value for d in tensor.shape.dim)
+            )
+    return values | {t.name: Value(t.data_type, tuple(t.dims)) for t in graph.initializer}
+
+
+def infer_sizes(model: ModelProto) -> ModelProto:
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    while True:
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        if not fold(model.graph, opsets, {}, {}):
+            return model
+
+
+def fold(
+    graph: GraphProto, opsets: dict[str, int], values: dict[str, Value], known: dict[str, Any]
+) -> bool:
+    """Makes constants of the nodes that compute sizes. True if there was one."""
+    values = values | values_of(graph)
+    known = known | {
+        tensor.name: numpy_helper.to_array(tensor)
+        for tensor in graph.initializer
+        if tensor.data_location != TensorProto.EXTERNAL
+    }
+    folded = False
+    for node in graph.node:
+        for subgraph in subgraphs_of(node):
+            folded |= fold(subgraph, opsets, values, known)
+        result = evaluate(node, opsets, values, known)
+        if result is None:
+            continue
+        known[node.output[0]] = result
+        if node.op_type != "Constant":
+            constant = numpy_helper.from_array(result)
+            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=constant))
+            folded = True
+    return folded
+
+
+def evaluate(
+    node: NodeProto, opsets: dict[str, int], values: dict[str, Value], known: dict[str, Any]
+) -> Any:
+    """The node's one small output, or None."""
+    inputs = [name for name in node.input if name]
+    if len(node.output) != 1 or node.domain or node.op_type in NEVER_FOLDED or subgraphs_of(node):
+        return None
+    output = values.get(node.output[0])
+    if not output or math.prod(output.sizes) > MAX_FOLDED_ELEMENTS:
+        return None
+    if node.op_type == "Shape" and inputs and inputs[0] in values:
+        bounds = {attribute.name: attribute.i for attribute in node.attribute}
+        return np.array(values[inputs[0]].sizes[bounds.get("start") : bounds.get("end")], np.int64)
+    if not all(name in known for name in inputs):
+        return None
+    try:
+        results = ReferenceEvaluator(node, opsets=opsets).run(None, {n: known[n] for n in inputs})
+        return np.asarray(list(results)[0])
+    except Exception:  # Its operators raise what they like. The nodes that needed this are named.
+        return None
