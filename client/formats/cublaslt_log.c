@@ -1,5 +1,6 @@
 /* cuBLASLt's log. A call is one line, with `name=value` words in and between `group=[...]`, and it
  * leaves out what has its default. */
+#include <ctype.h>
 #include <library_types.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -182,7 +183,20 @@ static bool read_product(const char *call, struct lt_product *product, struct er
     return true;
 }
 
-/* The line without its addresses, which differ from call to call. */
+/* Addresses differ from call to call, and only their last byte bears on the problem. */
+static uint64_t key_of_call(const char *call)
+{
+    uint64_t key = 0;
+
+    for (const char *value; (value = strstr(call, "=0"));) {
+        size_t digits = strspn(value + 1, "xX0123456789abcdefABCDEF");
+        key = recent_key_of(call, (size_t)(value - call), key);
+        call = value + 1 + (digits > 2 && tolower(value[2]) == 'x' ? digits - 2 : 0);
+    }
+    return recent_key(call, key);
+}
+
+/* One complaint serves for all calls with these. */
 static uint64_t key_of_shapes(const char *call)
 {
     static const char *const names[] = {"Adesc", "Bdesc", "Cdesc"};
@@ -218,7 +232,7 @@ static bool read_line(void *state, const char *line, struct findings *findings)
     struct error error;
 
     (void)state;
-    if (!call)
+    if (!call || !findings_is_new(findings, key_of_call(call)))
         return mark;
     if (read_product(call, &product, &error) && lt_product_line(&product, &text, &problem, &error))
         findings_add(findings, findings->line, text.text);

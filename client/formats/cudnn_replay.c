@@ -287,7 +287,7 @@ struct node *replay_finalize(struct replay *replay, const struct record *record,
     struct draft *draft = draft_of(replay, record, printed);
 
     if (!draft) {
-        error_set(error, STATUS_UNSUPPORTED, MISSING);
+        error_set(error, STATUS_UNSUPPORTED, "%s", record->thread ? MISSING : CUT_SHORT);
         return NULL;
     }
     if (draft->type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)

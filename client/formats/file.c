@@ -54,6 +54,7 @@ static void decide(struct file *file, const struct format *format)
         free(file->held[i]);
     }
     free(file->held);
+    file->held = NULL;
     if (format != &own_format)
         return;
     if (file->bad_count > file->held_count)

@@ -4,11 +4,12 @@
 
 #include "proto/key.h"
 
-#define REMEMBERED 65536
+#define MAX_SEEN 262144
+#define MAX_REFUSED 65536
 
 struct findings findings_for(struct problem_list *list, const char *file)
 {
-    return (struct findings){list, file, .seen = {REMEMBERED}, .refused = {REMEMBERED}};
+    return (struct findings){list, file, .seen = {MAX_SEEN}, .refused = {MAX_REFUSED}};
 }
 
 void findings_free(struct findings *findings)

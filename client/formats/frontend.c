@@ -40,16 +40,15 @@ static char *line_of(const struct gathering *object, struct error *error)
 }
 
 /* Each graph of a process has its own serial number, which says nothing of the problem. */
-static uint64_t key_of(struct gathering *object)
+static uint64_t key_of(const struct gathering *object)
 {
-    char *serial = strstr(object->text, "\"gid\"");
+    const char *text = object->text;
+    const char *serial = strstr(text, "\"gid\"");
 
     if (!serial)
-        return recent_key(object->text, 0);
-    *serial = '\0';
-    uint64_t key = recent_key(serial + 1 + strcspn(serial + 1, ",}"), recent_key(object->text, 0));
-    *serial = '"';
-    return key;
+        return recent_key(text, 0);
+    return recent_key(serial + strcspn(serial, ",}"),
+                      recent_key_of(text, (size_t)(serial - text), 0));
 }
 
 static void end_object(void *state, struct findings *findings)

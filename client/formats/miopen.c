@@ -9,6 +9,7 @@
 #include "proto/memory.h"
 
 #define PROGRAM "MIOpenDriver"
+#define NO_BREAK_SPACE "\xc2\xa0" /* as web pages have */
 #define SEPARATORS BLANKS "="
 
 /* The six from INPUT on have a depth, a height and a width. Layouts are in the order x, w, y. */
@@ -281,6 +282,11 @@ static bool read_line(void *state, const char *line, struct findings *findings)
     struct error error;
 
     (void)state;
+    if (strstr(line, NO_BREAK_SPACE) && strcasestr(line, PROGRAM)) {
+        error_set(&error, STATUS_INVALID, "the command has a no-break space; use plain ones");
+        findings_refuse(findings, findings->line, recent_key(line, 0), &error);
+        return true;
+    }
     if (!found || !is_convolution(found))
         return found || strstr(line, "MIOpen(");
     char *command = must(strndup(found, strcspn(found, "|;&\"'`\x1b")));

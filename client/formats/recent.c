@@ -12,9 +12,14 @@ struct recent_entry {
     UT_hash_handle hh;
 };
 
+uint64_t recent_key_of(const char *text, size_t length, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text, length, seed);
+}
+
 uint64_t recent_key(const char *text, uint64_t seed)
 {
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
+    return recent_key_of(text, strlen(text), seed);
 }
 
 static struct recent_entry *find(const struct recent *table, uint64_t key)
@@ -25,9 +30,8 @@ static struct recent_entry *find(const struct recent *table, uint64_t key)
     return entry;
 }
 
-static void forget(struct recent *table, struct recent_entry *entry)
+static void release(const struct recent *table, struct recent_entry *entry)
 {
-    HASH_DEL(table->entries, entry);
     if (table->release)
         table->release(entry->value);
     free(entry);
@@ -48,13 +52,23 @@ bool recent_put(struct recent *table, uint64_t key, void *value)
 
     *entry = (struct recent_entry){.key = key, .value = value};
     HASH_ADD_BYHASHVALUE(hh, table->entries, key, sizeof key, (unsigned)key, entry);
-    if (old || HASH_COUNT(table->entries) > table->capacity)
-        forget(table, old ? old : table->entries);
+    if (!old && HASH_COUNT(table->entries) > table->capacity)
+        old = table->entries;
+    if (old) {
+        HASH_DEL(table->entries, old);
+        release(table, old);
+    }
     return is_new;
 }
 
 void recent_free(struct recent *table)
 {
-    while (table->entries)
-        forget(table, table->entries);
+    struct recent_entry *entry = table->entries;
+
+    HASH_CLEAR(hh, table->entries);
+    while (entry) {
+        struct recent_entry *next = entry->hh.next;
+        release(table, entry);
+        entry = next;
+    }
 }

@@ -14,6 +14,7 @@ struct recent {
 
 /* A key for the text. Keys are chained by giving one as the next one's seed. */
 uint64_t recent_key(const char *text, uint64_t seed);
+uint64_t recent_key_of(const char *text, size_t length, uint64_t seed);
 
 /* NULL if there is none. The value lives until the next recent_put(). */
 void *recent_get(const struct recent *table, uint64_t key);

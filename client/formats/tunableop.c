@@ -153,12 +153,14 @@ static bool read_line(void *state, const char *line, struct findings *findings)
     /* Not a row: a variable such as PYTORCH_TUNABLEOP_ENABLED, or a sentence of the verbose log. */
     if (take(&start, MARK) || strpbrk(row.fields[0], " (") || (row.count < 2 && start != first))
         return false;
+    uint64_t key = recent_key(row.fields[1], recent_key(row.fields[0], 0));
     struct text text = text_on(problem.text, sizeof problem.text);
+    if (!findings_is_new(findings, key))
+        return true;
     if (write_line(&row, &text, &error))
         findings_add(findings, findings->line, problem.text);
     else
-        findings_refuse(findings, findings->line,
-                        recent_key(row.fields[1], recent_key(row.fields[0], 0)), &error);
+        findings_refuse(findings, findings->line, key, &error);
     return true;
 }
 

@@ -8,7 +8,7 @@ PRELOAD_SUITE(logs, 120);
 #define PROGRAM "python3", in_build("tests/logged_layers.py")
 #define CUDNN_LOG(name) "CUDNN_LOGLEVEL_DBG=3", format("CUDNN_LOGDEST_DBG=%s", in_folder(name))
 #define LT_LOG(level, name) \
-    "CUBLASLT_LOG_LEVEL=" level, format("CUBLASLT_LOG_FILE=%s", in_folder(name))
+    format("CUBLASLT_LOG_LEVEL=%d", level), format("CUBLASLT_LOG_FILE=%s", in_folder(name))
 #define LEGACY "TORCH_CUDNN_V8_API_DISABLED=1"
 #define RECORDED(name, ...) \
     PRELOADED_START("--frozen", "--record", in_folder(name), "--", "env", __VA_ARGS__)
@@ -43,10 +43,10 @@ Test(logs, give_what_a_run_records)
         RECORDED("graph.record", PROGRAM, "graphs"),
         RECORDED("legacy.record", LEGACY, PROGRAM),
         run_start(
-            ARGUMENTS("env", CUDNN_LOG("graph.log"), LT_LOG("2", "traces.log"), PROGRAM, "graphs"),
+            ARGUMENTS("env", CUDNN_LOG("graph.log"), LT_LOG(2, "traces.log"), PROGRAM, "graphs"),
             NULL),
         run_start(
-            ARGUMENTS("env", LEGACY, CUDNN_LOG("legacy.log"), LT_LOG("5", "calls.log"), PROGRAM),
+            ARGUMENTS("env", LEGACY, CUDNN_LOG("legacy.log"), LT_LOG(5, "calls.log"), PROGRAM),
             NULL),
         run_start(
             ARGUMENTS("env", "PYTORCH_TUNABLEOP_ENABLED=1", "PYTORCH_TUNABLEOP_TUNING=0",

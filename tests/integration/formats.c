@@ -153,6 +153,7 @@ Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
         {SMALL "-p", "-p has no value"},
         {SMALL "--batch_size 8", "'--batch_size' is not a known option"},
         {SMALL "-I CHWN", "no problem has -I CHWN"},
+        {"MIOpenDriver\u00a0conv -n 1", "a no-break space"},
         {SMALL "-L 4", "vectorized"},
         {SMALL "\\", "goes on in the next line"},
         {SMALL "-m trans -X 1", "--trans_output_pad_w must be less than the stride"},

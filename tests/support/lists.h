@@ -7,7 +7,7 @@
 #include "tests/support/harness.h"
 
 /* Runs a shell command, which finds pretune as $0 and the arguments from $1. */
-#define SHELL(script, ...) RUN("sh", "-c", script, in_build("bin/pretune"), __VA_ARGS__)
+#define SHELL(script, ...) RUN("sh", "-c", (script), in_build("bin/pretune"), __VA_ARGS__)
 
 static inline size_t count_lines(const char *text)
 {
