@@ -13,7 +13,7 @@ $(BUILD)/tidy/%.cu.ok: %.cu $(HEADERS) .clang-tidy
 
 lint: $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(SOURCES)
-	shellcheck scripts/*.sh tests/*.sh .ci/run
+	shellcheck scripts/*.sh tests/*.sh deploy/*.sbatch .ci/run
 	$(LINTERS)/ruff check --no-cache .
 	$(LINTERS)/ruff format --no-cache --check .
 	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench problems

@@ -21,6 +21,11 @@ struct item {
     struct problem_key key; /* all zeros once the item is done */
     struct needs needs;
     bool ranked; /* the cache had the ranking, so at most plans were missing */
+    enum {
+        ITEM_LOADING,
+        ITEM_IN_LINE,
+        ITEM_UNDER_WAY
+    } stage;
     bool had_job;
     bool unserved; /* a job could do more for it */
     struct slot *slot;
@@ -37,6 +42,7 @@ struct query {
     struct target target;
     uv_timer_t deadline;
     bool expired;
+    size_t next_in_line;
     size_t holders; /* the open items, and whoever is walking over them */
     struct item items[];
 };
@@ -313,14 +319,34 @@ static void ask_tier(struct item *item)
         serve_any_size(item);
 }
 
+static void advance_line(struct query *query)
+{
+    while (query->next_in_line < query->asked->n_problems) {
+        struct item *item = &query->items[query->next_in_line];
+        if (item->key.type && item->stage == ITEM_LOADING)
+            return;
+        query->next_in_line++;
+        if (item->key.type && item->stage == ITEM_IN_LINE)
+            ask_tier(item);
+    }
+}
+
+/* Jobs are queued in the query's order, whichever slots were in memory. A hit waits for nothing. */
 static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
 {
     struct item *item = CONTAINER_OF(waiter, struct item, waiter);
+    struct query *query = item->query;
+    bool may_tune = !error && query->asked->mode != PRETUNE__MODE__LOOKUP &&
+                    !coverage_is_complete(item->slot->entry, &item->needs);
 
+    query->holders++;
+    item->stage = may_tune ? ITEM_IN_LINE : ITEM_UNDER_WAY;
     if (error)
         refuse(item, error);
-    else
+    else if (!may_tune)
         ask_tier(item);
+    advance_line(query);
+    release(query);
 }
 
 static void look_up(struct item *item)
@@ -332,7 +358,7 @@ static void look_up(struct item *item)
     item->slot = index_hold(environment, item->key.type, item->key.canonical);
     item->waiter.on_loaded = on_slot_loaded;
     if (index_load(item->slot, &item->waiter))
-        ask_tier(item);
+        on_slot_loaded(&item->waiter, NULL);
 }
 
 static void on_inventory(struct inventory_waiter *waiter, const struct error *failure)

@@ -80,6 +80,22 @@ Test(jobs, one_gpu_runs_one_job_and_a_blocked_client_goes_first)
                      "481223");
 }
 
+Test(jobs, a_list_is_tuned_in_its_order_whatever_was_asked_for_before)
+{
+    start();
+    assert_exit(CLI("tune", HELD, "--background"), 0);
+    await_stat("jobs_started", 1);
+    assert_exit(CLI("get", "matmul m=3 n=8 k=1"), 3);
+    struct run batch = CLI_START(
+        "warm", "--device=0",
+        write_text("list", "matmul m=1 n=8 k=1\nmatmul m=2 n=8 k=1\nmatmul m=3 n=8 k=1\n"));
+    await_stat("jobs_pending", 4);
+    write_text("go", "");
+    assert_exit(run_wait(batch), 0);
+    cr_expect_str_eq(RUN("cut", "-d", " ", "-f", "3", in_folder(JOB_LOG)).out,
+                     "m=8\nm=1\nm=2\nm=3\n");
+}
+
 Test(jobs, a_client_that_leaves_takes_its_queued_jobs_along)
 {
     start();
