@@ -48,8 +48,8 @@ void dispatch_stop(void);
 /* The job has been given a lane. It runs, or leaves the lane and is concluded, now or later. */
 void fleet_claim(struct job *job);
 
-/* A change_done() for the job's result, which concludes it. */
-void fleet_publish(void *job, const struct error *error);
+/* A change_done() whose context is the job, which it concludes. */
+void fleet_publish(void *context, const struct error *error);
 void fleet_release(struct job *job);
 
 /* ---- scheduler.c ---- */

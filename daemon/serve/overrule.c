@@ -45,10 +45,11 @@ static void on_pinned(void *context, const struct error *error)
 static Pretune__Entry *add_pin(void *context, const struct slot *slot)
 {
     struct action *action = context;
-    Pretune__Entry *entry = slot->entry ? must(message_copy(&slot->entry->base)) : NULL;
 
-    if (entry)
-        rules_pin(entry, action->found ? action->found->candidates[0] : action->chosen);
+    if (!slot->entry)
+        return NULL;
+    Pretune__Entry *entry = must(message_copy(&slot->entry->base));
+    rules_pin(entry, action->found ? action->found->candidates[0] : action->chosen);
     const Pretune__Candidate *pinned = rules_pinned(entry);
     if (!pinned || pinned->outcome != OUTCOME_RANKED) {
         message_free(entry);

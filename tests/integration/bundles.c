@@ -89,11 +89,10 @@ Test(bundles, a_cut_or_altered_one_is_refused_and_changes_nothing)
     const char *good = export_as("good");
 
     node_start("b", NULL);
-    assert_exit(RUN("sh", "-c",
-                    "cd \"$0\" && head -c -9 good >cut && cat good good >joined && "
-                    "sed s/atomic/atomix/ good >altered && sed '1s/BUNDLE./BUNDLE9/' good >newer",
-                    in_folder("")),
-                0);
+    const char *spoil =
+        "cd \"$0\" && head -c -9 good >cut && cat good good >joined && "
+        "sed s/atomic/atomix/ good >altered && sed '1s/BUNDLE./BUNDLE9/' good >newer";
+    assert_exit(RUN("sh", "-c", spoil, in_folder("")), 0);
     assert_refused(CLI("import", in_folder("cut")), 2, "/cut is cut short");
     assert_refused(CLI("import", good, in_folder("altered")), 2,
                    "/altered is damaged: its checksum");

@@ -67,7 +67,7 @@ Test(cache_dir, many_jobs_at_once_lose_nothing_and_leave_few_files)
     }
     node_start("new", NULL);
     assert_exit(run_wait(RUN_IN_DIR("true")), 0);
-    cr_expect_eq(stat_of("entries"), ROUNDS * (JOBS + 1));
+    cr_expect_eq(stat_of("entries"), (long)ROUNDS * (JOBS + 1));
     cr_expect_leq(count_files(), 9);
     cr_expect_eq(access(format("%s/kept.bundle", DIR), F_OK), 0);
     export_as("new");

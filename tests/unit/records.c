@@ -144,7 +144,7 @@ static Pretune__Record *draw(unsigned seed, unsigned variety)
     s.entry.revision = variety > 1 && below(&seed, 2);
     s.knob.value = variety > 0 && below(&seed, 2);
     s.entry.tuning_ms = below(&seed, 2);
-    s.entry.stale = below(&seed, 2);
+    s.entry.stale = below(&seed, 2) != 0;
     exact.exact.tensors[0].uid = 10 + below(&seed, 40);
     problem_format_exact(exact.type, &exact.exact, &line);
     s.plan.graph = line.text;
