@@ -60,9 +60,8 @@ def time_copy(device: tuple[str, ...], source: Path) -> float:
 
 
 def bench_import(device: tuple[str, ...], counts: list[int], with_plans: bool) -> None:
-    print(
-        f"importing into an empty cache, with{'' if with_plans else 'out'} plans; medians of {REPEATS}"
-    )
+    plans = "with plans" if with_plans else "without plans"
+    print(f"importing into an empty cache, {plans}; medians of {REPEATS}")
     before_s = 0.0
     for count in counts:
         with new_daemon(*device) as source:

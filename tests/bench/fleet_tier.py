@@ -108,9 +108,8 @@ def kill_holder(server: Server, nodes: list[Pretune]) -> None:
     victim.daemon.kill()
     victim.daemon.wait()
     published = stats["tier"]["published"]
-    print(
-        f"    it had published {published} results and held {stats['jobs_started'] - published} leases"
-    )
+    held = stats["jobs_started"] - published
+    print(f"    it had published {published} results and held {held} leases")
 
 
 def kill_server(server: Server, nodes: list[Pretune]) -> None:
@@ -129,7 +128,8 @@ def run_fleet(
         path = server.folder / "list"
         path.write_text(
             "".join(
-                f"conv_forward x={1 + i % 25}x64x{8 + i // 25}x8 k=64 filter=3 dtype=f16 layout=nhwc\n"
+                f"conv_forward x={1 + i % 25}x64x{8 + i // 25}x8"
+                " k=64 filter=3 dtype=f16 layout=nhwc\n"
                 for i in range(PROBLEMS)
             )
         )
