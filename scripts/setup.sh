@@ -1,7 +1,8 @@
 #!/bin/sh
 # Says what the build and the tests lack, and installs it: Debian packages with apt-get, and CUDA and
 # cuDNN as NVIDIA's wheels under .vendor/. With --missing, it only names what the build lacks.
-# --onnx adds what the Python package's tests need, and --lint that and the linters.
+# --onnx adds what the Python package's tests need, and --lint that, the linters, and the
+# large programs without which some tests are skipped.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -9,7 +10,7 @@ CUDA_WHEELS='nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.
 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88 nvidia-cublas==13.1.0.3'
 CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
 LINT_WHEELS='mypy==2.5.0 ruff==0.17.8'
-ONNX_WHEELS='onnx==1.24.0'
+ONNX_WHEELS='onnx==1.24.0 selenium==4.55.0'
 
 # Each line is a package, then the program or header that shows it to be there.
 BUILD_NEEDS='gcc gcc
@@ -26,14 +27,24 @@ libcsv-dev csv.h
 zlib1g-dev zlib.h
 libhiredis-dev hiredis/hiredis.h
 libinih-dev ini.h
+libsystemd-dev systemd/sd-daemon.h
+scdoc scdoc
 libsmartcols-dev libsmartcols/libsmartcols.h'
 TEST_NEEDS='libcriterion-dev criterion/criterion.h
 bsdutils script
 redis-server redis-server
-sqlite3 sqlite3'
+sqlite3 sqlite3
+git git
+pkg-config pkg-config
+dpkg-dev dpkg-shlibdeps
+protobuf-compiler protoc'
 LINT_NEEDS='clang-format clang-format
 clang-tidy clang-tidy
-shellcheck shellcheck'
+shellcheck shellcheck
+systemd systemd-analyze
+prometheus promtool
+chromium chromium
+chromium-driver chromedriver'
 
 has() {
     case $1 in
