@@ -1,7 +1,8 @@
 /* The tier's keys. The caller frees them.
  *
- *     PREFIX:1:record:HASH   a hash: `record` is a bundle of one record, `plans` is the same with
- * its plans, and `version` changes with them PREFIX:1:lease:HASH    its holder's token
+ *     PREFIX:1:record:HASH   a hash: `record` is a bundle of one record, `plans` is the same
+ *                            with its plans, and `version` changes with them
+ *     PREFIX:1:lease:HASH    its holder's token
  *     PREFIX:1:changes       a sorted set: the keys of records that were replaced, by when */
 #ifndef DAEMON_TIER_NAMES_H
 #define DAEMON_TIER_NAMES_H
