@@ -117,3 +117,30 @@ bool constraints_allow_candidate(const Pretune__Constraints *constraints,
     return constraints_allow(constraints, candidate->library, candidate->notes,
                              candidate->workspace_bytes);
 }
+
+const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
+                                          const Pretune__Constraints *constraints)
+{
+    const Pretune__Candidate *first = NULL;
+
+    for (size_t i = 0; i < entry->n_candidates; i++) {
+        const Pretune__Candidate *c = entry->candidates[i];
+        if (c->library_rank > 0 && c->time_us > 0 && constraints_allow_candidate(constraints, c) &&
+            (!first || c->library_rank < first->library_rank))
+            first = c;
+    }
+    return first;
+}
+
+double entry_gain(const Pretune__Entry *entry)
+{
+    static const Pretune__Constraints none = PRETUNE__CONSTRAINTS__INIT;
+    const Pretune__Candidate *first = entry_heuristic(entry, &none);
+
+    for (size_t i = 0; first && i < entry->n_candidates; i++) {
+        const Pretune__Candidate *c = entry->candidates[i];
+        if (c->outcome == OUTCOME_RANKED && constraints_allow_candidate(&none, c))
+            return c->time_us > 0 ? first->time_us / c->time_us : 0;
+    }
+    return 0;
+}

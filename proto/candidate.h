@@ -54,4 +54,11 @@ bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library
 bool constraints_allow_candidate(const Pretune__Constraints *constraints,
                                  const Pretune__Candidate *candidate);
 
+/* What the libraries would choose under the constraints, of the candidates that were timed. */
+const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
+                                          const Pretune__Constraints *constraints);
+
+/* Its time over the winner's, with no constraint given. 0 if either was not timed. */
+double entry_gain(const Pretune__Entry *entry);
+
 #endif

@@ -21,9 +21,15 @@ static bool names_library(const char *build, const char *version, const char *id
 bool filter_allows_environment(const Pretune__Filter *filter, const Pretune__Environment *e)
 {
     return !filter ||
-           (strcasestr(e->gpu, filter->gpu) &&
+           ((filter->whole_gpu ? strcmp(e->gpu, filter->gpu) == 0
+                               : !!strcasestr(e->gpu, filter->gpu)) &&
             (!*filter->build || names_library(filter->build, e->cudnn_version, e->cudnn_id) ||
              names_library(filter->build, e->cublaslt_version, e->cublaslt_id)));
+}
+
+bool filter_narrows_environments(const Pretune__Filter *filter)
+{
+    return filter && (*filter->gpu || *filter->build);
 }
 
 static bool is_listed(const Pretune__Filter *filter, const char *problem)

@@ -1,4 +1,4 @@
-/* Which records an export, an import or a retune is about. A NULL filter allows all. */
+/* Which records a command is about. A NULL filter allows all. */
 #ifndef PROTO_FILTER_H
 #define PROTO_FILTER_H
 
@@ -6,6 +6,7 @@
 
 bool filter_allows_environment(const Pretune__Filter *filter,
                                const Pretune__Environment *environment);
+bool filter_narrows_environments(const Pretune__Filter *filter);
 
 /* `problem` is a canonical text or a topology. */
 bool filter_allows_problem(const Pretune__Filter *filter, const char *type, const char *problem);

@@ -5,6 +5,7 @@
 
 #include "client/cli/output.h"
 #include "client/cli/selection.h"
+#include "client/cli/staged.h"
 #include "client/cli/transfer.h"
 #include "proto/memory.h"
 #include "proto/text.h"
@@ -30,7 +31,8 @@ static struct long_text contents_text(const Pretune__Contents *c)
 
 static bool may_replace(const char *path, struct error *error)
 {
-    FILE *file = fopen(path, "re");
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
     char start[16];
     size_t bytes = file ? fread(start, 1, sizeof start, file) : 0;
 
@@ -40,30 +42,18 @@ static bool may_replace(const char *path, struct error *error)
            fail(error, STATUS_INVALID, "%.400s is there and is not a bundle, so it stays", path);
 }
 
-/* Renaming would replace a device, a pipe or a link. */
-static bool export_to(pretune_client *client, const char *given, struct exporting *exporting,
-                      struct error *error)
+struct export
 {
-    char real[PATH_MAX];
-    struct stat status;
-    struct staged staged;
-    bool exists = stat(given, &status) == 0;
-    const char *path = exists && realpath(given, real) ? real : given;
+    pretune_client *client;
+    const char *name;
+    struct exporting *exporting;
+};
 
-    if (exists && !S_ISREG(status.st_mode)) {
-        FILE *stream = fopen(given, "we");
-        if (!stream)
-            return fail(error, STATUS_INVALID, "cannot write %.400s: %m", given);
-        bool ok = transfer_export(client, stream, given, exporting, error);
-        fclose(stream);
-        return ok;
-    }
-    if (!may_replace(path, error) || !staged_open(&staged, path, error))
-        return false;
-    if (transfer_export(client, staged.stream, given, exporting, error))
-        return staged_commit(&staged, path, error);
-    staged_discard(&staged);
-    return false;
+static bool write_bundle(void *context, FILE *stream, struct error *error)
+{
+    const struct export *export = context;
+
+    return transfer_export(export->client, stream, export->name, export->exporting, error);
 }
 
 static bool export_as_asked(const struct options *options, pretune_client *client,
@@ -77,8 +67,9 @@ static bool export_as_asked(const struct options *options, pretune_client *clien
         return fail(error, STATUS_INVALID, "export writes one file; --list names a list");
     if (is_stdout && (options->json || isatty(STDOUT_FILENO)))
         return fail(error, STATUS_INVALID, "a bundle goes neither to a terminal nor with --json");
-    if (!(is_stdout ? transfer_export(client, stdout, "the output", &exporting, error)
-                    : export_to(client, path, &exporting, error)))
+    if (!(is_stdout || may_replace(path, error)) ||
+        !staged_write(path, write_bundle,
+                      &(struct export){client, is_stdout ? "the output" : path, &exporting}, error))
         return false;
     if (exporting.records == 0)
         fputs("pretune: warning: the cache has nothing of the kind, so the bundle is empty\n",
@@ -153,10 +144,7 @@ static int with_filter(const struct options *options,
     struct selection selection = {0};
     struct error error;
     pretune_client *client = cli_open(options, &error);
-    const char *build = options->build                                 ? options->build
-                        : client && (options->libs || options->python) ? client->libraries.cudnn_id
-                                                                       : NULL;
-    bool ok = client && selection_read(&selection, options, build, &error) &&
+    bool ok = client && selection_resolve(&selection, options, &error) &&
               act(options, client, &selection.filter, &error);
 
     selection_free(&selection);

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "client/cli/staged.h"
 #include "client/cli/transfer.h"
 #include "proto/filter.h"
 #include "proto/memory.h"

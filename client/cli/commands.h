@@ -27,6 +27,7 @@ int command_warm(const struct options *options);
 int command_problems(const struct options *options);
 int command_stats(const struct options *options);
 int command_list(const struct options *options);
+int command_report(const struct options *options);
 int command_clear(const struct options *options);
 int command_export(const struct options *options);
 int command_import(const struct options *options);

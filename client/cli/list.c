@@ -3,34 +3,21 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/output.h"
+#include "client/cli/ranking.h"
+#include "client/cli/selection.h"
+#include "client/cli/sieve.h"
 #include "proto/candidate.h"
 #include "proto/text.h"
-
-/* JSON goes out as it comes, since a cache can be larger than is worth holding. */
-static void print_json_item(const Pretune__ListedEntry *listed, bool first)
-{
-    json_t *object = output_entry_json(listed->entry);
-
-    json_object_update_new(object, json_pack("{sI sI sI sI}", "generation",
-                                             (json_int_t)listed->entry->generation, "hits",
-                                             (json_int_t)listed->hits, "plan_bytes",
-                                             (json_int_t)listed->plan_bytes, "created_unix_ms",
-                                             (json_int_t)listed->created_unix_ms));
-    putchar(first ? '[' : ',');
-    output_json(object);
-}
 
 static void add_row(struct libscols_table *table, const Pretune__ListedEntry *listed)
 {
     const Pretune__Entry *entry = listed->entry;
     const Pretune__Environment *environment = entry->environment;
-    const Pretune__Candidate none = PRETUNE__CANDIDATE__INIT;
-    bool has_winner = entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED;
-    const Pretune__Candidate *best = has_winner ? entry->candidates[0] : &none;
+    const Pretune__Candidate *best = ranking_winner(entry);
 
-    table_add(table, "%s\t%s\t%s\t%s%s%s\t%" PRIu64 "\t%s%s\t%s\t%s",
-              has_winner ? best->algo : "(refused)", output_time(best).text,
-              text_size(best->workspace_bytes).text,
+    table_add(table, "%s\t%s\t%s\t%s\t%s%s%s\t%" PRIu64 "\t%s%s\t%s\t%s",
+              *best->algo ? best->algo : "(refused)", output_time(best).text,
+              output_gain(entry_gain(entry)).text, text_size(best->workspace_bytes).text,
               entry->exhaustive ? "exhaustive"
               : entry->measured ? "measured"
                                 : "unmeasured",
@@ -68,27 +55,64 @@ bool list_each(const struct options *options,
 
 struct listing {
     struct libscols_table *table; /* NULL for JSON */
-    size_t count;
+    size_t count, limit;
 };
 
+/* JSON goes out as it comes, since a cache can be larger than is worth holding. */
 static void show(void *context, Pretune__ListedEntry *listed)
 {
     struct listing *listing = context;
 
-    if (listing->table)
+    if (listing->limit && listing->count == listing->limit)
+        return;
+    if (listing->table) {
         add_row(listing->table, listed);
-    else
-        print_json_item(listed, listing->count == 0);
+    } else {
+        putchar(listing->count ? ',' : '[');
+        output_json(output_listed_json(listed));
+    }
     listing->count++;
+}
+
+static void rank(void *ranking, Pretune__ListedEntry *listed)
+{
+    ranking_add(ranking, listed);
+}
+
+static bool show_sorted(const struct options *options, const Pretune__Filter *filter,
+                        struct listing *listing, struct error *error)
+{
+    struct ranking ranking;
+    bool ok = ranking_start(&ranking, options->sort, options->reverse, options->limit, error) &&
+              sieve_each(options, filter, rank, &ranking, error);
+
+    ranking_settle(&ranking);
+    for (size_t i = 0; ok && i < ranking.count; i++)
+        show(listing, ranking.items[i]);
+    ranking_free(&ranking);
+    return ok;
+}
+
+static bool show_all(const struct options *options, struct listing *listing, struct error *error)
+{
+    struct selection selection = {0};
+
+    if (options->reverse && !options->sort)
+        return fail(error, STATUS_INVALID, "--reverse needs --sort");
+    bool ok = selection_resolve(&selection, options, error) &&
+              (options->sort ? show_sorted(options, &selection.filter, listing, error)
+                             : sieve_each(options, &selection.filter, show, listing, error));
+    selection_free(&selection);
+    return ok;
 }
 
 int command_list(const struct options *options)
 {
-    static const char *const headings[] = {"ALGO", ">TIME", ">WORKSPACE", "RESULT", ">HITS",
-                                           "GPU",  "CUDNN", "PROBLEM",    NULL};
-    struct listing listing = {options->json ? NULL : table_new(headings), 0};
+    static const char *const headings[] = {"ALGO",  ">TIME", ">GAIN", ">WORKSPACE", "RESULT",
+                                           ">HITS", "GPU",   "CUDNN", "PROBLEM",    NULL};
+    struct listing listing = {options->json ? NULL : table_new(headings), 0, options->limit};
     struct error error;
-    bool ok = list_each(options, show, &listing, &error);
+    bool ok = show_all(options, &listing, &error);
 
     if (listing.table)
         table_print(listing.table);

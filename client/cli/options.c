@@ -6,6 +6,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "client/cli/moment.h"
+#include "client/cli/ranking.h"
+#include "client/cli/sieve.h"
 #include "client/run/variables.h"
 #include "proto/candidate.h"
 #include "proto/text.h"
@@ -33,24 +36,54 @@ static bool set_workspace_limit(struct options *options, const char *value)
     return text_read_size(value, &options->request.workspace_limit_bytes);
 }
 
-static bool set_candidates(struct options *options, const char *value)
+static bool read_count(const char *value, uint32_t *count)
 {
-    uint64_t count = 0;
-    bool ok = text_read_number(value, UINT32_MAX, &count) && count > 0;
+    uint64_t read = 0;
+    bool ok = text_read_number(value, UINT32_MAX, &read) && read > 0;
 
-    options->request.max_candidates = (uint32_t)count;
+    *count = (uint32_t)read;
     return ok;
 }
 
-static bool set_deadline(struct options *options, const char *value)
+static bool set_candidates(struct options *options, const char *value)
+{
+    return read_count(value, &options->request.max_candidates);
+}
+
+static bool set_limit(struct options *options, const char *value)
+{
+    return read_count(value, &options->limit);
+}
+
+static bool read_seconds(const char *value, uint32_t *ms)
 {
     char *end;
     double milliseconds = ceil(1e3 * strtod(value, &end));
 
     if (*end || !(milliseconds > 0 && milliseconds < PRETUNE_NO_DEADLINE))
         return false;
-    options->request.deadline_ms = (uint32_t)milliseconds;
+    *ms = (uint32_t)milliseconds;
     return true;
+}
+
+static bool set_deadline(struct options *options, const char *value)
+{
+    return read_seconds(value, &options->request.deadline_ms);
+}
+
+static bool set_interval(struct options *options, const char *value)
+{
+    return read_seconds(value, &options->interval_ms);
+}
+
+static bool set_since(struct options *options, const char *value)
+{
+    return moment_read(options->since = value, &(int64_t){0});
+}
+
+static bool set_made_since(struct options *options, const char *value)
+{
+    return moment_read(options->made_since = value, &(int64_t){0});
 }
 
 static bool read_knob_value(const char *text, int64_t *value)
@@ -126,8 +159,8 @@ static const struct flag {
     {"knob", TAKES_ENGINE | TAKES_REQUEST,
      "a knob of that engine or a global one, and a whole number, as in split_k=4", "NAME=VALUE",
      .set = add_knobs},
-    {"device", TAKES_TARGET, "a GPU's ordinal or UUID (default: the first)", "GPU",
-     TEXT(request.device)},
+    {"device", TAKES_TARGET | TAKES_FILTER,
+     "a GPU's ordinal or UUID (to answer for, the first by default)", "GPU", TEXT(request.device)},
     {"libs", TAKES_TARGET | TAKES_FILTER, "the folder of the cuDNN and cuBLASLt to answer for",
      "DIR", TEXT(libs)},
     {"python", TAKES_TARGET | TAKES_FILTER, "the interpreter whose wheels to answer for", "EXE",
@@ -169,8 +202,27 @@ static const struct flag {
      "BUILD", TEXT(build)},
     {"gpu", TAKES_FILTER, "GPUs with this in their name, such as H100", "NAME", TEXT(gpu)},
     {"list", TAKES_LIST, "the problems of this list", "FILE", TEXT(list)},
-    {"no-plans", TAKES_FILTER, "without stored plans and kernel caches", SWITCH(no_plans)},
+    {"no-plans", TAKES_PLANS, "without stored plans and kernel caches", SWITCH(no_plans)},
     {"dry-run", TAKES_DRY_RUN, "say what would change, and change nothing", SWITCH(dry_run)},
+    {"match", TAKES_SIEVE, "with each of these in its problem or algo, as in \"k=64 nhwc x=128x*\"",
+     "WORDS", TEXT(match)},
+    {"only", TAKES_SIEVE, SIEVE_KINDS, "KIND", TEXT(only)},
+    {"made-since", TAKES_SIEVE, "a time ago such as 15m, 2h or 7d, or a date such as 2026-12-24",
+     "WHEN", .set = set_made_since},
+    {"sort", TAKES_SORT, RANKING_KEYS, "KEY", TEXT(sort)},
+    {"reverse", TAKES_SORT, "sort the smallest first", SWITCH(reverse)},
+    {"limit", TAKES_SIEVE | TAKES_STATS | TAKES_REPORT,
+     "how many entries or frequent misses to show, from 1", "N", .set = set_limit},
+    {"since", TAKES_STATS | TAKES_REPORT,
+     "counts from a time ago such as 15m, 2h or 7d, or from a date such as 2026-12-24", "WHEN",
+     .set = set_since},
+    {"watch", TAKES_STATS, "show them again and again", SWITCH(watch)},
+    {"interval", TAKES_STATS, "the seconds between those (2)", "SECONDS", .set = set_interval},
+    {"reset", TAKES_STATS, "show the counts, and start them again from 0", SWITCH(reset)},
+    {"prometheus", TAKES_STATS, "print metrics for node_exporter's textfile collector",
+     SWITCH(prometheus)},
+    {"output", TAKES_STATS | TAKES_REPORT, "also -o: the file to write, which is replaced at once",
+     "FILE", TEXT(output)},
     {"bans", TAKES_BANS, "lift the bans too", SWITCH(bans)},
     {"pins", TAKES_BANS, "remove pinned entries too", SWITCH(pins)},
     {"socket", TAKES_GLOBAL, "the daemon's socket (default: PRETUNE_SOCKET, the system's, yours)",
@@ -201,6 +253,15 @@ static bool apply(const struct flag *flag, const char *value, struct options *op
                 flag->help);
 }
 
+static int flag_named(const char *name)
+{
+    int index = 0;
+
+    while (strcmp(flags[index].name, name) != 0)
+        index++;
+    return FIRST_FLAG + index;
+}
+
 /* The words that are no options move to the front of argv, which getopt_long() has passed. */
 bool options_parse(int argc, char **argv, struct options *options, struct error *error)
 {
@@ -213,7 +274,9 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
         table[i] =
             (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_FLAG + (int)i};
     for (int found; !(words == 2 && strcmp(argv[1], "run") == 0) &&
-                    (found = getopt_long(argc, argv, "-:h", table, NULL)) != -1;) {
+                    (found = getopt_long(argc, argv, "-:ho:", table, NULL)) != -1;) {
+        if (found == 'o')
+            found = flag_named("output");
         if (found == 1)
             argv[++words] = optarg;
         else if (found == 'h')

@@ -26,6 +26,11 @@ enum option_group {
     TAKES_LIST = 8192,
     TAKES_DRY_RUN = 16384,
     TAKES_FROM = 32768,
+    TAKES_PLANS = 1 << 17,
+    TAKES_STATS = 1 << 18,
+    TAKES_SIEVE = 1 << 19,
+    TAKES_SORT = 1 << 20,
+    TAKES_REPORT = 1 << 21,
 };
 
 struct options {
@@ -37,6 +42,10 @@ struct options {
     const char *shard;
     const char *cache_dir;
     const char *gpu, *build, *list, *from;
+    const char *since, *made_since; /* as moment_read() takes them */
+    const char *match, *only, *sort, *output;
+    uint32_t limit, interval_ms; /* 0 if not given */
+    bool watch, reset, prometheus, reverse;
     bool no_plans;
     bool dry_run;
     bool missed;

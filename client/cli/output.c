@@ -7,11 +7,21 @@
 #include "proto/memory.h"
 #include "proto/text.h"
 
+void output_json_to(FILE *stream, json_t *value)
+{
+    json_dumpf(value, stream, JSON_REAL_PRECISION(7));
+    fputc('\n', stream);
+    json_decref(value);
+}
+
 void output_json(json_t *value)
 {
-    json_dumpf(value, stdout, JSON_REAL_PRECISION(7));
-    putchar('\n');
-    json_decref(value);
+    output_json_to(stdout, value);
+}
+
+json_t *output_positive(double value)
+{
+    return value > 0 ? json_real(value) : json_null();
 }
 
 static json_t *measurement(const Pretune__Candidate *candidate, double value)
@@ -87,6 +97,19 @@ json_t *output_entry_json(const Pretune__Entry *entry)
     return object;
 }
 
+json_t *output_listed_json(const Pretune__ListedEntry *listed)
+{
+    json_t *object = output_entry_json(listed->entry);
+
+    json_object_update_new(object, json_pack("{sI sI sI sI so}", "generation",
+                                             (json_int_t)listed->entry->generation, "hits",
+                                             (json_int_t)listed->hits, "plan_bytes",
+                                             (json_int_t)listed->plan_bytes, "created_unix_ms",
+                                             (json_int_t)listed->created_unix_ms, "gain",
+                                             output_positive(entry_gain(listed->entry))));
+    return object;
+}
+
 struct long_text output_quality(const Pretune__Entry *entry)
 {
     struct long_text result;
@@ -140,6 +163,15 @@ struct long_text output_time(const Pretune__Candidate *candidate)
     return result;
 }
 
+struct long_text output_gain(double gain)
+{
+    struct long_text result = {"-"};
+
+    if (gain > 0)
+        snprintf(result.text, sizeof result.text, "%.2fx", gain);
+    return result;
+}
+
 struct libscols_table *table_new(const char *const *headings)
 {
     struct libscols_table *table = must(scols_new_table());
@@ -173,6 +205,12 @@ void table_add(struct libscols_table *table, const char *format, ...)
 
 void table_print(struct libscols_table *table)
 {
+    table_print_to(table, stdout);
+}
+
+void table_print_to(struct libscols_table *table, FILE *stream)
+{
+    scols_table_set_stream(table, stream);
     scols_print_table(table);
     scols_unref_table(table);
 }

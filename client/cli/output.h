@@ -9,9 +9,15 @@
 
 /* Prints the value on one line, and frees it. */
 void output_json(json_t *value);
+void output_json_to(FILE *stream, json_t *value);
+
+/* Null for 0. */
+json_t *output_positive(double value);
 
 /* The entry's fields with its best candidate's beside them, and all of its candidates. */
 json_t *output_entry_json(const Pretune__Entry *entry);
+/* That with its use, as `list` has it. */
+json_t *output_listed_json(const Pretune__ListedEntry *listed);
 /* What was chosen, and that with what the search found of it. */
 json_t *output_choice_json(const Pretune__Candidate *candidate);
 json_t *output_candidate_json(const Pretune__Candidate *candidate);
@@ -30,13 +36,15 @@ struct long_text output_environment(const Pretune__Environment *environment,
 struct long_text output_knobs(const Pretune__Candidate *candidate);
 struct long_text output_notes(const Pretune__Candidate *candidate);
 struct long_text output_time(const Pretune__Candidate *candidate);
+struct long_text output_gain(double gain);
 
 /* `headings` end with NULL. One that starts with '>' is for a column that is flush right. */
 struct libscols_table *table_new(const char *const *headings);
 /* The cells are separated by tabs in the formatted text. */
 void table_add(struct libscols_table *table, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* Also frees it. */
+/* Both also free it. */
 void table_print(struct libscols_table *table);
+void table_print_to(struct libscols_table *table, FILE *stream);
 
 #endif

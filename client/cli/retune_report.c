@@ -65,25 +65,20 @@ static struct totals add_up(const struct retuning *retuning)
     return totals;
 }
 
-static json_t *positive(double value)
-{
-    return value > 0 ? json_real(value) : json_null();
-}
-
 static json_t *winner_json(const struct winner *winner)
 {
     return json_pack("{ss? so}", "algo", *winner->algo ? winner->algo : NULL, "time_us",
-                     positive(winner->time_us));
+                     output_positive(winner->time_us));
 }
 
 static void print_json(const struct retuning *retuning, const struct totals *totals)
 {
     json_t *results = json_array();
-    json_t *object =
-        json_pack("{sI so sf so so}", "problems", (json_int_t)retuning->count, "speedup",
-                  positive(totals->speedup), "seconds", (clock_us() - retuning->started_us) / 1e6,
-                  "from", output_environment_json(retuning->items[0].old->entry->environment),
-                  "environment", output_environment_json(retuning->environment));
+    json_t *object = json_pack("{sI so sf so so}", "problems", (json_int_t)retuning->count,
+                               "speedup", output_positive(totals->speedup), "seconds",
+                               (clock_us() - retuning->started_us) / 1e6, "from",
+                               output_environment_json(retuning->items[0].old->entry->environment),
+                               "environment", output_environment_json(retuning->environment));
 
     for (int change = 0; change < CHANGE_COUNT; change++)
         json_object_set_new(object, change_names[change],
@@ -91,11 +86,12 @@ static void print_json(const struct retuning *retuning, const struct totals *tot
     for (const struct retuned *item = retuning->items; item < retuning->items + retuning->count;
          item++)
         json_array_append_new(
-            results, json_pack("{ss sI ss so so so sb ss*}", "problem", item->old->entry->problem,
-                               "hits", (json_int_t)item->old->hits, "change",
-                               change_names[change_of(item)], "speedup", positive(speedup_of(item)),
-                               "old", winner_json(&item->before), "new", winner_json(&item->after),
-                               "cached", item->cached, "error", item->error));
+            results,
+            json_pack("{ss sI ss so so so sb ss*}", "problem", item->old->entry->problem, "hits",
+                      (json_int_t)item->old->hits, "change", change_names[change_of(item)],
+                      "speedup", output_positive(speedup_of(item)), "old",
+                      winner_json(&item->before), "new", winner_json(&item->after), "cached",
+                      item->cached, "error", item->error));
     json_object_set_new(object, "results", results);
     output_json(object);
 }

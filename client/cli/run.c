@@ -14,6 +14,7 @@
 #include "client/cli/cache_dir.h"
 #include "client/cli/launch.h"
 #include "client/cli/summary.h"
+#include "client/run/reasons.h"
 #include "client/run/variables.h"
 #include "proto/paths.h"
 
@@ -141,6 +142,14 @@ static bool is_for_program(const struct signalfd_siginfo *info)
            (pid_t)info->ssi_pid != getpid();
 }
 
+static void tell_reasons(const struct run *run)
+{
+    struct error ignored;
+
+    if (run->launch.daemon)
+        reasons_tell(run->tally, run->launch.daemon, &ignored);
+}
+
 /* Returns the program's wait status. As a container's first process, this also reaps orphans. */
 static int stand_in(struct run *run, int signals)
 {
@@ -152,7 +161,10 @@ static int stand_in(struct run *run, int signals)
         for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
             if (ended == run->program)
                 return status;
-        if (poll(watched, COUNT_OF(watched), -1) < 0)
+        int ready = poll(watched, COUNT_OF(watched), REASONS_INTERVAL_MS);
+        if (ready == 0)
+            tell_reasons(run);
+        if (ready <= 0)
             continue;
         if (watched[1].revents)
             name_own_daemon(run);
@@ -226,6 +238,7 @@ int command_run(const struct options *options)
         signals = start_program(&run, &error);
     if (signals >= 0) {
         status = stand_in(&run, signals);
+        tell_reasons(&run);
         save(&run);
         summary_print(run.tally, options->json);
     }

@@ -1,6 +1,7 @@
 #include "client/cli/selection.h"
 
 #include "client/cli/lists.h"
+#include "client/lib/call.h"
 #include "proto/filter.h"
 #include "proto/key.h"
 #include "proto/memory.h"
@@ -62,6 +63,52 @@ bool selection_read(struct selection *selection, const struct options *options, 
         filter->build = is_folder ? selection->libraries.cudnn_id : (char *)build;
     filter->without_plans = options->no_plans;
     return !options->list || read_list(filter, options, error);
+}
+
+/* Equal GPUs share their entries and counts. */
+static bool read_device(struct selection *selection, pretune_client *client,
+                        const pretune_request *asked, struct error *error)
+{
+    Pretune__IdentifyRequest body = PRETUNE__IDENTIFY_REQUEST__INIT;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    struct call call;
+
+    if (!call_set_up(&call, client, asked, error))
+        return false;
+    body.device = call.query.device;
+    request.body_case = PRETUNE__REQUEST__BODY_IDENTIFY;
+    request.identify = &body;
+    Pretune__Response *response =
+        client_call(client, &request, PRETUNE__RESPONSE__BODY_IDENTIFIED, error);
+    if (!response)
+        return false;
+    snprintf(selection->gpu, sizeof selection->gpu, "%s", response->identified->gpu);
+    selection->filter.gpu = selection->gpu;
+    selection->filter.whole_gpu = true;
+    message_free(response);
+    return true;
+}
+
+bool selection_resolve(struct selection *selection, const struct options *options,
+                       struct error *error)
+{
+    bool names_files = !options->build && (options->libs || options->python);
+
+    if (options->gpu && options->request.device)
+        return fail(error, STATUS_INVALID, "give --gpu or --device, not both");
+    if (!selection_read(selection, options, options->build, error))
+        return false;
+    if (!names_files && !options->request.device)
+        return true;
+    pretune_client *client = cli_open(options, error);
+    if (client && names_files) {
+        selection->libraries = client->libraries;
+        selection->filter.build = selection->libraries.cudnn_id;
+    }
+    bool ok = client && (!options->request.device ||
+                         read_device(selection, client, &options->request, error));
+    pretune_client_close(client);
+    return ok;
 }
 
 void selection_free(struct selection *selection)

@@ -1,118 +1,157 @@
 /* pretune stats. */
-#include <inttypes.h>
+#include "client/cli/stats.h"
 
-#include "client/cli/commands.h"
+#include <math.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "client/cli/moment.h"
 #include "client/cli/output.h"
+#include "client/cli/selection.h"
+#include "client/cli/staged.h"
+#include "proto/filter.h"
 
-static double hit_rate(const Pretune__TypeStats *row)
+#define FREQUENT_MISSES 10
+#define WATCH_INTERVAL_MS 2000
+#define CLEAR_SCREEN "\033[H\033[2J"
+
+double stats_hit_rate(const Pretune__TypeStats *row)
 {
     return row->hits ? (double)row->hits / (double)(row->hits + row->misses) : 0;
 }
 
-static Pretune__TypeStats total_of(const Pretune__Stats *stats)
+double stats_gain(const Pretune__TypeStats *row)
+{
+    return row->compared ? exp(row->log_gains / (double)row->compared) : 0;
+}
+
+Pretune__TypeStats stats_total(const Pretune__Stats *stats)
 {
     Pretune__TypeStats total = PRETUNE__TYPE_STATS__INIT;
 
     total.type = "total";
     for (size_t i = 0; i < stats->n_types; i++) {
-        total.entries += stats->types[i]->entries;
-        total.hits += stats->types[i]->hits;
-        total.misses += stats->types[i]->misses;
-        total.plan_hits += stats->types[i]->plan_hits;
+        const Pretune__TypeStats *row = stats->types[i];
+        total.entries += row->entries;
+        total.hits += row->hits;
+        total.misses += row->misses;
+        total.plan_hits += row->plan_hits;
+        total.jobs += row->jobs;
+        total.tuning_ms += row->tuning_ms;
+        total.saved_ms += row->saved_ms;
+        total.compared += row->compared;
+        total.log_gains += row->log_gains;
+        total.best_gain = fmax(total.best_gain, row->best_gain);
     }
     return total;
 }
 
-static json_t *row_json(const Pretune__TypeStats *row)
+Pretune__Response *stats_fetch(const struct options *options, Pretune__StatsRequest asked,
+                               struct error *error)
 {
-    return json_pack("{sI sI sI sf sI}", "entries", (json_int_t)row->entries, "hits",
-                     (json_int_t)row->hits, "misses", (json_int_t)row->misses, "hit_rate",
-                     hit_rate(row), "plan_hits", (json_int_t)row->plan_hits);
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+
+    /* While watching, "5m" stays the last five minutes. */
+    if (options->since)
+        moment_read(options->since, &asked.since_unix_ms);
+    request.body_case = PRETUNE__REQUEST__BODY_STATS;
+    request.stats = &asked;
+    Pretune__Response *response = cli_call(options, &request, PRETUNE__RESPONSE__BODY_STATS, error);
+    if (!response || response->stats->now_unix_ms ||
+        !(options->since || options->type || asked.reset ||
+          filter_narrows_environments(asked.filter)))
+        return response;
+    message_free(response);
+    error_set(error, STATUS_BAD_VERSION,
+              "the daemon is too old to narrow or reset its statistics; restart it");
+    return NULL;
 }
 
-static json_t *tier_json(const Pretune__TierStats *t)
+struct showing {
+    const struct options *options;
+    Pretune__StatsRequest asked;
+    Pretune__Status failure; /* of asking, when metrics have been written all the same */
+};
+
+/* The file is open by now, so a reset loses nothing to a wrong path. */
+static bool write_stats(void *context, FILE *stream, struct error *error)
 {
-    return t ? json_pack("{sb sI sI sI sI sI sI}", "connected", t->connected, "fetched",
-                         (json_int_t)t->fetched, "published", (json_int_t)t->published,
-                         "unpublished", (json_int_t)t->unpublished, "jobs_waiting",
-                         (json_int_t)t->jobs_waiting, "refused", (json_int_t)t->refused, "timeouts",
-                         (json_int_t)t->timeouts)
-             : json_null();
+    struct showing *showing = context;
+    const struct options *options = showing->options;
+    Pretune__Response *response = stats_fetch(options, showing->asked, error);
+
+    showing->failure = response ? STATUS_OK : error->status;
+    if (!response && (!options->prometheus || error->status == STATUS_INVALID))
+        return false;
+    if (options->prometheus) {
+        /* node_exporter has an account of its own. */
+        struct stat status;
+        if (stream != stdout && fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode))
+            fchmod(fileno(stream), 0644);
+        stats_print_prometheus(stream, response ? response->stats : NULL);
+    } else if (options->json) {
+        output_json_to(stream, stats_json(response->stats));
+    } else {
+        if (options->watch && isatty(fileno(stream)))
+            fputs(CLEAR_SCREEN, stream);
+        stats_print_text(stream, response->stats);
+    }
+    message_free(response);
+    return true;
 }
 
-static void print_json(const Pretune__Stats *stats)
+static bool show(struct showing *showing, struct error *error)
 {
-    Pretune__TypeStats total = total_of(stats);
-    json_t *object = row_json(&total);
-    json_t *types = json_object();
-
-    for (size_t i = 0; i < stats->n_types; i++)
-        json_object_set_new(types, stats->types[i]->type, row_json(stats->types[i]));
-    json_object_update_new(object,
-                           json_pack("{sI sI sI sI sI sI so}", "bans", (json_int_t)stats->bans,
-                                     "jobs_started", (json_int_t)stats->jobs_started,
-                                     "jobs_pending", (json_int_t)stats->jobs_pending, "jobs_held",
-                                     (json_int_t)stats->jobs_held, "workers_started",
-                                     (json_int_t)stats->workers_started, "workers_running",
-                                     (json_int_t)stats->workers_running, "types", types));
-    json_object_set_new(object, "tier", tier_json(stats->tier));
-    output_json(object);
+    return staged_write(showing->options->output, write_stats, showing, error) &&
+           showing->failure == STATUS_OK;
 }
 
-static void add_row(struct libscols_table *table, const Pretune__TypeStats *row)
+/* Until it is interrupted, or nobody reads. A daemon may be restarted meanwhile. */
+static void watch(struct showing *showing)
 {
-    table_add(table, "%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%.1f%%\t%" PRIu64, row->type,
-              row->entries, row->hits, row->misses, 100 * hit_rate(row), row->plan_hits);
+    const struct options *options = showing->options;
+    uint32_t interval_ms = options->interval_ms ? options->interval_ms : WATCH_INTERVAL_MS;
+    struct error error;
+
+    while (fflush(stdout) == 0) {
+        nanosleep(&(struct timespec){interval_ms / 1000, interval_ms % 1000 * 1000000L}, NULL);
+        if (!show(showing, &error))
+            cli_fail(options, &error);
+    }
 }
 
-static void print_tier(const Pretune__TierStats *t)
+static bool check_options(const struct options *options, struct error *error)
 {
-    printf("The tier is %s: %" PRIu64 " fetched, %" PRIu64 " published, %" PRIu64
-           " still to publish, %" PRIu64 " refused, %" PRIu64 " timeouts; %" PRIu64
-           " jobs wait for other nodes\n",
-           t->connected ? "connected" : "not connected", t->fetched, t->published, t->unpublished,
-           t->refused, t->timeouts, t->jobs_waiting);
-}
-
-static void print_text(const Pretune__Stats *stats)
-{
-    Pretune__TypeStats total = total_of(stats);
-    struct libscols_table *table = table_new(
-        (const char *[]){"TYPE", ">ENTRIES", ">HITS", ">MISSES", ">HIT RATE", ">PLAN HITS", NULL});
-
-    for (size_t i = 0; i < stats->n_types; i++)
-        if (stats->types[i]->entries || stats->types[i]->hits || stats->types[i]->misses)
-            add_row(table, stats->types[i]);
-    add_row(table, &total);
-    table_print(table);
-    printf("\nSince the daemon started: %" PRIu64 " tuning jobs, %" PRIu64 " workers\n"
-           "Now: %" PRIu64 " jobs pending, %" PRIu64 " workers running, %" PRIu64
-           " candidates banned\n",
-           stats->jobs_started, stats->workers_started, stats->jobs_pending, stats->workers_running,
-           stats->bans);
-    if (stats->jobs_held)
-        printf("%" PRIu64 " background jobs wait for other programs to leave the GPU\n",
-               stats->jobs_held);
-    if (stats->tier)
-        print_tier(stats->tier);
+    if (options->prometheus && (options->json || options->since || options->reset))
+        return fail(
+            error, STATUS_INVALID,
+            "--prometheus prints running totals, so it takes no --json, --since or --reset");
+    if (options->reset && (options->since || options->watch))
+        return fail(error, STATUS_INVALID, "--reset takes no --since or --watch");
+    if (options->interval_ms && !options->watch)
+        return fail(error, STATUS_INVALID, "--interval is for --watch");
+    return options->limit <= MAX_FREQUENT_MISSES ||
+           fail(error, STATUS_INVALID, "stats names at most %d misses", MAX_FREQUENT_MISSES);
 }
 
 int command_stats(const struct options *options)
 {
-    Pretune__StatsRequest body = PRETUNE__STATS_REQUEST__INIT;
-    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    struct showing showing = {options, PRETUNE__STATS_REQUEST__INIT, STATUS_OK};
+    struct selection selection = {0};
     struct error error;
 
-    request.body_case = PRETUNE__REQUEST__BODY_STATS;
-    request.stats = &body;
-    Pretune__Response *response =
-        cli_call(options, &request, PRETUNE__RESPONSE__BODY_STATS, &error);
-    if (!response)
-        return cli_fail(options, &error);
-    if (options->json)
-        print_json(response->stats);
-    else
-        print_text(response->stats);
-    message_free(response);
-    return EXIT_DONE;
+    showing.asked.filter = &selection.filter;
+    showing.asked.reset = options->reset;
+    showing.asked.frequent_misses = options->prometheus ? 0
+                                    : options->limit    ? options->limit
+                                                        : FREQUENT_MISSES;
+    bool ok = check_options(options, &error) && selection_resolve(&selection, options, &error) &&
+              show(&showing, &error);
+    if (ok && options->watch)
+        watch(&showing);
+    if (ok && options->reset && !options->json)
+        fputs("pretune: these counts are now 0; the entries stay\n", stderr);
+    selection_free(&selection);
+    return ok ? EXIT_DONE : cli_fail(options, &error);
 }

@@ -1,13 +1,8 @@
 #include "client/cli/transfer.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "proto/filter.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
-#include "proto/paths.h"
 
 #define PIECE_BYTES MIB
 #define PATIENCE_MS (60 * INT64_C(60000)) /* a request may wait for another import to be merged */
@@ -114,37 +109,4 @@ bool transfer_export(pretune_client *client, FILE *stream, const char *name,
     exporting->checksum = bundle_end(&writer);
     return (fflush(stream) == 0 && !ferror(stream)) ||
            fail(error, STATUS_FAILED, "cannot write %.400s: %m", name);
-}
-
-bool staged_open(struct staged *staged, const char *beside, struct error *error)
-{
-    mode_t mask = umask(0);
-
-    umask(mask);
-    int fd = path_beside(staged->path, beside, ".pretune-XXXXXX")
-                 ? mkostemp(staged->path, O_CLOEXEC)
-                 : -1;
-    if (fd < 0)
-        return fail(error, STATUS_INVALID, "cannot write %.400s: %m", beside);
-    fchmod(fd, 0666 & ~mask);
-    staged->stream = must(fdopen(fd, "w"));
-    return true;
-}
-
-void staged_discard(struct staged *staged)
-{
-    fclose(staged->stream);
-    unlink(staged->path);
-}
-
-bool staged_commit(struct staged *staged, const char *path, struct error *error)
-{
-    if (fflush(staged->stream) == 0 && fsync(fileno(staged->stream)) == 0 &&
-        rename(staged->path, path) == 0) {
-        fclose(staged->stream);
-        return true;
-    }
-    error_set(error, STATUS_FAILED, "cannot write %.400s: %m", path);
-    staged_discard(staged);
-    return false;
 }

@@ -26,14 +26,4 @@ struct exporting {
 bool transfer_export(pretune_client *client, FILE *stream, const char *name,
                      struct exporting *exporting, struct error *error);
 
-/* A hidden file that takes its name only when it is whole and on the disk. */
-struct staged {
-    FILE *stream;
-    char path[PATH_MAX];
-};
-bool staged_open(struct staged *staged, const char *beside, struct error *error);
-/* Each ends it. */
-bool staged_commit(struct staged *staged, const char *path, struct error *error);
-void staged_discard(struct staged *staged);
-
 #endif

@@ -16,16 +16,7 @@ const Pretune__Candidate *verdict_served(const Pretune__Explanation *explanation
 
 const Pretune__Candidate *verdict_heuristic(const Pretune__Explanation *explanation)
 {
-    const Pretune__Candidate *first = NULL;
-
-    for (size_t i = 0; i < explanation->entry->n_candidates; i++) {
-        const Pretune__Candidate *c = explanation->entry->candidates[i];
-        if (c->library_rank > 0 && c->time_us > 0 &&
-            constraints_allow_candidate(explanation->constraints, c) &&
-            (!first || c->library_rank < first->library_rank))
-            first = c;
-    }
-    return first;
+    return entry_heuristic(explanation->entry, explanation->constraints);
 }
 
 static void write_not_allowed(const Pretune__Constraints *constraints, const Pretune__Candidate *c,

@@ -8,6 +8,7 @@
 
 #include "client/preload/digest.h"
 #include "client/preload/state.h"
+#include "client/run/reasons.h"
 #include "client/run/variables.h"
 #include "proto/paths.h"
 
@@ -29,6 +30,9 @@ static atomic_bool has_no_own;
 
 static _Atomic int64_t waited_us;
 static atomic_int failures_in_a_row;
+
+/* 0 before the first telling, and INT64_MAX during one. */
+static _Atomic int64_t reasons_due_ms;
 
 /* `socket_path` is NULL for the default. */
 static void connect_daemon(struct daemon *daemon, const char *socket_path)
@@ -196,6 +200,37 @@ void ask_ahead(const struct question *question, struct reply *reply)
         message_free(reply->response);
         ask_daemon(&own, &guess, 0, reply);
     }
+}
+
+static void tell_reasons(void)
+{
+    struct error error;
+
+    if (!first.client)
+        connect_daemon(&first, NULL);
+    if (first.client && clock_ms() >= first.quiet_until_ms &&
+        !reasons_tell(state_get()->tally, first.client, &error) && error.status == STATUS_TIMEOUT)
+        first.quiet_until_ms = clock_ms() + QUIET_MS;
+}
+
+/* In a run, `pretune run` tells for all. */
+void ask_tell_reasons(void)
+{
+    int64_t due_ms = reasons_due_ms;
+
+    if (!state_get()->run_folder && clock_ms() >= due_ms &&
+        atomic_compare_exchange_strong(&reasons_due_ms, &due_ms, INT64_MAX)) {
+        tell_reasons();
+        reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
+    }
+}
+
+__attribute__((destructor)) static void tell_last_reasons(void)
+{
+    int64_t due_ms = atomic_exchange(&reasons_due_ms, INT64_MAX);
+
+    if (due_ms != 0 && due_ms != INT64_MAX)
+        tell_reasons();
 }
 
 /* A GPU that no worker can use, as in exclusive-process mode, would cost each problem a start. */

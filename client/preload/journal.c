@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "client/preload/question.h"
 #include "client/preload/state.h"
 #include "proto/paths.h"
 
@@ -78,6 +79,7 @@ void journal_step_aside(const char *problem, enum reason reason, const char *det
     uint32_t bit = 1U << reason;
 
     tally->reasons[reason]++;
+    ask_tell_reasons();
     if ((bit & worth_saying) && !(atomic_fetch_or(&tally->said, bit) & bit))
         dprintf(STDERR_FILENO, "pretune: stepping aside: %s\n", detail);
     if (is_tracing())

@@ -59,6 +59,9 @@ void ask(const struct question *question, bool may_wait, struct reply *reply);
 /* A lookup that nothing counts or keeps. */
 void ask_ahead(const struct question *question, struct reply *reply);
 
+/* For the daemon's statistics: now, unless it was told a moment ago, and else later or at exit. */
+void ask_tell_reasons(void);
+
 /* ---- picks.c ---- */
 
 /* The entry's candidates as a lock file holds them. `entry` may be NULL. */

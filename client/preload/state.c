@@ -37,6 +37,14 @@ static void unlock_all(void)
         pthread_mutex_unlock(&locks[i]);
 }
 
+/* The parent tells the daemon of what was counted before the fork. */
+static void start_child(void)
+{
+    for (int reason = 0; reason < REASON_COUNT; reason++)
+        own_tally.told[reason] = own_tally.reasons[reason];
+    unlock_all();
+}
+
 static char *copy_of(const char *variable)
 {
     const char *value = path_from_environment(variable);
@@ -76,7 +84,7 @@ static void set_up(void)
 
     for (int i = 0; i < LOCK_COUNT; i++)
         pthread_mutex_init(&locks[i], NULL);
-    pthread_atfork(lock_all, unlock_all, unlock_all);
+    pthread_atfork(lock_all, unlock_all, start_child);
     read_policy();
     state.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
     state.run_folder = copy_of(VARIABLE_RUN);

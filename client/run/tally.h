@@ -6,32 +6,7 @@
 
 #include "proto/error.h"
 #include "proto/limits.h"
-
-/* Why the preload let a call through. */
-enum reason {
-    REASON_NONE,
-    REASON_DISABLED,
-    REASON_NO_LIBRARY,
-    REASON_NO_DEVICE,
-    REASON_NOT_CAPTURED,
-    REASON_NOT_CACHED,
-    REASON_OUT_OF_TIME,
-    REASON_LOCKED,
-    REASON_RUN_FULL,
-    REASON_NO_DAEMON,
-    REASON_SILENT_DAEMON,
-    REASON_BAD_ANSWER,
-    REASON_DENIED,
-    REASON_NO_CANDIDATE,
-    REASON_SHORTAGE,
-    REASON_TUNING_FAILED,
-    REASON_UNUSABLE,
-    REASON_PLAN_REFUSED,
-    REASON_COUNT
-};
-
-/* As the trace and the summary spell it, such as "no_daemon". */
-const char *reason_name(enum reason reason);
+#include "proto/reason.h"
 
 /* Where a run's answer to a question is. Most misses need no line in the choices' file, which costs
  * more than the rest of a miss. */
@@ -53,6 +28,7 @@ struct tally {
     _Atomic uint64_t plans_compiled; /* by the program itself */
     _Atomic uint64_t waited_us;
     _Atomic uint64_t reasons[REASON_COUNT];
+    _Atomic uint64_t told[REASON_COUNT];    /* of those, to the daemon */
     _Atomic uint32_t said;                  /* a bit for each reason that has been explained */
     char other_libraries[128];              /* of the first version miss */
     _Atomic uint64_t recorded[TALLY_SLOTS]; /* hashes of the lines in --record's file */

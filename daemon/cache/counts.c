@@ -1,13 +1,21 @@
 #include "daemon/cache/counts.h"
 
+#include <inttypes.h>
 #include <uv.h>
 
+#include "daemon/cache/ledger.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
+#include "proto/filter.h"
+#include "proto/frame.h"
 #include "proto/memory.h"
+#include "proto/reason.h"
 
 #define FLUSH_DELAY_MS 100
 #define RETRY_DELAY_MS 10000
+#define MAX_SOURCES 32 /* in one tally; the rest count as unknown */
+#define MAX_MISSES 4096
+#define MAX_SUBJECT_BYTES 1024
 
 struct entry_hits {
     int64_t entry_id;
@@ -15,12 +23,26 @@ struct entry_hits {
     UT_hash_handle hh;
 };
 
+struct miss {
+    const struct problem_type *type;
+    double count;
+    UT_hash_handle hh;
+    char problem[];
+};
+
+struct source {
+    char *gpu, *cudnn_id, *cublaslt_id;
+    double values[TYPE_COUNT][COUNTER_COUNT];
+    struct miss *misses;
+};
+
 /* What has been counted and not yet written. */
 struct tally {
     struct task task;
-    struct {
-        uint64_t hits, misses, plan_hits;
-    } types[TYPE_COUNT];
+    struct source *sources[MAX_SOURCES];
+    size_t source_count;
+    size_t miss_count;
+    double reasons[REASON_COUNT];
     struct entry_hits *entries;
 };
 
@@ -47,6 +69,30 @@ static struct tally *tally_due_in(uint64_t delay_ms)
     return pending;
 }
 
+static struct source *find_source(struct tally *tally, const char *gpu, const char *cudnn_id,
+                                  const char *cublaslt_id)
+{
+    for (size_t i = 0; i < tally->source_count; i++) {
+        struct source *source = tally->sources[i];
+        if (strcmp(source->cudnn_id, cudnn_id) == 0 &&
+            strcmp(source->cublaslt_id, cublaslt_id) == 0 && strcmp(source->gpu, gpu) == 0)
+            return source;
+    }
+    if (tally->source_count == MAX_SOURCES)
+        return tally->sources[MAX_SOURCES - 1];
+    bool is_last = tally->source_count == MAX_SOURCES - 1;
+    struct source *source = tally->sources[tally->source_count++] = NEW(struct source);
+    source->gpu = must_strdup(is_last ? "" : gpu);
+    source->cudnn_id = must_strdup(cudnn_id);
+    source->cublaslt_id = must_strdup(cublaslt_id);
+    return source;
+}
+
+static struct source *source_of(const Pretune__Environment *e)
+{
+    return find_source(tally_due_in(FLUSH_DELAY_MS), e->gpu, e->cudnn_id, e->cublaslt_id);
+}
+
 static void add_entry_hits(struct tally *tally, int64_t entry_id, uint64_t hits)
 {
     struct entry_hits *found;
@@ -60,48 +106,126 @@ static void add_entry_hits(struct tally *tally, int64_t entry_id, uint64_t hits)
     found->hits += hits;
 }
 
-void counts_hit(const struct slot *slot, bool with_plan)
+static void add_miss(struct source *source, const struct problem_type *type, const char *problem,
+                     double count)
 {
-    struct tally *tally = tally_due_in(FLUSH_DELAY_MS);
+    struct miss *found;
 
-    tally->types[slot->type - problem_types].hits++;
-    tally->types[slot->type - problem_types].plan_hits += with_plan;
-    add_entry_hits(tally, slot->entry_id, 1);
+    HASH_FIND_STR(source->misses, problem, found);
+    if (!found && pending->miss_count == MAX_MISSES)
+        return;
+    if (!found) {
+        found = must(calloc(1, sizeof *found + strlen(problem) + 1));
+        found->type = type;
+        memcpy(found->problem, problem, strlen(problem));
+        HASH_ADD_STR(source->misses, problem, found);
+        pending->miss_count++;
+    }
+    found->count += count;
 }
 
-void counts_miss(const struct slot *slot)
+void counts_hit(const Pretune__Environment *environment, const struct slot *slot, bool with_plan)
 {
-    tally_due_in(FLUSH_DELAY_MS)->types[slot->type - problem_types].misses++;
+    double *values = source_of(environment)->values[slot->type - problem_types];
+
+    values[COUNTER_HITS]++;
+    values[COUNTER_PLAN_HITS] += with_plan;
+    values[COUNTER_SAVED_MS] += slot->entry->tuning_ms;
+    add_entry_hits(pending, slot->entry_id, 1);
+}
+
+/* A captured graph's text is long, so its hash stands for the rest. */
+void counts_miss(const Pretune__Environment *environment, const struct slot *slot)
+{
+    struct source *source = source_of(environment);
+    char subject[MAX_SUBJECT_BYTES + 32];
+
+    source->values[slot->type - problem_types][COUNTER_MISSES]++;
+    if (snprintf(subject, MAX_SUBJECT_BYTES + 1, "%s", slot->problem) > MAX_SUBJECT_BYTES)
+        sprintf(subject + MAX_SUBJECT_BYTES, "... %016" PRIx64, filter_hash(slot->problem));
+    add_miss(source, slot->type, subject, 1);
+}
+
+void counts_job(const struct slot *slot, double took_ms)
+{
+    Pretune__Entry *key = index_key_of(slot);
+    double *values = source_of(key->environment)->values[slot->type - problem_types];
+
+    values[COUNTER_JOBS]++;
+    values[COUNTER_TUNING_MS] += took_ms;
+    message_free(key);
+}
+
+/* A newer preload's reasons count as REASON_NONE. */
+void counts_stepped_aside(const char *reason, uint32_t count)
+{
+    int found = REASON_COUNT - 1;
+
+    while (found > REASON_NONE && strcmp(reason_name(found), reason) != 0)
+        found--;
+    tally_due_in(FLUSH_DELAY_MS)->reasons[found] += count;
+}
+
+static void write_source(struct db *db, const struct source *source)
+{
+    int64_t id = ledger_source(db, source->gpu, source->cudnn_id, source->cublaslt_id);
+
+    for (int type = 0; type < TYPE_COUNT; type++)
+        for (int counter = 0; counter < COUNTER_COUNT; counter++)
+            ledger_add(db, counter_names[counter], id, problem_types[type].name, "",
+                       source->values[type][counter]);
+    for (const struct miss *miss = source->misses; miss; miss = miss->hh.next)
+        ledger_add(db, LEDGER_MISS, id, miss->type->name, miss->problem, miss->count);
 }
 
 static void write_tally(struct task *task, struct db *db)
 {
     const struct tally *tally = (struct tally *)task;
 
-    for (int i = 0; i < TYPE_COUNT; i++)
-        if (tally->types[i].hits || tally->types[i].misses)
-            DB_RUN(
-                db,
-                "INSERT INTO type_counts VALUES (?1, ?2, ?3, ?4) ON CONFLICT (type) DO UPDATE SET "
-                "hits = hits + ?2, misses = misses + ?3, plan_hits = plan_hits + ?4",
-                DB_TEXT(problem_types[i].name), DB_INT(tally->types[i].hits),
-                DB_INT(tally->types[i].misses), DB_INT(tally->types[i].plan_hits));
+    for (size_t i = 0; i < tally->source_count; i++)
+        write_source(db, tally->sources[i]);
+    for (int reason = 0; reason < REASON_COUNT; reason++)
+        ledger_add(db, LEDGER_STEPPED_ASIDE, 0, "", reason ? reason_name(reason) : "other",
+                   tally->reasons[reason]);
     for (const struct entry_hits *entry = tally->entries; entry; entry = entry->hh.next)
         DB_RUN(db, "UPDATE entries SET hits = hits + ? WHERE id = ?", DB_INT(entry->hits),
                DB_INT(entry->entry_id));
+    ledger_tidy(db);
 }
 
 static void keep_for_retry(const struct tally *failed)
 {
     struct tally *tally = tally_due_in(RETRY_DELAY_MS);
 
-    for (int i = 0; i < TYPE_COUNT; i++) {
-        tally->types[i].hits += failed->types[i].hits;
-        tally->types[i].misses += failed->types[i].misses;
-        tally->types[i].plan_hits += failed->types[i].plan_hits;
+    for (size_t i = 0; i < failed->source_count; i++) {
+        const struct source *from = failed->sources[i];
+        struct source *to = find_source(tally, from->gpu, from->cudnn_id, from->cublaslt_id);
+        for (int type = 0; type < TYPE_COUNT; type++)
+            for (int counter = 0; counter < COUNTER_COUNT; counter++)
+                to->values[type][counter] += from->values[type][counter];
+        for (const struct miss *miss = from->misses; miss; miss = miss->hh.next)
+            add_miss(to, miss->type, miss->problem, miss->count);
     }
+    for (int reason = 0; reason < REASON_COUNT; reason++)
+        tally->reasons[reason] += failed->reasons[reason];
     for (const struct entry_hits *entry = failed->entries; entry; entry = entry->hh.next)
         add_entry_hits(tally, entry->entry_id, entry->hits);
+}
+
+static void free_source(struct source *source)
+{
+    struct miss *miss = source->misses;
+
+    HASH_CLEAR(hh, source->misses);
+    while (miss) {
+        struct miss *next = miss->hh.next;
+        free(miss);
+        miss = next;
+    }
+    free(source->gpu);
+    free(source->cudnn_id);
+    free(source->cublaslt_id);
+    free(source);
 }
 
 static void on_tally_written(struct task *task, const struct error *error)
@@ -119,6 +243,8 @@ static void on_tally_written(struct task *task, const struct error *error)
         free(entry);
         entry = next;
     }
+    for (size_t i = 0; i < tally->source_count; i++)
+        free_source(tally->sources[i]);
     free(tally);
 }
 
@@ -130,29 +256,4 @@ void counts_flush(void)
     pending->task = (struct task){write_tally, on_tally_written, .durable = false};
     store_submit(&pending->task);
     pending = NULL;
-}
-
-static Pretune__TypeStats *read_type(struct db *db, const char *name)
-{
-    Pretune__TypeStats *type = NEW(Pretune__TypeStats);
-    sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT hits, misses, plan_hits FROM type_counts WHERE type = ?", DB_TEXT(name));
-
-    pretune__type_stats__init(type);
-    type->type = must_strdup(name);
-    if (db_step(db, row)) {
-        type->hits = (uint64_t)sqlite3_column_int64(row, 0);
-        type->misses = (uint64_t)sqlite3_column_int64(row, 1);
-        type->plan_hits = (uint64_t)sqlite3_column_int64(row, 2);
-    }
-    type->entries =
-        (uint64_t)DB_RUN(db, "SELECT count(*) FROM entries WHERE type = ?", DB_TEXT(name));
-    return type;
-}
-
-void counts_read(struct db *db, Pretune__Stats *stats)
-{
-    for (int i = 0; i < TYPE_COUNT; i++)
-        APPEND(stats->types, stats->n_types) = read_type(db, problem_types[i].name);
-    stats->bans = (uint64_t)db_run(db, db_bind(db, "SELECT count(*) FROM bans", NULL, 0));
 }

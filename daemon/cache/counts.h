@@ -1,17 +1,18 @@
-/* Hit and miss counts. They gather in memory and reach the database within a tenth of a second. */
+/* Counting. Counts gather in memory and reach the database within a tenth of a second. */
 #ifndef DAEMON_CACHE_COUNTS_H
 #define DAEMON_CACHE_COUNTS_H
 
 #include "daemon/cache/index.h"
 
 void counts_start(void);
-void counts_hit(const struct slot *slot, bool with_plan);
-void counts_miss(const struct slot *slot);
+void counts_hit(const Pretune__Environment *environment, const struct slot *slot, bool with_plan);
+void counts_miss(const Pretune__Environment *environment, const struct slot *slot);
+void counts_job(const struct slot *slot, double took_ms);
+
+/* `reason` is a client's text. */
+void counts_stepped_aside(const char *reason, uint32_t count);
 
 /* Any task submitted after this sees every count so far. */
 void counts_flush(void);
-
-/* Reads the types' figures and the number of bans, inside a transaction. */
-void counts_read(struct db *db, Pretune__Stats *stats);
 
 #endif

@@ -18,7 +18,7 @@ struct db {
     struct {
         const char *sql;
         sqlite3_stmt *prepared;
-    } statements[96];
+    } statements[160];
 };
 
 /* Creates or migrates the file. A file that is not ours, or is from a newer version, is refused and

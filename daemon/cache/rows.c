@@ -239,18 +239,18 @@ int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__E
     DB_RUN(db,
            "INSERT INTO entries "
            "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14, ?15, "
-           "?16, ?17, 0, 0) "
+           "?16, ?17, 0, 0, nullif(?18, 0)) "
            "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
            "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, created_unix_ms = ?10, "
            "noisy = ?11, "
            "stale = ?12, rotating = ?13, phases = ?14, pinned_unix_ms = ?15, generation = ?16, "
-           "revision = ?17, sharing = 0",
+           "revision = ?17, sharing = 0, gain = nullif(?18, 0)",
            DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(entry->type),
            DB_TEXT(effort_name(entry->effort)), DB_INT(entry->measured), DB_INT(entry->verified),
            DB_INT(entry->exhaustive), DB_TEXT(entry->refusal), DB_REAL(entry->tuning_ms),
            DB_INT(entry->created_unix_ms), DB_INT(entry->noisy), DB_INT(entry->stale),
            DB_INT(entry->rotating), DB_BLOB(phases), DB_INT(entry->pinned_unix_ms),
-           DB_INT(entry->generation), DB_INT(entry->revision));
+           DB_INT(entry->generation), DB_INT(entry->revision), DB_REAL(entry_gain(entry)));
     free(phases.data);
     if (id) {
         DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "daemon/cache/changes.h"
+#include "daemon/cache/counts.h"
 #include "daemon/cache/order.h"
 #include "daemon/log.h"
 #include "daemon/schedule/job.h"
@@ -23,6 +24,13 @@ struct want {
     struct want *prev, *next;
 };
 
+struct pending_job {
+    struct job job;
+    int64_t since_ms;
+    struct pending_job *prev, *next;
+};
+
+static struct pending_job *pending_jobs; /* oldest first */
 static uint64_t jobs_pending;
 static size_t detached_wants;
 
@@ -58,7 +66,10 @@ static void attach(struct slot *slot, struct want *want)
     struct job *job = is_errand ? NULL : slot->job;
 
     if (!job) {
-        job = NEW(struct job);
+        struct pending_job *pending = NEW(struct pending_job);
+        pending->since_ms = clock_ms();
+        DL_APPEND(pending_jobs, pending);
+        job = &pending->job;
         job->slot = slot;
         index_hold_again(slot);
         jobs_pending++;
@@ -79,12 +90,15 @@ static void end_want(struct want *want)
 
 static void free_job(struct job *job)
 {
+    struct pending_job *pending = (struct pending_job *)job;
+
+    DL_DELETE(pending_jobs, pending);
     fleet_release(job);
     assignment_free(&job->assignment);
     needs_free(&job->needs);
     jobs_pending--;
     index_release(job->slot);
-    free(job);
+    free(pending);
 }
 
 static void log_result(const struct slot *slot)
@@ -161,6 +175,9 @@ static void end_errand(struct job *job, const struct error *error)
 
 void scheduler_on_ended(struct job *job, const struct error *error)
 {
+    if (!needs_errand(&job->needs) && job->assignment.started_us > 0)
+        counts_job(job->slot, error ? (clock_us() - job->assignment.started_us) / 1e3
+                                    : job->assignment.entry->tuning_ms);
     if (needs_errand(&job->needs)) {
         end_errand(job, error);
     } else if (!error) {
@@ -241,8 +258,36 @@ size_t scheduler_count_detached(void)
     return detached_wants;
 }
 
+static bool is_running(const struct job *job)
+{
+    return job->started && !job->lease_watch.name;
+}
+
+static void show_job(Pretune__Stats *stats, const struct pending_job *pending)
+{
+    static const char *const priorities[] = {[PRIORITY_BLOCKED] = "blocked",
+                                             [PRIORITY_BATCH] = "batch",
+                                             [PRIORITY_BACKGROUND] = "background"};
+    const struct job *job = &pending->job;
+    Pretune__PendingJob *shown = APPEND(stats->queue, stats->n_queue) = NEW(Pretune__PendingJob);
+
+    pretune__pending_job__init(shown);
+    shown->problem = must_strdup(job->slot->problem);
+    shown->state = must_strdup(is_running(job) ? "running" : job->started ? "elsewhere" : "queued");
+    shown->priority = must_strdup(priorities[job->priority]);
+    shown->effort = job->needs.effort;
+    shown->age_ms = clock_ms() - pending->since_ms;
+}
+
 void scheduler_read_stats(Pretune__Stats *stats)
 {
+    for (const struct pending_job *pending = pending_jobs; pending; pending = pending->next)
+        if (is_running(&pending->job) && stats->jobs_running++ < MAX_SHOWN_JOBS)
+            show_job(stats, pending);
+    for (const struct pending_job *pending = pending_jobs;
+         pending && stats->n_queue < MAX_SHOWN_JOBS; pending = pending->next)
+        if (!is_running(&pending->job))
+            show_job(stats, pending);
     stats->jobs_started = dispatch_count_started();
     stats->jobs_pending = jobs_pending;
     stats->jobs_held = dispatch_count_held();

@@ -1,10 +1,13 @@
 #include "daemon/serve/connection.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/cache/counts.h"
 #include "daemon/schedule/inventory.h"
 #include "daemon/serve/action.h"
+#include "daemon/serve/identify.h"
 #include "daemon/serve/query.h"
 #include "daemon/serve/upkeep.h"
 #include "daemon/serve/upload.h"
@@ -35,6 +38,16 @@ static void answer_ping(struct connection *connection, Pretune__Request *request
     message_free(request);
 }
 
+static void count_reasons(struct connection *connection, Pretune__Request *request)
+{
+    (void)connection;
+    for (size_t i = 0; i < request->stepped_aside->n_reasons; i++) {
+        const Pretune__ReasonCount *reason = request->stepped_aside->reasons[i];
+        counts_stepped_aside(reason->reason, (uint32_t)MIN(reason->count, UINT32_MAX));
+    }
+    message_free(request);
+}
+
 /* Each takes the request. */
 static void (*const handlers[])(struct connection *connection, Pretune__Request *request) = {
     [PRETUNE__REQUEST__BODY_QUERY] = query_begin,
@@ -47,6 +60,8 @@ static void (*const handlers[])(struct connection *connection, Pretune__Request 
     [PRETUNE__REQUEST__BODY_ACTION] = action_begin,
     [PRETUNE__REQUEST__BODY_EXPORT_PAGE] = upkeep_begin,
     [PRETUNE__REQUEST__BODY_IMPORT_PIECE] = upload_take,
+    [PRETUNE__REQUEST__BODY_STEPPED_ASIDE] = count_reasons,
+    [PRETUNE__REQUEST__BODY_IDENTIFY] = identify_begin,
 };
 
 void exchange_begin(struct exchange *exchange, struct connection *connection,

@@ -99,7 +99,7 @@ static void answer(struct item *item)
                                        item->key.exact, item->ranked);
 
     if (item->ranked && !item->query->asked->uncounted)
-        counts_hit(item->slot, with_plan && !item->had_job);
+        counts_hit(&item->query->target.environment, item->slot, with_plan && !item->had_job);
     close_item(item);
 }
 
@@ -229,7 +229,7 @@ static void serve(struct item *item)
     item->ranked = complete || is_ranked(item, tunable);
     item->unserved = tunable;
     if (!item->ranked && !asked->uncounted)
-        counts_miss(slot);
+        counts_miss(&item->query->target.environment, slot);
     if (slot->other_libraries)
         item->to.other_libraries = must_strdup(slot->other_libraries);
     if (item->ranked && (!lookup || asked->keep_missed))
@@ -260,7 +260,7 @@ static bool answer_from_topology(struct item *item, Pretune__Entry *ranking)
         return false;
     answer_from_entry(&item->to, ranking, &item->needs.constraints, item->key.exact, false);
     if (!query->asked->uncounted)
-        counts_miss(item->slot);
+        counts_miss(&query->target.environment, item->slot);
     if (query->asked->mode == PRETUNE__MODE__BACKGROUND &&
         target_can_tune(&query->target, &ignored) &&
         scheduler_count_detached() < MAX_BACKGROUND_PROBLEMS)

@@ -5,6 +5,7 @@
 #include "daemon/cache/bans.h"
 #include "daemon/cache/counts.h"
 #include "daemon/cache/export.h"
+#include "daemon/cache/figures.h"
 #include "daemon/cache/missed.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
@@ -45,9 +46,7 @@ static void work(struct task *task, struct db *db)
     switch (request->body_case) {
     case PRETUNE__REQUEST__BODY_STATS:
         response->body_case = PRETUNE__RESPONSE__BODY_STATS;
-        response->stats = NEW(Pretune__Stats);
-        pretune__stats__init(response->stats);
-        counts_read(db, response->stats);
+        response->stats = figures_read(db, request->stats, upkeep->type);
         tier_count(db, response->stats);
         break;
     case PRETUNE__REQUEST__BODY_LIST:
@@ -86,6 +85,8 @@ static void complete(const struct upkeep *upkeep)
     if (response->body_case == PRETUNE__RESPONSE__BODY_STATS) {
         scheduler_read_stats(response->stats);
         tier_read_stats(response->stats);
+        if (upkeep->exchange.request->stats->reset)
+            log_info("uid %u reset the statistics", upkeep->exchange.peer);
     }
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
         index_forget(upkeep->type, upkeep->exchange.request->clear);
@@ -109,14 +110,29 @@ static void done(struct task *task, const struct error *error)
     free(upkeep);
 }
 
+static const char *type_named(const Pretune__Request *request)
+{
+    switch (request->body_case) {
+    case PRETUNE__REQUEST__BODY_CLEAR:
+        return request->clear->type;
+    case PRETUNE__REQUEST__BODY_LIST:
+        return request->list->type;
+    case PRETUNE__REQUEST__BODY_STATS:
+        return request->stats->filter ? request->stats->filter->type : "";
+    default:
+        return "";
+    }
+}
+
 static bool check(struct upkeep *upkeep, struct error *error)
 {
     const Pretune__Request *request = upkeep->exchange.request;
     bool clearing = request->body_case == PRETUNE__REQUEST__BODY_CLEAR;
-    const char *name = clearing                                            ? request->clear->type
-                       : request->body_case == PRETUNE__REQUEST__BODY_LIST ? request->list->type
-                                                                           : "";
+    bool resetting = request->body_case == PRETUNE__REQUEST__BODY_STATS && request->stats->reset;
+    const char *name = type_named(request);
 
+    if (resetting && !exchange_may_change(&upkeep->exchange, "resetting the statistics", error))
+        return false;
     if (clearing && !exchange_may_change(&upkeep->exchange, "clearing the cache", error))
         return false;
     if (in_progress > MAX_IN_PROGRESS)

@@ -129,25 +129,33 @@ Test(cache, after_a_kill_hits_need_no_worker_unless_the_gpus_may_differ)
 
 Test(cache, a_database_of_the_first_format_is_migrated)
 {
-    static const char *const added[] = {
-        "candidates DROP standing",   "candidates DROP pinned",
-        "entries DROP noisy",         "entries DROP stale",
-        "entries DROP rotating",      "entries DROP phases",
-        "bans DROP by_operator",      "bans DROP algo",
-        "plans DROP is_kernel_cache", "entries DROP pinned_unix_ms",
-        "entries DROP generation",    "entries DROP revision",
-        "entries DROP sharing",       "entries DROP undone_unix_ms"};
+    static const char *const added[] = {"candidates DROP standing",   "candidates DROP pinned",
+                                        "entries DROP noisy",         "entries DROP stale",
+                                        "entries DROP rotating",      "entries DROP phases",
+                                        "bans DROP by_operator",      "bans DROP algo",
+                                        "plans DROP is_kernel_cache", "entries DROP pinned_unix_ms",
+                                        "entries DROP generation",    "entries DROP revision",
+                                        "entries DROP sharing",       "entries DROP undone_unix_ms",
+                                        "entries DROP gain"};
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     json_t *before = json_at(CLI_JSON("tune", CUED(CUE_CRASH), "--candidates=9"), "candidates");
     daemon_stop(SIGTERM);
-    sql("DROP INDEX entries_unpublished");
+    const char *gain = sql("SELECT gain FROM entries");
+    sql("DROP INDEX entries_unpublished; DROP INDEX entries_by_type");
+    sql("CREATE INDEX entries_by_type ON entries (type)");
     for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
         sql(format("ALTER TABLE %s", added[i]));
     sql("DROP TABLE kernel_caches; DROP TABLE tier");
+    sql("DROP VIEW type_counts; DROP TABLE counts; DROP TABLE count_sources");
+    sql("CREATE TABLE type_counts (type TEXT PRIMARY KEY, hits, misses, plan_hits)");
+    sql("INSERT INTO type_counts VALUES ('matmul', 7, 3, 2)");
     sql("PRAGMA user_version = 1");
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    cr_expect(stat_of("types.matmul.hits") == 7 && stat_of("misses") == 3 &&
+              stat_of("plan_hits") == 2);
+    cr_expect(*gain && strcmp(sql("SELECT gain FROM entries"), gain) == 0);
     cr_expect(json_equal(json_at(CLI_JSON("get", CUED(CUE_CRASH), "--candidates=9"), "candidates"),
                          before));
     assert_contains(CLI("explain", CUED(CUE_CRASH)).out, "banned: crashed");

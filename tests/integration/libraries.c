@@ -108,6 +108,8 @@ Test(libraries, another_user_gets_hits_but_loads_no_code_and_clears_nothing)
     assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 0);
     assert_refused(run_wait(AS_USER(NOBODY, "pretune", "clear")), 1,
                    "only for root and the daemon's own user");
+    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "stats", "--reset")), 1,
+                   "resetting the statistics is only for root");
     assert_exit(run_wait(AS_USER(NOBODY, "pretune", "export", in_folder("bundle"))), 0);
     assert_refused(run_wait(AS_USER(NOBODY, "pretune", "import", in_folder("bundle"))), 1,
                    "importing is only for root");

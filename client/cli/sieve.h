@@ -1,0 +1,14 @@
+/* The entries that `list` and `report` show. */
+#ifndef CLIENT_CLI_SIEVE_H
+#define CLIENT_CLI_SIEVE_H
+
+#include "client/cli/commands.h"
+
+#define SIEVE_KINDS "measured, unmeasured, exhaustive, noisy, pinned, refused or unused"
+
+/* As list_each(), with the filter and the options --match, --only and --made-since. */
+bool sieve_each(const struct options *options, const Pretune__Filter *filter,
+                void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
+                struct error *error);
+
+#endif

@@ -1,0 +1,14 @@
+/* Telling the daemon why the preload has stepped aside, for its statistics. */
+#ifndef CLIENT_RUN_REASONS_H
+#define CLIENT_RUN_REASONS_H
+
+#include "client/lib/client.h"
+#include "client/run/tally.h"
+
+#define REASONS_INTERVAL_MS 5000
+
+/* Sends the counts that have not been sent, if there are any, and awaits no response. After a
+ * failure they are still to be sent. One caller at a time. */
+bool reasons_tell(struct tally *tally, pretune_client *daemon, struct error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/* The table `counts`, and keeping it small. Call these inside a transaction. */
+#ifndef DAEMON_CACHE_LEDGER_H
+#define DAEMON_CACHE_LEDGER_H
+
+#include "daemon/cache/db.h"
+
+enum counter {
+    COUNTER_HITS,
+    COUNTER_MISSES,
+    COUNTER_PLAN_HITS,
+    COUNTER_JOBS,
+    COUNTER_TUNING_MS,
+    COUNTER_SAVED_MS,
+    COUNTER_COUNT
+};
+extern const char *const counter_names[COUNTER_COUNT];
+
+/* The names of the rows that have a subject. */
+#define LEDGER_MISS "miss"
+#define LEDGER_STEPPED_ASIDE "stepped_aside"
+
+/* 0 for an empty `gpu`, and for a new one past the limit. */
+int64_t ledger_source(struct db *db, const char *gpu, const char *cudnn_id,
+                      const char *cublaslt_id);
+
+/* To the present minute. */
+void ledger_add(struct db *db, const char *name, int64_t source, const char *type,
+                const char *subject, double value);
+
+/* Joins old periods and drops the rarest misses, when either is due. */
+void ledger_tidy(struct db *db);
+
+/* The length of the periods that counts of this age have, or are about to. */
+int64_t ledger_period_s(int64_t age_s);
+
+#endif
