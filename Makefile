@@ -70,6 +70,6 @@ clean:
 	rm -rf $(BUILD)
 
 ifneq ($(filter-out setup demo test test-gpu bench bench-torch bench-kernels bench-fleet dist format clean,$(or $(MAKECMDGOALS),all)),)
-include mk/toolchain.mk mk/product.mk mk/tests.mk mk/python.mk mk/lint.mk
+include mk/toolchain.mk mk/product.mk mk/tests.mk mk/python.mk mk/install.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

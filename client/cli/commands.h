@@ -32,6 +32,7 @@ int command_clear(const struct options *options);
 int command_export(const struct options *options);
 int command_import(const struct options *options);
 int command_retune(const struct options *options);
+int command_doctor(const struct options *options);
 
 /* Prints the error, also as JSON if that was asked for, and returns its exit code. */
 int cli_fail(const struct options *options, const struct error *error);

@@ -49,6 +49,8 @@ static const struct command {
      ASKS | NARROWS | TAKES_WAITING | TAKES_FROM, command_retune},
     {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
      command_clear},
+    {"doctor", NULL, "check the driver, GPUs, libraries, socket and database; exit 1 on a fault",
+     TAKES_TARGET | TAKES_DOCTOR, command_doctor},
 };
 
 static void print_command_help(const struct command *command)

@@ -26,6 +26,7 @@ enum option_group {
     TAKES_LIST = 8192,
     TAKES_DRY_RUN = 16384,
     TAKES_FROM = 32768,
+    TAKES_DOCTOR = 1 << 16,
     TAKES_PLANS = 1 << 17,
     TAKES_STATS = 1 << 18,
     TAKES_SIEVE = 1 << 19,

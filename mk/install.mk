@@ -1,0 +1,13 @@
+# Neither debug information nor an assertion names the tree in which the programs were built.
+COMPILE += -ffile-prefix-map=$(abspath $(BUILD))=build -ffile-prefix-map=$(CURDIR)=.
+
+# pretune doctor loads the libraries as the worker does, and reads the database.
+$(BUILD)/bin/pretune: $(OBJ)/client/gpu/vendor.o
+$(BUILD)/bin/pretune: BASE_LIBS += -lsqlite3
+$(OBJ)/client/cli/doctor_database.o: $(GEN)/schema/migrations.inc
+
+$(TESTS)/stand-ins/libcuda.so.1: $(OBJ)/tests/stand_ins/driver.o
+$(TESTS)/stand-ins/library.so: $(OBJ)/tests/stand_ins/library.o
+$(TESTS)/stand-ins/%:
+	$(call say,LINK) $(LINK) -shared -o $@ $^
+test-programs: $(TESTS)/stand-ins/libcuda.so.1 $(TESTS)/stand-ins/library.so
