@@ -6,19 +6,27 @@
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
 # make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
+# make install  builds, and installs under PREFIX (/usr/local) and DESTDIR; make uninstall undoes that
+# make deb      packs build/dist/*.deb
+# make wheel    packs one Python wheel with the programs and the client
 # make dist     packs build/dist/*.tar.gz for nodes with no network
+# make test-install  installs from a clone of the last commit and as a package, and uses both
 # make lint     checks the format and runs the linters; make format rewrites the sources
 #
 # BUILD=DIR builds elsewhere, WERROR=1 makes warnings errors, SANITIZE=address,undefined adds those.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 PYTHON ?= python3
 LINTERS := .vendor/linters/bin
 CUDA_ARCHITECTURES ?= 80 90 100 120
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test test-gpu bench bench-torch bench-kernels bench-fleet dist lint format clean setup
+# These goals need no compiler until they have set one up.
+PLAIN_GOALS := setup demo test test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
+	uninstall format clean
+.PHONY: all install lint $(PLAIN_GOALS)
 .DELETE_ON_ERROR:
 
 # The goals that set up run the rest in a second make, which then finds what was installed.
@@ -60,6 +68,22 @@ dist: setup
 	@+$(IN_PARALLEL) all test-programs
 	@scripts/dist.sh $(BUILD)
 
+deb: setup
+	@+$(IN_PARALLEL) all
+	@scripts/deb.sh $(BUILD)
+
+install uninstall: export PREFIX := $(PREFIX)
+
+install: all
+	@scripts/install.sh $(BUILD)
+
+uninstall:
+	@scripts/install.sh --remove
+
+test-install: setup
+	@+$(IN_PARALLEL) $(BUILD)/tests/framework
+	@tests/install/run.sh $(BUILD)
+
 SOURCES = $(shell find proto daemon client examples tests mk -name '*.[ch]' -o -name '*.cu')
 
 format:
@@ -69,7 +93,7 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-ifneq ($(filter-out setup demo test test-gpu bench bench-torch bench-kernels bench-fleet dist format clean,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(PLAIN_GOALS),$(or $(MAKECMDGOALS),all)),)
 include mk/toolchain.mk mk/product.mk mk/tests.mk mk/python.mk mk/install.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

@@ -1,5 +1,15 @@
+# What an installed copy has besides the programs, and what pretune doctor needs.
+
 # Neither debug information nor an assertion names the tree in which the programs were built.
 COMPILE += -ffile-prefix-map=$(abspath $(BUILD))=build -ffile-prefix-map=$(CURDIR)=.
+
+MAN_PAGES := $(foreach page,$(basename $(notdir $(wildcard docs/man/*.scd))), \
+	$(BUILD)/share/man/man$(subst .,,$(suffix $(page)))/$(page))
+
+.SECONDEXPANSION:
+$(MAN_PAGES): docs/man/$$(@F).scd scripts/man.sh $(BUILD)/bin/pretune $(BUILD)/bin/pretuned
+	$(call say,MAN) scripts/man.sh $(BUILD) $< >$@
+all: $(MAN_PAGES)
 
 # pretune doctor loads the libraries as the worker does, and reads the database.
 $(BUILD)/bin/pretune: $(OBJ)/client/gpu/vendor.o

@@ -25,10 +25,10 @@ pack() {
     echo "$build/dist/$1.tar.gz"
 }
 
-mkdir -p "$root" "$build/dist"
-cp -a "$build/bin" "$build/lib" "$build/share" client/include "$root/"
-mkdir -p "$root/share/doc/pretune"
-cp -r README.md LICENSE docs examples proto/pretune.proto "$root/share/doc/pretune/"
+mkdir -p "$build/dist"
+scripts/stage.sh "$build" "$root" /opt/pretune
+# shellcheck disable=SC2016 # the variable is pkg-config's
+sed -i 's|^prefix=.*|prefix=${pcfiledir}/../..|' "$root"/lib/pkgconfig/*.pc
 bundle_needs_of "$build"/bin/* "$build"/lib/*.so
 pack "$name"
 

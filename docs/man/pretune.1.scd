@@ -1,0 +1,73 @@
+pretune(1)
+
+# NAME
+
+pretune - tune GPU kernels once, and run programs with the results
+
+# SYNOPSIS
+
+*pretune* [_OPTION_]... _COMMAND_ [_ARGUMENT_]...
+
+# DESCRIPTION
+
+*pretune* is the client of *pretuned*(8), which times the cuDNN, cuBLASLt and built-in candidates for a
+problem, checks their output, and keeps the ranking and the compiled plans.
+
+A _PROBLEM_ is a type and then _name_=_value_ words, in one argument or several. A list has one to a line.
+
+```
+conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16
+matmul m=4096 n=16 k=14336 trans=tn dtype=bf16 epilogue=bias
+transpose x=128x256x56x56 perm=0,2,3,1 dtype=f16
+```
+
+# COMMANDS
+
+; commands of pretune
+
+# OPTIONS
+
+Options may stand before or after the command. Every command takes *--socket*, *--json* and *--help*.
+
+; options of pretune
+
+# ENVIRONMENT
+
+*PRETUNE_SOCKET*
+	The daemon's socket. Without it, /run/pretune/pretune.sock is tried and then the user's.
+
+*PRETUNE_TRUSTED_UID*
+	A user whose daemon to trust, besides root, the account pretune and yourself.
+
+*PRETUNE_DISABLE*
+	Problem types, between commas, that the preload leaves alone; or *all*.
+
+*CUDA_VISIBLE_DEVICES*
+	The GPUs to answer for and to tune on.
+
+*VIRTUAL_ENV*, *CONDA_PREFIX*
+	The Python environment whose cuDNN and cuBLASLt to answer for.
+
+# EXIT STATUS
+
+0 done or queued, 1 failed, 2 bad usage or input, 3 a miss, 69 no daemon. Once its program has started,
+*run* ends as that does.
+
+# EXAMPLES
+
+Run a program, which tunes the first time and starts at once from then on:
+
+	pretune run -- python train.py
+
+Record a program's problems, and search them exhaustively:
+
+	pretune run --record layers.txt -- python train.py++
+pretune warm layers.txt --effort exhaustive
+
+Find out what is wrong with a node:
+
+	pretune doctor
+
+# SEE ALSO
+
+*pretuned*(8), *libpretune*(3), and the manual in share/doc/pretune under the installation's prefix.
