@@ -12,7 +12,7 @@
 #include "proto/version.h"
 
 #define SHOWN_ENTRIES 5000
-#define SHOWN_COSTLY 8
+#define SHOWN_COSTLY 6
 
 #define EMBED_TEXT(name, file)                                                               \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" file "\"\n.byte 0\n.popsection"); \

@@ -129,33 +129,25 @@ static void add_environments(struct db *db, const struct scope *scope, Pretune__
     }
 }
 
-/* Whether each GPU and library set that missed it has an entry now. */
-static bool is_cached(struct db *db, const struct scope *scope, const char *problem)
-{
-    return !DB_RUN(db,
-                   "SELECT 1 FROM counts LEFT JOIN count_sources s ON s.id = source "
-                   "WHERE name = '" LEDGER_MISS "' AND subject = ?4 AND " IN_SCOPE
-                   " AND NOT EXISTS (SELECT 1 FROM environments e CROSS JOIN entries "
-                   "ON environment = e.id AND problem = ?4 WHERE e.gpu = s.gpu AND "
-                   "e.cudnn_id = s.cudnn_id AND e.cublaslt_id = s.cublaslt_id) LIMIT 1",
-                   SCOPE_VALUES(scope), DB_TEXT(problem));
-}
-
+/* A problem is cached if each GPU and library set that missed it has an entry now. */
 static void add_frequent_misses(struct db *db, const struct scope *scope, uint32_t most,
                                 Pretune__Stats *stats)
 {
-    sqlite3_stmt *row = DB_QUERY(db,
-                                 "SELECT subject, total(value) FROM counts "
-                                 "WHERE name = '" LEDGER_MISS "' AND " IN_SCOPE " GROUP BY subject "
-                                 "ORDER BY 2 DESC, max(start_unix_s) DESC, 1 LIMIT ?4",
-                                 SCOPE_VALUES(scope), DB_INT(MIN(most, MAX_FREQUENT_MISSES)));
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT subject, total(value), min(EXISTS (SELECT 1 FROM count_sources s "
+                 "CROSS JOIN environments e USING (gpu, cudnn_id, cublaslt_id) CROSS JOIN entries "
+                 "WHERE s.id = source AND environment = e.id AND problem = subject)) "
+                 "FROM counts WHERE name = '" LEDGER_MISS "' AND " IN_SCOPE " GROUP BY subject "
+                 "ORDER BY 2 DESC, 3, max(start_unix_s) DESC, 1 LIMIT ?4",
+                 SCOPE_VALUES(scope), DB_INT(MIN(most, MAX_FREQUENT_MISSES)));
 
     while (most > 0 && db_step(db, row)) {
         Pretune__FrequentMiss *miss = NEW(Pretune__FrequentMiss);
         pretune__frequent_miss__init(miss);
         miss->problem = db_text(row, 0);
         miss->misses = (uint64_t)sqlite3_column_int64(row, 1);
-        miss->cached = is_cached(db, scope, miss->problem);
+        miss->cached = sqlite3_column_int(row, 2);
         APPEND(stats->frequent_misses, stats->n_frequent_misses) = miss;
     }
 }

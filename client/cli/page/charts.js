@@ -37,13 +37,16 @@ const environment = (e) =>
 
 function drawTotals({ stats }) {
   const made = `${moment(data.now, { year: "numeric", ...DAY, ...CLOCK })}, by pretune ${data.version}`;
-  byId("origin").textContent = [made, ...stats.environments.map(environment)].join(" \u00b7 ");
+  const from = stats.counted_from_unix_ms;
+  const counted = from ? [`counted from ${moment(from, { ...DAY, ...CLOCK })}`] : [];
+  byId("origin").textContent =
+    [made, ...counted, ...stats.environments.map(environment)].join(" \u00b7 ");
   const totals = [
     ["Entries", count(stats.entries), `${count(stats.bans)} banned candidates`],
     ["Hit rate", stats.hits + stats.misses ? percent(stats.hit_rate) : "-",
       `${count(stats.hits)} hits, ${count(stats.misses)} misses`],
     ["Spent on tuning", milliseconds(stats.tuning_ms), `in ${count(stats.jobs)} jobs`],
-    ["Saved", milliseconds(stats.saved_ms), "each hit saves its entry's tuning"],
+    ["Saved", milliseconds(stats.saved_ms), "hits \u00d7 their tuning time"],
     ["Over the heuristic", times(stats.gain),
       stats.compared ? `geometric mean; at most ${times(stats.best_gain)}` : "nothing is measured"],
   ];
