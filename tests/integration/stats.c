@@ -176,6 +176,19 @@ Test(stats, reset_shows_what_it_removes_and_keeps_the_entries)
     cr_expect_eq(int_at(STATS("--gpu=another"), "hits"), 1);
 }
 
+Test(stats, counts_that_cannot_be_written_are_kept)
+{
+    start_used_daemon();
+    cr_expect_eq(stat_of("hits"), 2);
+    sql("CREATE TRIGGER full BEFORE INSERT ON counts BEGIN SELECT RAISE(ABORT, 'no room'); END");
+    get(1, PLAIN, "2");
+    get(1, OTHER, "0");
+    cr_expect_eq(stat_of("hits"), 2);
+    sql("DROP TRIGGER full");
+    cr_expect_eq(int_at(STATS("--device=2"), "hits"), 1);
+    cr_expect_eq(stat_of("frequent_misses.0.misses"), 4);
+}
+
 Test(stats, the_queue)
 {
     node_start("node", ARGUMENTS("--workers=1"));
