@@ -10,7 +10,7 @@ CUDA_WHEELS='nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.
 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.88 nvidia-cublas==13.1.0.3'
 CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
 LINT_WHEELS='mypy==2.5.0 ruff==0.17.8'
-ONNX_WHEELS='onnx==1.24.0 selenium==4.55.0'
+ONNX_WHEELS='onnx==1.24.0 selenium==4.35.0'
 
 # Each line is a package, then the program or header that shows it to be there.
 BUILD_NEEDS='gcc gcc
