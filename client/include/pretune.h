@@ -175,6 +175,9 @@ typedef struct pretune_request {
     /* If a dynamic problem is a miss, answer at once with what other sizes have compiled. That is
      * neither measured nor verified, and its workspace sizes are another size's. */
     bool any_size;
+    /* Once another thread or a signal handler sets this flag, a call that waits for an answer ends
+     * within 50 ms, with PRETUNE_FAILED. Its jobs are dropped unless they have started. */
+    const volatile int *cancel;
 } pretune_request;
 
 /* clang-format off */

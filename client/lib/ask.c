@@ -43,7 +43,7 @@ static bool exchange(struct batch *batch, char **problems, const size_t *indices
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
     struct connection *connection =
-        client_send(call->client, &request, silent_ms, &response, error);
+        client_send_watching(call->client, &request, silent_ms, call->cancel, &response, error);
     for (size_t left = count; connection && response;) {
         size_t at = (size_t)response->position - 1;
         if (at >= count || answered[at]) {

@@ -118,6 +118,7 @@ bool call_set_up(struct call *call, pretune_client *client, const pretune_reques
     uint32_t wait_ms = own.deadline_ms ? own.deadline_ms : DEFAULT_DEADLINE_MS;
     call->deadline_ms = wait_ms == PRETUNE_NO_DEADLINE ? NO_DEADLINE : clock_ms() + wait_ms;
     call->names_device = own.device;
+    call->cancel = own.cancel;
     fill_query(call, &own);
 
     pretune__action_request__init(&call->action);
@@ -173,9 +174,9 @@ Pretune__Response *call_act(struct call *call, Pretune__Action action, const cha
     call->action.action = action;
     request.body_case = PRETUNE__REQUEST__BODY_ACTION;
     request.action = &call->action;
-    Pretune__Response *response = client_call_until(
-        call->client, &request,
-        needs_worker ? call->deadline_ms : clock_ms() + call->client->timeout_ms, expected, error);
+    int64_t until_ms = needs_worker ? call->deadline_ms : clock_ms() + call->client->timeout_ms;
+    Pretune__Response *response =
+        client_call_watching(call->client, &request, until_ms, call->cancel, expected, error);
     call->query.problems = NULL;
     return response;
 }

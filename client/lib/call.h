@@ -11,6 +11,7 @@
 struct call {
     pretune_client *client;
     int64_t deadline_ms; /* for tuning, on clock_ms() */
+    const volatile int *cancel;
     Pretune__Query query;
     Pretune__ActionRequest action; /* with the engine and its knobs, if the request has any */
 

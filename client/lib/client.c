@@ -8,6 +8,7 @@
 #include "proto/paths.h"
 
 #define DEFAULT_TIMEOUT_MS 15000
+#define CANCEL_CHECK_MS 40
 
 static _Thread_local struct error last_error;
 
@@ -97,6 +98,22 @@ static Pretune__Response *receive(struct connection *connection, int64_t deadlin
     return NULL;
 }
 
+static Pretune__Response *receive_unless_cancelled(struct connection *connection,
+                                                   int64_t deadline_ms, struct error *error)
+{
+    if (!connection->cancel)
+        return receive(connection, deadline_ms, error);
+    while (!*connection->cancel) {
+        int64_t until_ms = MIN(deadline_ms, clock_ms() + CANCEL_CHECK_MS);
+        Pretune__Response *response = receive(connection, until_ms, error);
+        if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
+            clock_ms() < until_ms)
+            return response;
+    }
+    error_set(error, STATUS_FAILED, "the call was cancelled");
+    return NULL;
+}
+
 static bool send_request(const pretune_client *client, struct connection *connection,
                          Pretune__Request *request, struct error *error)
 {
@@ -132,7 +149,7 @@ Pretune__Response *client_receive(pretune_client *client, struct connection *con
     for (;;) {
         int64_t until_ms =
             client->pings ? MIN(deadline_ms, clock_ms() + client->timeout_ms) : deadline_ms;
-        Pretune__Response *response = receive(connection, until_ms, error);
+        Pretune__Response *response = receive_unless_cancelled(connection, until_ms, error);
         if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
             !client_ping(client, error))
             return response;
@@ -142,6 +159,13 @@ Pretune__Response *client_receive(pretune_client *client, struct connection *con
 struct connection *client_send(pretune_client *client, Pretune__Request *request,
                                int64_t deadline_ms, Pretune__Response **first, struct error *error)
 {
+    return client_send_watching(client, request, deadline_ms, NULL, first, error);
+}
+
+struct connection *client_send_watching(pretune_client *client, Pretune__Request *request,
+                                        int64_t deadline_ms, const volatile int *cancel,
+                                        Pretune__Response **first, struct error *error)
+{
     for (;;) {
         struct connection *connection = pool_take(first ? &client->pool : &client->told);
         bool was_idle = connection;
@@ -149,6 +173,7 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
             connection = connection_open(client->socket_path, client->timeout_ms, error);
         if (!connection)
             return NULL;
+        connection->cancel = cancel;
         if (send_request(client, connection, request, error)) {
             if (!first || (*first = client_receive(client, connection, deadline_ms, error)))
                 return connection;
@@ -178,8 +203,16 @@ Pretune__Response *client_call_until(pretune_client *client, Pretune__Request *r
                                      int64_t deadline_ms, Pretune__Response__BodyCase expected,
                                      struct error *error)
 {
+    return client_call_watching(client, request, deadline_ms, NULL, expected, error);
+}
+
+Pretune__Response *client_call_watching(pretune_client *client, Pretune__Request *request,
+                                        int64_t deadline_ms, const volatile int *cancel,
+                                        Pretune__Response__BodyCase expected, struct error *error)
+{
     Pretune__Response *response;
-    struct connection *connection = client_send(client, request, deadline_ms, &response, error);
+    struct connection *connection =
+        client_send_watching(client, request, deadline_ms, cancel, &response, error);
 
     if (!connection)
         return NULL;

@@ -37,6 +37,15 @@ Pretune__Response *client_call_until(pretune_client *client, Pretune__Request *r
                                      int64_t deadline_ms, Pretune__Response__BodyCase expected,
                                      struct error *error);
 
+/* As client_send() and client_call_until(), with a pretune_request's `cancel`, which holds for the
+ * connection's later responses too. */
+struct connection *client_send_watching(pretune_client *client, Pretune__Request *request,
+                                        int64_t deadline_ms, const volatile int *cancel,
+                                        Pretune__Response **first, struct error *error);
+Pretune__Response *client_call_watching(pretune_client *client, Pretune__Request *request,
+                                        int64_t deadline_ms, const volatile int *cancel,
+                                        Pretune__Response__BodyCase expected, struct error *error);
+
 /* For a request that gets no response. */
 bool client_tell(pretune_client *client, Pretune__Request *request, struct error *error);
 

@@ -13,6 +13,7 @@ struct connection {
     pid_t owner;
     ino_t inode;
     uint64_t last_id;
+    const volatile int *cancel; /* the flag of the call that has it, or NULL */
 };
 
 /* All zeros is an empty pool. */
