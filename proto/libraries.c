@@ -199,6 +199,16 @@ static bool find_wheel_of_path_python(char *path)
            (path_beside(place, program, "..") && find_wheel_under(place, path));
 }
 
+/* Our own wheel has its programs in site-packages/pretune/_native/bin. */
+static bool find_wheel_beside_ours(char *path)
+{
+    char place[PATH_MAX];
+
+    return path_beside_program(place, "../../py.typed") && access(place, F_OK) == 0 &&
+           path_beside_program(place, "../../..") &&
+           find_file(place, wheel_places, cudnn_sonames, path);
+}
+
 bool libraries_of_active_environment(struct library_set *set)
 {
     const char *prefix = path_from_environment("VIRTUAL_ENV");
@@ -207,7 +217,8 @@ bool libraries_of_active_environment(struct library_set *set)
 
     if (!prefix)
         prefix = path_from_environment("CONDA_PREFIX");
-    return (prefix ? find_wheel_under(prefix, path) : find_wheel_of_path_python(path)) &&
+    return (find_wheel_beside_ours(path) ||
+            (prefix ? find_wheel_under(prefix, path) : find_wheel_of_path_python(path))) &&
            pair_with_cublaslt(path, set, &ignored);
 }
 

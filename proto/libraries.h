@@ -34,7 +34,8 @@ bool libraries_around_cublaslt(const char *cublaslt_path, struct library_set *se
 /* The wheels on an interpreter's sys.path. Runs the interpreter. */
 bool libraries_of_python(const char *python, struct library_set *set, struct error *error);
 
-/* The wheels of the active Python environment, if there are any. Runs nothing. */
+/* The wheels of the Python environment that this program is installed in, or else of the active
+ * one, if there are any. Runs nothing. */
 bool libraries_of_active_environment(struct library_set *set);
 
 /* What --libs and --python choose. With neither: the active environment's, then the system's. */
