@@ -1,8 +1,9 @@
 #!/bin/sh
 # Says what the build and the tests lack, and installs it: Debian packages with apt-get, and CUDA and
-# cuDNN as NVIDIA's wheels under .vendor/. With --missing, it only names what the build lacks.
+# cuDNN as NVIDIA's wheels under .vendor/. It installs nothing with --missing, which names what the
+# build lacks, or with --missing-packages and --missing-wheels, which each name a part of that.
 # --onnx adds what the Python package's tests need, and --lint that, the linters, and the
-# large programs without which some tests are skipped.
+# large programs without which some tests are skipped. --wheel only fetches the tools that pack one.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -11,9 +12,11 @@ nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 nvidia-cuda-nvrtc==13.0.8
 CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
 LINT_WHEELS='mypy==2.5.0 ruff==0.17.8'
 ONNX_WHEELS='onnx==1.24.0 selenium==4.35.0'
+PACKING_WHEELS='auditwheel==6.8.2 build==1.6.1 hatchling==1.33.0 patchelf==0.19.3.0 wheel==0.48.0'
 
 # Each line is a package, then the program or header that shows it to be there.
-BUILD_NEEDS='gcc gcc
+BUILD_NEEDS='make make
+gcc gcc
 g++ g++
 libc6-dev stdio.h
 protobuf-c-compiler protoc-c
@@ -95,12 +98,27 @@ make_environment() {
     echo "$2" >".vendor/$1/wheels"
 }
 
-if [ "${1:-}" = --missing ]; then
+case ${1:-} in
+--missing)
     missing_packages "$BUILD_NEEDS"
     found nvcc cudart || printf 'CUDA '
     found cudnn-include cudnn-lib || printf 'cuDNN '
     exit 0
-fi
+    ;;
+--missing-packages)
+    missing_packages "$BUILD_NEEDS"
+    exit 0
+    ;;
+--missing-wheels)
+    found nvcc cudart || echo "$CUDA_WHEELS"
+    found cudnn-include cudnn-lib || echo "$CUDNN_WHEELS"
+    exit 0
+    ;;
+--wheel)
+    make_environment packing "$PACKING_WHEELS"
+    exit 0
+    ;;
+esac
 
 needs="$BUILD_NEEDS
 $TEST_NEEDS"
