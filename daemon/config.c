@@ -4,19 +4,13 @@
 #include <ini.h>
 #include <strings.h>
 
+#include "daemon/kept.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
+#include "proto/paths.h"
 #include "proto/text.h"
 
-static char **kept;
-static size_t kept_count;
-
-static char *keep(char *text)
-{
-    APPEND(kept, kept_count) = must(text);
-    return text;
-}
-
+/* The caller frees it. */
 static char *read_text(const char *path, struct error *error)
 {
     FILE *file = fopen(path, "re");
@@ -32,7 +26,7 @@ static char *read_text(const char *path, struct error *error)
         error_set(error, STATUS_INVALID, "%s is over the limit of %s", path,
                   text_size(MAX_CONFIG_BYTES).text);
     else
-        result = keep(strdup(text + (strstr(text, UTF8_BOM) == text ? strlen(UTF8_BOM) : 0)));
+        result = must_strdup(text + (strstr(text, UTF8_BOM) == text ? strlen(UTF8_BOM) : 0));
     if (file)
         fclose(file);
     free(text);
@@ -40,69 +34,97 @@ static char *read_text(const char *path, struct error *error)
 }
 
 struct reading {
+    struct config_line line;
+    char *rest;
     config_taker *take;
+    void *context;
     struct error *error;
 };
 
+/* inih does not tell its handler the line, so they are counted here. */
+static char *next_line(char *buffer, int size, void *context)
+{
+    struct reading *reading = context;
+
+    if (!reading->rest)
+        return NULL;
+    reading->line.number++;
+    snprintf(buffer, (size_t)size, "%s", strsep(&reading->rest, "\n"));
+    return buffer;
+}
+
+/* NULL if a quote is left open. */
 static const char *unquote(const char *value)
 {
     size_t length = strlen(value);
-    bool quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
 
-    return keep(quoted ? strndup(value + 1, length - 2) : strdup(value));
+    if (*value != '"' && *value != '\'')
+        return kept(value);
+    return length >= 2 && value[length - 1] == *value ? kept_take(strndup(value + 1, length - 2))
+                                                      : NULL;
 }
 
 static int on_value(void *context, const char *section, const char *key, const char *value)
 {
-    const struct reading *reading = context;
+    struct reading *reading = context;
     bool is_plain = !*section || strcasecmp(section, "daemon") == 0;
-    char name[128];
+    char *name = is_plain ? must_strdup(key) : must_format("%s-%s", section, key);
 
-    snprintf(name, sizeof name, "%s%s%s", is_plain ? "" : section, is_plain ? "" : "-", key);
     for (char *c = name; *c; c++)
         *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
-    return reading->take(name, unquote(value), reading->error);
+    reading->line.name = kept_take(name);
+    reading->line.value = unquote(value);
+    if (!reading->line.value)
+        return fail(reading->error, STATUS_INVALID,
+                    "the quote is not closed; # or ; after a blank starts a comment, even in one");
+    return reading->take(reading->context, &reading->line, reading->error);
 }
 
-bool config_read(const char *path, config_taker *take, struct error *error)
+bool config_read(const char *path, config_taker *take, void *context, struct error *error)
 {
     char *text = read_text(path, error);
+    struct reading reading = {{.path = kept(path)}, text, take, context, error};
 
     if (!text)
         return false;
     for (char *c = text; (c = strchr(c, '\r')); c++)
         *c = c[1] == '\n' ? ' ' : '\n';
-    ini_allow_multiline = ini_use_stack = false;
-    ini_allow_realloc = ini_stop_on_first_error = true;
+    ini_allow_multiline = ini_use_stack = ini_allow_realloc = false;
+    ini_stop_on_first_error = true;
     ini_inline_comment_prefixes = "#;";
-    ini_max_line = MAX_CONFIG_BYTES + 3;
+    ini_initial_alloc = ini_max_line = MAX_CONFIG_BYTES + 3;
     /* It may hold a secret, so it is not quoted. */
     error_set(error, STATUS_INVALID, "the line is not NAME = VALUE, a [section] or a comment");
-    int line = ini_parse_string(text, on_value, &(struct reading){take, error});
+    int line = ini_parse_stream(next_line, &reading, on_value, &reading);
+    free(text);
     return line == 0 || fail(error, STATUS_INVALID, "%s:%d: %s", path, line, error->message);
+}
+
+const char *config_path_of(const struct config_line *line)
+{
+    const char *home = path_from_environment("HOME");
+    const char *slash = strrchr(line->path, '/');
+
+    if (home && strncmp(line->value, "~/", 2) == 0)
+        return kept_take(must_format("%s%s", home, line->value + 1));
+    if (*line->value == '/' || !slash)
+        return line->value;
+    return kept_take(must_format("%.*s/%s", (int)(slash - line->path), line->path, line->value));
 }
 
 const char *config_read_secret(const char *path, struct error *error)
 {
     char *text = read_text(path, error);
+    const char *secret = NULL;
 
     if (!text)
         return NULL;
-    text += strspn(text, "\r\n");
-    char *end = text + strcspn(text, "\r\n");
-    if (end == text || end[strspn(end, " \t\r\n")]) {
+    const char *start = text + strspn(text, "\r\n");
+    const char *end = start + strcspn(start, "\r\n");
+    if (end == start || end[strspn(end, " \t\r\n")])
         error_set(error, STATUS_INVALID, "%s must hold one line, the password", path);
-        return NULL;
-    }
-    *end = '\0';
-    return text;
-}
-
-const char *config_resolve(const char *config_path, const char *path)
-{
-    const char *slash = strrchr(config_path, '/');
-
-    return *path == '/' || !slash
-               ? path
-               : keep(must_format("%.*s/%s", (int)(slash - config_path), config_path, path));
+    else
+        secret = kept_take(strndup(start, (size_t)(end - start)));
+    free(text);
+    return secret;
 }

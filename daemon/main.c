@@ -1,54 +1,85 @@
-/* pretuned: sets up its parts, runs the loop, and stops them on a signal. */
+/* pretuned: sets up its parts, runs the loop, and reloads or stops them on a signal. */
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sysexits.h>
 #include <uv.h>
 
 #include "daemon/cache/counts.h"
-#include "daemon/cache/errata.h"
 #include "daemon/cache/import.h"
 #include "daemon/cache/store.h"
+#include "daemon/check.h"
+#include "daemon/configure.h"
+#include "daemon/invocation.h"
 #include "daemon/linger.h"
 #include "daemon/log.h"
 #include "daemon/places.h"
 #include "daemon/schedule/inventory.h"
 #include "daemon/schedule/scheduler.h"
 #include "daemon/serve/listener.h"
-#include "daemon/serve/target.h"
+#include "daemon/service.h"
 #include "daemon/settings.h"
 #include "daemon/tier/tier.h"
 
 #define EXIT_USAGE 2
+#define SERVING "Serving"
+
+static struct passed_socket passed;
+
+/* The loop also runs while the daemon starts and stops, and a signal then has to wait. */
+static bool is_serving;
+static bool wants_reload;
+static bool wants_stop;
+
+static void reload(void)
+{
+    struct error error;
+
+    service_reloading();
+    if (configure_again(&error)) {
+        service_ready(SERVING);
+        return;
+    }
+    error_set(&error, STATUS_INVALID, "cannot reload, so nothing changes: %s", error.message);
+    log_error("%s", error.message);
+    service_ready(error.message);
+}
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-    (void)number;
-    uv_stop(handle->loop);
+    if (!is_serving)
+        *(number == SIGHUP ? &wants_reload : &wants_stop) = true;
+    else if (number == SIGHUP)
+        reload();
+    else
+        uv_stop(handle->loop);
 }
 
-static void watch_signals(void)
+static void watch_signal(int number)
 {
-    static const int numbers[] = {SIGTERM, SIGINT};
-    static uv_signal_t handles[COUNT_OF(numbers)];
+    static uv_signal_t handles[NSIG];
 
-    signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        uv_signal_init(uv_default_loop(), &handles[i]);
-        uv_signal_start(&handles[i], on_signal, numbers[i]);
-    }
+    uv_signal_init(uv_default_loop(), &handles[number]);
+    uv_signal_start(&handles[number], on_signal, number);
 }
 
 static bool configure(struct error *error)
 {
-    if (!settings_read_files(error))
+    if (!service_take_socket(&passed, error))
         return false;
-    if (!settings.socket_path)
-        settings.socket_path = places_default_socket(error);
-    if (settings.socket_path && !settings.db_path)
-        settings.db_path = places_default_db(settings.linger_ms > 0, error);
-    return settings.socket_path && settings.db_path && target_choose_libraries(error) &&
-           (!settings.errata_path || errata_load(settings.errata_path, error)) &&
-           (!settings.profile_path || inventory_use_profile(settings.profile_path, error));
+    watch_signal(SIGHUP);
+    invocation.is_activated = passed.path;
+    return invocation_read_variables(error) && configure_at_start(error);
+}
+
+static bool find_places(struct error *error)
+{
+    if (passed.path && strcmp(passed.path, settings.socket_path) != 0) {
+        log_info("systemd's socket takes the place of %s", settings.socket_path);
+        settings.socket_path = passed.path;
+    }
+    return (passed.path || places_make_default_folder(settings.socket_path, error)) &&
+           places_make_default_folder(settings.db_path, error);
 }
 
 /* Two jobs of one user may each have a daemon on the node, and a database has one writer. */
@@ -57,53 +88,73 @@ static bool claim_db(struct error *error)
     places_warn_of_network(settings.db_path);
     if (places_claim(settings.db_path, "database", error))
         return true;
-    settings.db_path = settings.linger_ms ? places_claim_spare_db(settings.db_path, error) : NULL;
+    if (!settings.linger_ms || passed.path)
+        return false;
+    settings.db_path = places_claim_spare_db(settings.db_path, error);
     return settings.db_path;
 }
 
+/* The folder of systemd's socket is not the daemon's to write a lock in. */
 static bool start(struct error *error)
 {
-    if (!places_claim(settings.socket_path, "socket", error) || !claim_db(error) ||
-        !store_open(settings.db_path, error) ||
+    if ((!passed.path && !places_claim(settings.socket_path, "socket", error)) ||
+        !claim_db(error) || !store_open(settings.db_path, error) ||
         !import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
+    inventory_recall();
     if (settings.linger_ms)
         linger_start(settings.linger_ms);
-    inventory_recall();
     counts_start();
     tier_start();
-    return listener_start(settings.socket_path, error);
+    return passed.path ? listener_adopt(passed.fd, error)
+                       : listener_start(settings.socket_path, error);
+}
+
+static void serve(void)
+{
+    log_info("listening on %s, with the database %s", settings.socket_path, settings.db_path);
+    service_ready(SERVING);
+    if (wants_reload)
+        reload();
+    is_serving = true;
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    is_serving = false;
 }
 
 static void stop(void)
 {
+    service_stopping();
     listener_stop();
     scheduler_stop();
     tier_stop();
     counts_flush();
     store_close();
+    log_info("stopped");
 }
 
 int main(int argc, char **argv)
 {
     struct error error;
 
-    if (!settings_parse(argc, argv, &error)) {
+    if (!invocation_read_flags(argc, argv, &error)) {
         fprintf(stderr, "pretuned: %s; see pretuned --help\n", error.message);
         return EXIT_USAGE;
     }
-    if (!configure(&error)) {
+    if (!configure(&error) || !(invocation.checks_config ? check_config : find_places)(&error)) {
         log_error("%s", error.message);
         return EX_CONFIG;
     }
-    watch_signals();
+    if (invocation.checks_config)
+        return 0;
+    signal(SIGPIPE, SIG_IGN);
+    watch_signal(SIGTERM);
+    watch_signal(SIGINT);
     if (!start(&error)) {
         log_error("%s", error.message);
         return error.status == STATUS_INVALID ? EX_CONFIG : 1;
     }
-    log_info("listening on %s, with the database %s", settings.socket_path, settings.db_path);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    if (!wants_stop)
+        serve();
     stop();
-    log_info("stopped");
     return 0;
 }

@@ -12,10 +12,15 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
+#include "daemon/worker_link.h"
 #include "proto/paths.h"
 
 #define SYSTEM_DB "/var/lib/pretune/cache.db"
+#define SYSTEM_CONFIG "/etc/pretune/pretune.conf"
 #define MAX_SPARE_DBS 64
+
+static char user_socket[PATH_MAX];
+static char user_db[PATH_MAX];
 
 static bool is_system_daemon(void)
 {
@@ -24,14 +29,41 @@ static bool is_system_daemon(void)
     return geteuid() == 0 || (account && account->pw_uid == geteuid());
 }
 
-const char *places_default_socket(struct error *error)
+const char *places_default_socket(void)
+{
+    if (is_system_daemon())
+        return SYSTEM_SOCKET;
+    path_of_user_socket(user_socket);
+    return user_socket;
+}
+
+const char *places_default_config(bool on_demand)
+{
+    static char path[PATH_MAX];
+    const char *folder = path_from_environment("XDG_CONFIG_HOME");
+    const char *home = path_from_environment("HOME");
+
+    if (is_system_daemon() && !on_demand)
+        return SYSTEM_CONFIG;
+    if (folder)
+        path_format(path, "%s/pretune/pretune.conf", folder);
+    else if (home)
+        path_format(path, "%s/.config/pretune/pretune.conf", home);
+    return folder || home ? path : NULL;
+}
+
+/* After su or in a container, HOME may be another user's. */
+bool places_lacks_config(const char *path)
+{
+    return access(path, F_OK) != 0 && (errno != EACCES || strcmp(path, SYSTEM_CONFIG) != 0);
+}
+
+/* Found once, since an upgrade takes this program's own file away. */
+const char *places_default_worker(void)
 {
     static char path[PATH_MAX];
 
-    if (is_system_daemon())
-        return SYSTEM_SOCKET;
-    path_of_user_socket(path);
-    return path_make_own_folder(path, error) ? path : NULL;
+    return *path || path_beside_program(path, WORKER_PROGRAM) ? path : WORKER_PROGRAM;
 }
 
 /* SQLite's write-ahead log needs shared memory, which network file systems do not give. NULL for
@@ -83,21 +115,26 @@ static bool has_system_db(bool on_demand)
     return is_system_daemon();
 }
 
-const char *places_default_db(bool on_demand, struct error *error)
+const char *places_default_db(bool on_demand)
 {
-    static char path[PATH_MAX];
     const char *state = path_from_environment("XDG_STATE_HOME");
     const char *home = path_from_environment("HOME");
 
     if (has_system_db(on_demand))
         return SYSTEM_DB;
     if (state)
-        path_format(path, "%s/pretune/cache.db", state);
+        path_format(user_db, "%s/pretune/cache.db", state);
     else if (is_local_and_writable(home))
-        path_format(path, "%s/.local/state/pretune/cache.db", home);
+        path_format(user_db, "%s/.local/state/pretune/cache.db", home);
     else
-        path_format(path, "/var/tmp/pretune-%u/cache.db", geteuid());
-    return path_make_own_folder(path, error) ? path : NULL;
+        path_format(user_db, "/var/tmp/pretune-%u/cache.db", geteuid());
+    return user_db;
+}
+
+bool places_make_default_folder(const char *path, struct error *error)
+{
+    return (strcmp(path, user_socket) != 0 && strcmp(path, user_db) != 0) ||
+           path_make_own_folder(path, error);
 }
 
 bool places_claim(const char *path, const char *what, struct error *error)

@@ -4,9 +4,17 @@
 
 #include "proto/error.h"
 
-/* Both return a static string, or NULL. */
-const char *places_default_socket(struct error *error);
-const char *places_default_db(bool on_demand, struct error *error);
+/* Each returns a static string and makes nothing. The config is NULL for a user without a home. */
+const char *places_default_socket(void);
+const char *places_default_db(bool on_demand);
+const char *places_default_config(bool on_demand);
+const char *places_default_worker(void);
+
+/* Whether a default config is to be passed over. */
+bool places_lacks_config(const char *path);
+
+/* After those: if the path is a user's default, makes its folder and checks whose it is. */
+bool places_make_default_folder(const char *path, struct error *error);
 
 /* Logs a warning if the database is, or would be, on a network file system. */
 void places_warn_of_network(const char *db_path);

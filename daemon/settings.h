@@ -1,8 +1,15 @@
-/* The daemon's settings, from its command line, its environment and its config, in that order. */
+/* The settings in effect: each from a flag, a variable, the config or its default, in that order.
+ */
 #ifndef DAEMON_SETTINGS_H
 #define DAEMON_SETTINGS_H
 
-#include "proto/error.h"
+#include "daemon/log.h"
+#include "daemon/setting.h"
+
+struct path_list {
+    const char **items;
+    size_t count;
+};
 
 struct tier_settings {
     const char *address; /* NULL for no tier */
@@ -12,6 +19,7 @@ struct tier_settings {
     uint64_t timeout_ms, lease_ms, sync_ms;
 };
 
+/* Its texts are kept(). */
 struct settings {
     const char *config_path;
     const char *socket_path;
@@ -23,25 +31,36 @@ struct settings {
     const char *errata_path;
     uint64_t hang_timeout_ms;
     uint64_t idle_timeout_ms;
-    uint64_t linger_ms; /* 0 unless the daemon is one that was started on demand */
+    uint64_t linger_ms; /* 0 to stay */
     uint64_t index_bytes;
     uint64_t workers;          /* for one GPU; 0 to let the daemon choose */
     uint64_t gpu_memory_bytes; /* 0 for no budget */
     bool rotating;
-    struct path_list {
-        const char **items;
-        size_t count;
-    } bundles;
+    enum log_level log_level;
+    struct path_list bundles;
+    struct path_list allowed_libs;
     struct tier_settings tier;
+
+    struct given_list values[SETTING_COUNT]; /* that those were made from, in the table's order */
 };
 
-/* Set once, before the loop starts. */
+/* Other threads may read only the settings that need a restart. */
 extern struct settings settings;
 
-/* Exits after --help and --version. The socket and the database stay NULL unless named. */
-bool settings_parse(int argc, char **argv, struct error *error);
+/* From the invocation and the config, into all zeros. Free it even after a failure. */
+bool settings_load(struct settings *loaded, struct error *error);
+void settings_free(struct settings *loaded);
 
-/* After that: the config, and the files that settings stand in. */
-bool settings_read_files(struct error *error);
+const struct given_list *settings_values(const struct settings *loaded,
+                                         const struct setting *setting);
+
+/* Puts ahead of the message where this path of theirs was set. Returns false. */
+bool settings_blame(const struct settings *loaded, const char *path, struct error *error);
+
+/* Whether `loaded` has another value than the one in effect. */
+bool settings_differ(const struct settings *loaded, const struct setting *setting);
+
+/* Puts its value into effect, and leaves it the old one. */
+void settings_exchange(struct settings *loaded, const struct setting *setting);
 
 #endif

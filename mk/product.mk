@@ -23,7 +23,7 @@ $(OBJ)/daemon/cache/db.o: $(GEN)/schema/migrations.inc
 $(OBJ)/client/cli/report.o: $(wildcard client/cli/page/*)
 
 BASE_LIBS := -lprotobuf-c -ljansson -lm -ldl
-DAEMON_LIBS := -luv -lsqlite3 -lhiredis -linih $(BASE_LIBS)
+DAEMON_LIBS := -luv -lsqlite3 -lhiredis -linih -lsystemd $(BASE_LIBS)
 
 $(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ $(DAEMON_LIBS)

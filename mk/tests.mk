@@ -49,6 +49,12 @@ $(TESTS)/%.py: tests/gpu/%.py
 $(TESTS)/%.py: tests/bench/%.py
 	@install -D -m 644 $< $@
 
+# What ships as text, for the tests that compare it with the programs.
+SHIPPED := $(addprefix $(TESTS)/shipped/,config/pretune.conf docs/configuration.md $(wildcard systemd/*.* systemd/*/*))
+$(TESTS)/shipped/%: %
+	@install -D -m 644 $< $@
+
 .PHONY: test-programs
+test-programs: $(SHIPPED)
 test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so lustre.so contenders.so \
 	pretend/libcuda.so.1 $(notdir $(wildcard tests/*/*.py)))

@@ -32,14 +32,23 @@ pretune_client *own_daemon_find(const char *socket_path, struct error *error)
 }
 
 /* Later runs may use other GPUs than this one, and each names its own. A MIG instance can be found
- * only through the variable. The caller frees the array. */
+ * only through the variable. And the daemon must not speak for a service that this run is part of.
+ */
+static bool is_for_daemon(const char *variable)
+{
+    if (strstr(variable, "CUDA_VISIBLE_DEVICES=") == variable)
+        return strstr(variable, "MIG-");
+    return strstr(variable, "NOTIFY_SOCKET=") != variable;
+}
+
+/* The caller frees the array. */
 static char **daemon_environment(void)
 {
     char **variables = NULL;
     size_t count = 0;
 
     for (char **variable = environ; *variable; variable++)
-        if (strstr(*variable, "CUDA_VISIBLE_DEVICES=") != *variable || strstr(*variable, "MIG-"))
+        if (is_for_daemon(*variable))
             APPEND(variables, count) = *variable;
     APPEND(variables, count) = NULL;
     return variables;
@@ -64,7 +73,6 @@ static pid_t spawn(char **command, const char *log, struct error *error)
                                      O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
     int code = posix_spawn(&child, command[0], &actions, &attributes, command, variables);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);

@@ -1,6 +1,7 @@
 #include "daemon/cache/errata.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -15,7 +16,7 @@
 #define ANY (-1)
 #define SHAPE_RANK 4
 
-struct rule {
+struct erratum {
     int kind; /* an operation_kind, or ANY for all but plain convolutions and products */
     json_int_t first_version;
     json_int_t end_version;          /* the first without the fault, or ANY */
@@ -24,8 +25,8 @@ struct rule {
     Pretune__Candidate *pattern;
 };
 
-static struct rule *rules;
-static size_t rule_count;
+static struct errata in_effect;
+static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 
 static bool is_a_name(const char *text)
 {
@@ -105,11 +106,11 @@ static bool read_shape(json_t *shape, const char *format, int64_t *dims, struct 
     return true;
 }
 
-static bool read_rule(json_t *object, size_t number, struct error *error)
+static bool read_rule(json_t *object, struct errata *errata, struct error *error)
 {
     json_t *engine, *knobs = NULL, *input = NULL, *filter = NULL;
     const char *operation, *id = NULL, *format = NULL;
-    struct rule rule = {.end_version = ANY};
+    struct erratum rule = {.end_version = ANY};
     json_error_t flaw;
     char reason[128];
 
@@ -124,7 +125,7 @@ static bool read_rule(json_t *object, size_t number, struct error *error)
                     operation);
     struct error printable;
     error_set(&printable, STATUS_OK, "%.80s", id ? id : "");
-    snprintf(reason, sizeof reason, "errata rule %zu%s%.80s", number, id ? ", " : "",
+    snprintf(reason, sizeof reason, "errata rule %zu%s%.80s", errata->count + 1, id ? ", " : "",
              printable.message);
     rule.kind = kind_of(operation);
     if (rule.kind == ANY)
@@ -138,11 +139,11 @@ static bool read_rule(json_t *object, size_t number, struct error *error)
     bool ok = read_engine(engine, rule.pattern, error) && read_knobs(knobs, rule.pattern, error) &&
               read_shape(input, format, rule.input_shape, error) &&
               read_shape(filter, "NCHW", rule.filter_shape, error);
-    APPEND(rules, rule_count) = rule;
+    APPEND(errata->rules, errata->count) = rule;
     return ok;
 }
 
-bool errata_load(const char *path, struct error *error)
+bool errata_read(const char *path, struct errata *errata, struct error *error)
 {
     struct stat status;
     json_error_t flaw;
@@ -160,12 +161,29 @@ bool errata_load(const char *path, struct error *error)
     bool ok = json_is_array(list) ||
               fail(error, STATUS_INVALID, "%s is no errata file: it has no list \"rules\"", path);
     for (size_t i = 0; ok && i < json_array_size(list); i++)
-        ok = read_rule(json_array_get(list, i), i + 1, error) ||
+        ok = read_rule(json_array_get(list, i), errata, error) ||
              fail(error, STATUS_INVALID, "%s: rule %zu: %s", path, i + 1, error->message);
     json_decref(file);
     if (ok)
-        log_info("%s has %zu errata", path, rule_count);
+        log_info("%s has %zu errata", path, errata->count);
     return ok;
+}
+
+void errata_free(struct errata *errata)
+{
+    for (size_t i = 0; i < errata->count; i++)
+        message_free(errata->rules[i].pattern);
+    free(errata->rules);
+}
+
+void errata_exchange(struct errata *errata)
+{
+    struct errata old = in_effect;
+
+    pthread_rwlock_wrlock(&lock);
+    in_effect = *errata;
+    pthread_rwlock_unlock(&lock);
+    *errata = old;
 }
 
 /* As cudnnGetVersion() gives it, from "9.19.0". */
@@ -189,7 +207,7 @@ static bool has_shape(const struct tensor *tensor, const int64_t *shape)
 
 /* cudnn-frontend names a graph of several operations by joining theirs, in an order that is its
  * caller's. So a rule for any such graph is taken to be for all. */
-static bool applies_to(const struct rule *rule, const struct graph *graph)
+static bool applies_to(const struct erratum *rule, const struct graph *graph)
 {
     if (graph->captured || graph->operation_count > 1 ||
         !operation_is_product(graph->operations[0].kind))
@@ -199,18 +217,24 @@ static bool applies_to(const struct rule *rule, const struct graph *graph)
                                         has_shape(&graph->tensors[CONV_W], rule->filter_shape)));
 }
 
+static void add_patterns(const struct graph *graph, int64_t version, struct candidates *patterns)
+{
+    for (size_t i = 0; i < in_effect.count; i++) {
+        const struct erratum *rule = &in_effect.rules[i];
+        if (version >= rule->first_version &&
+            (rule->end_version < 0 || version < rule->end_version) && applies_to(rule, graph))
+            APPEND(patterns->items, patterns->count) = must(message_copy(&rule->pattern->base));
+    }
+}
+
 void errata_add_patterns(const char *problem, const char *cudnn_version,
                          struct candidates *patterns)
 {
     struct problem parsed;
     struct error ignored;
 
-    if (rule_count == 0 || !problem_parse(problem, &parsed, &ignored))
-        return;
-    int64_t version = version_number(cudnn_version);
-    for (const struct rule *rule = rules; rule < rules + rule_count; rule++)
-        if (version >= rule->first_version &&
-            (rule->end_version < 0 || version < rule->end_version) &&
-            applies_to(rule, &parsed.graph))
-            APPEND(patterns->items, patterns->count) = must(message_copy(&rule->pattern->base));
+    pthread_rwlock_rdlock(&lock);
+    if (in_effect.count > 0 && problem_parse(problem, &parsed, &ignored))
+        add_patterns(&parsed.graph, version_number(cudnn_version), patterns);
+    pthread_rwlock_unlock(&lock);
 }

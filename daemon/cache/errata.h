@@ -4,10 +4,20 @@
 
 #include "daemon/cache/rows.h"
 
-/* Once, at start. The rules never change afterwards, so any thread may read them. */
-bool errata_load(const char *path, struct error *error);
+struct errata {
+    struct erratum *rules;
+    size_t count;
+};
 
-/* Adds a pattern, with its reason, for each rule that holds for the problem in that version. */
+/* Into all zeros. Free it even after a failure. */
+bool errata_read(const char *path, struct errata *errata, struct error *error);
+void errata_free(struct errata *errata);
+
+/* Puts the rules into effect, and leaves it the old ones. */
+void errata_exchange(struct errata *errata);
+
+/* Adds a pattern, with its reason, for each rule that holds for the problem in that version. Any
+ * thread may call it. */
 void errata_add_patterns(const char *problem, const char *cudnn_version,
                          struct candidates *patterns);
 

@@ -118,12 +118,24 @@ void index_hold_again(struct slot *slot)
     slot->holders++;
 }
 
+static void trim(void)
+{
+    while (slots && unheld && total_bytes > settings.index_bytes)
+        evict(unheld);
+}
+
 void index_release(struct slot *slot)
 {
     if (--slot->holders == 0)
         DL_APPEND(unheld, slot);
-    while (slots && unheld && total_bytes > settings.index_bytes)
-        evict(unheld);
+    trim();
+}
+
+void index_review(void)
+{
+    trim();
+    for (struct slot *slot = slots; slot; slot = slot->hh.next)
+        rules_apply(slot->entry, &slot->bans);
 }
 
 static void read_slot(struct task *base, struct db *db)

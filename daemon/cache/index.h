@@ -64,6 +64,9 @@ void index_refresh(const uint32_t *hashes, size_t count);
 /* Takes an entry that has been committed. */
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id);
 
+/* Follows a change of the errata or of the index's size. */
+void index_review(void);
+
 /* Follows a rows_clear() that has been committed. */
 void index_forget(const char *type, const Pretune__ClearRequest *cleared);
 

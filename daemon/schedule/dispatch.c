@@ -5,6 +5,7 @@
 #include "daemon/cache/missed.h"
 #include "daemon/cache/nearest.h"
 #include "daemon/channel.h"
+#include "daemon/log.h"
 #include "daemon/schedule/job.h"
 #include "daemon/schedule/station.h"
 #include "proto/captured.h"
@@ -101,6 +102,7 @@ void dispatch_run(struct job *job)
     if (stopping)
         return;
     jobs_started++;
+    log_debug("starting %.300s on GPU %s", job->slot->problem, job->assignment.lane->device.alias);
     job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
     if (job->demand.exhaustive || job->needs.dynamic)
         store_submit(&job->hints_task);

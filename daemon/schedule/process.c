@@ -127,14 +127,19 @@ static void on_channel_closed(struct channel *channel)
     count_closed(CONTAINER_OF(channel, struct process, channel));
 }
 
-/* The caller frees the array. It points to `setting`. */
+static bool sets(const char *variable, const char *prefix)
+{
+    return strncmp(variable, prefix, strlen(prefix)) == 0;
+}
+
+/* The caller frees the array. It points to `setting`, which may be NULL. */
 static char **environment_with(char *setting)
 {
     char **variables = NULL;
     size_t count = 0;
 
     for (char **variable = environ; *variable; variable++)
-        if (strncmp(*variable, VISIBLE_DEVICES, strlen(VISIBLE_DEVICES)) != 0)
+        if (!(setting && sets(*variable, VISIBLE_DEVICES)) && !sets(*variable, "NOTIFY_SOCKET="))
             APPEND(variables, count) = *variable;
     APPEND(variables, count) = setting;
     APPEND(variables, count) = NULL;
@@ -160,7 +165,7 @@ static int spawn(struct process *process, const char *const *arguments, const ch
         .exit_cb = on_process_exit,
         .file = command[0],
         .args = command,
-        .env = gpu ? environment_with(setting) : NULL,
+        .env = environment_with(gpu ? setting : NULL),
         .stdio_count = COUNT_OF(streams),
         .stdio = streams,
     };

@@ -284,6 +284,7 @@ static void on_end(void *context, const struct process_end *end)
     struct assignment *assignment = station->assignment;
     struct error error;
 
+    log_debug("a worker of GPU %s %s", station->lane->device.alias, end->cause);
     station->worker = NULL;
     uv_timer_stop(&station->idle_timer);
     lookout_worker_ended(&station->lane->lookout);

@@ -55,6 +55,16 @@ bool listener_start(const char *path, struct error *error)
            fail(error, STATUS_FAILED, "cannot listen on %s: %s", path, uv_strerror(code));
 }
 
+bool listener_adopt(int fd, struct error *error)
+{
+    uv_pipe_init(uv_default_loop(), &listener, 0);
+    int code = uv_pipe_open(&listener, fd);
+    if (code == 0)
+        code = uv_listen((uv_stream_t *)&listener, SOMAXCONN, on_connection);
+    return code == 0 ||
+           fail(error, STATUS_FAILED, "cannot listen on systemd's socket: %s", uv_strerror(code));
+}
+
 void listener_stop(void)
 {
     uv_close((uv_handle_t *)&listener, NULL);

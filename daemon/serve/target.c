@@ -4,30 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
-#include "daemon/settings.h"
-#include "proto/libraries.h"
-
-static struct library_set own_set;
-static Pretune__LibrarySet own = PRETUNE__LIBRARY_SET__INIT;
-static struct error own_failure; /* STATUS_OK if the daemon has libraries */
-
-bool target_choose_libraries(struct error *error)
-{
-    if (!libraries_choose(settings.libs, settings.python, &own_set, error)) {
-        if (settings.libs || settings.python)
-            return false;
-        log_warning("%s", error->message);
-        error_set(&own_failure, STATUS_FAILED, "the daemon %s", error->message);
-        return true;
-    }
-    own.cudnn_id = own_set.cudnn_id;
-    own.cublaslt_id = own_set.cublaslt_id;
-    own.cudnn_path = own_set.cudnn_path;
-    own.cublaslt_path = own_set.cublaslt_path;
-    log_info("the default libraries are %s and %s", own.cudnn_path, own.cublaslt_path);
-    return true;
-}
+#include "daemon/registry.h"
+#include "proto/identity.h"
 
 static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *named, uid_t peer,
                               struct error *error)
@@ -35,15 +13,15 @@ static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *
     if (named && (!identity_is_valid(named->cudnn_id) || !identity_is_valid(named->cublaslt_id)))
         return fail(error, STATUS_INVALID, "a library's id must be %d hexadecimal digits",
                     IDENTITY_BYTES - 1);
-    if (!named && own_failure.status != STATUS_OK) {
-        *error = own_failure;
-        return false;
+    target->libraries = &target->registered;
+    target->trusted = true;
+    if (!named)
+        return registry_default(&target->registered, error);
+    if (!registry_find(named, &target->registered)) {
+        target->libraries = named;
+        /* A library's path is host code. */
+        target->trusted = peer == geteuid();
     }
-    bool is_own = !named || (strcmp(named->cudnn_id, own.cudnn_id) == 0 &&
-                             strcmp(named->cublaslt_id, own.cublaslt_id) == 0);
-    target->libraries = is_own ? &own : named;
-    /* A library's path is host code. */
-    target->trusted = is_own || peer == geteuid();
     return true;
 }
 
@@ -94,13 +72,16 @@ bool target_can_tune(const struct target *target, struct error *error)
     if (!target->trusted)
         return fail(error, STATUS_DENIED,
                     "this is a miss, and the daemon loads other libraries than its own only for "
-                    "its own user; start a daemon of your own, or this one with --libs");
+                    "its own user; start a daemon of your own, or have a copy of them added to "
+                    "this one's allow-libs");
     if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
         return fail(error, STATUS_INVALID,
                     "this is a miss, and tuning needs the libraries' absolute paths");
     /* A container's, most likely. Its user should hear so without waiting for a worker to fail. */
-    if (libraries != &own && access(libraries->cudnn_path, R_OK) != 0)
-        return fail(error, STATUS_DENIED, "this is a miss, and the daemon cannot read %.400s: %m",
+    if (libraries != &target->registered && access(libraries->cudnn_path, R_OK) != 0)
+        return fail(error, STATUS_DENIED,
+                    "this is a miss, and the daemon cannot read %.400s: %m; add a copy of "
+                    "the libraries to its allow-libs",
                     libraries->cudnn_path);
     return true;
 }

@@ -13,12 +13,10 @@ struct target {
     struct device device;
     Pretune__Environment environment;
     const Pretune__LibrarySet *libraries;
+    Pretune__LibrarySet registered; /* which `libraries` points to, if the daemon has that build */
     bool trusted;
     struct site site; /* all zeros until target_site() */
 };
-
-/* Finds the daemon's own libraries, at start. Having none is an error only if some were named. */
-bool target_choose_libraries(struct error *error);
 
 /* After inventory_await(). */
 bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,

@@ -26,8 +26,8 @@ static size_t polled_count; /* the first watches, which that request is about */
 
 static void extend_all(uv_timer_t *timer)
 {
-    if (!leases)
-        uv_timer_stop(timer);
+    if (leases)
+        uv_timer_start(timer, extend_all, settings.tier.lease_ms / EXTENSIONS_PER_TERM, 0);
     for (const struct lease *lease = leases; lease && link_is_prompt(); lease = lease->next)
         link_send(NULL, NULL, "EVAL %s 1 %s %s %" PRIu64, LEASE_SCRIPT, lease->name, lease->token,
                   settings.tier.lease_ms);
@@ -45,8 +45,9 @@ struct lease *lease_begin(const struct slot *slot)
     DL_APPEND(leases, lease);
     if (!extender.loop)
         uv_timer_init(uv_default_loop(), &extender);
-    if (!uv_is_active((uv_handle_t *)&extender))
-        uv_timer_start(&extender, extend_all, every_ms, every_ms);
+    /* A reload may have shortened the term. */
+    if (!uv_is_active((uv_handle_t *)&extender) || uv_timer_get_due_in(&extender) > every_ms)
+        uv_timer_start(&extender, extend_all, every_ms, 0);
     return lease;
 }
 

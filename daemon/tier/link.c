@@ -57,6 +57,7 @@ static uint64_t pause_ms(void)
     return most / 2 + uv_hrtime() % (most / 2 + 1);
 }
 
+/* `cause` is NULL if it is meant. */
 static void go_down(const char *cause)
 {
     redisAsyncContext *old = connection;
@@ -64,7 +65,7 @@ static void go_down(const char *cause)
     if (state == LINK_DOWN)
         return;
     if (state != LINK_STOPPED) {
-        if (failures++ == 0)
+        if (cause && failures++ == 0)
             log_warning("going on without the tier at %s: %s", settings.tier.address, cause);
         state = LINK_DOWN;
         uv_timer_start(&timer, open_link, pause_ms(), 0);
@@ -294,7 +295,17 @@ void link_stop(void)
         redisAsyncHandleWrite(connection);
     state = LINK_STOPPED;
     uv_timer_stop(&timer);
-    go_down("");
+    go_down(NULL);
+}
+
+/* While the host's name is looked up, the handshake is still to come. */
+void link_reopen(void)
+{
+    failures = 0;
+    if (connection)
+        go_down(NULL);
+    if (state == LINK_DOWN)
+        uv_timer_start(&timer, open_link, 0, 0);
 }
 
 bool link_is_up(void)

@@ -9,6 +9,9 @@
 void link_start(void (*on_up)(const char *run_id));
 void link_stop(void);
 
+/* Shakes hands anew, with the user and the password as they now are. */
+void link_reopen(void);
+
 bool link_is_up(void);
 
 /* Whether a reply is worth waiting for: the link is up or on its first way there, and no reply is

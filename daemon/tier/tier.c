@@ -5,7 +5,6 @@
 
 #include "daemon/cache/sharing.h"
 #include "daemon/cache/store.h"
-#include "daemon/settings.h"
 #include "daemon/tier/link.h"
 #include "daemon/tier/names.h"
 #include "daemon/tier/sync.h"
@@ -210,6 +209,18 @@ void tier_stop(void)
         return;
     lease_stop();
     link_stop();
+}
+
+void tier_review(const struct tier_settings *before)
+{
+    const struct tier_settings *tier = &settings.tier;
+
+    if (!tier->address)
+        return;
+    if (tier->user != before->user || tier->password != before->password)
+        link_reopen();
+    if (tier->sync_ms != before->sync_ms && uv_is_active((uv_handle_t *)&rounds.pause))
+        end_round();
 }
 
 void tier_count(struct db *db, Pretune__Stats *stats)

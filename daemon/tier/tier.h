@@ -4,9 +4,13 @@
 #define DAEMON_TIER_TIER_H
 
 #include "daemon/cache/db.h"
+#include "daemon/settings.h"
 
 void tier_start(void);
 void tier_stop(void);
+
+/* After a reload. */
+void tier_review(const struct tier_settings *before);
 
 /* The first runs inside a transaction, and the second afterwards on the loop. */
 void tier_count(struct db *db, Pretune__Stats *stats);

@@ -1,7 +1,9 @@
 #include "tests/support/harness.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdarg.h>
@@ -10,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proto/libraries.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
 
@@ -55,8 +58,22 @@ const char *in_folder(const char *name)
     return format("%s/%s", folder, name);
 }
 
+/* The machine's own settings might name a real tier, or bundles. */
+static void forget_settings(void)
+{
+    for (size_t i = 0; environ[i];) {
+        const char *name = format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
+        if (fnmatch("@(PRETUNE_!(TEST_*)|NOTIFY_SOCKET)", name, FNM_EXTMATCH) == 0)
+            unsetenv(name);
+        else
+            i++;
+    }
+    setenv("PRETUNE_CONFIG", "/dev/null", 1);
+}
+
 void harness_set_up(unsigned timeout_s)
 {
+    forget_settings();
     alarm(timeout_s);
     cr_assert(mkdtemp(folder));
     setenv("PRETUNE_SOCKET", in_folder("socket"), 1);
@@ -143,6 +160,14 @@ struct run run_wait(struct run run)
     run.out = read_text(run.out);
     run.err = read_text(run.err);
     return run;
+}
+
+void require(const char *why, const char *const *command)
+{
+    if (run_wait(run_start(command, NULL)).exit_code != 0) {
+        harness_tear_down();
+        cr_skip_test("%s", why);
+    }
 }
 
 void assert_contains(const char *text, const char *part)
@@ -235,13 +260,38 @@ pid_t daemon_start(const char *const *arguments)
 
     for (size_t i = 0; arguments && arguments[i]; i++)
         command[3 + i] = arguments[i];
+    daemon_launch(command);
+    await_log("listening on");
+    return node->daemon.pid;
+}
+
+pid_t daemon_launch(const char *const *command)
+{
     node->daemon = run_start(command, NULL);
-    while (!strstr(daemon_log(), "listening on")) {
+    return node->daemon.pid;
+}
+
+static const char *await_log_from(size_t start, const char *part)
+{
+    while (!strstr(daemon_log() + start, part)) {
         cr_assert_eq(waitpid(node->daemon.pid, NULL, WNOHANG), 0, "pretuned ended: %s",
                      daemon_log());
         usleep(POLL_US);
     }
-    return node->daemon.pid;
+    return daemon_log() + start;
+}
+
+void await_log(const char *part)
+{
+    await_log_from(0, part);
+}
+
+const char *daemon_reload(void)
+{
+    size_t start = strlen(daemon_log());
+
+    kill(node->daemon.pid, SIGHUP);
+    return await_log_from(start, " reload");
 }
 
 const char *use_scripted_worker(void)
@@ -282,6 +332,26 @@ const char *sql(const char *statement)
                  sqlite3_errmsg(db));
     sqlite3_close(db);
     return result ? result : "";
+}
+
+const char *own_cudnn_folder(void)
+{
+    struct library_set set;
+    struct error error;
+
+    cr_assert(libraries_choose(NULL, NULL, &set, &error), "%s", error.message);
+    return format("%s", dirname(set.cudnn_path));
+}
+
+const char *make_libraries(const char *name, const char *stand_in)
+{
+    const char *path = in_folder(name);
+
+    assert_exit(RUN("install", "-D", in_build(stand_in), format("%s/" CUDNN_SONAME, path)), 0);
+    for (const char *const *part = cudnn_parts; *part; part++)
+        cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", path, *part)), 0);
+    cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", path, cublaslt_sonames[0])), 0);
+    return path;
 }
 
 pretune_client *open_client(void)

@@ -8,8 +8,9 @@
 #include <pretune.h>
 #include <sys/types.h>
 
-/* Makes the folder, points PRETUNE_SOCKET into it, and ends the test after `timeout_s`. Criterion's
- * own timeouts leak in its runner, which fails a sanitized run. */
+/* Makes the folder, points PRETUNE_SOCKET into it, sets the machine's own config aside, and ends
+ * the test after `timeout_s`. Criterion's own timeouts leak in its runner, which fails a sanitized
+ * run. */
 void harness_set_up(unsigned timeout_s);
 void harness_tear_down(void);
 
@@ -75,9 +76,16 @@ pid_t daemon_start(const char *const *arguments);
 /* Returns its path. The machine's own GPU numbers mean nothing to it, so they are dropped. */
 const char *use_scripted_worker(void);
 
+/* The same for any command that becomes pretuned. It does not wait. */
+pid_t daemon_launch(const char *const *command);
+
 /* Returns its exit code. */
 int daemon_stop(int signal_number);
 const char *daemon_log(void);
+void await_log(const char *part);
+
+/* Sends SIGHUP, and returns what the daemon has logged by the end of the reload. */
+const char *daemon_reload(void);
 
 /* A test may have a fleet. From here on PRETUNE_SOCKET, the functions above and sql() are about the
  * node of that name, which has a socket and a database of its own. */
@@ -87,8 +95,18 @@ void use_node(const char *name);
 /* The first column of the first row, from the folder's database. */
 const char *sql(const char *statement);
 
+/* That of the cuDNN which the programs choose by default. */
+const char *own_cudnn_folder(void);
+
+/* A folder of libraries, in which a copy of that file of the build stands for each. That is enough
+ * for an identity. Returns its path. */
+const char *make_libraries(const char *name, const char *stand_in);
+
 /* For the folder's socket. */
 pretune_client *open_client(void);
+
+/* Skips the test unless the command ends with 0. */
+void require(const char *why, const char *const *command);
 
 void assert_contains(const char *text, const char *part);
 void assert_exit(struct run run, int code);

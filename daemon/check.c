@@ -1,0 +1,65 @@
+#include "daemon/check.h"
+
+#include <stdio.h>
+
+#include "daemon/cache/vet.h"
+#include "daemon/places.h"
+#include "daemon/settings.h"
+#include "proto/bundle.h"
+#include "proto/frame.h"
+#include "proto/paths.h"
+
+#define VALUE_COLUMNS 40
+
+static bool check_record(void *context, ProtobufCBinaryData packed, struct error *error)
+{
+    Pretune__Record *record = vet_record(packed, error);
+    bool ok = record;
+
+    (void)context;
+    message_free(record);
+    return ok;
+}
+
+static bool check_bundles(const char *path, struct error *error)
+{
+    struct bundle_paths found = {0};
+    bool ok = bundle_find(path, &found, error);
+
+    for (size_t i = 0; ok && i < found.count; i++)
+        ok = bundle_read_file(found.items[i], check_record, NULL, error);
+    bundle_paths_free(&found);
+    return ok;
+}
+
+static void print_line(const char *name, const char *text, const char *where)
+{
+    printf("%-18s = %-*s # %s\n", name, VALUE_COLUMNS, text, where);
+}
+
+static void print_setting(const struct setting *setting)
+{
+    const struct given_list *values = settings_values(&settings, setting);
+
+    if (values->count == 0)
+        print_line(setting->name, "", "not set");
+    for (size_t i = 0; i < values->count; i++)
+        print_line(setting->name,
+                   setting->kind == SETTING_SECRET ? "(hidden)" : values->items[i].text,
+                   values->items[i].where);
+}
+
+bool check_config(struct error *error)
+{
+    struct sockaddr_un address;
+
+    if (!path_to_socket_address(settings.socket_path, &address, error))
+        return settings_blame(&settings, settings.socket_path, error);
+    for (size_t i = 0; i < settings.bundles.count; i++)
+        if (!check_bundles(settings.bundles.items[i], error))
+            return settings_blame(&settings, settings.bundles.items[i], error);
+    places_warn_of_network(settings.db_path);
+    for (const struct setting *setting = setting_table; setting->name; setting++)
+        print_setting(setting);
+    return true;
+}

@@ -1,0 +1,26 @@
+/* The libraries that the daemon loads for any client: its default ones, and those of allow-libs. */
+#ifndef DAEMON_REGISTRY_H
+#define DAEMON_REGISTRY_H
+
+#include "daemon/settings.h"
+
+/* The texts of its sets are kept(), so a copy of one outlives a reload. */
+struct registry {
+    Pretune__LibrarySet *sets;
+    size_t count;
+    struct error no_default; /* STATUS_OK if the first set is the default */
+};
+
+/* Into all zeros. Having no default is an error only if one was named. Free it either way. */
+bool registry_read(const struct settings *loaded, struct registry *registry, struct error *error);
+void registry_free(struct registry *registry);
+
+/* Puts the sets into effect, and leaves it the old ones. */
+void registry_exchange(struct registry *registry);
+
+bool registry_default(Pretune__LibrarySet *set, struct error *error);
+
+/* The daemon's own files of the builds that a client names. The two may be in different sets. */
+bool registry_find(const Pretune__LibrarySet *named, Pretune__LibrarySet *set);
+
+#endif
