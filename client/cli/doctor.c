@@ -153,7 +153,6 @@ int command_doctor(const struct options *options)
     must(exam == MAP_FAILED ? NULL : exam);
     exam->options = options;
     exam->timeout_ms = timeout_ms == PRETUNE_NO_DEADLINE ? DEFAULT_TIMEOUT_MS : timeout_ms;
-    exam->uses_profile = options->preload.device_profile;
     signal(SIGCHLD, SIG_DFL);
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         run_check(exam, &checks[i]);

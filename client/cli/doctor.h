@@ -23,10 +23,12 @@ struct exam {
     bool finished;
 
     /* What a daemon that is started would use. Empty for none, or for the default libraries. */
-    char db_path[PATH_MAX], profile_path[PATH_MAX], libs[PATH_MAX], python[PATH_MAX];
+    char listen_path[PATH_MAX], db_path[PATH_MAX], profile_path[PATH_MAX];
+    char libs[PATH_MAX], python[PATH_MAX];
 
     char socket_path[PATH_MAX]; /* empty if no daemon answers */
-    pid_t daemon_pid;
+    pid_t peer_pid;
+    uid_t peer_uid;
     bool daemon_serves; /* it has a GPU, or a profile, and libraries */
     bool uses_profile;
 

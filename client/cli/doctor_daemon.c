@@ -70,8 +70,9 @@ static void try_worker(struct exam *exam, const char *socket_path, const char *w
         exam_find(exam, RESULT_FAULT,
                   "your libraries are not the daemon's, so you get only what is cached: %s",
                   error.message);
-        exam_cure(exam, "have an administrator give them to the daemon, or use pretune run, "
-                        "which then starts a daemon of your own");
+        exam_cure(exam,
+                  "have an administrator add them to allow-libs in the config, or use pretune run, "
+                  "which then starts a daemon of your own");
     } else if (error.status == STATUS_SHORTAGE || error.status == STATUS_TIMEOUT) {
         exam_find(exam, RESULT_WARNING, "%s worker cannot work now: %s", whose, error.message);
         exam_cure(exam, "try again when the GPU is free; nvidia-smi shows who has it");
@@ -82,7 +83,7 @@ static void try_worker(struct exam *exam, const char *socket_path, const char *w
     }
 }
 
-/* With no config, which could have it join a tier. */
+/* It must not join a tier, load bundles, or speak for a service that this process is part of. */
 static pid_t start_trial(const struct exam *exam, char *socket_path, char *db_path, FILE **log)
 {
     char program[PATH_MAX];
@@ -90,8 +91,12 @@ static pid_t start_trial(const struct exam *exam, char *socket_path, char *db_pa
     const char *settings[][2] = {{"--device-profile", exam->profile_path},
                                  {"--libs", exam->libs},
                                  {"--python", exam->python}};
+    const char *unwanted[] = {"PRETUNE_TIER_ADDRESS", "PRETUNE_BUNDLE", "PRETUNE_LOG_LEVEL",
+                              "NOTIFY_SOCKET"};
     size_t count = 6;
 
+    for (size_t i = 0; i < COUNT_OF(unwanted); i++)
+        unsetenv(unwanted[i]);
     path_beside_program(program, "pretuned");
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         if (*settings[i][1]) {

@@ -183,9 +183,10 @@ static bool find_db(const struct exam *exam, char *path)
 {
     bool asks_daemon = *exam->socket_path && !exam->options->preload.db;
 
-    if (asks_daemon && find_open_db(exam->daemon_pid, path))
+    if (asks_daemon && find_open_db(exam->peer_pid, path))
         return true;
-    if (asks_daemon && (geteuid() != 0 || strcmp(exam->socket_path, SYSTEM_SOCKET) != 0))
+    if (asks_daemon &&
+        (exam->peer_uid != geteuid() || strcmp(exam->socket_path, exam->listen_path) != 0))
         return false;
     return *exam->db_path && path_absolute(path, exam->db_path);
 }
@@ -198,7 +199,8 @@ void check_database(struct exam *exam)
 
     exam->doing = "reading the database";
     if (!find_db(exam, path)) {
-        exam_find(exam, RESULT_SKIPPED, "to check it, run this as root or name it with --db");
+        exam_find(exam, RESULT_SKIPPED,
+                  "to check it, run this as root on the daemon's host, or give --db");
         return;
     }
     existing_folder_of(path, folder);

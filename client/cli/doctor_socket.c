@@ -56,7 +56,8 @@ static void greet(struct exam *exam, pretune_client *client)
 
     getsockopt(pool_take(&client->pool)->stream.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
     path_format(exam->socket_path, "%s", client->socket_path);
-    exam->daemon_pid = peer.pid;
+    exam->peer_pid = peer.pid;
+    exam->peer_uid = peer.uid;
     exam_find(exam, RESULT_OK, "a daemon answers at %s, which %s opened", exam->socket_path,
               user_text(peer.uid).text);
 }
@@ -123,4 +124,10 @@ void check_socket(struct exam *exam)
     bool found = try_socket(exam, SYSTEM_SOCKET);
     if (!*exam->socket_path && !try_socket(exam, own) && !found)
         explain_absence(exam, own, false);
+    if (*exam->listen_path && strcmp(exam->listen_path, SYSTEM_SOCKET) != 0 &&
+        strcmp(exam->listen_path, own) != 0 && !*exam->socket_path) {
+        exam_find(exam, RESULT_WARNING, "the config's socket is %s, where clients do not look",
+                  exam->listen_path);
+        exam_cure(exam, "name it in PRETUNE_SOCKET");
+    }
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "proto/libraries.h"
+#include "proto/paths.h"
 #include "tests/support/harness.h"
 #include "tests/support/script.h"
 
@@ -144,6 +145,24 @@ Test(doctor, missing_and_foreign_programs_are_named)
     expect(run, "programs", "fault", "pretune-worker does not run (exit code 127): No such file");
     expect(run, "programs", "fault", "libpretune-preload.so: cannot open");
     expect(run, "programs", "fault", "it says \"pretuned 0.0.1\"");
+}
+
+Test(doctor, the_config_is_checked_and_names_what_to_look_at)
+{
+    const char *profile = in_build("share/pretune/devices/h100.json");
+
+    setenv("PRETUNE_CONFIG",
+           write_text("pretune.conf", format("db = my cache.db\ndevice-profile = %s\n", profile)),
+           1);
+    struct run run = CLI("doctor", "--json");
+    assert_exit(run, 0);
+    expect(run, "config", "ok", "pretune.conf is valid");
+    expect(run, "database", "ok", in_folder("my cache.db will be made"));
+
+    write_text("pretune.conf", "\nworkres = 2\n");
+    expect(DOCTOR(PROFILE_ARGUMENTS), "config", "fault", "pretune.conf:2");
+    write_text("pretune.conf", "");
+    expect(DOCTOR("--device-profile", in_folder("absent")), "tuning", "fault", "does not start");
 }
 
 /* ---- The driver and the GPUs ---- */
@@ -327,6 +346,28 @@ Test(doctor, a_socket_that_a_user_cannot_reach_or_trust_is_at_fault)
     expect(DOCTOR(libs, socket), "socket", "fault", "PRETUNE_TRUSTED_UID=65534");
     kill(stranger.pid, SIGTERM);
     assert_exit(run_wait(stranger), 0);
+}
+
+Test(doctor, with_no_socket_named_the_systems_is_tried_and_then_the_users)
+{
+    const char *libs = use_stand_ins();
+
+    mount_privately("/run", "mode=755");
+    unsetenv("PRETUNE_SOCKET");
+    unsetenv("SLURM_JOB_ID");
+    setenv("XDG_RUNTIME_DIR", in_folder(""), 1);
+    setenv("PRETUNE_CONFIG", write_text("pretune.conf", "socket = /run/other.sock\n"), 1);
+    struct run run = DOCTOR(libs);
+    expect(run, "socket", "warning", "no daemon is at " SYSTEM_SOCKET " or ");
+    expect(run, "socket", "warning", "/run/other.sock, where clients do not look");
+
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--socket", SYSTEM_SOCKET));
+    expect(DOCTOR(libs), "socket", "ok", SYSTEM_SOCKET);
+    daemon_stop(SIGKILL);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--socket", in_folder("pretune/pretune.sock")));
+    run = DOCTOR(libs);
+    assert_contains(expect(run, "socket", "fault", SYSTEM_SOCKET " is stale"), "systemctl");
+    expect(run, "socket", "ok", in_folder(""));
 }
 
 /* ---- The database ---- */
