@@ -39,7 +39,7 @@ _pretune_offer_program() {
 # What follows the option in $help, if it takes a value.
 _pretune_value_of() {
     [[ $1 =~ ^--?[a-z0-9-]+$ ]] &&
-        sed -nE "s/^ +(-., )?$1(, --[a-z-]+)? ([^ ].*)/\3/p" <<<"$help" | grep .
+        sed -nE "s/^ +$1 ([^ ].*)/\1/p; s/^ +--[a-z-]+ ([A-Z]+ +also $1:)/\1/p" <<<"$help" | grep .
 }
 
 _pretune() {

@@ -117,6 +117,7 @@ test_help() {
     same "$(offered pretune get --device 0 matm)" matmul
     same "$(offered pretune get matmul matm)" ''
     same "$(offered pretune warm "$prefix/inc")" "$prefix/include"
+    same "$(offered pretune report -o "$prefix/inc")" "$prefix/include"
     says pretuned offered pretune run --wait 5 -- pretun
 }
 
