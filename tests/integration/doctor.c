@@ -35,24 +35,19 @@ static const char *expect(struct run run, const char *check, const char *result,
     return NULL;
 }
 
-static const char *make_libraries(const char *name, bool with_nvrtc)
+static const char *make_stand_ins(const char *name, bool with_nvrtc)
 {
-    const char *folder = in_folder(name);
-    const char *cudnn = format("%s/" CUDNN_SONAME, folder);
+    const char *folder = make_libraries(name, "tests/stand-ins/library.so");
 
-    assert_exit(RUN("install", "-D", in_build("tests/stand-ins/library.so"), cudnn), 0);
-    for (const char *const *part = cudnn_parts; *part; part++)
-        cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", folder, *part)), 0);
-    assert_exit(RUN("cp", cudnn, format("%s/libcublasLt.so.13", folder)), 0);
     if (with_nvrtc)
-        assert_exit(RUN("cp", cudnn, format("%s/libnvrtc.so.13", folder)), 0);
+        cr_assert_eq(symlink(CUDNN_SONAME, format("%s/libnvrtc.so.13", folder)), 0);
     return folder;
 }
 
 /* Returns the option that names the libraries. */
 static const char *use_stand_ins(void)
 {
-    const char *folder = make_libraries("libs", true);
+    const char *folder = make_stand_ins("libs", true);
 
     assert_exit(RUN("cp", in_build("tests/stand-ins/libcuda.so.1"), folder), 0);
     setenv("LD_LIBRARY_PATH", folder, 1);
@@ -244,7 +239,7 @@ Test(doctor, libraries_that_do_not_fit_together_are_named)
            "libcublasLt.so.13 for 12.8");
     expect(doctor_with("STAND_IN_NVRTC_ERROR=7", libs), "libraries", "fault", "compiles nothing");
 
-    const char *other = make_libraries("other", false);
+    const char *other = make_stand_ins("other", false);
     const char *search = format("LD_LIBRARY_PATH=%s", other);
     unlink(format("%s/%s", other, cudnn_parts[0]));
     assert_exit(RUN("cp", in_build("lib/libpretune.so.1"), format("%s/%s", other, cudnn_parts[0])),
@@ -280,7 +275,7 @@ Test(doctor, absent_old_and_damaged_libraries_are_named)
 Test(doctor, a_second_user_hears_that_the_daemon_will_not_load_their_libraries)
 {
     open_to_everyone();
-    const char *theirs = make_libraries("theirs", true);
+    const char *theirs = make_stand_ins("theirs", true);
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     chmod(in_folder("socket"), 0666);
 
