@@ -140,7 +140,7 @@ Test(libraries, retuning_for_a_new_build_goes_by_use_and_keeps_the_old_entries)
     assert_refused(CLI("retune", "--from=9.1", "--libs", new), 2, "can name: cuDNN 9.14.0 (");
     assert_refused(CLI("retune", "--from", old, "--libs", old), 2, "name the new one with --libs");
 
-    json_t *report = CLI_JSON("retune", "--from=9.14", "--libs", new);
+    json_t *report = CLI_JSON("retune", "--from=9.14", "--libs", new, "--device=0");
     cr_expect_str_eq(RUN("cut", "-d", " ", "-f", "3", in_folder(JOB_LOG)).out, "m=3\nm=2\nm=1\n");
     cr_expect(int_at(report, "faster") == 1 && int_at(report, "same") == 1 &&
               int_at(report, "slower") == 1);

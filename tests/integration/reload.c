@@ -30,7 +30,7 @@ Test(reload, new_values_hold_at_once_and_a_job_goes_on)
     node_start("a", ARGUMENTS(CONFIG("workers = 1\n"), "--index-size=1MiB"));
     struct run held = CLI_START("tune", CUED(CUE_HELD));
     await_jobs(1);
-    struct run queued = CLI_START("tune", PLAIN);
+    struct run queued = CLI_START("tune", PLAIN, "--effort=exhaustive");
     await_stat("jobs_pending", 2);
 
     assert_contains(reload_with("workers = 2\nindex-size = 2MiB\nidle-timeout-ms = 0\n"),
