@@ -1,6 +1,7 @@
 /* What a daemon that is started here would use, as it says itself. */
 #include <string.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include "client/cli/doctor.h"
 #include "proto/paths.h"
@@ -54,7 +55,7 @@ void check_config(struct exam *exam)
         exam_cure(exam, "mend that setting; until then no daemon starts or reloads");
     } else if (code != 0) {
         exam_find(exam, RESULT_SKIPPED, "pretuned does not check it (exit code %d)", code);
-    } else if (*config) {
+    } else if (access(config, F_OK) == 0) {
         exam_find(exam, RESULT_OK, "%s is valid", config);
     } else {
         exam_find(exam, RESULT_OK, "there is none, and none is needed");

@@ -88,6 +88,9 @@ static void print_queue(FILE *stream, const Pretune__Stats *stats)
         fprintf(stream, "and %" PRIu64 " more\n", stats->jobs_pending - stats->n_queue);
 }
 
+/* A number, and the ending of the noun after it. */
+#define COUNTED(count) (count), (count) == 1 ? "" : "s"
+
 void stats_print_text(FILE *stream, const Pretune__Stats *stats)
 {
     print_types(stream, stats);
@@ -96,14 +99,14 @@ void stats_print_text(FILE *stream, const Pretune__Stats *stats)
     if (stats->n_stepped_aside)
         print_reasons(stream, stats);
     fprintf(stream,
-            "\nSince the daemon started: %" PRIu64 " tuning jobs, %" PRIu64 " workers\n"
-            "Now: %" PRIu64 " jobs pending, %" PRIu64 " workers running, %" PRIu64
-            " candidates banned\n",
-            stats->jobs_started, stats->workers_started, stats->jobs_pending,
-            stats->workers_running, stats->bans);
+            "\nSince the daemon started: %" PRIu64 " tuning job%s, %" PRIu64 " worker%s\n"
+            "Now: %" PRIu64 " job%s pending, %" PRIu64 " worker%s running, %" PRIu64
+            " candidate%s banned\n",
+            COUNTED(stats->jobs_started), COUNTED(stats->workers_started),
+            COUNTED(stats->jobs_pending), COUNTED(stats->workers_running), COUNTED(stats->bans));
     if (stats->jobs_held)
-        fprintf(stream, "%" PRIu64 " background jobs wait for other programs to leave the GPU\n",
-                stats->jobs_held);
+        fprintf(stream, "%" PRIu64 " background job%s held until other programs leave the GPU\n",
+                COUNTED(stats->jobs_held));
     if (stats->tier)
         print_tier(stream, stats->tier);
     if (stats->n_queue)

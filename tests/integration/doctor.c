@@ -158,6 +158,11 @@ Test(doctor, the_config_is_checked_and_names_what_to_look_at)
     expect(DOCTOR(PROFILE_ARGUMENTS), "config", "fault", "pretune.conf:2");
     write_text("pretune.conf", "");
     expect(DOCTOR("--device-profile", in_folder("absent")), "tuning", "fault", "does not start");
+
+    unsetenv("PRETUNE_CONFIG");
+    setenv("PRETUNE_LINGER_MS", "60000", 1); /* makes the user's file the default, for root too */
+    setenv("XDG_CONFIG_HOME", in_folder("absent"), 1);
+    expect(DOCTOR(PROFILE_ARGUMENTS), "config", "ok", "there is none");
 }
 
 /* ---- The driver and the GPUs ---- */

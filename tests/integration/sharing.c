@@ -116,7 +116,7 @@ Test(sharing, background_work_waits_for_a_vacant_gpu)
     assert_exit(CLI("tune", PLAIN, "--background"), 0);
     await_stat("jobs_held", 1);
     cr_expect_eq(stat_of("jobs_started"), 0);
-    assert_contains(CLI("stats").out, "wait for other programs");
+    assert_contains(CLI("stats").out, "1 background job held until other programs");
     drop_flag(OCCUPIED_FLAG, 0);
     await_stat("entries", 1);
 }
