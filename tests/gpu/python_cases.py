@@ -5,6 +5,7 @@ import os
 import sys
 import timeit
 import unittest
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -158,8 +159,9 @@ class Warm(unittest.TestCase):
     def test_it_tunes_and_changes_nothing(self):
         model, images = set_up_training()
         state, generator = copy.deepcopy(model.state_dict()), torch.cuda.get_rng_state()
-        with torch.autocast("cuda", torch.bfloat16):
+        with torch.autocast("cuda", torch.bfloat16), warnings.catch_warnings(record=True) as warned:
             warmed = pretune.torch.warm(model, images)
+        self.assertEqual([w for w in warned if "CUDA context" in str(w.message)], [])
         print(*(problem[:200] for problem in warmed.answers), sep="\n")
         self.assertEqual(warmed.failures, {})
         self.assertEqual(warmed.tuned, len(warmed.answers))

@@ -137,6 +137,8 @@ def _run_backward(twin: torch.nn.Module, output: Any, loss: Loss | None) -> None
             f"the module's output, a {type(output).__name__}, has no tensor with a gradient; "
             "give loss=, or backward=False"
         )
+    # As a loss does, the product has autograd's thread take a CUDA context before cuBLAS needs one.
+    ends = [end * 1 for end in ends]
     with torch.autocast("cuda", enabled=False), torch.autocast("cpu", enabled=False):
         torch.autograd.backward(ends, [torch.ones_like(end) for end in ends])
 
