@@ -1,5 +1,7 @@
-/* A host's daemon, and clients in mount and user namespaces that have only its socket's folder. */
+/* Clients in mount and user namespaces, which have only the socket's folder of a host's daemon or a
+ * sidecar's. */
 #include <libgen.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,9 +27,10 @@ PRELOAD_SUITE(containers, 180);
 #define CONTAINED(...) RUN("unshare", "-m", "sh", in_folder("enter"), __VA_ARGS__)
 #define CONTAINED_CLI(...) CONTAINED("/run/image/pretune/bin/pretune", __VA_ARGS__)
 #define ITS_LIBS "--libs=/run/image/cudnn"
+#define ITS_PROFILE "/run/image/pretune/share/pretune/devices/h100.json"
 #define ITS_PROGRAM(problem)                                                            \
     CONTAINED_CLI("--json", "run", "--no-daemon", "/run/image/pretune/tests/framework", \
-                  "/run/image/pretune/share/pretune/devices/h100.json", problem)
+                  ITS_PROFILE, problem)
 
 static void make_container(void)
 {
@@ -90,4 +93,23 @@ Test(containers, another_build_is_tuned_only_while_a_copy_is_allowed)
     daemon_reload();
     assert_exit(CONTAINED_CLI("tune", CONV, ITS_LIBS), 0);
     assert_refused(CONTAINED_CLI("tune", OTHER, ITS_LIBS), 1, "allow-libs");
+}
+
+/* As in deploy/sidecar.yaml. */
+Test(containers, a_sidecars_results_reach_the_next_pod_through_a_folder)
+{
+    make_container();
+    cr_assert_eq(chmod(in_folder("run"), 0777), 0);
+    for (int pod = 0; pod < 2; pod++) {
+        daemon_launch(ARGUMENTS(
+            "unshare", "-m", "sh", in_folder("enter"), "/run/image/pretune/bin/pretuned", "--db",
+            format("/run/pretune/%d/cache.db", pod), "--device-profile", ITS_PROFILE));
+        await_log("listening on");
+        json_t *summary = summary_of(CONTAINED(
+            "env", "PRETUNE_SOCKET=/run/pretune/pretune.sock", "/run/image/pretune/bin/pretune",
+            "--json", "run", "--no-daemon", "--cache-dir=/run/pretune/shared", "--",
+            "/run/image/pretune/tests/framework", ITS_PROFILE, CONV));
+        cr_expect(int_at(summary, "hits") == pod && int_at(summary, "tuned") == 1 - pod);
+        cr_expect_eq(daemon_stop(SIGTERM), 0);
+    }
 }
