@@ -11,6 +11,7 @@
 # make wheel    packs one Python wheel with the programs and the client
 # make dist     packs build/dist/*.tar.gz for nodes with no network
 # make test-install  installs from a clone of the last commit and as a package, and uses both
+# make test-wheel  installs the wheel and the last commit by its git URL, and uses both
 # make lint     checks the format and runs the linters; make format rewrites the sources
 #
 # BUILD=DIR builds elsewhere, WERROR=1 makes warnings errors, SANITIZE=address,undefined adds those.

@@ -7,32 +7,32 @@ python examples/protocol_client.py SOCKET 'transpose x=64x32 perm=1,0'
 import socket
 import struct
 import sys
-from typing import BinaryIO
+from io import BufferedIOBase
 
 import pretune_pb2 as messages
 
 LENGTH = struct.Struct("<I")
 
 
-def send(stream: BinaryIO, request: messages.Request) -> None:
+def send(stream: BufferedIOBase, request: messages.Request) -> None:
     body = request.SerializeToString()
     stream.write(LENGTH.pack(len(body)) + body)
     stream.flush()
 
 
-def read(stream: BinaryIO, size: int) -> bytes:
+def read(stream: BufferedIOBase, size: int) -> bytes:
     data = stream.read(size)
     if len(data) < size:
         raise ConnectionError("the daemon closed the connection")
     return data
 
 
-def receive(stream: BinaryIO) -> messages.Response:
+def receive(stream: BufferedIOBase) -> messages.Response:
     (size,) = LENGTH.unpack(read(stream, LENGTH.size))
     return messages.Response.FromString(read(stream, size))
 
 
-def ask(stream: BinaryIO, problems: list[str]) -> bool:
+def ask(stream: BufferedIOBase, problems: list[str]) -> bool:
     """Prints a line for each problem, in the order of the responses."""
     all_answered = True
     send(stream, messages.Request(version=1, id=1, query=messages.Query(problems=problems)))

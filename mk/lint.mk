@@ -17,5 +17,5 @@ lint: $(TIDY_STAMPS)
 		$(addprefix packaging/deb/,postinst prerm postrm)
 	$(LINTERS)/ruff check --no-cache .
 	$(LINTERS)/ruff format --no-cache --check .
-	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench problems
+	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench problems examples
 	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy --python-executable $(ONNX_ENVIRONMENT)/bin/python client/python
