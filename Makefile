@@ -1,11 +1,15 @@
 # make          builds into build/, and installs nothing
 # make demo     sets up what is missing, then warms a model's problems in a private daemon
 # make test     sets up what is missing, then runs the suites; those that need a GPU skip without one
+# make test-threads  runs the integration suite with the programs and libraries under TSan
 # make test-gpu runs the GPU suite alone, which tunes and checks a problem of every type
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
 # make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
+# make bench-lookup  measures hits beside Redis, under load and in a large cache
+# make soak     kills the daemon 1,000 times under writes, and then loads it for 20 minutes
+# make fuzz     fuzzes each reader for FUZZ_SECONDS (600), or those in FUZZ_TARGETS
 # make install  builds, and installs under PREFIX (/usr/local) and DESTDIR; make uninstall undoes that
 # make deb      packs build/dist/*.deb
 # make wheel    packs one Python wheel with the programs and the client
@@ -19,14 +23,15 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
+FUZZ_SECONDS ?= 600
 PYTHON ?= python3
 LINTERS := .vendor/linters/bin
 CUDA_ARCHITECTURES ?= 80 90 100 120
 
 .DEFAULT_GOAL := all
 # These goals need no compiler until they have set one up.
-PLAIN_GOALS := setup demo test test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
-	uninstall format clean
+PLAIN_GOALS := setup demo test test-threads test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
+	bench-lookup soak fuzz uninstall format clean
 .PHONY: all install lint $(PLAIN_GOALS)
 .DELETE_ON_ERROR:
 
@@ -44,6 +49,13 @@ test: setup
 	@scripts/setup.sh --onnx
 	@+$(IN_PARALLEL) all test-programs
 	@$(BUILD)/tests/run.sh
+
+# Criterion does not run under TSan, so the suite itself is the plain build's.
+test-threads: setup
+	@+$(IN_PARALLEL) $(BUILD)/tests/integration-alone
+	@+$(IN_PARALLEL) all test-programs BUILD=$(BUILD)/threads SANITIZE=thread CUDA_ARCHITECTURES=
+	@cp $(BUILD)/tests/integration-alone $(BUILD)/threads/tests/
+	@TSAN_OPTIONS=halt_on_error=1 PRETUNE_TEST_SUITES=integration-alone $(BUILD)/threads/tests/run.sh
 
 test-gpu: setup
 	@+$(IN_PARALLEL) all test-programs
@@ -64,6 +76,21 @@ bench-kernels: setup
 bench-fleet: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(PYTHON) $(BUILD)/tests/fleet.py
+
+bench-lookup: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(PYTHON) $(BUILD)/tests/lookup.py
+
+soak: setup
+	@+$(IN_PARALLEL) all test-programs
+	@PRETUNE_TEST_LONG=1 $(BUILD)/tests/integration --jobs 1 --filter 'soak/*'
+
+fuzz:
+	@scripts/setup.sh --fuzz
+	@+$(IN_PARALLEL) all $(BUILD)/tests/framework
+	@+$(IN_PARALLEL) fuzzers CC=clang BUILD=$(BUILD)/fuzz SANITIZE=address,undefined,fuzzer-no-link \
+		CFLAGS='-O2 -g -w'
+	@tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 dist: setup
 	@+$(IN_PARALLEL) all test-programs
@@ -95,6 +122,6 @@ clean:
 	rm -rf $(BUILD)
 
 ifneq ($(filter-out $(PLAIN_GOALS),$(or $(MAKECMDGOALS),all)),)
-include mk/toolchain.mk mk/product.mk mk/tests.mk mk/python.mk mk/install.mk mk/lint.mk
+include mk/toolchain.mk mk/product.mk mk/tests.mk mk/fuzz.mk mk/python.mk mk/install.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

@@ -5,8 +5,7 @@
 #include "proto/limits.h"
 #include "proto/memory.h"
 
-#define READ_BYTES (8 * KIB)
-#define KEPT_BYTES (64 * KIB) /* a larger buffer is freed once it is empty */
+#define READ_BYTES (16 * KIB)
 #define BACKLOG_BYTES (4 * MIB)
 
 static uv_prepare_t before_polling;
@@ -27,21 +26,31 @@ static bool is_closing(struct channel *channel)
 
 static uv_buf_t held_in(const struct buffer *buffer)
 {
-    return (uv_buf_t){(char *)buffer->data + buffer->start, buffer->end - buffer->start};
+    return (uv_buf_t){buffer->data ? (char *)buffer->data + buffer->start : NULL,
+                      buffer->end - buffer->start};
 }
 
-static void shrink_if_empty(struct buffer *buffer)
+static void free_if_empty(struct buffer *buffer)
 {
-    if (buffer->start < buffer->end)
-        return;
-    buffer->start = buffer->end = 0;
-    if (buffer->capacity > KEPT_BYTES)
+    if (buffer->start == buffer->end)
         buffer_free(buffer);
+}
+
+size_t channel_count_unsent(const struct channel *channel)
+{
+    return held_in(&channel->output).len + held_in(&channel->in_flight).len;
 }
 
 static bool is_backed_up(const struct channel *channel)
 {
-    return held_in(&channel->output).len + held_in(&channel->in_flight).len > BACKLOG_BYTES;
+    return channel_count_unsent(channel) > BACKLOG_BYTES;
+}
+
+static void report_size(struct channel *channel)
+{
+    if (channel->kind->on_resized && !is_closing(channel))
+        channel->kind->on_resized(channel, channel->input.capacity + channel->output.capacity +
+                                               channel->in_flight.capacity);
 }
 
 static void resume(struct channel *channel)
@@ -63,6 +72,7 @@ static void on_written(uv_write_t *write, int status)
     if (!is_closing(channel))
         flush(channel);
     resume(channel);
+    report_size(channel);
 }
 
 static void flush(struct channel *channel)
@@ -80,7 +90,7 @@ static void flush(struct channel *channel)
         channel->in_flight = channel->output;
         channel->output = (struct buffer){0};
     }
-    shrink_if_empty(&channel->output);
+    free_if_empty(&channel->output);
 }
 
 static void unqueue(struct channel *channel)
@@ -98,7 +108,15 @@ static void flush_all(uv_prepare_t *handle)
         unqueue(channel);
         flush(channel);
         resume(channel);
+        report_size(channel);
     }
+}
+
+static void enqueue(struct channel *channel)
+{
+    if (!channel->queued)
+        DL_APPEND(unflushed, channel);
+    channel->queued = true;
 }
 
 void channel_send(struct channel *channel, const ProtobufCMessage *message)
@@ -107,12 +125,23 @@ void channel_send(struct channel *channel, const ProtobufCMessage *message)
         return;
     if (!frame_append(&channel->output, message))
         must(NULL);
-    if (!channel->queued)
-        DL_APPEND(unflushed, channel);
-    channel->queued = true;
+    enqueue(channel);
 }
 
-static void end(struct channel *channel, const struct error *error)
+uint8_t *channel_make_room(struct channel *channel, size_t bytes)
+{
+    if (!buffer_reserve(&channel->output, bytes))
+        must(NULL);
+    return channel->output.data + channel->output.end;
+}
+
+void channel_send_room(struct channel *channel, const uint8_t *end)
+{
+    channel->output.end = (size_t)(end - channel->output.data);
+    enqueue(channel);
+}
+
+void channel_end(struct channel *channel, const struct error *error)
 {
     channel->kind->on_end(channel, error);
     channel_close(channel);
@@ -121,7 +150,7 @@ static void end(struct channel *channel, const struct error *error)
 static void take_frames(struct channel *channel)
 {
     const struct channel_kind *kind = channel->kind;
-    ProtobufCMessage *message;
+    struct wire frame;
     struct error error;
 
     while (!is_closing(channel)) {
@@ -130,13 +159,13 @@ static void take_frames(struct channel *channel)
             channel_stop(channel);
             return;
         }
-        if (!frame_take(&channel->input, kind->incoming, kind->max_bytes, &message, &error))
-            end(channel, &error);
-        if (!message)
+        if (!frame_take(&channel->input, kind->max_bytes, &frame, &error) ||
+            (frame.at && !kind->on_frame(channel, frame, &error)))
+            channel_end(channel, &error);
+        if (!frame.at)
             break;
-        kind->on_message(channel, message);
     }
-    shrink_if_empty(&channel->input);
+    free_if_empty(&channel->input);
 }
 
 static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
@@ -154,7 +183,7 @@ static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *room)
     struct channel *channel = CONTAINER_OF(stream, struct channel, pipe);
 
     if (bytes < 0) {
-        end(channel, NULL);
+        channel_end(channel, NULL);
         return;
     }
     channel->input.end += (size_t)bytes;
@@ -162,6 +191,7 @@ static void on_read(uv_stream_t *stream, ssize_t bytes, const uv_buf_t *room)
     if ((size_t)bytes < room->len && !channel->paused && !is_closing(channel) &&
         channel->kind->on_drained)
         channel->kind->on_drained(channel);
+    report_size(channel);
 }
 
 void channel_init(struct channel *channel, const struct channel_kind *kind)

@@ -13,10 +13,9 @@
 struct channel;
 
 struct channel_kind {
-    const ProtobufCMessageDescriptor *incoming;
     size_t max_bytes;
-    /* Owns the message. */
-    void (*on_message)(struct channel *channel, ProtobufCMessage *message);
+    /* The frame is only borrowed. A failure ends the channel. */
+    bool (*on_frame)(struct channel *channel, struct wire frame, struct error *error);
     /* Nothing more will arrive. `error` says what was wrong with the input, and is NULL if the peer
      * just left. The channel closes afterwards. */
     void (*on_end)(struct channel *channel, const struct error *error);
@@ -24,6 +23,8 @@ struct channel_kind {
     void (*on_closed)(struct channel *channel);
     /* All that has arrived is handled. May be NULL. */
     void (*on_drained)(struct channel *channel);
+    /* Its buffers may have grown or shrunk. This may end any channel. May be NULL. */
+    void (*on_resized)(struct channel *channel, size_t buffer_bytes);
 };
 
 struct channel {
@@ -47,6 +48,15 @@ void channel_stop(struct channel *channel);
 
 /* What is sent in one turn of the loop leaves in one write. It never calls back. */
 void channel_send(struct channel *channel, const ProtobufCMessage *message);
+
+/* The same for frames that the caller packs: it gets room for `bytes`, and says where they end. */
+uint8_t *channel_make_room(struct channel *channel, size_t bytes);
+void channel_send_room(struct channel *channel, const uint8_t *end);
+
+size_t channel_count_unsent(const struct channel *channel);
+
+/* Calls on_end(), and closes. */
+void channel_end(struct channel *channel, const struct error *error);
 
 /* Sends what the socket takes at once. Closing twice is harmless. */
 void channel_close(struct channel *channel);

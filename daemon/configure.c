@@ -3,10 +3,13 @@
 #include <unistd.h>
 
 #include "daemon/cache/errata.h"
+#include "daemon/cache/eviction.h"
 #include "daemon/cache/index.h"
 #include "daemon/registry.h"
+#include "daemon/schedule/backoff.h"
 #include "daemon/schedule/inventory.h"
 #include "daemon/schedule/job.h"
+#include "daemon/serve/folders.h"
 #include "daemon/tier/tier.h"
 #include "proto/text.h"
 
@@ -96,6 +99,9 @@ bool configure_again(struct error *error)
         compare(&next.settings, &changed);
         put_into_effect(&next, false);
         index_review();
+        eviction_review();
+        folders_review();
+        backoff_forget_all();
         tier_review(&tier_before);
         dispatch_soon();
         log_info("reloaded%s", names);

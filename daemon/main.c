@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "daemon/cache/counts.h"
+#include "daemon/cache/eviction.h"
 #include "daemon/cache/import.h"
 #include "daemon/cache/store.h"
 #include "daemon/check.h"
@@ -16,6 +17,8 @@
 #include "daemon/places.h"
 #include "daemon/schedule/inventory.h"
 #include "daemon/schedule/scheduler.h"
+#include "daemon/serve/crowd.h"
+#include "daemon/serve/folders.h"
 #include "daemon/serve/listener.h"
 #include "daemon/service.h"
 #include "daemon/settings.h"
@@ -86,7 +89,7 @@ static bool find_places(struct error *error)
 static bool claim_db(struct error *error)
 {
     places_warn_of_network(settings.db_path);
-    if (places_claim(settings.db_path, "database", error))
+    if (places_claim_db(settings.db_path, error))
         return true;
     if (!settings.linger_ms || passed.path)
         return false;
@@ -94,14 +97,28 @@ static bool claim_db(struct error *error)
     return settings.db_path;
 }
 
+static bool open_db(struct error *error)
+{
+    const char *path = places_resolve(settings.db_path);
+
+    if (!store_open(path, places_knows_db(path),
+                    (struct store_watcher){eviction_note_size, index_refresh_all}, error))
+        return false;
+    places_mark_db(path);
+    return true;
+}
+
 /* The folder of systemd's socket is not the daemon's to write a lock in. */
 static bool start(struct error *error)
 {
-    if ((!passed.path && !places_claim(settings.socket_path, "socket", error)) ||
-        !claim_db(error) || !store_open(settings.db_path, error) ||
-        !import_at_start(settings.bundles.items, settings.bundles.count, error))
+    if ((!passed.path && !places_claim_socket(settings.socket_path, error)) || !claim_db(error) ||
+        !open_db(error) || !import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
     inventory_recall();
+    folders_review();
+    store_drain();
+    eviction_start();
+    crowd_start();
     if (settings.linger_ms)
         linger_start(settings.linger_ms);
     counts_start();
@@ -127,6 +144,7 @@ static void stop(void)
     listener_stop();
     scheduler_stop();
     tier_stop();
+    eviction_stop();
     counts_flush();
     store_close();
     log_info("stopped");

@@ -5,12 +5,14 @@
 #include <libgen.h>
 #include <linux/magic.h>
 #include <pwd.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "daemon/kept.h"
 #include "daemon/log.h"
 #include "daemon/worker_link.h"
 #include "proto/paths.h"
@@ -137,16 +139,22 @@ bool places_make_default_folder(const char *path, struct error *error)
            path_make_own_folder(path, error);
 }
 
-bool places_claim(const char *path, const char *what, struct error *error)
+/* Where nothing can be written and no lock is left, there is no writer to keep off. */
+static bool take_lock(const char *path, const char *what, bool may_be_frozen, struct error *error)
 {
     char lock[PATH_MAX];
 
-    if (!path_make_parents(path, 0755, error))
-        return false;
     path_format(lock, "%s.lock", path);
     int fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+    int cause = errno;
+    if (fd < 0 && may_be_frozen) {
+        fd = open(lock, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        if (fd < 0 && errno == ENOENT)
+            return true;
+    }
     if (fd < 0)
-        return fail(error, STATUS_FAILED, "cannot write beside the %s %s: %m", what, path);
+        return fail(error, STATUS_FAILED, "cannot write beside the %s %s: %s", what, path,
+                    strerror(cause));
     if (flock(fd, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
@@ -157,12 +165,47 @@ bool places_claim(const char *path, const char *what, struct error *error)
     return false;
 }
 
+bool places_claim_socket(const char *path, struct error *error)
+{
+    return path_make_parents(path, 0755, error) && take_lock(path, "socket", false, error);
+}
+
+const char *places_resolve(const char *path)
+{
+    char *real = realpath(path, NULL);
+
+    return real ? kept_take(real) : path;
+}
+
+bool places_claim_db(const char *path, struct error *error)
+{
+    return path_make_parents(path, 0755, error) &&
+           take_lock(places_resolve(path), "database", access(path, R_OK) == 0, error);
+}
+
+/* The mark is the lock's size, which takes no room on the disk. */
+bool places_knows_db(const char *path)
+{
+    char lock[PATH_MAX];
+    struct stat status;
+
+    return path_format(lock, "%s.lock", path) && stat(lock, &status) == 0 && status.st_size > 0;
+}
+
+void places_mark_db(const char *path)
+{
+    char lock[PATH_MAX];
+
+    if (path_format(lock, "%s.lock", path) && truncate(lock, 1) != 0)
+        log_debug("cannot mark %s: %m", lock);
+}
+
 const char *places_claim_spare_db(const char *path, struct error *error)
 {
     static char spare[PATH_MAX];
 
     for (int number = 2; number <= MAX_SPARE_DBS && error->status == STATUS_SHORTAGE; number++)
-        if (path_format(spare, "%s.%d", path, number) && places_claim(spare, "database", error))
+        if (path_format(spare, "%s.%d", path, number) && places_claim_db(spare, error))
             return spare;
     return NULL;
 }

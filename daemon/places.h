@@ -19,9 +19,17 @@ bool places_make_default_folder(const char *path, struct error *error);
 /* Logs a warning if the database is, or would be, on a network file system. */
 void places_warn_of_network(const char *db_path);
 
-/* Makes the file's folder, and locks FILE.lock until the process ends. One that another daemon
+/* Both make the file's folder, and lock FILE.lock until the process ends. One that another daemon
  * holds is STATUS_SHORTAGE. */
-bool places_claim(const char *path, const char *what, struct error *error);
+bool places_claim_socket(const char *path, struct error *error);
+bool places_claim_db(const char *path, struct error *error);
+
+/* The path with no symbolic link in it, if the file is there. It is kept(). */
+const char *places_resolve(const char *path);
+
+/* Whether a daemon has opened the database at this resolved path before, as the second notes. */
+bool places_knows_db(const char *path);
+void places_mark_db(const char *path);
 
 /* After such a failure: claims the first free of PATH.2, PATH.3 and so on. Static, or NULL. */
 const char *places_claim_spare_db(const char *path, struct error *error);

@@ -1,21 +1,32 @@
 #include "daemon/registry.h"
 
 #include "daemon/kept.h"
+#include "proto/frame.h"
 #include "proto/libraries.h"
 #include "proto/memory.h"
 
 static struct registry in_effect;
+static Pretune__LibraryListing *added;
+static Pretune__LibrarySet *added_sets; /* those of them that can be used */
+static size_t added_count;
 
-static void add(struct registry *registry, const struct library_set *found, const char *role)
+static Pretune__LibrarySet kept_set(const char *cudnn_id, const char *cublaslt_id,
+                                    const char *cudnn_path, const char *cublaslt_path)
 {
     Pretune__LibrarySet set = PRETUNE__LIBRARY_SET__INIT;
 
-    set.cudnn_id = (char *)kept(found->cudnn_id);
-    set.cublaslt_id = (char *)kept(found->cublaslt_id);
-    set.cudnn_path = (char *)kept(found->cudnn_path);
-    set.cublaslt_path = (char *)kept(found->cublaslt_path);
-    APPEND(registry->sets, registry->count) = set;
-    log_info("%s are %s and %s", role, set.cudnn_path, set.cublaslt_path);
+    set.cudnn_id = (char *)kept(cudnn_id);
+    set.cublaslt_id = (char *)kept(cublaslt_id);
+    set.cudnn_path = (char *)kept(cudnn_path);
+    set.cublaslt_path = (char *)kept(cublaslt_path);
+    return set;
+}
+
+static void add(struct registry *registry, const struct library_set *found, const char *role)
+{
+    APPEND(registry->sets, registry->count) =
+        kept_set(found->cudnn_id, found->cublaslt_id, found->cudnn_path, found->cublaslt_path);
+    log_info("%s are %s and %s", role, found->cudnn_path, found->cublaslt_path);
 }
 
 static bool read_default(const struct settings *loaded, struct registry *registry,
@@ -73,13 +84,45 @@ bool registry_default(Pretune__LibrarySet *set, struct error *error)
     return true;
 }
 
+void registry_set_added(Pretune__LibraryListing *listing)
+{
+    message_free(added);
+    added = listing;
+    added_count = 0;
+    for (size_t i = 0; i < added->n_items; i++) {
+        const Pretune__LibrarySet *set = added->items[i]->set;
+        if (set)
+            APPEND(added_sets, added_count) =
+                kept_set(set->cudnn_id, set->cublaslt_id, set->cudnn_path, set->cublaslt_path);
+        else
+            log_warning("an added folder is of no use: %s", added->items[i]->flaw);
+    }
+}
+
+Pretune__LibraryListing *registry_list(void)
+{
+    Pretune__LibraryListing *listing = NEW(Pretune__LibraryListing);
+    Pretune__ListedLibraries item = PRETUNE__LISTED_LIBRARIES__INIT;
+
+    pretune__library_listing__init(listing);
+    for (size_t i = 0; i < in_effect.count; i++) {
+        item.origin = i == 0 && in_effect.no_default.status == STATUS_OK ? "default" : "config";
+        item.set = &in_effect.sets[i];
+        APPEND(listing->items, listing->n_items) = must(message_copy(&item.base));
+    }
+    for (size_t i = 0; added && i < added->n_items; i++)
+        APPEND(listing->items, listing->n_items) = must(message_copy(&added->items[i]->base));
+    return listing;
+}
+
 bool registry_find(const Pretune__LibrarySet *named, Pretune__LibrarySet *set)
 {
     const Pretune__LibrarySet *cudnn = NULL;
     const Pretune__LibrarySet *cublaslt = NULL;
 
-    for (size_t i = 0; i < in_effect.count; i++) {
-        const Pretune__LibrarySet *known = &in_effect.sets[i];
+    for (size_t i = 0; i < in_effect.count + added_count; i++) {
+        const Pretune__LibrarySet *known =
+            i < in_effect.count ? &in_effect.sets[i] : &added_sets[i - in_effect.count];
         if (!cudnn && strcmp(known->cudnn_id, named->cudnn_id) == 0)
             cudnn = known;
         if ((!cublaslt || cudnn == known) && strcmp(known->cublaslt_id, named->cublaslt_id) == 0)

@@ -1,4 +1,5 @@
-/* The libraries that the daemon loads for any client: its default ones, and those of allow-libs. */
+/* The libraries that the daemon loads for any client: its default ones, those of allow-libs, and
+ * those that an administrator has added. */
 #ifndef DAEMON_REGISTRY_H
 #define DAEMON_REGISTRY_H
 
@@ -17,6 +18,12 @@ void registry_free(struct registry *registry);
 
 /* Puts the sets into effect, and leaves it the old ones. */
 void registry_exchange(struct registry *registry);
+
+/* Takes the listing. */
+void registry_set_added(Pretune__LibraryListing *listing);
+
+/* The caller frees it. */
+Pretune__LibraryListing *registry_list(void);
 
 bool registry_default(Pretune__LibrarySet *set, struct error *error);
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <grp.h>
 #include <inttypes.h>
 
 #include "daemon/kept.h"
@@ -24,6 +25,11 @@ const struct setting setting_table[] = {
     {"config", FIELD(PATH, config_path), "FILE", "the file of settings", .needs_restart = true},
     {"socket", FIELD(PATH, socket_path), "PATH", "where to listen", .needs_restart = true},
     {"db", FIELD(PATH, db_path), "PATH", "the SQLite file, on a local disk", .needs_restart = true},
+    {"db-size", FIELD(SIZE, db_bytes), "SIZE",
+     "the most that it holds, or 0 for no limit; the least used goes", .fallback = "8GiB",
+     .least = MIB},
+    {"admin-group", FIELD(GROUP, admin_group), "GROUP",
+     .help = "who may change the cache by hand, besides root and the daemon's user"},
     {"bundle", FIELD(PATHS, bundles), "PATH",
      "a bundle, or a folder of them, to load at start; may be repeated", .needs_restart = true},
     {"libs", FIELD(PATH, libs), "DIR", "the folder of the cuDNN and cuBLASLt to tune with",
@@ -129,6 +135,28 @@ static bool read_number(struct given *value, struct error *error)
                 value->text);
 }
 
+static bool read_size(struct given *value, struct error *error)
+{
+    uint64_t least = value->setting->least;
+
+    if (!text_read_size(value->text, &value->number))
+        return fail(error, STATUS_INVALID, "takes a size such as 256MiB, not \"%s\"", value->text);
+    return value->number == 0 || value->number >= least ||
+           fail(error, STATUS_INVALID, "takes 0 or at least %s, not \"%s\"", text_size(least).text,
+                value->text);
+}
+
+static bool read_group(struct given *value, struct error *error)
+{
+    const struct group *group = getgrnam(value->text);
+
+    if (group)
+        value->number = group->gr_gid;
+    return group || text_read_number(value->text, UINT32_MAX - 1, &value->number) ||
+           fail(error, STATUS_INVALID,
+                "takes a group's name or number, and there is no group \"%s\"", value->text);
+}
+
 bool setting_read(struct given *value, struct error *error)
 {
     struct address address;
@@ -139,8 +167,9 @@ bool setting_read(struct given *value, struct error *error)
     case SETTING_NUMBER:
         return read_number(value, error);
     case SETTING_SIZE:
-        return text_read_size(value->text, &value->number) ||
-               fail(error, STATUS_INVALID, "takes a size such as 256MiB, not \"%s\"", value->text);
+        return read_size(value, error);
+    case SETTING_GROUP:
+        return read_group(value, error);
     case SETTING_ADDRESS:
         return address_read(value->text, &address) ||
                fail(error, STATUS_INVALID, "takes " ADDRESS_FORMS);

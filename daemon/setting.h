@@ -4,7 +4,7 @@
 
 #include "proto/error.h"
 
-#define SETTING_COUNT 27
+#define SETTING_COUNT 29
 
 enum setting_kind {
     SETTING_TEXT,
@@ -13,6 +13,7 @@ enum setting_kind {
     SETTING_PATH,
     SETTING_PATHS,
     SETTING_PROGRAM, /* a path only if it has a slash */
+    SETTING_GROUP,   /* its number is the gid */
     SETTING_NUMBER,
     SETTING_SIZE,
     SETTING_CHOICE,
@@ -26,7 +27,7 @@ struct setting {
     const char *help;
     const char *fallback; /* its default, unless it has none or that depends on the user */
     bool needs_restart;
-    uint64_t least, most;       /* of a number; 0 for the most there is */
+    uint64_t least, most;       /* of a number; 0 for the most there is. A size may also be 0. */
     const char *const *choices; /* each a list of spellings, as in "yes|true" */
     const char *rival;          /* another way to say the same, which a higher origin overrules */
     const char *other_variable; /* for when its own is not set */

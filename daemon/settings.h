@@ -29,10 +29,12 @@ struct settings {
     const char *python;
     const char *worker_path;
     const char *errata_path;
+    const char *admin_group;
     uint64_t hang_timeout_ms;
     uint64_t idle_timeout_ms;
     uint64_t linger_ms; /* 0 to stay */
     uint64_t index_bytes;
+    uint64_t db_bytes;         /* 0 for no limit */
     uint64_t workers;          /* for one GPU; 0 to let the daemon choose */
     uint64_t gpu_memory_bytes; /* 0 for no budget */
     bool rotating;

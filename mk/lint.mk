@@ -13,7 +13,7 @@ $(BUILD)/tidy/%.cu.ok: %.cu $(HEADERS) .clang-tidy
 
 lint: $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(SOURCES)
-	shellcheck -x scripts/*.sh tests/*.sh tests/install/*.sh deploy/*.sbatch .ci/run packaging/*.bash \
+	shellcheck -x scripts/*.sh tests/*.sh tests/*/*.sh deploy/*.sbatch .ci/run packaging/*.bash \
 		$(addprefix packaging/deb/,postinst prerm postrm)
 	$(LINTERS)/ruff check --no-cache .
 	$(LINTERS)/ruff format --no-cache --check .

@@ -19,7 +19,7 @@ $(OBJ)/client/gpu/sparse_fused.o: $(GEN)/client/gpu/sparse_fused.fatbin
 $(OBJ)/client/gpu/sparse_separate.o: $(GEN)/client/gpu/sparse_move.fatbin
 $(OBJ)/client/gpu/norm.o: $(GEN)/client/gpu/norm.fatbin
 $(OBJ)/daemon/worker/bench.o: $(GEN)/daemon/worker/kernels.fatbin
-$(OBJ)/daemon/cache/db.o: $(GEN)/schema/migrations.inc
+$(OBJ)/daemon/cache/schema.o: $(GEN)/schema/migrations.inc
 $(OBJ)/client/cli/report.o: $(wildcard client/cli/page/*)
 
 BASE_LIBS := -lprotobuf-c -ljansson -lm -ldl

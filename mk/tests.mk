@@ -1,20 +1,25 @@
 # The test programs, in build/tests/. They find everything else relative to themselves.
 
 TESTS := $(BUILD)/tests
-HARNESS := $(OBJ)/tests/support/harness.o $(OBJ)/tests/support/preloading.o $(OBJ)/tests/support/fleet.o
+HARNESS := $(addprefix $(OBJ)/tests/support/,harness.o preloading.o fleet.o raw.o)
 REFERENCE := $(OBJ)/tests/support/host_data.o $(WORKER_A)
 GRAPHS := $(OBJ)/tests/support/graphs.o
+INTEGRATION := $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS)
 # Nothing refers to the sections in which Criterion finds its tests.
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
 $(OBJ)/tests/support/faulty_worker.o: $(GEN)/tests/support/faulty_kernels.fatbin
 
 $(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
-$(TESTS)/integration: $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS) $(LIBRARIES) $(GPU_A) $(PROTO_A)
+$(TESTS)/integration: $(INTEGRATION) $(LIBRARIES) $(GPU_A) $(PROTO_A)
+# With no library of ours, it can drive the programs of another build.
+$(TESTS)/integration-alone: $(INTEGRATION) $(CLIENT_OBJECTS) $(GPU_OBJECTS) $(PROTO_A)
+$(TESTS)/threads: $(OBJ)/tests/support/threads.o $(LIBRARIES)
 $(TESTS)/gpu: $(call objects,tests/gpu/*.c) $(HARNESS) $(GRAPHS) $(LIBRARIES) $(REFERENCE) $(GPU_A) $(PROTO_A)
 $(TESTS)/scripted-worker: $(OBJ)/tests/support/scripted_worker.o $(WORKER_A) $(PROTO_A)
 $(TESTS)/faulty-worker: $(OBJ)/tests/support/faulty_worker.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-warm: $(OBJ)/tests/bench/warm.o $(PROTO_A)
+$(TESTS)/bench-ask: $(OBJ)/tests/bench/ask.o $(CLIENT_OBJECTS) $(PROTO_A)
 $(TESTS)/bench-query: $(OBJ)/tests/bench/query.o $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-phases: $(OBJ)/tests/bench/phases.o $(CLIENT_OBJECTS) $(GPU_A) $(PROTO_A)
 $(TESTS)/run-ranking: $(OBJ)/tests/support/run_ranking.o $(CLIENT_OBJECTS) $(REFERENCE) $(GPU_A) $(PROTO_A)
@@ -35,9 +40,9 @@ $(TESTS)/contenders.so: $(OBJ)/tests/bench/contenders.o $(CLIENT_OBJECTS) $(GPU_
 	$(call say,LINK) $(LINK) -shared -Wl,-Bsymbolic -o $@ $^ $(BASE_LIBS)
 
 TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm \
-	bench-query bench-phases framework framework-linked run-ranking)
+	bench-ask bench-query bench-phases framework framework-linked run-ranking threads)
 
-$(TEST_PROGRAMS):
+$(TEST_PROGRAMS) $(TESTS)/integration-alone:
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)
 
 $(TESTS)/run.sh: tests/run.sh
@@ -49,12 +54,13 @@ $(TESTS)/%.py: tests/gpu/%.py
 $(TESTS)/%.py: tests/bench/%.py
 	@install -D -m 644 $< $@
 
-# What ships as text, for the tests that compare it with the programs.
-SHIPPED := $(addprefix $(TESTS)/shipped/,config/pretune.conf docs/configuration.md $(wildcard systemd/*.* systemd/*/*))
+# What ships as text, and the fixtures, for the tests that compare them with the programs.
+SHIPPED := $(addprefix $(TESTS)/shipped/,config/pretune.conf docs/configuration.md \
+	$(wildcard systemd/*.* systemd/*/* tests/fixtures/*))
 $(TESTS)/shipped/%: %
 	@install -D -m 644 $< $@
 
 .PHONY: test-programs
 test-programs: $(SHIPPED)
-test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so lustre.so contenders.so \
-	pretend/libcuda.so.1 $(notdir $(wildcard tests/*/*.py)))
+test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so lustre.so \
+	faulty_disk.so contenders.so pretend/libcuda.so.1 $(notdir $(wildcard tests/*/*.py)))

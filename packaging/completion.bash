@@ -75,6 +75,10 @@ _pretune() {
         _pretune_offer -W "$(grep -Eo '^ +(-[a-z0-9-]+,? ?)+' <<<"$help" | tr -d ,)"
     elif [[ -z $command ]]; then
         _pretune_offer -W "$(sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\).*/\1/p' <<<"$help")"
+    elif [[ $command == libs ]] && ((arguments == 1)); then
+        _pretune_offer -W 'add remove'
+    elif [[ $command == libs ]]; then
+        _pretune_offer_value DIR
     elif [[ $usage == *FILE* ]]; then
         _pretune_offer_value FILE
     elif [[ $usage == *PROBLEM* ]] && ((arguments == 1)); then

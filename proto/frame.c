@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/limits.h"
 #include "proto/text.h"
 
 bool buffer_reserve(struct buffer *buffer, size_t bytes)
@@ -35,23 +36,21 @@ void buffer_free(struct buffer *buffer)
 bool frame_append(struct buffer *buffer, const ProtobufCMessage *message)
 {
     size_t bytes = protobuf_c_message_get_packed_size(message);
-    uint32_t header = htole32((uint32_t)bytes);
 
     if (!buffer_reserve(buffer, FRAME_HEADER_BYTES + bytes))
         return false;
-    memcpy(buffer->data + buffer->end, &header, FRAME_HEADER_BYTES);
+    frame_put_header(buffer->data + buffer->end, bytes);
     protobuf_c_message_pack(message, buffer->data + buffer->end + FRAME_HEADER_BYTES);
     buffer->end += FRAME_HEADER_BYTES + bytes;
     return true;
 }
 
-bool frame_take(struct buffer *buffer, const ProtobufCMessageDescriptor *type, size_t max_bytes,
-                ProtobufCMessage **message, struct error *error)
+bool frame_take(struct buffer *buffer, size_t max_bytes, struct wire *body, struct error *error)
 {
     size_t held = buffer->end - buffer->start;
     uint32_t header;
 
-    *message = NULL;
+    *body = (struct wire){0};
     if (held < FRAME_HEADER_BYTES)
         return true;
     memcpy(&header, buffer->data + buffer->start, FRAME_HEADER_BYTES);
@@ -62,14 +61,60 @@ bool frame_take(struct buffer *buffer, const ProtobufCMessageDescriptor *type, s
     if (held - FRAME_HEADER_BYTES < bytes)
         return true;
 
-    const uint8_t *body = buffer->data + buffer->start + FRAME_HEADER_BYTES;
-    *message = protobuf_c_message_unpack(type, NULL, bytes, body);
-    if (!*message)
-        return fail(error, STATUS_INVALID, "a frame does not hold a %s message", type->name);
+    body->at = buffer->data + buffer->start + FRAME_HEADER_BYTES;
+    body->end = body->at + bytes;
     buffer->start += FRAME_HEADER_BYTES + bytes;
     if (buffer->start == buffer->end)
         buffer->start = buffer->end = 0;
     return true;
+}
+
+#define TOO_DEEP SIZE_MAX
+#define MALFORMED (SIZE_MAX - 1)
+
+/* The fields at all levels, or one of the two above. It stops past `most`. */
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static size_t count_fields(const ProtobufCMessageDescriptor *type, struct wire wire, int depth,
+                           size_t most)
+{
+    size_t count = 0;
+
+    if (depth > MAX_NESTING)
+        return TOO_DEEP;
+    for (struct wire_field field; count <= most && wire_next(&wire, &field); count++) {
+        /* protobuf-c would take such a tag in, and then refuse its own copy of the message. */
+        if (field.tag >> 3 == 0 || field.tag > UINT32_MAX)
+            return MALFORMED;
+        const ProtobufCFieldDescriptor *known =
+            (field.tag & 7) == WIRE_BYTES
+                ? protobuf_c_message_descriptor_get_field(type, (uint32_t)field.tag >> 3)
+                : NULL;
+        if (!known || known->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        size_t inner = count_fields(known->descriptor, field.bytes, depth + 1, most - count);
+        if (inner >= MALFORMED)
+            return inner;
+        count += inner;
+    }
+    return count > most || wire.at == wire.end ? count : MALFORMED;
+}
+
+void *message_unpack(const ProtobufCMessageDescriptor *type, struct wire packed, size_t max_fields,
+                     struct error *error)
+{
+    size_t count = count_fields(type, packed, 1, max_fields);
+    void *message = NULL;
+
+    if (count == TOO_DEEP)
+        error_set(error, STATUS_INVALID, "a %s message is nested past the limit of %d levels",
+                  type->name, MAX_NESTING);
+    else if (count > max_fields && count != MALFORMED)
+        error_set(error, STATUS_INVALID, "a %s message has over the limit of %zu fields",
+                  type->name, max_fields);
+    else if (count == MALFORMED ||
+             !(message = protobuf_c_message_unpack(type, NULL, wire_length(packed), packed.at)))
+        error_set(error, STATUS_INVALID, "the data does not hold a %s message", type->name);
+    return message;
 }
 
 ProtobufCBinaryData message_pack(const ProtobufCMessage *message)

@@ -3,8 +3,10 @@
 #define PROTO_FRAME_H
 
 #include "proto/error.h"
+#include "proto/wire.h"
 
 #define FRAME_HEADER_BYTES 4
+#define NOT_OUR_PROTOCOL "the peer does not speak pretune's protocol: "
 
 /* A queue of bytes. All zeros is an empty one. */
 struct buffer {
@@ -18,13 +20,27 @@ struct buffer {
 bool buffer_reserve(struct buffer *buffer, size_t bytes);
 void buffer_free(struct buffer *buffer);
 
+static inline void frame_put_header(uint8_t *frame, size_t body_bytes)
+{
+    memcpy(frame, &(uint32_t){htole32((uint32_t)body_bytes)}, FRAME_HEADER_BYTES);
+}
+
 /* False if out of memory. */
 bool frame_append(struct buffer *buffer, const ProtobufCMessage *message);
 
-/* Takes the first frame off the buffer. *message is NULL while the frame is incomplete; otherwise
- * the caller frees it with message_free(). After a failure the stream is of no further use. */
-bool frame_take(struct buffer *buffer, const ProtobufCMessageDescriptor *type, size_t max_bytes,
-                ProtobufCMessage **message, struct error *error);
+/* Takes the first frame off the buffer. Its body lasts until the buffer is next added to, and `at`
+ * is NULL while the frame is incomplete. After a failure the stream is of no further use. */
+bool frame_take(struct buffer *buffer, size_t max_bytes, struct wire *body, struct error *error);
+
+static inline struct wire wire_of(ProtobufCBinaryData packed)
+{
+    return (struct wire){packed.data, packed.data ? packed.data + packed.len : NULL};
+}
+
+/* For bytes from elsewhere. Before it allocates, it refuses a message that is nested too deeply, or
+ * has more than `max_fields` at all its levels. The caller frees it with message_free(). */
+void *message_unpack(const ProtobufCMessageDescriptor *type, struct wire packed, size_t max_fields,
+                     struct error *error);
 
 /* The caller frees the data, which is NULL if out of memory. */
 ProtobufCBinaryData message_pack(const ProtobufCMessage *message);

@@ -11,13 +11,21 @@
 #define PROTOCOL_VERSION 1
 
 #define MAX_REQUEST_BYTES (8 * MIB)
+#define MAX_REQUEST_FIELDS 16384
+#define MAX_NESTING 8 /* of messages */
 #define MAX_RESPONSE_BYTES (64 * MIB)
 #define MAX_PLAN_BYTES (8 * MIB)
 #define MAX_KERNEL_CACHE_BYTES (8 * MIB) /* of one topology, as is the next */
 #define MAX_CACHED_KERNELS 12
 #define MAX_BATCH 1024
 #define MAX_PENDING_PROBLEMS 65536
-#define MAX_BACKGROUND_PROBLEMS 32768
+#define MAX_BACKGROUND_PROBLEMS 65536 /* each counts once for every started KiB of its text */
+#define MAX_PENDING_ACTIONS 1024
+#define MAX_PENDING_UPKEEP 4096
+#define MAX_PENDING_BYTES (64 * MIB)
+#define MAX_CONNECTIONS 16384
+#define MAX_BUFFERED_BYTES (128 * MIB)
+#define MAX_UNREAD_BYTES (32 * MIB) /* of one connection */
 #define MAX_MISSED_PROBLEMS 4096
 #define MAX_GRAPHS_PER_ENTRY 16 /* exact graphs with stored plans */
 #define MAX_RUN_CHOICES 65536
@@ -28,7 +36,8 @@
 
 #define BUNDLE_VERSION 1
 #define MAX_RECORD_BYTES (48 * MIB)
-#define MAX_RECORD_ITEMS 4096 /* its candidates, its plans or its bans */
+#define MAX_RECORD_FIELDS 1000000 /* and a worker's report's */
+#define MAX_RECORD_ITEMS 4096     /* its candidates, its plans or its bans */
 #define MAX_GENERATION 1000000
 #define MAX_IMPORT_BYTES (64 * GIB)
 #define MAX_IMPORT_BUNDLES 16384
@@ -59,6 +68,7 @@
 #define MAX_KNOBS 16
 #define MAX_DEVICES 64
 #define MAX_WORKERS 64 /* for one GPU */
+#define MAX_LIBRARY_FOLDERS 256
 #define MAX_ERRATA_BYTES MIB
 
 #endif

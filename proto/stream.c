@@ -10,7 +10,9 @@
 
 #include "proto/limits.h"
 
-#define READ_BYTES (16 * KIB)
+#define READ_BYTES (64 * KIB)
+#define SPIN_US 60
+#define MAX_SPIN_PAUSE 255
 
 double clock_us(void)
 {
@@ -23,6 +25,14 @@ double clock_us(void)
 int64_t clock_ms(void)
 {
     return (int64_t)(clock_us() / 1e3);
+}
+
+int64_t clock_coarse_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 static bool await(int fd, short events, int64_t deadline_ms, struct error *error)
@@ -61,35 +71,69 @@ bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t
     return ok;
 }
 
-static bool read_more(struct stream *stream, int64_t deadline_ms, struct error *error)
+/* As recv(), without waiting. */
+static ssize_t take_bytes(struct stream *stream)
 {
     struct buffer *input = &stream->input;
-
-    if (!buffer_reserve(input, READ_BYTES))
-        return fail(error, STATUS_SHORTAGE, "out of memory");
-    if (!await(stream->fd, POLLIN, deadline_ms, error))
-        return false;
     ssize_t got =
         recv(stream->fd, input->data + input->end, input->capacity - input->end, MSG_DONTWAIT);
-    if (got > 0)
-        input->end += (size_t)got;
-    else if (got == 0 || (errno != EAGAIN && errno != EINTR))
-        return fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
-    return true;
+
+    input->end += (size_t)MAX(got, 0);
+    return got;
+}
+
+/* Each spin in vain doubles the number of waits that go without one, so that a busy machine pays
+ * next to nothing. */
+static bool spin(struct stream *stream)
+{
+    if (!stream->spins || stream->spins_skipped++ < stream->spin_pause)
+        return false;
+    double until_us = clock_us() + SPIN_US;
+    bool has_bytes = false;
+    bool is_in_time = true;
+    while (!has_bytes && is_in_time) {
+        has_bytes = take_bytes(stream) > 0;
+        is_in_time = clock_us() < until_us;
+    }
+    stream->spins_skipped = 0;
+    stream->spin_pause =
+        is_in_time ? stream->spin_pause / 4 : MIN(2 * stream->spin_pause + 1, MAX_SPIN_PAUSE);
+    return has_bytes;
+}
+
+static bool read_more(struct stream *stream, int64_t deadline_ms, struct error *error)
+{
+    if (!buffer_reserve(&stream->input, READ_BYTES))
+        return fail(error, STATUS_SHORTAGE, "out of memory");
+    if (spin(stream))
+        return true;
+    if (!await(stream->fd, POLLIN, deadline_ms, error))
+        return false;
+    ssize_t got = take_bytes(stream);
+    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)) ||
+           fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
+}
+
+bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,
+                          struct error *error)
+{
+    do {
+        if (!frame_take(&stream->input, MAX_RESPONSE_BYTES, body, error))
+            return fail(error, STATUS_FAILED, NOT_OUR_PROTOCOL "%s", error->message);
+    } while (!body->at && read_more(stream, deadline_ms, error));
+    return body->at;
 }
 
 void *stream_receive(struct stream *stream, const ProtobufCMessageDescriptor *type,
                      int64_t deadline_ms, struct error *error)
 {
-    ProtobufCMessage *message;
+    struct wire body;
 
-    do {
-        if (!frame_take(&stream->input, type, MAX_RESPONSE_BYTES, &message, error)) {
-            error_set(error, STATUS_FAILED, "the peer does not speak pretune's protocol: %s",
-                      error->message);
-            return NULL;
-        }
-    } while (!message && read_more(stream, deadline_ms, error));
+    if (!stream_receive_frame(stream, deadline_ms, &body, error))
+        return NULL;
+    void *message = message_unpack(type, body, SIZE_MAX, error);
+    if (!message)
+        error_set(error, STATUS_FAILED, NOT_OUR_PROTOCOL "%s", error->message);
     return message;
 }
 

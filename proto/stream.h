@@ -9,11 +9,15 @@
 struct stream {
     int fd;
     struct buffer input;
+    bool spins; /* the peer mostly answers sooner than a thread goes to sleep and wakes */
+    unsigned spin_pause, spins_skipped;
 };
 
 /* The monotonic clock that deadlines are on. */
 int64_t clock_ms(void);
 double clock_us(void);
+/* Quicker to read, and a few milliseconds behind. */
+int64_t clock_coarse_ms(void);
 
 /* Both fail with STATUS_TIMEOUT at the deadline and STATUS_NO_DAEMON when the peer is gone.
  * Neither raises SIGPIPE. The caller frees what it receives with message_free(). */
@@ -21,6 +25,10 @@ bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t
                  struct error *error);
 void *stream_receive(struct stream *stream, const ProtobufCMessageDescriptor *type,
                      int64_t deadline_ms, struct error *error);
+
+/* The same for a message that stays packed. It lasts until the next is received. */
+bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,
+                          struct error *error);
 
 void stream_close(struct stream *stream);
 

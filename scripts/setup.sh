@@ -3,7 +3,8 @@
 # cuDNN as NVIDIA's wheels under .vendor/. It installs nothing with --missing, which names what the
 # build lacks, or with --missing-packages and --missing-wheels, which each name a part of that.
 # --onnx adds what the Python package's tests need, and --lint that, the linters, and the
-# large programs without which some tests are skipped. --wheel only fetches the tools that pack one.
+# large programs without which some tests are skipped. --fuzz adds clang and libFuzzer.
+# --wheel only fetches the tools that pack one.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -48,10 +49,13 @@ systemd systemd-analyze
 prometheus promtool
 chromium chromium
 chromium-driver chromedriver'
+FUZZ_NEEDS='clang clang
+libclang-rt-dev libclang_rt.fuzzer'
 
 has() {
     case $1 in
     *.h) echo "#include <$1>" | "${CC:-cc}" -M -x c - >/dev/null 2>&1 ;;
+    libclang_rt.*) [ -f "$(clang -print-file-name="$1-$(uname -m).a" 2>/dev/null)" ] ;;
     *) command -v "$1" >/dev/null ;;
     esac
 }
@@ -124,6 +128,8 @@ needs="$BUILD_NEEDS
 $TEST_NEEDS"
 [ "${1:-}" != --lint ] || needs="$needs
 $LINT_NEEDS"
+[ "${1:-}" != --fuzz ] || needs="$needs
+$FUZZ_NEEDS"
 # shellcheck disable=SC2046 # one word for each package
 install_packages $(missing_packages "$needs")
 found nvcc cudart || fetch_wheels 'a CUDA 12 or 13 toolkit' "$CUDA_WHEELS"

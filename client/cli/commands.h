@@ -29,6 +29,7 @@ int command_stats(const struct options *options);
 int command_list(const struct options *options);
 int command_report(const struct options *options);
 int command_clear(const struct options *options);
+int command_libs(const struct options *options);
 int command_export(const struct options *options);
 int command_import(const struct options *options);
 int command_retune(const struct options *options);

@@ -71,7 +71,7 @@ static void try_worker(struct exam *exam, const char *socket_path, const char *w
                   "your libraries are not the daemon's, so you get only what is cached: %s",
                   error.message);
         exam_cure(exam,
-                  "have an administrator add them to allow-libs in the config, or use pretune run, "
+                  "have an administrator run pretune libs add on their folder, or use pretune run, "
                   "which then starts a daemon of your own");
     } else if (error.status == STATUS_SHORTAGE || error.status == STATUS_TIMEOUT) {
         exam_find(exam, RESULT_WARNING, "%s worker cannot work now: %s", whose, error.message);

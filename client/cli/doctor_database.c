@@ -138,7 +138,10 @@ static sqlite3_stmt *query(sqlite3 *db, const char *sql)
 static void find_damaged(struct exam *exam, const char *path, const char *how)
 {
     exam_find(exam, RESULT_FAULT, "%s is damaged: %s", path, how);
-    exam_cure(exam, "stop the daemon and move %s* away; then warm again, or import a bundle", path);
+    exam_cure(exam,
+              "a daemon that meets the damage sets the file aside and keeps what it can read; "
+              "if it does not, stop it and move %s* away",
+              path);
 }
 
 static void check_pages(struct exam *exam, const char *path, sqlite3 *db, int format)

@@ -10,7 +10,7 @@
 
 static const struct command {
     const char *name;
-    const char *arguments; /* NULL if it takes none */
+    const char *arguments; /* NULL if it takes none; in brackets if it needs none */
     const char *summary;
     unsigned groups;
     int (*run)(const struct options *options);
@@ -49,6 +49,8 @@ static const struct command {
      ASKS | NARROWS | TAKES_WAITING | TAKES_FROM, command_retune},
     {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
      command_clear},
+    {"libs", "[add|remove DIR]",
+     "list or change the libraries that the daemon tunes with for any user", 0, command_libs},
     {"doctor", NULL, "check the driver, GPUs, libraries, socket and database; exit 1 on a fault",
      TAKES_TARGET | TAKES_DOCTOR, command_doctor},
 };
@@ -87,7 +89,8 @@ static bool check_usage(const struct command *command, const struct options *opt
     if (!command)
         return fail(error, STATUS_INVALID, "\"%.60s\" is not a command; see pretune --help",
                     options->command);
-    if (command->arguments && options->argument_count == 0 && !options->missed)
+    if (command->arguments && *command->arguments != '[' && options->argument_count == 0 &&
+        !options->missed)
         return fail(error, STATUS_INVALID, "%s needs %s", command->name, command->arguments);
     if (!command->arguments && options->argument_count > 0)
         return fail(error, STATUS_INVALID, "%s takes no argument such as \"%.60s\"", command->name,

@@ -3,9 +3,15 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+#include "client/lib/answer.h"
 #include "proto/candidate.h"
 #include "proto/memory.h"
 #include "proto/text.h"
+
+const Pretune__Entry *output_entry_of(const pretune_answer *answer)
+{
+    return must((void *)answer_entry(answer));
+}
 
 void output_json_to(FILE *stream, json_t *value)
 {
@@ -17,6 +23,17 @@ void output_json_to(FILE *stream, json_t *value)
 void output_json(json_t *value)
 {
     output_json_to(stdout, value);
+}
+
+json_t *output_path(const char *path)
+{
+    json_t *text = *path ? json_string(path) : json_null();
+    struct error printable;
+
+    if (text)
+        return text;
+    error_set(&printable, STATUS_OK, "%s", path);
+    return json_string(printable.message);
 }
 
 json_t *output_positive(double value)

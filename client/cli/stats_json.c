@@ -22,6 +22,15 @@ static json_t *tier_json(const Pretune__TierStats *t)
              : json_null();
 }
 
+static json_t *database_json(const Pretune__DatabaseStats *d)
+{
+    return d ? json_pack("{sI sI sI sI so so}", "bytes", (json_int_t)d->bytes, "limit_bytes",
+                         (json_int_t)d->limit_bytes, "evicted_plans", (json_int_t)d->evicted_plans,
+                         "evicted_entries", (json_int_t)d->evicted_entries, "trouble",
+                         output_path(d->trouble), "set_aside", output_path(d->set_aside))
+             : json_null();
+}
+
 static json_t *lists_json(const Pretune__Stats *stats)
 {
     json_t *misses = json_array();
@@ -65,13 +74,14 @@ json_t *stats_json(const Pretune__Stats *stats)
     json_object_update_new(
         object,
         json_pack(
-            "{sI sI sI sI sI sI sI so so so}", "bans", (json_int_t)stats->bans, "jobs_started",
+            "{sI sI sI sI sI sI sI so so so so}", "bans", (json_int_t)stats->bans, "jobs_started",
             (json_int_t)stats->jobs_started, "jobs_pending", (json_int_t)stats->jobs_pending,
             "jobs_running", (json_int_t)stats->jobs_running, "jobs_held",
             (json_int_t)stats->jobs_held, "workers_started", (json_int_t)stats->workers_started,
             "workers_running", (json_int_t)stats->workers_running, "counted_from_unix_ms",
             stats->counted_from_unix_ms ? json_integer(stats->counted_from_unix_ms) : json_null(),
-            "types", types, "tier", tier_json(stats->tier)));
+            "types", types, "tier", tier_json(stats->tier), "database",
+            database_json(stats->database)));
     json_object_update_new(object, lists_json(stats));
     return object;
 }

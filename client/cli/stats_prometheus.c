@@ -34,6 +34,14 @@ static const struct metric daemon_metrics[] = {
     {"workers_started_total", "Workers that were started.", OF_DAEMON(workers_started)},
 };
 
+#define OF_DATABASE(field) .offset = offsetof(Pretune__DatabaseStats, field)
+static const struct metric database_metrics[] = {
+    {"database_bytes", "What the database holds.", OF_DATABASE(bytes)},
+    {"database_limit_bytes", "Its limit, or 0.", OF_DATABASE(limit_bytes)},
+    {"evicted_plans_total", "Stored plans that went for that limit.", OF_DATABASE(evicted_plans)},
+    {"evicted_entries_total", "Entries that went for it.", OF_DATABASE(evicted_entries)},
+};
+
 #define OF_TIER(field) .offset = offsetof(Pretune__TierStats, field)
 static const struct metric tier_metrics[] = {
     {"tier_unpublished", "Entries that the tier may lack.", OF_TIER(unpublished)},
@@ -132,6 +140,15 @@ static void print_environments(FILE *stream, const Pretune__Stats *stats)
     }
 }
 
+static void print_database(FILE *stream, const Pretune__DatabaseStats *database)
+{
+    print_plain(stream, database_metrics, COUNT_OF(database_metrics), database);
+    describe(stream, "database_failing", "Whether it has failed since it was last written.");
+    sample(stream, "database_failing", NULL, *database->trouble != '\0');
+    describe(stream, "database_salvaged", "Whether a damaged one was set aside since the start.");
+    sample(stream, "database_salvaged", NULL, *database->set_aside != '\0');
+}
+
 void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats)
 {
     describe(stream, "up", "Whether the daemon answered.");
@@ -142,6 +159,8 @@ void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats)
     print_reasons(stream, stats);
     print_environments(stream, stats);
     print_plain(stream, daemon_metrics, COUNT_OF(daemon_metrics), stats);
+    if (stats->database)
+        print_database(stream, stats->database);
     if (!stats->tier)
         return;
     describe(stream, "tier_connected", "Whether the tier answers.");

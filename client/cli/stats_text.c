@@ -4,6 +4,7 @@
 #include "client/cli/output.h"
 #include "client/cli/stats.h"
 #include "proto/candidate.h"
+#include "proto/text.h"
 
 static void add_row(struct libscols_table *table, const Pretune__TypeStats *row)
 {
@@ -71,6 +72,21 @@ static void print_tier(FILE *stream, const Pretune__TierStats *t)
             t->refused, t->timeouts, t->jobs_waiting);
 }
 
+static void print_database(FILE *stream, const Pretune__DatabaseStats *d)
+{
+    fprintf(stream, "The database has %s", text_size(d->bytes).text);
+    if (d->limit_bytes)
+        fprintf(stream, " of %s", text_size(d->limit_bytes).text);
+    if (d->evicted_plans || d->evicted_entries)
+        fprintf(stream, "; %" PRIu64 " plans and %" PRIu64 " entries were evicted",
+                d->evicted_plans, d->evicted_entries);
+    fputc('\n', stream);
+    if (*d->set_aside)
+        fprintf(stream, "It was damaged, and the old file is set aside as %s\n", d->set_aside);
+    if (*d->trouble)
+        fprintf(stream, "ERROR: %s\n", d->trouble);
+}
+
 static void print_queue(FILE *stream, const Pretune__Stats *stats)
 {
     struct libscols_table *table =
@@ -107,6 +123,8 @@ void stats_print_text(FILE *stream, const Pretune__Stats *stats)
     if (stats->jobs_held)
         fprintf(stream, "%" PRIu64 " background job%s held until other programs leave the GPU\n",
                 COUNTED(stats->jobs_held));
+    if (stats->database)
+        print_database(stream, stats->database);
     if (stats->tier)
         print_tier(stream, stats->tier);
     if (stats->n_queue)

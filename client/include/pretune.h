@@ -254,8 +254,7 @@ void pretune_engines_free(pretune_engines *engines);
 pretune_status pretune_check_knob(const pretune_engines *engines, const char *engine,
                                   const char *name, int64_t value);
 
-/* ---- Pins and bans: for one problem and environment, and for root or the daemon's own user ----
- */
+/* ---- Pins and bans: for one problem and environment, and for the daemon's administrators ---- */
 
 /* Verifies the request's engine and knobs, and from then on serves them to every request that
  * allows them. With no engine, pins what the request gets now. `answer` may be NULL, as may each

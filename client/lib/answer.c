@@ -5,6 +5,7 @@
 
 #include "proto/candidate.h"
 #include "proto/frame.h"
+#include "proto/limits.h"
 
 /* Public constants go over the wire as they are. */
 #define SAME(public, wire) static_assert((int)(public) == (int)(wire), #public)
@@ -17,145 +18,275 @@ SAME(PRETUNE_NOTE_TF32, PRETUNE__NOTE__TF32);
 SAME(PRETUNE_NOTE_RUNTIME_COMPILED, PRETUNE__NOTE__RUNTIME_COMPILED);
 SAME(PRETUNE_LIBRARY_BUILTIN, PRETUNE__LIBRARY__BUILTIN);
 
+/* The numbers are the fields' in proto/pretune.proto. */
+#define NUMBER(number) WIRE_TAG(number, WIRE_NUMBER)
+#define FIXED(number) WIRE_TAG(number, WIRE_FIXED64)
+#define BYTES(number) WIRE_TAG(number, WIRE_BYTES)
+#define MAX_CANDIDATES 65536
+
+struct held_candidate {
+    pretune_candidate view;
+    pretune_knob knobs[MAX_KNOBS];
+    uint64_t state[8]; /* aligned as a cublasLtMatmulAlgo_t */
+};
+
+/* One allocation. The candidates are followed by the pointers to them, and by the packed entry. */
 struct answer {
     pretune_answer view; /* first, so that the two pointers convert */
     pretune_environment environment;
-    Pretune__Response *response;
-    const pretune_candidate **order;
-    pretune_candidate *candidates;
-    pretune_knob *knobs;
+    Pretune__Entry *entry; /* once it is asked for */
+    struct wire packed;
+    char *texts; /* where the next one goes */
+    bool is_malformed;
+    struct held_candidate candidates[];
 };
-
-const Pretune__Entry *answer_entry(const pretune_answer *answer)
-{
-    return ((const struct answer *)answer)->response->answer->entry;
-}
 
 void pretune_answer_free(pretune_answer *answer)
 {
+    if (answer)
+        message_free(((struct answer *)answer)->entry);
+    free(answer);
+}
+
+const Pretune__Entry *answer_entry(const pretune_answer *answer)
+{
     struct answer *whole = (struct answer *)answer;
+    struct error ignored;
 
-    if (!whole)
-        return;
-    message_free(whole->response);
-    free(whole->order);
-    free(whole->candidates);
-    free(whole->knobs);
-    free(whole);
+    if (!whole->entry)
+        whole->entry =
+            message_unpack(&pretune__entry__descriptor, whole->packed, SIZE_MAX, &ignored);
+    return whole->entry;
 }
 
-pretune_candidate answer_view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs)
+/* There is room: in the packed entry, each text has at least two bytes before it. */
+static const char *text_of(struct answer *answer, struct wire bytes)
 {
-    for (size_t i = 0; i < candidate->n_knobs; i++)
-        knobs[i] = (pretune_knob){candidate->knobs[i]->name, candidate->knobs[i]->value};
-    return (pretune_candidate){
-        .family = candidate->family,
-        .algo = candidate->algo,
-        .algo_id = candidate->algo_id,
-        .knob_count = candidate->n_knobs,
-        .knobs = knobs,
-        .state = candidate->state.data,
-        .state_bytes = candidate->state.len,
-        .workspace_bytes = candidate->workspace_bytes,
-        .library = candidate->library,
-        .notes = candidate->notes,
-        .time_us = candidate->time_us,
-        .spread = candidate->spread,
-        .pinned = candidate->pinned,
-        .kernel_cache = candidate->kernel_cache.data,
-        .kernel_cache_bytes = candidate->kernel_cache.len,
-    };
+    char *text = answer->texts;
+
+    answer->texts = mempcpy(text, bytes.at, wire_length(bytes));
+    *answer->texts++ = '\0';
+    return text;
 }
 
-static bool view_candidates(struct answer *answer, const Pretune__Entry *entry)
+static const void *data_of(struct wire bytes, size_t *length)
 {
-    size_t knob_count = 0;
+    *length = wire_length(bytes);
+    return *length ? bytes.at : NULL;
+}
 
-    for (size_t i = 0; i < entry->n_candidates; i++)
-        knob_count += entry->candidates[i]->n_knobs;
-    answer->order = calloc(entry->n_candidates + 1, sizeof(pretune_candidate *));
-    answer->candidates = calloc(entry->n_candidates + 1, sizeof *answer->candidates);
-    answer->knobs = calloc(knob_count + 1, sizeof *answer->knobs);
-    if (!answer->order || !answer->candidates || !answer->knobs)
-        return false;
+static void expect_end(struct answer *answer, struct wire rest)
+{
+    answer->is_malformed |= rest.at != rest.end;
+}
 
-    pretune_knob *knobs = answer->knobs;
-    for (size_t i = 0; i < entry->n_candidates; i++) {
-        answer->candidates[i] = answer_view_candidate(entry->candidates[i], knobs);
-        answer->order[i] = &answer->candidates[i];
-        knobs += entry->candidates[i]->n_knobs;
+static pretune_knob read_knob(struct answer *answer, struct wire wire)
+{
+    pretune_knob knob = {"", 0};
+
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        if (field.tag == BYTES(1))
+            knob.name = text_of(answer, field.bytes);
+        else if (field.tag == NUMBER(2))
+            knob.value = (int64_t)(field.value >> 1 ^ -(field.value & 1));
     }
-    return true;
+    expect_end(answer, wire);
+    return knob;
 }
 
-static void view_entry(struct answer *answer, const Pretune__Entry *entry)
+static void read_candidate(struct answer *answer, struct wire wire, struct held_candidate *held)
 {
-    const Pretune__Environment *environment = entry->environment;
+    pretune_candidate *c = &held->view;
+
+    *c = (pretune_candidate){.family = "", .algo = "", .knobs = held->knobs};
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        answer->is_malformed |= field.tag == BYTES(3) && c->knob_count == MAX_KNOBS;
+        if (field.tag == BYTES(3) && c->knob_count < MAX_KNOBS)
+            held->knobs[c->knob_count++] = read_knob(answer, field.bytes);
+        else if (field.tag == BYTES(1))
+            c->family = text_of(answer, field.bytes);
+        else if (field.tag == NUMBER(2))
+            c->algo_id = (int64_t)field.value;
+        else if (field.tag == BYTES(4))
+            c->algo = text_of(answer, field.bytes);
+        else if (field.tag == BYTES(5))
+            c->state = data_of(field.bytes, &c->state_bytes);
+        else if (field.tag == NUMBER(6))
+            c->library = (uint32_t)field.value;
+        else if (field.tag == NUMBER(7))
+            c->workspace_bytes = field.value;
+        else if (field.tag == NUMBER(8))
+            c->notes = (uint32_t)field.value;
+        else if (field.tag == FIXED(9))
+            c->time_us = wire_double(&field);
+        else if (field.tag == FIXED(10))
+            c->spread = wire_double(&field);
+        else if (field.tag == NUMBER(16))
+            c->pinned = field.value;
+        else if (field.tag == BYTES(17))
+            c->kernel_cache = data_of(field.bytes, &c->kernel_cache_bytes);
+    }
+    expect_end(answer, wire);
+    if (c->state && c->state_bytes <= sizeof held->state)
+        c->state = memcpy(held->state, c->state, c->state_bytes);
+}
+
+static void read_environment(struct answer *answer, struct wire wire)
+{
+    pretune_environment *e = &answer->environment;
+
+    *e = (pretune_environment){
+        .gpu = "", .cudnn_id = "", .cublaslt_id = "", .cudnn_version = "", .cublaslt_version = ""};
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        if (field.tag == BYTES(1))
+            e->gpu = text_of(answer, field.bytes);
+        else if (field.tag == NUMBER(2))
+            e->compute_capability = (uint32_t)field.value;
+        else if (field.tag == NUMBER(3))
+            e->sm_count = (uint32_t)field.value;
+        else if (field.tag == NUMBER(4))
+            e->profile = field.value;
+        else if (field.tag == BYTES(5))
+            e->cudnn_id = text_of(answer, field.bytes);
+        else if (field.tag == BYTES(6))
+            e->cublaslt_id = text_of(answer, field.bytes);
+        else if (field.tag == BYTES(7))
+            e->cudnn_version = text_of(answer, field.bytes);
+        else if (field.tag == BYTES(8))
+            e->cublaslt_version = text_of(answer, field.bytes);
+    }
+    expect_end(answer, wire);
+    answer->view.environment = e;
+}
+
+static void read_plan(struct answer *answer, struct wire wire)
+{
+    pretune_candidate *first = &answer->candidates[0].view;
+    Pretune__Plan plan = PRETUNE__PLAN__INIT;
+    bool is_canonical = true;
+
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        if (field.tag == BYTES(2))
+            is_canonical = wire_length(field.bytes) == 0;
+        else if (field.tag == BYTES(3))
+            plan.data.data = (uint8_t *)data_of(field.bytes, &plan.data.len);
+        else if (field.tag == FIXED(4))
+            plan.checksum = field.value;
+        else if (field.tag == NUMBER(5))
+            plan.is_kernel_cache = field.value != 0;
+    }
+    expect_end(answer, wire);
     /* libpretune-gpu runs the canonical graph, which a plan for another would not fit. */
-    const Pretune__Plan *plan =
-        entry->n_plans && !*entry->plans[0]->graph && plan_is_intact(entry->plans[0])
-            ? entry->plans[0]
-            : NULL;
-
-    if (plan && plan->is_kernel_cache) {
-        answer->candidates[0].kernel_cache = plan->data.data;
-        answer->candidates[0].kernel_cache_bytes = plan->data.len;
-        plan = NULL;
-    }
-    answer->environment = (pretune_environment){
-        .gpu = environment->gpu,
-        .compute_capability = environment->compute_capability,
-        .sm_count = environment->sm_count,
-        .profile = environment->profile,
-        .cudnn_id = environment->cudnn_id,
-        .cublaslt_id = environment->cublaslt_id,
-        .cudnn_version = environment->cudnn_version,
-        .cublaslt_version = environment->cublaslt_version,
-    };
-    answer->view = (pretune_answer){
-        .type = entry->type,
-        .problem = entry->problem,
-        .environment = &answer->environment,
-        .candidate_count = entry->n_candidates,
-        .candidates = answer->order,
-        .plan = plan ? plan->data.data : NULL,
-        .plan_bytes = plan ? plan->data.len : 0,
-        .effort = (pretune_effort)entry->effort,
-        .cached = answer->response->answer->cached,
-        .measured = entry->measured,
-        .verified = entry->verified,
-        .exhaustive = entry->exhaustive,
-        .noisy = entry->noisy,
-    };
+    if (!is_canonical || !plan_is_intact(&plan))
+        return;
+    *(plan.is_kernel_cache ? &first->kernel_cache : &answer->view.plan) = plan.data.data;
+    *(plan.is_kernel_cache ? &first->kernel_cache_bytes : &answer->view.plan_bytes) = plan.data.len;
 }
 
-static bool check_response(const Pretune__Response *response, struct error *error)
+static void read_entry(struct answer *answer, const pretune_candidate **order)
 {
-    if (response->status != STATUS_OK)
-        return fail(error, response->status, "%s", response->message);
-    if (response->body_case != PRETUNE__RESPONSE__BODY_ANSWER || !response->answer->entry ||
-        !response->answer->entry->environment || response->answer->entry->n_candidates == 0)
-        return fail(error, STATUS_FAILED, "the daemon's answer is incomplete");
-    return true;
+    pretune_answer *view = &answer->view;
+    struct wire wire = answer->packed;
+    struct wire plan = {0};
+
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        if (field.tag == BYTES(1)) {
+            view->type = text_of(answer, field.bytes);
+        } else if (field.tag == BYTES(2)) {
+            view->problem = text_of(answer, field.bytes);
+        } else if (field.tag == BYTES(3)) {
+            read_environment(answer, field.bytes);
+        } else if (field.tag == NUMBER(4)) {
+            view->effort = (pretune_effort)field.value;
+        } else if (field.tag == NUMBER(5)) {
+            view->measured = field.value;
+        } else if (field.tag == NUMBER(6)) {
+            view->verified = field.value;
+        } else if (field.tag == NUMBER(7)) {
+            view->exhaustive = field.value;
+        } else if (field.tag == BYTES(8)) {
+            struct held_candidate *held = &answer->candidates[view->candidate_count];
+            read_candidate(answer, field.bytes, held);
+            order[view->candidate_count++] = &held->view;
+        } else if (field.tag == BYTES(9) && !plan.at) {
+            plan = field.bytes;
+        } else if (field.tag == NUMBER(12)) {
+            view->noisy = field.value;
+        }
+    }
+    expect_end(answer, wire);
+    if (plan.at)
+        read_plan(answer, plan);
+}
+
+static size_t count_candidates(struct wire entry)
+{
+    size_t count = 0;
+
+    for (struct wire_field field; wire_next(&entry, &field);)
+        count += field.tag == BYTES(8);
+    return count;
+}
+
+static struct answer *answer_of_entry(struct wire entry, size_t count)
+{
+    size_t bytes = wire_length(entry);
+    struct answer *answer = malloc(
+        sizeof *answer + count * (sizeof answer->candidates[0] + sizeof(void *)) + 2 * bytes);
+
+    if (!answer)
+        return NULL;
+    const pretune_candidate **order = (void *)&answer->candidates[count];
+    uint8_t *packed = memcpy((void *)&order[count], entry.at, bytes);
+    answer->view = (pretune_answer){.type = "", .problem = "", .candidates = order};
+    answer->entry = NULL;
+    answer->packed = (struct wire){packed, packed + bytes};
+    answer->texts = (char *)packed + bytes;
+    answer->is_malformed = false;
+    read_entry(answer, order);
+    return answer;
+}
+
+pretune_answer *answer_from_reply(const struct packed_reply *reply, struct error *error)
+{
+    struct wire wire = reply->answer;
+    struct wire entry = {0};
+    bool cached = false;
+
+    if (!reply_check(reply, error))
+        return NULL;
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        if (field.tag == BYTES(1))
+            entry = field.bytes;
+        else if (field.tag == NUMBER(2))
+            cached = field.value;
+    }
+    size_t count = count_candidates(entry);
+    bool is_whole = wire.at == wire.end && count > 0 && count <= MAX_CANDIDATES;
+    struct answer *answer = is_whole ? answer_of_entry(entry, count) : NULL;
+    if (answer && answer->view.environment && !answer->is_malformed) {
+        answer->view.cached = cached;
+        return &answer->view;
+    }
+    if (is_whole && !answer)
+        error_set(error, STATUS_SHORTAGE, "out of memory");
+    else
+        error_set(error, STATUS_FAILED, "the daemon's answer is incomplete");
+    free(answer);
+    return NULL;
 }
 
 pretune_answer *answer_from_response(Pretune__Response *response, struct error *error)
 {
-    struct answer *answer = NULL;
+    ProtobufCBinaryData packed = message_pack(&response->base);
+    pretune_answer *answer = NULL;
+    struct packed_reply reply;
 
-    if (!check_response(response, error))
-        goto refused;
-    answer = calloc(1, sizeof *answer);
-    if (!answer || !view_candidates(answer, response->answer->entry)) {
+    if (!packed.data)
         error_set(error, STATUS_SHORTAGE, "out of memory");
-        goto refused;
-    }
-    answer->response = response;
-    view_entry(answer, response->answer->entry);
-    return &answer->view;
-
-refused:
-    pretune_answer_free((pretune_answer *)answer);
+    else if (reply_read(wire_of(packed), &reply, error))
+        answer = answer_from_reply(&reply, error);
+    free(packed.data);
     message_free(response);
-    return NULL;
+    return answer;
 }

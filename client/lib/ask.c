@@ -4,19 +4,18 @@
 #include "client/lib/answer.h"
 #include "client/lib/call.h"
 
+#define PLANS_AT_ONCE 128 /* the daemon holds only so many bytes that a client has not read */
+
 struct batch {
     struct call *call;
     pretune_callback *callback;
     void *context;
 };
 
-/* Takes the response. */
-static void deliver(const struct batch *batch, size_t index, Pretune__Response *response)
+static void deliver(const struct batch *batch, size_t index, pretune_answer *answer,
+                    const struct error *error)
 {
-    struct error error;
-    pretune_answer *answer = answer_from_response(response, &error);
-
-    batch->callback(batch->context, index, answer ? PRETUNE_OK : client_report(&error), answer);
+    batch->callback(batch->context, index, answer ? PRETUNE_OK : client_report(error), answer);
 }
 
 /* Sends one query. Its problems have the given `indices` in the caller's array. */
@@ -28,7 +27,7 @@ static bool exchange(struct batch *batch, char **problems, const size_t *indices
     Pretune__Effort efforts[MAX_BATCH];
     uint32_t generations[MAX_BATCH];
     bool answered[MAX_BATCH] = {false};
-    Pretune__Response *response = NULL;
+    struct packed_reply reply;
     int64_t silent_ms = call_start_clock(call);
     Pretune__Query query = call->query;
 
@@ -43,24 +42,24 @@ static bool exchange(struct batch *batch, char **problems, const size_t *indices
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
     struct connection *connection =
-        client_send_watching(call->client, &request, silent_ms, call->cancel, &response, error);
-    for (size_t left = count; connection && response;) {
-        size_t at = (size_t)response->position - 1;
+        client_send(call->client, &request, silent_ms, call->cancel, &reply, error);
+    for (size_t left = count; connection;) {
+        size_t at = (size_t)reply.position - 1;
         if (at >= count || answered[at]) {
             error_set(error, STATUS_FAILED, "the daemon answered a problem that was not asked");
-            message_free(response);
             break;
         }
         answered[at] = true;
-        int64_t before_ms = clock_ms();
-        deliver(batch, indices[at], response);
+        int64_t before_ms = clock_coarse_ms();
+        deliver(batch, indices[at], answer_from_reply(&reply, error), error);
         if (--left == 0) {
             pool_return(&call->client->pool, connection);
             return true;
         }
         /* Time in the callback is not the daemon's. */
-        silent_ms += silent_ms == NO_DEADLINE ? 0 : clock_ms() - before_ms;
-        response = client_receive(call->client, connection, silent_ms, error);
+        silent_ms += silent_ms == NO_DEADLINE ? 0 : clock_coarse_ms() - before_ms;
+        if (!client_receive(call->client, connection, silent_ms, &reply, error))
+            break;
     }
     connection_close(connection);
     return false;
@@ -71,13 +70,14 @@ static bool ask_in_parts(struct batch *batch, const char *const *problems, size_
 {
     char *part[MAX_BATCH];
     size_t indices[MAX_BATCH];
+    size_t most = batch->call->query.want_plan ? PLANS_AT_ONCE : MAX_BATCH;
 
     if (count > 1)
         call_offer_devices(batch->call);
     for (size_t next = 0; next < count;) {
         size_t taken = 0;
         size_t bytes = 0;
-        for (; next < count && taken < MAX_BATCH && bytes < MAX_REQUEST_BYTES / 2; next++) {
+        for (; next < count && taken < most && bytes < MAX_REQUEST_BYTES / 2; next++) {
             if (!call_check_problem(problems[next], error)) {
                 batch->callback(batch->context, next, client_report(error), NULL);
                 continue;
@@ -102,10 +102,7 @@ static bool measure_each(struct batch *batch, const char *const *problems, size_
     for (size_t i = 0; i < count; i++) {
         Pretune__Response *response = call_act(batch->call, PRETUNE__ACTION__MEASURE, problems[i],
                                                PRETUNE__RESPONSE__BODY_ANSWER, error);
-        if (response)
-            deliver(batch, i, response);
-        else
-            batch->callback(batch->context, i, client_report(error), NULL);
+        deliver(batch, i, response ? answer_from_response(response, error) : NULL, error);
     }
     return true;
 }

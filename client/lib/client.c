@@ -80,38 +80,30 @@ void pretune_client_close(pretune_client *client)
     free(client);
 }
 
-static Pretune__Response *receive(struct connection *connection, int64_t deadline_ms,
-                                  struct error *error)
+static bool receive(struct connection *connection, int64_t deadline_ms, struct packed_reply *reply,
+                    struct error *error)
 {
-    Pretune__Response *response =
-        stream_receive(&connection->stream, &pretune__response__descriptor, deadline_ms, error);
+    struct wire frame;
 
-    if (!response)
-        return NULL;
-    if (response->position == 0 && response->status != STATUS_OK)
-        error_set(error, response->status, "%s", response->message);
-    else if (response->id != connection->last_id)
-        error_set(error, STATUS_FAILED, "the daemon answered a request that was not made");
-    else
-        return response;
-    message_free(response);
-    return NULL;
+    return stream_receive_frame(&connection->stream, deadline_ms, &frame, error) &&
+           reply_read(frame, reply, error) && (reply->position > 0 || reply_check(reply, error)) &&
+           (reply->id == connection->last_id ||
+            fail(error, STATUS_FAILED, "the daemon answered a request that was not made"));
 }
 
-static Pretune__Response *receive_unless_cancelled(struct connection *connection,
-                                                   int64_t deadline_ms, struct error *error)
+static bool receive_unless_cancelled(struct connection *connection, int64_t deadline_ms,
+                                     struct packed_reply *reply, struct error *error)
 {
     if (!connection->cancel)
-        return receive(connection, deadline_ms, error);
+        return receive(connection, deadline_ms, reply, error);
     while (!*connection->cancel) {
         int64_t until_ms = MIN(deadline_ms, clock_ms() + CANCEL_CHECK_MS);
-        Pretune__Response *response = receive(connection, until_ms, error);
-        if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
-            clock_ms() < until_ms)
-            return response;
+        if (receive(connection, until_ms, reply, error))
+            return true;
+        if (error->status != STATUS_TIMEOUT || until_ms == deadline_ms || clock_ms() < until_ms)
+            return false;
     }
-    error_set(error, STATUS_FAILED, "the call was cancelled");
-    return NULL;
+    return fail(error, STATUS_FAILED, "the call was cancelled");
 }
 
 static bool send_request(const pretune_client *client, struct connection *connection,
@@ -127,44 +119,48 @@ bool client_ping(pretune_client *client, struct error *error)
     struct connection *connection = connection_open(client->socket_path, client->timeout_ms, error);
     Pretune__PingRequest body = PRETUNE__PING_REQUEST__INIT;
     Pretune__Request request = PRETUNE__REQUEST__INIT;
-    Pretune__Response *response = NULL;
+    struct packed_reply reply;
 
     body.find_gpus = true;
     request.body_case = PRETUNE__REQUEST__BODY_PING;
     request.ping = &body;
-    if (connection && send_request(client, connection, &request, error))
-        response = receive(connection, clock_ms() + client->timeout_ms, error);
-    if (!response) {
+    if (!connection || !send_request(client, connection, &request, error) ||
+        !receive(connection, clock_ms() + client->timeout_ms, &reply, error)) {
         connection_close(connection);
         return false;
     }
     pool_return(&client->pool, connection);
-    message_free(response);
     return true;
 }
 
-Pretune__Response *client_receive(pretune_client *client, struct connection *connection,
-                                  int64_t deadline_ms, struct error *error)
+bool client_receive(pretune_client *client, struct connection *connection, int64_t deadline_ms,
+                    struct packed_reply *reply, struct error *error)
 {
     for (;;) {
         int64_t until_ms =
             client->pings ? MIN(deadline_ms, clock_ms() + client->timeout_ms) : deadline_ms;
-        Pretune__Response *response = receive_unless_cancelled(connection, until_ms, error);
-        if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
+        if (receive_unless_cancelled(connection, until_ms, reply, error))
+            return true;
+        if (error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
             !client_ping(client, error))
-            return response;
+            return false;
     }
 }
 
-struct connection *client_send(pretune_client *client, Pretune__Request *request,
-                               int64_t deadline_ms, Pretune__Response **first, struct error *error)
+/* A daemon that closes a connection for a limit says why first. */
+static void read_parting(struct connection *connection, struct error *error)
 {
-    return client_send_watching(client, request, deadline_ms, NULL, first, error);
+    struct error parting;
+    struct packed_reply reply;
+
+    if (!receive(connection, clock_ms() + 1, &reply, &parting) &&
+        (parting.status == STATUS_SHORTAGE || parting.status == STATUS_INVALID))
+        *error = parting;
 }
 
-struct connection *client_send_watching(pretune_client *client, Pretune__Request *request,
-                                        int64_t deadline_ms, const volatile int *cancel,
-                                        Pretune__Response **first, struct error *error)
+struct connection *client_send(pretune_client *client, Pretune__Request *request,
+                               int64_t deadline_ms, const volatile int *cancel,
+                               struct packed_reply *first, struct error *error)
 {
     for (;;) {
         struct connection *connection = pool_take(first ? &client->pool : &client->told);
@@ -175,8 +171,10 @@ struct connection *client_send_watching(pretune_client *client, Pretune__Request
             return NULL;
         connection->cancel = cancel;
         if (send_request(client, connection, request, error)) {
-            if (!first || (*first = client_receive(client, connection, deadline_ms, error)))
+            if (!first || client_receive(client, connection, deadline_ms, first, error))
                 return connection;
+        } else if (!was_idle && error->status == STATUS_NO_DAEMON) {
+            read_parting(connection, error);
         }
         connection_close(connection);
         if (!was_idle || error->status != STATUS_NO_DAEMON)
@@ -184,9 +182,25 @@ struct connection *client_send_watching(pretune_client *client, Pretune__Request
     }
 }
 
+Pretune__Response *client_exchange(pretune_client *client, Pretune__Request *request,
+                                   int64_t deadline_ms, const volatile int *cancel,
+                                   struct error *error)
+{
+    struct packed_reply reply;
+    struct connection *connection =
+        client_send(client, request, deadline_ms, cancel, &reply, error);
+    Pretune__Response *response = connection ? reply_unpack(&reply, error) : NULL;
+
+    if (response)
+        pool_return(&client->pool, connection);
+    else
+        connection_close(connection);
+    return response;
+}
+
 bool client_tell(pretune_client *client, Pretune__Request *request, struct error *error)
 {
-    struct connection *connection = client_send(client, request, NO_DEADLINE, NULL, error);
+    struct connection *connection = client_send(client, request, NO_DEADLINE, NULL, NULL, error);
 
     if (connection)
         pool_return(&client->told, connection);
@@ -210,14 +224,9 @@ Pretune__Response *client_call_watching(pretune_client *client, Pretune__Request
                                         int64_t deadline_ms, const volatile int *cancel,
                                         Pretune__Response__BodyCase expected, struct error *error)
 {
-    Pretune__Response *response;
-    struct connection *connection =
-        client_send_watching(client, request, deadline_ms, cancel, &response, error);
+    Pretune__Response *response = client_exchange(client, request, deadline_ms, cancel, error);
 
-    if (!connection)
-        return NULL;
-    pool_return(&client->pool, connection);
-    if (response->body_case == expected)
+    if (!response || response->body_case == expected)
         return response;
     message_free(response);
     error_set(error, STATUS_FAILED, "the daemon's response does not fit the request");

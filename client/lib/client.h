@@ -5,6 +5,7 @@
 
 #include "client/include/pretune.h"
 #include "client/lib/connection.h"
+#include "client/lib/reply.h"
 #include "proto/libraries.h"
 
 struct pretune_client {
@@ -22,26 +23,27 @@ pretune_status client_report(const struct error *error);
 
 /* Sends the request on an idle or a new connection, and returns that with the first response. An
  * idle connection that turns out to be dead is replaced. The caller returns the connection to the
- * pool once every response is read, and closes it otherwise. */
+ * pool once every response is read, and closes it otherwise. `cancel` is a pretune_request's, and
+ * holds for the connection's later responses too. */
 struct connection *client_send(pretune_client *client, Pretune__Request *request,
-                               int64_t deadline_ms, Pretune__Response **first, struct error *error);
+                               int64_t deadline_ms, const volatile int *cancel,
+                               struct packed_reply *first, struct error *error);
 
-/* A response that refuses the whole request is a failure. The caller frees any other. */
-Pretune__Response *client_receive(pretune_client *client, struct connection *connection,
-                                  int64_t deadline_ms, struct error *error);
+/* A response that refuses the whole request is a failure. */
+bool client_receive(pretune_client *client, struct connection *connection, int64_t deadline_ms,
+                    struct packed_reply *reply, struct error *error);
 
-/* For a request with one response, whose body must be `expected`. */
+/* For a request with one response, which the caller frees. */
+Pretune__Response *client_exchange(pretune_client *client, Pretune__Request *request,
+                                   int64_t deadline_ms, const volatile int *cancel,
+                                   struct error *error);
+
+/* The same, where its body must be `expected`. */
 Pretune__Response *client_call(pretune_client *client, Pretune__Request *request,
                                Pretune__Response__BodyCase expected, struct error *error);
 Pretune__Response *client_call_until(pretune_client *client, Pretune__Request *request,
                                      int64_t deadline_ms, Pretune__Response__BodyCase expected,
                                      struct error *error);
-
-/* As client_send() and client_call_until(), with a pretune_request's `cancel`, which holds for the
- * connection's later responses too. */
-struct connection *client_send_watching(pretune_client *client, Pretune__Request *request,
-                                        int64_t deadline_ms, const volatile int *cancel,
-                                        Pretune__Response **first, struct error *error);
 Pretune__Response *client_call_watching(pretune_client *client, Pretune__Request *request,
                                         int64_t deadline_ms, const volatile int *cancel,
                                         Pretune__Response__BodyCase expected, struct error *error);

@@ -31,6 +31,30 @@ struct engines {
     struct engine_view items[];
 };
 
+/* It points into the message, and into `knobs`, which has room for them all. */
+static pretune_candidate view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs)
+{
+    for (size_t i = 0; i < candidate->n_knobs; i++)
+        knobs[i] = (pretune_knob){candidate->knobs[i]->name, candidate->knobs[i]->value};
+    return (pretune_candidate){
+        .family = candidate->family,
+        .algo = candidate->algo,
+        .algo_id = candidate->algo_id,
+        .knob_count = candidate->n_knobs,
+        .knobs = knobs,
+        .state = candidate->state.data,
+        .state_bytes = candidate->state.len,
+        .workspace_bytes = candidate->workspace_bytes,
+        .library = candidate->library,
+        .notes = candidate->notes,
+        .time_us = candidate->time_us,
+        .spread = candidate->spread,
+        .pinned = candidate->pinned,
+        .kernel_cache = candidate->kernel_cache.data,
+        .kernel_cache_bytes = candidate->kernel_cache.len,
+    };
+}
+
 static const pretune_knob_info *const *view_knobs(struct knobs_view *view,
                                                   Pretune__KnobInfo *const *knobs, size_t count)
 {
@@ -68,7 +92,7 @@ static void view_engine(struct engine_view *item, const Pretune__Engine *engine)
     Pretune__Outcome outcome = engine->best->outcome;
     bool usable = outcome == OUTCOME_RANKED || outcome == OUTCOME_DEFERRED;
 
-    item->best = answer_view_candidate(engine->best, item->settings);
+    item->best = view_candidate(engine->best, item->settings);
     item->view = (pretune_engine){
         .name = engine->best->algo,
         .best = &item->best,

@@ -86,7 +86,6 @@ static Pretune__Response *send_query(struct daemon *daemon, const struct questio
     Pretune__Query query = PRETUNE__QUERY__INIT;
     char *line = (char *)key_line(&question->key);
     pretune_client *client = daemon->client;
-    Pretune__Response *response = NULL;
 
     libraries.cudnn_id = (char *)set->cudnn_id;
     libraries.cublaslt_id = (char *)set->cublaslt_id;
@@ -113,12 +112,7 @@ static Pretune__Response *send_query(struct daemon *daemon, const struct questio
             error_set(error, STATUS_MISS, "not in the cache");
         return NULL;
     }
-    struct connection *connection =
-        client_send(client, &request, clock_ms() + wait_ms + ANSWER_MS, &response, error);
-    if (!connection)
-        return NULL;
-    pool_return(&client->pool, connection);
-    return response;
+    return client_exchange(client, &request, clock_ms() + wait_ms + ANSWER_MS, NULL, error);
 }
 
 /* Engine numbers and plans mean something else elsewhere, and cuDNN does not notice. */

@@ -4,6 +4,7 @@
 
 #include "daemon/cache/bans.h"
 #include "daemon/cache/kernels.h"
+#include "daemon/cache/memos.h"
 #include "daemon/cache/missed.h"
 #include "daemon/cache/order.h"
 #include "daemon/cache/plans.h"
@@ -34,6 +35,7 @@ static struct change *new_change(struct slot *slot, struct task task, change_don
     struct change *change = NEW(struct change);
 
     *change = (struct change){task, slot, .done = done, .context = context};
+    change->task.durable = change->task.may_repeat = true;
     index_hold_again(slot);
     return change;
 }
@@ -66,6 +68,10 @@ static void write_entry(struct task *task, struct db *db)
     int64_t environment_id = rows_write_environment(db, made->environment);
     Pretune__Entry *stored =
         rows_read_entry(db, rows_find_entry(db, environment_id, made->problem), true);
+    if (db->failed) {
+        message_free(stored);
+        return;
+    }
     if (made->topology)
         kernels_write(db, made);
     message_free(made->topology);
@@ -108,8 +114,8 @@ static void on_entry_written(struct task *task, const struct error *error)
 static void queue_entry(struct slot *slot, change_maker *make, bool unpins, change_done *done,
                         void *context)
 {
-    struct change *change = new_change(
-        slot, (struct task){write_entry, on_entry_written, .durable = true}, done, context);
+    struct change *change =
+        new_change(slot, (struct task){write_entry, .done = on_entry_written}, done, context);
 
     change->make = make;
     change->unpins = unpins;
@@ -162,11 +168,12 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
                  void *context)
 {
     struct change *change =
-        new_change(slot, (struct task){write_ban, on_ban_written, .durable = true}, done, context);
+        new_change(slot, (struct task){write_ban, .done = on_ban_written}, done, context);
     Pretune__Candidate *copy = must(message_copy(&ban->base));
 
     APPEND(slot->bans.items, slot->bans.count) = copy;
     slot->unwritten_bans++;
+    memos_drop(slot);
     rules_apply(slot->entry, &slot->bans);
     change->origin = must_strdup(origin);
     submit_bans(change, environment, &(struct candidates){&copy, 1});
@@ -199,7 +206,7 @@ static void on_bans_deleted(struct task *task, const struct error *error)
 void changes_unban(struct slot *slot, const Pretune__Environment *environment,
                    const struct candidates *lifted, change_done *done, void *context)
 {
-    submit_bans(new_change(slot, (struct task){delete_bans, on_bans_deleted, .durable = true}, done,
-                           context),
-                environment, lifted);
+    submit_bans(
+        new_change(slot, (struct task){delete_bans, .done = on_bans_deleted}, done, context),
+        environment, lifted);
 }

@@ -1,18 +1,18 @@
 #include "daemon/cache/counts.h"
 
 #include <inttypes.h>
+#include <time.h>
 #include <uv.h>
 
 #include "daemon/cache/ledger.h"
 #include "daemon/cache/store.h"
-#include "daemon/log.h"
 #include "proto/filter.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 #include "proto/reason.h"
 
-#define FLUSH_DELAY_MS 100
-#define RETRY_DELAY_MS 10000
+#define FLUSH_DELAY_MS 250
+#define RETRY_DELAY_MS 2000
 #define MAX_SOURCES 32 /* in one tally; the rest count as unknown */
 #define MAX_MISSES 4096
 #define MAX_SUBJECT_BYTES 1024
@@ -47,12 +47,16 @@ struct tally {
 };
 
 static struct tally *pending;
+static size_t being_written;
 static uv_timer_t timer;
 
+/* Behind a slow write the counts gather in one tally, not in a queue of them. */
 static void on_timer(uv_timer_t *handle)
 {
-    (void)handle;
-    counts_flush();
+    if (being_written > 0)
+        uv_timer_start(handle, on_timer, FLUSH_DELAY_MS / 10, 0);
+    else
+        counts_flush();
 }
 
 void counts_start(void)
@@ -188,8 +192,8 @@ static void write_tally(struct task *task, struct db *db)
         ledger_add(db, LEDGER_STEPPED_ASIDE, 0, "", reason ? reason_name(reason) : "other",
                    tally->reasons[reason]);
     for (const struct entry_hits *entry = tally->entries; entry; entry = entry->hh.next)
-        DB_RUN(db, "UPDATE entries SET hits = hits + ? WHERE id = ?", DB_INT(entry->hits),
-               DB_INT(entry->entry_id));
+        DB_RUN(db, "UPDATE entries SET hits = hits + ?, used_unix_s = ? WHERE id = ?",
+               DB_INT(entry->hits), DB_INT(time(NULL)), DB_INT(entry->entry_id));
     ledger_tidy(db);
 }
 
@@ -233,10 +237,9 @@ static void on_tally_written(struct task *task, const struct error *error)
     struct tally *tally = (struct tally *)task;
     struct entry_hits *entry = tally->entries;
 
-    if (error) {
-        log_error("cannot store the hit and miss counts: %s", error->message);
+    being_written--;
+    if (error)
         keep_for_retry(tally);
-    }
     HASH_CLEAR(hh, tally->entries);
     while (entry) {
         struct entry_hits *next = entry->hh.next;
@@ -254,6 +257,7 @@ void counts_flush(void)
         return;
     uv_timer_stop(&timer);
     pending->task = (struct task){write_tally, on_tally_written, .durable = false};
+    being_written++;
     store_submit(&pending->task);
     pending = NULL;
 }

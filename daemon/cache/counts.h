@@ -1,4 +1,4 @@
-/* Counting. Counts gather in memory and reach the database within a tenth of a second. */
+/* Counting. Counts gather in memory and reach the database four times a second. */
 #ifndef DAEMON_CACHE_COUNTS_H
 #define DAEMON_CACHE_COUNTS_H
 

@@ -1,30 +1,34 @@
 #include "daemon/cache/db.h"
 
 #include <assert.h>
-#include <inttypes.h>
+#include <errno.h>
+#include <limits.h>
+#include <sys/stat.h>
 
 #include "proto/memory.h"
+#include "proto/paths.h"
+#include "proto/text.h"
 
-#define APPLICATION_ID 0x5054554e /* "PTUN" */
 #define BUSY_TIMEOUT_MS 5000
-#define KEPT_LOG_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
 
-static const char *const migrations[] = {
-#include "schema/migrations.inc"
-};
-
-static void check(struct db *db, int code)
+void db_check(struct db *db, int code)
 {
     if (db->failed || code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return;
+    int cause =
+        code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(db->handle) : 0;
     db->failed = true;
+    db->damaged |= code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
     error_set(&db->error, STATUS_FAILED, "%s", sqlite3_errmsg(db->handle));
+    errno = cause;
+    if (cause)
+        error_set(&db->error, STATUS_FAILED, "%s (%m)", db->error.message);
 }
 
-static void execute(struct db *db, const char *sql)
+void db_execute(struct db *db, const char *sql)
 {
     if (!db->failed)
-        check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
+        db_check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
 }
 
 static sqlite3_stmt *prepare(struct db *db, const char *sql)
@@ -35,7 +39,7 @@ static sqlite3_stmt *prepare(struct db *db, const char *sql)
         if (db->statements[i].sql == sql)
             return db->statements[i].prepared;
     assert(db->statement_count < COUNT_OF(db->statements));
-    check(db, sqlite3_prepare_v2(db->handle, sql, -1, &prepared, NULL));
+    db_check(db, sqlite3_prepare_v2(db->handle, sql, -1, &prepared, NULL));
     if (prepared) {
         db->statements[db->statement_count].sql = sql;
         db->statements[db->statement_count++].prepared = prepared;
@@ -65,7 +69,7 @@ sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct value *values
 
     sqlite3_reset(statement);
     for (size_t i = 0; statement && i < count; i++)
-        check(db, bind(statement, (int)i + 1, &values[i]));
+        db_check(db, bind(statement, (int)i + 1, &values[i]));
     return statement;
 }
 
@@ -74,7 +78,7 @@ bool db_step(struct db *db, sqlite3_stmt *statement)
     if (db->failed)
         return false;
     int code = sqlite3_step(statement);
-    check(db, code);
+    db_check(db, code);
     return code == SQLITE_ROW;
 }
 
@@ -92,11 +96,22 @@ bool db_changed(const struct db *db)
     return !db->failed && sqlite3_changes(db->handle) > 0;
 }
 
-char *db_text(sqlite3_stmt *statement, int column)
+uint64_t db_used_bytes(struct db *db)
+{
+    return (uint64_t)((DB_ASK(db, "PRAGMA page_count") - DB_ASK(db, "PRAGMA freelist_count")) *
+                      DB_ASK(db, "PRAGMA page_size"));
+}
+
+const char *db_peek(sqlite3_stmt *statement, int column)
 {
     const unsigned char *text = sqlite3_column_text(statement, column);
 
-    return must_strdup(text ? (const char *)text : "");
+    return text ? (const char *)text : "";
+}
+
+char *db_text(sqlite3_stmt *statement, int column)
+{
+    return must_strdup(db_peek(statement, column));
 }
 
 ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column)
@@ -109,73 +124,69 @@ ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column)
 
 void db_begin(struct db *db, bool durable)
 {
-    execute(db,
-            durable ? "PRAGMA synchronous = FULL; BEGIN" : "PRAGMA synchronous = NORMAL; BEGIN");
+    if (durable != db->is_durable)
+        db_execute(db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+    if (!db->failed)
+        db->is_durable = durable;
+    DB_ASK(db, "BEGIN");
 }
 
 bool db_end(struct db *db, struct error *error)
 {
     for (size_t i = 0; i < db->statement_count; i++)
         sqlite3_reset(db->statements[i].prepared);
-    execute(db, db->discards ? "ROLLBACK" : "COMMIT");
-    db->discards = false;
+    DB_ASK(db, db->discards ? "ROLLBACK" : "COMMIT");
+    if (db->compacts && !db->failed)
+        sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    db->discards = db->compacts = false;
     if (!db->failed)
         return true;
     db->failed = false;
     sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
-    return fail(error, STATUS_FAILED, "the database %s: %s",
-                sqlite3_db_filename(db->handle, "main"), db->error.message);
+    return fail(error, STATUS_FAILED, "the database %s: %s", db->path, db->error.message);
 }
 
-static bool read_version(struct db *db, const char *path, int64_t *version, struct error *error)
+/* A write-ahead log's index is a file that even a reader writes. A connection that takes itself for
+ * the only one keeps it in memory, and one that takes the database for immutable needs no log. */
+static int open_frozen(struct db *db)
 {
-    db_begin(db, false);
-    int64_t application = db_run(db, db_bind(db, "PRAGMA application_id", NULL, 0));
-    int64_t tables = db_run(db, db_bind(db, "SELECT count(*) FROM sqlite_master", NULL, 0));
-    *version = db_run(db, db_bind(db, "PRAGMA user_version", NULL, 0));
-    if (!db_end(db, error))
-        return false;
-    if ((application != APPLICATION_ID && (tables > 0 || *version != 0)) || *version < 0)
-        return fail(error, STATUS_FAILED, "%s is another program's database", path);
-    if (*version > (int64_t)COUNT_OF(migrations))
-        return fail(error, STATUS_FAILED,
-                    "%s is from a newer pretune (format %" PRId64 "; this one reads up to %zu)",
-                    path, *version, COUNT_OF(migrations));
-    return true;
+    char uri[3 * PATH_MAX + 64];
+    struct text text = text_on(uri, sizeof uri);
+    char log[PATH_MAX];
+    struct stat status;
+    bool has_log =
+        path_format(log, "%s-wal", db->path) && stat(log, &status) == 0 && status.st_size > 0;
+
+    text_add(&text, "file:");
+    for (const char *c = db->path; *c; c++)
+        text_add(&text, "%%%02x", (unsigned char)*c);
+    text_add(&text, has_log ? "?vfs=unix-none" : "?immutable=1");
+    int code = sqlite3_open_v2(uri, &db->handle,
+                               SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL);
+    return code ? code
+                : sqlite3_exec(db->handle, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);
 }
 
-static bool migrate(struct db *db, size_t index, struct error *error)
+void db_connect(struct db *db, const char *path, enum db_access access)
 {
-    char stamp[96];
+    int flags =
+        access == DB_WRITES ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
 
-    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %zu",
-             APPLICATION_ID, index + 1);
-    db_begin(db, true);
-    execute(db, migrations[index]);
-    execute(db, stamp);
-    return db_end(db, error);
+    *db = (struct db){path, .is_durable = access == DB_WRITES};
+    db_check(db, access == DB_FROZEN
+                     ? open_frozen(db)
+                     : sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
+    sqlite3_busy_timeout(must(db->handle), BUSY_TIMEOUT_MS);
+    db_leave_log(db, true);
+    if (!db->failed && access == DB_WRITES && sqlite3_db_readonly(db->handle, "main") == 1) {
+        db->failed = true;
+        error_set(&db->error, STATUS_FAILED, "it is read-only");
+    }
 }
 
-bool db_open(struct db *db, const char *path, struct error *error)
+void db_leave_log(struct db *db, bool leaves)
 {
-    int64_t version;
-
-    *db = (struct db){0};
-    if (sqlite3_open_v2(path, &db->handle,
-                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                        NULL) != SQLITE_OK)
-        return fail(error, STATUS_FAILED, "cannot open the database %s: %s", path,
-                    sqlite3_errmsg(db->handle));
-    sqlite3_busy_timeout(db->handle, BUSY_TIMEOUT_MS);
-    if (!read_version(db, path, &version, error))
-        return false;
-    execute(db, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; "
-                "PRAGMA journal_size_limit = " KEPT_LOG_BYTES);
-    db_begin(db, false);
-    bool ok = db_end(db, error);
-    for (size_t i = (size_t)version; ok && i < COUNT_OF(migrations); i++)
-        ok = migrate(db, i, error);
-    return ok;
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, leaves, NULL);
 }
 
 void db_close(struct db *db)

@@ -1,4 +1,4 @@
-/* The SQLite connection: opening, migrating, and statements with bound values.
+/* An SQLite connection, its transactions, and statements with bound values.
  *
  * One thread uses it at a time. The first error sticks and later calls do nothing, until db_end()
  * reports it. */
@@ -10,9 +10,13 @@
 #include "proto/error.h"
 
 struct db {
+    const char *path;
     sqlite3 *handle;
     bool failed;
+    bool damaged;  /* an error has shown that the file is */
     bool discards; /* the transaction is to be rolled back, and that is no error */
+    bool compacts; /* the write-ahead log is to be emptied after it */
+    bool is_durable;
     struct error error;
     size_t statement_count;
     struct {
@@ -21,10 +25,24 @@ struct db {
     } statements[160];
 };
 
-/* Creates or migrates the file. A file that is not ours, or is from a newer version, is refused and
- * left as it is. The db needs db_close() whatever the result. */
-bool db_open(struct db *db, const char *path, struct error *error);
+enum db_access {
+    DB_WRITES,
+    DB_READS,
+    DB_FROZEN /* reads a file that nothing changes meanwhile, and needs to write nothing for that */
+};
+
+/* It borrows the path. The first db_end() reports a failure. The db needs db_close() either way. */
+void db_connect(struct db *db, const char *path, enum db_access access);
 void db_close(struct db *db);
+
+/* Whether closing leaves the write-ahead log, and so the file, as they are. At first it does. */
+void db_leave_log(struct db *db, bool leaves);
+
+/* Takes the result of a call that was made on the handle itself. */
+void db_check(struct db *db, int code);
+
+/* For text with any number of statements. */
+void db_execute(struct db *db, const char *sql);
 
 /* A `durable` transaction is on the disk when it ends. Any other survives the daemon's death, but
  * not the machine's. */
@@ -57,9 +75,16 @@ bool db_step(struct db *db, sqlite3_stmt *statement);
 /* Runs a statement to its end, and returns its last row's first column, or 0. */
 int64_t db_run(struct db *db, sqlite3_stmt *statement);
 #define DB_RUN(db, ...) db_run(db, DB_QUERY(db, __VA_ARGS__))
+#define DB_ASK(db, sql) db_run(db, db_bind(db, sql, NULL, 0))
 
 /* Whether the last statement inserted, updated or deleted a row. */
 bool db_changed(const struct db *db);
+
+/* The file's size, less its free pages. */
+uint64_t db_used_bytes(struct db *db);
+
+/* It lasts until the next step. NULL, which only a damaged row has, reads as empty. */
+const char *db_peek(sqlite3_stmt *statement, int column);
 
 /* Copies, which the caller frees. */
 char *db_text(sqlite3_stmt *statement, int column);

@@ -46,8 +46,8 @@ static void add_environment(struct db *db, struct paging *paging, int64_t id,
 
     key.environment = environment;
     while (!paging->page->next.data && db_step(db, row)) {
-        key.problem = (char *)sqlite3_column_text(row, 0);
-        key.type = (char *)sqlite3_column_text(row, 1);
+        key.problem = (char *)db_peek(row, 0);
+        key.type = (char *)db_peek(row, 1);
         if (filter_allows_problem(paging->filter, key.type, key.problem))
             add_record(db, paging, &key);
         if (++paging->keys == PAGE_KEYS || paging->bytes >= PAGE_BYTES) {
@@ -60,7 +60,9 @@ static void add_environment(struct db *db, struct paging *paging, int64_t id,
 Pretune__ExportPage *export_page(struct db *db, const Pretune__ExportRequest *asked)
 {
     static const Pretune__Environment none = PRETUNE__ENVIRONMENT__INIT;
-    Pretune__Entry *after = pretune__entry__unpack(NULL, asked->after.len, asked->after.data);
+    struct error ignored;
+    Pretune__Entry *after = message_unpack(&pretune__entry__descriptor, wire_of(asked->after),
+                                           MAX_REQUEST_FIELDS, &ignored);
     const Pretune__Environment *from = after && after->environment ? after->environment : &none;
     int64_t from_id = rows_find_environment(db, from);
     struct paging paging = {asked->filter, .page = NEW(Pretune__ExportPage)};

@@ -72,8 +72,7 @@ static void add_counts(struct db *db, const struct scope *scope, enum counter co
     struct error ignored;
 
     while (db_step(db, row)) {
-        const struct problem_type *type =
-            problem_type_find((const char *)sqlite3_column_text(row, 0), &ignored);
+        const struct problem_type *type = problem_type_find(db_peek(row, 0), &ignored);
         if (!type)
             continue;
         Pretune__TypeStats *t = stats->types[type - problem_types];
@@ -193,8 +192,7 @@ static void add_timeline(struct db *db, const struct scope *scope, Pretune__Stat
 static void reset(struct db *db, const struct scope *scope)
 {
     DB_RUN(db, "DELETE FROM counts WHERE " IN_SCOPE, SCOPE_VALUES(scope));
-    db_run(db, db_bind(db, "DELETE FROM count_sources WHERE id NOT IN (SELECT source FROM counts)",
-                       NULL, 0));
+    DB_ASK(db, "DELETE FROM count_sources WHERE id NOT IN (SELECT source FROM counts)");
 }
 
 Pretune__Stats *figures_read(struct db *db, const Pretune__StatsRequest *asked, const char *type)

@@ -7,11 +7,15 @@
 #include "daemon/cache/sharing.h"
 #include "daemon/cache/vet.h"
 #include "daemon/log.h"
+#include "daemon/settings.h"
 #include "proto/bundle.h"
 #include "proto/filter.h"
 #include "proto/frame.h"
 #include "proto/key.h"
 #include "proto/memory.h"
+#include "proto/text.h"
+
+#define RECORDS_PER_CHECK 256
 
 static void merge(struct import *import, Pretune__Record *record)
 {
@@ -28,6 +32,17 @@ static void merge(struct import *import, Pretune__Record *record)
     import->changed[import->changed_count++] = key_hash(record->entry->problem);
 }
 
+/* Eviction would take all else, and then some of the import. */
+static bool check_growth(const struct import *import, struct error *error)
+{
+    return !import->limit_bytes ||
+           db_used_bytes(import->db) <= import->bytes_before + import->limit_bytes ||
+           fail(error, STATUS_FAILED,
+                "the import alone is past the daemon's db-size of %s; raise that, or narrow the "
+                "import, as with --no-plans",
+                text_size(import->limit_bytes).text);
+}
+
 static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct import *import = context;
@@ -42,7 +57,7 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
     else
         import->tally.skipped++;
     message_free(record);
-    return true;
+    return ++import->taken % RECORDS_PER_CHECK != 0 || check_growth(import, error);
 }
 
 static bool read_source(struct import *import, const struct import_source *source)
@@ -60,10 +75,12 @@ static void merge_all(struct task *task, struct db *db)
     bool ok = true;
 
     import->db = db;
+    import->bytes_before = db_used_bytes(db);
     if (import->spool)
         rewind(import->spool);
     for (size_t i = 0; ok && !db->failed && i < import->source_count; i++)
         ok = read_source(import, &import->sources[i]);
+    ok = ok && check_growth(import, &import->refusal);
     db->discards = !ok || import->dry_run;
     if (db->discards)
         import->changed_count = 0;
@@ -97,7 +114,8 @@ void import_begin(struct import *import)
     pretune__imported__init(&import->tally);
     pretune__contents__init(&import->added);
     import->tally.added = &import->added;
-    import->task = (struct task){merge_all, on_merged, .durable = true};
+    import->task = (struct task){merge_all, on_merged, .durable = true, .is_long = true};
+    import->limit_bytes = settings.db_bytes;
     store_submit(&import->task);
 }
 

@@ -27,6 +27,8 @@ struct import {
     Pretune__Contents added;
     struct error refusal;
     struct db *db;
+    uint64_t limit_bytes, bytes_before;
+    uint64_t taken;
     uint32_t *changed; /* the key_hash() of each problem */
     size_t changed_count;
 };

@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "daemon/cache/bans.h"
+#include "daemon/cache/memos.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
 #include "daemon/settings.h"
@@ -12,6 +13,8 @@
 
 /* What malloc adds to a small block. */
 #define BLOCK_OVERHEAD 24
+/* Of index-size, for the rest of the daemon and the gaps between malloc's blocks. */
+#define SPARE_SHARE 6
 
 static struct slot *slots;
 static struct slot *unheld;
@@ -26,6 +29,7 @@ struct reading {
     int64_t entry_id;
     struct candidates bans;
     char *other_libraries;
+    bool is_lookup;
 };
 
 static size_t entry_bytes(const Pretune__Entry *entry)
@@ -42,6 +46,7 @@ static size_t entry_bytes(const Pretune__Entry *entry)
 
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
 {
+    memos_drop(slot);
     message_free(slot->entry);
     free(slot->other_libraries);
     slot->other_libraries = NULL;
@@ -58,34 +63,41 @@ static void evict(struct slot *slot)
     DL_DELETE(unheld, slot);
     HASH_DEL(slots, slot);
     total_bytes -= slot->bytes;
+    memos_drop(slot);
     message_free(slot->entry);
     candidates_free(&slot->bans);
     free(slot->other_libraries);
     free(slot);
 }
 
-struct slot *index_hold(const Pretune__Environment *environment, const struct problem_type *type,
-                        const char *problem)
+/* It lasts until the next call. The problem is its end. */
+static struct text key_of(const Pretune__Environment *environment, const char *problem)
 {
     static char key[KIB + MAX_GRAPH_BYTES];
     struct text text = text_on(key, sizeof key);
+
+    text_add(&text, "%s\n%u %u %d %s %s\n%s", environment->gpu, environment->compute_capability,
+             environment->sm_count, environment->profile, environment->cudnn_id,
+             environment->cublaslt_id, problem);
+    return text;
+}
+
+struct slot *index_hold(const Pretune__Environment *environment, const struct problem_type *type,
+                        const char *problem)
+{
+    struct text text = key_of(environment, problem);
     struct slot *slot;
 
-    text_add(&text, "%s\n%u %u %d %s %s\n", environment->gpu, environment->compute_capability,
-             environment->sm_count, environment->profile, environment->cudnn_id,
-             environment->cublaslt_id);
-    size_t problem_at = text.length;
-    text_add(&text, "%s", problem);
-    HASH_FIND(hh, slots, key, text.length, slot);
+    HASH_FIND(hh, slots, text.data, text.length, slot);
     if (slot) {
         if (slot->holders++ == 0)
             DL_DELETE(unheld, slot);
         return slot;
     }
     slot = must(calloc(1, sizeof *slot + text.length + 1));
-    memcpy(slot->key, key, text.length);
+    memcpy(slot->key, text.data, text.length);
     slot->type = type;
-    slot->problem = slot->key + problem_at;
+    slot->problem = strchrnul(strchrnul(slot->key, '\n') + 1, '\n') + 1;
     slot->holders = 1;
     index_set_entry(slot, NULL, 0);
     HASH_ADD_KEYPTR(hh, slots, slot->key, text.length, slot);
@@ -118,10 +130,29 @@ void index_hold_again(struct slot *slot)
     slot->holders++;
 }
 
+void index_touch(struct slot *slot)
+{
+    slot->was_touched = true;
+}
+
+static bool is_over_budget(void)
+{
+    return total_bytes + memos_bytes() > settings.index_bytes - settings.index_bytes / SPARE_SHARE;
+}
+
+/* One that was touched goes to the back once more. */
 static void trim(void)
 {
-    while (slots && unheld && total_bytes > settings.index_bytes)
-        evict(unheld);
+    while (slots && unheld && is_over_budget()) {
+        struct slot *oldest = unheld;
+        if (oldest->was_touched) {
+            oldest->was_touched = false;
+            DL_DELETE(unheld, oldest);
+            DL_APPEND(unheld, oldest);
+        } else {
+            evict(oldest);
+        }
+    }
 }
 
 void index_release(struct slot *slot)
@@ -133,6 +164,7 @@ void index_release(struct slot *slot)
 
 void index_review(void)
 {
+    memos_drop_all();
     trim();
     for (struct slot *slot = slots; slot; slot = slot->hh.next)
         rules_apply(slot->entry, &slot->bans);
@@ -162,17 +194,14 @@ static void take_bans(struct slot *slot, struct candidates stored)
     slot->bans = stored;
 }
 
-static void on_slot_read(struct task *base, const struct error *error)
+static void submit_reading(struct slot *slot, bool is_lookup);
+
+static void take_reading(struct reading *task, const struct error *error)
 {
-    struct reading *task = (struct reading *)base;
     struct slot *slot = task->slot;
 
     slot->state = error && slot->state != SLOT_READ ? SLOT_UNREAD : SLOT_READ;
-    if (error) {
-        message_free(task->entry);
-        candidates_free(&task->bans);
-        free(task->other_libraries);
-    } else {
+    if (!error) {
         take_bans(slot, task->bans);
         index_set_entry(slot, task->entry, task->entry_id);
         slot->other_libraries = task->other_libraries;
@@ -182,20 +211,48 @@ static void on_slot_read(struct task *base, const struct error *error)
         index_withdraw(slot, waiter);
         waiter->on_loaded(waiter, error);
     }
+}
+
+/* A lookup that has failed is left to the writer, who first mends a damaged file. */
+static void on_slot_read(struct task *base, const struct error *error)
+{
+    struct reading *task = (struct reading *)base;
+    struct slot *slot = task->slot;
+    bool is_void = task->is_lookup && (error || slot->is_outdated);
+
+    if (is_void)
+        submit_reading(slot, !error);
+    else
+        take_reading(task, error);
+    if (is_void || error) {
+        message_free(task->entry);
+        candidates_free(&task->bans);
+        free(task->other_libraries);
+    }
     index_release(slot);
     message_free(task->key);
     free(task);
 }
 
-void index_reread(struct slot *slot)
+static void submit_reading(struct slot *slot, bool is_lookup)
 {
     struct reading *task = NEW(struct reading);
 
     task->task = (struct task){read_slot, on_slot_read, .durable = false};
     task->slot = slot;
     task->key = index_key_of(slot);
+    task->is_lookup = is_lookup;
+    slot->is_outdated = false;
     index_hold_again(slot);
-    store_submit(&task->task);
+    (is_lookup ? store_look_up : store_submit)(&task->task);
+}
+
+void index_reread(struct slot *slot)
+{
+    if (slot->state == SLOT_READ)
+        submit_reading(slot, false);
+    else
+        slot->is_outdated = true;
 }
 
 bool index_load(struct slot *slot, struct slot_waiter *waiter)
@@ -204,9 +261,17 @@ bool index_load(struct slot *slot, struct slot_waiter *waiter)
         return true;
     DL_APPEND(slot->waiters, waiter);
     if (slot->state == SLOT_UNREAD)
-        index_reread(slot);
+        submit_reading(slot, true);
     slot->state = SLOT_READING;
     return false;
+}
+
+static void refresh(struct slot *slot)
+{
+    if (slot->holders > 0)
+        index_reread(slot);
+    else
+        evict(slot);
 }
 
 void index_refresh(const uint32_t *hashes, size_t count)
@@ -214,14 +279,24 @@ void index_refresh(const uint32_t *hashes, size_t count)
     for (struct slot *next, *slot = slots; slot; slot = next) {
         uint32_t hash = key_hash(slot->problem);
         next = slot->hh.next;
-        if (slot->state != SLOT_READ ||
-            !bsearch(&hash, hashes, count, sizeof hash, key_compare_hashes))
-            continue;
-        if (slot->holders > 0)
-            index_reread(slot);
-        else
-            evict(slot);
+        if (!hashes || bsearch(&hash, hashes, count, sizeof hash, key_compare_hashes))
+            refresh(slot);
     }
+}
+
+void index_refresh_all(void)
+{
+    index_refresh(NULL, 0);
+}
+
+void index_refresh_key(const Pretune__Entry *key)
+{
+    struct text text = key_of(key->environment, key->problem);
+    struct slot *slot;
+
+    HASH_FIND(hh, slots, text.data, text.length, slot);
+    if (slot)
+        refresh(slot);
 }
 
 void index_withdraw(struct slot *slot, struct slot_waiter *waiter)
@@ -236,6 +311,8 @@ void index_forget(const char *type, const Pretune__ClearRequest *cleared)
     for (struct slot *slot = slots; slot; slot = slot->hh.next) {
         if (*type && strcmp(type, slot->type->name) != 0)
             continue;
+        slot->is_outdated = true;
+        memos_drop(slot);
         if (cleared->bans)
             candidates_free(&slot->bans);
         if (cleared->pins || !rules_pinned(slot->entry))

@@ -27,6 +27,7 @@ struct slot {
     struct change *changes; /* those of changes.h that have not landed */
     size_t unwritten_bans;
     struct sync *fetch; /* the tier's */
+    struct memo *memos; /* newest first */
 
     /* The rest is the index's own. */
     enum {
@@ -34,6 +35,8 @@ struct slot {
         SLOT_READING,
         SLOT_READ
     } state;
+    bool is_outdated; /* a write has landed since its lookup began */
+    bool was_touched;
     struct slot_waiter *waiters;
     size_t holders;
     size_t bytes;
@@ -48,6 +51,9 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
 void index_hold_again(struct slot *slot);
 void index_release(struct slot *slot);
 
+/* Counts as a use. */
+void index_touch(struct slot *slot);
+
 /* True if the slot can be used at once. Otherwise the waiter is called later, unless it is
  * withdrawn. */
 bool index_load(struct slot *slot, struct slot_waiter *waiter);
@@ -56,15 +62,17 @@ void index_withdraw(struct slot *slot, struct slot_waiter *waiter);
 /* The slot's type, problem and environment, without the versions. The caller frees it. */
 Pretune__Entry *index_key_of(const struct slot *slot);
 
-/* Both follow a merge that has been committed. The tasks that are submitted afterwards find the
+/* Each follows a write that has been committed. The tasks that are submitted afterwards find the
  * slots up to date. The second takes the ascending key_hash() of each problem. */
 void index_reread(struct slot *slot);
 void index_refresh(const uint32_t *hashes, size_t count);
+void index_refresh_key(const Pretune__Entry *key);
+void index_refresh_all(void);
 
 /* Takes an entry that has been committed. */
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id);
 
-/* Follows a change of the errata or of the index's size. */
+/* Follows a change of the settings or the errata. */
 void index_review(void);
 
 /* Follows a rows_clear() that has been committed. */

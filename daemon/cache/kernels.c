@@ -141,7 +141,7 @@ struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, 
         .done = done,
         .context = context,
     };
-    store_submit(&lookup->task);
+    store_look_up(&lookup->task);
     return lookup;
 }
 

@@ -1,7 +1,6 @@
 #include "daemon/cache/missed.h"
 
 #include "daemon/cache/store.h"
-#include "daemon/log.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 
@@ -33,8 +32,7 @@ static void on_written(struct task *task, const struct error *error)
 {
     struct keeping *row = (struct keeping *)task;
 
-    if (error)
-        log_error("cannot keep a missed problem: %s", error->message);
+    (void)error;
     unwritten--;
     free(row->gpu);
     message_free(row->libraries);

@@ -24,10 +24,9 @@ static struct nearest find(struct db *db, sqlite3_stmt *row, const char *problem
     struct nearest nearest = {0};
 
     while (db_step(db, row)) {
-        struct neighbour found = {
-            sqlite3_column_int64(row, 0),
-            similar_distance(problem, (const char *)sqlite3_column_text(row, 1)) +
-                OTHER_ENVIRONMENT * sqlite3_column_int(row, 2)};
+        struct neighbour found = {sqlite3_column_int64(row, 0),
+                                  similar_distance(problem, db_peek(row, 1)) +
+                                      OTHER_ENVIRONMENT * sqlite3_column_int(row, 2)};
         size_t at = nearest.count;
         for (; at > 0 && nearest.items[at - 1].distance > found.distance; at--)
             nearest.items[at] = nearest.items[at - 1];

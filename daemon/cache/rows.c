@@ -51,7 +51,7 @@ char *rows_knobs_json(const Pretune__Candidate *candidate)
 Pretune__Candidate *rows_read_identity(sqlite3_stmt *row)
 {
     Pretune__Candidate *candidate = NEW(Pretune__Candidate);
-    json_t *knobs = json_loads((const char *)sqlite3_column_text(row, 2), 0, NULL);
+    json_t *knobs = json_loads(db_peek(row, 2), 0, NULL);
     const char *name;
     json_t *value;
 
@@ -117,7 +117,7 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
 
     while (db_step(db, row)) {
         Pretune__Candidate *c = rows_read_identity(row);
-        c->outcome = outcome_from_name((const char *)sqlite3_column_text(row, 3));
+        c->outcome = outcome_from_name(db_peek(row, 3));
         c->algo = db_text(row, 4);
         c->state = db_blob(row, 5);
         c->library = sqlite3_column_int(row, 6);
@@ -194,6 +194,19 @@ Pretune__Entry *rows_read_key(sqlite3_stmt *row)
     return key;
 }
 
+Pretune__Entry *rows_read_key_of(struct db *db, int64_t id)
+{
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT " ENVIRONMENT_COLUMNS ", type, problem FROM entries "
+                 "JOIN environments ON environments.id = environment WHERE entries.id = ?",
+                 DB_INT(id));
+    Pretune__Entry *key = db_step(db, row) ? rows_read_key(row) : NULL;
+
+    sqlite3_reset(row);
+    return key;
+}
+
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
 {
     sqlite3_stmt *row = DB_QUERY(
@@ -207,7 +220,7 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
     if (id == 0 || !db_step(db, row))
         return NULL;
     Pretune__Entry *entry = rows_read_key(row);
-    entry->effort = effort_from_name((const char *)sqlite3_column_text(row, 10));
+    entry->effort = effort_from_name(db_peek(row, 10));
     entry->measured = sqlite3_column_int(row, 11);
     entry->verified = sqlite3_column_int(row, 12);
     entry->exhaustive = sqlite3_column_int(row, 13);
@@ -239,18 +252,19 @@ int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__E
     DB_RUN(db,
            "INSERT INTO entries "
            "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14, ?15, "
-           "?16, ?17, 0, 0, nullif(?18, 0)) "
+           "?16, ?17, 0, 0, nullif(?18, 0), ?19) "
            "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
            "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, created_unix_ms = ?10, "
            "noisy = ?11, "
            "stale = ?12, rotating = ?13, phases = ?14, pinned_unix_ms = ?15, generation = ?16, "
-           "revision = ?17, sharing = 0, gain = nullif(?18, 0)",
+           "revision = ?17, sharing = 0, gain = nullif(?18, 0), used_unix_s = ?19",
            DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(entry->type),
            DB_TEXT(effort_name(entry->effort)), DB_INT(entry->measured), DB_INT(entry->verified),
            DB_INT(entry->exhaustive), DB_TEXT(entry->refusal), DB_REAL(entry->tuning_ms),
            DB_INT(entry->created_unix_ms), DB_INT(entry->noisy), DB_INT(entry->stale),
            DB_INT(entry->rotating), DB_BLOB(phases), DB_INT(entry->pinned_unix_ms),
-           DB_INT(entry->generation), DB_INT(entry->revision), DB_REAL(entry_gain(entry)));
+           DB_INT(entry->generation), DB_INT(entry->revision), DB_REAL(entry_gain(entry)),
+           DB_INT(time(NULL)));
     free(phases.data);
     if (id) {
         DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
@@ -314,7 +328,7 @@ Pretune__Digest *rows_digest(struct db *db, const char *gpu)
     pretune__digest__init(digest);
     digest->hashes = NEW_ARRAY(uint32_t, MAX_DIGEST_ENTRIES);
     while (count <= MAX_DIGEST_ENTRIES && db_step(db, row))
-        digest->hashes[count++] = key_hash((const char *)sqlite3_column_text(row, 0));
+        digest->hashes[count++] = key_hash(db_peek(row, 0));
     digest->complete = count <= MAX_DIGEST_ENTRIES;
     digest->n_hashes = digest->complete ? count : 0;
     qsort(digest->hashes, digest->n_hashes, sizeof *digest->hashes, key_compare_hashes);

@@ -38,6 +38,8 @@ int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *probl
 char *rows_other_libraries(struct db *db, const Pretune__Environment *environment,
                            const char *problem);
 
+/* Both return NULL if there is no such entry. */
+Pretune__Entry *rows_read_key_of(struct db *db, int64_t id);
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
 
 /* An entry that is there already keeps its id and its hits. Returns the id. */

@@ -120,19 +120,18 @@ Pretune__Entry *sharing_next_owed(struct db *db, int64_t *after_id)
 
 uint64_t sharing_count_owed(struct db *db)
 {
-    return (uint64_t)db_run(db,
-                            db_bind(db, "SELECT count(*) FROM entries WHERE sharing = 0", NULL, 0));
+    return (uint64_t)DB_ASK(db, "SELECT count(*) FROM entries WHERE sharing = 0");
 }
 
 int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change)
 {
     if (!DB_RUN(db, "SELECT 1 FROM tier WHERE identity = ?", DB_TEXT(identity))) {
-        db_run(db, db_bind(db, "DELETE FROM tier", NULL, 0));
+        DB_ASK(db, "DELETE FROM tier");
         DB_RUN(db, "INSERT INTO tier VALUES (?, ?)", DB_TEXT(identity), DB_INT(newest_change));
         DB_RUN(db, "UPDATE entries SET sharing = ? WHERE sharing = ?", DB_INT(SHARING_OWED),
                DB_INT(SHARING_DONE));
     }
-    return db_run(db, db_bind(db, "SELECT last_change FROM tier", NULL, 0));
+    return DB_ASK(db, "SELECT last_change FROM tier");
 }
 
 void sharing_note_change(struct db *db, int64_t change)

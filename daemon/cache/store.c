@@ -1,68 +1,188 @@
 #include "daemon/cache/store.h"
 
+#include <pthread.h>
 #include <utlist.h>
 #include <uv.h>
 
-static struct db db;
-static struct task *queue; /* its head is the one that runs */
-static uv_work_t work;
-static bool succeeded;
-static struct error failure;
+#include "daemon/cache/custody.h"
+#include "proto/memory.h"
 
-static void start_head(void);
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct runner {
+    pthread_t thread;
+    pthread_cond_t has_work;
+    struct task *queue;
+} runners[ROLE_COUNT];
+static struct task *finished;
+static bool is_closing;
 
-static void on_work(uv_work_t *request)
+/* Only the loop uses these. */
+static uv_async_t finishing;
+static struct store_watcher watcher;
+static size_t unfinished;
+static uint64_t writes_submitted, writes_done;
+static size_t long_writes;
+static struct task *held_scans;
+
+static bool transact(enum role role, struct task *task, struct error *error)
 {
-    struct task *task = request->data;
-
-    db_begin(&db, task->durable);
-    if (task->work)
-        task->work(task, &db);
-    succeeded = db_end(&db, &failure);
+    task->work(task, custody_begin(role, task->durable));
+    return custody_end(role, &task->used_bytes, error);
 }
 
-static void on_done(uv_work_t *request, int status)
+static void run(enum role role, struct task *task)
 {
-    struct task *task = request->data;
-    struct error error = failure;
-    bool ok = succeeded;
+    struct error error;
 
-    (void)status;
-    DL_DELETE(queue, task);
-    if (queue)
-        start_head();
-    task->done(task, ok ? NULL : &error);
+    task->follows_change = role == ROLE_WRITER && custody_mend();
+    if (!task->work || transact(role, task, &error))
+        return;
+    if (task->may_repeat && custody_needs_mending() && custody_mend()) {
+        task->follows_change = true;
+        if (transact(role, task, &error))
+            return;
+    }
+    *(task->failure = NEW(struct error)) = error;
 }
 
-static void start_head(void)
+/* NULL once the store closes. */
+static struct task *await_task(struct runner *runner)
 {
-    work.data = queue;
-    uv_queue_work(uv_default_loop(), &work, on_work, on_done);
+    pthread_mutex_lock(&lock);
+    while (!runner->queue && !is_closing)
+        pthread_cond_wait(&runner->has_work, &lock);
+    struct task *task = runner->queue;
+    if (task)
+        DL_DELETE(runner->queue, task);
+    pthread_mutex_unlock(&lock);
+    return task;
+}
+
+static void *run_all(void *argument)
+{
+    struct runner *runner = argument;
+
+    for (struct task *task; (task = await_task(runner));) {
+        run((enum role)(runner - runners), task);
+        pthread_mutex_lock(&lock);
+        DL_APPEND(finished, task);
+        pthread_mutex_unlock(&lock);
+        uv_async_send(&finishing);
+    }
+    return NULL;
+}
+
+static void hand_over(enum role role, struct task *task)
+{
+    task->writes = role == ROLE_WRITER;
+    task->used_bytes = 0;
+    task->failure = NULL;
+    unfinished++;
+    pthread_mutex_lock(&lock);
+    DL_APPEND(runners[role].queue, task);
+    pthread_mutex_unlock(&lock);
+    pthread_cond_signal(&runners[role].has_work);
+}
+
+static void release_scans(void)
+{
+    while (held_scans && (long_writes > 0 || held_scans->writes_before <= writes_done)) {
+        struct task *task = held_scans;
+        DL_DELETE(held_scans, task);
+        hand_over(ROLE_SCANNER, task);
+    }
+}
+
+static void end_mending(struct task *task, const struct error *error)
+{
+    (void)error;
+    task->done = NULL;
+}
+
+static void finish(struct task *task)
+{
+    static struct task mending;
+    struct error *failure = task->failure;
+
+    unfinished--;
+    writes_done += task->writes;
+    long_writes -= task->is_long;
+    release_scans();
+    if (failure && !mending.done && custody_needs_mending()) {
+        mending.done = end_mending;
+        store_submit(&mending);
+    }
+    if (task->follows_change)
+        watcher.on_replaced();
+    if (task->used_bytes > 0)
+        watcher.on_written(task->used_bytes);
+    task->done(task, failure);
+    free(failure);
+}
+
+static void finish_all(uv_async_t *handle)
+{
+    (void)handle;
+    pthread_mutex_lock(&lock);
+    struct task *task = finished;
+    finished = NULL;
+    pthread_mutex_unlock(&lock);
+    for (struct task *next; task; task = next) {
+        next = task->next;
+        finish(task);
+    }
 }
 
 void store_submit(struct task *task)
 {
-    DL_APPEND(queue, task);
-    if (queue == task)
-        start_head();
+    writes_submitted++;
+    long_writes += task->is_long;
+    hand_over(ROLE_WRITER, task);
+    release_scans();
 }
 
-bool store_open(const char *path, struct error *error)
+void store_look_up(struct task *task)
 {
-    if (db_open(&db, path, error))
-        return true;
-    db_close(&db);
-    return false;
+    hand_over(ROLE_LOOKER, task);
+}
+
+void store_scan(struct task *task)
+{
+    task->writes_before = writes_submitted;
+    DL_APPEND(held_scans, task);
+    release_scans();
+}
+
+bool store_open(const char *path, bool is_ours, struct store_watcher given, struct error *error)
+{
+    if (!custody_open(path, is_ours, error))
+        return false;
+    watcher = given;
+    uv_async_init(uv_default_loop(), &finishing, finish_all);
+    for (struct runner *runner = runners; runner < runners + ROLE_COUNT; runner++) {
+        pthread_cond_init(&runner->has_work, NULL);
+        int code = pthread_create(&runner->thread, NULL, run_all, runner);
+        if (code != 0)
+            return fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(code));
+    }
+    return true;
 }
 
 void store_drain(void)
 {
-    while (queue)
+    while (unfinished > 0)
         uv_run(uv_default_loop(), UV_RUN_ONCE);
 }
 
 void store_close(void)
 {
     store_drain();
-    db_close(&db);
+    pthread_mutex_lock(&lock);
+    is_closing = true;
+    pthread_mutex_unlock(&lock);
+    for (struct runner *runner = runners; runner < runners + ROLE_COUNT; runner++) {
+        pthread_cond_signal(&runner->has_work);
+        pthread_join(runner->thread, NULL);
+    }
+    custody_close();
 }

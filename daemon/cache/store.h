@@ -1,5 +1,5 @@
-/* Database work, off the loop. Tasks run one at a time, each in a transaction, and both run and
- * finish in the order in which they were submitted. */
+/* Database work, off the loop. Each task is a transaction. There are three threads, so that neither
+ * a long write nor a long read holds up a hit; each runs and finishes its tasks in order. */
 #ifndef DAEMON_CACHE_STORE_H
 #define DAEMON_CACHE_STORE_H
 
@@ -12,11 +12,35 @@ struct task {
     /* On the loop, after the commit. `error` is NULL on success. It frees the task. */
     void (*done)(struct task *task, const struct error *error);
     bool durable;
+    bool is_long;    /* scans do not wait for it */
+    bool may_repeat; /* a write that meets damage is done again in the salvaged file */
+
+    /* The rest is the store's own. */
+    bool writes;
+    bool follows_change; /* of the file */
+    uint64_t writes_before;
+    uint64_t used_bytes;
+    struct error *failure;
     struct task *prev, *next;
 };
 
-bool store_open(const char *path, struct error *error);
+/* Each is called on the loop, before the task that found it out is done. */
+struct store_watcher {
+    void (*on_written)(uint64_t used_bytes);
+    void (*on_replaced)(void); /* anything may have changed */
+};
+
+/* It borrows the path. `is_ours` if a daemon has used the file before. */
+bool store_open(const char *path, bool is_ours, struct store_watcher watcher, struct error *error);
+
+/* For a task that writes, or has to see every write before it. */
 void store_submit(struct task *task);
+
+/* For a quick read. It sees the writes that are done, and may see others. */
+void store_look_up(struct task *task);
+
+/* For a slow read. It sees the writes that were submitted before it, unless one of them is long. */
+void store_scan(struct task *task);
 
 /* Runs the loop until no task is left. For starting and stopping only. */
 void store_drain(void);

@@ -212,9 +212,12 @@ static bool check_key(const Pretune__Record *record, struct error *error)
 
 Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error)
 {
-    Pretune__Record *record = pretune__record__unpack(NULL, packed.len, packed.data);
+    Pretune__Record *record =
+        message_unpack(&pretune__record__descriptor, wire_of(packed), MAX_RECORD_FIELDS, error);
 
-    if (record && record->entry) {
+    if (!record)
+        return NULL;
+    if (record->entry) {
         const char *flaw = flaw_of_parts(record);
         if (!flaw && check_key(record, error))
             return record;

@@ -11,7 +11,14 @@
 #include "proto/captured.h"
 #include "proto/memory.h"
 
-static struct job *queues[PRIORITY_COUNT];
+/* One user's jobs of one priority. Users take turns: whose job has started goes to the back. */
+struct line {
+    const struct account *user;
+    struct job *jobs;
+    struct line *prev, *next;
+};
+
+static struct line *lines[PRIORITY_COUNT];
 static size_t lengths[PRIORITY_COUNT];
 static uv_idle_t dispatcher;
 static bool stopping;
@@ -43,6 +50,19 @@ static void count_backlog(const struct job *job, int change)
             lane->backlog += (size_t)change;
 }
 
+static struct line *line_of(const struct job *job)
+{
+    struct line *line;
+
+    DL_SEARCH_SCALAR(lines[job->priority], line, user, job->site.user);
+    if (!line) {
+        line = NEW(struct line);
+        line->user = job->site.user;
+        DL_PREPEND(lines[job->priority], line);
+    }
+    return line;
+}
+
 void dispatch_enqueue(struct job *job)
 {
     const Pretune__Entry *entry = job->slot->entry;
@@ -52,15 +72,18 @@ void dispatch_enqueue(struct job *job)
     job->demand = (struct demand){job->priority, exhaustive && !needs_errand(&job->needs),
                                   tensor_bytes_of(job->slot->problem)};
     job->queued = true;
-    DL_APPEND(queues[job->priority], job);
+    struct line *line = line_of(job);
+    DL_APPEND(line->jobs, job);
     count_backlog(job, 1);
     dispatch_soon();
 }
 
 void dispatch_dequeue(struct job *job)
 {
+    struct line *line = line_of(job);
+
     job->queued = false;
-    DL_DELETE(queues[job->priority], job);
+    DL_DELETE(line->jobs, job);
     count_backlog(job, -1);
 }
 
@@ -105,7 +128,7 @@ void dispatch_run(struct job *job)
     log_debug("starting %.300s on GPU %s", job->slot->problem, job->assignment.lane->device.alias);
     job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
     if (job->demand.exhaustive || job->needs.dynamic)
-        store_submit(&job->hints_task);
+        store_scan(&job->hints_task);
     else
         station_assign(&job->assignment);
 }
@@ -159,20 +182,35 @@ static bool is_welcome(const struct job *job, struct lane *lane)
            (insists && are_all_taken(job));
 }
 
+/* The first that the lane would take, or that has to wait for room there. */
+static struct job *first_for(struct lane *lane, const struct line *line)
+{
+    const struct site *turned_away = NULL;
+
+    for (struct job *job = line->jobs; job; job = job->next) {
+        if (!may_use(job, lane) || (turned_away && turned_away->home == job->site.home &&
+                                    turned_away->spares == job->site.spares))
+            continue;
+        if (!lane_admits(lane, &job->demand) || is_welcome(job, lane) ||
+            (job->priority == PRIORITY_BACKGROUND && lane->lookout.exclusive))
+            return job;
+        turned_away = &job->site;
+    }
+    return NULL;
+}
+
 static struct job *pick(struct lane *lane)
 {
     for (int priority = 0; lane->backlog > 0 && priority < PRIORITY_COUNT; priority++) {
-        const struct site *turned_away = NULL;
-        for (struct job *job = queues[priority]; job; job = job->next) {
-            if (!may_use(job, lane) || (turned_away && turned_away->home == job->site.home &&
-                                        turned_away->spares == job->site.spares))
+        for (struct line *line = lines[priority]; line; line = line->next) {
+            struct job *job = first_for(lane, line);
+            if (!job)
                 continue;
             if (!lane_admits(lane, &job->demand))
                 return NULL;
-            if (is_welcome(job, lane) ||
-                (priority == PRIORITY_BACKGROUND && lane->lookout.exclusive))
-                return job;
-            turned_away = &job->site;
+            DL_DELETE(lines[priority], line);
+            DL_APPEND(lines[priority], line);
+            return job;
         }
     }
     return NULL;

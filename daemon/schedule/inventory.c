@@ -5,8 +5,10 @@
 #include <sys/param.h>
 #include <utlist.h>
 
+#include "daemon/cache/memos.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
+#include "daemon/schedule/backoff.h"
 #include "daemon/schedule/process.h"
 #include "daemon/schedule/profile.h"
 #include "daemon/worker_link.h"
@@ -14,7 +16,7 @@
 #include "proto/memory.h"
 #include "proto/text.h"
 
-#define COPY_TEXT(array, text) snprintf(array, sizeof(array), "%s", (const char *)(text))
+#define COPY_TEXT(array, text) snprintf(array, sizeof(array), "%s", text)
 
 struct devices {
     size_t count;
@@ -31,6 +33,7 @@ static struct devices known; /* empty while unknown */
 static struct inventory_waiter *waiters;
 static struct process *probe;
 static struct error probe_failure;
+static struct backoff backoff;
 
 bool inventory_use_profile(const char *path, struct error *error)
 {
@@ -93,9 +96,9 @@ static void read_devices(struct task *base, struct db *db)
 
     while (task->devices.count < MAX_DEVICES && db_step(db, row)) {
         struct device *device = &task->devices.items[task->devices.count++];
-        COPY_TEXT(device->uuid, sqlite3_column_text(row, 0));
-        COPY_TEXT(device->alias, sqlite3_column_text(row, 1));
-        COPY_TEXT(device->name, sqlite3_column_text(row, 2));
+        COPY_TEXT(device->uuid, db_peek(row, 0));
+        COPY_TEXT(device->alias, db_peek(row, 1));
+        COPY_TEXT(device->name, db_peek(row, 2));
         device->compute_capability = (uint32_t)sqlite3_column_int(row, 3);
         device->sm_count = (uint32_t)sqlite3_column_int(row, 4);
         device->memory_bytes = (uint64_t)sqlite3_column_int64(row, 5);
@@ -111,17 +114,15 @@ static void on_devices_read(struct task *task, const struct error *error)
 
 void inventory_recall(void)
 {
-    if (uses_profile())
-        return;
-    submit((struct task){read_devices, on_devices_read, .durable = false});
-    store_drain();
+    if (!uses_profile())
+        submit((struct task){read_devices, on_devices_read, .durable = false});
 }
 
 static void write_devices(struct task *base, struct db *db)
 {
     const struct devices_task *task = (struct devices_task *)base;
 
-    db_run(db, db_bind(db, "DELETE FROM devices", NULL, 0));
+    DB_ASK(db, "DELETE FROM devices");
     for (size_t i = 0; i < task->devices.count; i++) {
         const struct device *device = &task->devices.items[i];
         DB_RUN(db, "INSERT INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?)", DB_INT(i),
@@ -133,8 +134,7 @@ static void write_devices(struct task *base, struct db *db)
 
 static void on_devices_written(struct task *task, const struct error *error)
 {
-    if (error)
-        log_error("cannot store the list of GPUs: %s", error->message);
+    (void)error;
     free(task);
 }
 
@@ -186,6 +186,7 @@ static void on_probe_end(void *context, const struct process_end *end)
     (void)context;
     probe = NULL;
     if (known.count > 0) {
+        backoff_note(&backoff, NULL);
         wake_waiters(NULL);
         return;
     }
@@ -195,6 +196,7 @@ static void on_probe_end(void *context, const struct process_end *end)
               "the daemon has no GPU: %s; for unmeasured answers, start it with --device-profile",
               probe_failure.message);
     log_warning("%s", error.message);
+    backoff_note(&backoff, &error);
     wake_waiters(&error);
 }
 
@@ -206,9 +208,10 @@ void inventory_look(void)
     if (known.count > 0 || probe)
         return;
     probe_failure.status = STATUS_OK;
-    probe =
-        process_start(arguments, NULL,
-                      (struct process_owner){on_probe_report, on_probe_end, NULL, false}, &error);
+    if (backoff_allows(&backoff, &error))
+        probe = process_start(arguments, NULL,
+                              (struct process_owner){on_probe_report, on_probe_end, NULL, false},
+                              &error);
     if (!probe)
         wake_waiters(&error);
 }
@@ -289,5 +292,6 @@ void inventory_doubt(void)
     if (uses_profile())
         return;
     known.count = 0;
+    memos_drop_all();
     remember();
 }

@@ -24,7 +24,7 @@ struct inventory_waiter {
 /* Makes a cuDNN device profile the only device. */
 bool inventory_use_profile(const char *path, struct error *error);
 
-/* Reads what the database knows, at start. */
+/* Has what the database knows read, at start. */
 void inventory_recall(void);
 
 /* Has a worker look, unless the GPUs are known or one is looking. */

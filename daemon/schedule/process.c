@@ -103,13 +103,18 @@ void process_unwatch(struct process *process)
     uv_timer_stop(&process->watchdog);
 }
 
-static void on_message(struct channel *channel, ProtobufCMessage *message)
+static bool on_frame(struct channel *channel, struct wire frame, struct error *error)
 {
     struct process *process = CONTAINER_OF(channel, struct process, channel);
+    Pretune__Report *report =
+        message_unpack(&pretune__report__descriptor, frame, MAX_RECORD_FIELDS, error);
 
+    if (!report)
+        return false;
     process_watch(process, 0);
-    process->owner.on_report(process->owner.context, (Pretune__Report *)message);
-    message_free(message);
+    process->owner.on_report(process->owner.context, report);
+    message_free(report);
+    return true;
 }
 
 static void on_channel_end(struct channel *channel, const struct error *error)
@@ -177,12 +182,8 @@ static int spawn(struct process *process, const char *const *arguments, const ch
 struct process *process_start(const char *const *arguments, const char *gpu,
                               struct process_owner owner, struct error *error)
 {
-    static const struct channel_kind kind = {&pretune__report__descriptor,
-                                             MAX_RESPONSE_BYTES,
-                                             on_message,
-                                             on_channel_end,
-                                             on_channel_closed,
-                                             NULL};
+    static const struct channel_kind kind = {MAX_RESPONSE_BYTES, on_frame, on_channel_end,
+                                             .on_closed = on_channel_closed};
 
     if (stopping) {
         error_set(error, STATUS_NO_DAEMON, "the daemon is stopping");

@@ -21,6 +21,7 @@ struct want {
     enum priority priority;
     want_done *done; /* NULL once detached */
     void *context;
+    size_t weight; /* in its user's share, once detached */
     struct want *prev, *next;
 };
 
@@ -32,7 +33,6 @@ struct pending_job {
 
 static struct pending_job *pending_jobs; /* oldest first */
 static uint64_t jobs_pending;
-static size_t detached_wants;
 
 /* A job that has not started follows its most urgent want, the earliest of them. One that has
  * started only ever becomes more urgent. */
@@ -49,7 +49,7 @@ static void follow_wants(struct job *job)
         return;
     bool stays = job->queued && job->priority == first->priority &&
                  job->needs.effort == first->needs.effort && job->site.home == first->site.home &&
-                 job->site.spares == first->site.spares;
+                 job->site.spares == first->site.spares && job->site.user == first->site.user;
     if (job->queued && !stays)
         dispatch_dequeue(job);
     needs_free(&job->needs);
@@ -83,7 +83,7 @@ static void attach(struct slot *slot, struct want *want)
 
 static void end_want(struct want *want)
 {
-    detached_wants -= !want->done;
+    shares_return(want->site.user, SHARE_BACKGROUND, want->weight);
     needs_free(&want->needs);
     free(want);
 }
@@ -199,7 +199,6 @@ struct want *scheduler_want(struct slot *slot, const struct site *site, const st
     struct want *want = NEW(struct want);
 
     *want = (struct want){NULL, *site, needs_copy(needs), priority, done, .context = context};
-    detached_wants += !done;
     attach(slot, want);
     return want;
 }
@@ -219,43 +218,44 @@ void scheduler_cancel(struct want *want)
     free_job(job);
 }
 
-void scheduler_detach(struct want *want)
+bool scheduler_detach(struct want *want, struct error *error)
 {
-    for (const struct want *other = want->job->wants; other; other = other->next) {
-        if (!other->done && needs_include(&other->needs, &want->needs)) {
-            scheduler_cancel(want);
-            return;
-        }
+    size_t weight = howmany(strlen(want->job->slot->problem), KIB);
+    bool is_wanted = false;
+
+    for (const struct want *other = want->job->wants; other; other = other->next)
+        is_wanted |= other->weight > 0 && needs_include(&other->needs, &want->needs);
+    if (is_wanted || !shares_check(want->site.user, SHARE_BACKGROUND, weight, error)) {
+        scheduler_cancel(want);
+        return is_wanted;
     }
+    shares_take(want->site.user, SHARE_BACKGROUND, weight);
+    want->weight = weight;
     want->done = NULL;
     want->priority = PRIORITY_BACKGROUND;
-    detached_wants++;
     follow_wants(want->job);
+    return true;
 }
 
 bool scheduler_should_remeasure(const struct slot *slot)
 {
-    return slot->entry && slot->entry->noisy && clock_ms() >= slot->remeasure_after_ms &&
-           detached_wants < MAX_BACKGROUND_PROBLEMS;
+    return slot->entry && slot->entry->noisy && clock_ms() >= slot->remeasure_after_ms;
 }
 
 void scheduler_remeasure(struct slot *slot, const struct site *site, const struct needs *needs)
 {
     struct needs clean = *needs;
+    struct error ignored;
 
     clean.clean = true;
-    slot->remeasure_after_ms = clock_ms() + REMEASURE_PAUSE_MS;
-    scheduler_want(slot, site, &clean, PRIORITY_BACKGROUND, NULL, NULL);
+    if (scheduler_detach(scheduler_want(slot, site, &clean, PRIORITY_BACKGROUND, NULL, NULL),
+                         &ignored))
+        slot->remeasure_after_ms = clock_ms() + REMEASURE_PAUSE_MS;
 }
 
 bool scheduler_has_jobs(void)
 {
     return jobs_pending > dispatch_count_held();
-}
-
-size_t scheduler_count_detached(void)
-{
-    return detached_wants;
 }
 
 static bool is_running(const struct job *job)

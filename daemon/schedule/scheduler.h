@@ -25,8 +25,8 @@ struct want *scheduler_want(struct slot *slot, const struct site *site, const st
 
 /* Both end the caller's part in a search, and `done` is not called. After the first the tuning
  * still happens. After the second, a job that nobody else wants is dropped unless it has started.
- */
-void scheduler_detach(struct want *want);
+ * The first fails, and does the second, if the background queue has no room. */
+bool scheduler_detach(struct want *want, struct error *error);
 void scheduler_cancel(struct want *want);
 
 /* Whether the slot's entry is noisy, and has not been queued to be measured again lately. */
@@ -35,7 +35,6 @@ void scheduler_remeasure(struct slot *slot, const struct site *site, const struc
 
 /* Jobs that wait for a vacant GPU do not count. */
 bool scheduler_has_jobs(void);
-size_t scheduler_count_detached(void);
 void scheduler_read_stats(Pretune__Stats *stats);
 
 /* Ends every worker and starts no more jobs. */

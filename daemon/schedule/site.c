@@ -37,9 +37,9 @@ static bool is_offered(const struct device *device, const Pretune__Query *query)
 }
 
 struct site site_of(const struct device *device, const Pretune__LibrarySet *libraries,
-                    const Pretune__Query *query)
+                    const Pretune__Query *query, struct account *user)
 {
-    struct site site = {lane_of(device, dispatch_soon), .libraries = intern(libraries)};
+    struct site site = {lane_of(device, dispatch_soon), .libraries = intern(libraries), user};
     const struct device *other;
 
     for (size_t i = 0; (other = inventory_at(i)); i++)

@@ -3,16 +3,18 @@
 #define DAEMON_SCHEDULE_SITE_H
 
 #include "daemon/schedule/lane.h"
+#include "daemon/shares.h"
 
 /* What it points to lives as long as the daemon. */
 struct site {
     struct lane *home;
     uint64_t spares;                      /* the bits of other lanes, with the same model of GPU */
     const Pretune__LibrarySet *libraries; /* one pointer for one pair of builds */
+    struct account *user;                 /* who asked */
 };
 
 /* The libraries must be trusted: a worker will load them. The query may name more GPUs. */
 struct site site_of(const struct device *device, const Pretune__LibrarySet *libraries,
-                    const Pretune__Query *query);
+                    const Pretune__Query *query, struct account *user);
 
 #endif

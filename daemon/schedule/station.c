@@ -6,6 +6,7 @@
 #include "daemon/cache/changes.h"
 #include "daemon/channel.h"
 #include "daemon/log.h"
+#include "daemon/schedule/backoff.h"
 #include "daemon/settings.h"
 #include "daemon/worker_link.h"
 #include "proto/memory.h"
@@ -103,8 +104,10 @@ static void on_failure(struct station *station, const Pretune__Failure *failure)
         status = STATUS_FAILED;
     error_set(&error, status, "%s%s", starting ? "the worker cannot start: " : "",
               failure->message);
-    if (starting && error.status == STATUS_FAILED)
+    if (starting && error.status == STATUS_FAILED) {
         inventory_doubt();
+        backoff_note(backoff_of(station->lane, station->libraries), &error);
+    }
     if (starting || error.status == STATUS_FAILED)
         retire(station);
     finish(station, &error);
@@ -147,6 +150,7 @@ static void on_ready(struct station *station, const Pretune__Environment *found)
     message_free(station->environment);
     station->environment = must(message_copy(&environment.base));
     station->state = WORKER_IDLE;
+    backoff_note(backoff_of(station->lane, station->libraries), NULL);
     log_info("started a worker for %s with cuDNN %s (%s) and cuBLASLt %s", device->name,
              found->cudnn_version, station->libraries->cudnn_path, found->cublaslt_version);
     advance(station);
@@ -297,6 +301,7 @@ static void on_end(void *context, const struct process_end *end)
         hand_back(station, station->outcome.status == STATUS_OK ? NULL : &station->outcome);
     } else if (station->state == WORKER_STARTING) {
         error_set(&error, STATUS_FAILED, "the worker %s as it started", end->cause);
+        backoff_note(backoff_of(station->lane, station->libraries), &error);
         finish(station, &error);
     } else if (history_is_hopeless(&assignment->history)) {
         error_set(&error, STATUS_FAILED, "gave up after %d workers failed; the last: %s",
@@ -317,9 +322,10 @@ static void start_worker(struct station *station)
 
     station->state = WORKER_STARTING;
     station->libraries = libraries;
-    station->worker =
-        process_start(arguments, inventory_cuda_name(device),
-                      (struct process_owner){on_report, on_end, station, false}, &error);
+    if (backoff_allows(backoff_of(station->lane, libraries), &error))
+        station->worker =
+            process_start(arguments, inventory_cuda_name(device),
+                          (struct process_owner){on_report, on_end, station, false}, &error);
     if (station->worker)
         lookout_worker_started(&station->lane->lookout);
     else

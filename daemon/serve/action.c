@@ -4,8 +4,6 @@
 
 #include "proto/memory.h"
 
-#define MAX_IN_PROGRESS 1024
-
 static const struct kind {
     const char *name;
     void (*begin)(struct action *action);
@@ -25,8 +23,6 @@ static const struct kind {
     [PRETUNE__ACTION__UNBAN] = {"lifting bans", overrule_unban, ANY_ENGINE, true},
 };
 
-static size_t in_progress;
-
 static void end(struct action *action)
 {
     if (action->slot)
@@ -35,7 +31,7 @@ static void end(struct action *action)
     message_free(action->chosen);
     message_free(action->found);
     exchange_end(&action->exchange);
-    in_progress--;
+    shares_return(action->exchange.account, SHARE_ACTIONS, 1);
     free(action);
 }
 
@@ -98,7 +94,7 @@ static void on_inventory(struct inventory_waiter *waiter, const struct error *fa
     struct target *target = &action->target;
     struct error error;
 
-    if (failure || !target_resolve(target, query, action->exchange.peer, &error)) {
+    if (failure || !target_resolve(target, query, action->exchange.account, &error)) {
         action_refuse(action, failure ? failure : &error);
         return;
     }
@@ -142,10 +138,8 @@ static bool check(struct action *action, struct error *error)
                     "an action takes a query of one problem and a known effort");
     if (kind->changes_cache && !exchange_may_change(&action->exchange, kind->name, error))
         return false;
-    if (in_progress > MAX_IN_PROGRESS)
-        return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d actions in progress",
-                    MAX_IN_PROGRESS);
-    return check_choice(asked, kind, error) &&
+    return shares_check(action->exchange.account, SHARE_ACTIONS, 0, error) &&
+           check_choice(asked, kind, error) &&
            key_read(asked->query->problems[0], &action->key, error) &&
            (!action->key.has_empty_tensor ||
             fail(error, STATUS_INVALID, "a tensor is empty, so the problem has no candidates"));
@@ -156,7 +150,7 @@ void action_begin(struct connection *connection, Pretune__Request *request)
     struct action *action = NEW(struct action);
     struct error error;
 
-    in_progress++;
+    shares_take(connection->account, SHARE_ACTIONS, 1);
     exchange_begin(&action->exchange, connection, request);
     action->asked = request->action;
     action->inventory_waiter.on_known = on_inventory;

@@ -2,7 +2,10 @@
 
 #include "daemon/cache/coverage.h"
 #include "daemon/cache/plans.h"
+#include "daemon/serve/express.h"
+#include "proto/limits.h"
 #include "proto/memory.h"
+#include "proto/text.h"
 
 static void send_to(const struct addressee *to, Pretune__Response *response)
 {
@@ -30,6 +33,8 @@ static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool c
     answer.cached = cached;
     response.body_case = PRETUNE__RESPONSE__BODY_ANSWER;
     response.answer = &answer;
+    if (to->memo_slot)
+        express_learn(to->memo_slot, to->query, to->position - 1, &response, entry->n_plans > 0);
     send_to(to, &response);
 }
 
@@ -72,6 +77,14 @@ static void show_allowed(struct view *view, const Pretune__Query *query,
             show(view, entry, i, view->entry.n_candidates == 0 ? graph : NULL);
 }
 
+static bool check_backlog(const struct connection *connection, struct error *error)
+{
+    return !connection || channel_count_unsent(&connection->channel) <= MAX_UNREAD_BYTES ||
+           fail(error, STATUS_SHORTAGE,
+                "the connection has its limit of %s of unread responses; ask for fewer at once",
+                text_size(MAX_UNREAD_BYTES).text);
+}
+
 bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
                        const Pretune__Constraints *constraints, const char *graph, bool cached)
 {
@@ -79,6 +92,10 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
     struct view view;
     struct error error;
 
+    if (!check_backlog(to->exchange->connection, &error)) {
+        answer_refusal(to, &error);
+        return false;
+    }
     view.entry = *entry;
     view.entry.candidates = NULL;
     view.entry.plans = view.plan_list;

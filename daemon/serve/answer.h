@@ -11,7 +11,8 @@ struct addressee {
     const struct exchange *exchange;
     const Pretune__Query *query;
     uint32_t position;
-    char *other_libraries; /* may be NULL */
+    char *other_libraries;  /* may be NULL */
+    struct slot *memo_slot; /* that is to keep the answer for the next such query, or NULL */
 };
 
 void answer_refusal(const struct addressee *to, const struct error *error);

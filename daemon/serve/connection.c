@@ -1,13 +1,17 @@
 #include "daemon/serve/connection.h"
 
 #include <sys/param.h>
-#include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/cache/counts.h"
+#include "daemon/log.h"
 #include "daemon/schedule/inventory.h"
 #include "daemon/serve/action.h"
+#include "daemon/serve/crowd.h"
+#include "daemon/serve/express.h"
+#include "daemon/serve/folders.h"
 #include "daemon/serve/identify.h"
+#include "daemon/serve/peer.h"
 #include "daemon/serve/query.h"
 #include "daemon/serve/upkeep.h"
 #include "daemon/serve/upload.h"
@@ -15,17 +19,10 @@
 #include "proto/memory.h"
 
 #define REST_MS 20
-
-struct connection {
-    struct channel channel;
-    uid_t peer;
-    bool was_silent; /* its last request */
-    bool rests;
-    struct exchange *exchanges;
-    struct connection *prev, *next;
-};
+#define QUIET_MS 10000 /* between warnings */
 
 static struct connection *connections;
+static uint64_t request_count;
 static uv_timer_t rest_timer;
 
 static void answer_ping(struct connection *connection, Pretune__Request *request)
@@ -62,12 +59,15 @@ static void (*const handlers[])(struct connection *connection, Pretune__Request 
     [PRETUNE__REQUEST__BODY_IMPORT_PIECE] = upload_take,
     [PRETUNE__REQUEST__BODY_STEPPED_ASIDE] = count_reasons,
     [PRETUNE__REQUEST__BODY_IDENTIFY] = identify_begin,
+    [PRETUNE__REQUEST__BODY_LIBRARIES] = folders_begin,
 };
 
 void exchange_begin(struct exchange *exchange, struct connection *connection,
                     Pretune__Request *request)
 {
-    *exchange = (struct exchange){connection, request, .peer = connection->peer};
+    *exchange = (struct exchange){connection, request, connection->account,
+                                  .bytes = connection->request_bytes};
+    shares_take(exchange->account, SHARE_REQUEST_BYTES, exchange->bytes);
     DL_APPEND(connection->exchanges, exchange);
 }
 
@@ -81,14 +81,23 @@ void exchange_part(struct exchange *exchange)
 void exchange_end(struct exchange *exchange)
 {
     exchange_part(exchange);
+    shares_return(exchange->account, SHARE_REQUEST_BYTES, exchange->bytes);
     message_free(exchange->request);
     exchange->request = NULL;
 }
 
+static int descriptor_of(const struct connection *connection)
+{
+    uv_os_fd_t fd = -1;
+
+    if (connection)
+        uv_fileno((const uv_handle_t *)&connection->channel.pipe, &fd);
+    return fd;
+}
+
 bool exchange_may_change(const struct exchange *exchange, const char *what, struct error *error)
 {
-    return exchange->peer == 0 || exchange->peer == geteuid() ||
-           fail(error, STATUS_DENIED, "%s is only for root and the daemon's own user", what);
+    return peer_is_admin(descriptor_of(exchange->connection), what, error);
 }
 
 void exchange_respond(const struct exchange *exchange, Pretune__Response *response)
@@ -109,26 +118,42 @@ void exchange_refuse(const struct exchange *exchange, uint32_t position, const s
     exchange_respond(exchange, &response);
 }
 
-static void on_message(struct channel *channel, ProtobufCMessage *message)
+static bool check_request(const struct connection *connection, const Pretune__Request *request,
+                          struct error *error)
+{
+    if (request->version != PROTOCOL_VERSION)
+        return fail(error, STATUS_BAD_VERSION,
+                    "the request is of protocol version %u, and this daemon speaks %d",
+                    request->version, PROTOCOL_VERSION);
+    if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case])
+        return fail(error, STATUS_BAD_VERSION, "this daemon does not know that kind of request");
+    return shares_check(connection->account, SHARE_REQUEST_BYTES, connection->request_bytes, error);
+}
+
+static bool on_frame(struct channel *channel, struct wire frame, struct error *error)
 {
     struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
-    Pretune__Request *request = (Pretune__Request *)message;
-    struct error error;
 
+    connection->last_request = ++request_count;
+    connection->was_silent = false;
+    if (express_answer(channel, frame))
+        return true;
+    Pretune__Request *request =
+        message_unpack(&pretune__request__descriptor, frame, MAX_REQUEST_FIELDS, error);
+    if (!request)
+        return false;
+    /* Imports have a limit of their own. */
+    connection->request_bytes =
+        request->body_case == PRETUNE__REQUEST__BODY_IMPORT_PIECE ? 0 : wire_length(frame);
     connection->was_silent =
         request->body_case == PRETUNE__REQUEST__BODY_QUERY && query_is_silent(request->query);
-    if (request->version != PROTOCOL_VERSION) {
-        error_set(&error, STATUS_BAD_VERSION,
-                  "the request is of protocol version %u, and this daemon speaks %d",
-                  request->version, PROTOCOL_VERSION);
-    } else if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case]) {
-        error_set(&error, STATUS_BAD_VERSION, "this daemon does not know that kind of request");
-    } else {
+    if (check_request(connection, request, error)) {
         handlers[request->body_case](connection, request);
-        return;
+    } else {
+        exchange_refuse(&(struct exchange){connection, .request = request}, 0, error);
+        message_free(request);
     }
-    exchange_refuse(&(struct exchange){connection, .request = request}, 0, &error);
-    message_free(request);
+    return true;
 }
 
 static void end_rests(uv_timer_t *timer)
@@ -160,6 +185,9 @@ static void on_end(struct channel *channel, const struct error *error)
 {
     struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
 
+    DL_DELETE(connections, connection);
+    shares_return(connection->account, SHARE_CONNECTIONS, 1);
+    shares_return(connection->account, SHARE_BUFFER_BYTES, connection->buffer_bytes);
     if (error)
         exchange_refuse(&(struct exchange){.connection = connection}, 0, error);
     while (connection->exchanges) {
@@ -173,44 +201,57 @@ static void on_end(struct channel *channel, const struct error *error)
 
 static void on_closed(struct channel *channel)
 {
-    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
-
-    DL_DELETE(connections, connection);
-    free(connection);
+    free(CONTAINER_OF(channel, struct connection, channel));
 }
 
-static bool read_peer(struct connection *connection)
+static void thin_out(void)
 {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    uv_os_fd_t fd;
+    static uint64_t quiet_until_ms;
+    struct error error;
 
-    if (uv_fileno((uv_handle_t *)&connection->channel.pipe, &fd) != 0 ||
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
-        return false;
-    connection->peer = peer.uid;
-    return true;
+    for (struct connection *excess; (excess = crowd_find_excess(connections, &error));) {
+        if (uv_now(uv_default_loop()) >= quiet_until_ms) {
+            quiet_until_ms = uv_now(uv_default_loop()) + QUIET_MS;
+            log_warning("%s, who is uid %u", error.message, excess->account->uid);
+        }
+        channel_end(&excess->channel, &error);
+    }
+}
+
+static void on_resized(struct channel *channel, size_t buffer_bytes)
+{
+    struct connection *connection = CONTAINER_OF(channel, struct connection, channel);
+
+    if (buffer_bytes == connection->buffer_bytes)
+        return;
+    shares_return(connection->account, SHARE_BUFFER_BYTES, connection->buffer_bytes);
+    shares_take(connection->account, SHARE_BUFFER_BYTES, buffer_bytes);
+    connection->buffer_bytes = buffer_bytes;
+    thin_out();
 }
 
 void connection_accept(uv_stream_t *listener)
 {
-    static const struct channel_kind kind = {&pretune__request__descriptor,
-                                             MAX_REQUEST_BYTES,
-                                             on_message,
-                                             on_end,
-                                             on_closed,
-                                             on_drained};
+    static const struct channel_kind kind = {MAX_REQUEST_BYTES, on_frame,   on_end,
+                                             on_closed,         on_drained, on_resized};
     struct connection *connection = NEW(struct connection);
+    uid_t peer;
 
     /* It may have come for what a program has just missed. */
     if (uv_is_active((uv_handle_t *)&rest_timer))
         end_rests(&rest_timer);
     channel_init(&connection->channel, &kind);
-    DL_APPEND(connections, connection);
-    if (uv_accept(listener, (uv_stream_t *)&connection->channel.pipe) == 0 && read_peer(connection))
-        channel_start(&connection->channel);
-    else
+    if (uv_accept(listener, (uv_stream_t *)&connection->channel.pipe) != 0 ||
+        !peer_read_uid(descriptor_of(connection), &peer)) {
         channel_close(&connection->channel);
+        return;
+    }
+    connection->account = shares_account(peer);
+    connection->last_request = ++request_count;
+    shares_take(connection->account, SHARE_CONNECTIONS, 1);
+    DL_APPEND(connections, connection);
+    channel_start(&connection->channel);
+    thin_out();
 }
 
 bool connection_any_open(void)
@@ -220,8 +261,6 @@ bool connection_any_open(void)
 
 void connection_close_all(void)
 {
-    for (struct connection *connection = connections; connection; connection = connection->next) {
-        on_end(&connection->channel, NULL);
-        channel_close(&connection->channel);
-    }
+    while (connections)
+        channel_end(&connections->channel, NULL);
 }

@@ -3,12 +3,26 @@
 #define DAEMON_SERVE_CONNECTION_H
 
 #include "daemon/channel.h"
+#include "daemon/shares.h"
+
+struct connection {
+    struct channel channel;
+    struct account *account;
+    struct exchange *exchanges;
+    uint64_t last_request; /* a number that rises with every request to the daemon */
+    size_t request_bytes;  /* of that one */
+    size_t buffer_bytes;
+    bool was_silent;
+    bool rests;
+    struct connection *prev, *next;
+};
 
 /* Embed it in a request that is answered later. */
 struct exchange {
     struct connection *connection; /* NULL once the client has gone */
     Pretune__Request *request;
-    uid_t peer;
+    struct account *account;
+    size_t bytes; /* that it is charged with */
     /* Optional: the client has gone. The exchange must still be ended, now or later. */
     void (*on_abandoned)(struct exchange *exchange);
     struct exchange *prev, *next;

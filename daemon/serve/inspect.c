@@ -79,5 +79,5 @@ void inspect_entry(struct action *action)
     if (action->slot->entry)
         explain(action, action->slot->entry);
     else
-        store_submit(&action->task);
+        store_scan(&action->task);
 }

@@ -37,7 +37,7 @@ static void on_pinned(void *context, const struct error *error)
         action_refuse(action, error ? error : &lost);
         return;
     }
-    log_info("uid %u pinned %s for %.300s", action->exchange.peer, action->chosen->algo,
+    log_info("uid %u pinned %s for %.300s", action->exchange.account->uid, action->chosen->algo,
              action->slot->problem);
     action_answer(action, action->slot->entry);
 }
@@ -200,7 +200,7 @@ static void ban_choice(void *context, struct errand_result result, const struct 
         respond_changed(action, NULL);
     } else {
         Pretune__Candidate ban = *action->chosen;
-        snprintf(reason, sizeof reason, "banned by uid %u", action->exchange.peer);
+        snprintf(reason, sizeof reason, "banned by uid %u", action->exchange.account->uid);
         ban.outcome = OUTCOME_EXCLUDED;
         ban.reason = reason;
         log_info("%.300s: %s is %s", action->slot->problem, ban.algo, reason);

@@ -47,8 +47,6 @@ struct query {
     struct item items[];
 };
 
-static size_t open_items;
-
 static void on_deadline_closed(uv_handle_t *handle)
 {
     free(CONTAINER_OF(handle, struct query, deadline));
@@ -83,7 +81,7 @@ static void close_item(struct item *item)
     }
     key_free(&item->key);
     free(item->to.other_libraries);
-    open_items--;
+    shares_return(item->query->exchange.account, SHARE_PROBLEMS, 1);
     release(item->query);
 }
 
@@ -155,18 +153,12 @@ static void stop_waiting(struct item *item)
 
     if (!item->want)
         return;
-    if (scheduler_count_detached() >= MAX_BACKGROUND_PROBLEMS) {
-        error_set(&error, STATUS_SHORTAGE, "the background queue holds its limit of %d problems",
-                  MAX_BACKGROUND_PROBLEMS);
-        refuse(item, &error);
-        return;
-    }
-    scheduler_detach(item->want);
+    bool is_queued = scheduler_detach(item->want, &error);
     item->want = NULL;
     if (item->ranked && item->slot->entry)
         answer(item);
     else
-        refuse(item, item->query->expired ? &late : &queued);
+        refuse(item, !is_queued ? &error : item->query->expired ? &late : &queued);
 }
 
 static void tune(struct item *item)
@@ -214,6 +206,15 @@ static bool is_ranked(const struct item *item, bool tunable)
            (makes_do && coverage_has_answer(entry, &item->needs));
 }
 
+/* Whether a hit calls for no tuning, now or later, whoever asks. */
+static bool is_settled(const struct item *item)
+{
+    const Pretune__Entry *entry = item->slot->entry;
+
+    return !entry->noisy && (item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
+                             !plans_are_left_out(entry, &item->needs.constraints));
+}
+
 static void serve(struct item *item)
 {
     come_to_need_plans(item);
@@ -234,6 +235,9 @@ static void serve(struct item *item)
         item->to.other_libraries = must_strdup(slot->other_libraries);
     if (item->ranked && (!lookup || asked->keep_missed))
         remeasure_if_noisy(item);
+
+    if (complete && is_settled(item))
+        item->to.memo_slot = item->slot;
 
     if (tunable && !lookup)
         tune(item);
@@ -262,10 +266,10 @@ static bool answer_from_topology(struct item *item, Pretune__Entry *ranking)
     if (!query->asked->uncounted)
         counts_miss(&query->target.environment, item->slot);
     if (query->asked->mode == PRETUNE__MODE__BACKGROUND &&
-        target_can_tune(&query->target, &ignored) &&
-        scheduler_count_detached() < MAX_BACKGROUND_PROBLEMS)
+        target_can_tune(&query->target, &ignored))
         scheduler_detach(scheduler_want(item->slot, target_site(&query->target, query->asked),
-                                        &item->needs, PRIORITY_BACKGROUND, on_tuned, item));
+                                        &item->needs, PRIORITY_BACKGROUND, on_tuned, item),
+                         &ignored);
     close_item(item);
     return true;
 }
@@ -366,7 +370,7 @@ static void on_inventory(struct inventory_waiter *waiter, const struct error *fa
     struct query *query = CONTAINER_OF(waiter, struct query, waiter);
     struct error error;
 
-    if (!failure && target_resolve(&query->target, query->asked, query->exchange.peer, &error)) {
+    if (!failure && target_resolve(&query->target, query->asked, query->exchange.account, &error)) {
         for_each_open_item(query, look_up);
         return;
     }
@@ -405,7 +409,7 @@ static void read_item(struct query *query, size_t index)
         return;
     }
     query->holders++;
-    open_items++;
+    shares_take(query->exchange.account, SHARE_PROBLEMS, 1);
 }
 
 static bool are_particulars_valid(const Pretune__Query *asked)
@@ -428,7 +432,8 @@ static bool retunes(const Pretune__Query *asked)
     return false;
 }
 
-static bool check_query(const Pretune__Query *asked, struct error *error)
+static bool check_query(const Pretune__Query *asked, const struct account *user,
+                        struct error *error)
 {
     if (asked->n_problems == 0 || asked->n_problems > MAX_BATCH)
         return fail(error, STATUS_INVALID, "a query takes 1 to %d problems, not %zu", MAX_BATCH,
@@ -440,10 +445,7 @@ static bool check_query(const Pretune__Query *asked, struct error *error)
     if (!are_particulars_valid(asked))
         return fail(error, STATUS_INVALID,
                     "a query's efforts and generations must be known ones, and one to a problem");
-    if (open_items + asked->n_problems > MAX_PENDING_PROBLEMS)
-        return fail(error, STATUS_SHORTAGE, "the daemon has its limit of %d problems in progress",
-                    MAX_PENDING_PROBLEMS);
-    return true;
+    return shares_check(user, SHARE_PROBLEMS, asked->n_problems, error);
 }
 
 bool query_is_silent(const Pretune__Query *asked)
@@ -455,19 +457,19 @@ void query_begin(struct connection *connection, Pretune__Request *request)
 {
     const Pretune__Query *asked = request->query;
     struct error error;
-    bool valid = check_query(asked, &error);
+    bool valid = check_query(asked, connection->account, &error);
     size_t count = valid ? asked->n_problems : 0;
     struct query *query = must(calloc(1, sizeof *query + count * sizeof query->items[0]));
 
     exchange_begin(&query->exchange, connection, request);
     query->exchange.on_abandoned = on_abandoned;
-    if (query_is_silent(asked))
-        exchange_part(&query->exchange);
     query->waiter.on_known = on_inventory;
     query->asked = asked;
     query->holders = 1;
     if (valid && retunes(asked))
         valid = exchange_may_change(&query->exchange, "tuning afresh", &error);
+    if (query_is_silent(asked))
+        exchange_part(&query->exchange);
     if (!valid)
         exchange_refuse(&query->exchange, 0, &error);
     for (size_t i = 0; valid && i < count; i++)

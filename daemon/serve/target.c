@@ -55,11 +55,12 @@ struct needs target_needs(const struct target *target, const Pretune__Query *que
     return needs;
 }
 
-bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
+bool target_resolve(struct target *target, const Pretune__Query *query, struct account *user,
                     struct error *error)
 {
+    target->user = user;
     if (!inventory_find(query->device, &target->device, error) ||
-        !resolve_libraries(target, query->libraries, peer, error))
+        !resolve_libraries(target, query->libraries, user->uid, error))
         return false;
     target->environment = inventory_environment(&target->device, target->libraries);
     return true;
@@ -73,7 +74,7 @@ bool target_can_tune(const struct target *target, struct error *error)
         return fail(error, STATUS_DENIED,
                     "this is a miss, and the daemon loads other libraries than its own only for "
                     "its own user; start a daemon of your own, or have a copy of them added to "
-                    "this one's allow-libs");
+                    "this one with pretune libs add or allow-libs");
     if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
         return fail(error, STATUS_INVALID,
                     "this is a miss, and tuning needs the libraries' absolute paths");
@@ -89,6 +90,6 @@ bool target_can_tune(const struct target *target, struct error *error)
 const struct site *target_site(struct target *target, const Pretune__Query *query)
 {
     if (!target->site.home)
-        target->site = site_of(&target->device, target->libraries, query);
+        target->site = site_of(&target->device, target->libraries, query, target->user);
     return &target->site;
 }

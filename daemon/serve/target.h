@@ -2,8 +2,6 @@
 #ifndef DAEMON_SERVE_TARGET_H
 #define DAEMON_SERVE_TARGET_H
 
-#include <sys/types.h>
-
 #include "daemon/cache/coverage.h"
 #include "daemon/schedule/site.h"
 #include "proto/key.h"
@@ -14,12 +12,13 @@ struct target {
     Pretune__Environment environment;
     const Pretune__LibrarySet *libraries;
     Pretune__LibrarySet registered; /* which `libraries` points to, if the daemon has that build */
+    struct account *user;
     bool trusted;
     struct site site; /* all zeros until target_site() */
 };
 
 /* After inventory_await(). */
-bool target_resolve(struct target *target, const Pretune__Query *query, uid_t peer,
+bool target_resolve(struct target *target, const Pretune__Query *query, struct account *user,
                     struct error *error);
 
 /* What the query asks of the entry for its problem at `index`. It borrows from the key. */

@@ -4,6 +4,8 @@
 
 #include "daemon/cache/bans.h"
 #include "daemon/cache/counts.h"
+#include "daemon/cache/custody.h"
+#include "daemon/cache/eviction.h"
 #include "daemon/cache/export.h"
 #include "daemon/cache/figures.h"
 #include "daemon/cache/missed.h"
@@ -15,16 +17,12 @@
 #include "daemon/tier/tier.h"
 #include "proto/memory.h"
 
-#define MAX_IN_PROGRESS 4096
-
 struct upkeep {
     struct task task;
     struct exchange exchange;
     const char *type; /* its canonical name, or empty for all */
     Pretune__Response *response;
 };
-
-static size_t in_progress;
 
 static void apply_rules(struct db *db, const Pretune__Listing *listing)
 {
@@ -85,13 +83,17 @@ static void complete(const struct upkeep *upkeep)
     if (response->body_case == PRETUNE__RESPONSE__BODY_STATS) {
         scheduler_read_stats(response->stats);
         tier_read_stats(response->stats);
+        pretune__database_stats__init(response->stats->database = NEW(Pretune__DatabaseStats));
+        custody_read_stats(response->stats->database);
+        eviction_read_stats(response->stats->database);
         if (upkeep->exchange.request->stats->reset)
-            log_info("uid %u reset the statistics", upkeep->exchange.peer);
+            log_info("uid %u reset the statistics", upkeep->exchange.account->uid);
     }
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
         index_forget(upkeep->type, upkeep->exchange.request->clear);
-        log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans", upkeep->exchange.peer,
-                 response->cleared->entries, response->cleared->bans);
+        log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans",
+                 upkeep->exchange.account->uid, response->cleared->entries,
+                 response->cleared->bans);
     }
     exchange_respond(&upkeep->exchange, response);
 }
@@ -104,7 +106,7 @@ static void done(struct task *task, const struct error *error)
         exchange_refuse(&upkeep->exchange, 0, error);
     else
         complete(upkeep);
-    in_progress--;
+    shares_return(upkeep->exchange.account, SHARE_UPKEEP, 1);
     exchange_end(&upkeep->exchange);
     message_free(upkeep->response);
     free(upkeep);
@@ -135,12 +137,11 @@ static bool check(struct upkeep *upkeep, struct error *error)
         return false;
     if (clearing && !exchange_may_change(&upkeep->exchange, "clearing the cache", error))
         return false;
-    if (in_progress > MAX_IN_PROGRESS)
-        return fail(error, STATUS_SHORTAGE,
-                    "the daemon has its limit of %d such requests in progress", MAX_IN_PROGRESS);
+    if (!shares_check(upkeep->exchange.account, SHARE_UPKEEP, 0, error))
+        return false;
     const struct problem_type *type = *name ? problem_type_find(name, error) : NULL;
     upkeep->type = type ? type->name : "";
-    upkeep->task.durable = clearing;
+    upkeep->task.durable = clearing || resetting;
     return type || !*name;
 }
 
@@ -149,7 +150,7 @@ void upkeep_begin(struct connection *connection, Pretune__Request *request)
     struct upkeep *upkeep = NEW(struct upkeep);
     struct error error;
 
-    in_progress++;
+    shares_take(connection->account, SHARE_UPKEEP, 1);
     upkeep->task = (struct task){work, done, .durable = false};
     upkeep->response = NEW(Pretune__Response);
     pretune__response__init(upkeep->response);
@@ -159,5 +160,8 @@ void upkeep_begin(struct connection *connection, Pretune__Request *request)
         return;
     }
     counts_flush();
-    store_submit(&upkeep->task);
+    if (upkeep->task.durable)
+        store_submit(&upkeep->task);
+    else
+        store_scan(&upkeep->task);
 }

@@ -63,7 +63,7 @@ static void on_imported(struct import *import, const struct error *error)
         respond(upload, &import->tally);
     if (!error && !import->dry_run)
         log_info("uid %u imported %" PRIu64 " new entries, and replaced %" PRIu64,
-                 upload->exchange.peer, import->added.entries, import->tally.replaced);
+                 upload->exchange.account->uid, import->added.entries, import->tally.replaced);
     end(upload, error);
 }
 

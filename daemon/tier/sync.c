@@ -203,7 +203,7 @@ static void on_traded(struct task *task, const struct error *error)
         return;
     }
     counts.fetched += sync->trade.changed;
-    if (!sync->trade.changed || sync->slot->state != SLOT_READ) {
+    if (!sync->trade.changed) {
         go_on(sync);
         return;
     }

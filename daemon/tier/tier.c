@@ -126,7 +126,9 @@ static void on_changes(void *context, const redisReply *reply)
     rounds.changed_count = reply->elements / 2;
     for (size_t i = 0; i < rounds.changed_count; i++) {
         const redisReply *key = reply->element[2 * i];
-        rounds.changed[i] = pretune__entry__unpack(NULL, key->len, (const uint8_t *)key->str);
+        struct wire packed = wire_of((ProtobufCBinaryData){key->len, (uint8_t *)key->str});
+        rounds.changed[i] = message_unpack(&pretune__entry__descriptor, packed, MAX_REQUEST_FIELDS,
+                                           &(struct error){0});
     }
     rounds.last_change = last_score(reply, rounds.last_change);
     submit(mark_changed, on_marked);

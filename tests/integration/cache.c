@@ -136,7 +136,7 @@ Test(cache, a_database_of_the_first_format_is_migrated)
                                         "plans DROP is_kernel_cache", "entries DROP pinned_unix_ms",
                                         "entries DROP generation",    "entries DROP revision",
                                         "entries DROP sharing",       "entries DROP undone_unix_ms",
-                                        "entries DROP gain"};
+                                        "entries DROP gain",          "entries DROP used_unix_s"};
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     json_t *before = json_at(CLI_JSON("tune", CUED(CUE_CRASH), "--candidates=9"), "candidates");
@@ -146,7 +146,7 @@ Test(cache, a_database_of_the_first_format_is_migrated)
     sql("CREATE INDEX entries_by_type ON entries (type)");
     for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
         sql(format("ALTER TABLE %s", added[i]));
-    sql("DROP TABLE kernel_caches; DROP TABLE tier");
+    sql("DROP TABLE kernel_caches; DROP TABLE tier; DROP TABLE library_folders");
     sql("DROP VIEW type_counts; DROP TABLE counts; DROP TABLE count_sources");
     sql("CREATE TABLE type_counts (type TEXT PRIMARY KEY, hits, misses, plan_hits)");
     sql("INSERT INTO type_counts VALUES ('matmul', 7, 3, 2)");

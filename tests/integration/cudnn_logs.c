@@ -89,18 +89,15 @@ Test(cudnn_logs, a_graph_that_the_log_does_not_hold_is_named)
 
 Test(cudnn_logs, a_long_log_fits_in_less_memory_than_its_size)
 {
-#ifdef __SANITIZE_ADDRESS__
-    const char *cap = ":";
-#else
-    const char *cap = "ulimit -v 97656";
-#endif
+    if (is_sanitized())
+        SKIP("needs a cap on the address space, which sanitizers do not allow");
     /* 200 MB, with a new process for each copy. */
     const char *copies =
         "awk '{ log_[NR] = $0; size += length } END { for (n = 0; n * size < 2e8; n++)"
         "for (i = 1; i <= NR; i++) print (log_[i] ~ /^i! Process/ ? \"i! Process=\" n \"; "
         "Thread=1;\" : log_[i]) }'";
 
-    expect_only(SHELL(format("%s $1 | (%s; $0 problems -)", copies, cap),
+    expect_only(SHELL(format("%s $1 | (ulimit -v 97656; $0 problems -)", copies),
                       write_text("log", log_of(POOLING))),
                 POOLING);
 }

@@ -4,8 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/support/harness.h"
-#include "tests/support/script.h"
+#include "tests/support/fleet.h"
 
 SUITE(jobs, 60);
 
@@ -222,4 +221,21 @@ Test(jobs, stopping_ends_waiting_clients_and_bans_nothing)
     assert_refused(run_wait(waiting), 69, "closed the connection");
     cr_expect_neq(access(in_folder("socket"), F_OK), 0);
     cr_expect_str_eq(sql("SELECT count(*) FROM bans"), "0");
+}
+
+Test(jobs, a_worker_that_crashes_at_every_start_is_started_ever_less_often)
+{
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    assert_exit(CLI("tune", CUED(CUE_PLAIN), "--device=2"), 0);
+    int64_t before = stat_of("workers_started");
+    write_text(BROKEN_FLAG, "");
+    struct run warm = CLI("warm", write_list("list", 200), "--device=0");
+    assert_refused(warm, 1, "as it started");
+    assert_contains(warm.err, "times in a row, so none is started for");
+    cr_expect_lt(stat_of("workers_started") - before, 12);
+    assert_exit(CLI("get", CUED(CUE_PLAIN), "--device=2"), 0);
+
+    unlink(in_folder(BROKEN_FLAG));
+    daemon_reload();
+    assert_exit(CLI("warm", in_folder("list"), "--device=0"), 0);
 }

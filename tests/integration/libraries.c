@@ -1,4 +1,4 @@
-/* Which cuDNN is chosen, and whose word the daemon takes for it. */
+/* Which cuDNN is chosen. */
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,7 +9,6 @@
 
 SUITE(libraries, 60);
 
-#define NOBODY 65534
 #define PLAIN CUED(CUE_PLAIN)
 
 /* Lays out NVIDIA's wheels under `prefix`. A copy of one of our own programs stands for each
@@ -78,45 +77,6 @@ Test(libraries, the_real_worker_names_a_library_that_will_not_load)
                    "it lacks cublasLtGetVersion");
 }
 
-/* The programs are copied to where another user can reach them. */
-static void open_to_everyone(void)
-{
-    if (geteuid() != 0)
-        cr_skip_test("needs root, to act as a second user");
-    chmod(in_folder(""), 0777);
-    umask(0);
-    assert_exit(RUN("cp", "-r", in_build("bin"), in_build("lib"), in_folder("")), 0);
-}
-
-#define AS_USER(uid, program, ...)                                                          \
-    run_start(ARGUMENTS("setpriv", "--reuid", format("%d", uid), "--regid", "65534",        \
-                        "--clear-groups", "--pdeathsig", "KILL", in_folder("bin/" program), \
-                        __VA_ARGS__),                                                       \
-              NULL)
-
-Test(libraries, another_user_gets_hits_but_loads_no_code_and_clears_nothing)
-{
-    open_to_everyone();
-    const char *theirs = install_wheels("theirs", "bin/pretune");
-    setenv("VIRTUAL_ENV", in_folder("no wheels"), 1);
-    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
-
-    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 1,
-                   "only for its own user");
-    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN)), 0);
-    assert_exit(CLI("tune", PLAIN, "--libs", theirs), 0);
-    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "tune", PLAIN, "--libs", theirs)), 0);
-    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "clear")), 1,
-                   "only for root and the daemon's own user");
-    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "stats", "--reset")), 1,
-                   "resetting the statistics is only for root");
-    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "export", in_folder("bundle"))), 0);
-    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "import", in_folder("bundle"))), 1,
-                   "importing is only for root");
-    assert_refused(run_wait(AS_USER(NOBODY, "pretune", "retune")), 1, "afresh is only for root");
-    cr_expect_eq(stat_of("entries"), 2);
-}
-
 Test(libraries, retuning_for_a_new_build_goes_by_use_and_keeps_the_old_entries)
 {
     static const char *const problems[] = {"matmul m=1 n=8 k=1", "matmul m=2 n=8 k=1",
@@ -153,39 +113,4 @@ Test(libraries, retuning_for_a_new_build_goes_by_use_and_keeps_the_old_entries)
     assert_contains(again, "slower  0.50x");
     assert_contains(again, "3 problems in");
     cr_expect_eq(stat_of("jobs_started"), 3);
-}
-
-Test(libraries, a_users_daemon_keeps_its_files_where_xdg_says)
-{
-    open_to_everyone();
-    unsetenv("PRETUNE_SOCKET");
-    cr_assert(mkdir(in_folder("run"), S_IRWXU) == 0 &&
-              chown(in_folder("run"), NOBODY, NOBODY) == 0);
-    setenv("XDG_RUNTIME_DIR", in_folder("run"), 1);
-    setenv("XDG_STATE_HOME", in_folder("state"), 1);
-    struct run own = AS_USER(NOBODY, "pretuned", "--idle-timeout-ms=0");
-    while (!strstr(read_text(own.err), "listening"))
-        usleep(5000);
-    assert_exit(run_wait(AS_USER(NOBODY, "pretune", "stats", "--socket",
-                                 in_folder("run/pretune/pretune.sock"))),
-                0);
-    cr_expect_eq(access(in_folder("state/pretune/cache.db"), F_OK), 0);
-    kill(own.pid, SIGTERM);
-    assert_exit(run_wait(own), 0);
-    assert_exit(RUN("chmod", "-R", "777", in_folder("run")), 0);
-    assert_refused(run_wait(AS_USER(NOBODY - 1, "pretuned", "--idle-timeout-ms=0")), 78,
-                   "belongs to another user");
-}
-
-Test(libraries, a_client_does_not_trust_a_strangers_daemon)
-{
-    open_to_everyone();
-    struct run stranger = AS_USER(NOBODY, "pretuned", "--db", in_folder("cache.db"));
-    while (!strstr(read_text(stranger.err), "listening"))
-        usleep(5000);
-    assert_refused(CLI("stats"), 1, "is served by uid 65534");
-    setenv("PRETUNE_TRUSTED_UID", "65534", 1);
-    assert_exit(CLI("stats"), 0);
-    kill(stranger.pid, SIGTERM);
-    assert_exit(run_wait(stranger), 0);
 }

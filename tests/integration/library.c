@@ -216,3 +216,10 @@ Test(library, only_pretune_names_are_exported_and_no_vendor_library_is_linked)
     }
     cr_expect(!strstr(RUN("ldd", in_build("bin/pretuned")).out, "libcu"));
 }
+
+Test(library, a_programs_threads_tune_and_hit_through_one_client)
+{
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    assert_exit(RUN(in_build("tests/threads"), CUED(CUE_PLAIN), CUED(CUE_TURNS)), 0);
+    cr_expect_eq(stat_of("jobs_started"), 2);
+}

@@ -190,9 +190,8 @@ Test(preload, a_program_may_end_while_plans_are_loaded_ahead)
 
 Test(preload, a_program_may_fork_while_plans_are_loaded_ahead)
 {
-#ifdef __SANITIZE_ADDRESS__
-    cr_skip_test("needs a malloc whose locks a forked child can take, which ASan's is not");
-#endif
+    if (is_sanitized())
+        SKIP("needs a forked child to start threads and allocate, which sanitizers do not allow");
     warm_as_if_compiled();
     for (int i = 0; i < 5; i++)
         expect_counts(summary_of(PRELOADED(FRAMEWORK, SMALL("conv_forward"), "fork", "threads",

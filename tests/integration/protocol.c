@@ -3,72 +3,19 @@
 #include <unistd.h>
 
 #include "proto/key.h"
-#include "proto/paths.h"
-#include "proto/stream.h"
-#include "tests/support/harness.h"
+#include "tests/support/raw.h"
 #include "tests/support/script.h"
 
 static struct stream stream;
-static Pretune__Response *last;
 
 static void connect_to_daemon(void)
 {
-    struct sockaddr_un address;
-    struct error error;
-
     harness_set_up(60);
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
-    stream.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    cr_assert(path_to_socket_address(in_folder("socket"), &address, &error));
-    cr_assert_eq(connect(stream.fd, (struct sockaddr *)&address, sizeof address), 0);
+    stream = raw_connect();
 }
 
 TestSuite(protocol, .init = connect_to_daemon, .fini = harness_tear_down);
-
-static void send_request(Pretune__Request *request)
-{
-    struct error error;
-
-    cr_assert(stream_send(&stream, &request->base, NO_DEADLINE, &error), "%s", error.message);
-}
-
-static void send_query(uint64_t id, Pretune__Mode mode, size_t count, const char *const *problems)
-{
-    Pretune__Request request = PRETUNE__REQUEST__INIT;
-    Pretune__Query query = PRETUNE__QUERY__INIT;
-
-    query.mode = mode;
-    query.n_problems = count;
-    query.problems = (char **)problems;
-    request.version = PROTOCOL_VERSION;
-    request.id = id;
-    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
-    request.query = &query;
-    send_request(&request);
-}
-
-static const Pretune__Response *expect(uint64_t id, uint32_t position, Pretune__Status status)
-{
-    struct error error;
-
-    message_free(last);
-    last = stream_receive(&stream, &pretune__response__descriptor, NO_DEADLINE, &error);
-    cr_assert(last, "%s", error.message);
-    cr_assert(last->id == id && last->position == position && last->status == status &&
-                  last->version == 1,
-              "got id %d, position %u, status %d: %s", (int)last->id, last->position, last->status,
-              last->message);
-    return last;
-}
-
-static void expect_closed(void)
-{
-    struct error error;
-
-    cr_assert(!stream_receive(&stream, &pretune__response__descriptor, NO_DEADLINE, &error));
-    cr_assert_eq(error.status, STATUS_NO_DAEMON);
-    assert_exit(CLI("stats"), 0);
-}
 
 Test(protocol, a_program_hears_at_once_that_its_libraries_are_out_of_reach)
 {
@@ -85,11 +32,12 @@ Test(protocol, a_program_hears_at_once_that_its_libraries_are_out_of_reach)
     request.version = PROTOCOL_VERSION;
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
-    send_request(&request);
-    expect(0, 1, STATUS_MISS);
+    raw_send(&stream, &request);
+    raw_expect(&stream, 0, 1, STATUS_MISS);
     query.keep_missed = true;
-    send_request(&request);
-    assert_contains(expect(0, 1, STATUS_DENIED)->message, "cannot read /in/a/container");
+    raw_send(&stream, &request);
+    assert_contains(raw_expect(&stream, 0, 1, STATUS_DENIED)->message,
+                    "cannot read /in/a/container");
     cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "problems"), 0);
 }
 
@@ -107,15 +55,15 @@ Test(protocol, a_digest_names_the_entries_and_a_silent_lookup_only_counts)
     request.version = PROTOCOL_VERSION;
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
-    send_request(&request);
+    raw_send(&stream, &request);
     await_stat("misses", 2);
 
     digest.gpu = SCRIPTED_GPU;
     request.id = 7;
     request.body_case = PRETUNE__REQUEST__BODY_DIGEST;
     request.digest = &digest;
-    send_request(&request);
-    const Pretune__Digest *got = expect(7, 0, STATUS_OK)->digest;
+    raw_send(&stream, &request);
+    const Pretune__Digest *got = raw_expect(&stream, 7, 0, STATUS_OK)->digest;
     cr_expect(got->complete && got->n_hashes == 1 && got->hashes[0] == key_hash(canonical));
     cr_expect_str_eq(sql("SELECT problem FROM missed"), "matmul m=1 n=1 k=1 trans=nn dtype=f32");
 }
@@ -133,7 +81,7 @@ Test(protocol, a_stream_of_silent_lookups_is_read_to_its_end)
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
     for (int i = 0; i < 2000; i++)
-        send_request(&request);
+        raw_send(&stream, &request);
     shutdown(stream.fd, SHUT_WR);
     await_stat("misses", 2000);
 }
@@ -141,15 +89,16 @@ Test(protocol, a_stream_of_silent_lookups_is_read_to_its_end)
 Test(protocol, hits_overtake_tuning_in_a_batch_and_in_a_pipeline)
 {
     assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);
-    send_query(10, PRETUNE__MODE__WAIT, 3, ARGUMENTS(CUED(CUE_HELD), "nonsense", CUED(CUE_PLAIN)));
-    send_query(11, PRETUNE__MODE__WAIT, 1, ARGUMENTS(CUED(CUE_PLAIN)));
-    expect(10, 2, STATUS_INVALID);
-    cr_expect(expect(10, 3, STATUS_OK)->answer->cached);
-    expect(11, 1, STATUS_OK);
-    send_query(12, PRETUNE__MODE__LOOKUP, 1, ARGUMENTS(CUED(CUE_HELD)));
-    expect(12, 1, STATUS_MISS);
+    raw_ask(&stream, 10, PRETUNE__MODE__WAIT, 3,
+            ARGUMENTS(CUED(CUE_HELD), "nonsense", CUED(CUE_PLAIN)));
+    raw_ask(&stream, 11, PRETUNE__MODE__WAIT, 1, ARGUMENTS(CUED(CUE_PLAIN)));
+    raw_expect(&stream, 10, 2, STATUS_INVALID);
+    cr_expect(raw_expect(&stream, 10, 3, STATUS_OK)->answer->cached);
+    raw_expect(&stream, 11, 1, STATUS_OK);
+    raw_ask(&stream, 12, PRETUNE__MODE__LOOKUP, 1, ARGUMENTS(CUED(CUE_HELD)));
+    raw_expect(&stream, 12, 1, STATUS_MISS);
     write_text("go", "");
-    cr_expect(!expect(10, 1, STATUS_OK)->answer->cached);
+    cr_expect(!raw_expect(&stream, 10, 1, STATUS_OK)->answer->cached);
 }
 
 /* A client built against this version sends exactly these bytes. */
@@ -159,7 +108,7 @@ Test(protocol, a_recorded_request)
         "\x1c\0\0\0\x08\x01\x10\x07\x1a\x16\x0a\x12matmul m=8 n=8 k=1\x10\x01";
 
     cr_assert_eq(write(stream.fd, frame, sizeof frame - 1), (ssize_t)sizeof frame - 1);
-    expect(7, 1, STATUS_MISS);
+    raw_expect(&stream, 7, 1, STATUS_MISS);
 }
 
 Test(protocol, unknown_versions_and_kinds_are_refused_and_the_connection_lives)
@@ -168,16 +117,16 @@ Test(protocol, unknown_versions_and_kinds_are_refused_and_the_connection_lives)
 
     request.id = 1;
     request.version = 2;
-    send_request(&request);
-    assert_contains(expect(1, 0, STATUS_BAD_VERSION)->message,
+    raw_send(&stream, &request);
+    assert_contains(raw_expect(&stream, 1, 0, STATUS_BAD_VERSION)->message,
                     "version 2, and this daemon speaks 1");
     request.version = 1;
-    send_request(&request);
-    assert_contains(expect(1, 0, STATUS_BAD_VERSION)->message, "kind of request");
-    send_query(2, (Pretune__Mode)9, 1, ARGUMENTS(CUED(CUE_PLAIN)));
-    expect(2, 0, STATUS_INVALID);
-    send_query(3, PRETUNE__MODE__BACKGROUND, 1, ARGUMENTS(CUED(CUE_PLAIN)));
-    expect(3, 1, STATUS_PENDING);
+    raw_send(&stream, &request);
+    assert_contains(raw_expect(&stream, 1, 0, STATUS_BAD_VERSION)->message, "kind of request");
+    raw_ask(&stream, 2, (Pretune__Mode)9, 1, ARGUMENTS(CUED(CUE_PLAIN)));
+    raw_expect(&stream, 2, 0, STATUS_INVALID);
+    raw_ask(&stream, 3, PRETUNE__MODE__BACKGROUND, 1, ARGUMENTS(CUED(CUE_PLAIN)));
+    raw_expect(&stream, 3, 1, STATUS_PENDING);
 }
 
 Test(protocol, a_batch_over_the_limit_is_refused)
@@ -186,24 +135,25 @@ Test(protocol, a_batch_over_the_limit_is_refused)
 
     for (size_t i = 0; i < COUNT_OF(problems); i++)
         problems[i] = "matmul m=1 n=1 k=1";
-    send_query(1, PRETUNE__MODE__WAIT, COUNT_OF(problems), problems);
-    assert_contains(expect(1, 0, STATUS_INVALID)->message, "1 to 1024 problems");
-    send_query(2, PRETUNE__MODE__WAIT, 0, problems);
-    expect(2, 0, STATUS_INVALID);
+    raw_ask(&stream, 1, PRETUNE__MODE__WAIT, COUNT_OF(problems), problems);
+    assert_contains(raw_expect(&stream, 1, 0, STATUS_INVALID)->message, "1 to 1024 problems");
+    raw_ask(&stream, 2, PRETUNE__MODE__WAIT, 0, problems);
+    raw_expect(&stream, 2, 0, STATUS_INVALID);
 }
 
 Test(protocol, a_frame_over_the_limit_ends_the_connection)
 {
     cr_assert_eq(write(stream.fd, "GET / HTTP/1.1\r\n", 16), 16);
-    assert_contains(expect(0, 0, STATUS_INVALID)->message, "over the limit of 8.0 MiB");
-    expect_closed();
+    assert_contains(raw_expect(&stream, 0, 0, STATUS_INVALID)->message,
+                    "over the limit of 8.0 MiB");
+    raw_expect_closed(&stream);
 }
 
 Test(protocol, a_malformed_frame_ends_the_connection)
 {
     cr_assert_eq(write(stream.fd, "\x02\0\0\0\xff\xff", 6), 6);
-    expect(0, 0, STATUS_INVALID);
-    expect_closed();
+    raw_expect(&stream, 0, 0, STATUS_INVALID);
+    raw_expect_closed(&stream);
 }
 
 Test(protocol, a_slow_reader_loses_nothing_and_holds_up_nobody)
@@ -216,9 +166,12 @@ Test(protocol, a_slow_reader_loses_nothing_and_holds_up_nobody)
     assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);
     for (size_t i = 0; i < MAX_BATCH; i++)
         problems[i] = "matmul m=8 n=8 k=1";
+    Pretune__Query query = raw_query(PRETUNE__MODE__LOOKUP, MAX_BATCH, problems);
     pid_t writer = fork();
-    for (uint64_t id = 1; writer == 0 && id <= QUERIES; id++)
-        send_query(id, PRETUNE__MODE__LOOKUP, MAX_BATCH, problems);
+    for (uint64_t id = 1; writer == 0 && id <= QUERIES; id++) {
+        Pretune__Request request = raw_request(id, &query);
+        stream_send(&stream, &request.base, NO_DEADLINE, &(struct error){0});
+    }
     if (writer == 0)
         _exit(0);
 
@@ -228,5 +181,5 @@ Test(protocol, a_slow_reader_loses_nothing_and_holds_up_nobody)
     cr_expect_lt(stat_of("hits"), QUERIES * (int64_t)MAX_BATCH, "the daemon buffers without bound");
     for (uint64_t id = 1; id <= QUERIES; id++)
         for (uint32_t position = 1; position <= MAX_BATCH; position++)
-            expect(id, position, STATUS_OK);
+            raw_expect(&stream, id, position, STATUS_OK);
 }

@@ -220,9 +220,15 @@ static void ask_everywhere(char *line)
         _exit(1);
 }
 
+#ifdef __SANITIZE_THREAD__
+#define LASTING_THREADS 2 /* TSan has one of its own */
+#else
+#define LASTING_THREADS 1
+#endif
+
 static void await_being_alone(void)
 {
-    for (size_t count = 2; count > 1; usleep(1000)) {
+    for (size_t count = SIZE_MAX; count > LASTING_THREADS; usleep(1000)) {
         glob_t tasks = {0};
         glob("/proc/self/task/*", 0, NULL, &tasks);
         count = tasks.gl_pathc;

@@ -162,6 +162,11 @@ struct run run_wait(struct run run)
     return run;
 }
 
+bool is_sanitized(void)
+{
+    return strstr(RUN("ldd", in_build("bin/pretuned")).out, "san.so");
+}
+
 void require(const char *why, const char *const *command)
 {
     if (run_wait(run_start(command, NULL)).exit_code != 0) {

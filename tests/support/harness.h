@@ -105,6 +105,9 @@ const char *make_libraries(const char *name, const char *stand_in);
 /* For the folder's socket. */
 pretune_client *open_client(void);
 
+/* Whether the programs are, which says nothing of the test itself. */
+bool is_sanitized(void);
+
 /* Skips the test unless the command ends with 0. */
 void require(const char *why, const char *const *command);
 

@@ -14,12 +14,14 @@ Test(frame, arrives_a_byte_at_a_time)
     for (request.id = 1; request.id <= 300; request.id++)
         cr_assert(frame_append(&sent, &request.base));
     for (size_t i = 0; i < sent.end; i++) {
-        ProtobufCMessage *message;
+        struct wire body;
         cr_assert(buffer_reserve(&received, 1));
         received.data[received.end++] = sent.data[i];
-        cr_assert(frame_take(&received, &pretune__request__descriptor, 100, &message, &error));
-        if (message)
-            cr_assert_eq(((Pretune__Request *)message)->id, next_id++);
+        cr_assert(frame_take(&received, 100, &body, &error));
+        if (!body.at)
+            continue;
+        Pretune__Request *message = message_unpack(&pretune__request__descriptor, body, 1, &error);
+        cr_assert_eq(message->id, next_id++);
         message_free(message);
     }
     cr_assert_eq(next_id, 301);
@@ -30,10 +32,10 @@ Test(frame, arrives_a_byte_at_a_time)
 Test(frame, a_length_over_the_limit_is_refused_before_its_body)
 {
     struct buffer buffer = {(uint8_t[]){101, 0, 0, 0}, 0, 4, 4};
-    ProtobufCMessage *message;
+    struct wire body;
     struct error error;
 
-    cr_assert(!frame_take(&buffer, &pretune__request__descriptor, 100, &message, &error));
+    cr_assert(!frame_take(&buffer, 100, &body, &error));
     cr_assert_str_eq(error.message, "a frame of 101 bytes is over the limit of 100 B");
 }
 
@@ -66,4 +68,17 @@ Test(paths, ordinals_follow_cuda_visible_devices)
     cr_expect(!device_name_at("5,2", 2, name, sizeof name));
     cr_expect(!device_name_at("", 0, name, sizeof name));
     cr_expect(!device_name_at("-1", 0, name, sizeof name));
+}
+
+Test(frame, a_tag_that_names_field_0_in_any_spelling_is_refused)
+{
+    static const struct {
+        uint8_t bytes[6];
+        size_t length;
+    } fields[] = {{{0x80, 0, 1}, 3}, {{0x80, 0x80, 0x80, 0x80, 0x10, 1}, 6}};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        struct wire wire = {fields[i].bytes, fields[i].bytes + fields[i].length};
+        cr_expect_null(message_unpack(&pretune__request__descriptor, wire, 9, &(struct error){0}));
+    }
 }

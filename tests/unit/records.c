@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "daemon/cache/records.h"
+#include "daemon/cache/schema.h"
 #include "daemon/cache/vet.h"
 #include "daemon/tier/address.h"
 #include "proto/bundle.h"
@@ -170,7 +171,7 @@ static uint64_t merge_by_steps(unsigned seed, unsigned step)
     struct error error;
     struct db db;
 
-    cr_assert(db_open(&db, ":memory:", &error), "%s", error.message);
+    cr_assert(schema_open(&db, ":memory:", SCHEMA_LATEST, &error), "%s", error.message);
     db_begin(&db, false);
     for (unsigned i = 0; i < DRAWN + step; i++) {
         Pretune__Record *record = draw(seed * 1000 + i * step % DRAWN, seed % 7);
