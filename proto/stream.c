@@ -12,7 +12,7 @@
 
 #define READ_BYTES (64 * KIB)
 #define SPIN_US 60
-#define MAX_SPIN_PAUSE 255
+#define MAX_SPIN_PAUSE 511
 
 double clock_us(void)
 {
@@ -82,8 +82,8 @@ static ssize_t take_bytes(struct stream *stream)
     return got;
 }
 
-/* Each spin in vain doubles the number of waits that go without one, so that a busy machine pays
- * next to nothing. */
+/* Each spin in vain multiplies the number of waits that go without one by eight, so that a busy
+ * machine pays next to nothing. */
 static bool spin(struct stream *stream)
 {
     if (!stream->spins || stream->spins_skipped++ < stream->spin_pause)
@@ -97,7 +97,7 @@ static bool spin(struct stream *stream)
     }
     stream->spins_skipped = 0;
     stream->spin_pause =
-        is_in_time ? stream->spin_pause / 4 : MIN(2 * stream->spin_pause + 1, MAX_SPIN_PAUSE);
+        is_in_time ? stream->spin_pause / 8 : MIN(8 * stream->spin_pause + 7, MAX_SPIN_PAUSE);
     return has_bytes;
 }
 
