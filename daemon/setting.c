@@ -13,8 +13,8 @@
 #include "proto/memory.h"
 #include "proto/text.h"
 
-#define FIELD(kind, member) \
-    SETTING_##kind, offsetof(struct settings, member), sizeof settings.member
+#define FIELD(its_kind, member) \
+    .kind = SETTING_##its_kind, .offset = offsetof(struct settings, member), sizeof settings.member
 #define CHOICES(...)                 \
     .choices = (const char *const[]) \
     {                                \

@@ -21,11 +21,11 @@ enum setting_kind {
 
 struct setting {
     const char *name;
-    enum setting_kind kind;
     size_t offset, bytes; /* of its field in struct settings */
     const char *argument;
     const char *help;
     const char *fallback; /* its default, unless it has none or that depends on the user */
+    enum setting_kind kind;
     bool needs_restart;
     uint64_t least, most;       /* of a number; 0 for the most there is. A size may also be 0. */
     const char *const *choices; /* each a list of spellings, as in "yes|true" */

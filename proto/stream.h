@@ -7,8 +7,8 @@
 #define NO_DEADLINE INT64_MAX
 
 struct stream {
-    int fd;
     struct buffer input;
+    int fd;
     bool spins; /* the peer mostly answers sooner than a thread goes to sleep and wakes */
     unsigned spin_pause, spins_skipped;
 };

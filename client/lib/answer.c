@@ -262,7 +262,7 @@ pretune_answer *answer_from_reply(const struct packed_reply *reply, struct error
             cached = field.value;
     }
     size_t count = count_candidates(entry);
-    bool is_whole = wire.at == wire.end && count > 0 && count <= MAX_CANDIDATES;
+    bool is_whole = wire.at == wire.end && entry.at && count > 0 && count <= MAX_CANDIDATES;
     struct answer *answer = is_whole ? answer_of_entry(entry, count) : NULL;
     if (answer && answer->view.environment && !answer->is_malformed) {
         answer->view.cached = cached;

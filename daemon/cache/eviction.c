@@ -139,18 +139,24 @@ static void on_removed(struct task *task, const struct error *error)
     go_on(error);
 }
 
-static void go_on(const struct error *error)
+static void submit_step(void)
 {
     sweep->goal_bytes = settings.db_bytes / 10 * 9;
-    if (error || !is_on || !settings.db_bytes || sweep->is_enough) {
-        end(error);
-    } else if (sweep->next < sweep->count) {
+    if (sweep->next < sweep->count) {
         sweep->task = (struct task){remove_batch, on_removed, .durable = false};
         store_submit(&sweep->task);
     } else {
         sweep->task = (struct task){choose, on_chosen, .durable = false};
         store_scan(&sweep->task);
     }
+}
+
+static void go_on(const struct error *error)
+{
+    if (error || !is_on || !settings.db_bytes || sweep->is_enough)
+        end(error);
+    else
+        submit_step();
 }
 
 void eviction_note_size(uint64_t bytes)
@@ -161,7 +167,7 @@ void eviction_note_size(uint64_t bytes)
         return;
     floor_bytes = 0;
     sweep = NEW(struct sweep);
-    go_on(NULL);
+    submit_step();
 }
 
 void eviction_review(void)

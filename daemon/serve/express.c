@@ -60,7 +60,8 @@ static bool read_request(struct wire frame, struct asked *asked)
         else
             return false;
     }
-    return frame.at == frame.end && version == PROTOCOL_VERSION && read_query(query, asked);
+    return frame.at == frame.end && version == PROTOCOL_VERSION && query.at &&
+           read_query(query, asked);
 }
 
 static bool find_memos(struct asked *asked, size_t *bytes)

@@ -196,7 +196,8 @@ def bench_size(sizes: tuple[int, int] = (100_000, 1_000_000)) -> None:
         for entries, (pretune, _), held, any_key in zip(sizes, caches, hot, uniform, strict=True):
             print(
                 f"{entries:,} entries, {(pretune.folder / 'db').stat().st_size / 2**20:,.0f} MiB:"
-                f" in memory {held['p50_us']:.1f} us, {held['p50_us'] / hot[0]['p50_us']:.2f} times;"
+                f" in memory {held['p50_us']:.1f} us,"
+                f" {held['p50_us'] / hot[0]['p50_us']:.2f} times;"
                 f" uniformly random {any_key['p50_us']:.0f} us, 99th percentile"
                 f" {any_key['p99_us']:.0f} us; at most {memory_mib(pretune, 'VmHWM'):.0f} MiB"
                 f" resident; first hit {first_hit_s(pretune):.2f} s after the start"

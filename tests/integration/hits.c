@@ -53,9 +53,9 @@ Test(hits, each_manner_of_asking_gets_its_own_answer_and_every_hit_counts)
     assert_exit(CLI("tune", PLAIN), 0);
     for (int round = 0; round < 2; round++)
         expect_as_if_new(&stream, 0, MANNERS - 1, "tuning");
-    cr_expect_eq(stat_of("hits"), 2 * 3 * (int64_t)MANNERS);
-    cr_expect_eq(int_at(CLI_JSON("list"), "0.hits"), 2 * 3 * (int64_t)MANNERS);
-    cr_expect_eq(stat_of("plan_hits"), 2 * 3 * 2LL);
+    cr_expect_eq(stat_of("hits"), 2LL * 3 * MANNERS);
+    cr_expect_eq(int_at(CLI_JSON("list"), "0.hits"), 2LL * 3 * MANNERS);
+    cr_expect_eq(stat_of("plan_hits"), 2LL * 3 * 2);
     stream_close(&stream);
 }
 

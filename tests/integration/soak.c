@@ -121,10 +121,11 @@ static void assert_all_there(pretune_client *client, int first)
 /* Of a type of its own. */
 static const char *make_bundle(void)
 {
+    const char *chosen_seed = getenv("PRETUNE_TEST_SEED");
     const char *list = "";
 
-    if (getenv("PRETUNE_TEST_SEED"))
-        seed = (unsigned)strtoul(getenv("PRETUNE_TEST_SEED"), NULL, 10);
+    if (chosen_seed)
+        seed = (unsigned)strtoul(chosen_seed, NULL, 10);
     for (int i = 1; i <= IMPORTED; i++)
         list = format("%sconv_backward_data x=%dx1x1x1 k=1 filter=1\n", list, i);
     assert_exit(CLI("warm", write_text("list", list)), 0);
