@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <linux/magic.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "daemon/kept.h"
@@ -68,29 +66,9 @@ const char *places_default_worker(void)
     return *path || path_beside_program(path, WORKER_PROGRAM) ? path : WORKER_PROGRAM;
 }
 
-/* SQLite's write-ahead log needs shared memory, which network file systems do not give. NULL for
- * any other kind, and if the folder is not there. */
-static const char *network_of(const char *folder)
-{
-    static const struct {
-        unsigned magic;
-        const char *name;
-    } networks[] = {{NFS_SUPER_MAGIC, "NFS"},  {SMB2_SUPER_MAGIC, "SMB"},
-                    {CIFS_SUPER_MAGIC, "SMB"}, {CEPH_SUPER_MAGIC, "Ceph"},
-                    {0x0bd00bd0, "Lustre"},    {0x47504653, "GPFS"},
-                    {0x19830326, "BeeGFS"}};
-    struct statfs filesystem;
-    bool known = statfs(folder, &filesystem) == 0;
-
-    for (size_t i = 0; known && i < COUNT_OF(networks); i++)
-        if ((unsigned)filesystem.f_type == networks[i].magic)
-            return networks[i].name;
-    return NULL;
-}
-
 static bool is_local_and_writable(const char *folder)
 {
-    return folder && access(folder, W_OK) == 0 && !network_of(folder);
+    return folder && access(folder, W_OK) == 0 && !path_network_of(folder);
 }
 
 void places_warn_of_network(const char *db_path)
@@ -101,7 +79,7 @@ void places_warn_of_network(const char *db_path)
     path_format(path, "%s", db_path);
     while (access(existing, F_OK) != 0 && strlen(existing) > 1)
         existing = dirname(existing);
-    const char *network = network_of(existing);
+    const char *network = path_network_of(existing);
     if (network)
         log_warning("the database %s is on %s, where SQLite can lock up or lose data; keep it on a "
                     "local disk, and share results as bundles or through a tier",

@@ -1,6 +1,7 @@
 #include "proto/paths.h"
 
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,10 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
+
+#include "proto/memory.h"
 
 bool path_format(char *path, const char *format, ...)
 {
@@ -129,4 +133,22 @@ bool device_name_at(const char *visible, unsigned ordinal, char *name, size_t si
     visible += strspn(visible, " ");
     snprintf(name, size, "%.*s", (int)strcspn(visible, ", "), visible);
     return *name && *name != '-';
+}
+
+const char *path_network_of(const char *folder)
+{
+    static const struct {
+        unsigned magic;
+        const char *name;
+    } networks[] = {{NFS_SUPER_MAGIC, "NFS"},  {SMB2_SUPER_MAGIC, "SMB"},
+                    {CIFS_SUPER_MAGIC, "SMB"}, {CEPH_SUPER_MAGIC, "Ceph"},
+                    {0x0bd00bd0, "Lustre"},    {0x47504653, "GPFS"},
+                    {0x19830326, "BeeGFS"}};
+    struct statfs filesystem;
+    bool known = statfs(folder, &filesystem) == 0;
+
+    for (size_t i = 0; known && i < COUNT_OF(networks); i++)
+        if ((unsigned)filesystem.f_type == networks[i].magic)
+            return networks[i].name;
+    return NULL;
 }

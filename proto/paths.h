@@ -26,6 +26,10 @@ bool path_beside_program(char *path, const char *name);
 bool path_make_parents(const char *path, mode_t mode, struct error *error);
 bool path_make_own_folder(const char *path, struct error *error);
 
+/* The kind of network file system that the folder is on, which lacks the shared memory that
+ * SQLite's write-ahead log needs. NULL for any other kind, and if the folder is not there. */
+const char *path_network_of(const char *folder);
+
 /* NULL if the variable is unset or empty. */
 const char *path_from_environment(const char *variable);
 

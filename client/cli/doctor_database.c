@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <glob.h>
 #include <grp.h>
-#include <linux/magic.h>
 #include <pwd.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
@@ -13,8 +12,8 @@
 #include "proto/memory.h"
 #include "proto/paths.h"
 #include "proto/text.h"
+#include "proto/version.h"
 
-#define APPLICATION_ID 0x5054554e
 #define LOG_SUFFIX "-wal"
 #define FULL_BYTES (2 * MAX_PLAN_BYTES)
 #define NEARLY_FULL_BYTES (512 * MIB)
@@ -82,24 +81,16 @@ static bool is_writable(struct exam *exam, const char *db_path, const char *fold
 
 static void check_disk(struct exam *exam, const char *path, const char *folder)
 {
-    static const struct {
-        unsigned magic;
-        const char *name;
-    } networks[] = {{NFS_SUPER_MAGIC, "NFS"},  {SMB2_SUPER_MAGIC, "SMB"},
-                    {CIFS_SUPER_MAGIC, "SMB"}, {CEPH_SUPER_MAGIC, "Ceph"},
-                    {0x0bd00bd0, "Lustre"},    {0x47504653, "GPFS"},
-                    {0x19830326, "BeeGFS"}};
+    const char *network = path_network_of(folder);
     struct statfs disk;
 
+    if (network) {
+        exam_find(exam, RESULT_FAULT, "%s is on %s, where SQLite can lock up or lose data", path,
+                  network);
+        exam_cure(exam, "keep it on a local disk, and share results as bundles or by a tier");
+    }
     if (statfs(folder, &disk) != 0)
         return;
-    for (size_t i = 0; i < COUNT_OF(networks); i++) {
-        if ((unsigned)disk.f_type == networks[i].magic) {
-            exam_find(exam, RESULT_FAULT, "%s is on %s, where SQLite can lock up or lose data",
-                      path, networks[i].name);
-            exam_cure(exam, "keep it on a local disk, and share results as bundles or by a tier");
-        }
-    }
     uint64_t free_bytes = disk.f_bavail * (uint64_t)disk.f_bsize;
     if (disk.f_blocks > 0 && free_bytes < NEARLY_FULL_BYTES) {
         exam_find(exam, free_bytes < FULL_BYTES ? RESULT_FAULT : RESULT_WARNING,

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define APPLICATION_ID 0x5054554e /* "PTUN" */
+#include "proto/version.h"
+
 #define KEPT_LOG_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
 
 static const char *const migrations[] = {
