@@ -15,7 +15,9 @@ PROFILE = BUILD / "share/pretune/devices/h100.json"
 SCRIPTED = ("--worker", BUILD / "tests/scripted-worker", "--workers=1")
 
 _needed = subprocess.check_output(["ldd", BUILD / "lib/libpretune.so.1"], text=True)
-SANITIZER = next(iter(re.findall(r"/\S*libasan\.so\S*", _needed)), None)
+_asan = re.search(r"/\S*libasan\.so\S*", _needed)
+# ASan looks for C++'s throw as it starts, and onnx throws.
+SANITIZER = f"{_asan[0]}:libstdc++.so.6" if _asan else None
 
 
 def python_environment():
