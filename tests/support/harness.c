@@ -113,18 +113,26 @@ const char *write_text(const char *name, const char *text)
     return write_file(name, text, strlen(text));
 }
 
-const char *read_text(const char *path)
+/* The caller frees it. */
+static char *read_from(const char *path, off_t start)
 {
     FILE *file = fopen(path, "re");
     char *text = NULL;
     size_t size = 0;
 
     if (!file)
-        return "";
+        return must(strdup(""));
+    fseeko(file, start, SEEK_SET);
     ssize_t length = getdelim(&text, &size, '\0', file);
     fclose(file);
-    keep(text);
-    return length > 0 ? text : "";
+    if (length <= 0)
+        *(char *)must(text) = '\0';
+    return text;
+}
+
+const char *read_text(const char *path)
+{
+    return keep(read_from(path, 0));
 }
 
 static _Noreturn void become(const char *const *command, const char *input, const struct run *run)
@@ -276,14 +284,18 @@ pid_t daemon_launch(const char *const *command)
     return node->daemon.pid;
 }
 
-static const char *await_log_from(size_t start, const char *part)
+/* A soak's log passes 100 MB, so only what is new is read, and only the last reading is kept. */
+static const char *await_log_from(off_t start, const char *part)
 {
-    while (!strstr(daemon_log() + start, part)) {
+    for (;;) {
+        char *text = read_from(node->daemon.err, start);
+        if (strstr(text, part))
+            return keep(text);
+        free(text);
         cr_assert_eq(waitpid(node->daemon.pid, NULL, WNOHANG), 0, "pretuned ended: %s",
                      daemon_log());
         usleep(POLL_US);
     }
-    return daemon_log() + start;
 }
 
 void await_log(const char *part)
@@ -293,10 +305,11 @@ void await_log(const char *part)
 
 const char *daemon_reload(void)
 {
-    size_t start = strlen(daemon_log());
+    struct stat log;
 
+    cr_assert_eq(stat(node->daemon.err, &log), 0);
     kill(node->daemon.pid, SIGHUP);
-    return await_log_from(start, " reload");
+    return await_log_from(log.st_size, " reload");
 }
 
 const char *use_scripted_worker(void)
