@@ -83,7 +83,9 @@ Test(cache_dir, a_job_that_is_ended_with_its_daemon_still_saves)
                                 write_text("list", format("%s\n%s\n", problem(1), CUED(CUE_HELD))));
     while (!strstr(CLI("list").out, "atomic"))
         usleep(5000);
-    kill(listener_of(getenv("PRETUNE_SOCKET")), SIGTERM);
+    pid_t daemon = listener_of(getenv("PRETUNE_SOCKET"));
+    cr_assert_gt(daemon, 0);
+    kill(daemon, SIGTERM);
     kill(run.pid, SIGTERM);
     assert_contains(run_wait(run).err, "1 saved");
 }
