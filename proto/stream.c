@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,7 +13,8 @@
 
 #define READ_BYTES (64 * KIB)
 #define SPIN_US 60
-#define MAX_SPIN_PAUSE 511
+#define NAP_US 10000
+#define LONGEST_NAP_US 25000 /* the kernel rounds a nap up to its ticks */
 
 double clock_us(void)
 {
@@ -71,47 +73,65 @@ bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t
     return ok;
 }
 
-/* As recv(), without waiting. */
-static ssize_t take_bytes(struct stream *stream)
+void stream_make_eager(struct stream *stream)
+{
+    struct timeval nap = {.tv_usec = NAP_US};
+
+    stream->is_eager = setsockopt(stream->fd, SOL_SOCKET, SO_RCVTIMEO, &nap, sizeof nap) == 0;
+}
+
+/* As recv(). */
+static ssize_t take_bytes(struct stream *stream, int flags)
 {
     struct buffer *input = &stream->input;
-    ssize_t got =
-        recv(stream->fd, input->data + input->end, input->capacity - input->end, MSG_DONTWAIT);
+    ssize_t got = recv(stream->fd, input->data + input->end, input->capacity - input->end, flags);
 
     input->end += (size_t)MAX(got, 0);
     return got;
 }
 
-/* Each spin in vain multiplies the number of waits that go without one by eight, so that a busy
- * machine pays next to nothing. */
-static bool spin(struct stream *stream)
+static bool spin(struct stream *stream, double until_us)
 {
-    if (!stream->spins || stream->spins_skipped++ < stream->spin_pause)
-        return false;
-    double until_us = clock_us() + SPIN_US;
     bool has_bytes = false;
     bool is_in_time = true;
+
     while (!has_bytes && is_in_time) {
-        has_bytes = take_bytes(stream) > 0;
+        has_bytes = take_bytes(stream, MSG_DONTWAIT) > 0;
         is_in_time = clock_us() < until_us;
     }
-    stream->spins_skipped = 0;
-    stream->spin_pause =
-        is_in_time ? stream->spin_pause / 8 : MIN(8 * stream->spin_pause + 7, MAX_SPIN_PAUSE);
+    pace_note_spin(&stream->pace, is_in_time);
     return has_bytes;
+}
+
+/* Linux wakes a thread that naps in recv() as soon as the peer reads the request, so its core is
+ * up when the answer comes. poll() spares the peer that work. */
+static bool read_eagerly(struct stream *stream, double now_us, int64_t deadline_ms)
+{
+    if (!stream->is_eager || !pace_is_prompt(&stream->pace))
+        return false;
+    if (pace_take_spin(&stream->pace) && spin(stream, now_us + SPIN_US))
+        return true;
+    return now_us + LONGEST_NAP_US < 1e3 * (double)deadline_ms && take_bytes(stream, 0) > 0;
+}
+
+static bool read_patiently(struct stream *stream, int64_t deadline_ms, struct error *error)
+{
+    if (!await(stream->fd, POLLIN, deadline_ms, error))
+        return false;
+    ssize_t got = take_bytes(stream, MSG_DONTWAIT);
+    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)) ||
+           fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
 }
 
 static bool read_more(struct stream *stream, int64_t deadline_ms, struct error *error)
 {
     if (!buffer_reserve(&stream->input, READ_BYTES))
         return fail(error, STATUS_SHORTAGE, "out of memory");
-    if (spin(stream))
-        return true;
-    if (!await(stream->fd, POLLIN, deadline_ms, error))
-        return false;
-    ssize_t got = take_bytes(stream);
-    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)) ||
-           fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
+    double began_us = clock_us();
+    bool ok =
+        read_eagerly(stream, began_us, deadline_ms) || read_patiently(stream, deadline_ms, error);
+    pace_note_wait(&stream->pace, clock_us() - began_us);
+    return ok;
 }
 
 bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,

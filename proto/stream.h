@@ -3,14 +3,15 @@
 #define PROTO_STREAM_H
 
 #include "proto/frame.h"
+#include "proto/pace.h"
 
 #define NO_DEADLINE INT64_MAX
 
 struct stream {
     struct buffer input;
     int fd;
-    bool spins; /* the peer mostly answers sooner than a thread goes to sleep and wakes */
-    unsigned spin_pause, spins_skipped;
+    bool is_eager;
+    struct pace pace;
 };
 
 /* The monotonic clock that deadlines are on. */
@@ -18,6 +19,9 @@ int64_t clock_ms(void);
 double clock_us(void);
 /* Quicker to read, and a few milliseconds behind. */
 int64_t clock_coarse_ms(void);
+
+/* For a peer that mostly answers sooner than a thread goes to sleep and wakes. */
+void stream_make_eager(struct stream *stream);
 
 /* Both fail with STATUS_TIMEOUT at the deadline and STATUS_NO_DAEMON when the peer is gone.
  * Neither raises SIGPIPE. The caller frees what it receives with message_free(). */
