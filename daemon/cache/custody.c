@@ -39,6 +39,14 @@ static void note_trouble(const struct error *error)
     pthread_mutex_unlock(&news_lock);
 }
 
+static bool has_trouble(void)
+{
+    pthread_mutex_lock(&news_lock);
+    bool has = trouble.status != STATUS_OK;
+    pthread_mutex_unlock(&news_lock);
+    return has;
+}
+
 static void disconnect(void)
 {
     for (int role = ROLE_COUNT - 1; role >= 0; role--) {
@@ -166,7 +174,8 @@ struct db *custody_begin(enum role role, bool durable)
     pthread_rwlock_rdlock(&connections_lock);
     if (role == ROLE_WRITER)
         changes_before = sqlite3_total_changes64(db->handle);
-    db_begin(db, durable);
+    /* Only a write that was synced shows that the disk works again. */
+    db_begin(db, durable || (role == ROLE_WRITER && has_trouble()));
     return db;
 }
 

@@ -71,6 +71,24 @@ Test(disk, a_result_that_cannot_be_synced_is_not_answered)
     expect_recovery();
 }
 
+Test(disk, counts_end_the_report_of_failing_syncs_only_once_syncs_work)
+{
+    start_on_faulty_disk();
+    assert_exit(CLI("tune", PLAIN), 0);
+    write_text("syncs fail", "");
+    assert_refused(CLI("tune", OTHER), 1, "disk I/O error");
+    for (int i = 0; i < 4; i++) {
+        assert_exit(CLI("get", PLAIN), 0);
+        usleep(200000);
+    }
+    cr_expect_null(strstr(daemon_log(), "is being written again"));
+    assert_contains(CLI("stats").out, "disk I/O error");
+
+    unlink(in_folder("syncs fail"));
+    await_log("is being written again");
+    cr_expect_eq(stat_of("hits"), 4);
+}
+
 Test(disk, when_reads_fail_hits_in_memory_go_on_and_the_file_stays)
 {
     start_on_faulty_disk();
