@@ -9,6 +9,7 @@
 #include "proto/stream.h"
 
 #define GPU_BUDGET_MS 900
+#define GPU_OVERTIME_MS 400    /* to look around a leader that came late */
 #define COMPILE_BUDGET_MS 2000 /* of all the cores; jobs that share them get longer */
 
 /* Part of each compile holds a lock of the whole process, so more would only queue. In a crew they
@@ -23,7 +24,8 @@ struct walk {
     struct search *search;
     int64_t compile_deadline_ms;
     double gpu_ms;
-    struct trials batch; /* the last centre's neighbours that need no compiling */
+    const struct trial *centre; /* the last of those that need no compiling */
+    struct trials batch;        /* its neighbours */
     size_t next;
 };
 
@@ -45,7 +47,7 @@ static bool collect(struct search *search, bool wait)
     return trial;
 }
 
-static struct trials expand_next(struct search *search, bool compiled, bool *found)
+static struct trials expand_next(struct search *search, bool compiled, const struct trial **found)
 {
     /* A wrong kernel is often fast, and would draw the search to its like. */
     measure_confirm(search);
@@ -72,7 +74,7 @@ static bool start_compile(struct walk *walk)
 {
     struct search *search = walk->search;
     struct trial *trial;
-    bool found;
+    const struct trial *found;
 
     if (clock_ms() > walk->compile_deadline_ms)
         return false;
@@ -88,23 +90,36 @@ static bool start_compile(struct walk *walk)
     return true;
 }
 
+/* Whether the leader has neighbours left to try. Any other centre's are given up for them. */
+static bool follow_leader(struct walk *walk)
+{
+    const struct trials *trials = &walk->search->trials;
+    const Pretune__Constraints *constraints = walk->search->job->constraints;
+    const struct trial *leader = select_fastest(trials, constraints);
+
+    if (leader == walk->centre)
+        return walk->next < walk->batch.count;
+    walk->next = walk->batch.count;
+    return leader && leader == centres_next(trials, constraints, false);
+}
+
 /* False once that walk is over. */
 static bool step_precompiled(struct walk *walk)
 {
     double before_ms = phases_gpu_ms();
-    bool found = true;
 
-    if (walk->gpu_ms > GPU_BUDGET_MS)
+    if (walk->gpu_ms > GPU_BUDGET_MS + GPU_OVERTIME_MS ||
+        (walk->gpu_ms > GPU_BUDGET_MS && !follow_leader(walk)))
         return false;
     if (walk->next == walk->batch.count) {
         free(walk->batch.items);
-        walk->batch = expand_next(walk->search, false, &found);
+        walk->batch = expand_next(walk->search, false, &walk->centre);
         walk->next = 0;
     } else if (walk->batch.items[walk->next++]->outcome == OUTCOME_DEFERRED) {
         try_built(walk->search, walk->batch.items[walk->next - 1]);
     }
     walk->gpu_ms += phases_gpu_ms() - before_ms;
-    return found;
+    return walk->centre;
 }
 
 static void walk_knobs(struct search *search)
