@@ -113,7 +113,7 @@ static bool run_control(struct bench *bench, struct error *error)
 bool bench_open(struct bench *bench, pretune_gpu *gpu, struct error *error)
 {
     const struct vendor *vendor = &gpu->vendor;
-    void *ticket;
+    void *gate;
 
     *bench = (struct bench){.gpu = gpu, .vendor = vendor};
     if (!gpu_enter(gpu, error) ||
@@ -121,11 +121,11 @@ bool bench_open(struct bench *bench, pretune_gpu *gpu, struct error *error)
         !CUDA_CALL(vendor, error, cuStreamCreate, &bench->stream, CU_STREAM_NON_BLOCKING) ||
         !CUDA_CALL(vendor, error, cuEventCreate, &bench->start, CU_EVENT_DEFAULT) ||
         !CUDA_CALL(vendor, error, cuEventCreate, &bench->stop, CU_EVENT_DEFAULT) ||
-        !CUDA_CALL(vendor, error, cuMemHostAlloc, &ticket, sizeof *bench->ticket,
+        !CUDA_CALL(vendor, error, cuMemHostAlloc, &gate, sizeof *bench->gate,
                    CU_MEMHOSTALLOC_DEVICEMAP))
         return false;
-    bench->ticket = ticket;
-    *bench->ticket = 0;
+    bench->gate = gate;
+    bench->gate->ticket = 0;
     bench->counters = bench_allocate(bench, BENCH_COUNTERS * sizeof *bench->counters, error);
     return bench->counters && run_control(bench, error);
 }

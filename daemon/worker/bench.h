@@ -14,8 +14,8 @@ struct bench {
     CUstream stream;
     CUevent start;
     CUevent stop;
-    volatile uint32_t *ticket; /* host memory that the GPU reads */
-    uint64_t *counters;        /* on the GPU */
+    volatile struct gate_state *gate;
+    uint64_t *counters; /* on the GPU */
 
     /* The functions below queue work on the stream. Their first error sticks until bench_wait(). */
     struct error error;

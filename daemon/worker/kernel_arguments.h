@@ -60,10 +60,16 @@ struct listen_arguments {
     uint64_t *lost_ns;
 };
 
-/* Holds up the stream until *ticket, in host memory, has this value, or the time is up. */
+/* In host memory. */
+struct gate_state {
+    uint32_t ticket;
+    uint32_t clock_mhz; /* as the last gate found it, or 0 if it was interrupted */
+};
+
+/* Reads the clock, and holds up the stream until the ticket is this one, or the time is up. */
 struct gate_arguments {
-    const volatile uint32_t *ticket;
-    uint32_t value;
+    volatile struct gate_state *state;
+    uint32_t ticket;
     uint64_t timeout_ns;
 };
 

@@ -3,6 +3,7 @@
 
 #define WARP 32
 #define LEAST_GAP_NS 40000 /* longer than any GPU's timer takes to tick */
+#define CLOCK_WINDOW_NS 8000
 
 static __device__ int64_t first_index()
 {
@@ -153,10 +154,32 @@ KERNEL listen_for_others(listen_arguments a)
     *a.lost_ns = lost;
 }
 
+/* The time of the timer's first tick that is over `wait_ns` after `since_ns`. */
+static __device__ uint64_t await_tick(uint64_t since_ns, uint64_t wait_ns)
+{
+    uint64_t now = now_ns();
+
+    while (now - since_ns <= wait_ns)
+        now = now_ns();
+    return now;
+}
+
+static __device__ uint32_t read_clock_mhz()
+{
+    uint64_t start = await_tick(now_ns(), 0);
+    int64_t first_cycle = clock64();
+    uint64_t end = await_tick(start, CLOCK_WINDOW_NS);
+    int64_t cycles = clock64() - first_cycle;
+
+    return now_ns() - start < LEAST_GAP_NS ? static_cast<uint32_t>(1000 * cycles / (end - start))
+                                           : 0;
+}
+
 KERNEL gate(gate_arguments a)
 {
-    uint64_t start = now_ns();
-
-    while (threadIdx.x == 0 && *a.ticket != a.value && now_ns() - start < a.timeout_ns)
+    if (threadIdx.x != 0)
+        return;
+    a.state->clock_mhz = read_clock_mhz();
+    for (uint64_t start = now_ns(); a.state->ticket != a.ticket && now_ns() - start < a.timeout_ns;)
         continue;
 }

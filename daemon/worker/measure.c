@@ -5,6 +5,7 @@
 #include "daemon/worker/report.h"
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
+#include "proto/stream.h"
 
 /* A first run this long is its own timing, if loading the kernel was no real part of it. */
 #define LONG_RUN_HOST_SHARE 0.05
@@ -16,6 +17,10 @@
  * without one, the time at a pace that the slowest kernels keep. */
 #define LEADER_MULTIPLE 50
 #define SLOWEST_TERMS_PER_MS 2e7
+
+/* A job that has waited this long for the GPU's clock takes it as it is. */
+#define QUICK_REST_US 1e5
+#define EXHAUSTIVE_REST_US 1.5e6
 
 static const struct trial *leader(const struct search *search)
 {
@@ -50,12 +55,41 @@ bool measure_first_run(struct search *search, struct trial *trial, struct timing
            check_run(timing_run_first(&search->rig, trial->op, timing, error), error);
 }
 
+static uint32_t read_clock(void *context)
+{
+    struct bench *bench = context;
+    struct error error;
+
+    if (!timing_read_clock(bench, &error))
+        report_fault(error.message, false);
+    return bench->gate->clock_mhz;
+}
+
+/* True if the last sample ran at a lowered clock, and is to be taken again. */
+static bool rest_if_throttled(struct search *search)
+{
+    struct worker *worker = search->worker;
+    double budget_us =
+        search->job->effort == EFFORT_EXHAUSTIVE ? EXHAUSTIVE_REST_US : QUICK_REST_US;
+    double start_us = clock_us();
+
+    if (!throttle_is_slow(&worker->throttle, worker->bench.gate->clock_mhz) ||
+        search->noise.heard || search->rested_us > budget_us)
+        return false;
+    progress_step(search, NULL, WORKER_SLOW_STEP_MS);
+    throttle_rest(&worker->throttle, read_clock, &worker->bench);
+    search->rested_us += clock_us() - start_us;
+    return true;
+}
+
 bool measure_sample(struct search *search, struct trial *trial, int repeats, struct timing *timing,
                     struct error *error)
 {
-    if (!announce(search, trial, trial->op, PHASE_TIMING, error) ||
-        !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))
-        return false;
+    do {
+        if (!announce(search, trial, trial->op, PHASE_TIMING, error) ||
+            !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))
+            return false;
+    } while (rest_if_throttled(search));
     /* A thread that loads a kernel can hold up the launches. */
     if (timing->gate_expired && build_count_started(search) > 0 &&
         !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))

@@ -4,6 +4,7 @@
 
 #include "daemon/worker/phases.h"
 #include "daemon/worker/selection.h"
+#include "daemon/worker/throttle.h"
 #include "daemon/worker/timing.h"
 #include "daemon/worker/verify.h"
 #include "proto/worker.pb-c.h"
@@ -15,6 +16,7 @@ struct worker {
     pretune_gpu *gpu;
     struct bench bench;                   /* unused with a device profile */
     const struct family *const *families; /* ends with NULL */
+    struct throttle throttle;
 };
 
 struct search {
@@ -42,6 +44,7 @@ struct search {
     } noise;
 
     double gpu_time_us; /* spent on first runs and screening */
+    double rested_us;   /* waiting for the GPU's clock */
     bool searched_knobs;
     struct error refusal; /* why a family listed nothing */
     struct error setback; /* a failure that says nothing about the problem; STATUS_OK if none */

@@ -25,7 +25,7 @@ static enum run_result run(struct rig *rig, pretune_op *op, int repeats, bool ti
     }
     timing->host_us = clock_us() - before_us;
     bench_mark(bench, bench->stop);
-    *bench->ticket += 1;
+    bench->gate->ticket += 1;
 
     if (!bench_wait(bench, error) || !CUDA_CALL(bench->vendor, error, cuEventElapsedTime,
                                                 &elapsed_ms, bench->start, bench->stop))
@@ -45,10 +45,16 @@ enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing 
 enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error)
 {
-    struct gate_arguments gate = {rig->bench->ticket, *rig->bench->ticket + 1, GATE_TIMEOUT_NS};
+    struct gate_arguments gate = {rig->bench->gate, rig->bench->gate->ticket + 1, GATE_TIMEOUT_NS};
 
     bench_run(rig->bench, "gate", 1, &gate);
     return run(rig, op, repeats, true, timing, error);
+}
+
+bool timing_read_clock(struct bench *bench, struct error *error)
+{
+    bench_run(bench, "gate", 1, &(struct gate_arguments){bench->gate, bench->gate->ticket, 0});
+    return bench_wait(bench, error);
 }
 
 int timing_repeats(double time_us)

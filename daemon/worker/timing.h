@@ -27,6 +27,9 @@ enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing 
 enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error);
 
+/* Refreshes bench->gate->clock_mhz, as timing_run_queued() does before its launches. */
+bool timing_read_clock(struct bench *bench, struct error *error);
+
 /* How many launches of that length make a sample long enough for the events' resolution. */
 int timing_repeats(double time_us);
 
