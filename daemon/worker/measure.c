@@ -19,8 +19,7 @@
 #define SLOWEST_TERMS_PER_MS 2e7
 
 /* A job that has waited this long for the GPU's clock takes it as it is. */
-#define QUICK_REST_US 1e5
-#define EXHAUSTIVE_REST_US 1.5e6
+#define MAX_REST_US 1.5e6
 
 static const struct trial *leader(const struct search *search)
 {
@@ -65,16 +64,16 @@ static uint32_t read_clock(void *context)
     return bench->gate->clock_mhz;
 }
 
-/* True if the last sample ran at a lowered clock, and is to be taken again. */
+/* True if the last sample ran at a lowered clock, and is to be taken again. Waiting would double a
+ * quick search's timing, which is too brief to gain from it. */
 static bool rest_if_throttled(struct search *search)
 {
     struct worker *worker = search->worker;
-    double budget_us =
-        search->job->effort == EFFORT_EXHAUSTIVE ? EXHAUSTIVE_REST_US : QUICK_REST_US;
     double start_us = clock_us();
 
     if (!throttle_is_slow(&worker->throttle, worker->bench.gate->clock_mhz) ||
-        search->noise.heard || search->rested_us > budget_us)
+        search->job->effort != EFFORT_EXHAUSTIVE || search->noise.heard ||
+        search->rested_us > MAX_REST_US)
         return false;
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     throttle_rest(&worker->throttle, read_clock, &worker->bench);
