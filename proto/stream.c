@@ -95,6 +95,9 @@ static bool spin(struct stream *stream, double until_us)
     bool has_bytes = false;
     bool is_in_time = true;
 
+    /* A peer that shares our core often answers before we look, which says nothing for spinning. */
+    if (take_bytes(stream, MSG_DONTWAIT) > 0)
+        return true;
     while (!has_bytes && is_in_time) {
         has_bytes = take_bytes(stream, MSG_DONTWAIT) > 0;
         is_in_time = clock_us() < until_us;

@@ -93,6 +93,18 @@ Test(eager_stream, outwaits_its_spin_and_its_nap)
     message_free(received);
 }
 
+Test(eager_stream, an_answer_that_was_already_there_is_no_successful_spin)
+{
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+
+    near.pace.spins_in_vain = 5;
+    cr_assert(stream_send(&far, &request.base, NO_DEADLINE, &error));
+    Pretune__Request *received = receive_by(NO_DEADLINE);
+    cr_assert(received, "%s", error.message);
+    cr_expect_eq(near.pace.spins_in_vain, 5);
+    message_free(received);
+}
+
 Test(eager_stream, gives_up_on_a_silent_peer_only_after_the_deadline)
 {
     for (int64_t wait_ms = 0; wait_ms <= 60; wait_ms += 60) {
