@@ -7,7 +7,7 @@
 #define WAITS_IN_MEAN 8
 /* Waking a virtual core is slow now and then, so the first failures say little. */
 #define FORGIVEN_SPINS 2
-#define MAX_DOUBLINGS 9
+#define MAX_DOUBLINGS 12 /* a spin in 2,048 waits, so that it stays out of the 99th percentile */
 
 bool pace_is_prompt(const struct pace *pace)
 {

@@ -27,8 +27,8 @@ Test(pace, spins_in_vain_grow_rare_and_one_success_brings_them_back)
 {
     struct pace pace = {0};
 
-    cr_expect_leq(count_spins(&pace, UINT32_MAX), 50);
-    cr_expect_geq(count_spins(&pace, 1), 10000 - 256);
+    cr_expect_leq(count_spins(&pace, UINT32_MAX), 20);
+    cr_expect_geq(count_spins(&pace, 1), 10000 - 2048);
 }
 
 Test(pace, a_queue_ends_eager_waiting_and_one_long_job_does_not)
