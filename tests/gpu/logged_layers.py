@@ -1,6 +1,8 @@
 """A program for tests/gpu/formats.c to log: logged_layers.py [graphs]."""
 
+import atexit
 import sys
+import time
 
 import torch
 from torch import nn
@@ -15,6 +17,7 @@ def train(output):
     output.backward(torch.ones_like(output))
 
 
+atexit.register(time.sleep, 0.2)  # as in torch_cases.py
 images = ones(4, 8, 32, 32).contiguous(memory_format=torch.channels_last)
 conv = nn.Conv2d(8, 16, 3, padding=1).to("cuda", torch.float16, memory_format=torch.channels_last)
 train(conv(images))

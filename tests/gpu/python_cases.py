@@ -1,8 +1,10 @@
 """Programs for tests/gpu/python.c, which starts their daemon: python_cases.py CLASS."""
 
+import atexit
 import copy
 import os
 import sys
+import time
 import timeit
 import unittest
 import warnings
@@ -180,4 +182,5 @@ class Step(unittest.TestCase):
 
 
 if __name__ == "__main__":
+    atexit.register(time.sleep, 0.2)  # as in torch_cases.py
     unittest.main()

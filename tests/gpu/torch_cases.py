@@ -3,6 +3,7 @@
 Each checks its results against PyTorch's own kernels in f64, and fails if they differ.
 """
 
+import atexit
 import copy
 import hashlib
 import sys
@@ -216,5 +217,7 @@ def jax():
 
 
 if __name__ == "__main__":
+    # PyTorch aborts if its autograd thread still wants the GIL when the interpreter ends.
+    atexit.register(time.sleep, 0.2)
     torch.manual_seed(0)
     globals()[sys.argv[1]]()
