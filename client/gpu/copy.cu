@@ -4,8 +4,10 @@
 /* Blocks on a multiprocessor, so that some load while others store. */
 #if __CUDA_ARCH__ >= 800
 #define TILE_BLOCKS 6
+#define HAS_ASYNC_COPIES true
 #else
 #define TILE_BLOCKS 4
+#define HAS_ASYNC_COPIES false
 #endif
 
 struct __attribute__((aligned(16))) bytes16 {
@@ -107,6 +109,33 @@ template <typename Value> static __device__ Value &in_tile(uint32_t offset, uint
 {
     return *reinterpret_cast<Value *>(reinterpret_cast<char *>(shared_tile) +
                                       tile_swizzle(offset, shift));
+}
+
+/* The data takes no registers, so a whole tile can be on its way at once. */
+template <typename Offset, typename Access>
+static __device__ void load_tile_async(const tiled_arguments &a, const char *from)
+{
+    constexpr uint32_t unroll = 4;
+    uint32_t accesses = a.tile_bytes / sizeof(Access);
+
+    for (uint32_t first = threadIdx.x; first < accesses; first += unroll * KERNEL_THREADS) {
+        auto at = walk_to<Offset, unroll>(a.source, first, accesses - 1, 1);
+#pragma unroll
+        for (uint32_t u = 0; u < unroll; u++) {
+            uint32_t access = first + u * KERNEL_THREADS;
+            auto to = static_cast<uint32_t>(__cvta_generic_to_shared(
+                &in_tile<Access>(access * sizeof(Access), a.swizzle_shift)));
+            if (access >= accesses)
+                break;
+            if constexpr (bytes_of<Access> == 16)
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to),
+                             "l"(from + at.global[u]));
+            else
+                asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to),
+                             "l"(from + at.global[u]), "n"(bytes_of<Access>));
+        }
+    }
+    asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
 template <typename Offset, typename Access>
@@ -217,7 +246,11 @@ static __device__ void copy_tiled(const tiled_arguments &a)
     offsets at = tile_origin(a);
 
     with_width<Element>(a.source.access_bytes, [&](auto access) {
-        load_tile<Offset, decltype(access)>(a, static_cast<const char *>(a.from) + at.from);
+        const char *from = static_cast<const char *>(a.from) + at.from;
+        if constexpr (HAS_ASYNC_COPIES && bytes_of<decltype(access)> >= 4)
+            load_tile_async<Offset, decltype(access)>(a, from);
+        else
+            load_tile<Offset, decltype(access)>(a, from);
     });
     __syncthreads();
     with_width<Element>(a.target.access_bytes, [&](auto access) {
