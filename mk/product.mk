@@ -15,6 +15,7 @@ $(WORKER_A): $(filter-out %/main.o,$(call objects,daemon/worker/*.c daemon/worke
 $(DAEMON_A): $(filter-out %/main.o,$(call objects,daemon/*.c $(addprefix daemon/,serve/*.c cache/*.c schedule/*.c tier/*.c)))
 
 $(OBJ)/client/gpu/gpu.o: $(GEN)/client/gpu/copy.fatbin
+$(OBJ)/client/gpu/copy.o: $(GEN)/client/gpu/copy_planes.fatbin
 $(OBJ)/client/gpu/sparse_fused.o: $(GEN)/client/gpu/sparse_fused.fatbin
 $(OBJ)/client/gpu/sparse_separate.o: $(GEN)/client/gpu/sparse_move.fatbin
 $(OBJ)/client/gpu/norm.o: $(GEN)/client/gpu/norm.fatbin

@@ -4,16 +4,21 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "client/gpu/copy_planes.h"
 #include "client/gpu/copy_tile.h"
 #include "proto/transpose.h"
 
+EMBED_KERNELS(planes_kernels, "client/gpu/copy_planes.fatbin");
+
 struct copy_state {
+    CUmodule module;
     char kernel[24];
     uint32_t blocks;
     uint32_t shared_bytes;
     union {
         struct direct_arguments direct;
         struct tiled_arguments tiled;
+        struct planes_arguments planes;
     };
 };
 
@@ -58,11 +63,26 @@ static bool plan_tiled(const struct graph *graph, const struct choice *choice,
                     tiling.tiles, error);
 }
 
-/* Both kinds of arguments start with the two pointers. */
+static bool plan_planes(pretune_op *op, struct copy_state *state, struct error *error)
+{
+    struct planes planes;
+    char kernel[16];
+
+    if (!copy_planes(&op->graph, &planes, error))
+        return false;
+    state->planes = planes.arguments;
+    snprintf(kernel, sizeof kernel, "%s_%d", planes.is_split ? "split" : "join", planes.channels);
+    return set_grid(state, kernel, planes.element_bytes,
+                    howmany(planes.arguments.threads, KERNEL_THREADS), error) &&
+           (op->gpu->profile ||
+            (state->module = gpu_module(op->gpu, MODULE_PLANES, planes_kernels, error)));
+}
+
+/* All kinds of arguments start with the two pointers. */
 static bool run(const pretune_gpu *gpu, struct copy_state *state, const void *from, void *to,
                 CUstream stream, struct error *error)
 {
-    struct kernel_launch launch = {gpu->kernels, state->kernel, state->blocks, state->shared_bytes,
+    struct kernel_launch launch = {state->module, state->kernel, state->blocks, state->shared_bytes,
                                    stream};
 
     state->direct.from = from;
@@ -74,7 +94,7 @@ bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *
                  const struct tensor *to, void *to_data, CUstream stream, struct error *error)
 {
     struct copy_shape shape = copy_shape_between(from, to, COPY_WIDEST_BYTES);
-    struct copy_state state = {0};
+    struct copy_state state = {.module = gpu->kernels};
 
     return plan_direct(&shape, &state, error) &&
            run(gpu, &state, from_data, to_data, stream, error);
@@ -83,12 +103,16 @@ bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *
 static bool prepare(pretune_op *op, struct error *error)
 {
     struct copy_shape shape = copy_shape_of_transpose(&op->graph, COPY_WIDEST_BYTES);
+    struct copy_state *state = op->state;
 
+    state->module = op->gpu->kernels;
     switch (op->choice.algo_id) {
     case COPY_DIRECT:
-        return plan_direct(&shape, op->state, error);
+        return plan_direct(&shape, state, error);
     case COPY_TILED:
-        return plan_tiled(&op->graph, &op->choice, op->state, error);
+        return plan_tiled(&op->graph, &op->choice, state, error);
+    case COPY_PLANES:
+        return plan_planes(op, state, error);
     default:
         return fail(error, STATUS_UNSUPPORTED, "this version has no transpose kernel %" PRId64,
                     op->choice.algo_id);

@@ -8,6 +8,7 @@
 enum copy_algo {
     COPY_DIRECT, /* each thread moves whole elements */
     COPY_TILED,  /* through a tile in shared memory, with the knobs of copy_tile.h */
+    COPY_PLANES, /* between planes and pixels of a few channels */
 };
 
 /* Queues a copy between two tensors of the same sizes and type, with the direct kernel. */

@@ -22,6 +22,15 @@ struct direct_arguments {
     struct copy_shape shape;
 };
 
+#define PIECE_BYTES 16 /* of each channel, for a thread of the planes' kernels */
+
+struct planes_arguments {
+    const void *from;
+    void *to;
+    uint32_t threads;
+    uint32_t plane_pieces;
+};
+
 /* One dimension of a tile, as one of the two tensors has it. Strides are in bytes. */
 struct tile_axis {
     int64_t stride;

@@ -22,6 +22,7 @@ enum gpu_module {
     MODULE_SPARSE_FUSED,
     MODULE_SPARSE_MOVE,
     MODULE_NORM,
+    MODULE_PLANES,
     MODULE_COUNT
 };
 

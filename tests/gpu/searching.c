@@ -1,6 +1,7 @@
 /* The exhaustive search, single choices, and sharing the GPU. */
 #include <signal.h>
 
+#include "proto/error.h"
 #include "tests/gpu/fixture.h"
 
 SUITE(searching, 600);
@@ -110,4 +111,26 @@ Test(searching, the_transposes_are_clean_under_compute_sanitizer)
                                           "transpose x=33x7x50 perm=2,0,1 dtype=c128\n");
 
     expect_sanitized(list, "pretune_tiled");
+}
+
+/* Verifying a transpose compares its whole output, bit for bit. */
+Test(searching, every_planes_kernel_is_right_and_clean_under_compute_sanitizer)
+{
+    static const char *const shapes[] = {"2x1008", "3x1008", "4x1008",
+                                         "1008x2", "1008x3", "1008x4"};
+    static const char *const types[] = {"u8", "f16", "f32", "f64"};
+    const char *problems[COUNT_OF(shapes) * COUNT_OF(types)];
+    const char *lines = "";
+
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        problems[i] = format("transpose x=5x%s perm=0,2,1 dtype=%s", shapes[i / COUNT_OF(types)],
+                             types[i % COUNT_OF(types)]);
+        lines = format("%s%s\n", lines, problems[i]);
+    }
+    expect_sanitized(write_text("list", lines), "pretune_planes");
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        json_t *tried = GPU_JSON("tune", problems[i], "--engine", "pretune_planes");
+        cr_expect(true_at(tried, "verified"), "%s", problems[i]);
+        cr_expect_str_eq(text_at(tried, "algo"), "pretune_planes", "%s", problems[i]);
+    }
 }

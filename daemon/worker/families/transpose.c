@@ -50,7 +50,9 @@ static bool list_own(struct listing *listing, struct error *error)
     struct copy_shape shape = copy_shape_of_transpose(listing->graph, COPY_WIDEST_BYTES);
     struct choice direct = {.algo_id = COPY_DIRECT};
     struct tilings seen = {0};
+    struct error ignored;
 
+    offer(listing, (struct choice){.algo_id = COPY_PLANES}, &ignored);
     /* Rows that are whole in both tensors rarely gain from a tile. */
     if (copy_shape_source_row(&shape) < 0 && shape.element_bytes == COPY_WIDEST_BYTES)
         offer(listing, direct, error);
@@ -85,7 +87,9 @@ static void ranges(struct listing *listing, const struct choice *choice, Pretune
 static void name_own(const struct graph *graph, const struct choice *choice, struct text *text)
 {
     (void)graph;
-    text_add(text, choice->algo_id == COPY_TILED ? "pretune_tiled" : "pretune_direct");
+    text_add(text, choice->algo_id == COPY_TILED    ? "pretune_tiled"
+                   : choice->algo_id == COPY_PLANES ? "pretune_planes"
+                                                    : "pretune_direct");
 }
 
 static bool list_transform(struct listing *listing, struct error *error)
