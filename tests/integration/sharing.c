@@ -167,6 +167,20 @@ Test(sharing, in_exclusive_mode_one_worker_runs_and_is_gone_before_the_last_answ
     cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "tuned"), 1);
 }
 
+Test(sharing, a_worker_cannot_find_the_mps_server)
+{
+    setenv("CUDA_MPS_PIPE_DIRECTORY", in_folder(""), 1);
+    setenv("STAND_IN_MPS_LOG", write_text("mps", ""), 1);
+    setenv("LD_LIBRARY_PATH", in_build("tests/stand-ins"), 1);
+    daemon_start(ARGUMENTS("--workers", "1"));
+    CLI("tune", PLAIN); /* it fails, since this driver runs nothing */
+
+    const char *log = read_text(in_folder("mps"));
+    cr_assert_str_not_empty(log, "no worker loaded the driver");
+    for (const char *line = log; *line; line = strchr(line, '\n') + 1)
+        cr_expect_neq(access(format("%.*s", (int)strcspn(line, "\n"), line), F_OK), 0, "%s", log);
+}
+
 Test(sharing, an_exhaustive_search_gets_the_winners_of_its_neighbours)
 {
     start("1");

@@ -12,6 +12,19 @@ static int setting(const char *name, int otherwise)
     return value ? (int)strtol(value, NULL, 10) : otherwise;
 }
 
+/* Tells a test where each process that loads the driver would look for an MPS server. */
+__attribute__((constructor)) static void log_mps_folder(void)
+{
+    const char *path = getenv("STAND_IN_MPS_LOG");
+    const char *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
+    FILE *log = path ? fopen(path, "ae") : NULL;
+
+    if (log) {
+        fprintf(log, "%s\n", folder ? folder : "/tmp");
+        fclose(log);
+    }
+}
+
 CUresult cuInit(unsigned Flags)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
