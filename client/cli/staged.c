@@ -1,15 +1,22 @@
 #include "client/cli/staged.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "proto/destination.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
 
+#define ACL_ATTRIBUTE "system.posix_acl_access"
+
+/* What is to replace a file stays private until it is whole. */
 bool staged_open(struct staged *staged, const char *beside, struct error *error)
 {
     mode_t mask = umask(0);
+    struct stat old;
 
     umask(mask);
     int fd = path_beside(staged->path, beside, ".pretune-XXXXXX")
@@ -17,7 +24,8 @@ bool staged_open(struct staged *staged, const char *beside, struct error *error)
                  : -1;
     if (fd < 0)
         return fail(error, STATUS_INVALID, "cannot write %.400s: %m", beside);
-    fchmod(fd, 0666 & ~mask);
+    if (stat(beside, &old) != 0 || !S_ISREG(old.st_mode))
+        fchmod(fd, 0666 & ~mask);
     staged->stream = must(fdopen(fd, "w"));
     return true;
 }
@@ -28,11 +36,51 @@ void staged_discard(struct staged *staged)
     unlink(staged->path);
 }
 
+static bool copy_acl(int fd, const char *from)
+{
+    char acl[4096];
+    ssize_t bytes = getxattr(from, ACL_ATTRIBUTE, acl, sizeof acl);
+
+    if (bytes >= 0)
+        return fsetxattr(fd, ACL_ATTRIBUTE, acl, (size_t)bytes, 0) == 0;
+    bool has_none = errno == ENODATA || errno == ENOTSUP;
+    fremovexattr(fd, ACL_ATTRIBUTE);
+    return has_none;
+}
+
+/* The new file admits nobody whom the old one kept out. If it cannot have the same group and ACL,
+ * the group's bits would apply to other people, so they are dropped. */
+static void copy_access(int fd, const char *from)
+{
+    struct stat old;
+
+    if (stat(from, &old) != 0)
+        return;
+    bool has_same_group =
+        (fchown(fd, old.st_uid, old.st_gid) == 0 || fchown(fd, (uid_t)-1, old.st_gid) == 0) &&
+        copy_acl(fd, from);
+    fchmod(fd, old.st_mode & (has_same_group ? 0777 : 0707));
+}
+
+/* A caller may go on to delete what the file replaces, so its name has to be on the disk too. */
+static void sync_folder(const char *path)
+{
+    char folder[PATH_MAX];
+    int fd = path_beside(folder, path, ".") ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return;
+    fsync(fd);
+    close(fd);
+}
+
 bool staged_commit(struct staged *staged, const char *path, struct error *error)
 {
+    copy_access(fileno(staged->stream), path);
     if (fflush(staged->stream) == 0 && !ferror(staged->stream) &&
         fsync(fileno(staged->stream)) == 0 && rename(staged->path, path) == 0) {
         fclose(staged->stream);
+        sync_folder(path);
         return true;
     }
     error_set(error, STATUS_FAILED, "cannot write %.400s: %m", path);
@@ -63,6 +111,8 @@ bool staged_write(const char *given, staged_writer *write, void *context, struct
 
     if (!given || strcmp(given, "-") == 0)
         return write(context, stdout, error);
+    if (!destination_check(given, error))
+        return false;
     bool exists = stat(given, &status) == 0;
     const char *path = exists && realpath(given, real) ? real : given;
     if (exists && !S_ISREG(status.st_mode))
