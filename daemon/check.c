@@ -7,6 +7,7 @@
 #include "daemon/settings.h"
 #include "proto/bundle.h"
 #include "proto/frame.h"
+#include "proto/memory.h"
 #include "proto/paths.h"
 
 #define VALUE_COLUMNS 40
@@ -34,7 +35,12 @@ static bool check_bundles(const char *path, struct error *error)
 
 static void print_line(const char *name, const char *text, const char *where)
 {
-    printf("%-18s = %-*s # %s\n", name, VALUE_COLUMNS, text, where);
+    char *raw = must_format("%-18s = %-*s # %s", name, VALUE_COLUMNS, text, where);
+    char *line = must_printable(raw);
+
+    puts(line);
+    free(line);
+    free(raw);
 }
 
 static void print_setting(const struct setting *setting)

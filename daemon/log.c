@@ -54,8 +54,7 @@ void log_line(enum log_level level, const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     text_add(&text, "%s", is_journal() ? prefixes[level].journal : prefixes[level].plain);
-    for (const unsigned char *c = (unsigned char *)message; *c; c++)
-        text_add(&text, *c < ' ' || *c > '~' ? "\\x%02x" : "%c", *c);
+    text_add_printable(&text, message);
     text_add(&text, "\n");
     fputs(line, stderr);
 }

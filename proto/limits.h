@@ -63,6 +63,7 @@
 
 #define MAX_LIST_LINE_BYTES MIB /* and a graph of cudnn-frontend */
 #define MAX_LOG_RECORD_BYTES (512 * KIB)
+#define MAX_IDLE_LINES 10000000 /* in a row, with neither a problem nor a part of a log */
 #define MAX_HELD_COMPLAINTS 10000 /* until a file's format is known */
 
 #define MAX_KNOBS 16

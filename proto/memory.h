@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/text.h"
+
 static inline void *must(void *allocated)
 {
     if (!allocated) {
@@ -28,6 +30,16 @@ static inline void *must(void *allocated)
 static inline char *must_strdup(const char *text)
 {
     return must(strdup(text));
+}
+
+/* A copy that is safe to show, as text_add_printable() makes it. */
+static inline char *must_printable(const char *raw)
+{
+    size_t size = 4 * strlen(raw) + 1;
+    struct text text = text_on(must(malloc(size)), size);
+
+    text_add_printable(&text, raw);
+    return text.data;
 }
 
 __attribute__((format(printf, 1, 2))) static inline char *must_format(const char *format, ...)

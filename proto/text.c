@@ -42,6 +42,50 @@ void text_add_numbers(struct text *text, const int64_t *values, int count, char 
     }
 }
 
+static bool is_printable(uint32_t code)
+{
+    static const struct {
+        uint32_t first, last;
+    } unprintable[] = {
+        {0, 0x1f},        {0x7f, 0x9f},     {0x2028, 0x202e},
+        {0x2066, 0x2069}, {0xd800, 0xdfff}, {0x110000, UINT32_MAX},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(unprintable); i++)
+        if (code >= unprintable[i].first && code <= unprintable[i].last)
+            return false;
+    return true;
+}
+
+size_t text_printable_bytes(const char *text)
+{
+    static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000}; /* by length */
+    const unsigned char *bytes = (const unsigned char *)text;
+
+    if (*bytes < 0xc0 || *bytes >= 0xf8)
+        return *bytes >= ' ' && *bytes <= '~';
+    size_t length = *bytes >= 0xf0 ? 4 : *bytes >= 0xe0 ? 3 : 2;
+    uint32_t code = *bytes & 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    return code >= least_code[length] && is_printable(code) ? length : 0;
+}
+
+void text_add_printable(struct text *text, const char *raw)
+{
+    while (*raw) {
+        size_t length = text_printable_bytes(raw);
+        if (length > 0)
+            text_add(text, "%.*s", (int)length, raw);
+        else
+            text_add(text, "\\x%02x", (unsigned char)*raw);
+        raw += length > 0 ? length : 1;
+    }
+}
+
 struct size_text text_size(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

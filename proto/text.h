@@ -20,6 +20,13 @@ void text_add(struct text *text, const char *format, ...) __attribute__((format(
 void text_add_count(struct text *text, uint64_t count, const char *one, const char *many);
 void text_add_numbers(struct text *text, const int64_t *values, int count, char separator);
 
+/* The length of the UTF-8 character that `text` starts with. It is 0 for a control character, for
+ * one that changes the direction of writing, and for a byte that starts no valid character. */
+size_t text_printable_bytes(const char *text);
+
+/* Adds `raw` with every other byte written as \xNN, which takes up to four times its length. */
+void text_add_printable(struct text *text, const char *raw);
+
 /* A size for people, such as "1.5 MiB": printf("%s", text_size(n).text). */
 struct size_text {
     char text[24];

@@ -39,4 +39,7 @@ void lists_free(struct problem_list *list)
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i]);
     free(list->items);
+    for (size_t i = 0; i < list->name_count; i++)
+        free(list->names[i]);
+    free(list->names);
 }

@@ -17,10 +17,12 @@ struct problem_list {
     size_t count;
     size_t bad_count; /* lines and files */
     struct listed_problem *by_text;
+    char **names; /* of the files, as messages show them */
+    size_t name_count;
 };
 
 /* Each bad line or file is named on standard error, and the rest is still read. "-" is standard
- * input. The paths must outlive the list. `format` is NULL to have each file's recognised. */
+ * input. `format` is NULL to have each file's recognised. */
 void lists_read(struct problem_list *list, char *const *paths, int path_count, const char *format);
 
 /* Adds the text unless the list has it. */

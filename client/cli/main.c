@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/commands.h"
+#include "client/cli/terminal.h"
 #include "proto/version.h"
 
 #define ASKS (TAKES_REQUEST | TAKES_TARGET)
@@ -98,6 +99,15 @@ static bool check_usage(const struct command *command, const struct options *opt
     return options_check(options, command->groups | TAKES_GLOBAL, error);
 }
 
+/* A bundle, a page, JSON and the shell's variables must keep their bytes, and --watch clears the
+ * screen. */
+static bool prints_plain_text(const struct command *command, const struct options *options)
+{
+    return command && !options->json && !options->watch && command->run != command_env &&
+           command->run != command_export && (command->run != command_report || options->output) &&
+           !(options->output && strcmp(options->output, "-") == 0);
+}
+
 static int run(const struct options *options)
 {
     const struct command *command = NULL;
@@ -106,6 +116,8 @@ static int run(const struct options *options)
     for (size_t i = 0; options->command && i < COUNT_OF(commands); i++)
         if (strcmp(commands[i].name, options->command) == 0)
             command = &commands[i];
+    if (prints_plain_text(command, options))
+        terminal_escape_output();
     if (options->version)
         puts("pretune " VERSION);
     else if (options->help && command)
@@ -122,6 +134,8 @@ int main(int argc, char **argv)
 {
     struct options options;
     struct error error;
+
+    terminal_escape_errors();
     int code =
         options_parse(argc, argv, &options, &error) ? run(&options) : cli_fail(&options, &error);
 

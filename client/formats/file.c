@@ -18,7 +18,8 @@ struct file {
     struct findings findings;
     const struct format *named; /* by the user */
     const struct format *format;
-    bool is_log; /* a line was of another tool's format */
+    bool is_log;             /* a line was of another tool's format */
+    size_t last_useful_line; /* that held a problem, or was of another tool's format */
     void *states[COUNT_OF(others)];
     /* Until the format is known, a bad line may be a program's output ahead of its log. */
     char **held;
@@ -92,6 +93,7 @@ static bool read_own(struct file *file, const char *line, struct error *error)
     decide(file, &own_format);
     lists_add(findings->list, findings->file, findings->line, key_line(&key));
     findings->any = true;
+    file->last_useful_line = findings->line;
     key_free(&key);
     return true;
 }
@@ -102,6 +104,7 @@ static bool read_other(struct file *file, const char *line)
         if ((!file->named || file->named == others[i]) &&
             others[i]->read(file->states[i], line, &file->findings)) {
             decide(file, others[i]);
+            file->last_useful_line = file->findings.line;
             return true;
         }
     }
@@ -150,6 +153,12 @@ static void read_lines(struct file *file, struct lines *lines)
         file->findings.line = lines->number;
         read_line(file, line);
         lines->is_lenient = file->is_log;
+        if (lines->number - file->last_useful_line > MAX_IDLE_LINES) {
+            error_set(&unreadable, STATUS_INVALID,
+                      "over %d lines in a row hold no problem, so the rest is not read",
+                      MAX_IDLE_LINES);
+            break;
+        }
     }
     decide(file, &own_format);
     for (size_t i = 0; i < COUNT_OF(others); i++) {
@@ -164,11 +173,12 @@ static void read_lines(struct file *file, struct lines *lines)
 
 void file_read(struct problem_list *list, const char *path, const struct format *format)
 {
-    const char *name = strcmp(path, "-") == 0 ? "<stdin>" : path;
+    char *name = must_printable(strcmp(path, "-") == 0 ? "<stdin>" : path);
     struct file file = {findings_for(list, name), .named = format, .format = format};
     struct lines lines;
     struct error error;
 
+    APPEND(list->names, list->name_count) = name;
     if (!lines_open(&lines, path, &error)) {
         fprintf(stderr, "%s: %s\n", name, error.message);
         list->bad_count++;
