@@ -32,6 +32,7 @@ struct run {
     struct cache_dir cache_dir;
     int launcher; /* the socket RUN_LAUNCHER, or -1 */
     bool tried_own_daemon;
+    int64_t reasons_due_ms;
     pid_t program;
     struct signal_watcher watcher;
     bool is_told_to_end; /* a signal has asked for that */
@@ -154,12 +155,20 @@ static void take_signal(struct run *run, const struct signalfd_siginfo *info)
     signal_watcher_hold(&run->watcher, info);
 }
 
-static void tell_reasons(const struct run *run)
+static void tell_reasons(struct run *run)
 {
     struct error ignored;
 
     if (run->launch.daemon)
         reasons_tell(run->tally, run->launch.daemon, &ignored);
+    run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
+}
+
+static void pass_on_news(struct run *run)
+{
+    outbox_send(&run->tally->outbox, run->launch.daemon);
+    if (clock_ms() >= run->reasons_due_ms)
+        tell_reasons(run);
 }
 
 /* Returns the program's wait status. As a container's first process, this also reaps orphans. */
@@ -175,9 +184,9 @@ static int stand_in(struct run *run, int signals)
                 return status;
         int due_ms = signal_watcher_pass_on(&run->watcher, run->program);
         watched[0].events = run->watcher.held_count < MAX_HELD_SIGNALS ? POLLIN : 0;
-        int ready = poll(watched, COUNT_OF(watched), due_ms < 0 ? REASONS_INTERVAL_MS : due_ms);
+        int ready = poll(watched, COUNT_OF(watched), due_ms < 0 ? OUTBOX_INTERVAL_MS : due_ms);
         if (ready == 0 && due_ms < 0)
-            tell_reasons(run);
+            pass_on_news(run);
         if (ready <= 0)
             continue;
         if (watched[1].revents)
@@ -213,6 +222,8 @@ static bool prepare(struct run *run, const struct options *options, struct error
         !(run->launch.daemon && cache_dir_load(&run->cache_dir, run->launch.daemon, error)))
         fprintf(stderr, "pretune: --cache-dir: nothing is loaded: %s\n", error->message);
     listen_for_program(run);
+    outbox_open(&run->tally->outbox, run->launch.daemon);
+    run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
     background_work_pause(run->launch.daemon);
     return true;
 }
@@ -277,6 +288,7 @@ static int see_through(struct run *run, int signals, double started_us)
     int status = stand_in(run, signals);
     double ended_us = clock_us();
     signal_watcher_stop(&run->watcher);
+    outbox_close(&run->tally->outbox, run->launch.daemon);
     background_work_resume(run->launch.daemon);
     background_work_resume(run->launch.own_daemon);
     tune_before_saving(run, status, (int64_t)(ended_us - launched_us) / 1000, signals);

@@ -128,14 +128,25 @@ static Pretune__Query *query_for(const struct question *question, struct query_p
     return query;
 }
 
-/* For a request that gets no response. */
+/* A request that gets no response. Only a plan is of use to another process at once, and only this
+ * process's own connection can say that it is running. */
+static bool send_unanswered(pretune_client *client, Pretune__Request *request, struct error *error)
+{
+    bool can_wait =
+        request->body_case == PRETUNE__REQUEST__BODY_QUERY ||
+        (request->body_case == PRETUNE__REQUEST__BODY_KEEP && request->keep->entry->n_plans == 0);
+
+    return (can_wait && outbox_add(&state_get()->tally->outbox, client, request)) ||
+           client_tell(client, request, error);
+}
+
 static void tell(struct daemon *daemon, Pretune__Request *request)
 {
     int programs_errno = errno;
     struct error error;
 
     if (daemon->client && clock_ms() >= daemon->quiet_until_ms &&
-        !client_tell(daemon->client, request, &error) && error.status == STATUS_TIMEOUT)
+        !send_unanswered(daemon->client, request, &error) && error.status == STATUS_TIMEOUT)
         daemon->quiet_until_ms = clock_ms() + QUIET_MS;
     errno = programs_errno;
 }
@@ -177,7 +188,7 @@ static Pretune__Response *send_query(struct daemon *daemon, const struct questio
     request.query = query;
 
     if (query->silent) {
-        if (client_tell(client, &request, error))
+        if (send_unanswered(client, &request, error))
             error_set(error, STATUS_MISS, "not in the cache");
         return NULL;
     }

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "client/run/outbox.h"
 #include "proto/error.h"
 #include "proto/identity.h"
 #include "proto/limits.h"
@@ -49,6 +50,7 @@ struct tally {
     char other_libraries[128];              /* of the first version miss */
     _Atomic uint64_t recorded[TALLY_SLOTS]; /* hashes of the lines in --record's file */
     _Atomic uint64_t claims[TALLY_SLOTS];   /* hashes of questions */
+    struct outbox outbox;
 };
 
 /* Maps the run's tally, for good. NULL if the folder has none of this build's. */
