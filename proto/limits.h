@@ -29,6 +29,9 @@
 #define MAX_UNREAD_BYTES (32 * MIB) /* of one connection */
 #define MAX_GRAPHS_PER_ENTRY 16     /* exact graphs with stored plans */
 #define MAX_RUN_CHOICES 65536
+#define MAX_LOCK_BYTES (256 * MIB)
+#define MAX_LOCK_LINE_BYTES MIB
+#define MAX_LOCK_LINES 1000000 /* the empty ones too */
 #define MAX_DIGEST_ENTRIES 262144
 #define LIST_PAGE_ENTRIES 64
 #define MAX_FREQUENT_MISSES 100
@@ -63,7 +66,7 @@
 
 #define MAX_LIST_LINE_BYTES MIB /* and a graph of cudnn-frontend */
 #define MAX_LOG_RECORD_BYTES (512 * KIB)
-#define MAX_IDLE_LINES 10000000 /* in a row, with neither a problem nor a part of a log */
+#define MAX_IDLE_LINES 10000000   /* in a row, with neither a problem nor a part of a log */
 #define MAX_HELD_COMPLAINTS 10000 /* until a file's format is known */
 
 #define MAX_KNOBS 16

@@ -13,6 +13,7 @@ const char *reason_name(enum reason reason)
         [REASON_DETERMINISTIC] = "deterministic",
         [REASON_POSITIONS] = "positions",
         [REASON_LOCKED] = "locked",
+        [REASON_BANNED] = "banned",
         [REASON_RUN_FULL] = "run_full",
         [REASON_NO_DAEMON] = "no_daemon",
         [REASON_SILENT_DAEMON] = "silent_daemon",

@@ -54,3 +54,45 @@ struct short_list short_list_of(const Pretune__Entry *entry,
             add_class(&list, entry, constraints, excluded);
     return list;
 }
+
+static bool has_class(const struct short_list *list, const Pretune__Entry *entry, uint32_t excluded)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!(entry->candidates[list->items[i].place]->notes & excluded))
+            return true;
+    return false;
+}
+
+/* Those that need no compiling come first, each in the library's order. */
+static uint64_t untried_order(const Pretune__Candidate *candidate)
+{
+    return (uint64_t)(candidate->notes & NOTE_RUNTIME_COMPILED) << 32 | candidate->library_rank;
+}
+
+static void add_untried(struct short_list *list, const Pretune__Entry *entry,
+                        const Pretune__Constraints *constraints, uint32_t excluded)
+{
+    uint64_t best_order = UINT64_MAX;
+    size_t best = 0;
+
+    for (size_t place = 0; place < entry->n_candidates; place++) {
+        const Pretune__Candidate *candidate = entry->candidates[place];
+        if ((candidate->outcome == OUTCOME_DEFERRED || candidate->outcome == OUTCOME_NO_MEMORY) &&
+            candidate->library_rank > 0 && !(candidate->notes & excluded) &&
+            constraints_allow_candidate(constraints, candidate) &&
+            untried_order(candidate) < best_order) {
+            best_order = untried_order(candidate);
+            best = place;
+        }
+    }
+    if (best_order != UINT64_MAX)
+        add(list, (struct short_item){best, false});
+}
+
+void short_list_add_untried(struct short_list *list, const Pretune__Entry *entry,
+                            const Pretune__Constraints *constraints)
+{
+    for (uint32_t excluded = 0; list->count > 0 && excluded <= SHORT_LIST_NOTES; excluded++)
+        if (!(excluded & ~SHORT_LIST_NOTES) && !has_class(list, entry, excluded))
+            add_untried(list, entry, constraints, excluded);
+}

@@ -29,4 +29,9 @@ struct short_list {
 struct short_list short_list_of(const Pretune__Entry *entry,
                                 const Pretune__Constraints *constraints);
 
+/* A search that runs out of time leaves classes untried. This adds one of the library's own
+ * suggestions for each, so that a program which allows only that class still has a candidate. */
+void short_list_add_untried(struct short_list *list, const Pretune__Entry *entry,
+                            const Pretune__Constraints *constraints);
+
 #endif

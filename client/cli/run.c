@@ -200,8 +200,12 @@ static int end_like(int status, const struct tally *tally)
 {
     sigset_t fatal;
 
+    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
+        return WEXITSTATUS(status);
     if (WIFEXITED(status))
-        return WEXITSTATUS(status) == 0 && tally->strict_errors ? EXIT_MISS : WEXITSTATUS(status);
+        return tally->strict_errors                   ? EXIT_MISS
+               : tally->said & 1U << SAID_LOCK_FAILED ? EXIT_FAILED
+                                                      : EXIT_DONE;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(WTERMSIG(status), SIG_DFL);
     raise(WTERMSIG(status));

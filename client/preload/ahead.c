@@ -185,7 +185,7 @@ static void load_stored(const struct task *task, const Pretune__Entry *entry)
 
 /* The config that PyTorch will build, or NULL. */
 static descriptor find_first_choice(const struct task *task, struct descriptors *made,
-                                    const Pretune__Response *bans, struct choice *choice)
+                                    const struct bans *bans, struct choice *choice)
 {
     uint32_t filtered =
         NOTE_DOWN_CONVERT | (task->question.framework.deterministic ? NOTE_NONDETERMINISTIC : 0);
@@ -197,13 +197,13 @@ static descriptor find_first_choice(const struct task *task, struct descriptors 
     int64_t count = plan_suggest(made, descriptor_of_graph(made, &problem.exact), CUDNN_HEUR_MODE_A,
                                  FIRST_SUGGESTIONS, configs);
     for (int64_t i = 0; i < count && plan_read_config(made, configs[i], choice); i++)
-        if (!(choice->notes & filtered) && !decision_bans(bans, CUDNN_FAMILY, choice))
+        if (!(choice->notes & filtered) && !bans_find(bans, CUDNN_FAMILY, choice))
             return configs[i];
     return NULL;
 }
 
 /* The program gets the plan as it loads from its stored form, which later runs will use too. */
-static void compile(const struct task *task, const Pretune__Response *bans)
+static void compile(const struct task *task, const struct bans *bans)
 {
     struct error ignored;
     struct descriptors made = descriptors_of(task, &ignored);
@@ -226,7 +226,7 @@ static void compile(const struct task *task, const Pretune__Response *bans)
 static void carry_out(struct helper_task *base)
 {
     const struct task *task = (struct task *)base;
-    struct reply reply;
+    struct reply reply = {0};
 
     ask_ahead(&task->question, &reply);
     bool is_left_to_library =
@@ -234,10 +234,10 @@ static void carry_out(struct helper_task *base)
     if (!is_left_to_library) {
         load_stored(task, reply.entry);
     } else if (task->may_compile && helpers_enter(base)) {
-        compile(task, reply.response);
+        compile(task, &reply.bans);
         helpers_leave();
     }
-    message_free(reply.response);
+    ask_free_reply(&reply);
 }
 
 static void free_task(struct helper_task *base)

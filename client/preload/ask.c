@@ -11,6 +11,7 @@
 #include "client/preload/state.h"
 #include "client/run/reasons.h"
 #include "client/run/variables.h"
+#include "proto/known_errata.h"
 #include "proto/paths.h"
 
 #define SILENCE_MS 2000 /* after which the daemon is pinged, and after as long again is hung */
@@ -243,13 +244,20 @@ static void ask_daemon(struct daemon *daemon, const struct question *question, i
 {
     if (daemon->client)
         announce(daemon, &question->device);
-    *reply = (struct reply){.reason = REASON_SILENT_DAEMON, .is_from_own_daemon = daemon == &own};
+    message_free(reply->response);
+    *reply = (struct reply){
+        .bans = reply->bans, .reason = REASON_SILENT_DAEMON, .is_from_own_daemon = daemon == &own};
+    if (reply->bans.count == 0)
+        bans_add(&reply->bans,
+                 known_errata_find(question->key.canonical, question->library->cudnn_version));
     if (!daemon->client || clock_ms() < daemon->quiet_until_ms) {
         error_set(&reply->error, STATUS_TIMEOUT, "the daemon did not answer a moment ago");
         return;
     }
     const Pretune__Response *response = reply->response =
         send_query(daemon, question, wait_ms, uncounted, &reply->error);
+    for (size_t i = 0; response && i < response->n_excluded; i++)
+        bans_add(&reply->bans, response->excluded[i]);
     if (response && response->status == STATUS_OK) {
         const Pretune__Entry *entry =
             response->body_case == PRETUNE__RESPONSE__BODY_ANSWER ? response->answer->entry : NULL;
@@ -271,11 +279,17 @@ void ask_ahead(const struct question *question, struct reply *reply)
     struct question guess = *question;
 
     guess.is_guess = true;
+    if (!first.client)
+        connect_daemon(&first, NULL);
     ask_daemon(&first, &guess, 0, true, reply);
-    if (!reply->entry && own.client) {
-        message_free(reply->response);
+    if (!reply->entry && own.client)
         ask_daemon(&own, &guess, 0, true, reply);
-    }
+}
+
+void ask_free_reply(struct reply *reply)
+{
+    message_free(reply->response);
+    bans_free(&reply->bans);
 }
 
 void ask_to_keep(const struct question *question, const Pretune__Entry *entry)
@@ -373,10 +387,8 @@ void ask(const struct question *question, enum asking asking, struct reply *repl
     /* One that cannot tune for this program may still have hits for it. */
     ask_daemon(&first, question, had_own ? 0 : wait_ms, uncounted, reply);
     bool cannot_tune = reply->reason == REASON_DENIED || reply->reason == REASON_BAD_ANSWER;
-    if (!reply->entry && (had_own || (cannot_tune && find_own_daemon()))) {
-        message_free(reply->response);
+    if (!reply->entry && (had_own || (cannot_tune && find_own_daemon())))
         ask_daemon(&own, question, wait_ms, uncounted, reply);
-    }
 
     if (reply->reason == REASON_NOT_CACHED && may_wait)
         reply->reason = REASON_OUT_OF_TIME;

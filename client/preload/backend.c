@@ -1,13 +1,10 @@
 /* The hooks of cuDNN's graph API. They shadow what describes a graph, answer its heuristics, and
  * load stored plans. */
-#include <sys/param.h>
-
 #include "client/preload/library_list.h"
 #include "client/preload/offer.h"
 #include "client/preload/state.h"
 #include "client/preload/usage.h"
 #include "proto/captured.h"
-#include "proto/stream.h"
 
 BACKEND_HOOKS(HOOK_EXPORT)
 
@@ -65,29 +62,13 @@ cudnnStatus_t hook_cudnnBackendSetAttribute(descriptor target, cudnnBackendAttri
     return status;
 }
 
-static cudnnStatus_t finalize_in_library(struct shadow *shadow)
-{
-    double started_us = shadow->list ? clock_us() : 0;
-    cudnnStatus_t status = REAL(cudnnBackendFinalize)(shadow->self.address);
-
-    if (shadow->list)
-        shadow->list->heuristics_us += clock_us() - started_us;
-    return status;
-}
-
 static cudnnStatus_t finalize(struct shadow *shadow)
 {
     if (shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
         return plan_finalize(shadow);
-    switch (shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR ? offer_make(shadow)
-                                                                : VERDICT_STEP_ASIDE) {
-    case VERDICT_SERVE:
-        return CUDNN_STATUS_SUCCESS;
-    case VERDICT_FAIL:
-        return CUDNN_STATUS_INTERNAL_ERROR;
-    default:
-        return finalize_in_library(shadow);
-    }
+    if (shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+        return offer_finalize(shadow);
+    return REAL(cudnnBackendFinalize)(shadow->self.address);
 }
 
 cudnnStatus_t hook_cudnnBackendFinalize(descriptor target)
@@ -113,25 +94,13 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
         name == CUDNN_ATTR_ENGINEHEUR_RESULTS && type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
     const struct shadow *shadow = shadow_find(source);
 
-    if (shadow && offer_answers(shadow)) {
-        if (wants_results)
-            return offer_fetch(shadow->offer, capacity, count, values);
-        /* Only cuDNN knows the rest. A second time this fails, and changes nothing. */
+    if (wants_results && shadow && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+        return offer_fetch(shadow, capacity, count, values);
+    /* Only cuDNN knows the rest. A second time this fails, and changes nothing. */
+    if (shadow && offer_answers(shadow))
         REAL(cudnnBackendFinalize)(source);
-    }
-    struct library_list *list = wants_results && shadow ? shadow->list : NULL;
-    double started_us = list ? clock_us() : 0;
-    cudnnStatus_t status =
-        REAL(cudnnBackendGetAttribute)(acting(shadow, source), name, type, capacity, count, values);
-    if (list)
-        list->heuristics_us += clock_us() - started_us;
-    if (status != CUDNN_STATUS_SUCCESS || !wants_results || !shadow || !count || !values)
-        return status;
-    if (list)
-        library_list_take_configs(shadow, values, MIN(*count, capacity));
-    else if (shadow->offer)
-        offer_mark_fallback(shadow->offer, MIN(*count, capacity), values);
-    return status;
+    return REAL(cudnnBackendGetAttribute)(acting(shadow, source), name, type, capacity, count,
+                                          values);
 }
 
 cudnnStatus_t hook_cudnnBackendExecute(cudnnHandle_t handle, descriptor plan, descriptor pack)

@@ -1,6 +1,7 @@
 /* The hook of cuBLASLt's heuristic. Frameworks call it before every product, so a table in the
  * process holds what has been decided, the misses too. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #define XXH_INLINE_ALL
@@ -19,34 +20,43 @@
 #include "proto/candidate.h"
 
 #define MAX_REMEMBERED 8192
-#define MAX_RESULTS 4
-#define ASKED_CANDIDATES 8
+#define ASKED_CANDIDATES 8 /* as many as cuBLASLt suggests at most on Hopper */
+#define MAX_RESULTS 128
 
 CUBLASLT_HOOKS(HOOK_EXPORT)
 
+typedef cublasLtMatmulHeuristicResult_t result;
+
+/* What one call gets, in the caller's own array. */
 struct results {
     enum verdict verdict;
     int count;
-    cublasLtMatmulHeuristicResult_t results[MAX_RESULTS];
+    int capacity;
+    result *items;
 };
 
 struct remembered {
     struct lt_query query;
-    struct results known;
     struct usage *usage;
     UT_hash_handle hh;
+    enum verdict verdict;
+    int count;
+    result items[];
 };
 
 static struct remembered *table; /* oldest first */
 
-static bool recall(const struct lt_query *query, struct results *known)
+static bool recall(const struct lt_query *query, struct results *results)
 {
     const struct remembered *found;
 
     state_lock(LOCK_MATMULS);
     HASH_FIND(hh, table, query, sizeof *query, found);
-    if (found)
-        *known = found->known;
+    if (found) {
+        results->verdict = found->verdict;
+        results->count = found->count;
+        memcpy(results->items, found->items, (size_t)found->count * sizeof(result));
+    }
     struct usage *to_tell = found ? usage_count(found->usage) : NULL;
     state_unlock(LOCK_MATMULS);
     usage_tell(to_tell);
@@ -54,16 +64,20 @@ static bool recall(const struct lt_query *query, struct results *known)
 }
 
 /* Takes the usage. */
-static void remember(const struct lt_query *query, const struct results *known, struct usage *usage)
+static void remember(const struct lt_query *query, const struct results *results,
+                     struct usage *usage)
 {
-    struct remembered *item = malloc(sizeof *item);
+    size_t bytes = (size_t)results->count * sizeof(result);
+    struct remembered *item = malloc(sizeof *item + bytes);
     struct remembered *oldest = NULL;
 
     if (!item) {
         usage_free(usage);
         return;
     }
-    *item = (struct remembered){.query = *query, .known = *known, .usage = usage};
+    *item =
+        (struct remembered){*query, usage, .verdict = results->verdict, .count = results->count};
+    memcpy(item->items, results->items, bytes);
     state_lock(LOCK_MATMULS);
     HASH_ADD(hh, table, query, sizeof *query, item);
     if (!item->hh.tbl) {
@@ -97,8 +111,7 @@ static Pretune__Constraints constraints_of(const struct lt_query *query)
 
 /* cuBLASLt's check does not see the preference. */
 static bool check(const struct vendor *vendor, const struct lt_arguments *a,
-                  const struct lt_query *query, const struct choice *choice,
-                  cublasLtMatmulHeuristicResult_t *result)
+                  const struct lt_query *query, const struct choice *choice, result *checked)
 {
     const cublasLtMatmulAlgo_t *algo = (const cublasLtMatmulAlgo_t *)choice->state;
 
@@ -106,68 +119,108 @@ static bool check(const struct vendor *vendor, const struct lt_arguments *a,
         (choice_knob(choice, "reduction", 0) & ~query->reductions) ||
         vendor->cublasLtMatmulAlgoCheck(a->handle, a->operation, a->layouts[0], a->layouts[1],
                                         a->layouts[2], a->layouts[3], algo,
-                                        result) != CUBLAS_STATUS_SUCCESS)
+                                        checked) != CUBLAS_STATUS_SUCCESS)
         return false;
-    result->algo = *algo;
-    result->state = CUBLAS_STATUS_SUCCESS;
-    return result->workspaceSize <= (uint64_t)query->workspace_bytes;
+    checked->algo = *algo;
+    checked->state = CUBLAS_STATUS_SUCCESS;
+    return checked->workspaceSize <= (uint64_t)query->workspace_bytes;
 }
 
-/* The library's own suggestions, less the banned ones. They are served only if there are such. */
-static void filter_suggestions(const struct vendor *vendor, const struct lt_arguments *a,
-                               const Pretune__Response *bans, struct results *known)
+static const Pretune__Candidate *ban_of(const struct vendor *vendor, const struct bans *bans,
+                                        const result *suggested)
 {
-    cublasLtMatmulHeuristicResult_t found[ASKED_CANDIDATES];
-    int count = 0;
+    struct choice choice = lt_read_choice(vendor, &suggested->algo);
+    const Pretune__Candidate *ban = bans_find(bans, CUBLASLT_FAMILY, &choice);
 
-    vendor->cublasLtMatmulAlgoGetHeuristic(a->handle, a->operation, a->layouts[0], a->layouts[1],
-                                           a->layouts[2], a->layouts[3], a->preference,
-                                           ASKED_CANDIDATES, found, &count);
-    for (int i = 0; i < count; i++) {
-        struct choice choice = lt_read_choice(vendor, &found[i].algo);
-        bool is_banned = decision_bans(bans, CUBLASLT_FAMILY, &choice);
-        choice_set_knob(&choice, LT_TF32_KNOB, 1);
-        if (is_banned || decision_bans(bans, CUBLASLT_FAMILY, &choice))
-            known->verdict = VERDICT_SERVE;
-        else if (known->count < MAX_RESULTS)
-            known->results[known->count++] = found[i];
+    choice_set_knob(&choice, LT_TF32_KNOB, 1);
+    return ban ? ban : bans_find(bans, CUBLASLT_FAMILY, &choice);
+}
+
+/* The library's own list. The first suggestion that is not banned takes the place of each that is,
+ * since the caller may hold a position in it. */
+struct suggestions {
+    const Pretune__Candidate *ban; /* the first that held for any */
+    int count;
+    result items[MAX_RESULTS];
+};
+
+static void suggest(const struct vendor *vendor, const struct lt_arguments *a,
+                    const struct bans *bans, int capacity, struct suggestions *list)
+{
+    bool is_banned[MAX_RESULTS];
+    int first = -1;
+
+    list->ban = NULL;
+    if (vendor->cublasLtMatmulAlgoGetHeuristic(a->handle, a->operation, a->layouts[0],
+                                               a->layouts[1], a->layouts[2], a->layouts[3],
+                                               a->preference, MAX(capacity, ASKED_CANDIDATES),
+                                               list->items, &list->count) != CUBLAS_STATUS_SUCCESS)
+        list->count = 0;
+    for (int i = 0; i < list->count; i++) {
+        const Pretune__Candidate *ban = ban_of(vendor, bans, &list->items[i]);
+        is_banned[i] = ban;
+        list->ban = list->ban ? list->ban : ban;
+        first = first < 0 && !ban ? i : first;
     }
-    if (known->verdict == VERDICT_SERVE && known->count == 0)
-        known->verdict = VERDICT_FAIL;
+    if (first < 0)
+        list->count = 0;
+    for (int i = 0; i < list->count; i++)
+        if (is_banned[i])
+            list->items[i] = list->items[first];
+}
+
+/* The stored algos come first. The rest of the room goes to the library's, so that the caller never
+ * gets fewer than without pretune. */
+static void fill(const struct question *question, const struct decision *decision,
+                 const struct lt_arguments *a, const struct lt_query *query,
+                 struct results *results)
+{
+    const struct vendor *vendor = &question->library->vendor;
+    bool is_served = decision->verdict == VERDICT_SERVE;
+    struct suggestions list = {0};
+
+    for (size_t i = 0; is_served && i < decision->picks.count && results->count < results->capacity;
+         i++)
+        results->count += check(vendor, a, query, &decision->picks.items[i].choice,
+                                &results->items[results->count]);
+    if (is_served && results->count == 0)
+        journal_step_aside(question->key.canonical, REASON_UNUSABLE,
+                           "cuBLASLt refuses the stored algos");
+    if (results->count > 0 ? results->count < results->capacity : decision->bans.count > 0)
+        suggest(vendor, a, &decision->bans, results->capacity, &list);
+    if (results->count == 0 && !list.ban)
+        return;
+    for (int i = 0; i < list.count && results->count < results->capacity; i++)
+        results->items[results->count++] = list.items[i];
+    if (results->count == 0)
+        journal_all_banned(question->key.canonical, list.ban);
+    results->verdict = results->count > 0 ? VERDICT_SERVE : VERDICT_FAIL;
 }
 
 /* Returns the problem's usage, or NULL. */
 static struct usage *decide_anew(const struct host_library *library,
                                  const struct lt_arguments *arguments, const struct lt_query *query,
-                                 struct results *known)
+                                 struct results *results)
 {
     struct question question = {.library = library,
+                                .family = CUBLASLT_FAMILY,
                                 .constraints = constraints_of(query),
                                 .max_candidates = ASKED_CANDIDATES,
-                                .framework = {.deterministic = query->deterministic}};
+                                .framework = {.deterministic = query->deterministic},
+                                .asks_for_all = query->capacity > ASKED_CANDIDATES};
     struct problem_text line;
     struct decision decision;
     struct error error;
 
-    *known = (struct results){.verdict = VERDICT_STEP_ASIDE};
     if (!lt_query_line(query, &line, &error)) {
         journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
         return NULL;
     }
     decide(&question, line.text, NULL, NULL, &decision);
-    known->verdict = decision.verdict;
-    for (size_t i = 0;
-         known->verdict == VERDICT_SERVE && i < decision.picks.count && known->count < MAX_RESULTS;
-         i++)
-        known->count += check(&library->vendor, arguments, query, &decision.picks.items[i].choice,
-                              &known->results[known->count]);
-    if (known->verdict == VERDICT_SERVE && known->count == 0) {
-        journal_step_aside(question.key.canonical, REASON_UNUSABLE,
-                           "cuBLASLt refuses the stored algos");
-        known->verdict = VERDICT_STEP_ASIDE;
-    }
-    if (known->verdict == VERDICT_STEP_ASIDE && decision.bans)
-        filter_suggestions(&library->vendor, arguments, decision.bans, known);
+    if (decision.verdict == VERDICT_FAIL)
+        results->verdict = VERDICT_FAIL;
+    else
+        fill(&question, &decision, arguments, query, results);
     struct usage *usage = usage_new(&question, &decision);
     usage_count_call(usage);
     decision_free(&decision);
@@ -176,33 +229,31 @@ static struct usage *decide_anew(const struct host_library *library,
 }
 
 static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a, int capacity,
-                                    cublasLtMatmulHeuristicResult_t *results, int *count)
+                                    result *items, int *count)
 {
     __typeof__(hook_cublaslt_13) *real = (__typeof__(real))hooks_real(hook);
     bool is_sound = a->operation && a->layouts[0] && a->layouts[1] && a->layouts[2] &&
-                    a->layouts[3] && a->preference && capacity > 0 && results && count;
+                    a->layouts[3] && a->preference && capacity > 0 && items && count;
     const struct host_library *library =
         is_sound && !state_disables_all() ? host_cublaslt(hook) : NULL;
-    struct results known;
+    struct results results = {VERDICT_STEP_ASIDE, 0, MIN(capacity, MAX_RESULTS), items};
     struct lt_query query;
 
     if (library) {
-        lt_query_read(&library->vendor, a, &query);
-        query.library = hook;
+        lt_query_read(hook, &library->vendor, a, &query);
         query.ordinal = host_ordinal();
         query.deterministic = framework_read().deterministic;
-        if (!recall(&query, &known))
-            remember(&query, &known, decide_anew(library, a, &query, &known));
+        query.capacity = results.capacity;
+        if (!recall(&query, &results))
+            remember(&query, &results, decide_anew(library, a, &query, &results));
     }
-    if (!library || known.verdict == VERDICT_STEP_ASIDE)
+    if (results.verdict == VERDICT_STEP_ASIDE)
         return real(a->handle, a->operation, a->layouts[0], a->layouts[1], a->layouts[2],
-                    a->layouts[3], a->preference, capacity, results, count);
-    *count = MIN(known.count, capacity);
-    for (int i = 0; i < capacity; i++)
-        results[i] =
-            i < *count ? known.results[i]
-                       : (cublasLtMatmulHeuristicResult_t){.state = CUBLAS_STATUS_NOT_INITIALIZED};
-    return known.verdict == VERDICT_SERVE ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INTERNAL_ERROR;
+                    a->layouts[3], a->preference, capacity, items, count);
+    *count = results.count;
+    for (int i = results.count; i < capacity; i++)
+        items[i] = (result){.state = CUBLAS_STATUS_NOT_INITIALIZED};
+    return results.verdict == VERDICT_SERVE ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INTERNAL_ERROR;
 }
 
 #define DEFINE(hook, function, library)                                                 \

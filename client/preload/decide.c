@@ -34,10 +34,7 @@ static json_t *describe(const struct question *question)
 
 static bool is_left_to_library(const json_t *asked, enum claim claim)
 {
-    const struct state *state = state_get();
-
-    return !state->has_lock &&
-           tally_claim(state->tally, choices_hash(asked), claim) == CLAIM_LIBRARY;
+    return tally_claim(state_get()->tally, choices_hash(asked), claim) == CLAIM_LIBRARY;
 }
 
 /* NULL if the run has not met the question. */
@@ -55,22 +52,36 @@ static json_t *recall(const json_t *asked, bool *is_full)
     return found;
 }
 
-/* Another rank may have got there first, with the same or another result. */
-static json_t *settle(json_t *asked, const Pretune__Entry *entry)
+/* Whether a lock is to hold that the library chooses. Any other reason is a fault that may pass. */
+static bool is_lockable(enum reason reason)
 {
-    json_t *proposed = picks_describe(entry);
+    return state_get()->has_lock && (reason == REASON_NONE || reason == REASON_NOT_CACHED ||
+                                     reason == REASON_OUT_OF_TIME || reason == REASON_NO_CANDIDATE);
+}
 
-    /* An error is no choice. */
-    if (!asked || !state_get()->choices_path || (!entry && state_get()->strict))
+/* Another rank may have got there first, with the same or another result. */
+static json_t *settle(json_t *asked, const Pretune__Entry *entry, enum reason reason)
+{
+    const struct state *state = state_get();
+    json_t *proposed = picks_describe(entry);
+    struct error error = {STATUS_OK, ""};
+
+    /* Under --strict a miss fails the call, so it does not become the run's choice. */
+    if (!asked || !state->choices_path || (!entry && state->strict))
         return proposed;
-    if (is_left_to_library(asked, entry ? CLAIM_FILE : CLAIM_LIBRARY)) {
+    if (is_left_to_library(asked, entry || is_lockable(reason) ? CLAIM_FILE : CLAIM_LIBRARY)) {
         json_array_clear(proposed);
         return proposed;
     }
     state_lock(LOCK_CHOICES);
-    run_choices.path = state_get()->choices_path;
-    json_t *settled = choices_settle(&run_choices, asked, proposed);
+    run_choices.path = state->choices_path;
+    json_t *settled = entry || !state->has_lock || is_lockable(reason)
+                          ? choices_settle(&run_choices, asked, proposed, &error)
+                          : choices_find(&run_choices, asked);
     state_unlock(LOCK_CHOICES);
+    /* A run replays a read-only lock from a copy. Without a run it is simply not extended. */
+    if (error.status != STATUS_OK && (error.status != STATUS_DENIED || state->run_folder))
+        journal_choice_lost(&error);
     json_decref(proposed);
     return settled;
 }
@@ -84,7 +95,7 @@ static enum verdict go_without(const struct question *question, enum reason reas
     /* That the libraries have nothing to offer is an answer, and the program's own to hear. */
     if (!state_get()->strict || reason == REASON_NO_CANDIDATE)
         return VERDICT_STEP_ASIDE;
-    journal_strict_error(line, reason);
+    journal_strict_error(line, reason, detail);
     return VERDICT_FAIL;
 }
 
@@ -109,11 +120,11 @@ static enum reason reason_for_library_list(const struct question *question)
 {
     bool is_convolution = question->key.type->builder == &conv_builder;
 
-    if (state_get()->has_lock)
-        return REASON_NONE;
-    if (question->framework.deterministic)
+    if (question->framework.deterministic && !state_get()->has_lock)
         return REASON_DETERMINISTIC;
-    return !is_convolution && framework_stores_positions() ? REASON_POSITIONS : REASON_NONE;
+    return question->asks_for_all || (!is_convolution && framework_stores_positions())
+               ? REASON_POSITIONS
+               : REASON_NONE;
 }
 
 static bool may_wait(const struct question *question)
@@ -137,7 +148,6 @@ static void ask_or_wait(const struct question *question, const struct search_tes
     if (state->waits_for_all || !is_untuned ||
         (test && !state->has_lock && !test->is_slow(question, test->context)))
         return;
-    message_free(reply->response);
     ask(question, ASK_AGAIN_WAITING, reply);
 }
 
@@ -171,10 +181,13 @@ static enum verdict conclude(const struct question *question, const struct reply
     const Pretune__Answer *answer = reply->entry ? reply->response->answer : NULL;
 
     picks_read(choices, reply->entry, question->key.exact, picks);
+    const Pretune__Candidate *ban = picks_remove_banned(picks, &reply->bans, question->family);
     if (picks->count > 0) {
         journal_served(line, !answer ? "locked" : answer->cached ? "hit" : "tuned", choices);
         return VERDICT_SERVE;
     }
+    if (ban)
+        return go_without(question, REASON_BANNED, ban->reason);
     if (!answer)
         return go_without(question, reply->reason, reply->error.message);
     read_stored_picks(question, reply->entry, picks);
@@ -191,12 +204,11 @@ static enum verdict conclude(const struct question *question, const struct reply
     return VERDICT_STEP_ASIDE;
 }
 
-/* Takes the reply's response. */
+/* Frees the reply. */
 static void take_reply(struct reply *reply, struct decision *decision)
 {
     static const uint32_t misses = 1U << REASON_NOT_CACHED | 1U << REASON_OUT_OF_TIME |
                                    1U << REASON_SHORTAGE | 1U << REASON_TUNING_FAILED;
-    Pretune__Response *response = reply->response;
 
     decision->is_miss = misses & 1U << reply->reason;
     decision->feeds_daemon = (reply->entry || decision->is_miss) && !state_get()->frozen;
@@ -205,10 +217,8 @@ static void take_reply(struct reply *reply, struct decision *decision)
         decision->stock.building_ms = reply->entry->stock->building_ms;
         decision->stock.search_ms = reply->entry->stock->search_ms;
     }
-    if (response && response->n_excluded > 0)
-        decision->bans = response;
-    else
-        message_free(response);
+    decision->bans = reply->bans;
+    message_free(reply->response);
 }
 
 /* The daemon is asked even about a settled question, for the plans and to keep what it misses. */
@@ -219,7 +229,7 @@ static void consult(struct question *question, const struct search_test *test,
     bool keeps_list = reason_for_library_list(question) != REASON_NONE;
     json_t *asked = keeps_list ? NULL : describe(question);
     bool is_full = false;
-    struct reply reply;
+    struct reply reply = {0};
 
     question->searches = question->framework.searches && !question->key.is_opaque && !keeps_list;
     /* Settling finds an earlier choice too, but only after the wait. */
@@ -233,7 +243,7 @@ static void consult(struct question *question, const struct search_test *test,
     question->went_to_own_daemon = reply.is_from_own_daemon;
     count(&reply);
     if (!choices)
-        choices = settle(asked, may_offer(question, &reply) ? reply.entry : NULL);
+        choices = settle(asked, may_offer(question, &reply) ? reply.entry : NULL, reply.reason);
     decision->verdict = conclude(question, &reply, choices, &decision->picks);
     take_reply(&reply, decision);
     json_decref(choices);
@@ -285,22 +295,20 @@ void decide(struct question *question, const char *line, descriptor profile,
 void decision_free(struct decision *decision)
 {
     picks_free(&decision->picks);
-    message_free(decision->bans);
-    decision->bans = NULL;
+    bans_free(&decision->bans);
 }
 
-bool decision_bans(const Pretune__Response *bans, const char *family, const struct choice *choice)
+struct bans decide_bans(struct question *question, const char *line, descriptor profile)
 {
-    struct choice_message message;
+    int programs_errno = errno;
+    struct reply reply = {0};
+    struct error ignored;
 
-    for (size_t i = 0; bans && i < bans->n_excluded; i++) {
-        const Pretune__Candidate *ban = bans->excluded[i];
-        /* A ban for a fault is of one candidate, and an operator's of all that have its knobs. */
-        if ((ban->outcome == OUTCOME_BANNED ? candidate_same : candidate_matches)(
-                choice_to_message(choice, family, &message), ban))
-            return true;
-    }
-    return false;
+    if (prepare(question, line, profile, &ignored) == REASON_NONE)
+        ask_ahead(question, &reply);
+    message_free(reply.response);
+    errno = programs_errno;
+    return reply.bans;
 }
 
 double decision_stock_us(const struct decision *decision, const struct question *question)

@@ -11,6 +11,7 @@
 
 #define TORCH_SONAME "libtorch_cpu.so"
 #define JAX_PLUGIN "/xla_cuda_plugin.so"
+#define TENSORFLOW "/libtensorflow_framework.so"
 
 /* The members of at::Context take the object as their first argument. */
 struct torch {
@@ -96,16 +97,17 @@ bool framework_has_searched(void)
     return has_searched;
 }
 
-static int is_jax_plugin(struct dl_phdr_info *object, size_t size, void *unused)
+static int has_name(struct dl_phdr_info *object, size_t size, void *part)
 {
     (void)size;
-    (void)unused;
-    return strstr(object->dlpi_name, JAX_PLUGIN) != NULL;
+    return strstr(object->dlpi_name, part) != NULL;
 }
 
+/* Many PyTorch programs load TensorFlow only to write logs. */
 bool framework_stores_positions(void)
 {
-    return dl_iterate_phdr(is_jax_plugin, NULL);
+    return dl_iterate_phdr(has_name, JAX_PLUGIN) ||
+           (!find_torch() && dl_iterate_phdr(has_name, TENSORFLOW));
 }
 
 bool framework_records_gradients(void)

@@ -15,12 +15,15 @@ struct framework_settings {
 /* As they are now: a program may change them between two calls. */
 struct framework_settings framework_read(void);
 
-/* The program has been seen to build the plans of a whole list. */
+/* A program that builds this many plans from one list is taken to build all, to time them. */
+#define BUILDS_OF_A_SEARCH 3
+
+/* The program has been seen to do that. */
 void framework_note_search(void);
 bool framework_has_searched(void);
 
-/* Whether JAX is loaded. Its compiler stores a position in the library's list, and looks that up
- * again in later runs, for everything but a plain convolution. */
+/* Whether the program is JAX or TensorFlow. Their compiler, XLA, stores a position in the library's
+ * list, and looks that up again in later runs, for everything but a plain convolution. */
 bool framework_stores_positions(void);
 
 /* Whether PyTorch has recorded an operation for a backward pass on this thread since the last call.

@@ -1,6 +1,8 @@
 #include "client/preload/journal.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,18 +14,33 @@
 #include "client/preload/state.h"
 #include "proto/paths.h"
 
+static void say(const struct error *error)
+{
+    dprintf(STDERR_FILENO, "pretune: %s\n", error->message);
+}
+
+static void say_once(enum said what, const struct error *error)
+{
+    if (!(atomic_fetch_or(&state_get()->tally->said, 1U << what) & 1U << what))
+        say(error);
+}
+
 /* One write, so that the lines of several ranks do not mix. A failure is not the program's. */
 static void append_line(const char *path, const char *text)
 {
     struct iovec parts[] = {{(char *)text, strlen(text)}, {"\n", 1}};
     int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    static atomic_flag complained = ATOMIC_FLAG_INIT;
+    ssize_t written = fd < 0 ? -1 : writev(fd, parts, COUNT_OF(parts));
+    bool ok = written == (ssize_t)parts[0].iov_len + 1;
+    struct error error;
 
-    if ((fd < 0 || writev(fd, parts, COUNT_OF(parts)) < 0) &&
-        !atomic_flag_test_and_set(&complained))
-        dprintf(STDERR_FILENO, "pretune: cannot write %s: %m\n", path);
-    if (fd >= 0)
-        close(fd);
+    if (!ok && written >= 0)
+        errno = ENOSPC;
+    ok = (fd < 0 || close(fd) == 0) && ok;
+    if (ok)
+        return;
+    error_set(&error, STATUS_FAILED, "cannot write %s: %m; it lacks lines", path);
+    say_once(path == state_get()->trace_path ? SAID_TRACE_FAILED : SAID_RECORD_FAILED, &error);
 }
 
 /* -1 if there is none. Read each time: a launcher may set it after the fork. */
@@ -97,11 +114,39 @@ void journal_miss(const char *other_libraries)
         snprintf(tally->other_libraries, sizeof tally->other_libraries, "%s", other_libraries);
 }
 
-void journal_strict_error(const char *problem, enum reason reason)
+void journal_strict_error(const char *problem, enum reason reason, const char *detail)
 {
+    struct error error;
+
     state_get()->tally->strict_errors++;
-    dprintf(STDERR_FILENO, "pretune: --strict: no answer (%s) for %.300s\n", reason_name(reason),
-            problem);
+    error_set(&error, STATUS_MISS, "--strict: no answer (%s) for %.300s: %s", reason_name(reason),
+              problem, detail);
+    say(&error);
+}
+
+void journal_all_banned(const char *problem, const Pretune__Candidate *ban)
+{
+    struct error error;
+
+    error_set(
+        &error, STATUS_UNSUPPORTED,
+        "the call fails, since all that the library suggests is banned, first %s algo %" PRId64
+        " (%.120s); pretune unban lifts the bans of %.200s",
+        ban->family, ban->algo_id, ban->reason, problem);
+    state_get()->tally->strict_errors += state_get()->strict;
+    say(&error);
+    if (is_tracing())
+        trace("all_banned", problem, json_pack("{ss}", "detail", error.message));
+}
+
+void journal_choice_lost(const struct error *cause)
+{
+    struct error error;
+
+    error_set(&error, STATUS_FAILED, "%s; %s", cause->message,
+              state_get()->has_lock ? "--lock is not keeping this run's choices"
+                                    : "the run's processes may get different kernels");
+    say_once(state_get()->has_lock ? SAID_LOCK_FAILED : SAID_CHOICES_FAILED, &error);
 }
 
 void journal_plan_loaded(const char *problem, int64_t engine, bool ahead)

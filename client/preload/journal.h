@@ -12,11 +12,15 @@
 void journal_served(const char *problem, const char *event, json_t *choices);
 void journal_step_aside(const char *problem, enum reason reason, const char *detail);
 void journal_miss(const char *other_libraries);
-void journal_strict_error(const char *problem, enum reason reason);
+void journal_strict_error(const char *problem, enum reason reason, const char *detail);
+void journal_all_banned(const char *problem, const Pretune__Candidate *ban);
 void journal_plan_loaded(const char *problem, int64_t engine, bool ahead);
 void journal_plan_compiled(const char *problem, int64_t engine, bool ahead);
 void journal_fallback_declined(const char *problem);
 void journal_record(const char *problem);
+
+/* The file of choices could not be written. If that is a lock, the run will fail. */
+void journal_choice_lost(const struct error *cause);
 
 /* Notes who asks, and about which GPU and libraries. */
 void journal_asked(const struct question *question);

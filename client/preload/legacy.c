@@ -22,7 +22,9 @@ struct call {
     void *results;
     bool is_timed;
     size_t workspace_limit_bytes;
+    struct question question;
     struct decision decision;
+    bool is_served;
 };
 
 /* cuDNN itself lists the descriptor's math type, and beside tensor-op math the default. */
@@ -88,6 +90,14 @@ static cudnnStatus_t ask_heuristics(const struct call *call, const struct vendor
         call->handle, p->x, p->y, p->conv, p->w, MAX_PICKS, count, (void *)found);
 }
 
+static const Pretune__Candidate *ban_of(const struct call *call, const result *found)
+{
+    struct choice choice = {.algo_id = found->algo};
+
+    choice_set_knob(&choice, LEGACY_MATH_KNOB, found->mathType);
+    return bans_find(&call->decision.bans, LEGACY_FAMILY, &choice);
+}
+
 /* What cuDNN's own timing finds differs between runs, and what its heuristics say does not. */
 static int fill_from_heuristics(const struct call *call, const struct vendor *vendor)
 {
@@ -97,10 +107,19 @@ static int fill_from_heuristics(const struct call *call, const struct vendor *ve
 
     ask_heuristics(call, vendor, found, &listed);
     for (int i = 0; i < listed && count < call->capacity; i++)
-        if (found[i].status == CUDNN_STATUS_SUCCESS &&
+        if (found[i].status == CUDNN_STATUS_SUCCESS && !ban_of(call, &found[i]) &&
             accepts(call, vendor, found[i].algo, &found[i].memory))
             ((result *)call->results)[count++] = found[i];
     return count;
+}
+
+/* The caller may filter by that, and the search may have run out of time before it tried one. */
+static bool has_deterministic(const struct picks *picks)
+{
+    for (size_t i = 0; i < picks->count; i++)
+        if (!(picks->items[i].choice.notes & NOTE_NONDETERMINISTIC))
+            return true;
+    return false;
 }
 
 static enum verdict answer(struct call *call, struct question *question, const char *line)
@@ -118,9 +137,11 @@ static enum verdict answer(struct call *call, struct question *question, const c
     decide(question, line, NULL, NULL, decision);
     enum verdict verdict = decision->verdict;
     if (verdict == VERDICT_SERVE &&
-        (*call->count = fill(call, vendor, math, &decision->picks)) == 0) {
+        (!has_deterministic(&decision->picks) ||
+         (*call->count = fill(call, vendor, math, &decision->picks)) == 0)) {
         journal_step_aside(line, REASON_UNUSABLE,
-                           "no stored candidate has the call's math type and fits its workspace");
+                           "no stored candidate is deterministic, or none has the call's math type "
+                           "and fits its workspace");
         verdict = VERDICT_STEP_ASIDE;
     }
     if (verdict == VERDICT_SERVE)
@@ -129,7 +150,6 @@ static enum verdict answer(struct call *call, struct question *question, const c
              question->framework.deterministic &&
              (*call->count = fill_from_heuristics(call, vendor)) > 0)
         verdict = VERDICT_SERVE;
-    key_free(&question->key);
     return verdict;
 }
 
@@ -137,40 +157,83 @@ static enum verdict answer(struct call *call, struct question *question, const c
 static bool serve(struct call *call, cudnnStatus_t *status)
 {
     const struct legacy_problem *p = &call->problem;
-    struct question question = {.constraints = PRETUNE__CONSTRAINTS__INIT};
+    struct question *question = &call->question;
     enum verdict verdict = VERDICT_STEP_ASIDE;
     struct error error;
 
+    *question =
+        (struct question){.family = LEGACY_FAMILY, .constraints = PRETUNE__CONSTRAINTS__INIT};
     if (!p->x || !p->w || !p->y || !p->conv || !call->count || !call->results ||
-        call->capacity < 1 || state_disables_all() || !(question.library = host_cudnn()))
+        call->capacity < 1 || state_disables_all() || !(question->library = host_cudnn()))
         return false;
-    char *line = capture_legacy(&question.library->vendor, p, &error);
+    char *line = capture_legacy(&question->library->vendor, p, &error);
     if (line)
-        verdict = answer(call, &question, line);
+        verdict = answer(call, question, line);
     else
         journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
     free(line);
-    *status = verdict == VERDICT_SERVE ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
+    call->is_served = verdict == VERDICT_SERVE;
+    *status = call->is_served ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
     return verdict != VERDICT_STEP_ASIDE;
 }
 
-/* Takes what is banned out of the results, whoever has made them. */
-static cudnnStatus_t finish(struct call *call, cudnnStatus_t status)
+/* Returns the ban of the first that it removes, or NULL. */
+static const Pretune__Candidate *remove_banned(struct call *call)
 {
+    const Pretune__Candidate *first = NULL;
     result *results = call->results;
-    bool filters = status == CUDNN_STATUS_SUCCESS && call->decision.bans;
     int kept = 0;
 
-    for (int i = 0; filters && i < *call->count; i++) {
-        struct choice choice = {.algo_id = results[i].algo};
-        choice_set_knob(&choice, LEGACY_MATH_KNOB, results[i].mathType);
-        if (!decision_bans(call->decision.bans, LEGACY_FAMILY, &choice))
+    for (int i = 0; i < *call->count; i++) {
+        const Pretune__Candidate *ban = ban_of(call, &results[i]);
+        if (!ban)
             results[kept++] = results[i];
+        first = first ? first : ban;
     }
-    if (filters)
-        *call->count = kept;
+    *call->count = kept;
+    return first;
+}
+
+static bool has_usable(const struct call *call)
+{
+    for (int i = 0; i < *call->count; i++)
+        if (((result *)call->results)[i].status == CUDNN_STATUS_SUCCESS)
+            return true;
+    return false;
+}
+
+/* Whoever has made the results, what is banned is taken out. A caller with room for few may be left
+ * with none, and then gets cuDNN's next suggestions. False if there are none. */
+static bool filter(struct call *call)
+{
+    const Pretune__Candidate *ban = remove_banned(call);
+
+    if (ban && !has_usable(call))
+        *call->count = fill_from_heuristics(call, &call->question.library->vendor);
+    if (ban && *call->count == 0)
+        journal_all_banned(key_line(&call->question.key), ban);
+    return !ban || *call->count > 0;
+}
+
+/* Paddle ignores the count, and would read a zeroed result as algo 0 that takes no time. */
+static void fail_the_rest(const struct call *call)
+{
+    for (int i = *call->count; i < call->capacity; i++)
+        ((result *)call->results)[i] = (result){.status = CUDNN_STATUS_NOT_SUPPORTED, .time = -1};
+}
+
+static cudnnStatus_t finish(struct call *call, cudnnStatus_t status)
+{
+    bool is_ours =
+        status == CUDNN_STATUS_SUCCESS && (call->is_served || call->decision.bans.count > 0);
+
+    if (is_ours && !filter(call))
+        status = CUDNN_STATUS_NOT_SUPPORTED;
+    if (is_ours)
+        fail_the_rest(call);
     decision_free(&call->decision);
-    return filters && kept == 0 ? CUDNN_STATUS_NOT_SUPPORTED : status;
+    key_free(&call->question.key);
+    return status;
 }
 
 #define x_DESCRIPTOR cudnnTensorDescriptor_t

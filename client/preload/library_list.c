@@ -13,11 +13,10 @@
 /* A process with more has ever new shapes, and from then on only what it compiles is kept. */
 #define MAX_KEPT_LISTS 1024
 
-/* Of a list with nothing to keep, load or refuse, only this many configs are followed, for their
+/* Of a list with nothing to keep or load, only this many configs are followed, for their
  * calls. */
 #define FIRST_CONFIGS 3
 
-#define BUILDS_OF_A_SEARCH 3
 #define FIRST_FALLBACK_RANK (MAX_SUGGESTIONS + 1)
 
 static atomic_int kept_lists;
@@ -75,13 +74,13 @@ static void read_suggestions(struct library_list *list, const descriptor *config
         ahead_expect_gradients(&list->question, shadow_address(list->profile), false);
     if (decision->is_miss && decision->feeds_daemon && list->suggested.count == 0 &&
         (list->compiles || kept_lists++ < MAX_KEPT_LISTS))
-        suggestions_read(&list->question, decision->bans, configs, count, &list->suggested);
+        suggestions_read(&list->question, &decision->bans, configs, count, &list->suggested);
 }
 
 static bool matters(const struct library_list *list)
 {
     return list->compiles || list->suggested.count > 0 || list->decision.picks.count > 0 ||
-           list->decision.bans || list->question.searches;
+           list->question.searches;
 }
 
 void library_list_take_configs(const struct shadow *heuristics, const descriptor *configs,

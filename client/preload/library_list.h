@@ -1,6 +1,6 @@
-/* A heuristics query that cuDNN answers itself. The program gets the very list that it would get
- * without pretune, and the preload follows what it builds from that: to refuse what is banned, to
- * load a stored plan in place of compiling, and to have the daemon keep the program's choice.
+/* A heuristics query that cuDNN answers itself. The program gets the list that it would get without
+ * pretune, unless some of that is banned, and the preload follows what it builds from it: to load a
+ * stored plan in place of compiling, and to have the daemon keep the program's choice.
  *
  * The graph, its heuristics, their configs and the plans of a search each hold the list. Its plans
  * may be built on several threads at once. */

@@ -3,6 +3,7 @@
 #define PRELOAD_LT_QUERY_H
 
 #include "client/gpu/vendor.h"
+#include "client/preload/hooks.h"
 #include "proto/problem.h"
 
 struct lt_arguments {
@@ -17,6 +18,7 @@ struct lt_query {
     int64_t library; /* which hook */
     int64_t ordinal;
     int64_t deterministic;
+    int64_t capacity;           /* for results */
     int64_t has_other_settings; /* than those below, away from their defaults */
     int64_t compute, scale_type, transpose_a, transpose_b, epilogue, bias_type, bias_alignment;
     int64_t workspace_bytes, reductions, alignments[4];
@@ -26,9 +28,9 @@ struct lt_query {
 };
 
 /* Frameworks ask before every product, so this is kept to a few hundred nanoseconds. It leaves
- * the first three fields to the caller. */
-void lt_query_read(const struct vendor *vendor, const struct lt_arguments *arguments,
-                   struct lt_query *query);
+ * `ordinal`, `deterministic` and `capacity` to the caller. */
+void lt_query_read(enum hook hook, const struct vendor *vendor,
+                   const struct lt_arguments *arguments, struct lt_query *query);
 
 /* False if the query holds more than a matmul problem can say. */
 bool lt_query_line(const struct lt_query *query, struct problem_text *line, struct error *error);

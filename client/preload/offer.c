@@ -1,11 +1,14 @@
 #include "client/preload/offer.h"
-#include "client/preload/state.h"
+
+#include <sys/param.h>
 
 #include "client/gpu/cudnn_plan.h"
 #include "client/preload/ahead.h"
 #include "client/preload/journal.h"
 #include "client/preload/library_list.h"
+#include "client/preload/state.h"
 #include "client/preload/suggestions.h"
+#include "client/preload/unbanned.h"
 #include "proto/capture.h"
 #include "proto/short_list.h"
 #include "proto/stream.h"
@@ -133,7 +136,7 @@ static void pick_from_library(const struct query *query, const struct question *
                                  MAX_SUGGESTIONS, configs);
     struct picks own;
 
-    suggestions_read(question, decision->bans, configs, count, &own);
+    suggestions_read(question, &decision->bans, configs, count, &own);
     descriptors_free(&made);
     for (size_t i = 0; i < own.count; i++) {
         struct pick *stored = picks_find(&decision->picks, &own.items[i].choice);
@@ -146,22 +149,12 @@ static void pick_from_library(const struct query *query, const struct question *
     decision->picks = own;
 }
 
-/* Whether a program that the cache does not serve is offered a part of the library's list, which
- * is then in the decision. One that searches would pick another kernel in each run, so if it has
- * asked for determinism it gets only the first choices. And one that takes only the first
- * suggestion would fail if that were refused for a ban. PyTorch goes on to the next. */
-static bool shortens_library_list(const struct query *query, const struct question *question,
-                                  struct decision *decision)
+/* A program that searches would pick another kernel in each run. So if it has asked for determinism
+ * it is offered only the library's first choices, though the cache does not serve it. */
+static bool wants_one_choice(const struct question *question)
 {
-    const struct framework_settings *framework = &question->framework;
-    bool wants_one_choice =
-        framework->deterministic && framework->searches && !question->key.is_opaque;
-
-    if (!wants_one_choice && (!decision->bans || framework->is_torch))
-        return false;
-    pick_from_library(query, question, decision);
-    return wants_one_choice ||
-           (decision->picks.count > 0 && decision->picks.items[0].library_rank > 1);
+    return question->framework.deterministic && question->framework.searches &&
+           !question->key.is_opaque;
 }
 
 static struct offer *make_offer(const struct query *query, const struct question *question,
@@ -170,8 +163,10 @@ static struct offer *make_offer(const struct query *query, const struct question
     bool is_librarys = decision->verdict == VERDICT_STEP_ASIDE;
     double started_us = clock_us();
 
-    if (is_librarys && !shortens_library_list(query, question, decision))
+    if (is_librarys && !wants_one_choice(question))
         return NULL;
+    if (is_librarys)
+        pick_from_library(query, question, decision);
     double listed_us = clock_us();
     double stock_us = decision_stock_us(decision, question);
     struct offer *offer = new_offer(question, decision, query->graph, query->heuristics->profile);
@@ -209,11 +204,20 @@ static void follow_library(const struct query *query, struct question *question,
         library_list_hold(list);
 }
 
-static enum verdict answer(const struct query *query)
+static struct question new_question(void)
 {
     struct question question = {.library = host_cudnn(),
+                                .family = CUDNN_FAMILY,
                                 .constraints = PRETUNE__CONSTRAINTS__INIT,
                                 .framework = framework_read()};
+
+    question.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
+    return question;
+}
+
+static enum verdict answer(const struct query *query)
+{
+    struct question question = new_question();
     struct decision decision;
     struct error error;
 
@@ -224,7 +228,6 @@ static enum verdict answer(const struct query *query)
         journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
         return VERDICT_STEP_ASIDE;
     }
-    question.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
     decide(&question, line, query->heuristics->profile.address,
            &(struct search_test){is_search_slow, (void *)query}, &decision);
     bool fails = decision.verdict == VERDICT_FAIL;
@@ -241,20 +244,87 @@ static enum verdict answer(const struct query *query)
     return offer ? VERDICT_SERVE : fails ? VERDICT_FAIL : VERDICT_STEP_ASIDE;
 }
 
-enum verdict offer_make(struct shadow *heuristics)
+/* Returns one of the bans if they leave the program nothing, which has then been said. */
+static const Pretune__Candidate *filter(struct shadow *heuristics, const struct question *question,
+                                        const struct bans *bans, bool is_last_resort)
 {
-    struct shadow *graph = shadow_follow(heuristics->graph);
+    const Pretune__Candidate *ban = unbanned_filter(heuristics, question, bans);
 
-    if (heuristics->mode != CUDNN_HEUR_MODE_FALLBACK)
-        return answer(&(struct query){heuristics, graph});
-    if (!graph || heuristics->offer || heuristics->list)
-        return VERDICT_STEP_ASIDE;
+    if (ban && is_last_resort)
+        journal_all_banned(key_line(&question->key), ban);
+    return is_last_resort ? ban : NULL;
+}
+
+/* PyTorch asks for the fallback list with a new graph, when nothing of the first list would do. */
+static bool filter_unasked(const struct query *query)
+{
+    struct question question = new_question();
+    struct error ignored;
+    char *line = question.library ? line_for(query->heuristics, query->graph, &ignored) : NULL;
+
+    if (!line)
+        return true;
+    struct bans bans = decide_bans(&question, line, query->heuristics->profile.address);
+    bool has_any = !filter(query->heuristics, &question, &bans, true);
+    bans_free(&bans);
+    key_free(&question.key);
+    free(line);
+    return has_any;
+}
+
+/* False if the call is to fail, since all is banned. */
+static bool filter_fallback(const struct query *query)
+{
+    struct offer *offer = query->graph->offer;
+    struct library_list *list = query->graph->list;
+
+    if (!offer && !list)
+        return filter_unasked(query);
     /* One that is asked for after a plan was built is there because that plan would not do. */
-    if (graph->offer && !graph->offer->has_built && !state_get()->has_errata)
-        heuristics->offer = offer_hold(graph->offer);
+    if (offer && !offer->has_built)
+        query->heuristics->offer = offer_hold(offer);
     else
-        heuristics->list = library_list_hold(graph->list);
-    return VERDICT_STEP_ASIDE;
+        query->heuristics->list = library_list_hold(list);
+    return !filter(query->heuristics, offer ? &offer->question : &list->question,
+                   offer ? &offer->decision.bans : &list->decision.bans, false);
+}
+
+static bool adds_library_list(const struct offer *offer)
+{
+    return !offer->question.framework.is_torch;
+}
+
+/* What cuDNN's own list takes, it would take without pretune too. */
+static void count_library_time(const struct shadow *heuristics, double started_us)
+{
+    if (heuristics->list)
+        heuristics->list->heuristics_us += clock_us() - started_us;
+    else if (offer_answers(heuristics) && heuristics->offer->counts_gain)
+        journal_gain(&heuristics->offer->question, started_us - clock_us());
+}
+
+cudnnStatus_t offer_finalize(struct shadow *heuristics)
+{
+    struct query query = {heuristics, shadow_follow(heuristics->graph)};
+    bool is_fallback = heuristics->mode == CUDNN_HEUR_MODE_FALLBACK;
+
+    if (!is_fallback && answer(&query) == VERDICT_FAIL)
+        return CUDNN_STATUS_INTERNAL_ERROR;
+    struct offer *offer = heuristics->offer;
+    struct library_list *list = heuristics->list;
+    if (offer && !adds_library_list(offer))
+        return CUDNN_STATUS_SUCCESS;
+
+    double started_us = clock_us();
+    cudnnStatus_t status = REAL(cudnnBackendFinalize)(heuristics->self.address);
+    count_library_time(heuristics, started_us);
+    if (status != CUDNN_STATUS_SUCCESS)
+        return offer ? CUDNN_STATUS_SUCCESS : status;
+    if (offer)
+        filter(heuristics, &offer->question, &offer->decision.bans, false);
+    bool has_any = list ? !filter(heuristics, &list->question, &list->decision.bans, true)
+                        : !is_fallback || !query.graph || filter_fallback(&query);
+    return has_any ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
 /* Without the memory for this, the program only builds the plan itself. */
@@ -266,12 +336,6 @@ static void mark(struct offer *offer, int pick, descriptor config)
         shadow->offer = offer_hold(offer);
         shadow->pick = pick;
     }
-}
-
-void offer_mark_fallback(struct offer *offer, int64_t count, const descriptor *configs)
-{
-    for (int64_t i = 0; i < count; i++)
-        mark(offer, FALLBACK_PICK, configs[i]);
 }
 
 static int times_listed(const struct offer *offer, size_t index)
@@ -286,10 +350,10 @@ static int times_listed(const struct offer *offer, size_t index)
     return REPEATS;
 }
 
-cudnnStatus_t offer_fetch(struct offer *offer, int64_t capacity, int64_t *count,
-                          descriptor *configs)
+/* Returns how many there are, or -1. With no `configs` it only counts. */
+static int64_t fetch_picks(struct offer *offer, int64_t capacity, descriptor *configs)
 {
-    bool fills = configs && capacity > 0;
+    bool fills = configs;
     int64_t given = 0;
 
     for (size_t i = 0; i < offer->decision.picks.count; i++) {
@@ -301,11 +365,45 @@ cudnnStatus_t offer_fetch(struct offer *offer, int64_t capacity, int64_t *count,
             plan_fill_config(&offer->made, configs[given], offer->engines[i],
                              &offer->decision.picks.items[i].choice);
             if (offer->made.failed)
-                return CUDNN_STATUS_BAD_PARAM;
+                return -1;
             mark(offer, (int)i, configs[given]);
         }
     }
+    return given;
+}
+
+static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t capacity,
+                                        int64_t *count, descriptor *configs)
+{
+    double started_us = clock_us();
+    cudnnStatus_t status = unbanned_fetch(heuristics, capacity, count, configs);
+
+    count_library_time(heuristics, started_us);
+    if (status != CUDNN_STATUS_SUCCESS || !count || !configs)
+        return status;
+    if (heuristics->list)
+        library_list_take_configs(heuristics, configs, MIN(*count, capacity));
+    for (int64_t i = 0; heuristics->offer && i < MIN(*count, capacity); i++)
+        mark(heuristics->offer, LIBRARY_PICK, configs[i]);
+    return status;
+}
+
+cudnnStatus_t offer_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
+                          descriptor *configs)
+{
+    if (!offer_answers(heuristics))
+        return fetch_from_library(heuristics, capacity, count, configs);
+
+    bool fills = configs && capacity > 0;
+    int64_t ours = fetch_picks(heuristics->offer, capacity, fills ? configs : NULL);
+    int64_t others = 0;
+    if (ours < 0)
+        return CUDNN_STATUS_BAD_PARAM;
+    if (adds_library_list(heuristics->offer) && !(fills && ours == capacity) &&
+        fetch_from_library(heuristics, fills ? capacity - ours : 0, &others,
+                           fills ? configs + ours : NULL) != CUDNN_STATUS_SUCCESS)
+        others = 0;
     if (count)
-        *count = given;
+        *count = ours + (fills ? MIN(others, capacity - ours) : others);
     return CUDNN_STATUS_SUCCESS;
 }

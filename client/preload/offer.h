@@ -1,10 +1,13 @@
 /* Answering a heuristics query of cuDNN's graph API with the short list, and the plans made of it.
  *
- * A framework in benchmark mode joins the fallback list to ours, builds every plan, and times the
- * first ten. With only a short list ahead of them, that would compile and run engines which are a
- * thousand times slower than the winner. So the fallback's plans are declined once one of ours is
- * built, and a program that searches gets each class's winner ten times over. What
- * comes after those is still there when a workspace cannot be had. */
+ * What PyTorch does with the list is known, so it gets no more. Any other program may filter it in
+ * its own way or hold a position in it, and gets cuDNN's whole list after ours.
+ *
+ * A framework in benchmark mode joins the fallback list to that, builds every plan, and times the
+ * first ten. That would compile and run engines which are a thousand times slower than the winner.
+ * So once a program has built one of ours and goes on down the list, cuDNN's are declined, and a
+ * program that searches gets each class's winner ten times over. What comes after those is still
+ * there when a workspace cannot be had. */
 #ifndef PRELOAD_OFFER_H
 #define PRELOAD_OFFER_H
 
@@ -21,7 +24,9 @@ struct offer {
     cudnnHandle_t handle; /* the graph's; may be NULL */
     struct link profile;  /* the heuristics' */
     bool repeats_winners;
+    atomic_int plans_tried;
     atomic_bool has_built;
+    atomic_bool has_built_small;                 /* a plan whose workspace no program lacks */
     _Atomic(descriptor) shared_plans[MAX_PICKS]; /* loaded once for all repeats */
 
     /* Until the heuristics are destroyed. */
@@ -34,19 +39,16 @@ struct offer {
 struct offer *offer_hold(struct offer *offer);
 void offer_release(struct offer *offer);
 
-/* In place of finalizing the heuristics. On VERDICT_SERVE the shadow has its offer, and on
- * VERDICT_STEP_ASIDE it may have a library list. */
-enum verdict offer_make(struct shadow *heuristics);
+/* In place of finalizing the heuristics. The shadow then has an offer, a library list or neither.
+ */
+cudnnStatus_t offer_finalize(struct shadow *heuristics);
 
-/* Whether these are heuristics whose results are ours. */
+/* Whether these are heuristics whose first results are ours. */
 bool offer_answers(const struct shadow *shadow);
 
-/* In place of reading their results. `count` and `configs` may be NULL. */
-cudnnStatus_t offer_fetch(struct offer *offer, int64_t capacity, int64_t *count,
+/* In place of reading the results of any heuristics. `count` and `configs` may be NULL. */
+cudnnStatus_t offer_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
                           descriptor *configs);
-
-/* After cuDNN has filled configs from the fallback list beside the offer. */
-void offer_mark_fallback(struct offer *offer, int64_t count, const descriptor *configs);
 
 /* ---- plan.c ---- */
 

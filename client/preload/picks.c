@@ -114,6 +114,24 @@ struct pick *picks_find(const struct picks *picks, const struct choice *choice)
     return NULL;
 }
 
+const Pretune__Candidate *picks_remove_banned(struct picks *picks, const struct bans *bans,
+                                              const char *family)
+{
+    const Pretune__Candidate *first = NULL;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < picks->count; i++) {
+        const Pretune__Candidate *ban = bans_find(bans, family, &picks->items[i].choice);
+        if (ban)
+            free(picks->items[i].plan.data);
+        else
+            picks->items[kept++] = picks->items[i];
+        first = first ? first : ban;
+    }
+    picks->count = kept;
+    return first;
+}
+
 void picks_free(struct picks *picks)
 {
     for (size_t i = 0; i < picks->count; i++)

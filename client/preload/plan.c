@@ -13,6 +13,7 @@
 #include "client/preload/suggestions.h"
 #include "client/preload/usage.h"
 #include "proto/candidate.h"
+#include "proto/short_list.h"
 #include "proto/stream.h"
 
 /* Asking cuDNN whether a plan was compiled costs as much as building one that was not. Compiling
@@ -177,6 +178,8 @@ static cudnnStatus_t make_offered(struct shadow *plan, struct offer *offer)
             keep_from_offer(offer, &making);
         leave_for_repeats(offer, &making);
         offer->has_built = true;
+        if (making.pick.choice.workspace_bytes <= SMALL_WORKSPACE_BYTES)
+            offer->has_built_small = true;
         plan->usage = usage_new(&offer->question, &offer->decision);
     }
     if (offer->counts_gain)
@@ -261,23 +264,50 @@ static cudnnStatus_t make_other(const struct shadow *plan)
     return status;
 }
 
-/* Callers expect some of cuDNN's suggestions to be refused. */
-cudnnStatus_t plan_finalize(struct shadow *plan)
-{
-    struct offer *offer = plan->offer;
-    const struct library_list *list = plan->list;
-    struct pick pick;
+/* ---- From cuDNN's lists after an offer ---- */
 
-    if (offer && plan->pick != FALLBACK_PICK)
-        return make_offered(plan, offer);
-    if (offer && offer->has_built) {
-        framework_note_search();
-        journal_fallback_declined(key_line(&offer->question.key));
+static bool is_small_and_quick(const struct shadow *plan)
+{
+    struct choice choice;
+
+    return suggestions_read_one(&plan->offer->question, plan->config, &choice) &&
+           !(choice.notes & (NOTE_RUNTIME_COMPILED | NOTE_DOWN_CONVERT)) &&
+           choice.workspace_bytes <= SMALL_WORKSPACE_BYTES;
+}
+
+/* A program that holds a position builds the first plan, and then the one there. One with errata of
+ * its own may turn down all of ours after building them. */
+static bool declines(const struct shadow *plan, int plans_tried)
+{
+    const struct offer *offer = plan->offer;
+
+    if (!offer->has_built || plans_tried < BUILDS_OF_A_SEARCH || state_get()->has_errata)
+        return false;
+    framework_note_search();
+    return offer->has_built_small || !is_small_and_quick(plan);
+}
+
+/* Callers expect some of cuDNN's suggestions to be refused. */
+static cudnnStatus_t make_beside_offer(const struct shadow *plan, int plans_tried)
+{
+    if (declines(plan, plans_tried)) {
+        journal_fallback_declined(key_line(&plan->offer->question.key));
         return CUDNN_STATUS_NOT_SUPPORTED;
     }
-    if (!list || !library_list_read_pick(plan, &pick))
-        return make_other(plan);
-    return decision_bans(list->decision.bans, CUDNN_FAMILY, &pick.choice)
-               ? CUDNN_STATUS_NOT_SUPPORTED
-               : make_suggested(plan, &pick);
+    cudnnStatus_t status = make_other(plan);
+    if (status == CUDNN_STATUS_SUCCESS && is_small_and_quick(plan))
+        plan->offer->has_built_small = true;
+    return status;
+}
+
+cudnnStatus_t plan_finalize(struct shadow *plan)
+{
+    int plans_tried = plan->offer ? ++plan->offer->plans_tried : 0;
+    struct pick pick;
+
+    if (plan->offer)
+        return plan->pick == LIBRARY_PICK ? make_beside_offer(plan, plans_tried)
+                                          : make_offered(plan, plan->offer);
+    return plan->list && library_list_read_pick(plan, &pick) ? make_suggested(plan, &pick)
+                                                             : make_other(plan);
 }

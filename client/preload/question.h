@@ -3,6 +3,7 @@
 #define PRELOAD_QUESTION_H
 
 #include "client/gpu/choice.h"
+#include "client/preload/bans.h"
 #include "client/preload/framework.h"
 #include "client/preload/host.h"
 #include "client/run/tally.h"
@@ -14,11 +15,13 @@
 struct question {
     struct problem_key key;
     const struct host_library *library;
+    const char *family; /* of the candidates that the call lists */
     struct device_facts device;
     Pretune__Constraints constraints;
     uint32_t max_candidates; /* 0 for the short list, with its plans */
     struct framework_settings framework;
-    bool is_guess; /* the program has not asked it */
+    bool asks_for_all; /* for more results than the library has, as an autotuner does */
+    bool is_guess;     /* the program has not asked it */
 
     /* decide() sets these. */
     bool searches; /* the program is about to time what the library suggests */
@@ -50,7 +53,7 @@ struct decision {
     /* What is served. After VERDICT_STEP_ASIDE they are what the cache has, for their plans. */
     struct picks picks;
     Pretune__StockCost stock;
-    Pretune__Response *bans; /* for decision_bans(); NULL if there are none */
+    struct bans bans;
     bool is_miss;
     bool feeds_daemon; /* the daemon is to hear of the program's plans and calls */
 };
@@ -70,16 +73,19 @@ void decide(struct question *question, const char *line, descriptor profile,
             const struct search_test *test, struct decision *decision);
 void decision_free(struct decision *decision);
 
-/* Whether a ban or an erratum holds for one of the library's own suggestions. */
-bool decision_bans(const Pretune__Response *bans, const char *family, const struct choice *choice);
+/* For a call that only the library answers. It fills in the question likewise, and counts nothing.
+ * The caller frees the key and the bans. */
+struct bans decide_bans(struct question *question, const char *line, descriptor profile);
 
 /* What the problem would cost this program without pretune, or 0 if that is not known. */
 double decision_stock_us(const struct decision *decision, const struct question *question);
 
 /* ---- ask.c ---- */
 
+/* It starts as all zeros. Asking again replaces all but the bans, which it adds to. */
 struct reply {
-    Pretune__Response *response; /* the caller frees it; NULL if none came */
+    Pretune__Response *response; /* NULL if none came */
+    struct bans bans;
     const Pretune__Entry *entry; /* in the response; NULL unless it answers this very question */
     enum reason reason;          /* why there is no entry */
     struct error error;
@@ -97,6 +103,8 @@ void ask(const struct question *question, enum asking asking, struct reply *repl
 
 /* A lookup that nothing counts or keeps. */
 void ask_ahead(const struct question *question, struct reply *reply);
+
+void ask_free_reply(struct reply *reply);
 
 /* Neither awaits a response. The entry is what a KeepRequest holds. */
 void ask_to_keep(const struct question *question, const Pretune__Entry *entry);
@@ -116,6 +124,9 @@ void picks_read(const struct json_t *choices, const Pretune__Entry *entry, const
 
 /* NULL if none is that choice. */
 struct pick *picks_find(const struct picks *picks, const struct choice *choice);
+/* Returns the ban of the first that it removes, or NULL. */
+const Pretune__Candidate *picks_remove_banned(struct picks *picks, const struct bans *bans,
+                                              const char *family);
 void picks_free(struct picks *picks);
 
 #endif

@@ -4,6 +4,7 @@
 #include "client/preload/library_list.h"
 #include "client/preload/offer.h"
 #include "client/preload/state.h"
+#include "client/preload/unbanned.h"
 #include "client/preload/usage.h"
 #include "proto/captured.h"
 
@@ -49,6 +50,7 @@ void shadow_remove(descriptor address)
         descriptors_free(&shadow->offer->made);
     if (shadow->built)
         library_list_note_end(shadow);
+    unbanned_free(shadow->unbanned);
     free(shadow->built);
     usage_free(shadow->usage);
     library_list_release(shadow->list);

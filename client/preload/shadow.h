@@ -18,7 +18,8 @@ struct link {
     uint64_t serial;
 };
 
-#define FALLBACK_PICK (-1)
+/* One of cuDNN's own, from after the offer's picks or from the fallback list beside them. */
+#define LIBRARY_PICK (-1)
 
 struct shadow {
     struct link self;
@@ -37,7 +38,8 @@ struct shadow {
     _Atomic(struct offer *) offer;
     /* In its place where cuDNN has answered the query itself. */
     _Atomic(struct library_list *) list;
-    /* Configs and plans: which of the offer's, or FALLBACK_PICK; or the rank in the library's list.
+    struct unbanned *unbanned; /* heuristics: NULL unless cuDNN's list has something banned */
+    /* Configs and plans: which of the offer's, or LIBRARY_PICK; or the rank in the library's list.
      */
     int pick;
 

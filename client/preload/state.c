@@ -79,6 +79,19 @@ static void read_policy(void)
         state.excluded_notes = NOTE_TF32;
 }
 
+/* Such as CUBLAS_EMULATE_SINGLE_PRECISION and CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT. */
+static bool has_emulation_variable(void)
+{
+    for (char **variable = environ; variable && *variable; variable++) {
+        const char *value = strchr(*variable, '=');
+        const char *mark = strstr(*variable, "_EMULAT");
+        if (strstr(*variable, "CUBLAS") == *variable && value && mark && mark < value && value[1] &&
+            strcmp(value, "=0") != 0)
+            return true;
+    }
+    return false;
+}
+
 static void set_up(void)
 {
     char path[PATH_MAX];
@@ -88,6 +101,7 @@ static void set_up(void)
     pthread_atfork(lock_all, unlock_all, start_child);
     read_policy();
     state.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
+    state.emulates_products = has_emulation_variable();
     state.run_folder = copy_of(VARIABLE_RUN);
     state.record_path = copy_of(VARIABLE_RECORD);
     state.trace_path = copy_of(VARIABLE_TRACE);

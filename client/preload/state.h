@@ -14,8 +14,9 @@ struct state {
     bool frozen;
     bool quiet;
     bool strict;
-    bool has_errata; /* of its own, by which it may turn down all that it is offered */
-    bool has_lock;   /* the choices outlive the run */
+    bool has_errata;        /* of its own, by which it may turn down all that it is offered */
+    bool emulates_products; /* a variable changes cuBLASLt's arithmetic */
+    bool has_lock;          /* the choices outlive the run */
     /* Each is NULL if there is none. */
     char *run_folder;
     char *choices_path;

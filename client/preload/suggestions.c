@@ -67,7 +67,7 @@ static bool add_pick(struct picks *picks, const struct pick *pick)
     return true;
 }
 
-void suggestions_read(const struct question *question, const Pretune__Response *bans,
+void suggestions_read(const struct question *question, const struct bans *bans,
                       const descriptor *configs, int64_t count, struct picks *picks)
 {
     *picks = (struct picks){0};
@@ -77,7 +77,7 @@ void suggestions_read(const struct question *question, const Pretune__Response *
             continue;
         bool is_read = suggestions_read_one(question, configs[i], &pick.choice);
         if (is_read &&
-            (is_covered(picks, &pick.choice) || decision_bans(bans, CUDNN_FAMILY, &pick.choice)))
+            (is_covered(picks, &pick.choice) || bans_find(bans, CUDNN_FAMILY, &pick.choice)))
             continue;
         if (!is_read || !add_pick(picks, &pick)) {
             picks_free(picks);

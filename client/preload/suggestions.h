@@ -8,7 +8,7 @@
 /* The configs that some framework would take before those that follow, in their order: each of a
  * new numerical class, or with a smaller workspace than its class had. There are none if the list
  * cannot be read. `bans` may be NULL. */
-void suggestions_read(const struct question *question, const Pretune__Response *bans,
+void suggestions_read(const struct question *question, const struct bans *bans,
                       const descriptor *configs, int64_t count, struct picks *picks);
 
 /* A config as a choice with the notes that a worker would give it. */

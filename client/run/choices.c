@@ -12,7 +12,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "proto/key.h"
+#include "proto/frame.h"
+#include "proto/limits.h"
 #include "proto/text.h"
 
 #define SLOT_COUNT ((size_t)2 * MAX_RUN_CHOICES)
@@ -56,37 +57,48 @@ static bool is_whole(const json_t *line)
     return json_is_array(json_object_get(line, "choices"));
 }
 
-struct line {
-    json_t *value; /* NULL for a line that holds no choice */
-    bool is_blank;
-    bool is_ended;
-};
-
-/* False at the end of the file. */
-static bool read_line(FILE *file, struct line *line)
+/* The line with its end, but at most one byte more than the limit. Empty if out of memory. */
+static struct buffer read_text(FILE *file)
 {
-    char *buffer = NULL;
-    size_t size = 0;
-    ssize_t length = getline(&buffer, &size, file);
+    struct buffer text = {0};
 
-    *line = (struct line){0};
+    for (int c = 0;
+         c != '\n' && text.end <= MAX_LOCK_LINE_BYTES && (c = getc_unlocked(file)) != EOF;) {
+        if (!buffer_reserve(&text, 2)) {
+            buffer_free(&text);
+            break;
+        }
+        text.data[text.end++] = (uint8_t)c;
+        text.data[text.end] = '\0';
+    }
+    return text;
+}
+
+bool choices_read_line(FILE *file, struct choices_line *line)
+{
+    struct buffer read = read_text(file);
+    const char *text = (const char *)read.data;
+    size_t length = read.end;
+
+    *line = (struct choices_line){.is_too_long = length > MAX_LOCK_LINE_BYTES};
     if (length > 0) {
-        size_t skipped = strncmp(buffer, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
-        line->is_blank = skipped + strspn(buffer + skipped, " \t\r\n") == (size_t)length;
-        line->is_ended = buffer[length - 1] == '\n';
-        line->value = json_loadb(buffer + skipped, (size_t)length - skipped, 0, NULL);
+        size_t skipped = strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
+        line->is_blank = skipped + strspn(text + skipped, " \t\r\n") == length;
+        line->is_ended = text[length - 1] == '\n';
+        line->value = line->is_blank ? NULL : json_loadb(text + skipped, length - skipped, 0, NULL);
     }
     if (!is_whole(line->value)) {
         json_decref(line->value);
         line->value = NULL;
     }
-    free(buffer);
+    buffer_free(&read);
     return length > 0;
 }
 
 bool choices_are_full(const struct choices *choices)
 {
-    return choices->count >= MAX_RUN_CHOICES;
+    return choices->count >= MAX_RUN_CHOICES ||
+           (uint64_t)choices->read_bytes > MAX_LOCK_BYTES - MAX_LOCK_LINE_BYTES;
 }
 
 /* The line ends at `end`, and starts where the one before it ended. */
@@ -112,7 +124,7 @@ static int64_t size_of(FILE *file)
 static void read_new_lines(struct choices *choices, FILE *file)
 {
     int64_t size = size_of(file);
-    struct line line;
+    struct choices_line line;
 
     if (size == choices->read_bytes)
         return;
@@ -123,7 +135,7 @@ static void read_new_lines(struct choices *choices, FILE *file)
         choices->count = 0;
     }
     fseeko(file, choices->read_bytes, SEEK_SET);
-    while (!choices_are_full(choices) && read_line(file, &line)) {
+    while (!choices_are_full(choices) && choices_read_line(file, &line)) {
         if (line.value)
             add_line(choices, line.value, ftello(file));
         choices->read_bytes = ftello(file);
@@ -139,11 +151,11 @@ static json_t *look_up(const struct choices *choices, FILE *file, const json_t *
 
     for (size_t at = hash % SLOT_COUNT; !found && choices->slots[at].hash;
          at = (at + 1) % SLOT_COUNT) {
-        struct line line;
+        struct choices_line line;
         if (choices->slots[at].hash != hash ||
             fseeko(file, choices->slots[at].offset, SEEK_SET) != 0)
             continue;
-        if (read_line(file, &line) && line.value && same_question(line.value, question))
+        if (choices_read_line(file, &line) && line.value && same_question(line.value, question))
             found = json_incref(json_object_get(line.value, "choices"));
         json_decref(line.value);
     }
@@ -178,8 +190,23 @@ json_t *choices_find(struct choices *choices, const json_t *question)
     return found;
 }
 
+static bool note_failure(const struct choices *choices, struct error *error)
+{
+    return fail(error, errno == EACCES || errno == EROFS ? STATUS_DENIED : STATUS_FAILED,
+                "cannot write %s: %m", choices->path);
+}
+
+/* Half a line would have the next run refuse the file. */
+static void take_back(const struct choices *choices, FILE *file, ssize_t written)
+{
+    if (size_of(file) == choices->read_bytes + written)
+        (void)!ftruncate(fileno(file), choices->read_bytes);
+    errno = ENOSPC;
+}
+
 /* Returns the line's length, or 0. A last line with no end gets one, which is not counted. */
-static int append(const struct choices *choices, FILE *file, json_t *question, json_t *proposed)
+static int append(const struct choices *choices, FILE *file, json_t *question, json_t *proposed,
+                  struct error *error)
 {
     json_t *value = json_copy(question);
     char *json = json_object_set(value, "choices", proposed) == 0
@@ -187,20 +214,26 @@ static int append(const struct choices *choices, FILE *file, json_t *question, j
                      : NULL;
     bool unended = choices->read_bytes > 0 && !choices->is_ended;
     struct iovec parts[] = {{"\n", unended}, {json, json ? strlen(json) : 0}, {"\n", 1}};
-    bool written = json && writev(fileno(file), parts, COUNT_OF(parts)) > 0;
+    ssize_t written = json ? writev(fileno(file), parts, COUNT_OF(parts)) : -1;
+    int length = (int)parts[1].iov_len + 1;
 
+    if (written >= 0 && written < length + unended)
+        take_back(choices, file, written);
+    bool ok = written == length + unended || note_failure(choices, error);
     free(json);
     json_decref(value);
-    return written ? (int)parts[1].iov_len + 1 : 0;
+    return ok ? length : 0;
 }
 
-json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed)
+json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed,
+                       struct error *error)
 {
+    struct error failure;
     FILE *file = open_locked(choices, "a+e", LOCK_EX);
-    json_t *found = file ? look_up(choices, file, question) : choices_find(choices, question);
-    int length = file && !found && !choices_are_full(choices)
-                     ? append(choices, file, question, proposed)
-                     : 0;
+    bool is_open = file || note_failure(choices, &failure);
+    json_t *found = is_open ? look_up(choices, file, question) : choices_find(choices, question);
+    bool is_new = !found && !choices_are_full(choices);
+    int length = is_open && is_new ? append(choices, file, question, proposed, &failure) : 0;
 
     if (length > 0 && size_of(file) == choices->read_bytes + length) {
         add_line(choices, question, choices->read_bytes + length);
@@ -210,69 +243,9 @@ json_t *choices_settle(struct choices *choices, json_t *question, json_t *propos
         read_new_lines(choices, file);
         found = look_up(choices, file, question);
     }
-    if (file)
-        fclose(file);
+    /* A network file system tells of a full disk only now. */
+    bool is_closed = !is_open || fclose(file) == 0 || note_failure(choices, &failure);
+    if (is_new && (length == 0 || !is_closed))
+        *error = failure;
     return found || choices_are_full(choices) ? found : json_incref(proposed);
-}
-
-static bool check_choice(json_t *choice, struct error *error)
-{
-    json_error_t flaw;
-    json_int_t number;
-    const char *name;
-    json_t *knobs;
-    json_t *value;
-
-    if (json_unpack_ex(choice, &flaw, 0, "{sI sI sI so}", "algo_id", &number, "notes", &number,
-                       "workspace_bytes", &number, "knobs", &knobs) != 0)
-        return fail(error, STATUS_INVALID, "a choice cannot be read: %s", flaw.text);
-    json_object_foreach (knobs, name, value) {
-        if (!json_is_integer(value))
-            return fail(error, STATUS_INVALID, "the knob %.40s is not a whole number", name);
-    }
-    return true;
-}
-
-/* A line that was edited by hand might otherwise never apply, or apply in part. */
-static bool check_line(const json_t *line, struct error *error)
-{
-    const char *problem = json_string_value(json_object_get(line, "problem"));
-    const json_t *list = json_object_get(line, "choices");
-    struct problem_key key;
-
-    if (!line)
-        return fail(error, STATUS_INVALID,
-                    "this is not a line of a lock file, which is UTF-8 with one JSON object to a "
-                    "line, as pretune run --lock writes it");
-    if (!key_read(problem, &key, error))
-        return false;
-    bool ok = strcmp(problem, key_line(&key)) == 0 ||
-              fail(error, STATUS_INVALID, "the problem must be spelled %.400s", key_line(&key));
-    key_free(&key);
-    for (size_t i = 0; ok && i < json_array_size(list); i++)
-        ok = check_choice(json_array_get(list, i), error);
-    return ok;
-}
-
-bool choices_check(const char *path, struct error *error)
-{
-    struct stat status;
-    struct line line;
-    bool ok = true;
-
-    if (stat(path, &status) != 0)
-        return errno == ENOENT || fail(error, STATUS_INVALID, "cannot read %s: %m", path);
-    if (!S_ISREG(status.st_mode))
-        return fail(error, STATUS_INVALID, "%s is not a plain file", path);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return fail(error, STATUS_INVALID, "cannot read %s: %m", path);
-    flock(fileno(file), LOCK_SH | LOCK_NB);
-    for (size_t number = 1; ok && read_line(file, &line); number++) {
-        ok = line.is_blank || check_line(line.value, error) ||
-             fail(error, STATUS_INVALID, "%s:%zu: %s", path, number, error->message);
-        json_decref(line.value);
-    }
-    fclose(file);
-    return ok;
 }

@@ -8,6 +8,7 @@
 #define CLIENT_RUN_CHOICES_H
 
 #include <jansson.h>
+#include <stdio.h>
 
 #include "proto/error.h"
 
@@ -27,12 +28,25 @@ uint64_t choices_hash(const json_t *question);
 json_t *choices_find(struct choices *choices, const json_t *question);
 
 /* Adds a line unless there is one, and returns the choices that hold: `proposed` itself if the file
- * cannot be written, and NULL if it is full. */
-json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed);
+ * cannot be written, and NULL if it is full. `error` is set only if the line was lost, and is
+ * STATUS_DENIED if the file is read-only. */
+json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed,
+                       struct error *error);
 
 bool choices_are_full(const struct choices *choices);
 
-/* Names the first line that the others would pass over. A missing file is fine. */
+struct choices_line {
+    json_t *value; /* the caller releases it; NULL for a line that holds no choice */
+    bool is_blank;
+    bool is_ended;
+    bool is_too_long; /* the rest of it is then read as the next line */
+};
+
+/* False at the end of the file. */
+bool choices_read_line(FILE *file, struct choices_line *line);
+
+/* Refuses a file that is past a limit, or has a line that the others would pass over. A line of an
+ * unknown type is only named, on standard error. A missing file is fine. */
 bool choices_check(const char *path, struct error *error);
 
 #endif

@@ -28,7 +28,8 @@ void outbox_open(struct outbox *outbox, const pretune_client *daemon);
 /* False if the caller has to send the request to the daemon itself. */
 bool outbox_add(struct outbox *outbox, const pretune_client *daemon, Pretune__Request *request);
 
-/* Both send what has been left. The second closes the outbox, as does a daemon that is not there. */
+/* Both send what has been left. The second closes the outbox, as does a daemon that is not there.
+ */
 void outbox_send(struct outbox *outbox, pretune_client *daemon);
 void outbox_close(struct outbox *outbox, pretune_client *daemon);
 

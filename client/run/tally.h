@@ -19,6 +19,16 @@ enum claim {
     CLAIM_FILE
 };
 
+/* What a run says only once, beside the reasons for stepping aside. */
+enum said {
+    SAID_LOCK_FAILED = REASON_COUNT,
+    SAID_CHOICES_FAILED,
+    SAID_TRACE_FAILED,
+    SAID_RECORD_FAILED,
+    SAID_COUNT
+};
+_Static_assert(SAID_COUNT <= 32, "tally.said has a bit for each");
+
 /* Time is gained on each type of problem, and lost by `pretune run` itself. */
 #define GAIN_OF_LAUNCH TYPE_COUNT
 #define GAIN_COUNT (TYPE_COUNT + 1)
@@ -37,7 +47,7 @@ struct tally {
     _Atomic uint64_t waited_us;
     _Atomic uint64_t reasons[REASON_COUNT];
     _Atomic uint64_t told[REASON_COUNT]; /* of those, to the daemon */
-    _Atomic uint32_t said;               /* a bit for each reason that has been explained */
+    _Atomic uint32_t said;               /* a bit for each reason and `enum said` */
     _Atomic bool has_said_waiting;
 
     _Atomic int64_t gained_us[GAIN_COUNT]; /* by all the processes together */

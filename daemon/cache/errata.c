@@ -11,6 +11,7 @@
 #include "proto/conv.h"
 #include "proto/cudnn_knobs.h"
 #include "proto/frame.h"
+#include "proto/known_errata.h"
 #include "proto/memory.h"
 
 #define ANY (-1)
@@ -186,16 +187,6 @@ void errata_exchange(struct errata *errata)
     *errata = old;
 }
 
-/* As cudnnGetVersion() gives it, from "9.19.0". */
-static int64_t version_number(const char *text)
-{
-    int64_t parts[3] = {0};
-
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        text = read_tagged(text, i ? "." : "", &parts[i]);
-    return 10000 * parts[0] + 100 * parts[1] + parts[2];
-}
-
 /* A 3-D convolution is compared by its first four sizes. */
 static bool has_shape(const struct tensor *tensor, const int64_t *shape)
 {
@@ -238,11 +229,14 @@ bool errata_are_in_effect(void)
 void errata_add_patterns(const char *problem, const char *cudnn_version,
                          struct candidates *patterns)
 {
+    const Pretune__Candidate *known = known_errata_find(problem, cudnn_version);
     struct problem parsed;
     struct error ignored;
 
+    if (known)
+        APPEND(patterns->items, patterns->count) = must(message_copy(&known->base));
     pthread_rwlock_rdlock(&lock);
     if (in_effect.count > 0 && problem_parse(problem, &parsed, &ignored))
-        add_patterns(&parsed.graph, version_number(cudnn_version), patterns);
+        add_patterns(&parsed.graph, cudnn_version_number(cudnn_version), patterns);
     pthread_rwlock_unlock(&lock);
 }

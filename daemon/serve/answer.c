@@ -95,6 +95,8 @@ static void show_allowed(struct view *view, const Pretune__Query *query,
     }
     if (query->short_list) {
         struct short_list list = short_list_of(entry, constraints);
+        if (query->program)
+            short_list_add_untried(&list, entry, constraints);
         for (size_t i = 0; i < list.count; i++)
             show(view, entry, list.items[i].place, graph);
         return;

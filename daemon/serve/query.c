@@ -107,14 +107,33 @@ static void close_item(struct item *item)
     release(item->query);
 }
 
+/* The program may come to use the library's own list, where the daemon filters nothing. */
+static void tell_exclusions(struct item *item)
+{
+    const struct slot *slot = item->slot;
+    struct candidates *excluded = &item->to.excluded;
+
+    if (!slot || !item->query->asked->program || query_is_silent(item->query->asked))
+        return;
+    *excluded =
+        rules_patterns(&slot->bans, slot->problem,
+                       slot->entry ? slot->entry->environment : &item->query->target.environment);
+    for (size_t i = 0; i < slot->bans.count; i++)
+        if (slot->bans.items[i]->outcome == OUTCOME_BANNED)
+            APPEND(excluded->items, excluded->count) =
+                must(message_copy(&slot->bans.items[i]->base));
+}
+
 static void refuse(struct item *item, const struct error *error)
 {
+    tell_exclusions(item);
     answer_refusal(&item->to, error);
     close_item(item);
 }
 
 static void answer(struct item *item)
 {
+    tell_exclusions(item);
     bool with_plan = answer_from_entry(&item->to, item->slot->entry, &item->needs.constraints,
                                        item->key.exact, item->ranked);
 
@@ -268,21 +287,6 @@ static bool takes_provisional(const struct item *item)
            (!asked->program->searches || (entry->stock && entry->stock->search_ms > 0));
 }
 
-/* The program may come to use the library's own list, where the daemon filters nothing. */
-static void tell_exclusions(struct item *item)
-{
-    const struct slot *slot = item->slot;
-    struct candidates *excluded = &item->to.excluded;
-
-    *excluded =
-        rules_patterns(&slot->bans, slot->problem,
-                       slot->entry ? slot->entry->environment : &item->query->target.environment);
-    for (size_t i = 0; i < slot->bans.count; i++)
-        if (slot->bans.items[i]->outcome == OUTCOME_BANNED)
-            APPEND(excluded->items, excluded->count) =
-                must(message_copy(&slot->bans.items[i]->base));
-}
-
 /* Whether a hit calls for no tuning, now or later, whoever asks. */
 static bool is_settled(const struct item *item)
 {
@@ -311,8 +315,6 @@ static void serve(struct item *item)
         counts_miss(&item->query->target.environment, slot);
     if (slot->other_libraries)
         item->to.other_libraries = must_strdup(slot->other_libraries);
-    if (asked->program && !query_is_silent(asked))
-        tell_exclusions(item);
     if (item->ranked && (!lookup || asked->keep_missed))
         improve_later(item);
 

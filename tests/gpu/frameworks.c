@@ -48,6 +48,61 @@ Test(frameworks, the_legacy_api_gets_the_stored_ranking)
         first++;
     cr_expect_eq(int_at(results_of(run), "0.algos.0"),
                  int_at(json_array_get(choices, first), "algo_id"));
+    cr_expect_eq(int_at(results_of(run), "0.unfilled"), 0, "Paddle would read those as algo 0");
+}
+
+Test(frameworks, a_banned_legacy_algo_is_not_listed_on_a_miss)
+{
+    const char *conv = "legacy_conv_forward x=32x32x16x16 k=64 filter=3x3 pad=1 dtype=f16";
+
+    require_gpu(NULL);
+    int64_t banned = int_at(results_of(RUN(ON_GPU, conv)), "0.algos.0");
+    assert_exit(GPU_CLI("ban", conv, format("--engine=%d", (int)banned)), 0);
+    assert_exit(CLI("clear"), 0);
+    json_t *served = results_of(PRELOADED("--frozen", ON_GPU, conv, "one", conv));
+    for (size_t i = 0; i < json_array_size(json_at(served, "0.algos")); i++)
+        cr_expect_neq(int_at(served, format("0.algos.%zu", i)), banned);
+    cr_expect_neq(int_at(served, "1.algos.0"), banned);
+    cr_expect_eq(int_at(served, "0.unfilled"), 0);
+}
+
+Test(frameworks, cublaslt_never_lists_fewer_and_keeps_its_positions_for_an_autotuner)
+{
+    const char *product = "matmul m=4096 n=16 k=14336 trans=tn dtype=bf16";
+
+    require_gpu(NULL);
+    json_t *stock = results_of(RUN(ON_GPU, "results=8", product, "results=128", product));
+    summary_of(PRELOADED("--wait-matmul", ON_GPU, product));
+    struct run run = PRELOADED("--strict", ON_GPU, "results=8", product, "results=128", product);
+    cr_expect_geq(json_array_size(json_at(results_of(run), "0.algos")),
+                  json_array_size(json_at(stock, "0.algos")));
+    cr_expect(json_equal(json_at(results_of(run), "1"), json_at(stock, "1")));
+    cr_expect_eq(int_at(summary_of(run), "stepped_aside.positions"), 1);
+}
+
+Test(frameworks, a_banned_cublaslt_algo_is_replaced_on_a_miss)
+{
+    const char *product = "matmul m=4096 n=16 k=14336 trans=tn dtype=bf16";
+
+    require_gpu(NULL);
+    json_t *stock = results_of(RUN(ON_GPU, "results=128", product));
+    int64_t tile = int_at(stock, "0.tile");
+    assert_exit(GPU_CLI("ban", product,
+                        format("--engine=cublaslt_algo_%d", (int)int_at(stock, "0.algos.0")),
+                        format("--knob=tile=%d", (int)tile)),
+                0);
+    assert_exit(CLI("clear"), 0);
+    json_t *served = results_of(PRELOADED("--frozen", ON_GPU, product, "results=128", product));
+    cr_expect_neq(int_at(served, "0.tile"), tile);
+    cr_assert_eq(json_array_size(json_at(served, "1.tiles")),
+                 json_array_size(json_at(stock, "0.tiles")));
+    for (size_t i = 0; i < json_array_size(json_at(stock, "0.tiles")); i++) {
+        bool is_banned = int_at(stock, format("0.tiles.%zu", i)) == tile &&
+                         int_at(stock, format("0.algos.%zu", i)) == int_at(stock, "0.algos.0");
+        cr_expect_eq(int_at(served, format("1.tiles.%zu", i)),
+                     is_banned ? int_at(served, "0.tile")
+                               : int_at(stock, format("0.tiles.%zu", i)));
+    }
 }
 
 Test(frameworks, a_cublaslt_miss_does_not_wait_and_is_asked_about_once)

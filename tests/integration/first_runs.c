@@ -33,11 +33,6 @@ static bool same_at(json_t *a, json_t *b, const char *path)
     return json_equal(json_at(a, path), json_at(b, path));
 }
 
-static const char *first_engine(json_t *results)
-{
-    return format("--engine=%d", (int)int_at(results, "0.built.0"));
-}
-
 Test(first_runs, a_miss_gets_the_librarys_answer_and_is_tuned_when_the_gpu_is_free)
 {
     json_t *stock = results_of(RUN(FRAMEWORK, CONV, OTHER));
@@ -113,24 +108,6 @@ Test(first_runs, gradients_are_compiled_ahead_only_for_a_program_that_trains)
                                                DEPTHWISE_OF("conv_backward_filter")));
         cr_expect_eq(int_at(summary, "plans_compiled"), 3);
         cr_expect_str_eq(RUN("grep", "-c", "\"ahead\": true", trace).out, trains ? "2\n" : "0\n");
-    }
-}
-
-/* A run that has been left to the library once stays so, though an entry comes with the ban. */
-Test(first_runs, a_ban_holds_where_the_library_chooses_and_fails_no_program)
-{
-    json_t *stock = results_of(RUN(FRAMEWORK, CONV));
-    const char *ban =
-        format("!%s ban '%s' %s >/dev/null", in_build("bin/pretune"), CONV, first_engine(stock));
-    json_t *served =
-        results_of(PRELOADED("--no-wait", FRAMEWORK, "one", CONV, ban, CONV, "benchmark", CONV));
-
-    cr_expect(same_at(served, stock, "0.built"));
-    for (int i = 1; i <= 2; i++) {
-        json_t *built = json_at(served, format("%d.built", i));
-        cr_expect_gt(json_array_size(built), 0);
-        for (size_t b = 0; b < json_array_size(built); b++)
-            cr_expect_not(json_equal(json_array_get(built, b), json_at(stock, "0.built.0")));
     }
 }
 

@@ -59,7 +59,7 @@ Test(preload, a_miss_is_tuned_and_then_served_with_its_plan)
         assert_exit(CLI("clear"), 0);
         json_t *stock = results_of(RUN(in_build(programs[i]), PROFILE, CONV));
         json_t *cold = summary_of(WAITING(in_build(programs[i]), PROFILE, CONV));
-        struct run warm = WAITING(in_build(programs[i]), PROFILE, CONV);
+        struct run warm = WAITING(in_build(programs[i]), PROFILE, "torch=", CONV);
 
         expect_counts(cold, 0, 1, 1);
         cr_expect_eq(int_at(cold, "tuned"), 1);
@@ -121,10 +121,11 @@ Test(preload, a_program_that_benchmarks_is_kept_off_the_slow_engines)
     json_t *stock = results_of(RUN(FRAMEWORK, "benchmark", CONV));
     struct run run = WAITING(FRAMEWORK, "benchmark", CONV, CONV);
     json_t *served = results_of(run);
-    size_t listed = json_array_size(json_at(served, "0.algos"));
+    size_t listed =
+        json_array_size(json_at(served, "0.algos")) - json_array_size(json_at(stock, "0.algos"));
 
     cr_expect(same_at(stock, served, "0.fallback"));
-    cr_expect(json_equal(json_at(served, "0.built"), json_at(served, "0.algos")));
+    cr_expect_eq(json_array_size(json_at(served, "0.built")), listed);
     cr_expect_eq(json_array_size(json_at(served, "1.built")), listed + 9);
     for (int i = 0; i < 10; i++)
         cr_expect_eq(int_at(served, format("1.built.%d", i)), int_at(served, "0.algos.0"));
@@ -308,6 +309,16 @@ Test(preload, among_many_misses_none_is_lost_and_a_hit_is_still_served)
                   1, 39, 1);
     await_stat("misses", 40);
     cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "tuned"), 39);
+}
+
+/* From the ninth miss on, a process leaves its reports in the run's memory. */
+Test(preload, the_misses_of_a_process_that_is_killed_are_not_lost)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_exit(CLI("run", "--frozen", FRAMEWORK, "shapes=40",
+                    "conv_forward x=%dx8x9x9 k=8 filter=3", "!kill -9 $PPID"),
+                128 + SIGKILL);
+    cr_expect_eq(stat_of("backlog.set_aside"), 40);
 }
 
 Test(preload, the_budget_is_for_the_whole_process)

@@ -251,6 +251,9 @@ Test(run, a_lock_replays_its_choices_with_no_daemon_and_however_it_was_saved)
                                  CONV, OTHER, CONV);
     cr_expect(json_equal(json_at(first, "0"), json_at(results_of(again), "0")));
     cr_expect(json_equal(json_at(first, "0"), json_at(results_of(again), "2")));
+    cr_expect_str_eq(read_text(in_folder("saved")), saved, "a missing daemon is no choice");
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    summary_of(PRELOADED("--lock", in_folder("saved"), FRAMEWORK, OTHER));
     assert_contains(read_text(in_folder("saved")), format("%s\n{", saved));
     assert_exit(CLI("run", "--no-daemon", "--lock", in_folder("saved"), "true"), 0);
     assert_refused(CLI("run", "--lock", write_text("bad", format("%s" CONV, line)), "true"), 2,

@@ -8,6 +8,10 @@
  *
  *     one         ask for one result only
  *     fallback    ask for cuDNN's fallback list too, and build its first plan
+ *     last_resort ask for the fallback list alone
+ *     position=N  build the first plan, and then the one at that position, as XLA does
+ *     results=N   ask cuBLASLt for that many
+ *     set=N       set that 4-byte attribute of cuBLASLt's operation to 1
  *     benchmark   ask for both lists, and build every plan
  *     threads     ask on eight threads at once
  *     parallel    first build the first four plans on a thread each
@@ -27,6 +31,7 @@
 #include <unistd.h>
 
 #include "client/gpu/cublaslt.h"
+#include "client/gpu/cublaslt_settings.h"
 #include "client/gpu/cudnn_plan.h"
 #include "client/gpu/legacy.h"
 #include "proto/memory.h"
@@ -36,8 +41,8 @@
 #define MAX_RESULTS 128
 
 static pretune_gpu *gpu;
-static bool fallback, benchmark, one, threads, parallel, forks;
-static uint64_t shapes, calls;
+static bool fallback, last_resort, benchmark, one, threads, parallel, forks;
+static uint64_t shapes, calls, position, attribute, results = 1;
 
 static int64_t engine_of(struct descriptors *made, descriptor config)
 {
@@ -107,7 +112,9 @@ static int64_t list_configs(struct descriptors *made, const struct graph *graph,
 {
     struct descriptors early = descriptors_for(gpu, made->error);
     descriptor described = descriptor_of_graph(&early, graph);
-    int64_t count = suggest(&early, made, described, CUDNN_HEUR_MODE_INSTANT, configs);
+    int64_t count =
+        suggest(&early, made, described,
+                last_resort ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_INSTANT, configs);
 
     *suggested = count;
     if (fallback || benchmark)
@@ -123,13 +130,14 @@ static json_t *ask_graph(const struct graph *graph, struct error *error)
     int64_t suggested;
     int64_t count = list_configs(&made, graph, configs, &suggested);
     json_t *result = json_pack("{s[] s[] s[]}", "algos", "fallback", "built");
-    int64_t first = fallback ? suggested : 0;
+    int64_t first = fallback ? suggested : (int64_t)position;
 
     if (parallel)
         build_in_parallel(configs);
     for (int64_t i = 0; i < count; i++) {
         json_int_t engine = engine_of(&made, configs[i]);
-        json_t *plan = benchmark || i == first ? build_plan(configs[i], error) : NULL;
+        json_t *plan =
+            benchmark || i == first || (position && i == 0) ? build_plan(configs[i], error) : NULL;
         json_array_append_new(json_object_get(result, i < suggested ? "algos" : "fallback"),
                               json_integer(engine));
         if (plan)
@@ -147,7 +155,7 @@ static json_t *ask_graph(const struct graph *graph, struct error *error)
 
 static json_t *ask_legacy(const struct graph *graph, struct error *error)
 {
-    cudnnConvolutionFwdAlgoPerf_t found[MAX_RESULTS];
+    cudnnConvolutionFwdAlgoPerf_t found[MAX_RESULTS] = {0};
     struct legacy_conv l = {0};
     struct choice choice = {0};
     json_t *result = NULL;
@@ -160,20 +168,38 @@ static json_t *ask_legacy(const struct graph *graph, struct error *error)
         result = json_pack("{s[] si}", "algos", "math_type", (int)found[0].mathType);
     for (int i = 0; result && i < count; i++)
         json_array_append_new(json_object_get(result, "algos"), json_integer(found[i].algo));
+    int unfilled = 0;
+    for (int i = count; i < MAX_RESULTS; i++)
+        unfilled += found[i].status == CUDNN_STATUS_SUCCESS;
+    json_object_set_new(result, "unfilled", json_integer(unfilled));
     legacy_free(gpu, &l);
     return result;
+}
+
+static json_t *describe_algos(const cublasLtMatmulHeuristicResult_t *found, int count)
+{
+    struct choice first = lt_read_choice(&gpu->vendor, &found->algo);
+    json_t *algos = json_array();
+    json_t *tiles = json_array();
+
+    for (int i = 0; i < count; i++) {
+        struct choice choice = lt_read_choice(&gpu->vendor, &found[i].algo);
+        json_array_append_new(algos, json_integer(choice.algo_id));
+        json_array_append_new(tiles, json_integer(choice_knob(&choice, "tile", 0)));
+    }
+    return json_pack("{so so sI sI}", "algos", algos, "tiles", tiles, "tile",
+                     (json_int_t)choice_knob(&first, "tile", 0), "workspace_bytes",
+                     (json_int_t)found->workspaceSize);
 }
 
 static json_t *ask_matmul(const struct graph *graph, struct error *error)
 {
     const struct vendor *vendor = &gpu->vendor;
-    cublasLtMatmulHeuristicResult_t found;
+    cublasLtMatmulHeuristicResult_t found[MAX_RESULTS];
     cublasLtMatmulPreference_t preference;
     uint64_t workspace_bytes = MIB;
     struct lt_matmul m = {0};
     json_t *result = NULL;
-    int32_t tile = 0;
-    size_t written;
     int count = 0;
 
     vendor->cublasLtMatmulPreferenceCreate(&preference);
@@ -181,12 +207,13 @@ static json_t *ask_matmul(const struct graph *graph, struct error *error)
                                                  CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                                                  &workspace_bytes, sizeof workspace_bytes);
     if (lt_describe(gpu, graph, graph->operations[0].matmul.allow_tf32, &m, error) &&
+        (!attribute || CUBLASLT_CALL(vendor, error, cublasLtMatmulDescSetAttribute, m.operation,
+                                     (cublasLtMatmulDescAttributes_t)attribute, &(int32_t){1},
+                                     sizeof(int32_t))) &&
         CUBLASLT_CALL(vendor, error, cublasLtMatmulAlgoGetHeuristic, gpu->cublaslt, m.operation,
-                      m.a, m.b, m.c, m.c, preference, 1, &found, &count) &&
-        CUBLASLT_CALL(vendor, error, cublasLtMatmulAlgoConfigGetAttribute, &found.algo,
-                      CUBLASLT_ALGO_CONFIG_TILE_ID, &tile, sizeof tile, &written))
-        result = json_pack("{si si sI}", "count", count, "tile", tile, "workspace_bytes",
-                           (json_int_t)found.workspaceSize);
+                      m.a, m.b, m.c, m.c, preference, (int)MIN(results, MAX_RESULTS), found,
+                      &count))
+        result = describe_algos(found, count);
     vendor->cublasLtMatmulPreferenceDestroy(preference);
     lt_free(gpu, &m);
     return result;
@@ -274,25 +301,38 @@ static void become_torch(const char *words)
     benchmark = strstr(words, "benchmark");
 }
 
-static void take_step(char *step)
+static bool take_setting(const char *step)
 {
     static const struct {
         const char *name;
         bool *value;
-    } switches[] = {{"fallback", &fallback}, {"benchmark", &benchmark}, {"one", &one},
-                    {"threads", &threads},   {"parallel", &parallel},   {"fork", &forks}};
+    } switches[] = {{"fallback", &fallback}, {"benchmark", &benchmark},
+                    {"one", &one},           {"last_resort", &last_resort},
+                    {"threads", &threads},   {"parallel", &parallel},
+                    {"fork", &forks}};
+    static const struct {
+        const char *start;
+        uint64_t *value;
+    } numbers[] = {{"shapes=", &shapes},
+                   {"calls=", &calls},
+                   {"position=", &position},
+                   {"results=", &results},
+                   {"set=", &attribute}};
 
-    for (size_t i = 0; i < COUNT_OF(switches); i++) {
-        if (strcmp(step, switches[i].name) == 0) {
-            *switches[i].value = true;
-            return;
-        }
-    }
-    if (strncmp(step, "shapes=", strlen("shapes=")) == 0)
-        text_read_number(step + strlen("shapes="), UINT32_MAX, &shapes);
-    else if (strncmp(step, "calls=", strlen("calls=")) == 0)
-        text_read_number(step + strlen("calls="), UINT32_MAX, &calls);
-    else if (strncmp(step, "torch=", strlen("torch=")) == 0)
+    for (size_t i = 0; i < COUNT_OF(switches); i++)
+        if (strcmp(step, switches[i].name) == 0)
+            return *switches[i].value = true;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (strstr(step, numbers[i].start) == step)
+            return text_read_number(step + strlen(numbers[i].start), UINT32_MAX, numbers[i].value);
+    return false;
+}
+
+static void take_step(char *step)
+{
+    if (take_setting(step))
+        return;
+    if (strncmp(step, "torch=", strlen("torch=")) == 0)
         become_torch(step + strlen("torch="));
     else if (strncmp(step, "load=", strlen("load=")) == 0)
         must(dlopen(step + strlen("load="), RTLD_LAZY | RTLD_LOCAL));

@@ -1,0 +1,88 @@
+/* A lock file that cannot be written, is too large, or has lines of a later version. */
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "proto/limits.h"
+#include "proto/memory.h"
+#include "tests/support/preloading.h"
+
+PRELOAD_SUITE(lock_files, 120);
+
+#define CONV "conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc"
+
+/* A limit of 512 bytes on the program's files stands in for a full disk. */
+#define WITH_LITTLE_ROOM "sh", "-c", "trap '' XFSZ; ulimit -f 1; \"$@\" >/dev/null", "sh", FRAMEWORK
+
+static const char *write_filled(const char *name, char filling, size_t bytes)
+{
+    char *text = memset(must(malloc(bytes)), filling, bytes);
+    const char *path = write_file(name, text, bytes);
+
+    free(text);
+    return path;
+}
+
+Test(lock_files, one_that_cannot_be_written_fails_the_run_and_keeps_no_half_line)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    for (size_t bytes = 412; bytes <= 512; bytes += 100) {
+        const char *lock = write_filled("lock", '\n', bytes);
+        assert_refused(CLI("run", "--lock", lock, WITH_LITTLE_ROOM, CONV), 1,
+                       "--lock is not keeping this run's choices");
+        cr_expect_eq(strlen(read_text(lock)), bytes);
+    }
+}
+
+Test(lock_files, a_trace_that_cannot_be_written_is_reported_and_fails_nothing)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_refused(CLI("run", "--trace", in_folder("trace"), WITH_LITTLE_ROOM, CONV, CONV, CONV), 0,
+                   "it lacks lines");
+}
+
+Test(lock_files, a_missing_daemon_holds_for_the_run_and_is_not_locked)
+{
+    const char *lock = in_folder("lock");
+
+    cr_expect_eq(int_at(summary_of(PRELOADED("--no-daemon", "--lock", lock, FRAMEWORK, CONV)),
+                        "stepped_aside.no_daemon"),
+                 1);
+    cr_expect_str_empty(read_text(lock));
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    struct run ranks = WAITING("--lock", lock, "sh", "-c", "PRETUNE_SOCKET=$0 \"$@\" && \"$@\"",
+                               in_folder("absent"), FRAMEWORK, CONV);
+    cr_expect(json_equal(json_at(results_of(ranks), "0"), json_at(results_of(ranks), "1")));
+    cr_expect_str_empty(read_text(lock));
+    summary_of(WAITING("--lock", lock, FRAMEWORK, CONV));
+    assert_contains(read_text(lock), "\"algo_id\"");
+}
+
+Test(lock_files, a_line_of_an_unknown_type_is_named_and_kept_and_the_rest_holds)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    json_t *first = results_of(WAITING("--lock", in_folder("lock"), FRAMEWORK, CONV));
+    const char *text =
+        format("{\"gpu\": \"\", \"cudnn\": \"\", \"cublaslt\": \"\", \"limits\": \"\", "
+               "\"problem\": \"fourier n=8\", \"choices\": [{\"radix\": 2}]}\n%s",
+               read_text(in_folder("lock")));
+    daemon_stop(SIGTERM);
+
+    struct run run = PRELOADED("--no-daemon", "--lock", write_text("later", text), FRAMEWORK, CONV);
+    assert_contains(run.err, "later:1 is skipped: this version has no problem type \"fourier\"");
+    cr_expect(json_equal(results_of(run), first));
+    cr_expect_str_eq(read_text(in_folder("later")), text);
+}
+
+Test(lock_files, one_that_is_past_a_limit_is_refused)
+{
+    const char *huge = write_text("huge", "");
+
+    cr_assert_eq(truncate(huge, 3 * GIB), 0);
+    assert_refused(CLI("run", "--lock", huge, "true"), 2, "over the limit of 256.0 MiB");
+    cr_assert_eq(truncate(huge, 200 * MIB), 0);
+    assert_refused(CLI("run", "--lock", huge, "true"), 2,
+                   "huge:1: a line of a lock file takes at most 1.0 MiB");
+    assert_refused(CLI("run", "--lock", write_filled("blank", '\n', 2 * MIB), "true"), 2,
+                   "at most 1000000 lines");
+}
