@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/cache/vet.h"
+#include "daemon/log.h"
 #include "daemon/places.h"
 #include "daemon/settings.h"
 #include "proto/bundle.h"
@@ -12,14 +13,14 @@
 
 #define VALUE_COLUMNS 40
 
-static bool check_record(void *context, ProtobufCBinaryData packed, struct error *error)
+static bool check_record(void *path, ProtobufCBinaryData packed, struct error *error)
 {
     Pretune__Record *record = vet_record(packed, error);
-    bool ok = record;
 
-    (void)context;
+    if (!record)
+        log_warning("%s has a record that would be skipped: %s", (char *)path, error->message);
     message_free(record);
-    return ok;
+    return true;
 }
 
 static bool check_bundles(const char *path, struct error *error)
@@ -28,7 +29,7 @@ static bool check_bundles(const char *path, struct error *error)
     bool ok = bundle_find(path, &found, error);
 
     for (size_t i = 0; ok && i < found.count; i++)
-        ok = bundle_read_file(found.items[i], check_record, NULL, error);
+        ok = bundle_read_file(found.items[i], check_record, found.items[i], error);
     bundle_paths_free(&found);
     return ok;
 }

@@ -117,6 +117,19 @@ void *message_unpack(const ProtobufCMessageDescriptor *type, struct wire packed,
     return message;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): message_unpack() has checked the depth */
+bool message_has_unknown_fields(const ProtobufCMessageDescriptor *type, struct wire packed)
+{
+    for (struct wire_field field; wire_next(&packed, &field);) {
+        const ProtobufCFieldDescriptor *known =
+            protobuf_c_message_descriptor_get_field(type, (uint32_t)field.tag >> 3);
+        if (!known || (known->type == PROTOBUF_C_TYPE_MESSAGE &&
+                       message_has_unknown_fields(known->descriptor, field.bytes)))
+            return true;
+    }
+    return false;
+}
+
 ProtobufCBinaryData message_pack(const ProtobufCMessage *message)
 {
     uint8_t *packed = malloc(protobuf_c_message_get_packed_size(message) + 1);

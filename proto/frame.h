@@ -42,6 +42,10 @@ static inline struct wire wire_of(ProtobufCBinaryData packed)
 void *message_unpack(const ProtobufCMessageDescriptor *type, struct wire packed, size_t max_fields,
                      struct error *error);
 
+/* Whether bytes that message_unpack() has taken have, at any level, a field that this version does
+ * not know. */
+bool message_has_unknown_fields(const ProtobufCMessageDescriptor *type, struct wire packed);
+
 /* The caller frees the data, which is NULL if out of memory. */
 ProtobufCBinaryData message_pack(const ProtobufCMessage *message);
 

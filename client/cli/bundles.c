@@ -93,6 +93,10 @@ static void print_import(const struct options *options, const Pretune__Imported 
             object, json_pack("{sI sI sI sb}", "replaced", (json_int_t)imported->replaced, "kept",
                               (json_int_t)imported->kept, "skipped", (json_int_t)imported->skipped,
                               "dry_run", options->dry_run));
+        json_object_update_new(object,
+                               json_pack("{sI sI sI}", "unusable", (json_int_t)imported->unusable,
+                                         "lifted_pins", (json_int_t)imported->lifted_pins,
+                                         "lifted_bans", (json_int_t)imported->lifted_bans));
         output_json(object);
         return;
     }
@@ -100,6 +104,10 @@ static void print_import(const struct options *options, const Pretune__Imported 
     if (imported->replaced || imported->kept)
         printf("Of the entries that the cache had, %" PRIu64 " %s replaced and %" PRIu64 " kept\n",
                imported->replaced, options->dry_run ? "would be" : "were", imported->kept);
+    if (imported->lifted_pins || imported->lifted_bans)
+        printf("Of its pins and bans, %" PRIu64 " and %" PRIu64 " %s lifted\n",
+               imported->lifted_pins, imported->lifted_bans,
+               options->dry_run ? "would be" : "were");
     if (imported->skipped)
         printf("The filter left out %" PRIu64 "\n", imported->skipped);
 }

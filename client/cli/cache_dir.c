@@ -1,21 +1,12 @@
 #include "client/cli/cache_dir.h"
 
-#include <fnmatch.h>
-#include <inttypes.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "client/cli/staged.h"
-#include "client/cli/transfer.h"
+#include "client/cli/saved_bundles.h"
 #include "proto/filter.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
 
-#define SAVED_PATTERN "*/run-????????????????" BUNDLE_SUFFIX
-#define MOST_SAVED 8 /* past which they are joined into one */
-#define JOIN_LOCK ".joining"
-#define STALE_LOCK_S 3600
 #define MAX_LISTINGS 4
 
 bool cache_dir_open(struct cache_dir *dir, const char *path, struct error *error)
@@ -109,80 +100,31 @@ bool cache_dir_load(struct cache_dir *dir, pretune_client *daemon, struct error 
     return true;
 }
 
-/* `path` becomes the bundle's, or empty if there was nothing to write. */
-static bool write_bundle(const struct cache_dir *dir, pretune_client *daemon,
-                         struct exporting *exporting, char *path, struct error *error)
+/* The new bundle is read back, unless another job has already joined it. */
+static bool save_new(struct cache_dir *dir, pretune_client *daemon, struct error *error)
 {
-    struct staged staged;
+    char path[PATH_MAX];
 
-    path_format(path, "%s/", dir->path);
-    if (!staged_open(&staged, path, error))
+    if (dir->known)
+        qsort(dir->known, dir->known_count, sizeof *dir->known, filter_compare_hashes);
+    struct exporting exporting = {.known = dir->known, .known_count = dir->known_count};
+    if (!saved_bundles_export(dir->path, daemon, &exporting, path, error))
         return false;
-    bool ok = transfer_export(daemon, staged.stream, dir->path, exporting, error);
-    *path = '\0';
-    if (ok && exporting->records > 0 &&
-        path_format(path, "%s/run-%016" PRIx64 BUNDLE_SUFFIX, dir->path, exporting->checksum))
-        return staged_commit(&staged, path, error);
-    staged_discard(&staged);
-    return ok;
-}
-
-static size_t count_saved(const struct cache_dir *dir)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < dir->loaded.count; i++)
-        count += fnmatch(SAVED_PATTERN, dir->loaded.items[i], 0) == 0;
-    return count;
-}
-
-/* They are loaded again first, since the cache may have been cleared meanwhile. */
-static bool join(struct cache_dir *dir, pretune_client *daemon, struct error *error)
-{
-    struct exporting exporting = {0};
-    char joined[PATH_MAX];
-
-    bundle_paths_free(&dir->loaded);
-    if (!cache_dir_load(dir, daemon, error) ||
-        !write_bundle(dir, daemon, &exporting, joined, error))
-        return false;
-    for (size_t i = 0; *joined && i < dir->loaded.count; i++)
-        if (fnmatch(SAVED_PATTERN, dir->loaded.items[i], 0) == 0 &&
-            strcmp(dir->loaded.items[i], joined) != 0)
-            unlink(dir->loaded.items[i]);
-    return true;
-}
-
-/* The lock is a folder, which every shared file system makes atomically. */
-static bool join_if_many(struct cache_dir *dir, pretune_client *daemon, struct error *error)
-{
-    char lock[PATH_MAX];
-    struct stat status;
-
-    if (count_saved(dir) <= MOST_SAVED || !path_format(lock, "%s/" JOIN_LOCK, dir->path))
+    dir->saved += exporting.records;
+    if (!*path)
         return true;
-    if (stat(lock, &status) == 0 && time(NULL) - status.st_mtime > STALE_LOCK_S)
-        rmdir(lock);
-    if (mkdir(lock, 0777) != 0)
-        return true;
-    bool ok = join(dir, daemon, error);
-    rmdir(lock);
-    return ok;
+    APPEND(dir->loaded.items, dir->loaded.count) = must_strdup(path);
+    return bundle_read_file(path, note_record, dir, error) || access(path, F_OK) != 0;
 }
 
 bool cache_dir_save(struct cache_dir *dir, pretune_client *daemon, struct error *error)
 {
-    char path[PATH_MAX];
-
     if (access(dir->path, W_OK) != 0)
         return true;
-    if (!cache_dir_load(dir, daemon, error))
+    if (!cache_dir_load(dir, daemon, error) || !save_new(dir, daemon, error))
         return false;
-    if (dir->known)
-        qsort(dir->known, dir->known_count, sizeof *dir->known, filter_compare_hashes);
-    struct exporting exporting = {.known = dir->known, .known_count = dir->known_count};
-    if (!write_bundle(dir, daemon, &exporting, path, error))
-        return false;
-    dir->saved += exporting.records;
-    return join_if_many(dir, daemon, error);
+    if (!saved_bundles_join(dir->path, &dir->loaded, daemon, error))
+        fprintf(stderr, "pretune: --cache-dir: the bundles are not joined, and all stay: %s\n",
+                error->message);
+    return true;
 }

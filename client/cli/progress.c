@@ -18,8 +18,8 @@ void progress_draw(size_t done, size_t total, double elapsed_s)
     int length = snprintf(figures, sizeof figures, " %zu/%zu  %.0f s", done, total, elapsed_s);
     int room = (window.ws_col ? window.ws_col : 80) - length - 3;
     int width = MAX(MIN(room, (int)sizeof filled - 1), 1);
-    dprintf(STDERR_FILENO, ERASE_LINE "[%-*.*s]%s", width, (int)((size_t)width * done / total), filled,
-            figures);
+    dprintf(STDERR_FILENO, ERASE_LINE "[%-*.*s]%s", width, (int)((size_t)width * done / total),
+            filled, figures);
 }
 
 void progress_erase(void)

@@ -1,5 +1,7 @@
 #include "client/cli/transfer.h"
 
+#include <inttypes.h>
+
 #include "proto/filter.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
@@ -49,18 +51,50 @@ static bool send_file(pretune_client *client, const char *path, uint64_t *upload
     return ok;
 }
 
+static Pretune__Response *send_files(pretune_client *client, const struct bundle_paths *paths,
+                                     Pretune__ImportRequest *last, struct error *error)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (!send_file(client, paths->items[i], &last->upload, error))
+            return NULL;
+    last->last = true;
+    return send_piece(client, last, error);
+}
+
+static void name_skipped(const Pretune__Imported *imported)
+{
+    for (size_t i = 0; i < imported->n_flaws; i++)
+        fprintf(stderr, "pretune: warning: %s\n", imported->flaws[i]);
+    if (imported->unusable > imported->n_flaws)
+        fprintf(stderr, "pretune: warning: %" PRIu64 " more records are skipped\n",
+                imported->unusable - imported->n_flaws);
+}
+
 Pretune__Response *transfer_import(pretune_client *client, const struct bundle_paths *paths,
                                    const Pretune__Filter *filter, bool dry_run, struct error *error)
 {
     Pretune__ImportRequest last = PRETUNE__IMPORT_REQUEST__INIT;
 
-    for (size_t i = 0; i < paths->count; i++)
-        if (!send_file(client, paths->items[i], &last.upload, error))
-            return NULL;
-    last.last = true;
     last.filter = (Pretune__Filter *)filter;
     last.dry_run = dry_run;
-    return send_piece(client, &last, error);
+    Pretune__Response *response = send_files(client, paths, &last, error);
+    if (response)
+        name_skipped(response->imported);
+    return response;
+}
+
+Pretune__Response *transfer_compare(pretune_client *client, const struct bundle_paths *paths,
+                                    struct error *error)
+{
+    Pretune__ImportRequest last = PRETUNE__IMPORT_REQUEST__INIT;
+
+    last.compare = last.dry_run = true;
+    Pretune__Response *response = send_files(client, paths, &last, error);
+    if (!response || response->imported->comparison)
+        return response;
+    message_free(response);
+    error_set(error, STATUS_BAD_VERSION, "the daemon is too old to compare bundles; restart it");
+    return NULL;
 }
 
 static void write_page(struct bundle_writer *writer, const Pretune__ExportPage *page,
@@ -75,6 +109,8 @@ static void write_page(struct bundle_writer *writer, const Pretune__ExportPage *
         bundle_add(writer, page->records[i]);
         exporting->records++;
     }
+    for (size_t i = 0; i < page->n_left_out; i++)
+        fprintf(stderr, "pretune: warning: an invalid result is left out: %s\n", page->left_out[i]);
     if (!page->contents)
         return;
     exporting->contents.entries += page->contents->entries;

@@ -19,10 +19,13 @@ struct paging {
 static void add_record(struct db *db, struct paging *paging, const Pretune__Entry *key)
 {
     Pretune__ExportPage *page = paging->page;
+    struct error flaw;
     Pretune__Record *record =
-        records_read(db, key, !(paging->filter && paging->filter->without_plans));
+        records_read_sound(db, key, !(paging->filter && paging->filter->without_plans), &flaw);
 
-    if (record->entry->effort || record->n_bans > 0 || record->kernels) {
+    if (flaw.status != STATUS_OK)
+        APPEND(page->left_out, page->n_left_out) = must_strdup(flaw.message);
+    if (record) {
         ProtobufCBinaryData packed = message_pack(&record->base);
         must(packed.data);
         APPEND(page->records, page->n_records) = packed;
@@ -39,6 +42,7 @@ static void add_environment(struct db *db, struct paging *paging, int64_t id,
         db,
         "SELECT problem, type FROM entries WHERE environment = ?1 AND problem > ?2 UNION "
         "SELECT problem, type FROM bans WHERE environment = ?1 AND problem > ?2 UNION "
+        "SELECT problem, type FROM lifts WHERE environment = ?1 AND problem > ?2 UNION "
         "SELECT topology, type FROM kernel_caches WHERE environment = ?1 AND topology > ?2 "
         "ORDER BY 1",
         DB_INT(id), DB_TEXT(after));

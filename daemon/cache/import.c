@@ -4,6 +4,7 @@
 
 #include "daemon/cache/index.h"
 #include "daemon/cache/records.h"
+#include "daemon/cache/schema.h"
 #include "daemon/cache/sharing.h"
 #include "daemon/cache/vet.h"
 #include "daemon/log.h"
@@ -12,6 +13,7 @@
 #include "proto/filter.h"
 #include "proto/frame.h"
 #include "proto/key.h"
+#include "proto/limits.h"
 #include "proto/memory.h"
 #include "proto/text.h"
 
@@ -23,10 +25,9 @@ static void merge(struct import *import, Pretune__Record *record)
 
     if (import->filter && import->filter->without_plans)
         records_drop_plans(record);
-    if (!records_merge(import->db, record, &import->tally))
+    if (!(import->is_common ? sharing_take_common : records_merge)(import->db, record,
+                                                                   &import->tally))
         return;
-    if (import->is_common)
-        sharing_mark(import->db, record->entry, SHARING_NEVER);
     if ((count & (count - 1)) == 0)
         import->changed = must(reallocarray(import->changed, 2 * count + 1, sizeof(uint32_t)));
     import->changed[import->changed_count++] = key_hash(record->entry->problem);
@@ -43,13 +44,28 @@ static bool check_growth(const struct import *import, struct error *error)
                 text_size(import->limit_bytes).text);
 }
 
+static void note_flaw(struct import *import, const struct error *flaw)
+{
+    Pretune__Imported *tally = &import->tally;
+    struct error sentence;
+
+    if (tally->unusable++ >= MAX_NAMED_RECORDS)
+        return;
+    error_set(&sentence, flaw->status, "%.300s has a record that is skipped: %s",
+              import->sources[import->source].name, flaw->message);
+    APPEND(tally->flaws, tally->n_flaws) = must_strdup(sentence.message);
+}
+
 static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct import *import = context;
-    Pretune__Record *record = vet_record(packed, error);
+    struct error flaw;
+    Pretune__Record *record = vet_sound_part(packed, &flaw);
 
+    if (flaw.status != STATUS_OK)
+        note_flaw(import, &flaw);
     if (!record)
-        return false;
+        return true;
     const Pretune__Entry *key = record->entry;
     if (filter_allows_environment(import->filter, key->environment) &&
         filter_allows_problem(import->filter, key->type, key->problem))
@@ -60,27 +76,62 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
     return ++import->taken % RECORDS_PER_CHECK != 0 || check_growth(import, error);
 }
 
-static bool read_source(struct import *import, const struct import_source *source)
+static bool read_sources(struct import *import, bundle_taker *taker)
 {
     struct error *error = &import->refusal;
+    bool ok = true;
 
     if (import->spool)
-        return bundle_read(import->spool, source->bytes, source->name, take, import, error);
-    return bundle_read_file(source->name, take, import, error);
+        rewind(import->spool);
+    for (; ok && !import->db->failed && import->source < import->source_count; import->source++) {
+        const struct import_source *source = &import->sources[import->source];
+        ok = import->spool
+                 ? bundle_read(import->spool, source->bytes, source->name, taker, import, error)
+                 : bundle_read_file(source->name, taker, import, error);
+    }
+    return ok;
+}
+
+/* The fields of a newer version would be lost in a merge, so their record counts as lacking. */
+static bool compare(void *context, ProtobufCBinaryData packed, struct error *error)
+{
+    struct import *import = context;
+    Pretune__Comparison *comparison = &import->comparison;
+    Pretune__Record *record = vet_record(packed, error);
+    bool is_whole =
+        record && !message_has_unknown_fields(&pretune__record__descriptor, wire_of(packed));
+    bool adds = record && records_merge(import->db, record, &import->tally) && import->source > 0;
+
+    if (adds || !is_whole)
+        APPEND(comparison->lacking, comparison->n_lacking) = bundle_fingerprint(packed);
+    message_free(record);
+    return true;
+}
+
+/* SQLite takes the empty path for a temporary file, which it removes itself. */
+static void compare_all(struct task *task, struct db *unused)
+{
+    struct import *import = (struct import *)task;
+    struct db *scratch = import->db = NEW(struct db);
+
+    (void)unused;
+    if (schema_open(scratch, "", SCHEMA_LATEST, &import->refusal)) {
+        db_begin(scratch, false);
+        read_sources(import, compare);
+        db_end(scratch, &import->refusal);
+    }
+    import->tally.comparison = &import->comparison;
+    db_close(scratch);
+    free(scratch);
 }
 
 static void merge_all(struct task *task, struct db *db)
 {
     struct import *import = (struct import *)task;
-    bool ok = true;
 
     import->db = db;
     import->bytes_before = db_used_bytes(db);
-    if (import->spool)
-        rewind(import->spool);
-    for (size_t i = 0; ok && !db->failed && i < import->source_count; i++)
-        ok = read_source(import, &import->sources[i]);
-    ok = ok && check_growth(import, &import->refusal);
+    bool ok = read_sources(import, take) && check_growth(import, &import->refusal);
     db->discards = !ok || import->dry_run;
     if (db->discards)
         import->changed_count = 0;
@@ -114,13 +165,29 @@ void import_begin(struct import *import)
     pretune__imported__init(&import->tally);
     pretune__contents__init(&import->added);
     import->tally.added = &import->added;
-    import->task = (struct task){merge_all, on_merged, .durable = true, .is_long = true};
+    pretune__comparison__init(&import->comparison);
+    import->task = (struct task){import->compares ? compare_all : merge_all, on_merged,
+                                 .durable = true, .is_long = true};
     import->limit_bytes = settings.db_bytes;
     store_submit(&import->task);
 }
 
+void import_free(struct import *import)
+{
+    for (size_t i = 0; i < import->tally.n_flaws; i++)
+        free(import->tally.flaws[i]);
+    free(import->tally.flaws);
+    free(import->comparison.lacking);
+}
+
 static void on_loaded(struct import *import, const struct error *error)
 {
+    const Pretune__Imported *tally = &import->tally;
+
+    for (size_t i = 0; !error && i < tally->n_flaws; i++)
+        log_warning("%s", tally->flaws[i]);
+    if (!error && tally->unusable > tally->n_flaws)
+        log_warning("%" PRIu64 " more records are skipped", tally->unusable - tally->n_flaws);
     if (!error)
         log_info("loaded %zu bundles: %" PRIu64 " new entries, %" PRIu64 " replaced, %" PRIu64
                  " kept",
@@ -142,6 +209,7 @@ bool import_at_start(const char *const *paths, size_t count, struct error *error
         import_begin(&import);
         store_drain();
     }
+    import_free(&import);
     free(import.sources);
     bundle_paths_free(&found);
     *error = import.refusal;

@@ -1,4 +1,5 @@
-/* Merging bundles into the cache, all of them or nothing. */
+/* Merging bundles into the cache, all of them or nothing. A record that this version cannot use is
+ * skipped and named, and costs only itself. */
 #ifndef DAEMON_CACHE_IMPORT_H
 #define DAEMON_CACHE_IMPORT_H
 
@@ -18,14 +19,17 @@ struct import {
     FILE *spool; /* the bundles one after another; NULL if their names are their paths */
     const Pretune__Filter *filter;
     bool dry_run;
+    bool compares;  /* as in ImportRequest */
     bool is_common; /* every node loads them, so the tier need not hear of them */
     void (*done)(struct import *import, const struct error *error);
 
-    Pretune__Imported tally;
+    Pretune__Imported tally; /* it points into the import, until import_free() */
 
     /* The rest is the import's own. */
     Pretune__Contents added;
+    Pretune__Comparison comparison;
     struct error refusal;
+    size_t source; /* that is being read */
     struct db *db;
     uint64_t limit_bytes, bytes_before;
     uint64_t taken;
@@ -35,6 +39,9 @@ struct import {
 
 /* `done` is called later, when requests see the result. */
 void import_begin(struct import *import);
+
+/* Frees what the tally holds. It is harmless if the import has not begun. */
+void import_free(struct import *import);
 
 /* For starting: merges the bundles at these paths, which may be folders, and waits for that. */
 bool import_at_start(const char *const *paths, size_t count, struct error *error);

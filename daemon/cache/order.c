@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "daemon/cache/plans.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 
@@ -83,6 +84,22 @@ int order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
     if (!order)
         order = LESSER_WINS(b->tuning_ms, a->tuning_ms);
     return order ? order : order_by_hash(hash_all_but_plans(a), hash_all_but_plans(b));
+}
+
+Pretune__Entry *order_join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *changed)
+{
+    bool theirs_win = order_totally(theirs, ours) < 0;
+    Pretune__Entry *winner = theirs_win ? theirs : ours;
+
+    *changed = theirs_win;
+    plans_arrange(theirs);
+    if (order_by_result(theirs, ours) == 0) {
+        plans_arrange(ours);
+        uint64_t before = plans_fingerprint(ours);
+        plans_unite(winner, theirs_win ? ours : theirs);
+        *changed |= plans_fingerprint(winner) != before;
+    }
+    return winner;
 }
 
 bool order_extends(const Pretune__Entry *a, const Pretune__Entry *b)

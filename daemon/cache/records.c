@@ -1,10 +1,14 @@
 #include "daemon/cache/records.h"
 
 #include "daemon/cache/backlog_rows.h"
-#include "daemon/cache/bans.h"
+#include "daemon/cache/ban_set.h"
+#include "daemon/cache/displaced.h"
 #include "daemon/cache/kernels.h"
+#include "daemon/cache/lifts.h"
 #include "daemon/cache/order.h"
 #include "daemon/cache/plans.h"
+#include "daemon/cache/record_key.h"
+#include "daemon/cache/vet.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
@@ -16,6 +20,23 @@ void records_drop_plans(Pretune__Record *record)
     record->kernels = NULL;
 }
 
+/* The caller's key may lack the libraries' versions, which another node needs for its errata. */
+static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
+                                     const Pretune__Entry *key)
+{
+    Pretune__Entry *bare = record_key_copy(key);
+    sqlite3_stmt *row =
+        DB_QUERY(db, "SELECT " ENVIRONMENT_COLUMNS " FROM environments WHERE id = ?",
+                 DB_INT(environment_id));
+
+    if (db_step(db, row)) {
+        message_free(bare->environment);
+        bare->environment = rows_read_environment(row);
+    }
+    sqlite3_reset(row);
+    return bare;
+}
+
 Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans)
 {
     int64_t environment_id = rows_find_environment(db, key->environment);
@@ -25,9 +46,9 @@ Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool wit
     record->entry =
         rows_read_entry(db, rows_find_entry(db, environment_id, key->problem), with_plans);
     if (!record->entry)
-        record->entry = must(message_copy(&key->base));
+        record->entry = read_bare_key(db, environment_id, key);
     plans_arrange(record->entry);
-    bans_read_into(db, environment_id, record);
+    lifts_read_into(db, environment_id, record);
     if (with_plans)
         record->kernels = kernels_read_topology(db, environment_id, key->problem);
     if (pretune__record__get_packed_size(record) > MAX_RECORD_BYTES)
@@ -35,43 +56,51 @@ Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool wit
     return record;
 }
 
+Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bool with_plans,
+                                    struct error *flaw)
+{
+    Pretune__Record *stored = records_read(db, key, with_plans);
+    Pretune__Record *sound = NULL;
+
+    flaw->status = STATUS_OK;
+    if (stored->entry->effort || !ban_set_is_empty(stored) || stored->kernels) {
+        ProtobufCBinaryData packed = message_pack(&stored->base);
+        must(packed.data);
+        sound = vet_sound_part(packed, flaw);
+        free(packed.data);
+    }
+    message_free(stored);
+    return sound;
+}
+
 void records_count(const Pretune__Record *record, Pretune__Contents *contents)
 {
     contents->entries += record->entry->effort != 0;
     contents->plans += record->entry->n_plans;
-    contents->bans += record->n_bans;
+    contents->bans += ban_set_count_choices(record);
     contents->kernel_caches += record->kernels != NULL;
 }
 
-/* A loser's plans go with it. Keeping those that the winner has use for would make the outcome
- * depend on which results had met before. */
 static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *theirs,
                         Pretune__Imported *tally)
 {
     Pretune__Entry *ours =
         rows_read_entry(db, rows_find_entry(db, environment_id, theirs->problem), true);
-    bool theirs_win = !ours || order_totally(theirs, ours) < 0;
-    Pretune__Entry *winner = theirs_win ? theirs : ours;
-    bool changed = theirs_win;
+    size_t plans_before = ours && order_by_result(theirs, ours) == 0 ? ours->n_plans : 0;
+    bool changed = true;
 
     plans_arrange(theirs);
-    if (ours && order_by_result(theirs, ours) == 0) {
-        plans_arrange(ours);
-        uint64_t before = plans_fingerprint(ours);
-        size_t count = ours->n_plans;
-        plans_unite(winner, theirs_win ? ours : theirs);
-        changed |= plans_fingerprint(winner) != before;
-        tally->added->plans += winner->n_plans > count ? winner->n_plans - count : 0;
-    } else if (theirs_win) {
-        tally->added->plans += theirs->n_plans;
-    }
+    Pretune__Entry *winner = ours ? order_join(ours, theirs, &changed) : theirs;
     tally->added->entries += !ours;
-    tally->replaced += ours && theirs_win;
-    tally->kept += !theirs_win;
+    tally->replaced += ours && winner == theirs;
+    tally->kept += winner == ours;
     if (changed) {
+        tally->added->plans += winner->n_plans > plans_before ? winner->n_plans - plans_before : 0;
         rows_write_entry(db, environment_id, winner);
         backlog_settle(db, winner);
     }
+    if (ours)
+        changed |= displaced_keep(db, environment_id, winner, winner == ours ? theirs : ours);
     message_free(ours);
     return changed;
 }
@@ -79,13 +108,11 @@ static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *t
 bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *tally)
 {
     int64_t environment_id = rows_write_environment(db, record->entry->environment);
-    bool changed = record->entry->effort && merge_entry(db, environment_id, record->entry, tally);
+    bool changed = lifts_merge(db, record, tally);
 
-    for (size_t i = 0; i < record->n_bans; i++) {
-        bool is_new = bans_merge(db, environment_id, record->entry, record->bans[i]);
-        tally->added->bans += is_new;
-        changed |= is_new;
-    }
+    lifts_apply_to(db, record->entry);
+    if (record->entry->effort)
+        changed |= merge_entry(db, environment_id, record->entry, tally);
     if (record->kernels && kernels_merge(db, environment_id, record)) {
         tally->added->kernel_caches++;
         changed = true;

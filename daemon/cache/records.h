@@ -8,6 +8,12 @@
  * caller frees. One that would be past MAX_RECORD_BYTES comes without plans. */
 Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans);
 
+/* The same for a record that is to leave this node. It has only the part that vet_sound_part()
+ * takes, and is NULL if that is nothing. The status of `flaw` is STATUS_OK unless a part is left
+ * out. */
+Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bool with_plans,
+                                    struct error *flaw);
+
 void records_count(const Pretune__Record *record, Pretune__Contents *contents);
 
 /* Takes a record that has passed vet_record(), and may alter it. The cache ends the same in

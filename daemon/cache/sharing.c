@@ -1,135 +1,141 @@
 #include "daemon/cache/sharing.h"
 
+#include "daemon/cache/lifts.h"
 #include "daemon/cache/order.h"
 #include "daemon/cache/records.h"
-#include "daemon/cache/rules.h"
 #include "proto/frame.h"
-#include "proto/memory.h"
 
-static int64_t find(struct db *db, const Pretune__Entry *key)
+#define KEYS_OF(table)                                                            \
+    "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " table ".id FROM " table " " \
+    "JOIN environments ON environments.id = environment "
+
+static void mark_entry(struct db *db, int64_t environment_id, const char *problem,
+                       enum sharing sharing)
 {
-    return rows_find_entry(db, rows_find_environment(db, key->environment), key->problem);
+    DB_RUN(db,
+           "UPDATE entries SET sharing = ?1 WHERE environment = ?2 AND problem = ?3 AND "
+           "sharing != ?1",
+           DB_INT(sharing), DB_INT(environment_id), DB_TEXT(problem));
+}
+
+/* A key gets its row when it first has a rule. */
+static void mark_rules(struct db *db, int64_t environment_id, const char *problem,
+                       enum sharing sharing)
+{
+    DB_RUN(db,
+           "INSERT INTO rule_sharing SELECT NULL, ?2, ?3, type, ?1 FROM ("
+           "SELECT type FROM bans WHERE environment = ?2 AND problem = ?3 UNION ALL "
+           "SELECT type FROM lifts WHERE environment = ?2 AND problem = ?3 UNION ALL "
+           "SELECT type FROM rule_sharing WHERE environment = ?2 AND problem = ?3 LIMIT 1) "
+           "WHERE true ON CONFLICT DO UPDATE SET sharing = ?1 WHERE sharing != ?1",
+           DB_INT(sharing), DB_INT(environment_id), DB_TEXT(problem));
 }
 
 void sharing_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing)
 {
-    int64_t id = find(db, key);
+    int64_t environment_id = rows_find_environment(db, key->environment);
 
-    DB_RUN(db, "UPDATE entries SET sharing = ?1 WHERE id = ?2 AND sharing != ?1", DB_INT(sharing),
-           DB_INT(id));
+    mark_entry(db, environment_id, key->problem, sharing);
+    if (sharing != SHARING_NEVER && environment_id)
+        mark_rules(db, environment_id, key->problem, sharing);
 }
 
 void sharing_note_undoing(struct db *db, const Pretune__Entry *key)
 {
-    int64_t id = find(db, key);
-
-    DB_RUN(db,
-           "UPDATE entries SET undone_unix_ms = max(?, undone_unix_ms + 1), sharing = 0 "
-           "WHERE id = ?",
-           DB_INT(rows_unix_ms()), DB_INT(id));
-}
-
-static int64_t read_undoing(struct db *db, int64_t id)
-{
-    return DB_RUN(db, "SELECT undone_unix_ms FROM entries WHERE id = ?", DB_INT(id));
-}
-
-static bool unpin_if_older(Pretune__Entry *entry, int64_t undone_unix_ms)
-{
-    if (!entry || entry->pinned_unix_ms == 0 || entry->pinned_unix_ms > undone_unix_ms)
-        return false;
-    rules_pin(entry, NULL);
-    entry->pinned_unix_ms = 0;
-    return true;
-}
-
-/* The side that has not heard of an undoing loses its pin and bans from before it. Those that still
- * hold come back from the other side. */
-static void undo_theirs(Pretune__Record *theirs, int64_t undone_unix_ms)
-{
-    size_t kept = 0;
-
-    unpin_if_older(theirs->entry, undone_unix_ms);
-    for (size_t i = 0; i < theirs->n_bans; i++) {
-        if (theirs->bans[i]->created_unix_ms > undone_unix_ms)
-            theirs->bans[kept++] = theirs->bans[i];
-        else
-            message_free(theirs->bans[i]);
-    }
-    theirs->n_bans = kept;
-}
-
-static void undo_ours(struct db *db, Pretune__Entry *ours, int64_t undone_unix_ms)
-{
-    int64_t environment_id = rows_find_environment(db, ours->environment);
-
-    if (unpin_if_older(ours, undone_unix_ms))
-        rows_write_entry(db, environment_id, ours);
-    DB_RUN(db, "DELETE FROM bans WHERE environment = ? AND problem = ? AND created_unix_ms <= ?",
-           DB_INT(environment_id), DB_TEXT(ours->problem), DB_INT(undone_unix_ms));
+    sharing_mark(db, key, SHARING_OWED);
 }
 
 bool sharing_take(struct db *db, Pretune__Record *theirs)
 {
     Pretune__Contents added = PRETUNE__CONTENTS__INIT;
     Pretune__Imported tally = {.added = &added};
-    int64_t id = find(db, theirs->entry);
-    int64_t undone_unix_ms = read_undoing(db, id);
-    bool has_news = theirs->undone_unix_ms > undone_unix_ms;
-    Pretune__Entry *ours = rows_read_entry(db, id, true);
+    bool changed = lifts_merge(db, theirs, &tally);
+    int64_t environment_id = rows_find_environment(db, theirs->entry->environment);
+    Pretune__Entry *ours =
+        rows_read_entry(db, rows_find_entry(db, environment_id, theirs->entry->problem), false);
 
-    if (ours && has_news)
-        undo_ours(db, ours, theirs->undone_unix_ms);
-    if (theirs->undone_unix_ms < undone_unix_ms)
-        undo_theirs(theirs, undone_unix_ms);
+    lifts_apply_to(db, theirs->entry);
     if (ours && order_extends(ours, theirs->entry))
         theirs->entry->effort = 0;
     message_free(ours);
-    bool changed = records_merge(db, theirs, &tally);
-    if (has_news) {
-        id = find(db, theirs->entry);
-        DB_RUN(db, "UPDATE entries SET undone_unix_ms = ? WHERE id = ?",
-               DB_INT(theirs->undone_unix_ms), DB_INT(id));
-    }
-    return changed || has_news;
+    return records_merge(db, theirs, &tally) || changed;
 }
 
-Pretune__Record *sharing_read(struct db *db, const Pretune__Entry *key, bool with_plans)
+bool sharing_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *tally)
 {
-    int64_t id = find(db, key);
-    Pretune__Record *record = id ? records_read(db, key, with_plans) : NULL;
+    const char *problem = record->entry->problem;
+    int64_t environment_id = rows_write_environment(db, record->entry->environment);
+    bool was_entry_owed =
+        DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
+               DB_INT(environment_id), DB_TEXT(problem));
+    int64_t rules_before = DB_RUN(
+        db,
+        "SELECT coalesce(max(sharing), ?) FROM rule_sharing WHERE environment = ? AND problem = ?",
+        DB_INT(SHARING_NEVER), DB_INT(environment_id), DB_TEXT(problem));
 
-    if (record)
-        record->undone_unix_ms = read_undoing(db, id);
-    return record;
+    if (!records_merge(db, record, tally))
+        return false;
+    if (!was_entry_owed)
+        mark_entry(db, environment_id, problem, SHARING_NEVER);
+    mark_rules(db, environment_id, problem, (enum sharing)rules_before);
+    /* A hit never asks the tier, so only its changes can tell of an earlier ban of this key. */
+    sharing_note_change(db, 0);
+    return true;
 }
 
-Pretune__Entry *sharing_next_owed(struct db *db, int64_t *after_id)
+static Pretune__Entry *read_key(struct db *db, sqlite3_stmt *row, int64_t *id)
 {
-    sqlite3_stmt *row = DB_QUERY(db,
-                                 "SELECT " ENVIRONMENT_COLUMNS ", type, problem, entries.id "
-                                 "FROM entries JOIN environments ON environments.id = environment "
-                                 "WHERE sharing = 0 AND entries.id > ? ORDER BY entries.id LIMIT 1",
-                                 DB_INT(*after_id));
-
     if (!db_step(db, row))
         return NULL;
-    *after_id = sqlite3_column_int64(row, 10);
+    *id = sqlite3_column_int64(row, 10);
     return rows_read_key(row);
+}
+
+Pretune__Entry *sharing_next_owed(struct db *db, struct sharing_cursor *cursor)
+{
+    sqlite3_stmt *rules = DB_QUERY(
+        db, KEYS_OF("rule_sharing") "WHERE sharing = 0 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
+        DB_INT(cursor->rules_id));
+    sqlite3_stmt *entries =
+        DB_QUERY(db, KEYS_OF("entries") "WHERE sharing = 0 AND entries.id > ? ORDER BY 11 LIMIT 1",
+                 DB_INT(cursor->entry_id));
+    Pretune__Entry *key = read_key(db, rules, &cursor->rules_id);
+
+    return key ? key : read_key(db, entries, &cursor->entry_id);
+}
+
+static Pretune__Entry *read_published_rules(struct db *db, int64_t after_id, int64_t *id)
+{
+    sqlite3_stmt *row = DB_QUERY(
+        db, KEYS_OF("rule_sharing") "WHERE sharing = 1 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
+        DB_INT(after_id));
+
+    return read_key(db, row, id);
+}
+
+Pretune__Entry *sharing_next_published_rules(struct db *db, struct sharing_cursor *cursor)
+{
+    Pretune__Entry *key = read_published_rules(db, cursor->rules_id, &cursor->rules_id);
+
+    return key ? key : read_published_rules(db, 0, &cursor->rules_id);
 }
 
 uint64_t sharing_count_owed(struct db *db)
 {
-    return (uint64_t)DB_ASK(db, "SELECT count(*) FROM entries WHERE sharing = 0");
+    return (uint64_t)DB_ASK(
+        db, "SELECT (SELECT count(*) FROM entries WHERE sharing = 0) + count(*) FROM rule_sharing "
+            "LEFT JOIN entries USING (environment, problem) WHERE rule_sharing.sharing = 0 AND "
+            "entries.sharing IS NOT 0 AND environment IN (SELECT id FROM environments)");
 }
 
 int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change)
 {
     if (!DB_RUN(db, "SELECT 1 FROM tier WHERE identity = ?", DB_TEXT(identity))) {
-        DB_ASK(db, "DELETE FROM tier");
-        DB_RUN(db, "INSERT INTO tier VALUES (?, ?)", DB_TEXT(identity), DB_INT(newest_change));
-        DB_RUN(db, "UPDATE entries SET sharing = ? WHERE sharing = ?", DB_INT(SHARING_OWED),
-               DB_INT(SHARING_DONE));
+        db_execute(db, "DELETE FROM tier; UPDATE entries SET sharing = 0 WHERE sharing = 1; "
+                       "UPDATE rule_sharing SET sharing = 0 WHERE sharing = 1");
+        bool withholds = DB_ASK(db, "SELECT 1 FROM entries WHERE sharing = 2 LIMIT 1");
+        DB_RUN(db, "INSERT INTO tier VALUES (?, ?)", DB_TEXT(identity),
+               DB_INT(withholds ? 0 : newest_change));
     }
     return DB_ASK(db, "SELECT last_change FROM tier");
 }

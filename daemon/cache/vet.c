@@ -2,12 +2,16 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "daemon/cache/ban_set.h"
 #include "daemon/cache/plans.h"
+#include "daemon/cache/record_key.h"
 #include "proto/candidate.h"
 #include "proto/frame.h"
 #include "proto/identity.h"
 #include "proto/key.h"
+#include "proto/text.h"
 
 #define MAX_NAME_BYTES 255
 #define MAX_REASON_BYTES 1024
@@ -19,17 +23,12 @@
     if (!(holds))            \
     return flaw
 
-static bool is_printable(char c)
-{
-    return c >= ' ' && c <= '~';
-}
-
 static bool is_label(const char *text)
 {
     size_t length = 0;
 
-    while (is_printable(text[length]))
-        length++;
+    for (size_t bytes; (bytes = text_printable_bytes(text + length)) > 0;)
+        length += bytes;
     return !text[length] && length <= MAX_NAME_BYTES;
 }
 
@@ -40,8 +39,8 @@ static bool is_name(const char *text)
 
 static bool tidy_prose(char *text)
 {
-    for (char *at = text; *at; at++)
-        if (!is_printable(*at))
+    for (char *at = text; *at; at += text_printable_bytes(at))
+        if (text_printable_bytes(at) == 0)
             *at = '?';
     return strlen(text) <= MAX_REASON_BYTES;
 }
@@ -166,18 +165,32 @@ static const char *flaw_of_result(Pretune__Entry *entry)
     return flaw ? flaw : flaw_of_plans(entry);
 }
 
-static const char *flaw_of_bans(const Pretune__Record *record)
+/* A lift has no outcome. */
+static const char *flaw_of_ban(Pretune__Ban *ban, bool is_lift)
 {
-    REQUIRE(record->n_bans <= MAX_RECORD_ITEMS, "it has too many bans");
-    for (size_t i = 0; i < record->n_bans; i++) {
-        Pretune__Ban *ban = record->bans[i];
-        const char *flaw = flaw_of_candidate(ban->candidate);
-        REQUIRE(!flaw, flaw);
-        REQUIRE(ban->candidate->outcome >= OUTCOME_BANNED && tidy_prose(ban->origin) &&
-                    is_time(ban->created_unix_ms),
-                "a ban is malformed");
-    }
+    const char *flaw = flaw_of_candidate(ban->candidate);
+
+    REQUIRE(!flaw, flaw);
+    REQUIRE((is_lift || ban->candidate->outcome >= OUTCOME_BANNED) && tidy_prose(ban->origin) &&
+                is_time(ban->created_unix_ms),
+            "a ban is malformed");
     return NULL;
+}
+
+static const char *flaw_of_bans(Pretune__Ban *const *bans, size_t count, bool are_lifts)
+{
+    const char *flaw = NULL;
+
+    REQUIRE(count <= MAX_RECORD_ITEMS, "it has too many bans");
+    for (size_t i = 0; !flaw && i < count; i++)
+        flaw = flaw_of_ban(bans[i], are_lifts);
+    return flaw;
+}
+
+static const char *flaw_of_lifts(const Pretune__Lifts *lifts)
+{
+    REQUIRE(is_time(lifts->pin_unix_ms), "its times or counts are past the limits");
+    return flaw_of_bans(lifts->bans, lifts->n_bans, true);
 }
 
 static const char *flaw_of_parts(const Pretune__Record *record)
@@ -192,7 +205,8 @@ static const char *flaw_of_parts(const Pretune__Record *record)
         flaw = flaw_of_candidates(record->kernels);
     }
     flaw = flaw ? flaw : flaw_of_result(record->entry);
-    return flaw ? flaw : flaw_of_bans(record);
+    flaw = flaw || !record->lifts ? flaw : flaw_of_lifts(record->lifts);
+    return flaw ? flaw : flaw_of_bans(record->bans, record->n_bans, false);
 }
 
 /* A topology is no problem, and is only ever compared. */
@@ -206,7 +220,7 @@ static bool check_key(const Pretune__Record *record, struct error *error)
         return false;
     if (strcmp(type->name, entry->type) != 0 || strlen(entry->problem) > MAX_GRAPH_BYTES)
         return fail(error, STATUS_INVALID, "its type is misspelt, or its problem is too long");
-    if (!entry->effort && record->n_bans == 0)
+    if (!entry->effort && ban_set_is_empty(record))
         return true;
     if (!key_read(entry->problem, &key, error))
         return false;
@@ -216,22 +230,86 @@ static bool check_key(const Pretune__Record *record, struct error *error)
     return fits || fail(error, STATUS_INVALID, "it is not a canonical problem of its type");
 }
 
-Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error)
+/* The tier's earlier records have one time for any unpin or unban. It does not say which bans were
+ * lifted, so it lifts none. */
+static void convert_undoing(Pretune__Record *record)
+{
+    if (record->undone_unix_ms > 0 && record->entry->effort && !record->entry->pinned_unix_ms) {
+        Pretune__Lifts *lifts = ban_set_lifts(record);
+        lifts->pin_unix_ms = MAX(lifts->pin_unix_ms, record->undone_unix_ms);
+    }
+    record->undone_unix_ms = 0;
+}
+
+static bool check(Pretune__Record *record, struct error *error)
+{
+    const char *flaw = flaw_of_parts(record);
+
+    if (flaw || !check_key(record, error))
+        return fail(error, STATUS_INVALID, "%.120s: %s", record->entry->problem,
+                    flaw ? flaw : error->message);
+    convert_undoing(record);
+    return true;
+}
+
+static Pretune__Record *unpack(ProtobufCBinaryData packed, struct error *error)
 {
     Pretune__Record *record =
         message_unpack(&pretune__record__descriptor, wire_of(packed), MAX_RECORD_FIELDS, error);
 
+    if (!record || record->entry)
+        return record;
+    error_set(error, STATUS_INVALID, "it is not a Record message with a key");
+    message_free(record);
+    return NULL;
+}
+
+Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error)
+{
+    Pretune__Record *record = unpack(packed, error);
+
+    if (record && check(record, error))
+        return record;
+    message_free(record);
+    return NULL;
+}
+
+static void reduce_to_rules(Pretune__Record *record)
+{
+    Pretune__Entry *key = record_key_copy(record->entry);
+    size_t kept = 0;
+
+    message_free(record->entry);
+    message_free(record->kernels);
+    record->entry = key;
+    record->kernels = NULL;
+    record->undone_unix_ms = 0;
+    for (size_t i = 0; i < record->n_bans; i++) {
+        if (flaw_of_ban(record->bans[i], false) || kept == MAX_RECORD_ITEMS)
+            message_free(record->bans[i]);
+        else
+            record->bans[kept++] = record->bans[i];
+    }
+    record->n_bans = kept;
+    if (record->lifts && flaw_of_lifts(record->lifts)) {
+        message_free(record->lifts);
+        record->lifts = NULL;
+    }
+}
+
+Pretune__Record *vet_sound_part(ProtobufCBinaryData packed, struct error *flaw)
+{
+    Pretune__Record *record = unpack(packed, flaw);
+
     if (!record)
         return NULL;
-    if (record->entry) {
-        const char *flaw = flaw_of_parts(record);
-        if (!flaw && check_key(record, error))
-            return record;
-        error_set(error, STATUS_INVALID, "%.120s: %s", record->entry->problem,
-                  flaw ? flaw : error->message);
-    } else {
-        error_set(error, STATUS_INVALID, "it is not a Record message with a key");
+    if (check(record, flaw)) {
+        flaw->status = STATUS_OK;
+        return record;
     }
+    reduce_to_rules(record);
+    if (!ban_set_is_empty(record) && check(record, &(struct error){0}))
+        return record;
     message_free(record);
     return NULL;
 }

@@ -30,6 +30,7 @@ static void end(struct action *action)
     key_free(&action->key);
     message_free(action->chosen);
     message_free(action->found);
+    message_free(action->subject);
     exchange_end(&action->exchange);
     shares_return(action->exchange.account, SHARE_ACTIONS, 1);
     free(action);

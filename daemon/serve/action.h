@@ -25,7 +25,9 @@ struct action {
     struct slot_waiter slot_waiter;
 
     Pretune__Candidate *chosen;
-    Pretune__Entry *found; /* the choice as it was measured, or the nearest entry */
+    Pretune__Entry *found;   /* the choice as it was measured, or the nearest entry */
+    Pretune__Entry *subject; /* the key of a pin or a lift, with the bans to lift as candidates */
+    int64_t lifted_pin_unix_ms; /* as lifts_read_pin_time() has it */
     uint64_t count;
 };
 

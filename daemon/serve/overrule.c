@@ -1,8 +1,10 @@
-/* The actions in which a user chooses: measuring one choice, pinning it and banning it. Each reads
- * from its last step up to its first. */
+/* The actions in which a user chooses: measuring one choice, pinning it, banning it, and lifting a
+ * pin or a ban. Each reads from its last step up to its first. */
 #include <sys/param.h>
 
 #include "daemon/cache/changes.h"
+#include "daemon/cache/displaced.h"
+#include "daemon/cache/lifts.h"
 #include "daemon/cache/plans.h"
 #include "daemon/cache/rules.h"
 #include "daemon/log.h"
@@ -23,6 +25,21 @@ static void respond_changed(void *context, const struct error *error)
         action_refuse(action, error);
     else
         action_respond(action, &response);
+}
+
+static struct action *action_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct action, task);
+}
+
+/* Has the database's writer do `work` on action->subject. */
+static void submit(struct action *action, void (*work)(struct task *task, struct db *db),
+                   void (*done)(struct task *task, const struct error *error))
+{
+    if (!action->subject)
+        action->subject = index_key_of(action->slot);
+    action->task = (struct task){work, done, .durable = true, .may_repeat = true};
+    store_submit(&action->task);
 }
 
 /* ---- Pinning ---- */
@@ -57,9 +74,28 @@ static Pretune__Entry *add_pin(void *context, const struct slot *slot)
     }
     if (action->found)
         plans_adopt(entry, action->found);
-    entry->pinned_unix_ms = MAX(rows_unix_ms(), entry->pinned_unix_ms + 1);
+    entry->pinned_unix_ms =
+        MAX(rows_unix_ms(), MAX(entry->pinned_unix_ms, action->lifted_pin_unix_ms) + 1);
     action->count = 1;
     return entry;
+}
+
+static void on_lifted_pin_read(struct task *task, const struct error *error)
+{
+    struct action *action = action_of(task);
+
+    if (error)
+        action_refuse(action, error);
+    else
+        changes_entry(action->slot, add_pin, on_pinned, action);
+}
+
+/* A lifted pin may be from a node whose clock is ahead, and the new one has to be later still. */
+static void read_lifted_pin(struct task *task, struct db *db)
+{
+    struct action *action = action_of(task);
+
+    action->lifted_pin_unix_ms = lifts_read_pin_time(db, action->subject);
 }
 
 /* ---- Measuring, which pinning starts with ---- */
@@ -75,7 +111,7 @@ static void on_measured(void *context, struct errand_result result, const struct
         action_answer(action, result.entry);
     } else {
         action->found = must(message_copy(&result.entry->base));
-        changes_entry(action->slot, add_pin, on_pinned, action);
+        submit(action, read_lifted_pin, on_lifted_pin_read);
     }
 }
 
@@ -120,7 +156,7 @@ static void pin_in_entry(void *context, struct errand_result result, const struc
         action_answer(action, entry);
     } else {
         action->chosen = must(message_copy(&entry->candidates[place - 1]->base));
-        changes_entry(action->slot, add_pin, on_pinned, action);
+        submit(action, read_lifted_pin, on_lifted_pin_read);
     }
 }
 
@@ -131,22 +167,6 @@ void overrule_pin(struct action *action)
         pin_in_entry(action, (struct errand_result){0}, NULL);
     else
         action_run(action, &action->needs, pin_in_entry);
-}
-
-static Pretune__Entry *remove_pin(void *context, const struct slot *slot)
-{
-    if (!rules_pinned(slot->entry))
-        return NULL;
-    Pretune__Entry *entry = must(message_copy(&slot->entry->base));
-    rules_pin(entry, NULL);
-    entry->pinned_unix_ms = 0;
-    ((struct action *)context)->count = 1;
-    return entry;
-}
-
-void overrule_unpin(struct action *action)
-{
-    changes_unpin(action->slot, remove_pin, respond_changed, action);
 }
 
 /* ---- Banning ---- */
@@ -214,11 +234,74 @@ void overrule_ban(struct action *action)
     action_list_engines(action, ban_choice);
 }
 
+/* ---- Lifting ---- */
+
+/* The stored entry is to show the bans that are left. A search that ended while the pin was being
+ * lifted may also have stored the pin again. */
+static Pretune__Entry *revise_entry(void *context, const struct slot *slot)
+{
+    const struct action *action = context;
+    const Pretune__Entry *entry = slot->entry;
+    bool has_lifted_pin =
+        entry && entry->pinned_unix_ms > 0 && entry->pinned_unix_ms <= action->lifted_pin_unix_ms;
+
+    if (!entry || (!has_lifted_pin && action->subject->n_candidates == 0))
+        return NULL;
+    Pretune__Entry *revised = must(message_copy(&entry->base));
+    if (has_lifted_pin)
+        displaced_drop_pin(revised);
+    return revised;
+}
+
+static void on_reread(struct task *task, const struct error *error)
+{
+    struct action *action = action_of(task);
+
+    (void)error;
+    changes_entry(action->slot, revise_entry, respond_changed, action);
+}
+
+/* The slot also has the bans that could not be stored, which reading it again would keep. */
+static void on_lifted(struct task *task, const struct error *error)
+{
+    struct action *action = action_of(task);
+
+    if (error) {
+        action_refuse(action, error);
+        return;
+    }
+    for (size_t i = 0; i < action->subject->n_candidates; i++)
+        candidates_remove(&action->slot->bans, action->subject->candidates[i]);
+    index_reread(action->slot);
+    submit(action, NULL, on_reread);
+}
+
+static void lift(struct task *task, struct db *db)
+{
+    struct action *action = action_of(task);
+
+    if (action->asked->action == PRETUNE__ACTION__UNPIN)
+        lifts_unpin(db, action->subject);
+    else
+        lifts_unban(db, action->subject);
+    read_lifted_pin(task, db);
+}
+
+void overrule_unpin(struct action *action)
+{
+    action->count = rules_pinned(action->slot->entry) != NULL;
+    submit(action, lift, on_lifted);
+}
+
 void overrule_unban(struct action *action)
 {
     struct candidates lifted = choose_bans(action->asked, action->slot);
+    Pretune__Entry *subject = action->subject = index_key_of(action->slot);
 
+    for (size_t i = 0; i < lifted.count; i++)
+        APPEND(subject->candidates, subject->n_candidates) =
+            must(message_copy(&lifted.items[i]->base));
     action->count = lifted.count;
-    changes_unban(action->slot, &action->target.environment, &lifted, respond_changed, action);
     free(lifted.items);
+    submit(action, lift, on_lifted);
 }

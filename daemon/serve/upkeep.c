@@ -10,6 +10,7 @@
 #include "daemon/cache/eviction.h"
 #include "daemon/cache/export.h"
 #include "daemon/cache/figures.h"
+#include "daemon/cache/lifts.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
@@ -75,6 +76,7 @@ static void work(struct task *task, struct db *db)
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
         response->cleared = NEW(Pretune__Cleared);
         pretune__cleared__init(response->cleared);
+        lifts_prepare_clear(db, upkeep->type, request->clear);
         rows_clear(db, upkeep->type, request->clear, response->cleared);
         backlog_clear(db, upkeep->type);
     }

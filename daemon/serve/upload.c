@@ -40,6 +40,7 @@ static void end(struct upload *upload, const struct error *error)
     for (size_t i = 0; i < import->source_count; i++)
         free(import->sources[i].name);
     free(import->sources);
+    import_free(import);
     DL_DELETE(uploads, upload);
     upload_count--;
     free(upload);
@@ -98,7 +99,8 @@ static void on_spooled(struct task *task, const struct error *error)
         end(upload, error ? error : &upload->failure);
     } else if (piece->last) {
         upload->import.filter = piece->filter;
-        upload->import.dry_run = piece->dry_run;
+        upload->import.dry_run = piece->dry_run || piece->compare;
+        upload->import.compares = piece->compare;
         upload->import.done = on_imported;
         import_begin(&upload->import);
     } else {

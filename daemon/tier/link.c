@@ -11,6 +11,7 @@
 #include "proto/memory.h"
 #include "proto/stream.h"
 
+#define IS_REPLICA "it is a read-only replica"
 #define FIRST_PAUSE_MS 50
 #define SILENCE_MS 10000 /* beyond the timeout, after which the connection counts as lost */
 
@@ -36,7 +37,8 @@ static int64_t heard_ms;  /* when a reply last came, or when one was first due a
 static unsigned failures; /* since it was last up */
 static bool has_been_down;
 static uv_timer_t timer;
-static void (*announce)(const char *run_id);
+static char replication_id[64];
+static void (*announce)(const char *server);
 
 static void open_link(uv_timer_t *unused);
 
@@ -117,6 +119,15 @@ static void log_refusal(const char *text)
     log_warning("the tier refuses a request: %s", error.message);
 }
 
+/* After a failover the name may lead to another server, and opening the link looks it up again. */
+static void take_refusal(redisAsyncContext *from, const char *text)
+{
+    if (from == connection && (strstr(text, "READONLY") || strstr(text, "MASTERDOWN")))
+        go_down(IS_REPLICA);
+    else
+        log_refusal(text);
+}
+
 static void on_reply(redisAsyncContext *from, void *data, void *request)
 {
     const redisReply *reply = data;
@@ -124,7 +135,7 @@ static void on_reply(redisAsyncContext *from, void *data, void *request)
     if (!reply)
         on_gone(from);
     if (reply && reply->type == REDIS_REPLY_ERROR)
-        log_refusal(reply->str);
+        take_refusal(from, reply->str);
     finish(request, reply && reply->type != REDIS_REPLY_ERROR ? reply : NULL);
     expect_reply();
 }
@@ -200,23 +211,41 @@ static void on_authenticated(void *context, const redisReply *reply)
         go_down("it does not accept the user and the password");
 }
 
+/* From a reply to INFO. False if it has no such line. */
+static bool copy_line(const redisReply *reply, const char *name, char *line, size_t size)
+{
+    const char *found = reply && reply->str ? strstr(reply->str, name) : NULL;
+
+    snprintf(line, size, "%.*s", found ? (int)strcspn(found, "\r\n") : 0, found ? found : "");
+    return found;
+}
+
+/* A server that was a replica for a while has kept its run_id, and perhaps not its data. */
+static void on_replication_described(void *context, const redisReply *reply)
+{
+    (void)context;
+    copy_line(reply, "master_replid:", replication_id, sizeof replication_id);
+    if (state == LINK_OPENING && reply && reply->str && strstr(reply->str, "_read_only:1"))
+        go_down(IS_REPLICA);
+}
+
 static void on_described(void *context, const redisReply *reply)
 {
-    const char *line = reply && reply->str ? strstr(reply->str, "run_id:") : NULL;
     char run_id[64];
+    char server[sizeof run_id + sizeof replication_id];
 
     (void)context;
     if (state != LINK_OPENING)
         return;
-    if (!line) {
+    if (!copy_line(reply, "run_id:", run_id, sizeof run_id)) {
         go_down("it refuses INFO; it may need a password, or the user may lack that command");
         return;
     }
-    snprintf(run_id, sizeof run_id, "%.*s", (int)strcspn(line, "\r\n"), line);
+    snprintf(server, sizeof server, "%s %s", run_id, replication_id);
     state = LINK_UP;
     failures = 0;
     log_info("connected to the tier at %s", settings.tier.address);
-    announce(run_id);
+    announce(server);
 }
 
 static void shake_hands(redisAsyncContext *opened)
@@ -234,6 +263,7 @@ static void shake_hands(redisAsyncContext *opened)
         greet(on_authenticated, "AUTH %s %s", tier->user, tier->password ? tier->password : "");
     else if (tier->password)
         greet(on_authenticated, "AUTH %s", tier->password);
+    greet(on_replication_described, "INFO replication");
     greet(on_described, "INFO server");
     while (unsent) {
         struct request *request = unsent;
@@ -280,7 +310,7 @@ static void open_link(uv_timer_t *unused)
         go_down(uv_strerror(status));
 }
 
-void link_start(void (*on_up)(const char *run_id))
+void link_start(void (*on_up)(const char *server))
 {
     announce = on_up;
     address_read(settings.tier.address, &address);

@@ -5,8 +5,9 @@
 #include <hiredis/hiredis.h>
 #include <stdbool.h>
 
-/* `on_up` is called after each handshake, with what tells this run of the server from any other. */
-void link_start(void (*on_up)(const char *run_id));
+/* `on_up` is called after each handshake, with what tells this run of the server from any other.
+ * A read-only replica counts as no server. */
+void link_start(void (*on_up)(const char *server));
 void link_stop(void);
 
 /* Shakes hands anew, with the user and the password as they now are. */

@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 
+#include "daemon/cache/ban_set.h"
 #include "daemon/cache/coverage.h"
 #include "daemon/cache/order.h"
 #include "daemon/cache/plans.h"
+#include "daemon/cache/record_key.h"
 #include "daemon/cache/records.h"
 #include "daemon/cache/sharing.h"
 #include "daemon/cache/vet.h"
+#include "daemon/log.h"
 #include "daemon/settings.h"
 #include "proto/bundle.h"
 #include "proto/frame.h"
@@ -60,6 +63,8 @@ static Pretune__Record *unwrap(ProtobufCBinaryData value, const Pretune__Entry *
     FILE *stream = must(fmemopen(value.data, value.len, "r"));
     bool ok = bundle_read(stream, UINT64_MAX, "its value", take_only, &unwrapping, &error);
     fclose(stream);
+    if (ok && unwrapping.record)
+        ban_set_arrange(unwrapping.record);
     if (ok)
         return unwrapping.record;
     *refusal = error;
@@ -95,8 +100,10 @@ static bool take(struct db *db, const Pretune__Record *theirs)
 /* Theirs has been merged into ours. */
 static bool adds_to(const Pretune__Record *ours, const Pretune__Record *theirs, bool in_plans)
 {
-    if (!theirs || ours->undone_unix_ms > theirs->undone_unix_ms || ours->n_bans > theirs->n_bans)
+    if (!theirs || !ban_set_equal(ours, theirs))
         return true;
+    if (!ours->entry->effort || !theirs->entry->effort)
+        return ours->entry->effort;
     int order = order_by_result(ours->entry, theirs->entry);
     return order < 0 || (order == 0 && in_plans &&
                          plans_fingerprint(ours->entry) != plans_fingerprint(theirs->entry));
@@ -111,13 +118,25 @@ static void make_parcel(Pretune__Record *ours, struct parcel *parcel)
     snprintf(parcel->version, sizeof parcel->version, "%016" PRIx64, version);
 }
 
-/* A provisional entry is nothing that another node should take for a result. */
-static bool is_worth_publishing(const Pretune__Record *ours)
+/* NULL if there is nothing to publish. A provisional entry is nothing that another node should take
+ * for a result, so only its bans and lifts are published. */
+static Pretune__Record *read_ours(struct db *db, const Pretune__Entry *key)
 {
     static const struct needs least = {.effort = EFFORT_HEURISTIC};
+    struct error flaw;
+    Pretune__Record *ours = records_read_sound(db, key, settings.tier.shares_plans, &flaw);
 
-    return ours && (!coverage_is_provisional(ours->entry, &least) || ours->n_bans > 0 ||
-                    ours->undone_unix_ms > 0);
+    if (flaw.status != STATUS_OK)
+        log_warning("a result is kept from the tier: %s", flaw.message);
+    if (ours && coverage_is_provisional(ours->entry, &least)) {
+        Pretune__Entry *provisional = ours->entry;
+        ours->entry = record_key_copy(provisional);
+        message_free(provisional);
+    }
+    if (ours && (ours->entry->effort || !ban_set_is_empty(ours)))
+        return ours;
+    message_free(ours);
+    return NULL;
 }
 
 void parcel_trade(struct db *db, const Pretune__Entry *key, const struct parcel *theirs,
@@ -131,10 +150,9 @@ void parcel_trade(struct db *db, const Pretune__Entry *key, const struct parcel 
     trade->changed = take(db, plain);
     trade->changed |= take(db, full);
 
-    Pretune__Record *ours = sharing_read(db, key, settings.tier.shares_plans);
-    bool owes =
-        is_worth_publishing(ours) &&
-        (adds_to(ours, plain, false) || (ours->entry->n_plans > 0 && adds_to(ours, full, true)));
+    Pretune__Record *ours = read_ours(db, key);
+    bool owes = ours && (adds_to(ours, plain, false) ||
+                         (ours->entry->n_plans > 0 && adds_to(ours, full, true)));
     sharing_mark(db, key, owes ? SHARING_OWED : SHARING_DONE);
     if (owes)
         make_parcel(ours, &trade->ours);

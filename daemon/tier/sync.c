@@ -26,15 +26,15 @@
 
 static const char claim_script[] = IF_SEEN LEASE_SCRIPT;
 
-/* Nodes that hold an earlier record hear of the new one through KEYS[1]. */
+/* Other nodes hear of the record through KEYS[1]. That goes for a new one too: the server may have
+ * evicted an earlier record, which they still hold. */
 static const char put_script[] =
     IF_SEEN "redis.call('HSET', KEYS[2], 'version', ARGV[3], 'record', ARGV[4]) "
             "if ARGV[5] ~= '' then redis.call('HSET', KEYS[2], 'plans', ARGV[5]) end "
-            "if version ~= '' then "
             "local now = redis.call('TIME') "
             "local last = redis.call('ZREVRANGE', KEYS[1], 0, 0, 'WITHSCORES')[2] or 0 "
             "local score = math.max(now[1] * 1e6 + now[2], last + 1) "
-            "redis.call('ZADD', KEYS[1], string.format('%.0f', score), ARGV[6]) end "
+            "redis.call('ZADD', KEYS[1], string.format('%.0f', score), ARGV[6]) "
             "return 1";
 
 struct sync {

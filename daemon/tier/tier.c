@@ -1,6 +1,7 @@
 #include "daemon/tier/tier.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <uv.h>
 
 #include "daemon/cache/sharing.h"
@@ -19,13 +20,15 @@ static struct {
     struct sync_waiter waiter;
     uv_timer_t pause;
     char *changes_name;
-    char *met;   /* the identity of the tier that the round is with */
-    char *unmet; /* that of a new connection */
+    char *server; /* what the link has said of it */
+    char *met;    /* the identity of the tier that the round is with */
+    bool is_link_new;
     bool knows_tier;
     int64_t last_change;
     Pretune__Entry *changed[PAGE_CHANGES];
     size_t changed_count;
-    int64_t last_owed_id;
+    struct sharing_cursor last_owed, last_checked;
+    bool has_checked; /* in this round */
     Pretune__Entry *owed;
 } rounds;
 
@@ -35,7 +38,7 @@ static void follow_changes(void);
 
 static void end_round(void)
 {
-    uv_timer_start(&rounds.pause, begin_round, rounds.unmet ? 0 : settings.tier.sync_ms, 0);
+    uv_timer_start(&rounds.pause, begin_round, rounds.is_link_new ? 0 : settings.tier.sync_ms, 0);
 }
 
 static void submit(void (*work)(struct task *task, struct db *db),
@@ -54,10 +57,16 @@ static void on_published(struct sync_waiter *waiter, enum sync_outcome outcome)
     publish_next();
 }
 
+/* The server does not say when it evicts a record, and a node that misses would then not hear of
+ * its bans. So each round also checks one key whose rules have been published. */
 static void find_owed(struct task *task, struct db *db)
 {
     (void)task;
-    rounds.owed = sharing_next_owed(db, &rounds.last_owed_id);
+    rounds.owed = sharing_next_owed(db, &rounds.last_owed);
+    if (rounds.owed || rounds.has_checked)
+        return;
+    rounds.has_checked = true;
+    rounds.owed = sharing_next_published_rules(db, &rounds.last_checked);
 }
 
 static void on_owed_found(struct task *task, const struct error *error)
@@ -69,7 +78,9 @@ static void on_owed_found(struct task *task, const struct error *error)
 
     (void)task;
     rounds.waiter = (struct sync_waiter){.done = on_published};
-    if (!slot || !sync_publish(slot, NULL, &rounds.waiter))
+    if (key && !error && !type)
+        publish_next();
+    else if (!slot || !sync_publish(slot, NULL, &rounds.waiter))
         end_round();
     if (slot)
         index_release(slot);
@@ -81,7 +92,7 @@ static void publish_next(void)
     submit(find_owed, on_owed_found);
 }
 
-/* ---- Following. An entry whose record was replaced is owed, and publishing merges. ---- */
+/* ---- Following. An entry whose record was written is owed, and publishing merges. ---- */
 
 static void mark_changed(struct task *task, struct db *db)
 {
@@ -99,7 +110,8 @@ static void on_marked(struct task *task, const struct error *error)
     for (size_t i = 0; i < rounds.changed_count; i++)
         message_free(rounds.changed[i]);
     rounds.knows_tier = !error;
-    rounds.last_owed_id = 0;
+    rounds.last_owed = (struct sharing_cursor){0};
+    rounds.has_checked = false;
     if (error)
         end_round();
     else if (rounds.changed_count == PAGE_CHANGES)
@@ -141,7 +153,7 @@ static void follow_changes(void)
         end_round();
 }
 
-/* ---- Meeting, after each new connection ---- */
+/* ---- Meeting, after each new connection and whenever the server has lost its data ---- */
 
 static void meet(struct task *task, struct db *db)
 {
@@ -166,31 +178,52 @@ static void on_newest_change(void *context, const redisReply *reply)
         end_round();
         return;
     }
-    rounds.last_change = last_score(reply, 0);
+    rounds.last_change = MAX(last_score(reply, 0), 0);
     submit(meet, on_met);
 }
 
-static void begin_round(uv_timer_t *timer)
+/* A server that has restarted, or has another epoch, may have lost anything. Sharing plans makes
+ * more owed. */
+static void on_epoch(void *context, const redisReply *reply)
 {
-    (void)timer;
-    if (rounds.unmet) {
-        free(rounds.met);
-        rounds.met = rounds.unmet;
-        rounds.unmet = NULL;
-        rounds.knows_tier = false;
+    (void)context;
+    if (!reply) {
+        end_round();
+        return;
     }
+    char *identity = must_format("%s %" PRId64 " %s %d", rounds.server, last_score(reply, 0),
+                                 rounds.changes_name, settings.tier.shares_plans);
+    rounds.knows_tier = rounds.knows_tier && strcmp(identity, rounds.met) == 0;
+    free(rounds.met);
+    rounds.met = identity;
     if (rounds.knows_tier)
         follow_changes();
-    else if (!link_is_up() ||
-             !link_send(on_newest_change, NULL, "ZREVRANGE %s 0 0 WITHSCORES", rounds.changes_name))
+    else if (!link_send(on_newest_change, NULL, "ZREVRANGE %s 0 0 WITHSCORES", rounds.changes_name))
         end_round();
 }
 
-/* A server that has restarted may have lost anything, and sharing plans makes more owed. */
-static void on_link_up(const char *run_id)
+/* The epoch is a member of the set of changes, so it is lost with them, as by FLUSHALL. Trying to
+ * add it is a write, so it also shows the link when the server has become a replica. */
+static void begin_round(uv_timer_t *timer)
 {
-    free(rounds.unmet);
-    rounds.unmet = must_format("%s %s %d", run_id, rounds.changes_name, settings.tier.shares_plans);
+    uint32_t random = 0;
+
+    (void)timer;
+    rounds.is_link_new = false;
+    uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
+    if (!link_is_up() ||
+        !link_send(NULL, NULL, "ZADD %s NX %" PRId64 " epoch", rounds.changes_name,
+                   -1 - (int64_t)random) ||
+        !link_send(on_epoch, NULL, "ZRANGEBYSCORE %s -inf (0 WITHSCORES LIMIT 0 1",
+                   rounds.changes_name))
+        end_round();
+}
+
+static void on_link_up(const char *server)
+{
+    free(rounds.server);
+    rounds.server = must_strdup(server);
+    rounds.is_link_new = true;
     if (uv_is_active((uv_handle_t *)&rounds.pause))
         end_round();
 }

@@ -1,4 +1,4 @@
-/* The tier as a whole. In rounds, the node follows the records that others have replaced, and
+/* The tier as a whole. In rounds, the node follows the records that others have written, and
  * publishes whatever no job has. Without an address, nothing here does anything. */
 #ifndef DAEMON_TIER_TIER_H
 #define DAEMON_TIER_TIER_H

@@ -148,6 +148,7 @@ Test(cache, a_database_of_the_first_format_is_migrated)
     for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
         sql(format("ALTER TABLE %s", added[i]));
     sql("DROP TABLE kernel_caches; DROP TABLE tier; DROP TABLE library_folders");
+    sql("DROP TABLE lifts; DROP TABLE displaced_entries; DROP TABLE rule_sharing");
     sql("DROP VIEW type_counts; DROP TABLE counts; DROP TABLE count_sources");
     sql("CREATE TABLE type_counts (type TEXT PRIMARY KEY, hits, misses, plan_hits)");
     sql("INSERT INTO type_counts VALUES ('matmul', 7, 3, 2)");

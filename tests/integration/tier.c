@@ -15,6 +15,11 @@ SUITE(tier, 90);
 #define TIER "--tier-address", in_folder("redis"), "--tier-sync-ms=20", "--tier-timeout-ms=30000"
 #define REDIS(...) RUN("redis-cli", "-s", in_folder("redis"), __VA_ARGS__).out
 
+#define CRASH CUED(CUE_CRASH)
+#define DOCUMENTED_ACL                                                                       \
+    "~pretune:* +info +eval +time +get +mget +set +del +hget +hmget +hset +zadd +zrevrange " \
+    "+zrangebyscore"
+
 static struct run server;
 
 static void server_start(const char *more)
@@ -122,7 +127,8 @@ Test(tier, a_job_that_fails_gives_its_lease_up)
     server_start("");
     node_start("a", ARGUMENTS(TIER, "--tier-lease-ms=600000"));
     assert_refused(CLI("tune", CUED(CUE_SHORTAGE)), 1, "the GPU is full");
-    await_keys("*", 0);
+    await_keys("*lease*", 0);
+    cr_expect_eq(count_keys("*record*"), 0);
 }
 
 Test(tier, nodes_that_tuned_apart_agree_once_the_server_is_back)
@@ -298,9 +304,7 @@ Test(tier, a_value_that_is_damaged_or_of_another_key_is_replaced)
 
 Test(tier, the_documented_user_is_let_in_and_no_secret_is_logged)
 {
-    server_start("requirepass " SECRET "\nuser tuner on >" SECRET
-                 "-2 ~pretune:* +info +eval +time +get "
-                 "+mget +set +del +hget +hmget +hset +zadd +zrevrange +zrangebyscore");
+    server_start("requirepass " SECRET "\nuser tuner on >" SECRET "-2 " DOCUMENTED_ACL);
     const char *secret = write_text("secret", "\xef\xbb\xbf" SECRET "-2\r\n");
     const char *configs[] = {
         "password = \"" SECRET "\"",
@@ -353,6 +357,125 @@ Test(tier, a_server_on_tcp_is_found_by_name_whenever_it_starts)
         server_kill();
         ON("a", await_connected(false));
     }
+}
+
+/* ---- A server that loses data. The nodes have no more than the documented ACL. ---- */
+
+#define CONV "conv_forward x=64x256x14x14 k=256 filter=3x3 pad=1 dtype=f16 layout=nhwc"
+#define TUNER_CONFIG "user tuner on >" SECRET " " DOCUMENTED_ACL
+#define AS_TUNER \
+    "--config", write_text("tuner", "[tier]\nuser = tuner\npassword = " SECRET "\n"), TIER
+
+static void profile_node_start(const char *name, const char *more)
+{
+    use_node(name);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, AS_TUNER, more));
+}
+
+static void evict_records(void)
+{
+    REDIS("EVAL",
+          "for _, key in ipairs(redis.call('KEYS', '*record*')) do redis.call('DEL', key) end",
+          "0");
+}
+
+static void await_other_winner(const char *algo)
+{
+    while (strcmp(text_at(CLI_JSON("tune", CONV), "algo"), algo) == 0)
+        usleep(5000);
+}
+
+Test(tier, a_ban_spreads_although_the_record_was_evicted)
+{
+    server_start(TUNER_CONFIG);
+    profile_node_start("a", NULL);
+    const char *algo = text_at(CLI_JSON("tune", CONV), "algo");
+    profile_node_start("b", NULL);
+    cr_expect_str_eq(winner_of(CONV), algo);
+    await_stat("tier.unpublished", 0);
+    evict_records();
+    assert_exit(ON("a", CLI("ban", CONV, "--engine", algo)), 0);
+    ON("b", await_other_winner(algo));
+    cr_expect_null(strstr(daemon_log(), "refuses a request"), "%s", daemon_log());
+}
+
+Test(tier, a_ban_without_an_entry_is_published_and_is_put_back_when_it_is_evicted)
+{
+    node_start("a", NULL);
+    assert_exit(CLI("tune", CRASH), 0);
+    assert_exit(CLI("clear"), 0);
+    daemon_stop(SIGTERM);
+    server_start(TUNER_CONFIG);
+    node_start("a", ARGUMENTS(AS_TUNER));
+    await_keys("*record*", 1);
+    await_stat("tier.unpublished", 0);
+    evict_records();
+    await_keys("*record*", 1);
+
+    node_start("b", ARGUMENTS(AS_TUNER));
+    assert_exit(CLI("get", CRASH), 3);
+    cr_expect_eq(stat_of("bans"), 1);
+    cr_expect_eq(int_at(CLI_JSON("unban", CRASH), "changed"), 1);
+    ON("a", await_stat("bans", 0));
+    cr_expect_eq(stat_of("entries"), 0);
+}
+
+Test(tier, everything_is_published_again_after_flushall)
+{
+    server_start(TUNER_CONFIG);
+    node_start("a", ARGUMENTS(AS_TUNER));
+    assert_exit(CLI("warm", write_list("list", 5)), 0);
+    await_keys("*record*", 5);
+    await_stat("tier.unpublished", 0);
+    assert_contains(REDIS("FLUSHALL"), "OK");
+    await_keys("*record*", 5);
+
+    /* Also if another node has used the server before this one notices. */
+    await_stat("tier.unpublished", 0);
+    daemon_stop(SIGTERM);
+    assert_contains(REDIS("FLUSHALL"), "OK");
+    node_start("b", ARGUMENTS(AS_TUNER));
+    assert_exit(CLI("tune", CRASH), 0);
+    node_start("a", ARGUMENTS(AS_TUNER));
+    await_keys("*record*", 6);
+}
+
+Test(tier, an_entry_from_an_image_hears_of_an_earlier_ban)
+{
+    server_start(TUNER_CONFIG);
+    profile_node_start("a", NULL);
+    const char *algo = text_at(CLI_JSON("tune", CONV), "algo");
+    const char *image = export_as("image.bundle");
+    assert_exit(CLI("ban", CONV, "--engine", algo), 0);
+    await_stat("tier.unpublished", 0);
+    daemon_stop(SIGTERM);
+    profile_node_start("b", format("--bundle=%s", image));
+    await_other_winner(algo);
+}
+
+/* The address is a link, which moves as a name in the DNS would. */
+Test(tier, a_node_leaves_a_server_that_has_become_a_replica_and_finds_the_new_one)
+{
+    const char *address = in_folder("address");
+    int port = free_port();
+
+    server_start(TUNER_CONFIG);
+    cr_assert_eq(rename(in_folder("redis"), in_folder("old")), 0);
+    cr_assert_eq(symlink("old", address), 0);
+    server_start(format(TUNER_CONFIG "\nbind 127.0.0.1\nport %d", port));
+    node_start("a", ARGUMENTS(AS_TUNER, "--tier-address", address));
+    assert_exit(CLI("tune", PLAIN), 0);
+    await_stat("tier.unpublished", 0);
+
+    assert_contains(
+        RUN("redis-cli", "-s", in_folder("old"), "REPLICAOF", "127.0.0.1", format("%d", port)).out,
+        "OK");
+    await_connected(false);
+    await_log("it is a read-only replica");
+    assert_exit(CLI("tune", CRASH), 0);
+    cr_expect_not(true_at(CLI_JSON("stats"), "tier.connected"));
+    cr_assert(unlink(address) == 0 && symlink("redis", address) == 0);
+    await_keys("*record*", 2);
 }
 
 Test(tier, it_is_off_by_default)

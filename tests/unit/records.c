@@ -1,6 +1,7 @@
 /* Records: their checks, their merging, and the file that they travel in. */
 #include <math.h>
 
+#include "daemon/cache/ban_set.h"
 #include "daemon/cache/records.h"
 #include "daemon/cache/schema.h"
 #include "daemon/cache/vet.h"
@@ -124,6 +125,57 @@ Test(records, one_that_no_worker_could_have_made_is_refused)
     message_free(record);
 }
 
+Test(records, the_bans_of_one_with_a_flawed_result_are_kept)
+{
+    struct sample s;
+    struct error flaw;
+
+    fill(&s);
+    s.environment.gpu = "GPU de d\xc3\xa9monstration";
+    s.candidate.time_us = NAN;
+    ProtobufCBinaryData packed = message_pack(&s.record.base);
+    Pretune__Record *record = vet_sound_part(packed, &flaw);
+    cr_assert(record && record->n_bans == 1);
+    cr_expect(!record->entry->effort && record->entry->n_candidates == 0);
+    cr_expect(flaw.status == STATUS_INVALID && strstr(flaw.message, "not a number"));
+    message_free(record);
+    free(packed.data);
+}
+
+Test(records, an_undoing_in_a_released_tier_record_lifts_the_pin_and_no_ban)
+{
+    struct sample s;
+    struct error error;
+
+    fill(&s);
+    s.record.undone_unix_ms = 7;
+    Pretune__Record *record = vetted(&s.record, &error);
+    cr_expect(record->lifts->pin_unix_ms == 7 && record->lifts->n_bans == 0);
+    message_free(record);
+
+    /* With a pin still there, it was a ban that was lifted. */
+    s.entry.pinned_unix_ms = s.candidate.pinned = true;
+    record = vetted(&s.record, &error);
+    cr_expect_null(record->lifts);
+    message_free(record);
+}
+
+Test(records, many_bans_of_one_choice_stay_within_the_limit_and_cost_no_other_ban)
+{
+    struct sample s;
+    Pretune__Record *set = NEW(Pretune__Record);
+
+    fill(&s);
+    pretune__record__init(set);
+    for (; s.ban.created_unix_ms <= MAX_RECORD_ITEMS + 10; s.ban.created_unix_ms++) {
+        s.banned.algo_id = s.ban.created_unix_ms > 0;
+        APPEND(set->bans, set->n_bans) = message_copy(&s.ban.base);
+    }
+    ban_set_arrange(set);
+    cr_expect(set->n_bans == MAX_RECORD_ITEMS && ban_set_count_choices(set) == 2);
+    message_free(set);
+}
+
 static unsigned below(unsigned *seed, unsigned count)
 {
     return (unsigned)rand_r(seed) % count;
@@ -138,7 +190,8 @@ static Pretune__Record *draw(unsigned seed, unsigned variety)
     struct problem_text line;
 
     fill(&s);
-    s.entry.pinned_unix_ms = s.candidate.pinned = variety > 5 && below(&seed, 2);
+    s.entry.pinned_unix_ms = variety > 5 ? below(&seed, 4) : 0;
+    s.candidate.pinned = s.entry.pinned_unix_ms > 0;
     s.entry.generation = variety > 4 && below(&seed, 2);
     s.entry.noisy = variety > 3 && below(&seed, 2);
     s.entry.created_unix_ms = variety > 2 && below(&seed, 2);
@@ -157,6 +210,10 @@ static Pretune__Record *draw(unsigned seed, unsigned variety)
     s.record.kernels = below(&seed, 2) ? &s.kernels : NULL;
     Pretune__Record *record = vetted(&s.record, &error);
     cr_assert(record, "%s", error.message);
+    if (variety > 6 && below(&seed, 8) == 0) {
+        ban_set_lift(record, NULL);
+        ban_set_lifts(record)->pin_unix_ms = below(&seed, 4);
+    }
     return record;
 }
 
@@ -174,7 +231,7 @@ static uint64_t merge_by_steps(unsigned seed, unsigned step)
     cr_assert(schema_open(&db, ":memory:", SCHEMA_LATEST, &error), "%s", error.message);
     db_begin(&db, false);
     for (unsigned i = 0; i < DRAWN + step; i++) {
-        Pretune__Record *record = draw(seed * 1000 + i * step % DRAWN, seed % 7);
+        Pretune__Record *record = draw(seed * 1000 + i * step % DRAWN, seed % 10);
         records_merge(&db, record, &(Pretune__Imported){.added = &added});
         message_free(record);
     }
@@ -182,7 +239,7 @@ static uint64_t merge_by_steps(unsigned seed, unsigned step)
     Pretune__Record *merged = records_read(&db, &key.entry, true);
     ProtobufCBinaryData packed = message_pack(&merged->base);
     uint64_t fingerprint = bundle_fingerprint(packed);
-    cr_assert(merged->n_bans == 3 && merged->entry->n_plans > 0 && merged->kernels);
+    cr_assert(ban_set_count_choices(merged) > 0 && merged->entry->n_plans > 0 && merged->kernels);
     free(packed.data);
     message_free(merged);
     cr_assert(db_end(&db, &error), "%s", error.message);
@@ -192,7 +249,7 @@ static uint64_t merge_by_steps(unsigned seed, unsigned step)
 
 Test(records, merging_ends_the_same_in_any_order_and_with_repeats)
 {
-    for (unsigned seed = 0; seed < 21; seed++) {
+    for (unsigned seed = 0; seed < 40; seed++) {
         uint64_t first = merge_by_steps(seed, 1);
         for (unsigned step = 5; step < DRAWN; step += 7)
             cr_assert_eq(merge_by_steps(seed, step), first, "seed %u, step %u", seed, step);
