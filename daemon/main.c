@@ -8,6 +8,8 @@
 #include "daemon/cache/counts.h"
 #include "daemon/cache/eviction.h"
 #include "daemon/cache/import.h"
+#include "daemon/cache/notices.h"
+#include "daemon/cache/numbered.h"
 #include "daemon/cache/store.h"
 #include "daemon/check.h"
 #include "daemon/configure.h"
@@ -87,34 +89,40 @@ static bool find_places(struct error *error)
            places_make_default_folder(settings.db_path, error);
 }
 
-/* Two jobs of one user may each have a daemon on the node, and a database has one writer. */
-static bool claim_db(struct error *error)
+static bool open_db_at(const char *given, struct error *error)
 {
-    places_warn_of_network(settings.db_path);
-    if (places_claim_db(settings.db_path, error))
-        return true;
-    if (!settings.linger_ms || passed.path)
+    places_warn_of_network(given);
+    if (!places_claim_db(given, error))
         return false;
-    settings.db_path = places_claim_spare_db(settings.db_path, error);
-    return settings.db_path;
-}
-
-static bool open_db(struct error *error)
-{
-    const char *path = places_resolve(settings.db_path);
-
+    const char *path = places_resolve(given);
     if (!store_open(path, places_knows_db(path),
-                    (struct store_watcher){eviction_note_size, index_refresh_all}, error))
+                    (struct store_watcher){eviction_note_size, notices_assume_any_change}, error))
         return false;
     places_mark_db(path);
+    settings.db_path = given;
+    notices_start((struct notice_watcher){index_outdate, index_outdate_all, background_note_change,
+                                          folders_review});
+    numbered_start(given);
     return true;
+}
+
+/* A job's other nodes may reach the same file over a network, and only one host can use it. */
+static bool open_db(struct error *error)
+{
+    if (open_db_at(settings.db_path, error))
+        return true;
+    if (error->status != STATUS_DENIED || !settings.linger_ms)
+        return false;
+    log_warning("%s; the jobs on this host use %s", error->message, places_local_db());
+    return places_make_default_folder(places_local_db(), error) &&
+           open_db_at(places_local_db(), error);
 }
 
 /* The folder of systemd's socket is not the daemon's to write a lock in. */
 static bool start(struct error *error)
 {
-    if ((!passed.path && !places_claim_socket(settings.socket_path, error)) || !claim_db(error) ||
-        !open_db(error) || !import_at_start(settings.bundles.items, settings.bundles.count, error))
+    if ((!passed.path && !places_claim_socket(settings.socket_path, error)) || !open_db(error) ||
+        !import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
     inventory_recall();
     folders_review();
@@ -149,6 +157,7 @@ static void stop(void)
     scheduler_stop();
     tier_stop();
     eviction_stop();
+    numbered_stop();
     counts_flush();
     backlog_flush();
     store_close();

@@ -17,7 +17,7 @@
 
 #define SYSTEM_DB "/var/lib/pretune/cache.db"
 #define SYSTEM_CONFIG "/etc/pretune/pretune.conf"
-#define MAX_SPARE_DBS 64
+#define MAX_LINKS 40
 
 static char user_socket[PATH_MAX];
 static char user_db[PATH_MAX];
@@ -95,6 +95,14 @@ static bool has_system_db(bool on_demand)
     return is_system_daemon();
 }
 
+const char *places_local_db(void)
+{
+    static char path[PATH_MAX];
+
+    path_format(path, "/var/tmp/pretune-%u/cache.db", geteuid());
+    return path;
+}
+
 const char *places_default_db(bool on_demand)
 {
     const char *state = path_from_environment("XDG_STATE_HOME");
@@ -107,25 +115,28 @@ const char *places_default_db(bool on_demand)
     else if (is_local_and_writable(home))
         path_format(user_db, "%s/.local/state/pretune/cache.db", home);
     else
-        path_format(user_db, "/var/tmp/pretune-%u/cache.db", geteuid());
+        return places_local_db();
     return user_db;
 }
 
 bool places_make_default_folder(const char *path, struct error *error)
 {
-    return (strcmp(path, user_socket) != 0 && strcmp(path, user_db) != 0) ||
+    return (strcmp(path, user_socket) != 0 && strcmp(path, user_db) != 0 &&
+            strcmp(path, places_local_db()) != 0) ||
            path_make_own_folder(path, error);
 }
 
 /* Where nothing can be written and no lock is left, there is no writer to keep off. */
-static bool take_lock(const char *path, const char *what, bool may_be_frozen, struct error *error)
+static bool take_lock(const char *path, bool is_db, struct error *error)
 {
+    const char *what = is_db ? "database" : "socket";
     char lock[PATH_MAX];
 
     path_format(lock, "%s.lock", path);
     int fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     int cause = errno;
-    if (fd < 0 && may_be_frozen) {
+    int mode = is_db && fd >= 0 ? LOCK_SH : LOCK_EX;
+    if (fd < 0 && is_db && access(path, R_OK) == 0) {
         fd = open(lock, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
         if (fd < 0 && errno == ENOENT)
             return true;
@@ -133,10 +144,13 @@ static bool take_lock(const char *path, const char *what, bool may_be_frozen, st
     if (fd < 0)
         return fail(error, STATUS_FAILED, "cannot write beside the %s %s: %s", what, path,
                     strerror(cause));
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+    if (flock(fd, mode | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
-        error_set(error, STATUS_SHORTAGE, "another pretuned is using the %s %s", what, path);
+        error_set(error, STATUS_SHORTAGE, "another pretuned is using the %s %s%s", what, path,
+                  mode == LOCK_SH ? " and cannot share it, as an earlier version cannot; stop that "
+                                    "one, or wait until it has ended"
+                                  : "");
     else
         error_set(error, STATUS_FAILED, "cannot lock %s: %m", lock);
     close(fd);
@@ -145,20 +159,30 @@ static bool take_lock(const char *path, const char *what, bool may_be_frozen, st
 
 bool places_claim_socket(const char *path, struct error *error)
 {
-    return path_make_parents(path, 0755, error) && take_lock(path, "socket", false, error);
+    return path_make_parents(path, 0755, error) && take_lock(path, false, error);
 }
 
+/* A link may lead to a database that is yet to be made, and its daemons must meet there. */
 const char *places_resolve(const char *path)
 {
+    char followed[PATH_MAX];
+    char target[PATH_MAX];
     char *real = realpath(path, NULL);
+    ssize_t length;
 
-    return real ? kept_take(real) : path;
+    if (real)
+        return kept_take(real);
+    for (int i = 0; i < MAX_LINKS && (length = readlink(path, target, sizeof target - 1)) > 0;
+         i++) {
+        target[length] = '\0';
+        path = kept(*target != '/' && path_beside(followed, path, target) ? followed : target);
+    }
+    return path;
 }
 
 bool places_claim_db(const char *path, struct error *error)
 {
-    return path_make_parents(path, 0755, error) &&
-           take_lock(places_resolve(path), "database", access(path, R_OK) == 0, error);
+    return path_make_parents(path, 0755, error) && take_lock(places_resolve(path), true, error);
 }
 
 /* The mark is the lock's size, which takes no room on the disk. */
@@ -176,14 +200,4 @@ void places_mark_db(const char *path)
 
     if (path_format(lock, "%s.lock", path) && truncate(lock, 1) != 0)
         log_debug("cannot mark %s: %m", lock);
-}
-
-const char *places_claim_spare_db(const char *path, struct error *error)
-{
-    static char spare[PATH_MAX];
-
-    for (int number = 2; number <= MAX_SPARE_DBS && error->status == STATUS_SHORTAGE; number++)
-        if (path_format(spare, "%s.%d", path, number) && places_claim_db(spare, error))
-            return spare;
-    return NULL;
 }

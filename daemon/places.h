@@ -1,4 +1,4 @@
-/* The daemon's files: their default places, and the locks that keep a second daemon off. */
+/* The daemon's files: their default places, and the locks beside them. */
 #ifndef DAEMON_PLACES_H
 #define DAEMON_PLACES_H
 
@@ -7,6 +7,7 @@
 /* Each returns a static string and makes nothing. The config is NULL for a user without a home. */
 const char *places_default_socket(void);
 const char *places_default_db(bool on_demand);
+const char *places_local_db(void); /* one that is on no network, whatever the environment says */
 const char *places_default_config(bool on_demand);
 const char *places_default_worker(void);
 
@@ -19,19 +20,18 @@ bool places_make_default_folder(const char *path, struct error *error);
 /* Logs a warning if the database is, or would be, on a network file system. */
 void places_warn_of_network(const char *db_path);
 
-/* Both make the file's folder, and lock FILE.lock until the process ends. One that another daemon
- * holds is STATUS_SHORTAGE. */
+/* Both make the file's folder, and lock FILE.lock until the process ends. A socket has one daemon.
+ * A database is shared, but not with a daemon that locks it for itself alone: an earlier version
+ * does that, and so does one that cannot write the lock. */
 bool places_claim_socket(const char *path, struct error *error);
 bool places_claim_db(const char *path, struct error *error);
 
-/* The path with no symbolic link in it, if the file is there. It is kept(). */
+/* The path of the file itself, which need not exist, and not of a symbolic link to it. It is
+ * kept(). */
 const char *places_resolve(const char *path);
 
 /* Whether a daemon has opened the database at this resolved path before, as the second notes. */
 bool places_knows_db(const char *path);
 void places_mark_db(const char *path);
-
-/* After such a failure: claims the first free of PATH.2, PATH.3 and so on. Static, or NULL. */
-const char *places_claim_spare_db(const char *path, struct error *error);
 
 #endif

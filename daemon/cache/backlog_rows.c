@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "daemon/cache/gpu_marks.h"
 #include "daemon/cache/plans.h"
 #include "daemon/cache/rows.h"
 #include "daemon/shares.h"
@@ -126,7 +127,8 @@ static Pretune__LibrarySet *read_libraries(sqlite3_stmt *row)
     return set;
 }
 
-#define READ_COLUMNS KEY_COLUMNS ", " PLACE_COLUMNS ", id, state, progress, requested"
+#define READ_COLUMNS \
+    KEY_COLUMNS ", " PLACE_COLUMNS ", id, state, progress, requested, calls, call_cost"
 #define ID_COLUMN 20
 
 static struct backlog_row read_row(sqlite3_stmt *row)
@@ -134,6 +136,8 @@ static struct backlog_row read_row(sqlite3_stmt *row)
     return (struct backlog_row){
         .id = sqlite3_column_int64(row, ID_COLUMN),
         .requested = sqlite3_column_int(row, ID_COLUMN + 3),
+        .calls = (uint64_t)sqlite3_column_int64(row, ID_COLUMN + 4),
+        .call_cost = sqlite3_column_double(row, ID_COLUMN + 5),
         .type = db_text(row, 13),
         .problem = db_text(row, 0),
         .gpu = db_text(row, 1),
@@ -156,18 +160,20 @@ static void read_rows(struct db *db, sqlite3_stmt *row, struct backlog_rows *row
 struct backlog_rows backlog_read_due(struct db *db, size_t most_of_each)
 {
     sqlite3_stmt *owner =
-        db_bind(db, "SELECT DISTINCT device, uid FROM backlog WHERE state = 0", NULL, 0);
+        db_bind(db, "SELECT DISTINCT gpu, device, uid FROM backlog WHERE state = 0", NULL, 0);
     struct backlog_rows rows = {0};
 
     while (db_step(db, owner))
-        read_rows(db,
-                  DB_QUERY(db,
-                           "SELECT " READ_COLUMNS " FROM backlog "
-                           "WHERE state = 0 AND device = ? AND uid = ? ORDER BY effort, "
-                           "requested DESC, calls > 1 DESC, calls * call_cost DESC, id LIMIT ?",
-                           DB_TEXT(db_peek(owner, 0)), DB_INT(sqlite3_column_int64(owner, 1)),
-                           DB_INT(most_of_each)),
-                  &rows);
+        if (!gpu_marks_leave_to_others(db_peek(owner, 0), db_peek(owner, 1)))
+            read_rows(db,
+                      DB_QUERY(db,
+                               "SELECT " READ_COLUMNS
+                               " FROM backlog WHERE state = 0 AND gpu = ? AND "
+                               "device = ? AND uid = ? ORDER BY effort, requested DESC, "
+                               "calls > 1 DESC, calls * call_cost DESC, id LIMIT ?",
+                               DB_TEXT(db_peek(owner, 0)), DB_TEXT(db_peek(owner, 1)),
+                               DB_INT(sqlite3_column_int64(owner, 2)), DB_INT(most_of_each)),
+                      &rows);
     return rows;
 }
 
@@ -245,6 +251,19 @@ void backlog_write_progress(struct db *db, int64_t id, const Pretune__Entry *pro
     free(packed.data);
 }
 
+void backlog_absorb(struct db *db, struct db *from)
+{
+    sqlite3_stmt *theirs =
+        db_bind(from, "SELECT " READ_COLUMNS " FROM backlog ORDER BY id", NULL, 0);
+
+    while (db_step(from, theirs)) {
+        struct backlog_row row = read_row(theirs);
+        backlog_write(db, &row);
+        backlog_row_free(&row);
+    }
+    backlog_trim(db);
+}
+
 Pretune__MissedListing *backlog_list(struct db *db, int64_t after_id)
 {
     Pretune__MissedListing *listing = NEW(Pretune__MissedListing);
@@ -272,14 +291,16 @@ Pretune__BacklogStats *backlog_count(struct db *db)
     sqlite3_stmt *row =
         DB_QUERY(db,
                  "SELECT total(state = 0 AND effort < ?1), "
-                 "total(state = 0 AND effort >= ?1), total(state != 0) FROM backlog",
+                 "total(state = 0 AND effort >= ?1), total(state != 0), gpu, device "
+                 "FROM backlog GROUP BY state, gpu, device",
                  DB_INT(EFFORT_EXHAUSTIVE));
 
     pretune__backlog_stats__init(counts);
     while (db_step(db, row)) {
-        counts->quick = (uint64_t)sqlite3_column_int64(row, 0);
-        counts->exhaustive = (uint64_t)sqlite3_column_int64(row, 1);
-        counts->set_aside = (uint64_t)sqlite3_column_int64(row, 2);
+        bool is_ours = !gpu_marks_leave_to_others(db_peek(row, 3), db_peek(row, 4));
+        counts->quick += is_ours ? (uint64_t)sqlite3_column_int64(row, 0) : 0;
+        counts->exhaustive += is_ours ? (uint64_t)sqlite3_column_int64(row, 1) : 0;
+        counts->set_aside += (uint64_t)sqlite3_column_int64(row, 2);
     }
     return counts;
 }

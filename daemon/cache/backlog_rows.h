@@ -56,7 +56,8 @@ bool backlog_has(struct db *db, const struct backlog_row *row);
 void backlog_trim(struct db *db);
 
 /* The first due rows of each GPU and user, in the order in which they are to be tuned: the less
- * effort first, then what was requested, then what recurs, and then the costliest. */
+ * effort first, then what was requested, then what recurs, and then the costliest. It leaves
+ * out those of the GPUs that are left to other daemons. */
 struct backlog_rows backlog_read_due(struct db *db, size_t most_of_each);
 
 /* The time of a call, if an exhaustive search might shorten it, and otherwise 0. `entry` may be
@@ -76,7 +77,11 @@ void backlog_mark_failed(struct db *db, int64_t id);
 void backlog_retry_failed(struct db *db);
 void backlog_write_progress(struct db *db, int64_t id, const Pretune__Entry *progress);
 
-/* The caller frees both. The page leaves out the exhaustive searches that nobody requested. */
+/* Adds the rows of another database. */
+void backlog_absorb(struct db *db, struct db *from);
+
+/* The caller frees both. The page leaves out the exhaustive searches that nobody requested, and the
+ * counts leave out the due rows that are left to other daemons. */
 Pretune__MissedListing *backlog_list(struct db *db, int64_t after_id);
 Pretune__BacklogStats *backlog_count(struct db *db);
 

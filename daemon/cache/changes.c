@@ -6,11 +6,13 @@
 #include "daemon/cache/bans.h"
 #include "daemon/cache/kernels.h"
 #include "daemon/cache/memos.h"
+#include "daemon/cache/notices.h"
 #include "daemon/cache/order.h"
 #include "daemon/cache/plans.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/sharing.h"
 #include "daemon/cache/store.h"
+#include "daemon/channel.h"
 #include "daemon/log.h"
 #include "proto/candidate.h"
 #include "proto/frame.h"
@@ -29,6 +31,11 @@ struct change {
     enum change_kind kind;
     Pretune__Entry *entry; /* for bans, their key and themselves */
     int64_t entry_id;
+    struct slot_waiter waiter;
+    uint32_t key_hash;
+    uint64_t position; /* among the notices, when the entry was made */
+    bool is_overtaken; /* by another daemon's change of the key since then */
+    struct error refusal;
     char *origin;
     change_done *done;
     void *context;
@@ -69,7 +76,9 @@ static void write_entry(struct task *task, struct db *db)
     struct change *change = (struct change *)task;
     Pretune__Entry *made = change->entry;
 
-    if (!made)
+    change->is_overtaken =
+        made && !db->failed && notices_mention(change->position, change->key_hash);
+    if (!made || change->is_overtaken)
         return;
     int64_t environment_id = rows_write_environment(db, made->environment);
     Pretune__Entry *stored =
@@ -97,12 +106,26 @@ static void write_entry(struct task *task, struct db *db)
         sharing_mark(db, change->entry, SHARING_NEVER);
 }
 
-static void begin_first(struct slot *slot)
+/* The change is the first of its slot's. One that is to fail goes through the store all the same,
+ * so that it ends later and in its order. */
+static void submit_entry(struct slot_waiter *waiter, const struct error *error)
 {
-    struct change *change = slot->changes;
+    struct change *change = CONTAINER_OF(waiter, struct change, waiter);
+    struct slot *slot = change->slot;
 
-    change->entry = change->make(change->context, slot);
+    notices_follow();
+    waiter->on_loaded = submit_entry;
+    if (!error && !index_load(slot, waiter))
+        return;
+    change->position = notices_position();
+    change->entry = error ? NULL : change->make(change->context, slot);
+    if (error)
+        change->refusal = *error;
+    else if (change->is_overtaken && !change->entry)
+        error_set(&change->refusal, STATUS_FAILED,
+                  "the entry has just been changed through another daemon; ask again");
     rules_apply(change->entry, &slot->bans);
+    change->task.only_reads = !change->entry;
     store_submit(&change->task);
 }
 
@@ -111,13 +134,20 @@ static void on_entry_written(struct task *task, const struct error *error)
     struct change *change = (struct change *)task;
     struct slot *slot = change->slot;
 
+    if (!error && change->is_overtaken) {
+        message_free(change->entry);
+        submit_entry(&change->waiter, NULL);
+        return;
+    }
+    if (change->refusal.status != STATUS_OK)
+        error = &change->refusal;
     if (!error && change->entry) {
         index_set_entry(slot, change->entry, change->entry_id);
         change->entry = NULL;
     }
     DL_DELETE(slot->changes, change);
     if (slot->changes)
-        begin_first(slot);
+        submit_entry(&slot->changes->waiter, NULL);
     end_change(change, error);
 }
 
@@ -129,10 +159,11 @@ static void queue_entry(struct slot *slot, change_maker *make, enum change_kind 
 
     change->make = make;
     change->kind = kind;
+    change->key_hash = index_hash_of(slot);
     change->task.durable = kind != CHANGE_FROM_PROGRAM;
     DL_APPEND(slot->changes, change);
     if (slot->changes == change)
-        begin_first(slot);
+        submit_entry(&change->waiter, NULL);
 }
 
 void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)

@@ -7,7 +7,9 @@
 typedef void change_done(void *context, const struct error *error);
 
 /* Returns the slot's next entry, or NULL to leave it. It is called, perhaps at once, when the
- * changes before it have landed, so that none is lost. */
+ * changes before it have landed, so that none is lost. If another daemon then changes the key
+ * first, it is called again with the slot up to date, and returning NULL that time fails the
+ * change. */
 typedef Pretune__Entry *change_maker(void *context, const struct slot *slot);
 void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
 

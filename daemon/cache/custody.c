@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-#include "daemon/cache/salvage.h"
+#include "daemon/cache/notices.h"
+#include "daemon/cache/peers.h"
+#include "daemon/cache/replacement.h"
 #include "daemon/cache/schema.h"
 #include "daemon/log.h"
 #include "proto/memory.h"
@@ -14,14 +16,22 @@
 
 static const char *path;
 
-/* The writer holds it alone while it replaces them. */
+/* The locks are taken in this order: the turn to write, this one with the turn to connect, and then
+ * that of the connections, which is held alone while they are replaced. */
+static pthread_mutex_t connecting_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t connections_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 static struct db connections[ROLE_COUNT];
-static struct error frozen; /* why the file cannot be written, unless STATUS_OK */
+static struct error frozen; /* why the file cannot be written, while is_frozen */
+static _Atomic bool is_frozen;
+static _Atomic uint64_t connected_version;
 static _Atomic bool is_damaged;
+static _Atomic bool was_reconnected;
 static _Atomic int64_t next_salvage_ms;
+
+/* Only the writer uses these. */
 static int64_t next_thaw_ms;
 static int64_t changes_before;
+static bool is_writing;
 
 static pthread_mutex_t news_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct error trouble; /* until something is written again */
@@ -47,10 +57,42 @@ static bool has_trouble(void)
     return has;
 }
 
-static void disconnect(void)
+/* ---- Connecting ---- */
+
+static bool begin_connecting(struct error *error)
 {
+    pthread_mutex_lock(&connecting_lock);
+    if (peers_take_turn(TURN_TO_CONNECT, error))
+        return true;
+    pthread_mutex_unlock(&connecting_lock);
+    return false;
+}
+
+static void end_connecting(void)
+{
+    peers_end_turn(TURN_TO_CONNECT);
+    pthread_mutex_unlock(&connecting_lock);
+}
+
+/* It changes when the connections have to be made again. A frozen one notices no write. */
+static uint64_t version_of_file(bool counts_writes)
+{
+    return peers_state()->replacements + (counts_writes ? peers_state()->settled : 0);
+}
+
+static bool are_connections_outdated(void)
+{
+    return connected_version != version_of_file(is_frozen);
+}
+
+/* Closing may empty the write-ahead log and remove it by its name, which is for the last daemon to
+ * do, and only if the name still belongs to its file. */
+static void disconnect(bool has_turn)
+{
+    bool leaves_log = !has_turn || is_damaged || are_connections_outdated() || peers_exist();
+
     for (int role = ROLE_COUNT - 1; role >= 0; role--) {
-        if (is_damaged && connections[role].handle)
+        if (leaves_log && connections[role].handle)
             db_leave_log(&connections[role], true);
         db_close(&connections[role]);
     }
@@ -72,35 +114,91 @@ static bool connect_from(enum role first, enum db_access access, struct error *e
     return ok;
 }
 
-/* The connections need closing afterwards even if it fails. */
+/* The file is never migrated under a daemon that runs. */
+static bool check_format_of_peers(struct error *error)
+{
+    struct db db;
+    int64_t version = 0;
+
+    if (!peers_exist())
+        return true;
+    db_connect(&db, path, DB_READS);
+    bool is_earlier =
+        schema_read_version(&db, &version, error) && version > 0 && !schema_is_latest(version);
+    db_close(&db);
+    return !is_earlier || fail(error, STATUS_BAD_VERSION,
+                               "an earlier version of pretuned is using the database %s; this one "
+                               "can start when that has ended",
+                               path);
+}
+
+static bool connect_writer(struct error *error)
+{
+    struct db *db = &connections[ROLE_WRITER];
+
+    if (!replacement_finish(path, error) || !check_format_of_peers(error) ||
+        !schema_open(db, path, SCHEMA_LATEST, error))
+        return false;
+    notices_watch(db);
+    db_begin(db, false);
+    return db_end(db, error);
+}
+
+/* The connections need closing afterwards even if it fails. Without the shared file, `frozen` says
+ * why already. */
 static bool connect_all(struct error *error)
 {
     struct error ignored;
 
-    frozen.status = STATUS_OK;
-    if (schema_open(&connections[ROLE_WRITER], path, SCHEMA_LATEST, error) &&
-        connect_from(ROLE_LOOKER, DB_READS, error))
+    if (!peers_are_attached())
+        *error = frozen;
+    is_frozen = !peers_are_attached() || !connect_writer(error) ||
+                !connect_from(ROLE_LOOKER, DB_READS, error);
+    connected_version = version_of_file(is_frozen);
+    if (!is_frozen) {
+        peers_join();
         return true;
+    }
     is_damaged |= connections[ROLE_WRITER].damaged;
-    disconnect();
+    disconnect(true);
     frozen = *error;
     return connect_from(ROLE_WRITER, DB_FROZEN, &ignored) && error->status != STATUS_BAD_VERSION;
 }
 
+/* With the turn to connect. */
 static bool reconnect(struct salvage *salvage, struct error *error)
 {
     struct error failure;
 
     pthread_rwlock_wrlock(&connections_lock);
-    disconnect();
-    bool ok = !salvage || salvage_swap(salvage, error);
-    if (salvage && ok)
+    bool was_replaced = !is_frozen && are_connections_outdated();
+    disconnect(true);
+    bool ok = !salvage || replacement_make(salvage, error);
+    if (was_replaced || (salvage && ok))
         is_damaged = false;
     connect_all(&failure);
     pthread_rwlock_unlock(&connections_lock);
     return ok;
 }
 
+/* For any thread, between transactions. */
+static void follow_replacement(void)
+{
+    struct error ignored;
+
+    if (!are_connections_outdated() || !begin_connecting(&ignored))
+        return;
+    if (are_connections_outdated()) {
+        reconnect(NULL, &ignored);
+        was_reconnected = true;
+    }
+    end_connecting();
+}
+
+/* ---- Mending ---- */
+
+/* With both turns, so that nothing writes the file or closes it. Another daemon may have salvaged
+ * it meanwhile. */
 static bool replace_damaged(bool is_ours, struct error *error)
 {
     struct salvage salvage = {path, is_ours, .entries = 0};
@@ -128,22 +226,69 @@ static bool replace_damaged(bool is_ours, struct error *error)
     return true;
 }
 
+static bool salvage_in_turn(bool is_ours, struct error *error)
+{
+    bool ok = peers_take_turn(TURN_TO_WRITE, error) && begin_connecting(error);
+
+    if (ok) {
+        ok = replace_damaged(is_ours, error);
+        end_connecting();
+    } else {
+        next_salvage_ms = clock_ms() + SALVAGE_PAUSE_MS;
+    }
+    peers_end_turn(TURN_TO_WRITE);
+    return ok;
+}
+
+static bool attach(struct error *error)
+{
+    pthread_mutex_lock(&connecting_lock);
+    bool ok = peers_attach(path, error);
+    if (!ok) {
+        pthread_rwlock_wrlock(&connections_lock);
+        frozen = *error;
+        pthread_rwlock_unlock(&connections_lock);
+    }
+    pthread_mutex_unlock(&connecting_lock);
+    return ok;
+}
+
+static bool thaw(void)
+{
+    struct error error;
+
+    next_thaw_ms = clock_ms() + THAW_PAUSE_MS;
+    if (!attach(&error) || !begin_connecting(&error))
+        return false;
+    reconnect(NULL, &error);
+    end_connecting();
+    return !is_frozen;
+}
+
 bool custody_open(const char *given_path, bool is_ours, struct error *error)
 {
     path = given_path;
+    if ((!attach(error) && error->status == STATUS_DENIED) || !begin_connecting(error))
+        return false;
     bool ok = connect_all(error);
-    if (is_damaged && replace_damaged(is_ours, error))
-        ok = frozen.status == STATUS_OK;
-    if (ok && frozen.status != STATUS_OK)
+    end_connecting();
+    if (is_damaged && salvage_in_turn(is_ours, error))
+        ok = !is_frozen;
+    if (ok && is_frozen)
         note_trouble(error);
     if (!ok)
-        disconnect();
+        disconnect(false);
     return ok;
 }
 
 void custody_close(void)
 {
-    disconnect();
+    struct error ignored;
+    bool has_turn = !peers_exist() && begin_connecting(&ignored);
+
+    disconnect(has_turn);
+    if (has_turn)
+        end_connecting();
 }
 
 bool custody_needs_mending(void)
@@ -155,28 +300,56 @@ bool custody_mend(void)
 {
     struct error error;
 
+    follow_replacement();
     if (custody_needs_mending()) {
-        if (replace_damaged(true, &error))
-            return true;
-        note_trouble(&error);
-    } else if (frozen.status != STATUS_OK && clock_ms() >= next_thaw_ms) {
-        reconnect(NULL, &error);
-        next_thaw_ms = clock_ms() + THAW_PAUSE_MS;
-        return frozen.status == STATUS_OK;
+        if (salvage_in_turn(true, &error))
+            was_reconnected = true;
+        else
+            note_trouble(&error);
+    } else if (is_frozen && clock_ms() >= next_thaw_ms && thaw()) {
+        was_reconnected = true;
     }
-    return false;
+    return atomic_exchange(&was_reconnected, false);
 }
 
-struct db *custody_begin(enum role role, bool durable)
+/* ---- Transactions ---- */
+
+struct db *custody_begin(enum role role, bool writes, bool durable)
+{
+    struct db *db = &connections[role];
+    struct error error;
+    bool has_turn = writes && peers_take_turn(TURN_TO_WRITE, &error);
+
+    follow_replacement();
+    pthread_rwlock_rdlock(&connections_lock);
+    if (writes && !has_turn)
+        db_fail(db, error.message);
+    if (!is_frozen && are_connections_outdated())
+        db_fail(db, "another pretuned is replacing it, so ask again");
+    if (has_turn)
+        notices_settle();
+    if (role == ROLE_WRITER) {
+        changes_before = sqlite3_total_changes64(db->handle);
+        is_writing = has_turn;
+    }
+    /* Only a write that was synced shows that the disk works again. */
+    (has_turn && !is_frozen ? db_begin_writing : db_begin)(db,
+                                                           durable || (writes && has_trouble()));
+    return db;
+}
+
+static bool commit(enum role role, struct error *error)
 {
     struct db *db = &connections[role];
 
-    pthread_rwlock_rdlock(&connections_lock);
-    if (role == ROLE_WRITER)
-        changes_before = sqlite3_total_changes64(db->handle);
-    /* Only a write that was synced shows that the disk works again. */
-    db_begin(db, durable || (role == ROLE_WRITER && has_trouble()));
-    return db;
+    if (role != ROLE_WRITER || !is_writing)
+        return db_end(db, error);
+    if (!db->failed && !db->discards)
+        notices_announce();
+    bool ok = db_end(db, error);
+    notices_settle();
+    peers_end_turn(TURN_TO_WRITE);
+    return ok;
 }
 
 bool custody_end(enum role role, uint64_t *used_bytes, struct error *error)
@@ -185,11 +358,11 @@ bool custody_end(enum role role, uint64_t *used_bytes, struct error *error)
     bool writes = role == ROLE_WRITER && !db->discards &&
                   sqlite3_total_changes64(db->handle) != changes_before;
     uint64_t bytes = writes ? db_used_bytes(db) : 0;
-    bool ok = db_end(db, error);
+    bool ok = commit(role, error);
 
     if (db->damaged)
         is_damaged = true;
-    if (!ok && role == ROLE_WRITER && frozen.status != STATUS_OK)
+    if (!ok && role == ROLE_WRITER && is_frozen)
         *error = frozen;
     if (!ok && custody_needs_mending())
         error_set(error, STATUS_FAILED, "%s; it is being salvaged, so ask again", error->message);

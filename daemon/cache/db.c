@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "proto/memory.h"
 #include "proto/paths.h"
@@ -23,6 +24,13 @@ void db_check(struct db *db, int code)
     errno = cause;
     if (cause)
         error_set(&db->error, STATUS_FAILED, "%s (%m)", db->error.message);
+}
+
+void db_fail(struct db *db, const char *cause)
+{
+    if (!db->failed)
+        error_set(&db->error, STATUS_FAILED, "%s", cause);
+    db->failed = true;
 }
 
 void db_execute(struct db *db, const char *sql)
@@ -122,13 +130,24 @@ ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column)
     return (ProtobufCBinaryData){bytes, data ? memcpy(must(malloc(bytes)), data, bytes) : NULL};
 }
 
-void db_begin(struct db *db, bool durable)
+static void set_durable(struct db *db, bool durable)
 {
     if (durable != db->is_durable)
         db_execute(db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
     if (!db->failed)
         db->is_durable = durable;
+}
+
+void db_begin(struct db *db, bool durable)
+{
+    set_durable(db, durable);
     DB_ASK(db, "BEGIN");
+}
+
+void db_begin_writing(struct db *db, bool durable)
+{
+    set_durable(db, durable);
+    DB_ASK(db, "BEGIN IMMEDIATE");
 }
 
 bool db_end(struct db *db, struct error *error)
@@ -178,10 +197,18 @@ void db_connect(struct db *db, const char *path, enum db_access access)
                      : sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_busy_timeout(must(db->handle), BUSY_TIMEOUT_MS);
     db_leave_log(db, true);
-    if (!db->failed && access == DB_WRITES && sqlite3_db_readonly(db->handle, "main") == 1) {
-        db->failed = true;
-        error_set(&db->error, STATUS_FAILED, "it is read-only");
-    }
+    if (!db->failed && access == DB_WRITES && sqlite3_db_readonly(db->handle, "main") == 1)
+        db_fail(db, "it is read-only");
+}
+
+void db_remove(const char *path)
+{
+    static const char *const suffixes[] = {"", "-wal", "-shm"};
+    char name[PATH_MAX];
+
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+        if (path_format(name, "%s%s", path, suffixes[i]))
+            unlink(name);
 }
 
 void db_leave_log(struct db *db, bool leaves)

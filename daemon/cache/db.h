@@ -35,11 +35,17 @@ enum db_access {
 void db_connect(struct db *db, const char *path, enum db_access access);
 void db_close(struct db *db);
 
+/* Removes a database that is not open, with its write-ahead log. */
+void db_remove(const char *path);
+
 /* Whether closing leaves the write-ahead log, and so the file, as they are. At first it does. */
 void db_leave_log(struct db *db, bool leaves);
 
 /* Takes the result of a call that was made on the handle itself. */
 void db_check(struct db *db, int code);
+
+/* Makes the transaction fail for a cause that is not SQLite's. */
+void db_fail(struct db *db, const char *cause);
 
 /* For text with any number of statements. */
 void db_execute(struct db *db, const char *sql);
@@ -47,6 +53,9 @@ void db_execute(struct db *db, const char *sql);
 /* A `durable` transaction is on the disk when it ends. Any other survives the daemon's death, but
  * not the machine's. */
 void db_begin(struct db *db, bool durable);
+/* The same for one that may write. It takes the file's write lock at once, so that what it reads
+ * stays true until it commits. */
+void db_begin_writing(struct db *db, bool durable);
 /* Commits, or rolls back after an error. */
 bool db_end(struct db *db, struct error *error);
 

@@ -4,6 +4,7 @@
 
 #include "daemon/cache/bans.h"
 #include "daemon/cache/memos.h"
+#include "daemon/cache/notices.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
 #include "daemon/settings.h"
@@ -29,7 +30,11 @@ struct reading {
     int64_t entry_id;
     struct candidates bans;
     char *other_libraries;
-    bool is_lookup;
+    enum purpose {
+        TO_LOOK_UP, /* loads the slot without waiting for any write */
+        TO_LOAD,    /* loads it in order with the daemon's own writes */
+        TO_UPDATE   /* follows one of those, and the slot stays in use meanwhile */
+    } purpose;
 };
 
 static size_t entry_bytes(const Pretune__Entry *entry)
@@ -82,13 +87,22 @@ static struct text key_of(const Pretune__Environment *environment, const char *p
     return text;
 }
 
+static struct slot *find(struct text key, uint32_t hash)
+{
+    struct slot *slot;
+
+    HASH_FIND_BYHASHVALUE(hh, slots, key.data, key.length, hash, slot);
+    return slot;
+}
+
 struct slot *index_hold(const Pretune__Environment *environment, const struct problem_type *type,
                         const char *problem)
 {
-    struct text text = key_of(environment, problem);
-    struct slot *slot;
+    notices_follow();
 
-    HASH_FIND(hh, slots, text.data, text.length, slot);
+    struct text text = key_of(environment, problem);
+    uint32_t hash = notices_hash(environment, problem);
+    struct slot *slot = find(text, hash);
     if (slot) {
         if (slot->holders++ == 0)
             DL_DELETE(unheld, slot);
@@ -100,8 +114,13 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
     slot->problem = strchrnul(strchrnul(slot->key, '\n') + 1, '\n') + 1;
     slot->holders = 1;
     index_set_entry(slot, NULL, 0);
-    HASH_ADD_KEYPTR(hh, slots, slot->key, text.length, slot);
+    HASH_ADD_KEYPTR_BYHASHVALUE(hh, slots, slot->key, text.length, hash, slot);
     return slot;
+}
+
+uint32_t index_hash_of(const struct slot *slot)
+{
+    return slot->hh.hashv;
 }
 
 Pretune__Entry *index_key_of(const struct slot *slot)
@@ -194,19 +213,23 @@ static void take_bans(struct slot *slot, struct candidates stored)
     slot->bans = stored;
 }
 
-static void submit_reading(struct slot *slot, bool is_lookup);
+static void submit_reading(struct slot *slot, enum purpose purpose);
 
 static void take_reading(struct reading *task, const struct error *error)
 {
     struct slot *slot = task->slot;
 
-    slot->state = error && slot->state != SLOT_READ ? SLOT_UNREAD : SLOT_READ;
     if (!error) {
         take_bans(slot, task->bans);
         index_set_entry(slot, task->entry, task->entry_id);
         slot->other_libraries = task->other_libraries;
     }
-    while (slot->waiters) {
+    if (task->purpose == TO_UPDATE)
+        return;
+    slot->state = error ? SLOT_UNREAD : SLOT_READ;
+    slot->was_read |= !error;
+    /* A waiter may find that the slot has to be loaded again, and the rest then wait for that. */
+    while (slot->waiters && slot->state != SLOT_READING) {
         struct slot_waiter *waiter = slot->waiters;
         index_withdraw(slot, waiter);
         waiter->on_loaded(waiter, error);
@@ -218,10 +241,11 @@ static void on_slot_read(struct task *base, const struct error *error)
 {
     struct reading *task = (struct reading *)base;
     struct slot *slot = task->slot;
-    bool is_void = task->is_lookup && (error || slot->is_outdated);
+    bool is_void =
+        error ? task->purpose == TO_LOOK_UP : task->purpose != TO_UPDATE && slot->is_outdated;
 
     if (is_void)
-        submit_reading(slot, !error);
+        submit_reading(slot, error ? TO_LOAD : task->purpose);
     else
         take_reading(task, error);
     if (is_void || error) {
@@ -234,23 +258,26 @@ static void on_slot_read(struct task *base, const struct error *error)
     free(task);
 }
 
-static void submit_reading(struct slot *slot, bool is_lookup)
+static void submit_reading(struct slot *slot, enum purpose purpose)
 {
     struct reading *task = NEW(struct reading);
 
-    task->task = (struct task){read_slot, on_slot_read, .durable = false};
+    task->task = (struct task){read_slot, on_slot_read, .only_reads = true};
     task->slot = slot;
     task->key = index_key_of(slot);
-    task->is_lookup = is_lookup;
-    slot->is_outdated = false;
+    task->purpose = purpose;
+    if (purpose != TO_UPDATE) {
+        slot->state = SLOT_READING;
+        slot->is_outdated = false;
+    }
     index_hold_again(slot);
-    (is_lookup ? store_look_up : store_submit)(&task->task);
+    (purpose == TO_LOOK_UP ? store_look_up : store_submit)(&task->task);
 }
 
 void index_reread(struct slot *slot)
 {
-    if (slot->state == SLOT_READ)
-        submit_reading(slot, false);
+    if (slot->was_read)
+        submit_reading(slot, TO_UPDATE);
     else
         slot->is_outdated = true;
 }
@@ -261,9 +288,43 @@ bool index_load(struct slot *slot, struct slot_waiter *waiter)
         return true;
     DL_APPEND(slot->waiters, waiter);
     if (slot->state == SLOT_UNREAD)
-        submit_reading(slot, true);
-    slot->state = SLOT_READING;
+        submit_reading(slot, slot->was_read ? TO_LOAD : TO_LOOK_UP);
     return false;
+}
+
+static void outdate(struct slot *slot)
+{
+    memos_drop(slot);
+    if (slot->holders == 0)
+        evict(slot);
+    else if (slot->state == SLOT_READ)
+        submit_reading(slot, TO_LOAD);
+    else
+        slot->is_outdated = true;
+}
+
+/* uthash has no call that finds items by their hash alone, so this walks the bucket. */
+void index_outdate(uint32_t key_hash)
+{
+    UT_hash_table *table = slots ? slots->hh.tbl : NULL;
+    unsigned bucket;
+
+    if (!table)
+        return;
+    HASH_TO_BKT(key_hash, table->num_buckets, bucket);
+    for (UT_hash_handle *next, *item = table->buckets[bucket].hh_head; item; item = next) {
+        next = item->hh_next;
+        if (item->hashv == key_hash)
+            outdate(ELMT_FROM_HH(table, item));
+    }
+}
+
+void index_outdate_all(void)
+{
+    for (struct slot *next, *slot = slots; slot; slot = next) {
+        next = slot->hh.next;
+        outdate(slot);
+    }
 }
 
 static void refresh(struct slot *slot)
@@ -284,17 +345,11 @@ void index_refresh(const uint32_t *hashes, size_t count)
     }
 }
 
-void index_refresh_all(void)
-{
-    index_refresh(NULL, 0);
-}
-
 void index_refresh_key(const Pretune__Entry *key)
 {
-    struct text text = key_of(key->environment, key->problem);
-    struct slot *slot;
+    struct slot *slot =
+        find(key_of(key->environment, key->problem), notices_hash(key->environment, key->problem));
 
-    HASH_FIND(hh, slots, text.data, text.length, slot);
     if (slot)
         refresh(slot);
 }

@@ -1,5 +1,6 @@
 /* The cache as the loop sees it: a slot for each key in use, and for the most recently used others
- * up to --index-size. A slot mirrors the database, with the bans and errata applied. */
+ * up to --index-size. A slot mirrors the database, with the bans and errata applied. One that
+ * another daemon has changed is dropped, or if it is held, has to be loaded again. */
 #ifndef DAEMON_CACHE_INDEX_H
 #define DAEMON_CACHE_INDEX_H
 
@@ -36,7 +37,8 @@ struct slot {
         SLOT_READING,
         SLOT_READ
     } state;
-    bool is_outdated; /* a write has landed since its lookup began */
+    bool was_read;    /* so it has content, which is out of date unless the state is SLOT_READ */
+    bool is_outdated; /* a write has landed since its reading began */
     bool was_touched;
     struct slot_waiter *waiters;
     size_t holders;
@@ -46,7 +48,7 @@ struct slot {
     char key[];
 };
 
-/* A slot stays as long as someone holds it. */
+/* A slot stays as long as someone holds it. The first takes note of other daemons' changes. */
 struct slot *index_hold(const Pretune__Environment *environment, const struct problem_type *type,
                         const char *problem);
 void index_hold_again(struct slot *slot);
@@ -68,7 +70,12 @@ Pretune__Entry *index_key_of(const struct slot *slot);
 void index_reread(struct slot *slot);
 void index_refresh(const uint32_t *hashes, size_t count);
 void index_refresh_key(const Pretune__Entry *key);
-void index_refresh_all(void);
+
+/* Each follows a write from elsewhere. The first takes the key's notices_hash(). */
+void index_outdate(uint32_t key_hash);
+void index_outdate_all(void);
+
+uint32_t index_hash_of(const struct slot *slot);
 
 /* Takes an entry that has been committed. */
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id);

@@ -47,15 +47,34 @@ int64_t ledger_source(struct db *db, const char *gpu, const char *cudnn_id, cons
     " ON CONFLICT (name, start_unix_s, length_s, source, type, subject) DO UPDATE " \
     "SET value = value + excluded.value"
 
+#define ADD_COUNT "INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?)" OR_ADD
+
 void ledger_add(struct db *db, const char *name, int64_t source, const char *type,
                 const char *subject, double value)
 {
     if (value == 0)
         return;
-    DB_RUN(db, "INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?)" OR_ADD, DB_TEXT(name),
-           DB_INT(time(NULL) / MINUTE_S * MINUTE_S), DB_INT(MINUTE_S), DB_INT(source),
-           DB_TEXT(type), DB_TEXT(subject), DB_REAL(value));
+    DB_RUN(db, ADD_COUNT, DB_TEXT(name), DB_INT(time(NULL) / MINUTE_S * MINUTE_S), DB_INT(MINUTE_S),
+           DB_INT(source), DB_TEXT(type), DB_TEXT(subject), DB_REAL(value));
     misses_added += *subject != '\0';
+}
+
+void ledger_absorb(struct db *db, struct db *from)
+{
+    sqlite3_stmt *row =
+        db_bind(from,
+                "SELECT name, start_unix_s, length_s, type, subject, value, gpu, cudnn_id, "
+                "cublaslt_id FROM counts LEFT JOIN count_sources ON count_sources.id = source",
+                NULL, 0);
+
+    while (db_step(from, row)) {
+        int64_t source = ledger_source(db, db_peek(row, 6), db_peek(row, 7), db_peek(row, 8));
+        DB_RUN(db, ADD_COUNT, DB_TEXT(db_peek(row, 0)), DB_INT(sqlite3_column_int64(row, 1)),
+               DB_INT(sqlite3_column_int64(row, 2)), DB_INT(source), DB_TEXT(db_peek(row, 3)),
+               DB_TEXT(db_peek(row, 4)), DB_REAL(sqlite3_column_double(row, 5)));
+    }
+    joined_hour = 0;
+    misses_added = TIDY_ROWS;
 }
 
 static void join_periods(struct db *db, int64_t before_unix_s, int64_t length_s)

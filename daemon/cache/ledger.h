@@ -29,6 +29,9 @@ int64_t ledger_source(struct db *db, const char *gpu, const char *cudnn_id,
 void ledger_add(struct db *db, const char *name, int64_t source, const char *type,
                 const char *subject, double value);
 
+/* Adds the counts of another database, each to its own period. */
+void ledger_absorb(struct db *db, struct db *from);
+
 /* Joins old periods and drops the rarest misses, when either is due. */
 void ledger_tidy(struct db *db);
 

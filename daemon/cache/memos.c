@@ -90,7 +90,7 @@ void memos_add(struct slot *slot, const struct memo_key *key, const Pretune__Res
     size_t manner_bytes = wire_length(key->manner);
     size_t problem_bytes = wire_length(key->problem);
 
-    if (body_bytes > MAX_BODY_BYTES || memos_find(key))
+    if (slot->state != SLOT_READ || body_bytes > MAX_BODY_BYTES || memos_find(key))
         return;
     struct memo *memo = must(malloc(sizeof *memo + body_bytes + manner_bytes + problem_bytes));
     *memo = (struct memo){.hash = hash_of(key),

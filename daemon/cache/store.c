@@ -5,7 +5,11 @@
 #include <uv.h>
 
 #include "daemon/cache/custody.h"
+#include "daemon/cache/notices.h"
+#include "daemon/cache/peers.h"
 #include "proto/memory.h"
+
+#define WATCH_INTERVAL_MS 500
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct runner {
@@ -18,6 +22,7 @@ static bool is_closing;
 
 /* Only the loop uses these. */
 static uv_async_t finishing;
+static uv_timer_t watch_timer;
 static struct store_watcher watcher;
 static size_t unfinished;
 static uint64_t writes_submitted, writes_done;
@@ -26,7 +31,7 @@ static struct task *held_scans;
 
 static bool transact(enum role role, struct task *task, struct error *error)
 {
-    task->work(task, custody_begin(role, task->durable));
+    task->work(task, custody_begin(role, role == ROLE_WRITER && !task->only_reads, task->durable));
     return custody_end(role, &task->used_bytes, error);
 }
 
@@ -86,32 +91,56 @@ static void hand_over(enum role role, struct task *task)
 
 static void release_scans(void)
 {
-    while (held_scans && (long_writes > 0 || held_scans->writes_before <= writes_done)) {
+    while (held_scans && (long_writes > 0 || peers_delay(TURN_TO_WRITE) ||
+                          held_scans->writes_before <= writes_done)) {
         struct task *task = held_scans;
         DL_DELETE(held_scans, task);
         hand_over(ROLE_SCANNER, task);
     }
 }
 
-static void end_mending(struct task *task, const struct error *error)
+static void do_nothing(struct task *task, struct db *db)
+{
+    (void)task;
+    (void)db;
+}
+
+static void end_idle_write(struct task *task, const struct error *error)
 {
     (void)error;
     task->done = NULL;
 }
 
+/* The writer mends a damaged file before any task, and settles a dead daemon's notices in any. */
+static void wake_writer(void)
+{
+    static struct task idle_write;
+
+    if (idle_write.done)
+        return;
+    idle_write = (struct task){do_nothing, end_idle_write, .durable = false};
+    store_submit(&idle_write);
+}
+
+static void watch_peers(uv_timer_t *timer)
+{
+    (void)timer;
+    if (notices_are_unsettled())
+        wake_writer();
+    notices_follow();
+    release_scans();
+}
+
 static void finish(struct task *task)
 {
-    static struct task mending;
     struct error *failure = task->failure;
 
     unfinished--;
     writes_done += task->writes;
     long_writes -= task->is_long;
     release_scans();
-    if (failure && !mending.done && custody_needs_mending()) {
-        mending.done = end_mending;
-        store_submit(&mending);
-    }
+    if (failure && custody_needs_mending())
+        wake_writer();
     if (task->follows_change)
         watcher.on_replaced();
     if (task->used_bytes > 0)
@@ -159,6 +188,8 @@ bool store_open(const char *path, bool is_ours, struct store_watcher given, stru
         return false;
     watcher = given;
     uv_async_init(uv_default_loop(), &finishing, finish_all);
+    uv_timer_init(uv_default_loop(), &watch_timer);
+    uv_timer_start(&watch_timer, watch_peers, WATCH_INTERVAL_MS, WATCH_INTERVAL_MS);
     for (struct runner *runner = runners; runner < runners + ROLE_COUNT; runner++) {
         pthread_cond_init(&runner->has_work, NULL);
         int code = pthread_create(&runner->thread, NULL, run_all, runner);
@@ -176,6 +207,7 @@ void store_drain(void)
 
 void store_close(void)
 {
+    uv_timer_stop(&watch_timer);
     store_drain();
     pthread_mutex_lock(&lock);
     is_closing = true;

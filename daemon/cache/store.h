@@ -1,5 +1,6 @@
 /* Database work, off the loop. Each task is a transaction. There are three threads, so that neither
- * a long write nor a long read holds up a hit; each runs and finishes its tasks in order. */
+ * a long write nor a long read holds up a hit; each runs and finishes its tasks in order. Other
+ * daemons may write the database between any two tasks. */
 #ifndef DAEMON_CACHE_STORE_H
 #define DAEMON_CACHE_STORE_H
 
@@ -12,6 +13,7 @@ struct task {
     /* On the loop, after the commit. `error` is NULL on success. It frees the task. */
     void (*done)(struct task *task, const struct error *error);
     bool durable;
+    bool only_reads; /* so on the writer's thread it need not wait for other daemons' writes */
     bool is_long;    /* scans do not wait for it */
     bool may_repeat; /* a write that meets damage is done again in the salvaged file */
 
@@ -30,7 +32,7 @@ struct store_watcher {
     void (*on_replaced)(void); /* anything may have changed */
 };
 
-/* It borrows the path. `is_ours` if a daemon has used the file before. */
+/* It borrows the path. `is_ours` and the errors are as for custody_open(). */
 bool store_open(const char *path, bool is_ours, struct store_watcher watcher, struct error *error);
 
 /* For a task that writes, or has to see every write before it. */
@@ -39,7 +41,8 @@ void store_submit(struct task *task);
 /* For a quick read. It sees the writes that are done, and may see others. */
 void store_look_up(struct task *task);
 
-/* For a slow read. It sees the writes that were submitted before it, unless one of them is long. */
+/* For a slow read. It sees the writes that were submitted before it, unless one of them is long or
+ * waits for another daemon's long one. */
 void store_scan(struct task *task);
 
 /* Runs the loop until no task is left. For starting and stopping only. */

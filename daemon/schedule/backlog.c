@@ -2,6 +2,8 @@
 
 #include <utlist.h>
 
+#include "daemon/cache/gpu_marks.h"
+#include "daemon/cache/peers.h"
 #include "daemon/cache/store.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
@@ -146,10 +148,24 @@ static struct addition *new_addition(const struct slot *slot, const struct site 
     return addition;
 }
 
+/* Another daemon may have failed rows because no daemon was known to see their GPU. */
+void backlog_mark_gpus(void)
+{
+    const struct device *device;
+    bool is_news = false;
+
+    for (size_t i = 0; (device = inventory_at(i)); i++)
+        is_news |= gpu_marks_add(device->name, device->uuid);
+    if (is_news && peers_exist())
+        backlog_submit_retry();
+}
+
 static void gather(struct addition *addition)
 {
-    if (!gathering)
+    if (!gathering) {
+        backlog_mark_gpus();
         gathering = NEW(struct batch);
+    }
     DL_APPEND(gathering->additions, addition);
     if (!addition->row.requested)
         gathering->droppable_kib += backlog_size_of(&addition->row);

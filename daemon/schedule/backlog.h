@@ -32,6 +32,9 @@ void backlog_request(const struct slot *slot, const struct site *site, const str
                      struct backlog_waiter *waiter);
 void backlog_withdraw(struct backlog_waiter *waiter);
 
+/* Tells the other daemons which GPUs this one sees, so that they leave it their rows. */
+void backlog_mark_gpus(void);
+
 /* Any task submitted after this sees every row so far. */
 void backlog_flush(void);
 bool backlog_is_written(void);

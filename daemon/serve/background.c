@@ -3,6 +3,8 @@
 #include <sys/param.h>
 #include <utlist.h>
 
+#include "daemon/cache/gpu_marks.h"
+#include "daemon/cache/peers.h"
 #include "daemon/cache/store.h"
 #include "daemon/channel.h"
 #include "daemon/log.h"
@@ -17,9 +19,10 @@
 #define READ_PAUSE_MS 100
 #define TROUBLE_PAUSE_MS 10000 /* after the database or the search for GPUs has failed */
 #define PROGRESS_INTERVAL_MS 500
+#define PEERS_INTERVAL_MS 1000
 #define RETRY_INTERVAL_MS (60 * INT64_C(60000))
 
-/* A row that has been read, until a later reading no longer has it. */
+/* A row that has been read and claimed, until a later reading no longer has it. */
 struct taken_row {
     struct backlog_row row;
     struct site site;
@@ -45,7 +48,8 @@ static struct {
 } reading;
 
 static struct taken_row *taken;
-static uv_timer_t read_timer, progress_timer, retry_timer;
+static uv_timer_t read_timer, progress_timer, retry_timer, peers_timer;
+static bool was_changed_elsewhere;
 static bool is_stopped;
 
 /* ---- One row ---- */
@@ -154,6 +158,7 @@ static bool resolve(struct taken_row *each, const struct problem_key *key, struc
 static void forget(struct taken_row *each)
 {
     let_go(each);
+    peers_release(MARK_BACKLOG_ROW, (uint64_t)each->row.id);
     DL_DELETE(taken, each);
     backlog_row_free(&each->row);
     free(each);
@@ -236,6 +241,11 @@ static void take_row(struct backlog_row *row)
     struct taken_row *each;
 
     DL_SEARCH_SCALAR(taken, each, row.id, row->id);
+    if (!each && (gpu_marks_leave_to_others(row->gpu, row->device) ||
+                  !peers_claim(MARK_BACKLOG_ROW, (uint64_t)row->id))) {
+        backlog_row_free(row);
+        return;
+    }
     if (each) {
         DL_DELETE(taken, each);
         backlog_row_free(row);
@@ -254,6 +264,7 @@ static void take_rows(struct inventory_waiter *waiter, const struct error *error
     bool takes = !error && !is_stopped;
 
     (void)waiter;
+    backlog_mark_gpus();
     reading.loading = 1;
     for (struct taken_row *each = taken; each; each = each->next)
         each->is_listed = false;
@@ -293,6 +304,7 @@ static void begin_reading(uv_timer_t *timer)
         if (!each->slot)
             forget(each);
     }
+    backlog_mark_gpus();
     reading.is_under_way = true;
     reading.is_due = false;
     reading.task = (struct task){scan, on_scanned, .durable = false};
@@ -321,8 +333,28 @@ static void retry_failed(uv_timer_t *timer)
     backlog_submit_retry();
 }
 
+void background_note_change(void)
+{
+    was_changed_elsewhere = true;
+}
+
+/* A daemon that ends leaves its rows to the others. */
+static void watch_peers(uv_timer_t *timer)
+{
+    static uint32_t ended_before;
+    uint32_t ended = peers_count_ended();
+
+    (void)timer;
+    if (was_changed_elsewhere || ended != ended_before)
+        background_read_again();
+    was_changed_elsewhere = false;
+    ended_before = ended;
+}
+
 void background_start(void)
 {
+    uv_timer_init(uv_default_loop(), &peers_timer);
+    uv_timer_start(&peers_timer, watch_peers, PEERS_INTERVAL_MS, PEERS_INTERVAL_MS);
     uv_timer_init(uv_default_loop(), &read_timer);
     uv_timer_init(uv_default_loop(), &progress_timer);
     uv_timer_init(uv_default_loop(), &retry_timer);
@@ -346,6 +378,7 @@ void background_stop(void)
     is_stopped = true;
     uv_timer_stop(&read_timer);
     uv_timer_stop(&retry_timer);
+    uv_timer_stop(&peers_timer);
     store_all_progress(&progress_timer);
     uv_timer_stop(&progress_timer);
 }

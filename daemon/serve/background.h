@@ -1,6 +1,7 @@
 /* Working through the backlog. Its first rows for each GPU and user are asked of the scheduler as
  * background work, and are read again whenever the table has changed. A row goes when its job has
- * ended, and until then it keeps the job's progress. */
+ * ended, and until then it keeps the job's progress. Of the daemons that share the database, only
+ * the one that has claimed a row works on it. */
 #ifndef DAEMON_SERVE_BACKGROUND_H
 #define DAEMON_SERVE_BACKGROUND_H
 
@@ -10,6 +11,9 @@ void background_start(void);
 
 /* After rows have been deleted by other means than backlog.h. */
 void background_read_again(void);
+
+/* After another daemon has changed the table. It is read again within a second. */
+void background_note_change(void);
 
 /* Adds the rows that have no job yet to the pending and the held jobs. `stats` has the scheduler's
  * figures and the backlog's. */

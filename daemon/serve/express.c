@@ -2,6 +2,7 @@
 
 #include "daemon/cache/counts.h"
 #include "daemon/cache/memos.h"
+#include "daemon/cache/notices.h"
 #include "proto/limits.h"
 
 /* The fields of Request and Response, and of Query. */
@@ -94,6 +95,7 @@ bool express_answer(struct channel *channel, struct wire frame)
     static struct asked asked;
     size_t bytes;
 
+    notices_follow();
     if (!read_request(frame, &asked) || !find_memos(&asked, &bytes))
         return false;
     uint8_t *end = channel_make_room(channel, bytes);

@@ -138,6 +138,6 @@ void folders_review(void)
 {
     struct review *review = NEW(struct review);
 
-    review->task = (struct task){work, done, .durable = false};
+    review->task = (struct task){work, done, .only_reads = true};
     store_submit(&review->task);
 }

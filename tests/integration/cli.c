@@ -116,13 +116,11 @@ Test(cli, a_profile_may_have_been_saved_on_windows)
     assert_exit(CLI("tune", SECOND), 0);
 }
 
-Test(cli, a_second_daemon_is_refused)
+Test(cli, a_second_daemon_on_one_socket_is_refused)
 {
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     assert_refused(DAEMON("--db", in_folder("other.db")), 1,
                    "another pretuned is using the socket");
-    assert_refused(DAEMON(OWN_DB, "--socket", in_folder("other")), 1,
-                   "another pretuned is using the database");
     assert_exit(CLI("stats"), 0);
 }
 

@@ -186,7 +186,8 @@ Test(run, each_job_of_a_scheduler_has_its_own_daemon)
         summary_of(PRELOADED("true"));
         cr_expect_gt(listener_of(in_folder(format("pretune/job-%d.sock", job))), 0);
     }
-    cr_expect_eq(access(in_folder("state/pretune/cache.db.2"), F_OK), 0);
+    cr_expect_eq(access(in_folder("state/pretune/cache.db"), F_OK), 0);
+    cr_expect_neq(access(in_folder("state/pretune/cache.db.2"), F_OK), 0);
 }
 
 Test(run, a_daemon_on_demand_ends_when_nobody_needs_it)
