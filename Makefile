@@ -122,6 +122,7 @@ clean:
 	rm -rf $(BUILD)
 
 ifneq ($(filter-out $(PLAIN_GOALS),$(or $(MAKECMDGOALS),all)),)
-include mk/toolchain.mk mk/product.mk mk/tests.mk mk/fuzz.mk mk/python.mk mk/install.mk mk/lint.mk
+include mk/toolchain.mk mk/product.mk mk/tests.mk mk/database_tests.mk mk/fuzz.mk mk/python.mk \
+	mk/install.mk mk/lint.mk
 -include $(shell find $(OBJ) -name '*.d' 2>/dev/null)
 endif

@@ -54,10 +54,10 @@ static _Noreturn void be_child(struct exam *exam, const struct check *check)
 }
 
 /* One that is stuck in the kernel outlives SIGKILL, so it is not waited for. */
-static bool await_child(pid_t child, int64_t deadline_ms, int *status)
+static bool await_child(const struct exam *exam, pid_t child, int *status)
 {
     while (waitpid(child, status, WNOHANG) == 0) {
-        if (clock_ms() > deadline_ms) {
+        if (clock_ms() > exam->deadline_ms) {
             kill(-child, SIGKILL);
             return false;
         }
@@ -73,6 +73,7 @@ static void run_check(struct exam *exam, const struct check *check)
     exam->check = check->name;
     exam->doing = "the check";
     exam->finished = false;
+    exam_extend(exam);
     pid_t child = fork();
     if (child == 0)
         be_child(exam, check);
@@ -81,7 +82,7 @@ static void run_check(struct exam *exam, const struct check *check)
         exam_cure(exam, "free memory, or raise the limit on processes (ulimit -u)");
         return;
     }
-    bool ended = await_child(child, clock_ms() + exam->timeout_ms, &status);
+    bool ended = await_child(exam, child, &status);
     if (exam->finished)
         return;
     if (!ended)

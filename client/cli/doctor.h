@@ -7,6 +7,9 @@
 
 #define MAX_FINDINGS (4 * MAX_DEVICES)
 
+#define LOG_SUFFIX "-wal" /* of a database's write-ahead log */
+#define ELSEWHERE "name another place with --db, or with db in the config"
+
 enum result {
     RESULT_OK,
     RESULT_SKIPPED,
@@ -18,6 +21,7 @@ enum result {
 struct exam {
     const struct options *options;
     int64_t timeout_ms;
+    _Atomic int64_t deadline_ms; /* after which the check counts as hung */
     const char *check;
     const char *doing; /* for the message if the check crashes or hangs; a literal */
     bool finished;
@@ -49,6 +53,9 @@ void exam_find(struct exam *exam, enum result result, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void exam_cure(struct exam *exam, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Gives the check its whole timeout again, from now. */
+void exam_extend(struct exam *exam);
+
 /* The nearest folder above `path` that is there. */
 void existing_folder_of(const char *path, char folder[PATH_MAX]);
 
@@ -75,6 +82,7 @@ void check_config(struct exam *exam);
 void check_socket(struct exam *exam);
 void check_daemon(struct exam *exam);
 void check_database(struct exam *exam);
+void check_database_content(struct exam *exam, const char *path); /* a part of that */
 void check_devices(struct exam *exam);
 void check_driver(struct exam *exam);
 void check_gpus(struct exam *exam);

@@ -3,7 +3,6 @@
 #include <glob.h>
 #include <grp.h>
 #include <pwd.h>
-#include <sqlite3.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -12,16 +11,9 @@
 #include "proto/memory.h"
 #include "proto/paths.h"
 #include "proto/text.h"
-#include "proto/version.h"
 
-#define LOG_SUFFIX "-wal"
 #define FULL_BYTES (2 * MAX_PLAN_BYTES)
 #define NEARLY_FULL_BYTES (512 * MIB)
-#define ELSEWHERE "name another place with --db, or with db in the config"
-
-static const char *const migrations[] = {
-#include "schema/migrations.inc"
-};
 
 /* A running daemon has its database's write-ahead log open. */
 static bool find_open_db(pid_t daemon, char *path)
@@ -99,79 +91,6 @@ static void check_disk(struct exam *exam, const char *path, const char *folder)
     }
 }
 
-/* Even a reader makes the log's files, unless it takes the database for immutable. */
-static sqlite3 *open_to_read(const char *path)
-{
-    char uri[3 * PATH_MAX + 32];
-    struct text text = text_on(uri, sizeof uri);
-    char log[PATH_MAX];
-    sqlite3 *db;
-
-    text_add(&text, "file:");
-    for (const char *c = path; *c; c++)
-        text_add(&text, "%%%02x", (unsigned char)*c);
-    if (path_format(log, "%s" LOG_SUFFIX, path) && access(log, F_OK) != 0)
-        text_add(&text, "?immutable=1");
-    sqlite3_open_v2(uri, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL);
-    sqlite3_busy_timeout(must(db), 5000);
-    return db;
-}
-
-/* Its first row, or NULL. */
-static sqlite3_stmt *query(sqlite3 *db, const char *sql)
-{
-    sqlite3_stmt *row = NULL;
-
-    sqlite3_prepare_v2(db, sql, -1, &row, NULL);
-    return row && sqlite3_step(row) == SQLITE_ROW ? row : NULL;
-}
-
-static void find_damaged(struct exam *exam, const char *path, const char *how)
-{
-    exam_find(exam, RESULT_FAULT, "%s is damaged: %s", path, how);
-    exam_cure(exam,
-              "a daemon that meets the damage sets the file aside and keeps what it can read; "
-              "if it does not, stop it and move %s* away",
-              path);
-}
-
-static void check_pages(struct exam *exam, const char *path, sqlite3 *db, int format)
-{
-    sqlite3_stmt *verdict = query(db, "PRAGMA quick_check(1)");
-    const char *how = verdict ? (const char *)sqlite3_column_text(verdict, 0) : sqlite3_errmsg(db);
-
-    if (strcmp(how, "ok") != 0)
-        find_damaged(exam, path, strchr(how, '\n') ? strchr(how, '\n') + 1 : how);
-    else
-        exam_find(exam, RESULT_OK, "%s is sound%s", path,
-                  format < (int)COUNT_OF(migrations) ? ", and will be migrated at start" : "");
-}
-
-static void check_content(struct exam *exam, const char *path)
-{
-    sqlite3 *db = open_to_read(path);
-    sqlite3_stmt *row = query(db, "SELECT *, (SELECT count(*) FROM sqlite_master) "
-                                  "FROM pragma_application_id, pragma_user_version");
-
-    if (!row) {
-        find_damaged(exam, path, sqlite3_errmsg(db));
-        return;
-    }
-    int format = sqlite3_column_int(row, 1);
-    bool is_new = format == 0 && sqlite3_column_int(row, 2) == 0;
-    if ((sqlite3_column_int(row, 0) != APPLICATION_ID && !is_new) || format < 0) {
-        exam_find(exam, RESULT_FAULT, "%s is another program's database", path);
-        exam_cure(exam, ELSEWHERE);
-    } else if (format > (int)COUNT_OF(migrations)) {
-        exam_find(exam, RESULT_FAULT,
-                  "%s is from a newer pretune (format %d; this reads up to %zu)", path, format,
-                  COUNT_OF(migrations));
-        exam_cure(exam, "upgrade pretune, or " ELSEWHERE);
-    } else {
-        check_pages(exam, path, db, format);
-    }
-}
-
 /* The peer of a socket that systemd opened is systemd, and its daemon goes by the config. */
 static bool find_db(const struct exam *exam, char *path)
 {
@@ -208,6 +127,6 @@ void check_database(struct exam *exam)
         exam_find(exam, RESULT_FAULT, "%s is not a file", path);
         exam_cure(exam, ELSEWHERE);
     } else {
-        check_content(exam, path);
+        check_database_content(exam, path);
     }
 }

@@ -9,6 +9,7 @@
 #include "client/cli/doctor.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
+#include "proto/stream.h"
 
 __attribute__((format(printf, 2, 0))) static void
 write_sentence(struct error *sentence, const char *format, va_list arguments)
@@ -36,6 +37,11 @@ void exam_cure(struct exam *exam, const char *format, ...)
     va_start(arguments, format);
     write_sentence(&exam->findings[exam->finding_count - 1].cure, format, arguments);
     va_end(arguments);
+}
+
+void exam_extend(struct exam *exam)
+{
+    exam->deadline_ms = clock_ms() + exam->timeout_ms;
 }
 
 void existing_folder_of(const char *path, char folder[PATH_MAX])

@@ -22,12 +22,22 @@ static json_t *tier_json(const Pretune__TierStats *t)
              : json_null();
 }
 
+static json_t *losses_json(const Pretune__DatabaseStats *d)
+{
+    json_t *losses = json_array();
+
+    for (size_t i = 0; i < d->n_losses; i++)
+        json_array_append_new(losses, json_string(d->losses[i]));
+    return losses;
+}
+
 static json_t *database_json(const Pretune__DatabaseStats *d)
 {
-    return d ? json_pack("{sI sI sI sI so so}", "bytes", (json_int_t)d->bytes, "limit_bytes",
+    return d ? json_pack("{sI sI sI sI so so so}", "bytes", (json_int_t)d->bytes, "limit_bytes",
                          (json_int_t)d->limit_bytes, "evicted_plans", (json_int_t)d->evicted_plans,
                          "evicted_entries", (json_int_t)d->evicted_entries, "trouble",
-                         output_path(d->trouble), "set_aside", output_path(d->set_aside))
+                         output_path(d->trouble), "set_aside", output_path(d->set_aside), "losses",
+                         losses_json(d))
              : json_null();
 }
 

@@ -157,6 +157,8 @@ static void print_database(FILE *stream, const Pretune__DatabaseStats *database)
     sample(stream, "database_failing", NULL, *database->trouble != '\0');
     describe(stream, "database_salvaged", "Whether a damaged one was set aside since the start.");
     sample(stream, "database_salvaged", NULL, *database->set_aside != '\0');
+    describe(stream, "database_losses", "The losses to damage that pretune stats lists.");
+    sample(stream, "database_losses", NULL, (double)database->n_losses);
 }
 
 void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats)

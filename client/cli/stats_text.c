@@ -86,6 +86,10 @@ static void print_database(FILE *stream, const Pretune__DatabaseStats *d)
     fputc('\n', stream);
     if (*d->set_aside)
         fprintf(stream, "It was damaged, and the old file is set aside as %s\n", d->set_aside);
+    if (d->n_losses)
+        fputs("What damage has cost since the statistics were reset:\n", stream);
+    for (size_t i = 0; i < d->n_losses; i++)
+        fprintf(stream, "  %s\n", d->losses[i]);
     if (*d->trouble)
         fprintf(stream, "ERROR: %s\n", d->trouble);
 }

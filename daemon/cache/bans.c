@@ -1,11 +1,25 @@
 #include "daemon/cache/bans.h"
 
+#include "daemon/cache/damage.h"
 #include "daemon/cache/sharing.h"
 #include "proto/candidate.h"
+#include "proto/checksums.h"
 #include "proto/memory.h"
+
+/* A ban whose key is damaged is not found at all, and then there are fewer bans than copies. */
+static void check_bans(struct db *db, int64_t environment_id, const char *problem)
+{
+    if (DB_RUN(db,
+               "SELECT total(" ROW_IS_DAMAGED ") OR count(*) != "
+               "(SELECT count(*) FROM ban_copies WHERE environment = ?1 AND problem = ?2) "
+               "FROM checked_bans WHERE environment = ?1 AND problem = ?2",
+               DB_INT(environment_id), DB_TEXT(problem)))
+        damage_fail(db, "a ban");
+}
 
 static sqlite3_stmt *select_bans(struct db *db, int64_t environment_id, const char *problem)
 {
+    check_bans(db, environment_id, problem);
     return DB_QUERY(
         db,
         "SELECT family, algo_id, knobs, cause, by_operator, algo, origin, "
@@ -53,20 +67,24 @@ bool bans_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key
     const Pretune__Candidate *banned = ban->candidate;
     char *knobs = rows_knobs_json(banned);
 
-    DB_RUN(db,
-           "INSERT INTO bans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
-           "ON CONFLICT DO UPDATE SET (cause, origin, created_unix_ms, by_operator, algo) = "
-           "(?7, ?8, ?9, ?10, ?11) "
-           "WHERE (?10, ?9, ?8, ?7, ?11) > (by_operator, created_unix_ms, origin, cause, algo)",
-           DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(banned->family),
-           DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(key->type), DB_TEXT(banned->reason),
-           DB_TEXT(ban->origin), DB_INT(ban->created_unix_ms),
-           DB_INT(banned->outcome == OUTCOME_EXCLUDED), DB_TEXT(banned->algo));
+    check_bans(db, environment_id, key->problem);
+    int64_t id =
+        DB_RUN(db,
+               "INSERT INTO bans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, 0) "
+               "ON CONFLICT DO UPDATE SET (cause, origin, created_unix_ms, by_operator, algo) = "
+               "(?7, ?8, ?9, ?10, ?11) "
+               "WHERE (?10, ?9, ?8, ?7, ?11) > (by_operator, created_unix_ms, origin, cause, algo) "
+               "RETURNING rowid",
+               DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(banned->family),
+               DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(key->type), DB_TEXT(banned->reason),
+               DB_TEXT(ban->origin), DB_INT(ban->created_unix_ms),
+               DB_INT(banned->outcome == OUTCOME_EXCLUDED), DB_TEXT(banned->algo));
     free(knobs);
-    bool changed = db_changed(db);
-    if (changed)
-        sharing_mark(db, key, SHARING_OWED);
-    return changed;
+    if (!id)
+        return false;
+    DB_RUN(db, CHECKSUMS_SET_BANS " WHERE rowid = ?", DB_INT(id));
+    sharing_mark(db, key, SHARING_OWED);
+    return true;
 }
 
 void bans_write(struct db *db, const Pretune__Entry *key, const char *origin)

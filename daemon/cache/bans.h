@@ -1,5 +1,6 @@
 /* Bans as rows of the database. Call these inside a transaction. A ban for a fault has the outcome
- * BANNED, and an operator's is a pattern with the outcome EXCLUDED. */
+ * BANNED, and an operator's is a pattern with the outcome EXCLUDED. A damaged ban fails the
+ * transaction, so that no answer is ever given without it. */
 #ifndef DAEMON_CACHE_BANS_H
 #define DAEMON_CACHE_BANS_H
 

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "daemon/cache/damage.h"
 #include "daemon/cache/index.h"
+#include "daemon/cache/losses.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/settings.h"
@@ -16,7 +18,6 @@
 #define BATCH 256 /* other writes wait for one */
 #define RETRY_PAUSE_MS 10000
 
-#define UNPINNED "NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned)"
 /* Hits fade: an entry that has lain twice as long needs twice as many to stay. */
 #define LEAST_USED " ORDER BY (hits + 1.0) / (max(?1 - used_unix_s, 0) + 3600), id LIMIT ?2"
 
@@ -31,14 +32,15 @@ enum stage {
 static const struct {
     const char *choose, *remove;
 } stages[] = {
-    [PLANS] = {"SELECT id FROM entries WHERE id IN (SELECT entry FROM plans) AND "
-               "(pinned_unix_ms = 0 OR " UNPINNED ")" LEAST_USED,
-               "DELETE FROM plans WHERE entry = (SELECT id FROM entries WHERE id = ? AND " UNPINNED
-               ")"},
+    [PLANS] =
+        {"SELECT id FROM entries WHERE id IN (SELECT entry FROM plans) AND " ROWS_UNPINNED
+             LEAST_USED,
+         "DELETE FROM plans WHERE entry = (SELECT id FROM entries WHERE id = ? AND " ROWS_UNPINNED
+         ")"},
     [KERNEL_CACHES] = {"SELECT rowid FROM kernel_caches WHERE ?1 ORDER BY rowid LIMIT ?2",
                        "DELETE FROM kernel_caches WHERE rowid = ?"},
-    [ENTRIES] = {"SELECT id FROM entries WHERE pinned_unix_ms = 0 OR " UNPINNED LEAST_USED,
-                 "DELETE FROM entries WHERE id = ? AND " UNPINNED},
+    [ENTRIES] = {"SELECT id FROM entries WHERE " ROWS_UNPINNED LEAST_USED,
+                 "DELETE FROM entries WHERE id = ? AND " ROWS_UNPINNED},
 };
 
 /* From the first choice until the database is small enough. */
@@ -197,6 +199,7 @@ void eviction_start(void)
     static struct measuring measuring = {.task = {measure, on_measured, .durable = false}};
 
     is_on = true;
+    damage_start();
     store_submit(&measuring.task);
 }
 
@@ -211,4 +214,5 @@ void eviction_read_stats(Pretune__DatabaseStats *stats)
     stats->limit_bytes = settings.db_bytes;
     stats->evicted_plans = removed[PLANS];
     stats->evicted_entries = removed[ENTRIES];
+    losses_add_stats(stats);
 }

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/cache/ledger.h"
+#include "daemon/cache/losses.h"
 #include "daemon/cache/rows.h"
 #include "proto/filter.h"
 #include "proto/frame.h"
@@ -229,8 +230,12 @@ Pretune__Stats *figures_read(struct db *db, const Pretune__StatsRequest *asked, 
                                    "SELECT count(*) FROM bans WHERE ? IN ('', type) AND "
                                    "environment IN (SELECT value FROM json_each(?))",
                                    DB_TEXT(type), DB_TEXT(scope.environments));
+    losses_read(db);
     if (asked->reset)
         reset(db, &scope);
+    if (asked->reset && !*type && !asked->since_unix_ms &&
+        !filter_narrows_environments(asked->filter))
+        losses_clear(db);
     free(scope.sources);
     free(scope.environments);
     return stats;

@@ -3,7 +3,9 @@
 #include <jansson.h>
 #include <time.h>
 
+#include "daemon/cache/damage.h"
 #include "proto/candidate.h"
+#include "proto/checksums.h"
 #include "proto/frame.h"
 #include "proto/key.h"
 #include "proto/memory.h"
@@ -56,56 +58,108 @@ void *rows_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDes
     return bytes > 0 ? protobuf_c_message_unpack(type, NULL, bytes, packed) : NULL;
 }
 
+static void add_knob(Pretune__Candidate *candidate, char *name, int64_t value)
+{
+    Pretune__Knob *knob = NEW(Pretune__Knob);
+
+    pretune__knob__init(knob);
+    knob->name = name;
+    knob->value = value;
+    APPEND(candidate->knobs, candidate->n_knobs) = knob;
+}
+
+static void read_any_knobs(Pretune__Candidate *candidate, const char *text)
+{
+    json_t *knobs = json_loads(text, 0, NULL);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (knobs, name, value)
+        add_knob(candidate, must_strdup(name), json_integer_value(value));
+    json_decref(knobs);
+}
+
+/* For what rows_knobs_json() has written, if it has no escape. Jansson is several times slower, and
+ * a hit from the disk reads the knobs of every candidate. */
+static void read_plain_knobs(Pretune__Candidate *candidate, const char *at)
+{
+    for (char *end; (at = strchr(at, '"')) && (end = strchr(++at, '"')) && end[1] == ':';) {
+        char *name = must(strndup(at, (size_t)(end - at)));
+        add_knob(candidate, name, strtoll(end + 2, &end, 10));
+        at = end;
+    }
+}
+
 Pretune__Candidate *rows_read_identity(sqlite3_stmt *row)
 {
     Pretune__Candidate *candidate = NEW(Pretune__Candidate);
-    json_t *knobs = json_loads(db_peek(row, 2), 0, NULL);
-    const char *name;
-    json_t *value;
+    const char *knobs = db_peek(row, 2);
 
     pretune__candidate__init(candidate);
     candidate->family = db_text(row, 0);
     candidate->algo_id = sqlite3_column_int64(row, 1);
-    json_object_foreach (knobs, name, value) {
-        Pretune__Knob *knob = NEW(Pretune__Knob);
-        pretune__knob__init(knob);
-        knob->name = must_strdup(name);
-        knob->value = json_integer_value(value);
-        APPEND(candidate->knobs, candidate->n_knobs) = knob;
-    }
-    json_decref(knobs);
+    (strchr(knobs, '\\') ? read_any_knobs : read_plain_knobs)(candidate, knobs);
     return candidate;
 }
 
+/* A damaged index could hide the row or lead to another, so the copy has to agree. */
 int64_t rows_find_environment(struct db *db, const Pretune__Environment *e)
 {
-    return DB_RUN(db,
-                  "SELECT id FROM environments WHERE (" ENVIRONMENT_KEY ") = (?, ?, ?, ?, ?, ?)",
-                  ENVIRONMENT_KEY_VALUES(e));
+    int64_t id = DB_RUN(db,
+                        "SELECT iif(found IS copied, found, -1) FROM (SELECT "
+                        "(SELECT iif(" ROW_IS_DAMAGED ", -1, id) FROM checked_environments "
+                        "WHERE (" ENVIRONMENT_KEY ") = (?1, ?2, ?3, ?4, ?5, ?6)) AS found, "
+                        "(SELECT id FROM environment_copies "
+                        "WHERE (" ENVIRONMENT_KEY ") = (?1, ?2, ?3, ?4, ?5, ?6)) AS copied)",
+                        ENVIRONMENT_KEY_VALUES(e));
+
+    if (id >= 0)
+        return id;
+    damage_fail(db, "an environment");
+    return 0;
+}
+
+/* A program that has not loaded cuBLASLt cannot tell its version, and a salvage can lose both. */
+static void add_versions(struct db *db, int64_t id, const Pretune__Environment *e)
+{
+    DB_RUN(db,
+           "UPDATE environments SET cudnn_version = iif(cudnn_version = '', ?1, cudnn_version), "
+           "cublaslt_version = iif(cublaslt_version = '', ?2, cublaslt_version) WHERE id = ?3 AND "
+           "(cudnn_version = '' AND ?1 != '' OR cublaslt_version = '' AND ?2 != '')",
+           DB_TEXT(e->cudnn_version), DB_TEXT(e->cublaslt_version), DB_INT(id));
 }
 
 int64_t rows_write_environment(struct db *db, const Pretune__Environment *e)
 {
     int64_t id = rows_find_environment(db, e);
 
-    /* A program that has not loaded cuBLASLt cannot tell its version. */
-    if (id && *e->cublaslt_version)
-        DB_RUN(
-            db,
-            "UPDATE environments SET cublaslt_version = ? WHERE id = ? AND cublaslt_version = ''",
-            DB_TEXT(e->cublaslt_version), DB_INT(id));
-    return id ? id
-              : DB_RUN(
-                    db,
-                    "INSERT INTO environments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+    if (id)
+        add_versions(db, id, e);
+    else
+        id = DB_RUN(db,
+                    "INSERT INTO environments (" ENVIRONMENT_COLUMNS ") "
+                    "VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
                     ENVIRONMENT_KEY_VALUES(e), DB_TEXT(e->cudnn_version),
                     DB_TEXT(e->cublaslt_version));
+    if (db_changed(db))
+        DB_RUN(db, CHECKSUMS_SET_ENVIRONMENTS " WHERE id = ?", DB_INT(id));
+    return id;
 }
 
+/* A damaged index could lead to another key's entry, or hide one that has a pin. */
 int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem)
 {
-    return DB_RUN(db, "SELECT id FROM entries WHERE environment = ? AND problem = ?",
-                  DB_INT(environment_id), DB_TEXT(problem));
+    int64_t id = DB_RUN(db,
+                        "SELECT coalesce((SELECT coalesce((SELECT id FROM entries NOT INDEXED "
+                        "WHERE id = found.id AND environment = ?1 AND problem = ?2), -1) "
+                        "FROM entries found WHERE environment = ?1 AND problem = ?2), "
+                        "(SELECT -1 FROM entry_copies WHERE environment = ?1 AND problem = ?2))",
+                        DB_INT(environment_id), DB_TEXT(problem));
+
+    if (id >= 0)
+        return id;
+    damage_fail(db, "an entry's key");
+    return 0;
 }
 
 char *rows_other_libraries(struct db *db, const Pretune__Environment *e, const char *problem)
@@ -153,7 +207,7 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
     char *knobs = rows_knobs_json(c);
 
     DB_RUN(db,
-           "INSERT INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           "REPLACE INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
            DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state),
            DB_INT(c->library), DB_INT(c->workspace_bytes), DB_INT(c->notes),
@@ -162,12 +216,14 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
     free(knobs);
 }
 
-static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
+/* False if it has left out a damaged one. */
+static bool read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
 {
+    bool are_intact = true;
     sqlite3_stmt *row =
         DB_QUERY(db,
                  "SELECT place, graph, data, checksum, is_kernel_cache, from_program "
-                 "FROM plans WHERE entry = ? ORDER BY rowid",
+                 "FROM plans WHERE entry = ?",
                  DB_INT(id));
 
     while (db_step(db, row)) {
@@ -179,8 +235,14 @@ static void read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
         plan->checksum = (uint64_t)sqlite3_column_int64(row, 3);
         plan->is_kernel_cache = sqlite3_column_int(row, 4);
         plan->from_program = sqlite3_column_int(row, 5);
-        APPEND(entry->plans, entry->n_plans) = plan;
+        if (plan_is_intact(plan)) {
+            APPEND(entry->plans, entry->n_plans) = plan;
+        } else {
+            are_intact = false;
+            message_free(plan);
+        }
     }
+    return are_intact;
 }
 
 Pretune__Environment *rows_read_environment(sqlite3_stmt *row)
@@ -223,17 +285,33 @@ Pretune__Entry *rows_read_key_of(struct db *db, int64_t id)
     return key;
 }
 
+/* `row` is that of rows_read_entry(). */
+static bool check_entry(struct db *db, int64_t id, sqlite3_stmt *row)
+{
+    if (sqlite3_column_int(row, 25))
+        damage_fail(db, "an environment");
+    else if (!sqlite3_column_int(row, 26))
+        return true;
+    else if (DB_RUN(db, "SELECT 1 FROM entries WHERE id = ? AND " ROWS_UNPINNED, DB_INT(id)))
+        damage_note(DAMAGED_ENTRY, id, db_peek(row, 9));
+    else
+        damage_fail(db, "a pinned entry");
+    return false;
+}
+
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
 {
     sqlite3_stmt *row = DB_QUERY(
         db,
         "SELECT " ENVIRONMENT_COLUMNS ", type, problem, effort, measured, verified, "
         "exhaustive, refusal, tuning_ms, noisy, stale, rotating, phases, created_unix_ms, "
-        "pinned_unix_ms, generation, revision, stock "
-        "FROM entries JOIN environments ON environments.id = environment WHERE entries.id = ?",
+        "pinned_unix_ms, generation, revision, stock, v.id IS NULL OR v.checksum IS NOT v.actual, "
+        "e.checksum IS NOT e.actual, " PLANS_ARE_MISLABELLED " "
+        "FROM checked_entries e LEFT JOIN checked_environments v ON v.id = environment "
+        "WHERE e.id = ?",
         DB_INT(id));
 
-    if (id == 0 || !db_step(db, row))
+    if (id == 0 || !db_step(db, row) || !check_entry(db, id, row))
         return NULL;
     Pretune__Entry *entry = rows_read_key(row);
     entry->effort = effort_from_name(db_peek(row, 10));
@@ -252,14 +330,15 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
     entry->revision = (uint32_t)sqlite3_column_int64(row, 23);
     entry->stock = rows_read_message(row, 24, &pretune__stock_cost__descriptor);
     read_candidates(db, id, entry);
-    if (with_plans)
-        read_plans(db, id, entry);
+    if (with_plans && (sqlite3_column_int(row, 27) || !read_plans(db, id, entry))) {
+        entry->stale = true;
+        damage_note(DAMAGED_PLANS, id, entry->problem);
+    }
     return entry;
 }
 
-int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry)
+static void write_result(struct db *db, int64_t environment_id, const Pretune__Entry *entry)
 {
-    int64_t id = rows_find_entry(db, environment_id, entry->problem);
     ProtobufCBinaryData phases = {0};
     ProtobufCBinaryData stock = {0};
 
@@ -270,7 +349,7 @@ int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__E
     DB_RUN(db,
            "INSERT INTO entries "
            "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14, ?15, "
-           "?16, ?17, 0, 0, nullif(?18, 0), ?19, ?20) "
+           "?16, ?17, 0, 0, nullif(?18, 0), ?19, ?20, 0, 0) "
            "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
            "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, created_unix_ms = ?10, "
            "noisy = ?11, "
@@ -285,12 +364,26 @@ int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__E
            DB_INT(time(NULL)), DB_BLOB(stock));
     free(phases.data);
     free(stock.data);
-    if (id) {
-        DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
-        DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
-    } else {
+}
+
+/* The checksum is of what is stored, so it must not take in a row that damage has put there. */
+static void set_checksums(struct db *db, int64_t id, size_t candidate_count)
+{
+    if (DB_RUN(db, "SELECT count(*) != ? FROM candidates WHERE entry = ?", DB_INT(candidate_count),
+               DB_INT(id)))
+        damage_fail(db, "the table of candidates");
+    DB_RUN(db, CHECKSUMS_SET_ENTRIES " WHERE id = ?", DB_INT(id));
+}
+
+int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry)
+{
+    int64_t id = rows_find_entry(db, environment_id, entry->problem);
+
+    write_result(db, environment_id, entry);
+    if (!id)
         id = sqlite3_last_insert_rowid(db->handle);
-    }
+    DB_RUN(db, "DELETE FROM candidates WHERE entry = ?", DB_INT(id));
+    DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
     for (size_t i = 0; i < entry->n_candidates; i++)
         write_candidate(db, id, i, entry->candidates[i]);
     for (size_t i = 0; i < entry->n_plans; i++)
@@ -298,13 +391,17 @@ int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__E
                DB_INT(entry->plans[i]->candidate), DB_TEXT(entry->plans[i]->graph),
                DB_BLOB(entry->plans[i]->data), DB_INT(entry->plans[i]->checksum),
                DB_INT(entry->plans[i]->is_kernel_cache), DB_INT(entry->plans[i]->from_program));
+    set_checksums(db, id, entry->n_candidates);
     return id;
 }
 
 static void read_graphs(struct db *db, Pretune__ListedEntry *listed)
 {
-    sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT DISTINCT graph FROM plans WHERE entry = ? AND graph != ''", DB_INT(listed->id));
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT DISTINCT graph FROM plans WHERE entry = ?1 AND graph != '' "
+                 "AND NOT (SELECT " PLANS_ARE_MISLABELLED " FROM checked_entries WHERE id = ?1)",
+                 DB_INT(listed->id));
 
     while (db_step(db, row))
         APPEND(listed->graphs, listed->n_graphs) = db_text(row, 0);
@@ -313,22 +410,24 @@ static void read_graphs(struct db *db, Pretune__ListedEntry *listed)
 Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
 {
     Pretune__Listing *listing = NEW(Pretune__Listing);
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT id, hits, created_unix_ms, "
-                 "(SELECT total(length(data)) FROM plans WHERE entry = id) "
-                 "FROM entries WHERE id > ?1 AND ?2 IN ('', type) ORDER BY id LIMIT ?3",
-                 DB_INT(after_id), DB_TEXT(type), DB_INT(LIST_PAGE_ENTRIES));
+    sqlite3_stmt *row = DB_QUERY(db,
+                                 "SELECT id, hits, created_unix_ms, "
+                                 "(SELECT total(length(data)) FROM plans WHERE entry = id) "
+                                 "FROM entries WHERE id > ?1 AND ?2 IN ('', type) ORDER BY id",
+                                 DB_INT(after_id), DB_TEXT(type));
 
     pretune__listing__init(listing);
-    while (db_step(db, row)) {
+    while (listing->n_entries < LIST_PAGE_ENTRIES && db_step(db, row)) {
+        Pretune__Entry *entry = rows_read_entry(db, sqlite3_column_int64(row, 0), false);
+        if (!entry)
+            continue;
         Pretune__ListedEntry *listed = NEW(Pretune__ListedEntry);
         pretune__listed_entry__init(listed);
         listed->id = sqlite3_column_int64(row, 0);
         listed->hits = (uint64_t)sqlite3_column_int64(row, 1);
         listed->created_unix_ms = sqlite3_column_int64(row, 2);
         listed->plan_bytes = (uint64_t)sqlite3_column_int64(row, 3);
-        listed->entry = rows_read_entry(db, listed->id, false);
+        listed->entry = entry;
         read_graphs(db, listed);
         APPEND(listing->entries, listing->n_entries) = listed;
     }
@@ -338,12 +437,16 @@ Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
 Pretune__Digest *rows_digest(struct db *db, const char *gpu)
 {
     Pretune__Digest *digest = NEW(Pretune__Digest);
-    sqlite3_stmt *row = DB_QUERY(db,
-                                 "SELECT problem FROM environments CROSS JOIN entries ON "
-                                 "environment = environments.id WHERE gpu = ?1 UNION ALL "
-                                 "SELECT problem FROM environments CROSS JOIN bans ON "
-                                 "environment = environments.id WHERE gpu = ?1",
-                                 DB_TEXT(gpu));
+    /* A ban must not be missed for a damaged key, so the copies count too. */
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT problem FROM environments CROSS JOIN bans ON "
+                 "environment = environments.id WHERE gpu = ?1 UNION "
+                 "SELECT problem FROM environment_copies v CROSS JOIN ban_copies ON "
+                 "environment = v.id WHERE gpu = ?1 UNION ALL "
+                 "SELECT problem FROM environments CROSS JOIN entries ON "
+                 "environment = environments.id WHERE gpu = ?1",
+                 DB_TEXT(gpu));
     size_t count = 0;
 
     pretune__digest__init(digest);
@@ -359,9 +462,7 @@ Pretune__Digest *rows_digest(struct db *db, const char *gpu)
 void rows_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
                 Pretune__Cleared *cleared)
 {
-    DB_RUN(db,
-           "DELETE FROM entries WHERE ? IN ('', type) AND "
-           "(? OR NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned))",
+    DB_RUN(db, "DELETE FROM entries WHERE ? IN ('', type) AND (? OR " ROWS_UNPINNED ")",
            DB_TEXT(type), DB_INT(asked->pins));
     cleared->entries = (uint64_t)sqlite3_changes(db->handle);
     DB_RUN(db, "DELETE FROM kernel_caches WHERE ? IN ('', type)", DB_TEXT(type));

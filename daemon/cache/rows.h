@@ -1,5 +1,5 @@
 /* Entries as rows of the database. Call these inside a transaction. The caller frees the
- * messages that they return. */
+ * messages that they return. Reading verifies the checksums, with what damage.h says follows. */
 #ifndef DAEMON_CACHE_ROWS_H
 #define DAEMON_CACHE_ROWS_H
 
@@ -10,6 +10,11 @@
 #define ENVIRONMENT_KEY_VALUES(e)                                              \
     DB_TEXT((e)->gpu), DB_INT((e)->compute_capability), DB_INT((e)->sm_count), \
         DB_INT((e)->profile), DB_TEXT((e)->cudnn_id), DB_TEXT((e)->cublaslt_id)
+
+/* A condition on a row of `entries`. It takes both the row and its copy to say so. */
+#define ROWS_UNPINNED                                                        \
+    "NOT EXISTS (SELECT 1 FROM entry_copies c WHERE c.id = entries.id) AND " \
+    "(pinned_unix_ms = 0 OR NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned))"
 
 struct candidates {
     Pretune__Candidate **items;
@@ -40,7 +45,8 @@ int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *probl
 char *rows_other_libraries(struct db *db, const Pretune__Environment *environment,
                            const char *problem);
 
-/* Both return NULL if there is no such entry. */
+/* Both return NULL if there is no such entry. The second also does for a damaged one, and one that
+ * has damaged plans comes without those and is stale. */
 Pretune__Entry *rows_read_key_of(struct db *db, int64_t id);
 Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
 

@@ -1,4 +1,5 @@
-/* Making a sound database of what can be read of a damaged one. */
+/* Making a sound database of what can be read of a damaged one. What is lost on the way is logged,
+ * and recorded in the new database. */
 #ifndef DAEMON_CACHE_SALVAGE_H
 #define DAEMON_CACHE_SALVAGE_H
 
@@ -15,7 +16,8 @@ struct salvage {
     char aside_path[PATH_MAX];
 };
 
-/* Reads the whole file. SQLite also calls it damaged when one read fails. */
+/* Reads the whole file, and verifies its checksums. SQLite also calls it damaged when one read
+ * fails. */
 bool salvage_is_needed(const char *path);
 
 /* Only reads the damaged file, which nothing may write meanwhile. One that is not known to be ours,

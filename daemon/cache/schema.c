@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/cache/damage.h"
+#include "proto/checksums.h"
 #include "proto/version.h"
 
 #define KEPT_LOG_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
@@ -12,6 +14,14 @@ static const char *const migrations[] = {
 };
 
 #define MIGRATION_COUNT ((int64_t)COUNT_OF(migrations))
+
+/* The schema's views need their functions on every connection. SQLite's count of its memory, which
+ * nothing reads, would take a lock for each allocation. */
+__attribute__((constructor)) static void set_up_sqlite(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    checksums_install();
+}
 
 bool schema_is_latest(int64_t version)
 {
@@ -45,7 +55,28 @@ static bool migrate(struct db *db, int64_t from, struct error *error)
              APPLICATION_ID, from + 1);
     db_begin(db, true);
     db_execute(db, migrations[from]);
+    if (from + 1 >= CHECKSUMS_FORMAT)
+        db_execute(db, CHECKSUMS_SET_SCHEMA);
     db_execute(db, stamp);
+    return db_end(db, error);
+}
+
+bool schema_migrate(struct db *db, int64_t version, struct error *error)
+{
+    int64_t found;
+    bool ok = schema_read_version(db, &found, error);
+
+    for (; ok && found < version && found < MIGRATION_COUNT; found++)
+        ok = migrate(db, found, error);
+    return ok;
+}
+
+/* A ban whose key is damaged would never be read, so the vital rows do not wait for a reader. */
+static bool check_vital_rows(struct db *db, struct error *error)
+{
+    db_begin(db, false);
+    if (schema_is_latest(DB_ASK(db, "PRAGMA user_version")))
+        damage_search(db, true);
     return db_end(db, error);
 }
 
@@ -61,9 +92,8 @@ bool schema_open(struct db *db, const char *path, int64_t version, struct error 
     db_execute(db, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; "
                    "PRAGMA journal_size_limit = " KEPT_LOG_BYTES);
     db_begin(db, false);
-    bool ok = db_end(db, error);
-    for (; ok && found < version && found < MIGRATION_COUNT; found++)
-        ok = migrate(db, found, error);
+    bool ok =
+        db_end(db, error) && schema_migrate(db, version, error) && check_vital_rows(db, error);
     db_leave_log(db, !ok);
     return ok;
 }

@@ -4,6 +4,7 @@
 
 #include "proto/bundle.h"
 #include "proto/frame.h"
+#include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 
 SUITE(bad_records, 120);
@@ -142,7 +143,7 @@ Test(bad_records, a_bad_row_stays_out_of_the_folder_and_its_ban_gets_in)
     node_start("damaged", NULL);
     assert_exit(CLI("tune", CUED(CUE_CRASH)), 0);
     daemon_stop(SIGTERM);
-    sql("UPDATE candidates SET family = char(27) WHERE place = 0");
+    sql_with_checksums("UPDATE candidates SET family = char(27) WHERE place = 0");
     node_start("damaged", NULL);
     use_folder();
     cr_expect_eq(count_files(), 1);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 
 SUITE(bundles, 120);
@@ -158,7 +159,8 @@ Test(bundles, a_large_cache_goes_through_a_pipe_in_pages)
 {
     node_start("a", NULL);
     assert_exit(CLI("warm", write_list("list", 1100)), 0);
-    sql("UPDATE candidates SET reason = printf('%.1000c', 'x') WHERE outcome = 'rejected'");
+    sql_with_checksums(
+        "UPDATE candidates SET reason = printf('%.1000c', 'x') WHERE outcome = 'rejected'");
     const char *from = getenv("PRETUNE_SOCKET");
     node_start("b", NULL);
     assert_contains(RUN("sh", "-c", "\"$0\" --socket \"$1\" export - | \"$0\" import -",

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "proto/version.h"
 #include "tests/support/harness.h"
 #include "tests/support/script.h"
 
@@ -127,34 +128,32 @@ Test(cache, after_a_kill_hits_need_no_worker_unless_the_gpus_may_differ)
     cr_expect_eq(stat_of("workers_started"), 1);
 }
 
+/* Replaces the database by one that has only the first format's tables and columns. */
+static void revert_to_first_format(void)
+{
+    static const char *const migrations[] = {
+#include "schema/migrations.inc"
+    };
+    static const char *const tables[] = {"environments", "entries", "candidates", "plans", "bans"};
+
+    cr_assert_eq(rename(in_folder("cache.db"), in_folder("latest.db")), 0);
+    sql(format("%s; PRAGMA application_id = %d; PRAGMA user_version = 1", migrations[0],
+               APPLICATION_ID));
+    for (size_t i = 0; i < sizeof tables / sizeof tables[0]; i++)
+        sql(format("ATTACH '%s' AS latest; INSERT INTO main.%s SELECT %s FROM latest.%s",
+                   in_folder("latest.db"), tables[i],
+                   sql(format("SELECT group_concat(name) FROM pragma_table_info('%s')", tables[i])),
+                   tables[i]));
+}
+
 Test(cache, a_database_of_the_first_format_is_migrated)
 {
-    static const char *const added[] = {"candidates DROP standing",   "candidates DROP pinned",
-                                        "entries DROP noisy",         "entries DROP stale",
-                                        "entries DROP rotating",      "entries DROP phases",
-                                        "bans DROP by_operator",      "bans DROP algo",
-                                        "plans DROP is_kernel_cache", "entries DROP pinned_unix_ms",
-                                        "entries DROP generation",    "entries DROP revision",
-                                        "entries DROP sharing",       "entries DROP undone_unix_ms",
-                                        "entries DROP gain",          "entries DROP used_unix_s",
-                                        "entries DROP stock",         "plans DROP from_program"};
-
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     json_t *before = json_at(CLI_JSON("tune", CUED(CUE_CRASH), "--candidates=9"), "candidates");
     daemon_stop(SIGTERM);
     const char *gain = sql("SELECT gain FROM entries");
-    sql("DROP INDEX entries_unpublished; DROP INDEX entries_by_type");
-    sql("CREATE INDEX entries_by_type ON entries (type)");
-    for (size_t i = 0; i < sizeof added / sizeof added[0]; i++)
-        sql(format("ALTER TABLE %s", added[i]));
-    sql("DROP TABLE kernel_caches; DROP TABLE tier; DROP TABLE library_folders");
-    sql("DROP TABLE lifts; DROP TABLE displaced_entries; DROP TABLE rule_sharing");
-    sql("DROP VIEW type_counts; DROP TABLE counts; DROP TABLE count_sources");
-    sql("CREATE TABLE type_counts (type TEXT PRIMARY KEY, hits, misses, plan_hits)");
+    revert_to_first_format();
     sql("INSERT INTO type_counts VALUES ('matmul', 7, 3, 2)");
-    sql("DROP TABLE backlog; CREATE TABLE missed (id INTEGER PRIMARY KEY, gpu, cudnn_id, "
-        "cublaslt_id, problem, graph, type, cudnn_path, cublaslt_path)");
-    sql("PRAGMA user_version = 1");
 
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
     cr_expect(stat_of("types.matmul.hits") == 7 && stat_of("misses") == 3 &&

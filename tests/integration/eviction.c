@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/limits.h"
+#include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 
 SUITE(eviction, 60);
@@ -34,7 +35,7 @@ static void fill(int count)
     add_copies("entries", "id", ", problem = replace(problem, 'm=24', 'm=' || (8 * i))", count);
     add_copies("candidates", "entry", "", count);
     add_copies("plans", "entry", "", count);
-    sql("UPDATE entries SET hits = 0, used_unix_s = 0 WHERE id = 1");
+    sql_with_checksums("UPDATE entries SET hits = 0, used_unix_s = 0 WHERE id = 1");
 }
 
 static void expect_small_and_the_best_kept(void)
@@ -51,7 +52,8 @@ static void expect_small_and_the_best_kept(void)
 Test(eviction, plans_go_first_and_the_least_used_of_them)
 {
     fill(200);
-    sql("UPDATE plans SET data = zeroblob(20000) WHERE entry > 2");
+    sql_with_checksums("UPDATE plans SET data = zeroblob(20000), checksum = xxh3(zeroblob(20000)) "
+                       "WHERE entry > 2");
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--db-size=1MiB"));
     expect_small_and_the_best_kept();
     cr_expect_eq(stat_of("entries"), 200);
@@ -78,7 +80,8 @@ Test(eviction, then_entries_go_and_a_reload_applies_a_new_limit)
 Test(eviction, pins_stay_even_past_the_limit)
 {
     fill(6000);
-    sql("UPDATE entries SET pinned_unix_ms = 1; UPDATE candidates SET pinned = standing = 1");
+    sql_with_checksums(
+        "UPDATE entries SET pinned_unix_ms = 1; UPDATE candidates SET pinned = standing = 1");
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--db-size=1MiB"));
     await_log("which is past db-size");
     cr_expect_eq(stat_of("entries"), 6000);

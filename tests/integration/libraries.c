@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/libraries.h"
+#include "tests/support/editing.h"
 #include "tests/support/harness.h"
 #include "tests/support/script.h"
 
@@ -93,8 +94,8 @@ Test(libraries, retuning_for_a_new_build_goes_by_use_and_keeps_the_old_entries)
                         0);
     assert_exit(CLI("tune", PLAIN, "--libs", old, "--device=2"), 0);
     daemon_stop(SIGTERM);
-    sql("UPDATE environments SET cudnn_version = '9.14.0';"
-        "UPDATE candidates SET time_us = time_us * entry / 2 WHERE entry <= 3");
+    sql_with_checksums("UPDATE environments SET cudnn_version = '9.14.0';"
+                       "UPDATE candidates SET time_us = time_us * entry / 2 WHERE entry <= 3");
     unlink(in_folder(JOB_LOG));
     daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--workers=1"));
     assert_refused(CLI("retune", "--from=9.1", "--libs", new), 2, "can name: cuDNN 9.14.0 (");

@@ -4,6 +4,7 @@
 
 #include "proto/error.h"
 #include "proto/limits.h"
+#include "tests/support/editing.h"
 #include "tests/support/preloading.h"
 
 PRELOAD_SUITE(preload, 120);
@@ -76,7 +77,7 @@ Test(preload, the_program_gets_the_caches_choice)
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     json_t *tuned = CLI_JSON("tune", CONV, "--candidates", "2");
     daemon_stop(SIGTERM);
-    sql("UPDATE candidates SET outcome = 'rejected' WHERE place = 0");
+    sql_with_checksums("UPDATE candidates SET outcome = 'rejected' WHERE place = 0");
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
 
     json_t *served = results_of(WAITING(FRAMEWORK, "one", CONV));
@@ -155,7 +156,7 @@ static void warm_as_if_compiled(void)
     for (size_t i = 0; i < COUNT_OF(types); i++)
         assert_exit(CLI("tune", SMALL(types[i])), 0);
     daemon_stop(SIGTERM);
-    sql("UPDATE candidates SET notes = notes | 256 WHERE place = 0");
+    sql_with_checksums("UPDATE candidates SET notes = notes | 256 WHERE place = 0");
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     setenv("MALLOC_PERTURB_", "165", 1);
 }
@@ -378,7 +379,7 @@ Test(preload, a_version_change_alone_is_named)
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     assert_exit(CLI("tune", CONV), 0);
     daemon_stop(SIGTERM);
-    sql("UPDATE environments SET cudnn_id = 'older', cudnn_version = '9.1.0'");
+    sql_with_checksums("UPDATE environments SET cudnn_id = 'older', cudnn_version = '9.1.0'");
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
 
     assert_refused(CLI("run", "--frozen", FRAMEWORK, CONV), 0,

@@ -5,6 +5,7 @@
 
 #include "proto/candidate.h"
 #include "proto/paths.h"
+#include "tests/support/editing.h"
 #include "tests/support/preloading.h"
 
 PRELOAD_SUITE(preload_faults, 120);
@@ -100,7 +101,7 @@ static void tune_and_spoil(const char *statement)
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     assert_exit(CLI("warm", write_text("list", CONV "\n" OTHER)), 0);
     daemon_stop(SIGTERM);
-    sql(statement);
+    sql_with_checksums(statement);
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
 }
 
@@ -118,11 +119,8 @@ Test(preload_faults, a_candidate_that_is_less_exact_than_cudnn_says_is_not_offer
     cr_expect_eq(int_at(served, "0.plan.engine.engineId"), int_at(second, "algo_id"));
 }
 
-static void expect_plan_built(void)
+static void expect_plan_built(struct run run)
 {
-    struct run run = PRELOADED(FRAMEWORK, CONV);
-
-    cr_expect_eq(int_at(summary_of(run), "stepped_aside.plan_refused"), 1);
     cr_expect_eq(int_at(summary_of(run), "plans_loaded"), 0);
     cr_expect(json_equal(json_at(results_of(run), "0.plan"),
                          json_at(results_of(RUN(FRAMEWORK, CONV)), "0.plan")));
@@ -131,7 +129,8 @@ static void expect_plan_built(void)
 Test(preload_faults, a_damaged_plan)
 {
     tune_and_spoil("UPDATE plans SET data = CAST('{}' || char(0) AS BLOB)");
-    expect_plan_built();
+    expect_plan_built(PRELOADED(FRAMEWORK, CONV));
+    assert_contains(daemon_log(), "is damaged, and counts as missing");
 }
 
 Test(preload_faults, a_plan_that_cudnn_refuses)
@@ -142,7 +141,9 @@ Test(preload_faults, a_plan_that_cudnn_refuses)
     plan_set_data(&plan, (ProtobufCBinaryData){sizeof foreign, (uint8_t *)foreign});
     tune_and_spoil(format("UPDATE plans SET data = CAST('%s' || char(0) AS BLOB), checksum = %lld",
                           foreign, (long long)plan.checksum));
-    expect_plan_built();
+    struct run run = PRELOADED(FRAMEWORK, CONV);
+    cr_expect_eq(int_at(summary_of(run), "stepped_aside.plan_refused"), 1);
+    expect_plan_built(run);
 }
 
 Test(preload_faults, a_library_that_cannot_be_identified_is_named_once)

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/preloading.h"
 
@@ -97,7 +98,7 @@ Test(stats, ever_new_misses_push_out_only_the_rare_ones)
 Test(stats, filters_by_gpu_library_and_type)
 {
     start_used_daemon();
-    sql("UPDATE environments SET cudnn_version = '9.19.0'");
+    sql_with_checksums("UPDATE environments SET cudnn_version = '9.19.0'");
     json_t *environment = json_at(CLI_JSON("stats"), "environments.0");
     const char *own[] = {"--gpu=scripted", "--device=1"};
 
@@ -265,7 +266,8 @@ static const char *write_metrics(int exit_code)
 static void start_daemon_with_odd_gpu(void)
 {
     start_used_daemon();
-    sql("UPDATE environments SET gpu = 'A\"} 1' || char(10) || 'up \\' WHERE id = 2");
+    sql_with_checksums(
+        "UPDATE environments SET gpu = 'A\"} 1' || char(10) || 'up \\' WHERE id = 2");
 }
 
 Test(stats, metrics)
@@ -319,7 +321,7 @@ Test(stats, list_filters_and_sorts)
     assert_exit(CLI("pin", PLAIN, "--deterministic"), 0);
     get(2, "matmul m=9 n=8 k=1", "0");
     get(1, OTHER, "0");
-    sql("UPDATE entries SET created_unix_ms = 1000 WHERE id = 2");
+    sql_with_checksums("UPDATE entries SET created_unix_ms = 1000 WHERE id = 2");
 
     const struct {
         const char *options[3], *sizes;

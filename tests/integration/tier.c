@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 
 SUITE(tier, 90);
@@ -489,7 +490,7 @@ Test(tier, a_provisional_entry_is_not_published)
     node_start("a", NULL);
     assert_exit(CLI("tune", PLAIN, "--effort=heuristic"), 0);
     daemon_stop(SIGTERM);
-    sql("UPDATE entries SET stale = 1");
+    sql_with_checksums("UPDATE entries SET stale = 1");
     server_start("");
     node_start("a", ARGUMENTS(TIER));
     await_connected(true);

@@ -61,6 +61,7 @@ class Page(DaemonTest):
     def sql(self, statement, *values):
         with closing(sqlite3.connect(self.folder / "cache.db")) as db, db:
             db.execute(statement, values)
+        subprocess.run([BUILD / "tests/set-checksums", self.folder / "cache.db"], check=True)
 
     def fill(self, count):
         daemon = self.start(*SCRIPTED)

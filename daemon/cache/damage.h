@@ -1,0 +1,30 @@
+/* What follows when a row fails its checksum. An entry or a plan can be made again, so it counts as
+ * missing and is removed. An environment, a ban or a pin cannot, so the transaction fails, and a
+ * salvage restores the row from its copy. */
+#ifndef DAEMON_CACHE_DAMAGE_H
+#define DAEMON_CACHE_DAMAGE_H
+
+#include "daemon/cache/db.h"
+
+enum damaged_part {
+    DAMAGED_ENTRY,
+    DAMAGED_PLANS
+};
+
+/* From any thread: logs that this part of an entry is damaged, and has the writer remove it. */
+void damage_note(enum damaged_part part, int64_t entry_id, const char *problem);
+
+/* Removes the entry's damaged plans, and returns how many. The entry becomes stale, so that the
+ * next search builds them again. */
+int64_t damage_remove_plans(struct db *db, int64_t entry_id);
+
+/* Fails the transaction as if SQLite had found the file damaged. `what` is such as "a ban". */
+void damage_fail(struct db *db, const char *what);
+
+/* Does the same if a search of proto/checksums.h finds anything. */
+void damage_search(struct db *db, bool only_vital);
+
+/* On the loop, once the store is open. Nothing is removed before. */
+void damage_start(void);
+
+#endif

@@ -1,0 +1,20 @@
+/* The record of what damage has cost, which is kept in the database until the statistics are reset.
+ * Call these inside a transaction. */
+#ifndef DAEMON_CACHE_LOSSES_H
+#define DAEMON_CACHE_LOSSES_H
+
+#include "daemon/cache/db.h"
+
+/* Records and logs a sentence, which may quote damaged text. */
+void losses_name(struct db *db, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Adds to the count of what can be made again. `things` is a plural, such as "entries". */
+void losses_count(struct db *db, const char *things, int64_t count);
+
+void losses_clear(struct db *db);
+
+/* The first reads the record. The second, which needs no transaction, gives what was last read. */
+void losses_read(struct db *db);
+void losses_add_stats(Pretune__DatabaseStats *stats);
+
+#endif
