@@ -14,6 +14,7 @@
  * cache. A model's forward convolutions share more of their kernels than its gradients do. */
 #define USUAL_FORWARD_COMPILE_MS 90
 #define USUAL_COMPILE_MS 240
+#define USUAL_3D_COMPILE_MS 320
 
 /* What sorting_us() gives on the processor that those times are from. */
 #define USUAL_SORTING_US 300
@@ -39,10 +40,12 @@ static double sorting_us(void)
 
 static double usual_compile_ms(const struct search *search)
 {
-    bool is_forward = graph_has_operation(&search->problem.graph, OP_CONV_FORWARD);
+    const struct graph *graph = &search->problem.graph;
+    double usual_ms = graph_has_operation(graph, OP_CONV_FORWARD)    ? USUAL_FORWARD_COMPILE_MS
+                      : graph_output(graph)->rank == 2 + MAX_SPATIAL ? USUAL_3D_COMPILE_MS
+                                                                     : USUAL_COMPILE_MS;
 
-    return (is_forward ? USUAL_FORWARD_COMPILE_MS : USUAL_COMPILE_MS) * sorting_us() /
-           USUAL_SORTING_US;
+    return usual_ms * sorting_us() / USUAL_SORTING_US;
 }
 
 /* `usual_ms` is 0 until it is first needed. */
