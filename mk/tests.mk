@@ -34,7 +34,7 @@ $(OBJ)/tests/support/framework-linked.o: tests/support/framework.c $(filter %.h,
 $(TESTS)/%.so: tests/support/%.c
 	$(call say,LINK) $(CC) -D_GNU_SOURCE -shared -fPIC -o $@ $<
 
-$(TESTS)/pretend/libtorch_cpu.so: tests/support/pretend_torch.c
+$(TESTS)/pretend/libtorch_%.so: tests/support/pretend_torch.c
 	$(call say,LINK) $(CC) -shared -fPIC -Wl,-soname,$(@F) -o $@ $<
 
 $(TESTS)/pretend/libcuda.so.1: tests/support/pretend_driver.c
@@ -67,5 +67,5 @@ $(TESTS)/shipped/%: %
 .PHONY: test-programs
 test-programs: $(SHIPPED)
 test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so lustre.so \
-	faulty_disk.so contenders.so pretend/libcuda.so.1 pretend/libtorch_cpu.so \
+	faulty_disk.so contenders.so pretend/libcuda.so.1 pretend/libtorch_cpu.so pretend/libtorch_cuda.so \
 	$(notdir $(wildcard tests/*/*.py)))

@@ -1,5 +1,6 @@
 /* The hooks of cuDNN's graph API. They shadow what describes a graph, answer its heuristics, and
  * load stored plans. */
+#include "client/preload/heuristics.h"
 #include "client/preload/library_list.h"
 #include "client/preload/offer.h"
 #include "client/preload/state.h"
@@ -62,12 +63,12 @@ cudnnStatus_t hook_cudnnBackendSetAttribute(descriptor target, cudnnBackendAttri
     return status;
 }
 
-static cudnnStatus_t finalize(struct shadow *shadow)
+static cudnnStatus_t finalize(struct shadow *shadow, const void *caller)
 {
     if (shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
         return plan_finalize(shadow);
     if (shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-        return offer_finalize(shadow);
+        return heuristics_finalize(shadow, caller);
     return REAL(cudnnBackendFinalize)(shadow->self.address);
 }
 
@@ -77,7 +78,7 @@ cudnnStatus_t hook_cudnnBackendFinalize(descriptor target)
 
     if (!shadow || shadow->finalized)
         return REAL(cudnnBackendFinalize)(acting(shadow, target));
-    cudnnStatus_t status = finalize(shadow);
+    cudnnStatus_t status = finalize(shadow, __builtin_return_address(0));
     shadow->finalized = status == CUDNN_STATUS_SUCCESS;
     /* Frameworks keep thousands of plans. */
     if (shadow->finalized && shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
@@ -95,7 +96,7 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
     const struct shadow *shadow = shadow_find(source);
 
     if (wants_results && shadow && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-        return offer_fetch(shadow, capacity, count, values);
+        return heuristics_fetch(shadow, capacity, count, values);
     /* Only cuDNN knows the rest. A second time this fails, and changes nothing. */
     if (shadow && offer_answers(shadow))
         REAL(cudnnBackendFinalize)(source);

@@ -10,6 +10,7 @@
 #include "client/preload/hooks.h"
 
 #define TORCH_SONAME "libtorch_cpu.so"
+#define TORCH_CUDA "/libtorch_cuda.so"
 #define JAX_PLUGIN "/xla_cuda_plugin.so"
 #define TENSORFLOW "/libtensorflow_framework.so"
 
@@ -85,6 +86,28 @@ struct framework_settings framework_read(void)
         .deterministic =
             torch->deterministic_cudnn(context) || torch->deterministic_algorithms(context),
     };
+}
+
+static int is_in_torch(struct dl_phdr_info *object, size_t size, void *address)
+{
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *part = &object->dlpi_phdr[i];
+        if (part->p_type == PT_LOAD &&
+            (uintptr_t)address - (object->dlpi_addr + part->p_vaddr) < part->p_memsz)
+            return strstr(object->dlpi_name, TORCH_CUDA) ? 1 : -1;
+    }
+    return 0;
+}
+
+bool framework_is_torch_code(const void *address)
+{
+    static _Atomic(const void *) last_found;
+
+    if (address != last_found && dl_iterate_phdr(is_in_torch, (void *)address) != 1)
+        return false;
+    last_found = address;
+    return true;
 }
 
 void framework_note_search(void)

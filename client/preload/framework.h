@@ -15,6 +15,10 @@ struct framework_settings {
 /* As they are now: a program may change them between two calls. */
 struct framework_settings framework_read(void);
 
+/* Whether the address is in PyTorch's own CUDA library. A process that has loaded PyTorch may call
+ * cuDNN from other libraries too. */
+bool framework_is_torch_code(const void *address);
+
 /* A program that builds this many plans from one list is taken to build all, to time them. */
 #define BUILDS_OF_A_SEARCH 3
 

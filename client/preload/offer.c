@@ -1,14 +1,11 @@
 #include "client/preload/offer.h"
 
-#include <sys/param.h>
-
 #include "client/gpu/cudnn_plan.h"
 #include "client/preload/ahead.h"
 #include "client/preload/journal.h"
 #include "client/preload/library_list.h"
 #include "client/preload/state.h"
 #include "client/preload/suggestions.h"
-#include "client/preload/unbanned.h"
 #include "proto/capture.h"
 #include "proto/short_list.h"
 #include "proto/stream.h"
@@ -215,8 +212,9 @@ static struct question new_question(void)
     return question;
 }
 
-static enum verdict answer(const struct query *query)
+enum verdict offer_make(struct shadow *heuristics, struct shadow *graph)
 {
+    const struct query *query = &(struct query){heuristics, graph};
     struct question question = new_question();
     struct decision decision;
     struct error error;
@@ -244,91 +242,21 @@ static enum verdict answer(const struct query *query)
     return offer ? VERDICT_SERVE : fails ? VERDICT_FAIL : VERDICT_STEP_ASIDE;
 }
 
-/* Returns one of the bans if they leave the program nothing, which has then been said. */
-static const Pretune__Candidate *filter(struct shadow *heuristics, const struct question *question,
-                                        const struct bans *bans, bool is_last_resort)
+struct bans offer_ask_for_bans(const struct shadow *heuristics, const struct shadow *graph,
+                               struct question *question)
 {
-    const Pretune__Candidate *ban = unbanned_filter(heuristics, question, bans);
-
-    if (ban && is_last_resort)
-        journal_all_banned(key_line(&question->key), ban);
-    return is_last_resort ? ban : NULL;
-}
-
-/* PyTorch asks for the fallback list with a new graph, when nothing of the first list would do. */
-static bool filter_unasked(const struct query *query)
-{
-    struct question question = new_question();
     struct error ignored;
-    char *line = question.library ? line_for(query->heuristics, query->graph, &ignored) : NULL;
 
-    if (!line)
-        return true;
-    struct bans bans = decide_bans(&question, line, query->heuristics->profile.address);
-    bool has_any = !filter(query->heuristics, &question, &bans, true);
-    bans_free(&bans);
-    key_free(&question.key);
+    *question = new_question();
+    char *line = question->library ? line_for(heuristics, graph, &ignored) : NULL;
+    struct bans bans =
+        line ? decide_bans(question, line, heuristics->profile.address) : (struct bans){0};
     free(line);
-    return has_any;
-}
-
-/* False if the call is to fail, since all is banned. */
-static bool filter_fallback(const struct query *query)
-{
-    struct offer *offer = query->graph->offer;
-    struct library_list *list = query->graph->list;
-
-    if (!offer && !list)
-        return filter_unasked(query);
-    /* One that is asked for after a plan was built is there because that plan would not do. */
-    if (offer && !offer->has_built)
-        query->heuristics->offer = offer_hold(offer);
-    else
-        query->heuristics->list = library_list_hold(list);
-    return !filter(query->heuristics, offer ? &offer->question : &list->question,
-                   offer ? &offer->decision.bans : &list->decision.bans, false);
-}
-
-static bool adds_library_list(const struct offer *offer)
-{
-    return !offer->question.framework.is_torch;
-}
-
-/* What cuDNN's own list takes, it would take without pretune too. */
-static void count_library_time(const struct shadow *heuristics, double started_us)
-{
-    if (heuristics->list)
-        heuristics->list->heuristics_us += clock_us() - started_us;
-    else if (offer_answers(heuristics) && heuristics->offer->counts_gain)
-        journal_gain(&heuristics->offer->question, started_us - clock_us());
-}
-
-cudnnStatus_t offer_finalize(struct shadow *heuristics)
-{
-    struct query query = {heuristics, shadow_follow(heuristics->graph)};
-    bool is_fallback = heuristics->mode == CUDNN_HEUR_MODE_FALLBACK;
-
-    if (!is_fallback && answer(&query) == VERDICT_FAIL)
-        return CUDNN_STATUS_INTERNAL_ERROR;
-    struct offer *offer = heuristics->offer;
-    struct library_list *list = heuristics->list;
-    if (offer && !adds_library_list(offer))
-        return CUDNN_STATUS_SUCCESS;
-
-    double started_us = clock_us();
-    cudnnStatus_t status = REAL(cudnnBackendFinalize)(heuristics->self.address);
-    count_library_time(heuristics, started_us);
-    if (status != CUDNN_STATUS_SUCCESS)
-        return offer ? CUDNN_STATUS_SUCCESS : status;
-    if (offer)
-        filter(heuristics, &offer->question, &offer->decision.bans, false);
-    bool has_any = list ? !filter(heuristics, &list->question, &list->decision.bans, true)
-                        : !is_fallback || !query.graph || filter_fallback(&query);
-    return has_any ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+    return bans;
 }
 
 /* Without the memory for this, the program only builds the plan itself. */
-static void mark(struct offer *offer, int pick, descriptor config)
+void offer_mark(struct offer *offer, int pick, descriptor config)
 {
     struct shadow *shadow = shadow_add(config, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 
@@ -350,8 +278,7 @@ static int times_listed(const struct offer *offer, size_t index)
     return REPEATS;
 }
 
-/* Returns how many there are, or -1. With no `configs` it only counts. */
-static int64_t fetch_picks(struct offer *offer, int64_t capacity, descriptor *configs)
+int64_t offer_fetch(struct offer *offer, int64_t capacity, descriptor *configs)
 {
     bool fills = configs;
     int64_t given = 0;
@@ -366,44 +293,8 @@ static int64_t fetch_picks(struct offer *offer, int64_t capacity, descriptor *co
                              &offer->decision.picks.items[i].choice);
             if (offer->made.failed)
                 return -1;
-            mark(offer, (int)i, configs[given]);
+            offer_mark(offer, (int)i, configs[given]);
         }
     }
     return given;
-}
-
-static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t capacity,
-                                        int64_t *count, descriptor *configs)
-{
-    double started_us = clock_us();
-    cudnnStatus_t status = unbanned_fetch(heuristics, capacity, count, configs);
-
-    count_library_time(heuristics, started_us);
-    if (status != CUDNN_STATUS_SUCCESS || !count || !configs)
-        return status;
-    if (heuristics->list)
-        library_list_take_configs(heuristics, configs, MIN(*count, capacity));
-    for (int64_t i = 0; heuristics->offer && i < MIN(*count, capacity); i++)
-        mark(heuristics->offer, LIBRARY_PICK, configs[i]);
-    return status;
-}
-
-cudnnStatus_t offer_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
-                          descriptor *configs)
-{
-    if (!offer_answers(heuristics))
-        return fetch_from_library(heuristics, capacity, count, configs);
-
-    bool fills = configs && capacity > 0;
-    int64_t ours = fetch_picks(heuristics->offer, capacity, fills ? configs : NULL);
-    int64_t others = 0;
-    if (ours < 0)
-        return CUDNN_STATUS_BAD_PARAM;
-    if (adds_library_list(heuristics->offer) && !(fills && ours == capacity) &&
-        fetch_from_library(heuristics, fills ? capacity - ours : 0, &others,
-                           fills ? configs + ours : NULL) != CUDNN_STATUS_SUCCESS)
-        others = 0;
-    if (count)
-        *count = ours + (fills ? MIN(others, capacity - ours) : others);
-    return CUDNN_STATUS_SUCCESS;
 }

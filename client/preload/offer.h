@@ -39,16 +39,22 @@ struct offer {
 struct offer *offer_hold(struct offer *offer);
 void offer_release(struct offer *offer);
 
-/* In place of finalizing the heuristics. The shadow then has an offer, a library list or neither.
- */
-cudnnStatus_t offer_finalize(struct shadow *heuristics);
+/* Before any heuristics but the fallback ones are finalized. `graph` may be NULL. On VERDICT_SERVE
+ * the shadow has its offer, and on VERDICT_STEP_ASIDE it may have a library list. */
+enum verdict offer_make(struct shadow *heuristics, struct shadow *graph);
+
+/* For a graph that has had no such query. The caller frees the question's key and the bans. */
+struct bans offer_ask_for_bans(const struct shadow *heuristics, const struct shadow *graph,
+                               struct question *question);
 
 /* Whether these are heuristics whose first results are ours. */
 bool offer_answers(const struct shadow *shadow);
 
-/* In place of reading the results of any heuristics. `count` and `configs` may be NULL. */
-cudnnStatus_t offer_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
-                          descriptor *configs);
+/* Fills the configs with the picks, or with NULL only counts. Returns how many, or -1. */
+int64_t offer_fetch(struct offer *offer, int64_t capacity, descriptor *configs);
+
+/* Notes which of the offer's picks a config is, or LIBRARY_PICK. */
+void offer_mark(struct offer *offer, int pick, descriptor config);
 
 /* ---- plan.c ---- */
 

@@ -38,7 +38,9 @@ struct shadow {
     _Atomic(struct offer *) offer;
     /* In its place where cuDNN has answered the query itself. */
     _Atomic(struct library_list *) list;
-    struct unbanned *unbanned; /* heuristics: NULL unless cuDNN's list has something banned */
+    struct unbanned *unbanned; /* heuristics: NULL unless the preload has made cuDNN's list anew */
+    int64_t
+        left_out; /* heuristics: if not 0, the program gets only the first of one more than this */
     /* Configs and plans: which of the offer's, or LIBRARY_PICK; or the rank in the library's list.
      */
     int pick;

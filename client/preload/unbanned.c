@@ -72,38 +72,73 @@ static void close_gaps(struct unbanned *list, int64_t count, bool keeps_position
 }
 
 static int64_t suggest(struct unbanned *list, descriptor graph, cudnnBackendHeurMode_t mode,
-                       descriptor *configs)
+                       int64_t room, descriptor *configs)
 {
     list->made.failed = false;
-    return plan_suggest(&list->made, graph, mode, MAX_SUGGESTIONS, configs);
+    return plan_suggest(&list->made, graph, mode, room, configs);
+}
+
+static struct unbanned *new_list(const struct shadow *heuristics, const struct question *question)
+{
+    struct unbanned *list = calloc(1, sizeof *list);
+
+    if (list)
+        list->made =
+            (struct descriptors){&question->library->vendor, .profile = heuristics->profile.address,
+                                 .error = &list->error};
+    return list;
+}
+
+/* Returns one of the bans if the list stays empty. */
+static const Pretune__Candidate *take_configs(struct shadow *heuristics,
+                                              const struct question *question,
+                                              const struct bans *bans, const descriptor *configs,
+                                              int64_t count)
+{
+    struct unbanned *list = heuristics->unbanned;
+
+    for (int64_t i = 0; i < count; i++)
+        list->items[i] = read_item(list, heuristics->graph.address, bans, configs[i]);
+    close_gaps(list, count, !question->framework.is_torch);
+    return list->count > 0 ? NULL : list->first_ban;
 }
 
 const Pretune__Candidate *unbanned_filter(struct shadow *heuristics,
                                           const struct question *question, const struct bans *bans)
 {
-    struct unbanned *list = bans->count > 0 ? calloc(1, sizeof *list) : NULL;
+    struct unbanned *list = bans->count > 0 ? new_list(heuristics, question) : NULL;
     descriptor graph = heuristics->graph.address;
     descriptor configs[MAX_SUGGESTIONS];
 
     if (!list)
         return NULL;
-    list->made = (struct descriptors){
-        &question->library->vendor, .profile = heuristics->profile.address, .error = &list->error};
-    int64_t count = suggest(list, graph, heuristics->mode, configs);
+    int64_t count = suggest(list, graph, heuristics->mode, MAX_SUGGESTIONS, configs);
     if (!has_banned(&list->made, bans, configs, count)) {
         unbanned_free(list);
         return NULL;
     }
-    for (bool is_last = heuristics->mode == CUDNN_HEUR_MODE_FALLBACK;; is_last = true) {
-        for (int64_t i = 0; i < count; i++)
-            list->items[i] = read_item(list, graph, bans, configs[i]);
-        close_gaps(list, count, !question->framework.is_torch);
-        if (list->count > 0 || is_last)
-            break;
-        count = suggest(list, graph, CUDNN_HEUR_MODE_FALLBACK, configs);
-    }
     heuristics->unbanned = list;
-    return list->count > 0 ? NULL : list->first_ban;
+    const Pretune__Candidate *ban = take_configs(heuristics, question, bans, configs, count);
+    if (!ban || heuristics->mode == CUDNN_HEUR_MODE_FALLBACK)
+        return ban;
+    count = suggest(list, graph, CUDNN_HEUR_MODE_FALLBACK, MAX_SUGGESTIONS, configs);
+    return take_configs(heuristics, question, bans, configs, count);
+}
+
+const Pretune__Candidate *unbanned_join_lists(struct shadow *heuristics,
+                                              const struct question *question,
+                                              const struct bans *bans)
+{
+    struct unbanned *list = heuristics->unbanned = new_list(heuristics, question);
+    descriptor graph = heuristics->graph.address;
+    descriptor configs[MAX_SUGGESTIONS];
+
+    if (!list)
+        return NULL;
+    int64_t count = suggest(list, graph, CUDNN_HEUR_MODE_INSTANT, MAX_SUGGESTIONS, configs);
+    count +=
+        suggest(list, graph, CUDNN_HEUR_MODE_FALLBACK, MAX_SUGGESTIONS - count, configs + count);
+    return take_configs(heuristics, question, bans, configs, count);
 }
 
 cudnnStatus_t unbanned_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,

@@ -15,6 +15,11 @@
 const Pretune__Candidate *unbanned_filter(struct shadow *heuristics,
                                           const struct question *question, const struct bans *bans);
 
+/* The same for fallback heuristics whose list is to start with cuDNN's first list. */
+const Pretune__Candidate *unbanned_join_lists(struct shadow *heuristics,
+                                              const struct question *question,
+                                              const struct bans *bans);
+
 /* Reads the heuristics' results, whether or not they were filtered. `configs` may be NULL. */
 cudnnStatus_t unbanned_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
                              descriptor *configs);

@@ -55,6 +55,15 @@ Test(first_runs, a_search_that_compiles_is_replaced_and_any_other_is_kept)
     cr_expect(int_at(second, "misses") == 0 && int_at(second, "plans_compiled") == 0);
 }
 
+Test(first_runs, a_program_that_turns_down_the_first_suggestion_gets_stocks_bits)
+{
+    require_python("torch");
+    struct run cold = PRELOADED("--frozen", TORCH_CASE("without_tf32"));
+
+    cr_expect_eq(int_at(summary_of(cold), "misses"), 2);
+    cr_expect_str_eq(cold.out, RUN(TORCH_CASE("without_tf32")).out);
+}
+
 Test(first_runs, gradients_are_compiled_ahead_even_during_a_capture)
 {
     require_python("torch");

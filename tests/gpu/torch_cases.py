@@ -214,6 +214,17 @@ def no_room_for_workspace():
         )
 
 
+def without_tf32():
+    """cuDNN's first suggestions use TF32, so PyTorch has to go further down the list."""
+    torch.backends.cudnn.allow_tf32 = False
+    digest = hashlib.sha256()
+    with torch.no_grad():
+        for channels in (32, 64):
+            layer, x = prepare(nn.Conv2d(channels, 64, 3), (8, channels, 28, 28), torch.float32)
+            digest.update(layer(x).cpu().numpy().tobytes())
+    print(digest.hexdigest())
+
+
 def ranks():
     torch.distributed.init_process_group("gloo")
     torch.backends.cudnn.deterministic = True

@@ -48,6 +48,27 @@ Test(first_runs, a_miss_gets_the_librarys_answer_and_is_tuned_when_the_gpu_is_fr
     cr_expect(int_at(strict, "hits") == 2 && int_at(strict, "provisional") == 0);
 }
 
+Test(first_runs, pytorch_gets_the_first_suggestion_alone_and_the_rest_if_that_will_not_do)
+{
+    json_t *stock = results_of(RUN(FRAMEWORK, "fallback", CONV, DEPTHWISE));
+    json_t *served = results_of(
+        PRELOADED("--frozen", FRAMEWORK, "torch=cuda", CONV, DEPTHWISE, "last_resort", CONV));
+    json_t *whole = json_copy(json_at(stock, "0.algos"));
+
+    cr_expect_eq(json_array_size(json_at(served, "0.algos")), 1);
+    cr_expect(same_at(served, results_of(RUN(FRAMEWORK, CONV)), "0.plan"));
+    cr_expect(same_at(served, stock, "1.algos"), "a list that compiles stays whole");
+    json_array_extend(whole, json_at(stock, "0.fallback"));
+    cr_expect(json_equal(json_at(served, "2.algos"), whole));
+    json_decref(whole);
+}
+
+Test(first_runs, another_library_in_pytorchs_process_gets_the_whole_list)
+{
+    cr_expect(json_equal(results_of(PRELOADED(TORCH, CONV, "last_resort", CONV)),
+                         results_of(RUN(TORCH, CONV, "last_resort", CONV))));
+}
+
 Test(first_runs, the_next_run_loads_what_the_first_compiled_and_the_entry_says_what_it_is)
 {
     struct run cold = PRELOADED(TORCH, DEPTHWISE);

@@ -16,7 +16,8 @@
  *     threads     ask on eight threads at once
  *     parallel    first build the first four plans on a thread each
  *     fork        ask in a forked child too
- *     torch=WORDS be PyTorch, with the settings that tests/support/pretend_torch.c names
+ *     torch=WORDS be PyTorch, with the settings that tests/support/pretend_torch.c names; with
+ *                 "cuda" among them, cuDNN is called from its library
  *     load=FILE   load a shared library
  *     calls=N     run each first plan N times, which fails without a GPU
  *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
@@ -299,6 +300,14 @@ static void become_torch(const char *words)
     path_beside_program(path, "pretend/libtorch_cpu.so");
     must(dlopen(path, RTLD_LAZY | RTLD_LOCAL));
     benchmark = strstr(words, "benchmark");
+    if (!strstr(words, "cuda"))
+        return;
+    path_beside_program(path, "pretend/libtorch_cuda.so");
+    void *library = must(dlopen(path, RTLD_LAZY | RTLD_LOCAL));
+    *(void **)must(dlsym(library, "pretend_real_finalize")) =
+        (void *)gpu->vendor.cudnnBackendFinalize;
+    gpu->vendor.cudnnBackendFinalize =
+        (__typeof__(cudnnBackendFinalize) *)dlsym(library, "pretend_finalize");
 }
 
 static bool take_setting(const char *step)

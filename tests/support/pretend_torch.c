@@ -42,3 +42,14 @@ EXPORTED(uint64_t, sequence_number, "_ZN2at15sequence_number4peekEv")
 
     return number += is_on("training");
 }
+
+/* The same file stands for libtorch_cuda.so, from which PyTorch calls cuDNN. */
+int (*pretend_real_finalize)(void *descriptor);
+
+int pretend_finalize(void *descriptor);
+int pretend_finalize(void *descriptor)
+{
+    volatile int status = pretend_real_finalize(descriptor); /* so that it is no tail call */
+
+    return status;
+}
