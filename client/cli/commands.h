@@ -56,9 +56,10 @@ int cli_with_problem(const struct options *options, problem_use *use);
 Pretune__Response *cli_call(const struct options *options, Pretune__Request *request,
                             Pretune__Response__BodyCase expected, struct error *error);
 
-/* Calls `visit` with each entry of the options' type, which is only borrowed. */
+/* Calls `visit` with each entry of the options' type, which is only borrowed, for as long as that
+ * returns true. */
 bool list_each(const struct options *options,
-               void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
+               bool (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
                struct error *error);
 
 #endif

@@ -1,5 +1,6 @@
 #include "client/cli/ranking.h"
 
+#include <math.h>
 #include <strings.h>
 
 #include "proto/candidate.h"
@@ -51,20 +52,34 @@ static double value_of(enum key key, const Pretune__ListedEntry *listed)
 }
 
 /* What was not measured comes last, whichever way round. */
+double ranking_number(const struct ranking *ranking, const Pretune__ListedEntry *listed)
+{
+    double value = value_of(ranking->key, listed);
+
+    if ((ranking->key == BY_TIME || ranking->key == BY_GAIN) && value == 0)
+        return INFINITY;
+    return ranking->reversed ? value : -value;
+}
+
+const char *ranking_name(const struct ranking *ranking, const Pretune__ListedEntry *listed)
+{
+    return ranking->key == BY_PROBLEM ? listed->entry->problem : "";
+}
+
 static int compare(const void *left, const void *right, void *context)
 {
     const struct ranking *ranking = context;
     const Pretune__ListedEntry *a = *(Pretune__ListedEntry *const *)left;
     const Pretune__ListedEntry *b = *(Pretune__ListedEntry *const *)right;
-    double x = value_of(ranking->key, a);
-    double y = value_of(ranking->key, b);
-    int order = ranking->key == BY_PROBLEM ? strverscmp(a->entry->problem, b->entry->problem)
-                                           : (x < y) - (x > y);
-    bool is_missing = (ranking->key == BY_TIME || ranking->key == BY_GAIN) && (x == 0 || y == 0);
+    double x = ranking_number(ranking, a);
+    double y = ranking_number(ranking, b);
+    int by_name = strverscmp(ranking_name(ranking, a), ranking_name(ranking, b));
 
-    if (order == 0)
-        return (a->id > b->id) - (a->id < b->id);
-    return ranking->reversed && !is_missing ? -order : order;
+    if (x != y)
+        return x < y ? -1 : 1;
+    if (by_name)
+        return ranking->reversed ? -by_name : by_name;
+    return (a->id > b->id) - (a->id < b->id);
 }
 
 bool ranking_start(struct ranking *ranking, const char *key, bool reversed, size_t limit,

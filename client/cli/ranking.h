@@ -23,6 +23,11 @@ void ranking_add(struct ranking *ranking, const Pretune__ListedEntry *listed);
 void ranking_settle(struct ranking *ranking);
 void ranking_free(struct ranking *ranking);
 
+/* The order is by the ascending number, then by the name, which `reversed` turns round, and then by
+ * the id. */
+double ranking_number(const struct ranking *ranking, const Pretune__ListedEntry *listed);
+const char *ranking_name(const struct ranking *ranking, const Pretune__ListedEntry *listed);
+
 /* The first of its ranking; a candidate with nothing set if it has none. */
 const Pretune__Candidate *ranking_winner(const Pretune__Entry *entry);
 

@@ -76,7 +76,7 @@ static void note_build(struct plan *plan, const Pretune__Environment *e)
                  name);
 }
 
-static void consider(void *context, Pretune__ListedEntry *listed)
+static bool consider(void *context, Pretune__ListedEntry *listed)
 {
     struct plan *plan = context;
     struct retuning *retuning = &plan->retuning;
@@ -85,23 +85,24 @@ static void consider(void *context, Pretune__ListedEntry *listed)
 
     if (plan->failure.status ||
         (!retuning->environment && !learn_environment(plan, entry->problem)))
-        return;
+        return false;
     if (strcmp(e->gpu, retuning->environment->gpu) != 0 ||
         e->sm_count != retuning->environment->sm_count ||
         e->profile != retuning->environment->profile)
-        return;
+        return true;
     note_build(plan, e);
     bool is_present = is_present_build(plan, e);
     bool is_named = filter_allows_environment(&plan->selection.filter, e);
     plan->names_present |= is_named && is_present;
     if (!(plan->options->from ? is_named && !is_present : is_present) ||
         !filter_allows_problem(&plan->selection.filter, entry->type, entry->problem))
-        return;
+        return true;
     struct winner before = winner_of(entry, &plan->call.constraints);
     while (entry->n_candidates > 0)
         message_free(entry->candidates[--entry->n_candidates]);
     APPEND(retuning->items, retuning->count) =
         (struct retuned){must(message_copy(&listed->base)), .before = before};
+    return true;
 }
 
 static int compare_use(const void *left, const void *right)

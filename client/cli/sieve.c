@@ -13,6 +13,7 @@
 struct sieve {
     const struct options *options;
     const Pretune__Filter *filter;
+    size_t wanted; /* that many more */
     int64_t since_unix_ms;
     void (*visit)(void *context, Pretune__ListedEntry *listed);
     void *context;
@@ -58,9 +59,9 @@ static bool has_words(const Pretune__Entry *entry, const char *match)
     return has;
 }
 
-static void sift(void *context, Pretune__ListedEntry *listed)
+static bool sift(void *context, Pretune__ListedEntry *listed)
 {
-    const struct sieve *sieve = context;
+    struct sieve *sieve = context;
     const struct options *options = sieve->options;
     const Pretune__Entry *entry = listed->entry;
 
@@ -68,15 +69,18 @@ static void sift(void *context, Pretune__ListedEntry *listed)
         filter_allows_problem(sieve->filter, entry->type, entry->problem) &&
         listed->created_unix_ms >= sieve->since_unix_ms &&
         (!options->only || is_of_kind(listed, options->only) > 0) &&
-        (!options->match || has_words(entry, options->match)))
+        (!options->match || has_words(entry, options->match))) {
         sieve->visit(sieve->context, listed);
+        sieve->wanted--;
+    }
+    return sieve->wanted > 0;
 }
 
-bool sieve_each(const struct options *options, const Pretune__Filter *filter,
-                void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
-                struct error *error)
+bool sieve_first(const struct options *options, const Pretune__Filter *filter, size_t limit,
+                 void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
+                 struct error *error)
 {
-    struct sieve sieve = {options, filter, 0, visit, context};
+    struct sieve sieve = {options, filter, limit ? limit : SIZE_MAX, 0, visit, context};
     Pretune__Entry entry = PRETUNE__ENTRY__INIT;
 
     if (options->only && is_of_kind(&(Pretune__ListedEntry){.entry = &entry}, options->only) < 0)
@@ -85,4 +89,11 @@ bool sieve_each(const struct options *options, const Pretune__Filter *filter,
     if (options->made_since)
         moment_read(options->made_since, &sieve.since_unix_ms);
     return list_each(options, sift, &sieve, error);
+}
+
+bool sieve_each(const struct options *options, const Pretune__Filter *filter,
+                void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
+                struct error *error)
+{
+    return sieve_first(options, filter, 0, visit, context, error);
 }
