@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/cache/index.h"
+#include "daemon/cache/lift_rows.h"
 #include "daemon/cache/records.h"
 #include "daemon/cache/schema.h"
 #include "daemon/cache/sharing.h"
@@ -76,11 +77,24 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
     return ++import->taken % RECORDS_PER_CHECK != 0 || check_growth(import, error);
 }
 
+/* An import that meets damage is done again in the salvaged file. */
+static void forget_progress(struct import *import)
+{
+    import_free(import);
+    pretune__imported__init(&import->tally);
+    pretune__contents__init(&import->added);
+    pretune__comparison__init(&import->comparison);
+    import->tally.added = &import->added;
+    import->refusal.status = STATUS_OK;
+    import->source = import->changed_count = 0;
+}
+
 static bool read_sources(struct import *import, bundle_taker *taker)
 {
     struct error *error = &import->refusal;
     bool ok = true;
 
+    forget_progress(import);
     if (import->spool)
         rewind(import->spool);
     for (; ok && !import->db->failed && import->source < import->source_count; import->source++) {
@@ -162,12 +176,10 @@ static void on_merged(struct task *task, const struct error *error)
 
 void import_begin(struct import *import)
 {
-    pretune__imported__init(&import->tally);
-    pretune__contents__init(&import->added);
-    import->tally.added = &import->added;
-    pretune__comparison__init(&import->comparison);
-    import->task = (struct task){import->compares ? compare_all : merge_all, on_merged,
-                                 .durable = true, .is_long = true};
+    import->task = import->compares
+                       ? (struct task){compare_all, on_merged, .only_reads = true}
+                       : (struct task){merge_all, on_merged, .durable = true, .may_repeat = true};
+    import->task.is_long = true;
     import->limit_bytes = settings.db_bytes;
     store_submit(&import->task);
 }
@@ -201,6 +213,7 @@ bool import_at_start(const char *const *paths, size_t count, struct error *error
     struct bundle_paths found = {0};
     bool ok = true;
 
+    lift_rows_check();
     for (size_t i = 0; ok && i < count; i++)
         ok = bundle_find(paths[i], &found, &import.refusal);
     for (size_t i = 0; i < found.count; i++)

@@ -43,7 +43,8 @@ void import_begin(struct import *import);
 /* Frees what the tally holds. It is harmless if the import has not begun. */
 void import_free(struct import *import);
 
-/* For starting: merges the bundles at these paths, which may be folders, and waits for that. */
+/* For starting: checks the stored lifts, merges the bundles at these paths, which may be folders,
+ * and waits for that. */
 bool import_at_start(const char *const *paths, size_t count, struct error *error);
 
 #endif

@@ -5,47 +5,12 @@
 #include "daemon/cache/ban_set.h"
 #include "daemon/cache/bans.h"
 #include "daemon/cache/displaced.h"
-#include "daemon/cache/record_key.h"
+#include "daemon/cache/lift_rows.h"
 #include "daemon/cache/sharing.h"
-#include "daemon/log.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 
-static uint64_t checksum_of(const Pretune__Entry *key, int64_t pin_unix_ms,
-                            ProtobufCBinaryData bans)
-{
-    return record_key_checksum(key, bans) ^ (uint64_t)pin_unix_ms;
-}
-
-/* The content of the key's row, or NULL. A damaged row counts as missing, which lifts nothing. */
-static Pretune__Record *read_row(struct db *db, int64_t environment_id, const Pretune__Entry *key)
-{
-    sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT pin_unix_ms, bans, checksum FROM lifts WHERE environment = ? AND problem = ?",
-        DB_INT(environment_id), DB_TEXT(key->problem));
-
-    if (!db_step(db, row))
-        return NULL;
-    int64_t pin_unix_ms = sqlite3_column_int64(row, 0);
-    ProtobufCBinaryData bans = db_blob(row, 1);
-    bool is_sound =
-        sqlite3_column_type(row, 2) == SQLITE_NULL
-            ? bans.len == 0
-            : (uint64_t)sqlite3_column_int64(row, 2) == checksum_of(key, pin_unix_ms, bans);
-    Pretune__Record *stored = is_sound ? pretune__record__unpack(NULL, bans.len, bans.data) : NULL;
-
-    if (stored)
-        ban_set_lifts(stored)->pin_unix_ms = pin_unix_ms;
-    else
-        log_warning("the list of lifted pins and bans of %.300s is damaged, so a merge may bring "
-                    "them back",
-                    key->problem);
-    free(bans.data);
-    sqlite3_reset(row);
-    return stored;
-}
-
-/* A record with nothing but the key, which it borrows, and the rows of the table of bans. */
+/* The rows of the table of bans, in a record without an entry. */
 static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,
                                       const Pretune__Entry *key)
 {
@@ -63,7 +28,7 @@ static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,
 static Pretune__Record *read_set(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
     Pretune__Record *set = read_ban_rows(db, environment_id, key);
-    Pretune__Record *stored = read_row(db, environment_id, key);
+    Pretune__Record *stored = lift_rows_read(db, environment_id, key);
 
     if (stored)
         ban_set_unite(set, stored);
@@ -77,19 +42,14 @@ static void write_row(struct db *db, int64_t environment_id, const Pretune__Entr
 {
     Pretune__Record *rows = read_ban_rows(db, environment_id, key);
     Pretune__Record rest = PRETUNE__RECORD__INIT;
-    int64_t pin_unix_ms = set->lifts ? set->lifts->pin_unix_ms : 0;
 
     rest.lifts = set->lifts;
     for (size_t i = 0; i < set->n_bans; i++)
         if (!ban_set_has(rows, set->bans[i]))
             APPEND(rest.bans, rest.n_bans) = set->bans[i];
-    ProtobufCBinaryData bans = message_pack(&rest.base);
     if (!ban_set_is_empty(&rest))
-        DB_RUN(db, "INSERT OR REPLACE INTO lifts VALUES (?, ?, ?, ?, ?, ?)", DB_INT(environment_id),
-               DB_TEXT(key->problem), DB_TEXT(key->type), DB_INT(pin_unix_ms), DB_BLOB(bans),
-               DB_INT(checksum_of(key, pin_unix_ms, bans)));
+        lift_rows_write(db, environment_id, key, &rest);
     sharing_mark(db, key, SHARING_OWED);
-    free(bans.data);
     free(rest.bans);
     message_free(rows);
 }
@@ -104,7 +64,7 @@ void lifts_read_into(struct db *db, int64_t environment_id, Pretune__Record *rec
 
 int64_t lifts_read_pin_time(struct db *db, const Pretune__Entry *key)
 {
-    Pretune__Record *stored = read_row(db, rows_find_environment(db, key->environment), key);
+    Pretune__Record *stored = lift_rows_read(db, rows_find_environment(db, key->environment), key);
     int64_t pin_unix_ms = stored ? stored->lifts->pin_unix_ms : 0;
 
     message_free(stored);

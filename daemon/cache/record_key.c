@@ -19,8 +19,9 @@ Pretune__Entry *record_key_copy(const Pretune__Entry *entry)
 uint64_t record_key_checksum(const Pretune__Entry *key, ProtobufCBinaryData data)
 {
     const Pretune__Environment *e = key->environment;
-    char *text = must_format("%s\n%u %u %d %s %s\n%s", e->gpu, e->compute_capability, e->sm_count,
-                             e->profile, e->cudnn_id, e->cublaslt_id, key->problem);
+    char *text =
+        must_format("%s\n%u %u %d %s %s\n%s\n%s", e->gpu, e->compute_capability, e->sm_count,
+                    e->profile, e->cudnn_id, e->cublaslt_id, key->type, key->problem);
     uint64_t seed = XXH3_64bits(text, strlen(text));
 
     free(text);

@@ -26,6 +26,7 @@ struct upkeep {
     struct exchange exchange;
     const char *type; /* its canonical name, or empty for all */
     Pretune__Response *response;
+    bool is_second_try;
 };
 
 static void apply_rules(struct db *db, const Pretune__Listing *listing)
@@ -106,10 +107,8 @@ static void complete(const struct upkeep *upkeep)
     exchange_respond(&upkeep->exchange, response);
 }
 
-static void done(struct task *task, const struct error *error)
+static void end(struct upkeep *upkeep, const struct error *error)
 {
-    struct upkeep *upkeep = (struct upkeep *)task;
-
     if (error)
         exchange_refuse(&upkeep->exchange, 0, error);
     else
@@ -118,6 +117,22 @@ static void done(struct task *task, const struct error *error)
     exchange_end(&upkeep->exchange);
     message_free(upkeep->response);
     free(upkeep);
+}
+
+/* What has failed may have met damage. The writer salvages the file before it tries again. */
+static void on_worked(struct task *task, const struct error *error)
+{
+    struct upkeep *upkeep = (struct upkeep *)task;
+
+    if (!error || upkeep->is_second_try) {
+        end(upkeep, error);
+        return;
+    }
+    upkeep->is_second_try = true;
+    message_free(upkeep->response);
+    pretune__response__init(upkeep->response = NEW(Pretune__Response));
+    task->only_reads = !task->durable;
+    store_submit(task);
 }
 
 static const char *type_named(const Pretune__Request *request)
@@ -159,12 +174,12 @@ void upkeep_begin(struct connection *connection, Pretune__Request *request)
     struct error error;
 
     shares_take(connection->account, SHARE_UPKEEP, 1);
-    upkeep->task = (struct task){work, done, .durable = false};
+    upkeep->task = (struct task){work, on_worked, .durable = false};
     upkeep->response = NEW(Pretune__Response);
     pretune__response__init(upkeep->response);
     exchange_begin(&upkeep->exchange, connection, request);
     if (!check(upkeep, &error)) {
-        done(&upkeep->task, &error);
+        end(upkeep, &error);
         return;
     }
     counts_flush();

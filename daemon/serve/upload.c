@@ -175,7 +175,7 @@ void upload_take(struct connection *connection, Pretune__Request *request)
     } else if (!add_piece(upload, request->import_piece, &error)) {
         end(upload, &error);
     } else {
-        upload->spooling = (struct task){spool, on_spooled, .durable = false};
+        upload->spooling = (struct task){spool, on_spooled, .only_reads = true};
         store_submit(&upload->spooling);
     }
 }

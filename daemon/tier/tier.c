@@ -89,7 +89,8 @@ static void on_owed_found(struct task *task, const struct error *error)
 
 static void publish_next(void)
 {
-    submit(find_owed, on_owed_found);
+    rounds.task = (struct task){find_owed, on_owed_found, .only_reads = true};
+    store_submit(&rounds.task);
 }
 
 /* ---- Following. An entry whose record was written is owed, and publishing merges. ---- */

@@ -187,7 +187,7 @@ Test(lifts, a_new_pin_is_later_than_one_that_a_fast_clock_has_lifted)
     cr_expect(is_pinned(PLAIN));
 }
 
-Test(lifts, a_damaged_one_lifts_nothing_and_does_not_travel)
+Test(lifts, a_damaged_one_lifts_nothing_does_not_travel_and_is_reported)
 {
     node_start("a", NULL);
     assert_exit(CLI("pin", PLAIN), 0);
@@ -195,6 +195,10 @@ Test(lifts, a_damaged_one_lifts_nothing_and_does_not_travel)
     sql("UPDATE lifts SET pin_unix_ms = pin_unix_ms | 1 << 45");
     export_as("a");
     await_log("lifted pins and bans of matmul");
+    daemon_stop(SIGTERM);
+    node_start("a", NULL);
+    assert_contains(text_at(CLI_JSON("stats"), "database.losses.0"), "pins and bans of matmul");
+    cr_expect_str_eq(sql("SELECT count(*) FROM lifts"), "0");
     node_start("b", NULL);
     assert_exit(CLI("pin", PLAIN), 0);
     import("a");
