@@ -83,7 +83,7 @@ bench-lookup: setup
 
 soak: setup
 	@+$(IN_PARALLEL) all test-programs
-	@PRETUNE_TEST_LONG=1 $(BUILD)/tests/integration --jobs 1 --filter '@(soak|salvage)/*'
+	@PRETUNE_TEST_LONG=1 $(BUILD)/tests/integration --jobs 1 --filter '@(soak|salvage|damage)/*'
 
 fuzz:
 	@scripts/setup.sh --fuzz

@@ -50,11 +50,12 @@ static void checksum_of(sqlite3_context *context, int count, sqlite3_value **val
     sqlite3_result_int64(context, (int64_t)hash_values(count, values));
 }
 
-/* As plan_set_data() computes it. */
+/* Of its first argument, as plan_set_data() computes it. A second is the seed. */
 static void xxh3(sqlite3_context *context, int count, sqlite3_value **values)
 {
-    (void)count;
-    sqlite3_result_int64(context, (int64_t)hash_bytes(values[0], 0));
+    uint64_t seed = count > 1 ? (uint64_t)sqlite3_value_int64(values[1]) : 0;
+
+    sqlite3_result_int64(context, count > 0 ? (int64_t)hash_bytes(values[0], seed) : 0);
 }
 
 /* The aggregate checksum_of_rows() is a sum, so the order of the rows does not matter. */
@@ -83,7 +84,7 @@ static int define_functions(sqlite3 *db, char **message, const sqlite3_api_routi
     (void)message;
     (void)routines;
     if (code == SQLITE_OK)
-        code = sqlite3_create_function(db, "xxh3", 1, flags, NULL, xxh3, NULL, NULL);
+        code = sqlite3_create_function(db, "xxh3", -1, flags, NULL, xxh3, NULL, NULL);
     if (code == SQLITE_OK)
         code = sqlite3_create_function(db, "checksum_of_rows", -1, flags, NULL, NULL, add_row,
                                        end_rows);
@@ -126,6 +127,10 @@ const struct checksum_search checksum_searches[] = {
      COUNT("entry_copies c WHERE id IS NOT "
            "(SELECT id FROM entries WHERE environment = c.environment AND problem = c.problem)") ", "
      UNSOUND("entry_copies") " + " UNSOUND("candidate_copies") " > 0)"},
+    {"list of lifted pins and bans", "lists of lifted pins and bans", false,
+     "SELECT " COUNT("lifts WHERE " LIFTS_ARE_DAMAGED)},
+    {"result that a pin has displaced", "results that pins have displaced", true,
+     "SELECT " COUNT("displaced_entries WHERE " DISPLACED_IS_DAMAGED)},
     {"entry", "entries", false,
      "SELECT " COUNT("checked_entries WHERE id NOT IN " COPIED " AND " ROW_IS_DAMAGED)},
     {"plan", "plans", false,

@@ -38,11 +38,25 @@ void checksums_install(void);
 #define PLAN_IS_DAMAGED "checksum IS NOT xxh3(data)"
 #define KERNEL_CACHE_IS_DAMAGED "checksum IS NOT xxh3(candidates)"
 
+/* The same for a row of `lifts` and of `displaced_entries`. These follow record_key_checksum(),
+ * which makes their checksums. The first is also combined with a time by exclusive or, which SQL
+ * lacks. */
+/* clang-format off */
+#define KEYED_HASH(data, key)                                                            \
+    "(SELECT xxh3(" data ", xxh3(printf('%s\n%d %d %d %s %s\n%s\n', gpu, "               \
+    "compute_capability, sm_count, profile, cudnn_id, cublaslt_id, " key ".type) || "    \
+    key ".problem)) FROM environments v WHERE v.id = " key ".environment)"
+#define LIFTS_ARE_DAMAGED                                                                \
+    "iif(checksum IS NULL, bans IS NOT NULL, "                                           \
+    "(checksum | pin_unix_ms) & ~(checksum & pin_unix_ms) IS NOT " KEYED_HASH("bans", "lifts") ")"
+#define DISPLACED_IS_DAMAGED                                                             \
+    "checksum IS NOT (SELECT " KEYED_HASH("result", "e") " FROM entries e WHERE e.id = entry)"
+/* clang-format on */
+
 /* A search for one kind of damage in a database of the latest format. */
 struct checksum_search {
     const char *one, *many; /* what it counts */
-    /* It reads only the schema, the environments, the bans and the pinned entries. Damage to those
-     * takes a salvage to repair. */
+    /* The daemon runs it at its start, since it reads little and what it finds takes a salvage. */
     bool is_vital;
     const char *count_sql;
 };

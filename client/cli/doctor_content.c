@@ -77,7 +77,6 @@ static bool check_checksums(struct exam *exam, const char *path, sqlite3 *db)
 {
     char list[512];
     struct text damaged = text_on(list, sizeof list);
-    bool is_vital = false;
 
     for (const struct checksum_search *search = checksum_searches; search->count_sql; search++) {
         sqlite3_stmt *row = query(db, search->count_sql);
@@ -90,14 +89,12 @@ static bool check_checksums(struct exam *exam, const char *path, sqlite3 *db)
             continue;
         text_add(&damaged, "%s", damaged.length ? ", " : "");
         text_add_count(&damaged, count, search->one, search->many);
-        is_vital |= search->is_vital;
     }
     if (damaged.length == 0)
         return true;
     exam_find(exam, RESULT_FAULT, "%s is damaged: the checksums show it in %s", path, list);
-    exam_cure(exam, "none of it is served; %s, and have the disk and the memory checked",
-              is_vital ? "restart the daemon, which then repairs the file"
-                       : "run pretune export, in which the daemon removes it");
+    exam_cure(exam, "none of it is served; restart the daemon and run pretune export, which has it "
+                    "remove or restore each row, and have the disk and the memory checked");
     return false;
 }
 

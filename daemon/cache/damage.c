@@ -33,10 +33,11 @@ static struct {
 
 void damage_fail(struct db *db, const char *what)
 {
-    if (db->failed)
-        return;
-    db->failed = db->damaged = true;
-    error_set(&db->error, STATUS_FAILED, "%s is damaged", what);
+    char cause[128];
+
+    snprintf(cause, sizeof cause, "%s is damaged", what);
+    db->damaged |= !db->failed;
+    db_fail(db, cause);
 }
 
 /* A search that names what is not there has met a damaged schema. */

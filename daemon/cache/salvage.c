@@ -1,6 +1,7 @@
 #include "daemon/cache/salvage.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,7 +12,6 @@
 #include "daemon/cache/salvage_repair.h"
 #include "daemon/cache/schema.h"
 #include "proto/checksums.h"
-#include "proto/memory.h"
 #include "proto/paths.h"
 
 static void allow_triggers(struct db *db, bool allows)
@@ -58,16 +58,6 @@ static bool make_new(struct salvage *salvage, struct db *old, int64_t version, s
     return ok;
 }
 
-static void remove_with_log(const char *path)
-{
-    static const char *const suffixes[] = {"", "-wal", "-shm"};
-    char name[PATH_MAX];
-
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
-        if (path_format(name, "%s%s", path, suffixes[i]))
-            unlink(name);
-}
-
 static bool copy_readable(struct salvage *salvage, struct db *old, struct error *error)
 {
     int64_t version;
@@ -106,12 +96,12 @@ bool salvage_copy(struct salvage *salvage, struct error *error)
 
     if (!path_format(salvage->new_path, "%s.salvaged", salvage->path))
         return fail(error, STATUS_FAILED, "the path %s is too long", salvage->path);
-    remove_with_log(salvage->new_path);
+    db_remove(salvage->new_path);
     db_connect(&old, salvage->path, DB_FROZEN);
     bool ok = copy_readable(salvage, &old, error);
     db_close(&old);
     if (!ok)
-        remove_with_log(salvage->new_path);
+        db_remove(salvage->new_path);
     return ok;
 }
 
@@ -139,7 +129,7 @@ bool salvage_swap(struct salvage *salvage, struct error *error)
     if (stat(salvage->path, &status) == 0 && chmod(salvage->new_path, status.st_mode) == 0 &&
         (rename(log, aside_log) == 0 || errno == ENOENT) &&
         rename(salvage->path, salvage->aside_path) == 0) {
-        remove_with_log(salvage->path);
+        db_remove(salvage->path);
         if (rename(salvage->new_path, salvage->path) == 0)
             return true;
     }

@@ -4,6 +4,7 @@
 #include "proto/memory.h"
 
 #define MAX_KEY (INT64_C(1) << 40)
+#define MAX_SCHEMA_ROWS 1000
 #define SINGLE_STEPS 256 /* past a damaged page, before the steps start to double */
 
 /* The first column that `select` gives is a key to go on from, and the rest is inserted. */
@@ -112,6 +113,49 @@ static void end(struct copying *copying)
         DB_RUN(copying->to, "INSERT INTO incomplete VALUES (?)", DB_TEXT(copying->table));
 }
 
+/* 0 if the schema's row for it cannot be read. Each row is sought alone, to get past damaged ones.
+ */
+static int find_root_page(const struct db *from, const char *table)
+{
+    sqlite3_stmt *row = prepare(
+        from,
+        sqlite3_mprintf("SELECT rootpage FROM sqlite_master WHERE rowid = ? AND name = %Q", table));
+    int page = 0;
+
+    for (int id = 1; row && page <= 0 && id <= MAX_SCHEMA_ROWS; id++) {
+        sqlite3_bind_int(row, 1, id);
+        page = sqlite3_step(row) == SQLITE_ROW ? sqlite3_column_int(row, 0) : 0;
+        sqlite3_reset(row);
+    }
+    sqlite3_finalize(row);
+    return page;
+}
+
+/* SQLite stops loading a schema at its first unreadable row, and then knows none of the tables
+ * after it. This declares one to the old file's connection, with the new file's columns, as what
+ * SQLite calls an imposter table. Nothing is written. */
+static void declare_table(struct db *from, struct db *to, const char *table, bool has_rowid)
+{
+    int page = find_root_page(from, table);
+    sqlite3_stmt *definition =
+        DB_QUERY(to,
+                 "SELECT printf('CREATE TABLE \"%w\" (%s%s)%s', ?1, group_concat(printf('\"%w\" "
+                 "%s%s%s', name, "
+                 "type, ' DEFAULT ' || dflt_value, iif(?2 AND pk AND type = 'INTEGER' AND "
+                 "(SELECT max(pk) FROM pragma_table_info(?1)) = 1, ' PRIMARY KEY', ''))), "
+                 "iif(?2, '', (SELECT ', PRIMARY KEY (' || group_concat(name) || ')' FROM "
+                 "(SELECT name FROM pragma_table_info(?1) WHERE pk ORDER BY pk))), "
+                 "iif(?2, '', ' WITHOUT ROWID')) FROM pragma_table_info(?1)",
+                 DB_TEXT(table), DB_INT(has_rowid));
+
+    if (page > 1 && db_step(to, definition)) {
+        sqlite3_test_control(SQLITE_TESTCTRL_IMPOSTER, from->handle, "main", 1, page);
+        sqlite3_exec(from->handle, db_peek(definition, 0), NULL, NULL, NULL);
+        sqlite3_test_control(SQLITE_TESTCTRL_IMPOSTER, from->handle, "main", 0, 0);
+    }
+    sqlite3_reset(definition);
+}
+
 /* `key` is "rowid", or the first column of the primary key of a table that has none. A row that a
  * migration has put into the table gives way to the old file's. */
 static void copy_table(struct db *from, struct db *to, const char *table, const char *key)
@@ -119,6 +163,8 @@ static void copy_table(struct db *from, struct db *to, const char *table, const 
     struct copying copying = {from, to, table, .is_incomplete = false};
     char *select_all = must(sqlite3_mprintf("SELECT 0, * FROM \"%w\" NOT INDEXED", table));
 
+    if (!set_source(&copying, sqlite3_mprintf("%s", select_all)))
+        declare_table(from, to, table, strcmp(key, "rowid") == 0);
     if (set_source(&copying, sqlite3_mprintf("%s", select_all)) &&
         sqlite3_step(copying.select) == SQLITE_ROW)
         salvage_execute(to, sqlite3_mprintf("DELETE FROM \"%w\"", table));

@@ -51,15 +51,14 @@ static bool restore(struct db *db, const char *table, const char *copies)
 /* The checksums of its entries and bans show whether a key from the index is right. */
 static void rebuild_environments(struct db *db)
 {
-#define VERSION_OF(library)                                                      \
-    "coalesce((SELECT max(" library "_version) FROM environments WHERE " library \
-    "_id = i." library "_id), '')"
-    sqlite3_stmt *row = db_bind(db,
-                                "INSERT OR IGNORE INTO environments (id, " ENVIRONMENT_COLUMNS
-                                ") SELECT *, " VERSION_OF("cudnn") ", " VERSION_OF(
-                                    "cublaslt") " FROM indexed_environments i "
-                                                "RETURNING gpu, cudnn_id, cudnn_version",
-                                NULL, 0);
+    sqlite3_stmt *row = db_bind(
+        db,
+        "INSERT OR IGNORE INTO environments (id, " ENVIRONMENT_COLUMNS ") SELECT *, "
+        "coalesce((SELECT max(cudnn_version) FROM environments WHERE cudnn_id = i.cudnn_id), ''), "
+        "coalesce((SELECT max(cublaslt_version) FROM environments "
+        "WHERE cublaslt_id = i.cublaslt_id), '') "
+        "FROM indexed_environments i RETURNING gpu, cudnn_id, cudnn_version",
+        NULL, 0);
 
     while (db_step(db, row))
         if (!*db_peek(row, 2))
@@ -68,21 +67,22 @@ static void rebuild_environments(struct db *db)
                         "versions miss its entries until a problem is tuned with it",
                         db_peek(row, 1), db_peek(row, 0));
     db_execute(db, CHECKSUMS_SET_ENVIRONMENTS);
-#undef VERSION_OF
 }
 
-/* Without checksums, the migration has made them of rows that lacked their environment. */
+/* If the old file had no checksums, the migration has made them of rows that may have lacked their
+ * environment. A ban that still does is marked as damaged, so that it is reported. */
 static void repair_environments(struct db *db, bool had_checksums)
 {
     db_execute(db, had_checksums ? "DELETE FROM environment_copies WHERE typeof(id) != 'integer'"
                                  : CHECKSUMS_DELETE_COPIES);
     if (!had_checksums || !restore(db, "environments", "environment_copies"))
         rebuild_environments(db);
-    if (!had_checksums)
-        db_execute(
-            db, CHECKSUMS_SET_ENTRIES
-            ";" CHECKSUMS_SET_BANS ";"
-            "UPDATE bans SET checksum = 0 WHERE environment NOT IN (SELECT id FROM environments)");
+    if (had_checksums)
+        return;
+    db_execute(db, CHECKSUMS_SET_ENTRIES);
+    db_execute(db, CHECKSUMS_SET_BANS);
+    DB_ASK(db,
+           "UPDATE bans SET checksum = 0 WHERE environment NOT IN (SELECT id FROM environments)");
 }
 
 static void repair_bans(struct db *db, bool had_checksums)
@@ -233,6 +233,11 @@ static int64_t repair_entries(struct db *db, bool had_checksums)
 
 /* ---- Any table ---- */
 
+static void remove_damaged(struct db *db, const char *things, const char *rows)
+{
+    count_loss(db, things, count_changes(db, sqlite3_mprintf("DELETE FROM %s", rows)));
+}
+
 static void remove_orphans(struct db *db)
 {
     sqlite3_stmt *row =
@@ -271,9 +276,8 @@ uint64_t salvage_repair(struct db *db, bool had_checksums)
     int64_t entries = repair_entries(db, had_checksums);
     name_lost_pins(db, had_checksums);
     repair_bans(db, had_checksums);
-    count_loss(db, "kernel caches",
-               count_changes(db, sqlite3_mprintf(
-                                     "DELETE FROM kernel_caches WHERE " KERNEL_CACHE_IS_DAMAGED)));
+    remove_damaged(db, "kernel caches", "kernel_caches WHERE " KERNEL_CACHE_IS_DAMAGED);
+    remove_damaged(db, "displaced results", "displaced_entries WHERE " DISPLACED_IS_DAMAGED);
     remove_orphans(db);
     name_incomplete_tables(db);
     return (uint64_t)entries;

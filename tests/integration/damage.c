@@ -7,7 +7,7 @@
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 
-SUITE(damage, 300);
+SUITE(damage, 900);
 
 #define PLAIN "matmul m=8 n=8 k=1"
 #define PINNED "matmul m=16 n=8 k=1"
@@ -49,6 +49,7 @@ static void make_database(void)
 static void undo_damage(void)
 {
     stop();
+    unlink(format("%s-wal", DB));
     assert_exit(RUN("cp", INTACT_DB, DB), 0);
 }
 
@@ -343,6 +344,21 @@ Test(damage, a_changed_definition_in_the_schema_costs_nothing)
     expect_nothing_lost();
 }
 
+Test(damage, no_lost_page_of_the_schema_but_the_first_costs_a_pin_or_a_ban)
+{
+    make_database();
+    char *pages = (char *)sql(
+        "SELECT group_concat(pageno) FROM dbstat WHERE name = 'sqlite_schema' AND pageno > 1");
+    cr_assert(strchr(pages, ','));
+    for (const char *page; (page = strsep(&pages, ","));) {
+        access_page((strtol(page, NULL, 10) - 1) * PAGE_BYTES, (char[PAGE_BYTES]){0}, true);
+        start();
+        cr_expect_str_eq(tuned_winner(PINNED), "plain", "page %s", page);
+        cr_expect_str_eq(tuned_winner(BANNED), "tf32", "page %s", page);
+        undo_damage();
+    }
+}
+
 Test(damage, no_single_lost_table_or_index_costs_a_pin_or_a_ban)
 {
     make_database();
@@ -449,4 +465,78 @@ Test(damage, a_salvage_carries_over_every_table_and_names_one_that_it_cannot)
     cr_expect_str_eq(sql("SELECT folder FROM library_folders"), "/opt/cudnn");
     cr_expect_str_eq(sql("SELECT count(*) || ' ' || total(value) FROM counts"), counts);
     expect_reported("part of the table count_sources could not be read");
+}
+
+Test(damage, lifts_and_displaced_results_are_checked_too)
+{
+    fussy_node_start("fussy", NULL);
+    assert_exit(CLI("tune", PINNED, "--effort=exhaustive"), 0);
+    const char *better = export_as("better.bundle");
+    node_start("own", NULL);
+    assert_exit(CLI("pin", PINNED), 0);
+    assert_exit(CLI("import", better), 0);
+    assert_exit(CLI("pin", PLAIN), 0);
+    assert_exit(CLI("unpin", PLAIN), 0);
+    assert_contains(CLI("doctor").out, "is sound");
+    stop();
+    change("lifts", "pin_unix_ms", "1");
+    change("displaced_entries", "result", "1");
+    assert_contains(CLI("doctor", "--db", database_path()).out,
+                    "1 list of lifted pins and bans, 1 result that a pin has displaced");
+    start();
+    await_loss("the list of lifted pins and bans of " PLAIN);
+    assert_contains(losses(), "damaged displaced results removed so far: 1");
+}
+
+/* ---- Anywhere ---- */
+
+/* The bit is in a byte that is not 0, so it is rarely in a page's free space. The header is spared,
+ * since a daemon refuses a file that does not say it is ours. */
+static off_t flip_random_bit(unsigned *seed)
+{
+    int fd = open(DB, O_RDWR | O_CLOEXEC);
+    off_t size = lseek(fd, 0, SEEK_END);
+    off_t offset = 0;
+    uint8_t byte = 0;
+
+    while (byte == 0 || offset < 100) {
+        offset = rand_r(seed) % size;
+        cr_assert_eq(pread(fd, &byte, 1, offset), 1);
+    }
+    byte ^= (uint8_t)(1 << rand_r(seed) % 8);
+    cr_assert_eq(pwrite(fd, &byte, 1, offset), 1);
+    close(fd);
+    return offset;
+}
+
+static json_t *candidates_of(const char *problem, off_t flipped)
+{
+    struct run run = CLI("--json", "tune", problem, "--candidates=9");
+
+    /* A request that meets damage may have to be repeated. */
+    if (strstr(run.out, "so ask again"))
+        run = CLI("--json", "tune", problem, "--candidates=9");
+    cr_assert_eq(run.exit_code, 0, "at %ld: %s", (long)flipped, run.out);
+    return json_at(json_of(run, 0), "candidates");
+}
+
+Test(damage, no_flipped_bit_changes_an_answer)
+{
+    static const char *const problems[] = {PLAIN, PINNED, BANNED};
+    const char *given_seed = getenv("PRETUNE_TEST_SEED");
+    unsigned seed = given_seed ? (unsigned)strtoul(given_seed, NULL, 10) : 1;
+    json_t *expected[COUNT_OF(problems)];
+
+    make_database();
+    start();
+    for (size_t i = 0; i < COUNT_OF(problems); i++)
+        expected[i] = candidates_of(problems[i], 0);
+    for (int round = 0; round < (getenv("PRETUNE_TEST_LONG") ? 1000 : 40); round++) {
+        undo_damage();
+        off_t flipped = flip_random_bit(&seed);
+        start();
+        for (size_t i = 0; i < COUNT_OF(problems); i++)
+            cr_expect(json_equal(candidates_of(problems[i], flipped), expected[i]), "at %ld: %s",
+                      (long)flipped, problems[i]);
+    }
 }

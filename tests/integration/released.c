@@ -35,6 +35,7 @@ static void copy_database(void)
 }
 
 /* Objects may have gained fields. `ignored` has a space on each side of each name. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static void expect_covers(json_t *got, json_t *released, const char *path, const char *ignored)
 {
     const char *name;
