@@ -136,14 +136,17 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
 {
     const struct lt_matmul *matmul = op->state;
     void *const *buffers = operands->buffers;
+    struct scaling plain = {op_scale_one(lt_scale_dtype(&op->graph)), op_scale_zero(),
+                            buffers[MATMUL_C]};
+    struct scaling scaling = operands->scaling.c ? operands->scaling : plain;
 
     if (graph_has_operation(&op->graph, OP_ADD) &&
         !set_bias(op->gpu, matmul, (uintptr_t)buffers[MATMUL_BIAS], error))
         return false;
     return CUBLASLT_CALL(
         &op->gpu->vendor, error, cublasLtMatmul, op->gpu->cublaslt, matmul->operation,
-        op_scale_one(lt_scale_dtype(&op->graph)), buffers[MATMUL_A], matmul->a, buffers[MATMUL_B],
-        matmul->b, op_scale_zero(), buffers[MATMUL_C], matmul->c, buffers[MATMUL_C], matmul->c,
+        scaling.alpha, buffers[MATMUL_A], matmul->a, buffers[MATMUL_B],
+        matmul->b, scaling.beta, scaling.c, matmul->c, buffers[MATMUL_C], matmul->c,
         (const cublasLtMatmulAlgo_t *)op->choice.state,
         op->workspace_bytes ? operands->workspace : NULL, op->workspace_bytes, operands->stream);
 }
@@ -157,6 +160,7 @@ const struct backend cublaslt_backend = {
     .family = CUBLASLT_FAMILY,
     .library = PRETUNE__LIBRARY__CUBLASLT,
     .classes = CLASS_MATMUL,
+    .takes_scaling = true,
     .state_bytes = sizeof(struct lt_matmul),
     .prepare = prepare,
     .launch = launch,

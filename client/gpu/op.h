@@ -6,17 +6,27 @@
 #include "client/gpu/gpu.h"
 #include "proto/problem.h"
 
+/* Makes a matrix product D = alpha op(A) op(B) + beta C, before its epilogue. The factors are on the
+ * host, in the type of lt_scale_dtype(). C is laid out like the output, and may be the output. */
+struct scaling {
+    const void *alpha;
+    const void *beta;
+    const void *c;
+};
+
 struct operands {
     void *const *buffers; /* in the order of the graph's tensors */
     void *workspace;
     CUstream stream;
     int64_t rows; /* of a sparse problem's index arrays; at least 1 */
+    struct scaling scaling; /* all NULL for the plain product */
 };
 
 struct backend {
     const char *family;
     Pretune__Library library;
     unsigned classes; /* the problem classes that it runs */
+    bool takes_scaling; /* programs run its candidates with an alpha, a beta and a C of their own */
     size_t state_bytes;
     /* Fills in op->state, which starts zeroed, and op->workspace_bytes. May run on any thread. */
     bool (*prepare)(pretune_op *op, struct error *error);

@@ -124,6 +124,9 @@ static struct verdict judge(struct search *search, struct trial *trial, const pr
     if (!verifier_judge(&search->verifier, trial->choice.notes, op->workspace_bytes, &verdict,
                         &error))
         report_fault(error.message, false);
+    if (search->rig.data == DATA_SCALED)
+        snprintf(verdict.cause + strlen(verdict.cause), sizeof verdict.cause - strlen(verdict.cause),
+                 ", with alpha, beta and C %s", search->rig.in_place ? "in place" : "apart from D");
     if (verdict.accuracy == WRONG && (trial->library_rank > 0 || verdict.wrote_astray))
         report_fault(verdict.cause, true);
     trial->distrusted |= verdict.accuracy == WRONG;
@@ -140,19 +143,34 @@ static bool run_poisoned(struct search *search, const struct trial *trial, pretu
     return check_run(timing_run_first(&search->rig, op, timing, error), error);
 }
 
-/* Notes what a verdict shows. False if it rules the trial out. */
+static bool run_for_check(struct search *search, const struct trial *trial, struct error *error)
+{
+    struct timing timing;
+
+    if (!run_poisoned(search, trial, trial->op, &timing, error))
+        return false;
+    search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
+    return true;
+}
+
+/* Notes what a verdict shows. False if it rules the trial out. Rounding that has no note is accepted
+ * only of the library's first suggestion, which a program runs without pretune too. */
 static bool accept_verdict(struct trial *trial, const struct verdict *verdict, struct error *error)
 {
+    bool is_reduced = verdict->accuracy == ACCURATE_AS_REDUCED && trial->library_rank == 1;
+
     trial->error = fmax(trial->error, verdict->error);
+    if (is_reduced)
+        trial->choice.notes |= NOTE_REDUCED_PRECISION;
     if (verdict->accuracy == ACCURATE_AS_TF32)
         trial->choice.notes |= NOTE_TF32;
-    return verdict->accuracy == ACCURATE || verdict->accuracy == ACCURATE_AS_TF32 ||
+    return verdict->accuracy == ACCURATE || verdict->accuracy == ACCURATE_AS_TF32 || is_reduced ||
            fail(error, STATUS_UNSUPPORTED, "%s", verdict->cause);
 }
 
-/* Times a trial whose first run was right, and checks that the runs after it are too. */
-static bool screen(struct search *search, struct trial *trial, uint64_t first_checksum,
-                   struct timing *timing, struct error *error)
+/* Times a trial whose first run was right. What it leaves in the output is that of a later run. */
+static bool screen(struct search *search, struct trial *trial, struct timing *timing,
+                   struct error *error)
 {
     const struct trial *best = leader(search);
 
@@ -167,12 +185,16 @@ static bool screen(struct search *search, struct trial *trial, uint64_t first_ch
     if (timing->device_us > DISTURBED * alone_us)
         timing->device_us = alone_us;
     /* The samples ran on buffers that are not checked, or added into the output again and again. */
-    if ((search->rig.spares.rotating ||
-         graph_has_operation(&search->problem.graph, OP_SPARSE_GEMM)) &&
-        !run_poisoned(search, trial, trial->op, &(struct timing){0}, error))
-        return false;
+    return !(search->rig.spares.rotating ||
+             graph_has_operation(&search->problem.graph, OP_SPARSE_GEMM)) ||
+           run_for_check(search, trial, error);
+}
 
+static bool check_later_run(struct search *search, struct trial *trial, uint64_t first_checksum,
+                            struct error *error)
+{
     struct verdict verdict = judge(search, trial, trial->op);
+
     if (verdict.output_checksum != first_checksum)
         trial->choice.notes |= NOTE_NONDETERMINISTIC;
     return accept_verdict(trial, &verdict, error);
@@ -193,11 +215,8 @@ static void switch_data(struct search *search, enum test_data data)
 /* In a long sum, rounding is larger than the few terms that a faulty split would lose. */
 static bool check_on_exact_data(struct search *search, struct trial *trial, struct error *error)
 {
-    struct timing timing;
-
-    if (!run_poisoned(search, trial, trial->op, &timing, error))
+    if (!run_for_check(search, trial, error))
         return false;
-    search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
     struct verdict verdict = judge(search, trial, trial->op);
     return verdict.accuracy == ACCURATE || fail(error, STATUS_UNSUPPORTED, "%s", verdict.cause);
 }
@@ -206,18 +225,61 @@ static bool check_on_exact_data(struct search *search, struct trial *trial, stru
 static bool check_on_undefined_data(struct search *search, struct trial *trial, struct error *error)
 {
     struct verdict verdict;
-    struct timing timing;
 
-    if (!run_poisoned(search, trial, trial->op, &timing, error))
+    if (!run_for_check(search, trial, error))
         return false;
     if (!verifier_judge(&search->verifier, trial->choice.notes, trial->op->workspace_bytes,
                         &verdict, error))
         report_fault(error->message, false);
     if (verdict.wrote_astray)
         report_fault(verdict.cause, true);
-    return verdict.accuracy == ACCURATE ||
-           fail(error, STATUS_UNSUPPORTED,
+    if (verdict.accuracy != WRONG)
+        return accept_verdict(trial, &verdict, error);
+    return fail(error, STATUS_UNSUPPORTED,
                 "it reads an input whose factor is 0, which may hold NaN");
+}
+
+static bool check_scaled(struct search *search, struct trial *trial, struct error *error)
+{
+    for (int in_place = 0; in_place <= 1; in_place++) {
+        search->rig.in_place = in_place;
+        if (!run_for_check(search, trial, error))
+            return false;
+        struct verdict verdict = judge(search, trial, trial->op);
+        if (!accept_verdict(trial, &verdict, error))
+            return false;
+    }
+    return true;
+}
+
+/* The checks for which the inputs have to change, in the order in which they run. */
+static const struct confirmation {
+    enum test_data data;
+    bool (*check)(struct search *search, struct trial *trial, struct error *error);
+} confirmations[] = {
+    {DATA_UNDEFINED, check_on_undefined_data},
+    {DATA_EXACT, check_on_exact_data},
+    {DATA_SCALED, check_scaled},
+};
+
+static bool needs_check_on(const struct search *search, const struct trial *trial,
+                           enum test_data data)
+{
+    const struct graph *graph = &search->problem.graph;
+
+    if (data == DATA_SCALED)
+        return search->problem.type->class == CLASS_MATMUL && trial->family->backend->takes_scaling;
+    return data == DATA_EXACT ? tolerance_wants_exact_data(graph, trial->choice.notes)
+                              : test_data_has_undefined(graph);
+}
+
+/* Whether it needs any of the confirmations from the `first` on. */
+static bool needs_confirming(const struct search *search, const struct trial *trial, size_t first)
+{
+    for (size_t i = first; i < COUNT_OF(confirmations); i++)
+        if (needs_check_on(search, trial, confirmations[i].data))
+            return true;
+    return false;
 }
 
 static bool verify_and_screen(struct search *search, struct trial *trial, struct error *error)
@@ -240,7 +302,8 @@ static bool verify_and_screen(struct search *search, struct trial *trial, struct
 
     bool timed = best && timing.device_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * best->time_us) &&
                  timing.host_us < LONG_RUN_HOST_SHARE * timing.device_us;
-    if (!timed && !screen(search, trial, verdict.output_checksum, &timing, error))
+    if (!(timed ? run_for_check(search, trial, error) : screen(search, trial, &timing, error)) ||
+        !check_later_run(search, trial, verdict.output_checksum, error))
         return false;
     trial_add_timing(trial, timing.device_us);
     return true;
@@ -263,8 +326,7 @@ void measure_trial(struct search *search, struct trial *trial)
         phases_count_run();
     if (!verify_and_screen(search, trial, &error)) {
         progress_refused(search, trial, &error);
-    } else if (tolerance_wants_exact_data(&search->problem.graph, trial->choice.notes) ||
-               test_data_has_undefined(&search->problem.graph)) {
+    } else if (needs_confirming(search, trial, 0)) {
         trial_settle(trial, OUTCOME_RANKED, "");
         trial->unconfirmed = true;
     } else {
@@ -272,23 +334,20 @@ void measure_trial(struct search *search, struct trial *trial)
     }
 }
 
-static void confirm_on(struct search *search, enum test_data data)
+static void confirm_on(struct search *search, size_t step)
 {
-    const struct graph *graph = &search->problem.graph;
+    const struct confirmation *confirmation = &confirmations[step];
     struct error error;
 
     for (size_t i = 0; i < search->trials.count; i++) {
         struct trial *trial = search->trials.items[i];
-        if (!trial->unconfirmed ||
-            !(data == DATA_EXACT ? tolerance_wants_exact_data(graph, trial->choice.notes)
-                                 : test_data_has_undefined(graph)))
+        if (!trial->unconfirmed || !needs_check_on(search, trial, confirmation->data))
             continue;
-        if (search->rig.data != data)
-            switch_data(search, data);
-        if (!(data == DATA_EXACT ? check_on_exact_data : check_on_undefined_data)(search, trial,
-                                                                                  &error))
+        if (search->rig.data != confirmation->data)
+            switch_data(search, confirmation->data);
+        if (!confirmation->check(search, trial, &error))
             progress_refused(search, trial, &error);
-        else if (data == DATA_EXACT)
+        else if (!needs_confirming(search, trial, step + 1))
             rank(search, trial);
         turn_share(search);
     }
@@ -296,8 +355,8 @@ static void confirm_on(struct search *search, enum test_data data)
 
 void measure_confirm(struct search *search)
 {
-    confirm_on(search, DATA_UNDEFINED);
-    confirm_on(search, DATA_EXACT);
+    for (size_t step = 0; step < COUNT_OF(confirmations); step++)
+        confirm_on(search, step);
     for (size_t i = 0; i < search->trials.count; i++)
         if (search->trials.items[i]->unconfirmed)
             rank(search, search->trials.items[i]);

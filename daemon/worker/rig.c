@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "daemon/worker/views.h"
+#include "proto/matmul.h"
 #include "proto/sparse.h"
 #include "proto/stream.h"
 
@@ -72,7 +74,21 @@ void rig_return(struct rig *rig, void *memory, uint64_t bytes)
     rig->room_bytes += bytes > SMALL_LOAN_BYTES ? bytes : 0;
 }
 
-void rig_fill_input(struct rig *rig, int index)
+/* The gaps between the elements stay poisoned. */
+static void fill_with_c(struct rig *rig, int index)
+{
+    const struct tensor *tensor = &rig->graph->tensors[index];
+    struct fill fill =
+        test_data_for(rig->graph, rig->scaled.c_index, rig->buffers[index], rig->data, rig->seed);
+
+    if (tensor_has_gaps(tensor)) {
+        fill.view = view_of(tensor, rig->buffers[index]);
+        fill.count = tensor_elements(tensor);
+    }
+    bench_run(rig->bench, "fill_input", fill.count, &fill);
+}
+
+static void fill_input(struct rig *rig, int index)
 {
     const struct tensor *tensor = &rig->graph->tensors[index];
     struct fill fill = test_data_for(rig->graph, index, rig->buffers[index], rig->data, rig->seed);
@@ -86,9 +102,20 @@ void rig_fill_input(struct rig *rig, int index)
 void rig_fill(struct rig *rig, enum test_data data)
 {
     rig->data = data;
-    for (int i = 0; i < graph_buffer_count(rig->graph); i++)
+    rig->graph = data == DATA_SCALED ? &rig->scaled.graph : rig->problem;
+    for (int i = 0; i < graph_buffer_count(rig->problem); i++)
         if (graph_is_input(rig->graph, i))
-            rig_fill_input(rig, i);
+            fill_input(rig, i);
+    if (data == DATA_SCALED)
+        fill_with_c(rig, rig->scaled.c_index);
+}
+
+void rig_fill_output(struct rig *rig, int index)
+{
+    if (graph_is_input(rig->graph, index))
+        fill_input(rig, index);
+    else if (rig->data == DATA_SCALED && rig->in_place)
+        fill_with_c(rig, index);
 }
 
 static uint64_t misalignment(const struct graph *graph, int index)
@@ -145,10 +172,14 @@ static bool make_spares(struct rig *rig, bool rotating, struct error *error)
 bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph,
               struct rig_options options, struct error *error)
 {
-    int count = graph_buffer_count(graph);
     uint64_t total = 0;
 
-    *rig = (struct rig){.bench = bench, .graph = graph, .seed = (uint64_t)clock_us()};
+    *rig = (struct rig){.bench = bench, .problem = graph, .seed = (uint64_t)clock_us()};
+    if (options.scaled) {
+        scaled_product_of(graph, &rig->scaled);
+        graph = &rig->scaled.graph;
+    }
+    int count = graph_buffer_count(graph);
     for (int i = 0; i < count; i++) {
         rig->zones[i].bytes = packed_bytes(graph, i) + 2 * GUARD_BYTES;
         total += rig->zones[i].bytes;
@@ -206,9 +237,14 @@ void rig_shrink(struct rig *rig)
 struct operands rig_operands(const struct rig *rig)
 {
     bool is_sparse = graph_has_operation(rig->graph, OP_SPARSE_GEMM);
+    struct operands operands = {rig->passed, rig->workspace_zone + GUARD_BYTES, rig->bench->stream,
+                                .rows = is_sparse ? sparse_shape_of(rig->graph).typical_rows : 0};
 
-    return (struct operands){rig->passed, rig->workspace_zone + GUARD_BYTES, rig->bench->stream,
-                             is_sparse ? sparse_shape_of(rig->graph).typical_rows : 0};
+    if (rig->data == DATA_SCALED)
+        operands.scaling =
+            (struct scaling){&rig->scaled.alpha_bits, &rig->scaled.beta_bits,
+                             rig->buffers[rig->in_place ? MATMUL_C : rig->scaled.c_index]};
+    return operands;
 }
 
 bool rig_move(struct rig *rig, int place)

@@ -4,6 +4,7 @@
 
 #include "client/gpu/op.h"
 #include "daemon/worker/bench.h"
+#include "daemon/worker/scaled_product.h"
 #include "daemon/worker/test_data.h"
 
 #define GUARD_BYTES (256 * KIB)
@@ -22,11 +23,14 @@ struct rig_options {
     bool shared;           /* another program is on the GPU, and keeps half of the free memory */
     bool rotating;
     bool moving; /* rig_move() is to have other places, where there is room */
+    bool scaled; /* the graph is a matrix product, and DATA_SCALED is to be had */
 };
 
 struct rig {
     struct bench *bench;
-    const struct graph *graph;
+    const struct graph *problem;
+    struct scaled_product scaled;
+    const struct graph *graph; /* whichever of those two the present data is for */
     void *arena;
     struct zone zones[MAX_TENSORS];
     void *buffers[MAX_TENSORS]; /* each no more aligned than the problem promises */
@@ -34,6 +38,7 @@ struct rig {
     uint64_t host_values[MAX_TENSORS];
     uint64_t seed;
     enum test_data data;
+    bool in_place; /* with DATA_SCALED: launches read C from the output's buffer */
     char *workspace_zone;
     uint64_t workspace_capacity;
     uint64_t room_bytes; /* what it may allocate besides its tensors */
@@ -57,8 +62,8 @@ void rig_close(struct rig *rig);
 /* Queues filling the inputs. The same kind of data gives the same values again. */
 void rig_fill(struct rig *rig, enum test_data data);
 
-/* Likewise for one of them, with the present kind. */
-void rig_fill_input(struct rig *rig, int index);
+/* Queues giving an output the values that a launch adds to, if it does. */
+void rig_fill_output(struct rig *rig, int index);
 
 /* Memory that is given back within the turn. `what` begins the sentence of a shortage. */
 void *rig_borrow(struct rig *rig, const char *what, uint64_t bytes, struct error *error);

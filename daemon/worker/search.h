@@ -121,7 +121,8 @@ void turn_share(struct search *search);
 /* Verifies and times a built trial, and settles it. measure_confirm() must follow. */
 void measure_trial(struct search *search, struct trial *trial);
 
-/* Runs the checks on whole numbers and on undefined inputs, for which the inputs have to change. */
+/* Runs the checks for which the inputs have to change: on undefined inputs, on whole numbers, and of
+ * a matrix product's scaled form. */
 void measure_confirm(struct search *search);
 
 /* Whether another op for a ranked trial, such as one loaded from its plan, is right too. */

@@ -16,6 +16,12 @@
 /* Less than one term of exact data, and more than an approximated GELU is off by. */
 #define EXACT_SLACK 0.25
 
+/* In units of the working type's epsilon. The first is for a graph whose operands are rounded. A plain
+ * product needs none, since only its output is. Each pointwise step after it may start from a
+ * stored value, whose rounding outweighs the output's own where the step's operands cancel. */
+#define MAX_WORKING_STEPS 4
+#define STEPS_PER_STORE 0.75
+
 static double epsilon_of(enum dtype dtype)
 {
     return dtypes[dtype].mantissa_bits ? ldexp(1, -dtypes[dtype].mantissa_bits) : 0;
@@ -48,6 +54,17 @@ static bool keeps_whole_numbers(const struct graph *graph, const struct operatio
     return operation->kind < OP_GELU || !graph_needs_whole(graph, operation->outputs[0]);
 }
 
+static double working_steps_of(const struct graph *graph, const struct operation *step)
+{
+    if (operation_is_pointwise(step->kind))
+        return STEPS_PER_STORE;
+    if (!operation_is_product(step->kind) || graph_writer(graph, step->inputs[0]) ||
+        graph_writer(graph, step->inputs[1]) ||
+        dtypes[graph->tensors[step->inputs[0]].dtype].bytes != 2)
+        return MAX_WORKING_STEPS;
+    return step->kind == OP_SPARSE_GEMM ? STEPS_PER_STORE : 0;
+}
+
 static void note_step(struct rounding *rounding, const struct graph *graph,
                       const struct operation *step)
 {
@@ -66,6 +83,7 @@ static void note_step(struct rounding *rounding, const struct graph *graph,
                 fmax(rounding->working, epsilon_of(graph->tensors[step->inputs[port]].dtype));
     if (operation_is_elementwise(step->kind))
         rounding->working = fmax(rounding->working, epsilon_of(step->compute));
+    rounding->working_steps += working_steps_of(graph, step);
     rounding->drifts |= step->kind == OP_BN_STATS;
     rounding->approximates |= step->kind >= OP_GELU && step->kind <= OP_SWISH;
     rounding->has_epilogue |= operation_is_pointwise(step->kind);
@@ -90,6 +108,8 @@ struct rounding rounding_of(const struct graph *graph, int output)
         rounding.accumulator =
             fmax(rounding.accumulator, fmin(rounding.working, epsilon_of(DTYPE_F32)));
     rounding.keeps_whole_numbers &= products == 1;
+    if (products != 1 || rounding.working_steps > MAX_WORKING_STEPS)
+        rounding.working_steps = MAX_WORKING_STEPS;
     return rounding;
 }
 
@@ -103,7 +123,7 @@ static double allowance(const struct rounding *rounding, uint32_t notes)
     if (accumulator == 0)
         return rounding->has_epilogue ? 8 * epsilon_of(DTYPE_F32) : 0;
     /* Rounding errors of a sum wander as the root of its length. */
-    double allowed = 4 * working + accumulator * (16 + 4 * sqrt(rounding->terms));
+    double allowed = MAX_WORKING_STEPS * working + accumulator * (16 + 4 * sqrt(rounding->terms));
     /* Tensor cores truncate as they add. */
     if (working > accumulator || (notes & NOTE_TENSOR_CORE) || rounding->drifts)
         allowed += accumulator * rounding->terms / 8;
@@ -127,12 +147,24 @@ static bool wants_exact_data(const struct rounding *rounding, uint32_t notes)
            allowance(rounding, notes) * sqrt(rounding->terms) > 0.5;
 }
 
+/* Whether an error within the allowance is still more than the graph's own accumulator explains, as
+ * that of an f16 accumulator or of partial sums in the output's type is. */
+static bool shows_narrow_sums(const struct rounding *rounding, uint32_t notes, double error)
+{
+    double unused = (MAX_WORKING_STEPS - rounding->working_steps) * rounding->working;
+
+    return !(notes & (LOSSY_METHODS | NOTE_DOWN_CONVERT)) &&
+           rounding->working > rounding->accumulator && error > allowance(rounding, notes) - unused;
+}
+
 static enum accuracy classify(const struct rounding *rounding, uint32_t notes, double error)
 {
     if (error > MAX_IMPRECISION)
         return WRONG;
+    if (error <= allowance(rounding, notes) && error > MAX_ERROR)
+        return IMPRECISE;
     if (error <= allowance(rounding, notes))
-        return error <= MAX_ERROR ? ACCURATE : IMPRECISE;
+        return shows_narrow_sums(rounding, notes, error) ? ACCURATE_AS_REDUCED : ACCURATE;
     if (rounding->has_f32_product && error <= allowance(rounding, notes | NOTE_TF32))
         return rounding->allows_tf32 && error <= MAX_ERROR ? ACCURATE_AS_TF32 : IMPRECISE;
     /* Some of cuDNN's engines keep partial sums in the output's type, and have no note for it. */

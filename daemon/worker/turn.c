@@ -28,6 +28,7 @@ bool turn_take_first(struct search *search, struct error *error)
     struct rig_options options = {.budget_bytes = job->memory_budget_bytes,
                                   .rotating = job->rotating,
                                   .moving = job->effort == EFFORT_EXHAUSTIVE,
+                                  .scaled = search->problem.type->class == CLASS_MATMUL,
                                   .shared = await_turn(search).shared};
 
     phase_enter(PHASE_VERIFYING);

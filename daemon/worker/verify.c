@@ -124,8 +124,7 @@ void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes)
             continue;
         bench_set(rig->bench, rig->zones[i].start, output_poison(rig->graph, i),
                   rig->zones[i].bytes);
-        if (graph_is_input(rig->graph, i))
-            rig_fill_input(rig, i);
+        rig_fill_output(rig, i);
     }
     bench_set(rig->bench, rig->workspace_zone, POISON, workspace_bytes + 2 * GUARD_BYTES);
 }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "client/gpu/cublaslt_settings.h"
+#include "daemon/worker/families/cublaslt_flags.h"
 
 #define MAX_IDS 1024
 #define MAX_SPLIT 1024
@@ -49,14 +50,12 @@ static void read_ids(const struct listing *listing, const cublasLtMatmulAlgo_t *
     ids->count = MAX(bytes / sizeof ids->items[0], 1);
 }
 
-static uint32_t notes_of(const struct listing *listing, const cublasLtMatmulAlgo_t *algo)
+static uint32_t notes_of(const struct listing *listing, const cublasLtMatmulAlgo_t *algo, uint64_t flags)
 {
     const struct graph *graph = listing->graph;
     int32_t reduction = lt_read_setting(&listing->gpu->vendor, algo, LT_REDUCTION);
     uint32_t notes = 0;
-    uint64_t flags = 0;
 
-    read_capability(listing, algo, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS, &flags, sizeof flags);
     if (flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK)
         notes |= NOTE_TENSOR_CORE;
     if (reduction == CUBLASLT_REDUCTION_SCHEME_NONE)
@@ -72,11 +71,15 @@ bool lt_algo_read(const struct listing *listing, const cublasLtMatmulAlgo_t *alg
 {
     const struct lt_source *source = listing->state;
     uint64_t workspace_bytes;
+    uint64_t flags = 0;
 
     if (!lt_check(listing->gpu, &source->matmul[tf32], algo, &workspace_bytes, error))
         return false;
+    read_capability(listing, algo, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS, &flags, sizeof flags);
+    if (!lt_flags_check(listing->graph, tf32, flags, error))
+        return false;
     *choice = lt_read_choice(&listing->gpu->vendor, algo);
-    choice->notes = notes_of(listing, algo) | (tf32 ? NOTE_TF32 : 0);
+    choice->notes = notes_of(listing, algo, flags) | (tf32 ? NOTE_TF32 : 0);
     choice->workspace_bytes = workspace_bytes;
     if (tf32)
         choice_set_knob(choice, LT_TF32_KNOB, 1);

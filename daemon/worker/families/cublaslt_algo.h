@@ -10,7 +10,7 @@ struct lt_source {
     struct lt_matmul matmul[2];
 };
 
-/* Fails if cuBLASLt cannot run the algo on the problem. */
+/* Fails if cuBLASLt cannot run the algo on the problem, or if it computes in too narrow a type. */
 bool lt_algo_read(const struct listing *listing, const cublasLtMatmulAlgo_t *algo, bool tf32,
                   struct choice *choice, struct error *error);
 
