@@ -14,6 +14,8 @@
 #define WORKER_NO_CONTEXT_FLAG "--no-context"
 #define WORKER_LOOK_PAUSE_US 20000
 #define WORKER_FD 3
+#define WORKER_EXIT_NO_MEMORY \
+    75 /* in place of a crash that came of the host's memory running out */
 
 /* For a step that may compile or load a great deal, on a busy host. */
 #define WORKER_SLOW_STEP_MS 120000

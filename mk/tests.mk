@@ -68,4 +68,4 @@ $(TESTS)/shipped/%: %
 test-programs: $(SHIPPED)
 test-programs: $(TEST_PROGRAMS) $(addprefix $(TESTS)/,run.sh coverage.txt variants.txt interposer.so lustre.so \
 	faulty_disk.so contenders.so pretend/libcuda.so.1 pretend/libtorch_cpu.so pretend/libtorch_cuda.so \
-	$(notdir $(wildcard tests/*/*.py)))
+	hider.so $(notdir $(wildcard tests/*/*.py)))

@@ -2,6 +2,8 @@
 #ifndef PROTO_DTYPE_H
 #define PROTO_DTYPE_H
 
+#include <assert.h>
+
 enum dtype {
     DTYPE_F16,
     DTYPE_BF16,
@@ -19,6 +21,7 @@ enum dtype {
     DTYPE_COUNT
 };
 
+static_assert(DTYPE_COUNT < 32, "DTYPES_ALL needs one more bit than there are types");
 #define DTYPE_BIT(dtype) (1U << (dtype))
 #define DTYPES_ALL (DTYPE_BIT(DTYPE_COUNT) - 1)
 #define DTYPES_HALF (DTYPE_BIT(DTYPE_F16) | DTYPE_BIT(DTYPE_BF16))

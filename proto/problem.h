@@ -2,11 +2,14 @@
 #ifndef PROTO_PROBLEM_H
 #define PROTO_PROBLEM_H
 
+#include <assert.h>
+
 #include "proto/words.h"
 
 enum {
     TYPE_COUNT = 23
 };
+static_assert(TYPE_COUNT <= 32, "the types that a run disables are the bits of a uint32_t");
 
 /* Which API a type's answers are for. Candidate families are chosen by it. */
 enum problem_class {

@@ -64,3 +64,10 @@ char *topology_of(const char *canonical)
 
     return json ? of_captured(json) : of_named(canonical);
 }
+
+bool topology_kernels_are_verified(ProtobufCBinaryData kernels)
+{
+    size_t length = strlen(VERIFIED_KERNELS_START);
+
+    return kernels.len > length && memcmp(kernels.data, VERIFIED_KERNELS_START, length) == 0;
+}

@@ -261,5 +261,6 @@ pretune_status pretune_op_run_rows(pretune_op *op, int64_t rows, void *const *bu
                               "the op takes 0 to %" PRId64 " rows, not %" PRId64
                               "; ask for a problem with that many",
                               most, rows));
-    return rows == 0 ? PRETUNE_OK : run(op, (struct operands){buffers, workspace, stream, .rows = rows});
+    return rows == 0 ? PRETUNE_OK
+                     : run(op, (struct operands){buffers, workspace, stream, .rows = rows});
 }

@@ -145,8 +145,8 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
         return false;
     return CUBLASLT_CALL(
         &op->gpu->vendor, error, cublasLtMatmul, op->gpu->cublaslt, matmul->operation,
-        scaling.alpha, buffers[MATMUL_A], matmul->a, buffers[MATMUL_B],
-        matmul->b, scaling.beta, scaling.c, matmul->c, buffers[MATMUL_C], matmul->c,
+        scaling.alpha, buffers[MATMUL_A], matmul->a, buffers[MATMUL_B], matmul->b, scaling.beta,
+        scaling.c, matmul->c, buffers[MATMUL_C], matmul->c,
         (const cublasLtMatmulAlgo_t *)op->choice.state,
         op->workspace_bytes ? operands->workspace : NULL, op->workspace_bytes, operands->stream);
 }

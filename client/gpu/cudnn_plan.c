@@ -259,7 +259,8 @@ static bool save(pretune_op *op, ProtobufCBinaryData *plan, struct error *error)
     return !made.failed;
 }
 
-static bool save_kernels(pretune_op *op, ProtobufCBinaryData *kernels, struct error *error)
+static bool save_kernels(pretune_op *op, ProtobufCBinaryData earlier, ProtobufCBinaryData *kernels,
+                         struct error *error)
 {
     const struct plan_state *state = op->state;
     struct descriptors made = descriptors_for(op->gpu, error);
@@ -271,11 +272,25 @@ static bool save_kernels(pretune_op *op, ProtobufCBinaryData *kernels, struct er
     if (made.failed)
         return false;
     bool ok =
-        kernel_cache_store(&made, state->graph, state->config, fresh,
-                           op->from_kernels ? (ProtobufCBinaryData){0} : op->kernels, kernels);
+        kernel_cache_store(&made, &op->graph, state->graph, state->config, fresh, earlier, kernels);
     descriptors_free(&made);
     free(fresh.data);
     return ok;
+}
+
+static bool holds_kernel(pretune_gpu *gpu, const struct graph *graph, const struct choice *choice,
+                         ProtobufCBinaryData kernels)
+{
+    struct error ignored;
+    struct descriptors made = descriptors_for(gpu, &ignored);
+
+    if (kernel_cache_usable(graph, kernels).len == 0)
+        return false;
+    descriptor described = descriptor_of_graph(&made, graph);
+    descriptor config = plan_config(&made, plan_engine(&made, described, choice->algo_id), choice);
+    bool holds = kernel_cache_holds(&made, kernel_cache_open(&made, described, kernels), config);
+    descriptors_free(&made);
+    return holds;
 }
 
 static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
@@ -316,4 +331,5 @@ const struct backend cudnn_backend = {
     .save = save,
     .load = load,
     .save_kernels = save_kernels,
+    .holds_kernel = holds_kernel,
 };

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "client/gpu/kernel_cache.h"
+
 static pretune_op *prepare(pretune_gpu *gpu, const struct backend *backend,
                            const struct graph *graph, const struct choice *choice,
                            const ProtobufCBinaryData *plan, ProtobufCBinaryData kernels,
@@ -37,8 +39,9 @@ pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
                               const struct graph *graph, const struct choice *choice,
                               ProtobufCBinaryData kernels, struct error *error)
 {
-    pretune_op *op =
-        kernels.len ? prepare(gpu, backend, graph, choice, NULL, kernels, error) : NULL;
+    pretune_op *op = kernel_cache_usable(graph, kernels).len
+                         ? prepare(gpu, backend, graph, choice, NULL, kernels, error)
+                         : NULL;
 
     return op ? op : op_prepare(gpu, backend, graph, choice, NULL, error);
 }

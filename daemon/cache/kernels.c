@@ -5,6 +5,7 @@
 #include "proto/frame.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
+#include "proto/problem.h"
 #include "proto/topology.h"
 
 struct kernels_lookup {
@@ -34,14 +35,45 @@ Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, con
     return ranking;
 }
 
+/* A candidate without its kernel cache is still a good one, which compiles for each size. */
+static void drop_unverified(Pretune__Entry *ranking)
+{
+    for (size_t i = 0; ranking && i < ranking->n_candidates; i++) {
+        ProtobufCBinaryData *kernels = &ranking->candidates[i]->kernel_cache;
+        if (!topology_kernels_are_verified(*kernels)) {
+            free(kernels->data);
+            *kernels = (ProtobufCBinaryData){0};
+        }
+    }
+}
+
+static bool has_verified(const Pretune__Entry *ranking)
+{
+    for (size_t i = 0; i < ranking->n_candidates; i++)
+        if (topology_kernels_are_verified(ranking->candidates[i]->kernel_cache))
+            return true;
+    return false;
+}
+
+static bool can_be_verified(const char *problem)
+{
+    struct problem parsed;
+    struct error ignored;
+
+    return problem_parse(problem, &parsed, &ignored) && parsed.graph.operation_count > 0;
+}
+
 Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
                              const char *problem)
 {
+    if (!can_be_verified(problem))
+        return NULL;
     char *topology = must(topology_of(problem));
     Pretune__Entry *ranking =
         kernels_read_topology(db, rows_find_environment(db, environment), topology);
 
     free(topology);
+    drop_unverified(ranking);
     return ranking;
 }
 
@@ -63,8 +95,13 @@ static bool store(struct db *db, int64_t environment_id, const char *topology, c
 
 bool kernels_merge(struct db *db, int64_t environment_id, const Pretune__Record *record)
 {
-    return record->kernels->n_candidates > 0 && store(db, environment_id, record->entry->problem,
-                                                      record->entry->type, record->kernels, false);
+    Pretune__Entry *stored = kernels_read_topology(db, environment_id, record->entry->problem);
+    int gain = stored ? has_verified(record->kernels) - has_verified(stored) : 1;
+
+    message_free(stored);
+    return record->kernels->n_candidates > 0 && gain >= 0 &&
+           store(db, environment_id, record->entry->problem, record->entry->type, record->kernels,
+                 gain > 0);
 }
 
 static Pretune__Candidate *find_same(const Pretune__Entry *ranking,
@@ -90,6 +127,21 @@ static void append(Pretune__Entry *merged, const Pretune__Entry *order,
     }
 }
 
+/* A worker sends a candidate's kernels only if it has added to them. They are moved out of
+ * `before`. */
+static void take_stored_kernels(Pretune__Entry *ranking, Pretune__Entry *before)
+{
+    for (size_t i = 0; before && i < ranking->n_candidates; i++) {
+        Pretune__Candidate *candidate = ranking->candidates[i];
+        Pretune__Candidate *stored = find_same(before, candidate);
+        if (stored && candidate->outcome == OUTCOME_RANKED && candidate->kernel_cache.len == 0) {
+            free(candidate->kernel_cache.data);
+            candidate->kernel_cache = stored->kernel_cache;
+            stored->kernel_cache = (ProtobufCBinaryData){0};
+        }
+    }
+}
+
 void kernels_write(struct db *db, const Pretune__Entry *entry)
 {
     Pretune__Entry *before = kernels_read(db, entry->environment, entry->problem);
@@ -98,6 +150,8 @@ void kernels_write(struct db *db, const Pretune__Entry *entry)
     Pretune__Entry merged = PRETUNE__ENTRY__INIT;
     char *topology = must(topology_of(entry->problem));
 
+    take_stored_kernels(entry->topology, before);
+    merged.problem = entry->topology->problem;
     merged.candidates = candidates;
     append(&merged, entry->measured ? entry->topology : before, entry->topology);
     append(&merged, entry->measured ? before : entry->topology, entry->topology);
@@ -112,6 +166,10 @@ static void read_ranking(struct task *task, struct db *db)
     struct kernels_lookup *lookup = (struct kernels_lookup *)task;
 
     lookup->ranking = kernels_read(db, lookup->environment, lookup->problem);
+    if (lookup->ranking && *lookup->ranking->problem) {
+        free(lookup->ranking->problem);
+        lookup->ranking->problem = (char *)protobuf_c_empty_string;
+    }
 }
 
 /* What cannot be read is as good as absent. */

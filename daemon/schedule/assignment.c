@@ -20,10 +20,43 @@ Pretune__Effort assignment_effort(const struct needs *needs, enum priority prior
     return hurries ? EFFORT_QUICK : entry->effort;
 }
 
+/* A search of less effort than its entry's would lose what it does not list itself. */
+static void list_skipped(struct assignment *assignment, const Pretune__Entry *entry)
+{
+    struct candidates *skipped = &assignment->skipped;
+
+    for (size_t i = 0; entry->effort > assignment->needs.effort && i < entry->n_candidates; i++)
+        if (entry->candidates[i]->outcome == OUTCOME_NO_MEMORY)
+            APPEND(skipped->items, skipped->count) =
+                must(message_copy(&entry->candidates[i]->base));
+}
+
+/* Times that other work has spoilt, or that were taken in the other mode, are no ground to build
+ * on. But they do order the engines, and a quick search would lose what an exhaustive one has
+ * found. So that search, and one that measures a single choice, goes on in the entry's mode. */
+static void begin_history(struct assignment *assignment, bool extends, bool builds_on)
+{
+    const Pretune__Entry *entry = assignment->slot->entry;
+    const struct needs *needs = &assignment->needs;
+    struct progress *progress = assignment->progress;
+    bool has_times = extends && entry->measured;
+    bool has_less_effort = builds_on && entry->effort > needs->effort;
+    bool keeps_times = has_times && (has_less_effort || needs_errand(needs));
+
+    assignment->stays_noisy = has_less_effort && entry->noisy;
+    assignment->rotating = keeps_times ? entry->rotating : settings.rotating;
+    bool retimes =
+        has_times && !keeps_times && (entry->noisy || entry->rotating != settings.rotating);
+    if (progress->rotating != assignment->rotating)
+        candidates_free(&progress->candidates);
+    progress->rotating = assignment->rotating;
+    history_begin(&assignment->history, &progress->candidates, builds_on ? entry : NULL,
+                  &assignment->slot->bans, !extends || retimes);
+}
+
 void assignment_begin(struct assignment *assignment)
 {
-    const struct slot *slot = assignment->slot;
-    const Pretune__Entry *entry = slot->entry;
+    const Pretune__Entry *entry = assignment->slot->entry;
     struct needs *needs = &assignment->needs;
     bool extends = entry && entry->generation >= needs->generation;
 
@@ -34,16 +67,15 @@ void assignment_begin(struct assignment *assignment)
     needs->effort = assignment_effort(needs, assignment->priority, entry);
     bool builds_on = entry && !needs->chosen && !needs->first_only;
     assignment->least_effort = builds_on ? entry->effort : needs->effort;
-    /* Times that other work has spoilt are no ground to build on. But they do order the engines,
-     * and a quick search would lose what an exhaustive one has found. */
-    assignment->stays_noisy = builds_on && entry->noisy && entry->effort > needs->effort;
-    history_begin(&assignment->history, assignment->progress, builds_on ? entry : NULL, &slot->bans,
-                  !extends || (entry->noisy && !needs->lists_engines && !assignment->stays_noisy));
+    begin_history(assignment, extends, builds_on);
+    if (builds_on)
+        list_skipped(assignment, entry);
 }
 
 void assignment_free(struct assignment *assignment)
 {
     history_free(&assignment->history);
+    candidates_free(&assignment->skipped);
     candidates_free(&assignment->hints);
     message_free(assignment->topology);
     message_free(assignment->environment);
@@ -92,7 +124,9 @@ void assignment_send(struct assignment *assignment, struct process *worker)
     job.n_hints = assignment->hints.count;
     job.hints = assignment->hints.items;
     job.topology = assignment->topology;
-    job.rotating = settings.rotating;
+    job.n_skipped = assignment->skipped.count;
+    job.skipped = assignment->skipped.items;
+    job.rotating = assignment->rotating;
     job.memory_budget_bytes = settings.gpu_memory_bytes;
     lane_share_cores(assignment->lane, &job);
     list_planned(assignment, &job);
@@ -123,6 +157,7 @@ bool assignment_take_result(struct assignment *assignment, const Pretune__Report
     entry.tuning_ms = (clock_us() - assignment->started_us) / 1e3;
     entry.effort = MAX(entry.effort, assignment->least_effort);
     entry.noisy |= assignment->stays_noisy;
+    entry.rotating = entry.measured && assignment->rotating;
     entry.revision = assignment->revision;
     entry.generation = assignment->generation;
     entry.created_unix_ms = entry.revision ? assignment->created_unix_ms : rows_unix_ms();

@@ -8,13 +8,19 @@
 #include "daemon/schedule/lane.h"
 #include "daemon/schedule/process.h"
 
+/* What a job had measured before it was interrupted. */
+struct progress {
+    struct candidates candidates;
+    bool rotating; /* the mode in which they were timed */
+};
+
 struct assignment {
     struct slot *slot;
     struct lane *lane;
     const Pretune__LibrarySet *libraries;
     struct needs needs; /* borrows from the job's */
     enum priority priority;
-    const struct candidates *progress; /* the job's */
+    struct progress *progress; /* the job's */
     struct candidates hints;
     Pretune__Entry *topology; /* the candidates of a dynamic problem at other sizes, or NULL */
 
@@ -32,6 +38,8 @@ struct assignment {
 
     Pretune__Effort least_effort; /* of the result: that of the entry which it extends */
     bool stays_noisy;             /* it builds on that entry's noisy times */
+    bool rotating;                /* the mode of every time in the result */
+    struct candidates skipped;    /* by that entry's search, for lack of memory */
 
     struct history history;
     bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */

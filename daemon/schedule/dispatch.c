@@ -8,7 +8,6 @@
 #include "daemon/schedule/job.h"
 #include "daemon/schedule/presence.h"
 #include "daemon/schedule/station.h"
-#include "proto/captured.h"
 #include "proto/memory.h"
 
 /* One user's jobs of one priority. Users take turns: whose job has started goes to the back. */
@@ -24,12 +23,13 @@ static uv_idle_t dispatcher;
 static bool stopping;
 static uint64_t jobs_started;
 
+/* A captured graph that the reference cannot compute has no tensors here, and is never run. */
 static uint64_t tensor_bytes_of(const char *line)
 {
     struct problem problem;
     struct error ignored;
 
-    if (captured_in_line(line) || !problem_parse(line, &problem, &ignored))
+    if (!problem_parse(line, &problem, &ignored))
         return 0;
     return graph_buffer_bytes(&problem.graph);
 }

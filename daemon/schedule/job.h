@@ -16,8 +16,8 @@ struct job {
 
     bool queued;
     bool started;
-    bool is_too_long;           /* it is exhaustive, and a client waits for a quick search */
-    struct candidates progress; /* from before it was interrupted */
+    bool is_too_long; /* it is exhaustive, and a client waits for a quick search */
+    struct progress progress;
     struct demand demand;
     struct assignment assignment;
     struct task hints_task;

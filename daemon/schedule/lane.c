@@ -21,17 +21,19 @@
 #define MAX_THREADS 16
 #define CORES_PER_BUILDER 4 /* a worker without a context runs beside a program */
 
+static_assert(MAX_DEVICES <= 64, "a set of GPUs is the bits of a uint64_t");
+
 static struct lane *lanes;
 
 struct lane *lane_of(const struct device *device, void (*on_change)(void))
 {
     struct lane *lane = lanes;
-    uint64_t bit = 1;
+    uint64_t bit = !device->without_context; /* such a lane is no job's spare */
 
     for (; lane && (strcmp(lane->device.uuid, device->uuid) != 0 ||
                     lane->device.without_context != device->without_context);
          lane = lane->next)
-        bit <<= 1;
+        bit <<= !lane->device.without_context;
     if (!lane) {
         lane = NEW(struct lane);
         lane->bit = bit;

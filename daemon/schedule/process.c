@@ -5,12 +5,11 @@
 #include <utlist.h>
 
 #include "daemon/channel.h"
+#include "daemon/schedule/worker_variables.h"
 #include "daemon/settings.h"
 #include "daemon/worker_link.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
-
-#define VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES="
 
 struct process {
     uv_process_t handle;
@@ -53,20 +52,33 @@ static void close_handles(struct process *process)
     uv_close((uv_handle_t *)&process->watchdog, on_handle_closed);
 }
 
+/* A candidate's crash raises one of these. SIGBUS is not among them, since that comes of a mapped
+ * file whose disk is full, or which has gone. */
+static bool is_crash(int signal_number)
+{
+    return signal_number == SIGSEGV || signal_number == SIGABRT || signal_number == SIGFPE ||
+           signal_number == SIGILL || signal_number == SIGTRAP;
+}
+
+static void describe_end(int64_t status, int signal_number, struct process_end *end)
+{
+    end->from_outside = signal_number ? !is_crash(signal_number) : status == WORKER_EXIT_NO_MEMORY;
+    end->by_itself = !end->from_outside;
+    if (signal_number)
+        snprintf(end->cause, sizeof end->cause, "%s (%s)",
+                 end->from_outside ? "was killed" : "crashed", strsignal(signal_number));
+    else if (end->from_outside)
+        snprintf(end->cause, sizeof end->cause, "ran out of the host's memory");
+    else
+        snprintf(end->cause, sizeof end->cause, "exited with status %d", (int)status);
+}
+
 static void on_process_exit(uv_process_t *handle, int64_t status, int signal_number)
 {
     struct process *process = handle->data;
-    struct process_end *end = &process->end;
 
-    if (!process->killed) {
-        end->from_outside = signal_number == SIGKILL || signal_number == SIGTERM;
-        end->by_itself = !end->from_outside;
-        if (signal_number)
-            snprintf(end->cause, sizeof end->cause, "%s (%s)",
-                     end->from_outside ? "was killed" : "crashed", strsignal(signal_number));
-        else
-            snprintf(end->cause, sizeof end->cause, "exited with status %d", (int)status);
-    }
+    if (!process->killed)
+        describe_end(status, signal_number, &process->end);
     close_handles(process);
 }
 
@@ -121,34 +133,18 @@ static void on_channel_end(struct channel *channel, const struct error *error)
 {
     struct process *process = CONTAINER_OF(channel, struct process, channel);
 
-    if (error)
-        process_kill(process, "sent something that is not a report");
-    else
+    if (!error) {
         process_watch(process, 0);
+    } else if (!process->killed) {
+        /* The stream also breaks when the kernel kills a worker that is reading or writing it. */
+        process_kill(process, "sent something that is not a report");
+        process->end.from_outside = true;
+    }
 }
 
 static void on_channel_closed(struct channel *channel)
 {
     count_closed(CONTAINER_OF(channel, struct process, channel));
-}
-
-static bool sets(const char *variable, const char *prefix)
-{
-    return strncmp(variable, prefix, strlen(prefix)) == 0;
-}
-
-/* The caller frees the array. It points to `setting`, which may be NULL. */
-static char **environment_with(char *setting)
-{
-    char **variables = NULL;
-    size_t count = 0;
-
-    for (char **variable = environ; *variable; variable++)
-        if (!(setting && sets(*variable, VISIBLE_DEVICES)) && !sets(*variable, "NOTIFY_SOCKET="))
-            APPEND(variables, count) = *variable;
-    APPEND(variables, count) = setting;
-    APPEND(variables, count) = NULL;
-    return variables;
 }
 
 static int spawn(struct process *process, const char *const *arguments, const char *gpu)
@@ -170,7 +166,7 @@ static int spawn(struct process *process, const char *const *arguments, const ch
         .exit_cb = on_process_exit,
         .file = command[0],
         .args = command,
-        .env = environment_with(gpu ? setting : NULL),
+        .env = worker_variables(environ, gpu ? setting : NULL),
         .stdio_count = COUNT_OF(streams),
         .stdio = streams,
     };

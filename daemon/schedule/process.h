@@ -10,7 +10,7 @@ struct process;
 struct process_end {
     char cause[256];   /* such as "crashed (Segmentation fault)" */
     bool by_itself;    /* it crashed or exited, and was not killed */
-    bool from_outside; /* someone else ended it, such as the kernel when memory ran out */
+    bool from_outside; /* no candidate did it: it was killed, or ran out of memory or disk */
 };
 
 struct process_owner {

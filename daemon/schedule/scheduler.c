@@ -9,7 +9,6 @@
 #include "daemon/log.h"
 #include "daemon/schedule/backlog.h"
 #include "daemon/schedule/job.h"
-#include "daemon/settings.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
 #include "proto/stream.h"
@@ -114,7 +113,7 @@ static void free_job(struct job *job)
     fleet_release(job);
     assignment_free(&job->assignment);
     needs_free(&job->needs);
-    candidates_free(&job->progress);
+    candidates_free(&job->progress.candidates);
     jobs_pending--;
     index_release(job->slot);
     free(pending);
@@ -203,7 +202,7 @@ void scheduler_on_ended(struct job *job, const struct error *error)
     } else if (error->status == STATUS_PENDING && job->wants) {
         log_info("%.300s waits: %s", job->slot->problem, error->message);
         fleet_release(job);
-        history_add_progress(&job->assignment.history, &job->progress);
+        history_add_progress(&job->assignment.history, &job->progress.candidates);
         assignment_free(&job->assignment);
         job->started = job->is_too_long = false;
         follow_wants(job);
@@ -256,12 +255,12 @@ Pretune__Entry *scheduler_read_progress(const struct want *want)
     Pretune__Entry *entry = NEW(Pretune__Entry);
     struct candidates progress = {0};
 
-    copy_candidates(&progress, job->progress.items, job->progress.count);
+    copy_candidates(&progress, job->progress.candidates.items, job->progress.candidates.count);
     history_add_progress(&job->assignment.history, &progress);
     pretune__entry__init(entry);
     entry->candidates = progress.items;
     entry->n_candidates = progress.count;
-    entry->rotating = settings.rotating;
+    entry->rotating = job->progress.rotating;
     return entry;
 }
 
@@ -271,8 +270,10 @@ void scheduler_resume(struct want *want, const Pretune__Entry *progress, int64_t
     struct job *job = want->job;
 
     pending->since_ms = MIN(pending->since_ms, since_ms);
-    if (progress && progress->rotating == settings.rotating && job->progress.count == 0)
-        copy_candidates(&job->progress, progress->candidates, progress->n_candidates);
+    if (!progress || job->started || job->progress.candidates.count > 0)
+        return;
+    copy_candidates(&job->progress.candidates, progress->candidates, progress->n_candidates);
+    job->progress.rotating = progress->rotating;
 }
 
 bool scheduler_should_remeasure(const struct slot *slot)

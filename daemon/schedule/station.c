@@ -205,6 +205,20 @@ static bool on_result(struct station *station, const Pretune__Report *report)
     return true;
 }
 
+static void on_fault(struct station *station, const Pretune__Fault *fault)
+{
+    struct error shortage;
+
+    if (!fault->shortage) {
+        station->wrong_result = fault->wrong_result;
+        process_kill(station->worker, fault->cause);
+        return;
+    }
+    error_set(&shortage, STATUS_SHORTAGE, "%s", fault->cause);
+    retire(station);
+    finish(station, &shortage);
+}
+
 /* False if a busy worker has no business sending it. */
 static bool on_progress(struct station *station, const Pretune__Report *report)
 {
@@ -224,8 +238,7 @@ static bool on_progress(struct station *station, const Pretune__Report *report)
         on_turn_report(station, report->wants_turn);
         return true;
     case PRETUNE__REPORT__BODY_FAULT:
-        station->wrong_result = report->fault->wrong_result;
-        process_kill(station->worker, report->fault->cause);
+        on_fault(station, report->fault);
         return true;
     case PRETUNE__REPORT__BODY_RESULT:
     case PRETUNE__REPORT__BODY_ENGINES:

@@ -158,6 +158,10 @@ static void remove_build(struct builder_pool *pool, struct build *build)
 
 static void build_here(struct search *search, struct trial *trial, struct error *error)
 {
+    if (search->lack.status != STATUS_OK) {
+        *error = search->lack;
+        return;
+    }
     if (trial_is_compiled(trial))
         turn_end(search);
     phase_enter(PHASE_BUILDING);
@@ -181,6 +185,10 @@ bool build_op(struct search *search, struct trial *trial, struct error *error)
         build_here(search, trial, error);
         building_us = clock_thread_us() - started_us;
     }
+    /* An internal error may come of a shortage that is over by now, so one is no verdict. */
+    if (!trial->op && error->status == STATUS_FAILED &&
+        (trial->library_rank > 0 || trial->pinned) && !failure_may_pass(search, trial, error))
+        build_here(search, trial, error);
     if (trial->building_us == 0)
         trial->building_us = building_us;
     return trial->op;
@@ -191,7 +199,7 @@ bool build_trial(struct search *search, struct trial *trial)
     struct error error;
 
     if (!build_op(search, trial, &error)) {
-        progress_refused(search, trial, &error);
+        failure_settle(search, trial, &error);
         return false;
     }
     trial->choice.workspace_bytes = trial->op->workspace_bytes;

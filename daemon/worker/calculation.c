@@ -13,6 +13,8 @@
 
 #define SUMS_OF_BN 2
 
+static_assert(MAX_OPERATIONS <= 32, "a set of steps is the bits of a uint32_t");
+
 /* A computed tensor. A whole one has no scales. */
 struct result {
     struct sampling sampling;

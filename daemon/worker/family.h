@@ -17,12 +17,16 @@ struct listing {
     const struct family *family;
     void *state; /* the family's own, zeroed at first */
     struct trials *trials;
-    double heuristics_us; /* the processor time of the queries that a program makes too */
+    double heuristics_us;  /* the processor time of the queries that a program makes too */
+    struct error shortage; /* that kept a candidate off the list; STATUS_OK if there was none */
 };
 
 /* Adds a suggestion, with its notes and workspace filled in, unless the search has it already.
  * Returns its trial either way. */
 struct trial *listing_add(struct listing *listing, const struct choice *choice);
+
+/* For the failure of one candidate, which the family leaves out and goes on. Returns false. */
+bool listing_skip(struct listing *listing, const struct error *error);
 
 /* Whether the family's backend takes the choice, which gets its workspace. It is not for engines
  * that compile. */
@@ -32,6 +36,7 @@ struct family {
     const struct backend *backend;
     unsigned classes;
     const struct builder *only_builder; /* if set, it takes no other types of those classes */
+    bool needs_compiler;                /* its library's list depends on NVRTC */
     bool needs_gpu;                     /* cannot list from a device profile */
     int quick_count;                    /* how many of its first suggestions a quick search tries */
     bool compiles_on_demand;            /* a quick search compiles only what a request needs */
@@ -50,10 +55,6 @@ struct family {
      * first. `configure` fills in a choice's notes, workspace and state, and compiles nothing. */
     void (*ranges)(struct listing *listing, const struct choice *choice, Pretune__Engine *engine);
     bool (*configure)(struct listing *listing, struct choice *choice, struct error *error);
-
-    /* Optional: whether a stored kernel cache spares the choice its compiling. */
-    bool (*is_cached)(struct listing *listing, const struct choice *choice,
-                      ProtobufCBinaryData kernels);
 
     void (*name)(const struct graph *graph, const struct choice *choice, struct text *name);
 };

@@ -76,7 +76,7 @@ static void run_round(struct search *search, const struct trials *finalists, int
             continue;
         int affordable = timing_repeats(trial->time_us / HOPELESS_FACTOR);
         if (!measure_sample(search, trial, MIN(repeats, affordable), &timing, &error)) {
-            progress_refused(search, trial, &error);
+            failure_settle(search, trial, &error);
             continue;
         }
         if (!trial->in_finals)

@@ -1,4 +1,5 @@
 /* Where a search's trials come from: the families, and what the daemon knows already. */
+#include "daemon/worker/resources.h"
 #include "daemon/worker/search.h"
 #include "proto/frame.h"
 #include "proto/memory.h"
@@ -30,6 +31,8 @@ static bool open_listing(struct search *search, const struct family *family, str
 
     if (family->needs_gpu && search->worker->gpu->profile)
         return fail(error, STATUS_UNSUPPORTED, "a device profile is not enough; it needs a GPU");
+    if (family->needs_compiler && !resources_check_compiler(search->worker->gpu, error))
+        return false;
     *listing = (struct listing){
         .gpu = search->worker->gpu,
         .graph = &search->problem.graph,
@@ -127,6 +130,18 @@ static void adopt_settled(struct search *search, const Pretune__Candidate *known
     trial_settle(trial, has_place ? OUTCOME_RANKED : known->outcome, known->reason);
 }
 
+/* A search of less effort may not list it. */
+static void adopt_skipped(struct search *search, const Pretune__Candidate *known)
+{
+    struct trial *trial = listings_adopt(search, known);
+
+    if (!trial)
+        return;
+    trial->overdue = true;
+    if (trial->library_rank == 0)
+        trial->library_rank = known->library_rank;
+}
+
 void listings_adopt_history(struct search *search)
 {
     const Pretune__Job *job = search->job;
@@ -136,6 +151,8 @@ void listings_adopt_history(struct search *search)
         if (trial)
             trial->distrusted = trial->faulted = true;
     }
+    for (size_t i = 0; i < job->n_skipped; i++)
+        adopt_skipped(search, job->skipped[i]);
     for (size_t i = 0; i < job->n_settled; i++)
         adopt_settled(search, job->settled[i]);
     for (size_t i = 0; i < search->trials.count; i++)
@@ -149,9 +166,14 @@ bool listings_fill(struct search *search, struct error *error)
         struct listing *listing = &search->listings[i];
         if (!listing->family->list(listing, error) && !note_refusal(search, listing->family, error))
             return false;
+        if (listing->shortage.status != STATUS_OK) {
+            *error = listing->shortage;
+            return false;
+        }
     }
     listings_adopt_history(search);
-    return true;
+    /* cuDNN's heuristics leave out an engine whose check ran out of memory, and do not say so. */
+    return resources_check(search->worker->gpu, false, error);
 }
 
 struct trial *listings_propose(struct search *search, struct listing *listing, struct choice choice,

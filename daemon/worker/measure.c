@@ -43,7 +43,7 @@ static bool announce(struct search *search, const struct trial *trial, const pre
 static bool check_run(enum run_result result, const struct error *error)
 {
     if (result == RUN_FAULTED)
-        report_fault(error->message, false);
+        report_error(error);
     return result == RAN;
 }
 
@@ -60,7 +60,7 @@ static uint32_t read_clock(void *context)
     struct error error;
 
     if (!timing_read_clock(bench, &error))
-        report_fault(error.message, false);
+        report_error(&error);
     return bench->gate->clock_mhz;
 }
 
@@ -108,7 +108,7 @@ static void check_after_scouts(struct search *search)
     phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     if (!verifier_check_inputs(&search->verifier, &error))
-        report_fault(error.message, false);
+        report_error(&error);
     search->has_unchecked_runs = false;
 }
 
@@ -123,10 +123,11 @@ static struct verdict judge(struct search *search, struct trial *trial, const pr
     phase_enter(PHASE_VERIFYING);
     if (!verifier_judge(&search->verifier, trial->choice.notes, op->workspace_bytes, &verdict,
                         &error))
-        report_fault(error.message, false);
+        report_error(&error);
     if (search->rig.data == DATA_SCALED)
-        snprintf(verdict.cause + strlen(verdict.cause), sizeof verdict.cause - strlen(verdict.cause),
-                 ", with alpha, beta and C %s", search->rig.in_place ? "in place" : "apart from D");
+        snprintf(verdict.cause + strlen(verdict.cause),
+                 sizeof verdict.cause - strlen(verdict.cause), ", with alpha, beta and C %s",
+                 search->rig.in_place ? "in place" : "apart from D");
     if (verdict.accuracy == WRONG && (trial->library_rank > 0 || verdict.wrote_astray))
         report_fault(verdict.cause, true);
     trial->distrusted |= verdict.accuracy == WRONG;
@@ -153,11 +154,14 @@ static bool run_for_check(struct search *search, const struct trial *trial, stru
     return true;
 }
 
-/* Notes what a verdict shows. False if it rules the trial out. Rounding that has no note is accepted
- * only of the library's first suggestion, which a program runs without pretune too. */
-static bool accept_verdict(struct trial *trial, const struct verdict *verdict, struct error *error)
+/* Notes what a verdict shows. False if it rules the trial out. Rounding that has no note is
+ * accepted only of the library's first suggestion, which a program runs without pretune too, and of
+ * a user's own choice. */
+static bool accept_verdict(const struct search *search, struct trial *trial,
+                           const struct verdict *verdict, struct error *error)
 {
-    bool is_reduced = verdict->accuracy == ACCURATE_AS_REDUCED && trial->library_rank == 1;
+    bool is_reduced = verdict->accuracy == ACCURATE_AS_REDUCED &&
+                      (trial->library_rank == 1 || search->job->chosen);
 
     trial->error = fmax(trial->error, verdict->error);
     if (is_reduced)
@@ -197,7 +201,7 @@ static bool check_later_run(struct search *search, struct trial *trial, uint64_t
 
     if (verdict.output_checksum != first_checksum)
         trial->choice.notes |= NOTE_NONDETERMINISTIC;
-    return accept_verdict(trial, &verdict, error);
+    return accept_verdict(search, trial, &verdict, error);
 }
 
 static void switch_data(struct search *search, enum test_data data)
@@ -209,7 +213,7 @@ static void switch_data(struct search *search, enum test_data data)
     phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     if (!verifier_switch(&search->verifier, data, &error))
-        report_fault(error.message, false);
+        report_error(&error);
 }
 
 /* In a long sum, rounding is larger than the few terms that a faulty split would lose. */
@@ -230,11 +234,11 @@ static bool check_on_undefined_data(struct search *search, struct trial *trial, 
         return false;
     if (!verifier_judge(&search->verifier, trial->choice.notes, trial->op->workspace_bytes,
                         &verdict, error))
-        report_fault(error->message, false);
+        report_error(error);
     if (verdict.wrote_astray)
         report_fault(verdict.cause, true);
     if (verdict.accuracy != WRONG)
-        return accept_verdict(trial, &verdict, error);
+        return accept_verdict(search, trial, &verdict, error);
     return fail(error, STATUS_UNSUPPORTED,
                 "it reads an input whose factor is 0, which may hold NaN");
 }
@@ -246,7 +250,7 @@ static bool check_scaled(struct search *search, struct trial *trial, struct erro
         if (!run_for_check(search, trial, error))
             return false;
         struct verdict verdict = judge(search, trial, trial->op);
-        if (!accept_verdict(trial, &verdict, error))
+        if (!accept_verdict(search, trial, &verdict, error))
             return false;
     }
     return true;
@@ -297,7 +301,7 @@ static bool verify_and_screen(struct search *search, struct trial *trial, struct
         check_on_exact_data(search, trial, error);
         switch_data(search, DATA_RANDOM);
     }
-    if (!accept_verdict(trial, &verdict, error))
+    if (!accept_verdict(search, trial, &verdict, error))
         return false;
 
     bool timed = best && timing.device_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * best->time_us) &&
@@ -325,7 +329,7 @@ void measure_trial(struct search *search, struct trial *trial)
     if (trial->scouted_us == 0)
         phases_count_run();
     if (!verify_and_screen(search, trial, &error)) {
-        progress_refused(search, trial, &error);
+        failure_settle(search, trial, &error);
     } else if (needs_confirming(search, trial, 0)) {
         trial_settle(trial, OUTCOME_RANKED, "");
         trial->unconfirmed = true;
@@ -346,7 +350,7 @@ static void confirm_on(struct search *search, size_t step)
         if (search->rig.data != confirmation->data)
             switch_data(search, confirmation->data);
         if (!confirmation->check(search, trial, &error))
-            progress_refused(search, trial, &error);
+            failure_settle(search, trial, &error);
         else if (!needs_confirming(search, trial, step + 1))
             rank(search, trial);
         turn_share(search);
@@ -364,14 +368,16 @@ void measure_confirm(struct search *search)
         switch_data(search, DATA_RANDOM);
 }
 
-bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op)
+bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op,
+                     struct error *error)
 {
     struct trial suggested = *trial;
     struct timing timing;
-    struct error error;
 
     /* It is about to be served, so a wrong result is a fault whoever proposed it. */
     suggested.library_rank += trial->library_rank == 0;
-    return run_poisoned(search, trial, op, &timing, &error) &&
-           judge(search, &suggested, op).accuracy == ACCURATE;
+    if (!run_poisoned(search, trial, op, &timing, error))
+        return false;
+    struct verdict verdict = judge(search, &suggested, op);
+    return verdict.accuracy == ACCURATE || fail(error, STATUS_UNSUPPORTED, "%s", verdict.cause);
 }

@@ -28,7 +28,7 @@ static bool hears_others(struct search *search)
     bench_run(bench, "listen_for_others", 1, &arguments);
     bench_read(bench, &lost_ns, bench->counters, sizeof lost_ns);
     if (!bench_wait(bench, &error))
-        report_fault(error.message, false);
+        report_error(&error);
     return lost_ns > 0;
 }
 

@@ -1,50 +1,73 @@
 /* Stored plans: building them for an exact graph, and checking what they load as. */
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
+#include "proto/frame.h"
 #include "proto/memory.h"
 #include "proto/short_list.h"
 
 /* Clients run what the plan loads as, so that is checked like any candidate. */
-static bool plan_works(struct search *search, struct trial *trial, ProtobufCBinaryData data)
+static bool check_plan(struct search *search, struct trial *trial, ProtobufCBinaryData data,
+                       struct error *error)
 {
     pretune_gpu *gpu = search->worker->gpu;
     const struct backend *backend = trial->family->backend;
-    struct error error;
     pretune_op *loaded =
         trial->op->from_kernels
-            ? op_prepare_cached(gpu, backend, search->building, &trial->choice, data, &error)
-            : op_prepare(gpu, backend, search->building, &trial->choice, &data, &error);
-    bool works = loaded && loaded->workspace_bytes == trial->op->workspace_bytes &&
-                 (!search->measuring || measure_accepts(search, trial, loaded));
+            ? op_prepare_cached(gpu, backend, search->building, &trial->choice, data, error)
+            : op_prepare(gpu, backend, search->building, &trial->choice, &data, error);
+    bool works =
+        loaded &&
+        ((data.len <= MAX_PLAN_BYTES && loaded->workspace_bytes == trial->op->workspace_bytes) ||
+         fail(error, STATUS_UNSUPPORTED, "the plan is too large, or loads as another")) &&
+        (!search->measuring || measure_accepts(search, trial, loaded, error));
 
     pretune_op_destroy(loaded);
     return works;
 }
 
-/* Empty if there is none to be had. The candidate is still a good answer, which clients build.
- *
- * cuDNN writes a plan whose kernel came from a kernel cache without the kernel's parameters, and
+/* cuDNN writes a plan whose kernel came from a kernel cache without the kernel's parameters, and
  * running what that loads as crashes. So the kernel cache is stored in its place. */
-static ProtobufCBinaryData checked_plan(struct search *search, struct trial *trial,
-                                        protobuf_c_boolean *is_kernel_cache)
+static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan *plan,
+                      struct error *error)
 {
     const struct backend *backend = trial->family->backend;
     ProtobufCBinaryData data;
-    struct error error;
 
-    if (!build_op(search, trial, &error))
-        return (ProtobufCBinaryData){0};
+    if (!build_op(search, trial, error))
+        return false;
     if (trial_is_compiled(trial))
         turn_end(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, trial, WORKER_SLOW_STEP_MS);
-    *is_kernel_cache = trial->op->from_kernels;
-    if (!(*is_kernel_cache ? backend->save_kernels : backend->save)(trial->op, &data, &error))
-        return (ProtobufCBinaryData){0};
-    if (data.len <= MAX_PLAN_BYTES && plan_works(search, trial, data))
-        return data;
-    free(data.data);
-    return (ProtobufCBinaryData){0};
+    plan->is_kernel_cache = trial->op->from_kernels;
+    if (!(plan->is_kernel_cache
+              ? backend->save_kernels(trial->op, (ProtobufCBinaryData){0}, &data, error)
+              : backend->save(trial->op, &data, error)))
+        return false;
+    if (!check_plan(search, trial, data, error)) {
+        free(data.data);
+        return false;
+    }
+    plan_set_data(plan, data);
+    return true;
+}
+
+/* A plan that is not to be had is stored empty, so that nobody tries again. Its candidate is still
+ * a good answer, which clients build. After a failure that may pass, the plan stays missing. */
+static void add_plan(struct search *search, struct trial *trial, uint32_t place, const char *exact,
+                     Pretune__Entry *entry)
+{
+    Pretune__Plan *plan = NEW(Pretune__Plan);
+    struct error error;
+
+    pretune__plan__init(plan);
+    plan->candidate = place;
+    plan->graph = must_strdup(exact);
+    plan_set_data(plan, (ProtobufCBinaryData){0});
+    if (make_plan(search, trial, plan, &error) || !failure_may_pass(search, trial, &error))
+        APPEND(entry->plans, entry->n_plans) = plan;
+    else
+        message_free(plan);
 }
 
 /* ranking->items[i] is entry->candidates[i], and the trials are some of those. */
@@ -65,13 +88,10 @@ static void store_for(struct search *search, const char *exact, const struct tri
     for (size_t i = 0; i < trials->count; i++)
         build_start(search, trials->items[i]);
     for (size_t i = 0; i < trials->count; i++) {
-        Pretune__Plan *plan = NEW(Pretune__Plan);
-        pretune__plan__init(plan);
-        while (ranking->items[plan->candidate] != trials->items[i])
-            plan->candidate++;
-        plan->graph = must_strdup(exact);
-        plan_set_data(plan, checked_plan(search, trials->items[i], &plan->is_kernel_cache));
-        APPEND(entry->plans, entry->n_plans) = plan;
+        uint32_t place = 0;
+        while (ranking->items[place] != trials->items[i])
+            place++;
+        add_plan(search, trials->items[i], place, exact, entry);
     }
     search->building = &search->problem.graph;
 }

@@ -1,4 +1,6 @@
 /* Keeps the daemon told of a search, so that another worker can resume it. */
+#include <errno.h>
+
 #include "daemon/worker/report.h"
 #include "daemon/worker/search.h"
 #include "proto/frame.h"
@@ -13,6 +15,7 @@ void progress_step(const struct search *search, const struct trial *trial, uint6
     step.scouting = trial && trial == search->scout;
     report_step(&step);
     message_free(step.candidate);
+    errno = 0; /* a crash in this step is judged by it */
 }
 
 void progress_settle(struct search *search, struct trial *trial, Pretune__Outcome outcome,
@@ -23,13 +26,4 @@ void progress_settle(struct search *search, struct trial *trial, Pretune__Outcom
     Pretune__Candidate *candidate = trial_to_message(trial, &search->problem.graph);
     report_settled(candidate);
     message_free(candidate);
-}
-
-void progress_refused(struct search *search, struct trial *trial, const struct error *error)
-{
-    if (error->status == STATUS_FAILED && trial->library_rank > 0)
-        search->setback = *error;
-    progress_settle(search, trial,
-                    error->status == STATUS_SHORTAGE ? OUTCOME_NO_MEMORY : OUTCOME_REJECTED,
-                    error->message);
 }

@@ -103,13 +103,27 @@ void report_failure(const struct error *error)
     SEND(FAILURE, failure, &failure);
 }
 
+_Noreturn static void end_with(Pretune__Fault *fault)
+{
+    SEND(FAULT, fault, fault);
+    /* No exit handlers: the libraries' would touch a GPU context that may be broken. */
+    _exit(1);
+}
+
 void report_fault(const char *cause, bool wrong_result)
 {
     Pretune__Fault fault = PRETUNE__FAULT__INIT;
 
     fault.cause = (char *)cause;
     fault.wrong_result = wrong_result;
-    SEND(FAULT, fault, &fault);
-    /* No exit handlers: the libraries' would touch a GPU context that may be broken. */
-    _exit(1);
+    end_with(&fault);
+}
+
+void report_error(const struct error *error)
+{
+    Pretune__Fault fault = PRETUNE__FAULT__INIT;
+
+    fault.cause = (char *)error->message;
+    fault.shortage = error->status == STATUS_SHORTAGE;
+    end_with(&fault);
 }

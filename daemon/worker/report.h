@@ -22,4 +22,7 @@ void report_occupancy(Pretune__Occupancy *occupancy);
 void report_failure(const struct error *error);
 _Noreturn void report_fault(const char *cause, bool wrong_result);
 
+/* A fault too, unless the error is a shortage. That fails the job, and no candidate is blamed. */
+_Noreturn void report_error(const struct error *error);
+
 #endif

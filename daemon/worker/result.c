@@ -60,7 +60,7 @@ static bool tried_everything(const struct search *search)
             (trial->outcome == OUTCOME_DEFERRED || trial->outcome == OUTCOME_NO_MEMORY))
             return false;
     }
-    return search->searched_knobs;
+    return search->searched_knobs && !search->skipped_guess;
 }
 
 Pretune__Entry *result_of_trials(struct search *search, const struct trials *trials)
@@ -71,7 +71,6 @@ Pretune__Entry *result_of_trials(struct search *search, const struct trials *tri
     entry->effort = search->job->effort;
     entry->measured = entry->verified = search->measuring && trials->count > 0;
     entry->noisy = entry->measured && noise_spoiled(search);
-    entry->rotating = entry->measured && search->job->rotating;
     for (size_t i = 0; i < trials->count; i++)
         APPEND(entry->candidates, entry->n_candidates) =
             trial_to_message(trials->items[i], &search->problem.graph);
@@ -91,7 +90,8 @@ Pretune__Entry *result_of_search(struct search *search)
         if (is_worth_recording(search->trials.items[i], &ranking))
             APPEND(entry->candidates, entry->n_candidates) =
                 trial_to_message(search->trials.items[i], &search->problem.graph);
-    if (search->problem.graph.dynamic)
+    /* What the reference cannot compute is only ever the library's choice for that very size. */
+    if (search->problem.graph.dynamic && search->problem.graph.operation_count > 0)
         topology_store(search, &ranking, entry);
     plans_store_winners(search, &ranking, entry);
     free(ranking.items);

@@ -57,6 +57,7 @@ static bool could_win(struct search *search, struct trial *trial)
     search->has_unchecked_runs = true;
     count_faster(search, trial, &bar_us);
     if (!time_roughly(search, trial, bar_us, &error)) {
+        search->skipped_guess |= failure_may_pass(search, trial, &error);
         trial->scouted_us = 0;
         return false;
     }

@@ -27,9 +27,9 @@ static Pretune__Entry *tune(struct search *search, struct error *error)
         finals_run(search);
 
     /* What a broken installation could not build is not to be remembered as unsupported. */
-    if (search->setback.status != STATUS_OK &&
+    if (search->failure.status != STATUS_OK &&
         !select_fastest(&search->trials, search->job->constraints)) {
-        *error = search->setback;
+        *error = search->failure;
         return NULL;
     }
     return result_of_search(search);
@@ -88,8 +88,8 @@ static bool read_problem(struct search *search, struct error *error)
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     /* A captured graph's canonical form is no program's own, and would be compiled for nothing. */
     search->exact = captured_in_line(job->problem) ? job->exact : "";
-    return problem_parse(*search->exact ? search->exact : job->problem, &search->problem, error) &&
-           listings_open(search, error);
+    search->line = *search->exact ? search->exact : job->problem;
+    return problem_parse(search->line, &search->problem, error) && listings_open(search, error);
 }
 
 static void clean_up(struct search *search)
@@ -120,7 +120,9 @@ void search_run(struct worker *worker, const Pretune__Job *job)
         entry = (job->chosen ? try_chosen : job->n_planned ? make_plans : tune)(&search, &error);
     clean_up(&search);
 
-    if (entry) {
+    if (search.lack.status != STATUS_OK) {
+        report_failure(&search.lack);
+    } else if (entry) {
         entry->phases = phases_to_message();
         report_result(entry);
     } else if (engines) {

@@ -23,6 +23,7 @@ struct search {
     struct worker *worker;
     const Pretune__Job *job;
     struct problem problem;
+    const char *line;             /* that it was read from */
     const char *exact;            /* which of its graphs that is, as a plan names it */
     const struct graph *building; /* what ops are built for: the problem, or an exact graph of it */
     struct listing listings[MAX_FAMILIES]; /* of the families that took the problem */
@@ -46,8 +47,13 @@ struct search {
     double gpu_time_us; /* spent on first runs and screening */
     double rested_us;   /* waiting for the GPU's clock */
     bool searched_knobs;
+    bool skipped_guess;   /* one of the knob search's, for lack of memory */
     struct error refusal; /* why a family listed nothing */
-    struct error setback; /* a failure that says nothing about the problem; STATUS_OK if none */
+
+    /* Both have STATUS_OK until then. The first fails a job that finds no answer, and the second
+     * fails any. */
+    struct error failure; /* a library's, of one of its own suggestions */
+    struct error lack;    /* of something in resources.h, which has spoilt the search */
 };
 
 /* Reports its progress and its result to the daemon. All GPU memory is free again before the
@@ -121,12 +127,13 @@ void turn_share(struct search *search);
 /* Verifies and times a built trial, and settles it. measure_confirm() must follow. */
 void measure_trial(struct search *search, struct trial *trial);
 
-/* Runs the checks for which the inputs have to change: on undefined inputs, on whole numbers, and of
- * a matrix product's scaled form. */
+/* Runs the checks for which the inputs have to change: on undefined inputs, on whole numbers, and
+ * of a matrix product's scaled form. */
 void measure_confirm(struct search *search);
 
 /* Whether another op for a ranked trial, such as one loaded from its plan, is right too. */
-bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op);
+bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op,
+                     struct error *error);
 
 /* Neither checks the output. Both fail if the library refuses or the workspace cannot be had. */
 bool measure_first_run(struct search *search, struct trial *trial, struct timing *timing,
@@ -156,8 +163,15 @@ bool noise_spoiled(const struct search *search);
 void progress_step(const struct search *search, const struct trial *trial, uint64_t allowance_ms);
 void progress_settle(struct search *search, struct trial *trial, Pretune__Outcome outcome,
                      const char *reason);
-/* Settles a trial that a library would not build or launch. */
-void progress_refused(struct search *search, struct trial *trial, const struct error *error);
+
+/* ---- failure.c ---- */
+
+/* Whether the error of building or running the trial may pass, and so is no verdict on it. Sets
+ * search->lack if the host lacks something. */
+bool failure_may_pass(struct search *search, const struct trial *trial, const struct error *error);
+
+/* Settles a trial that could not be built or run, or that failed a check. */
+void failure_settle(struct search *search, struct trial *trial, const struct error *error);
 
 /* ---- plans.c ---- */
 
@@ -176,6 +190,12 @@ void topology_adopt(struct search *search);
 
 /* Sets entry->topology from the entry's `ranking`. */
 void topology_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry);
+
+/* ---- second_size.c ---- */
+
+/* Whether the trial's kernel cache gives right results at another size than the problem's. */
+bool second_size_accepts(struct search *search, const struct trial *trial,
+                         ProtobufCBinaryData kernels);
 
 /* ---- stock_cost.c ---- */
 

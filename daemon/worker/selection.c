@@ -81,8 +81,10 @@ static bool is_wanted(const struct trials *all, const struct trial *trial,
     bool quick = effort == EFFORT_QUICK;
     bool naive = quick && trial->naive;
 
-    if (trial->pinned || trial->inherited || trial->library_rank == 0)
-        return trial->pinned || trial->inherited || trial->distrusted;
+    if (trial->pinned || trial->inherited || trial->overdue)
+        return true;
+    if (trial->library_rank == 0)
+        return trial->distrusted;
     if (effort == EFFORT_EXHAUSTIVE)
         return true;
     if (trial->postponed || (trial->family->compiles_on_demand && trial_is_compiled(trial)))

@@ -9,7 +9,7 @@ enum test_data {
     DATA_RANDOM, /* dense, with full mantissas: shows rounding, and is what gets timed */
     DATA_EXACT,  /* a few ones among zeros, whose sums no type rounds: shows a single lost term */
     DATA_UNDEFINED, /* random, with NaN in what is only added with a factor of 0 */
-    DATA_SCALED, /* random, for the scaled form of a matrix product */
+    DATA_SCALED,    /* random, for the scaled form of a matrix product */
     DATA_COUNT
 };
 

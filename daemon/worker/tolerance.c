@@ -16,8 +16,8 @@
 /* Less than one term of exact data, and more than an approximated GELU is off by. */
 #define EXACT_SLACK 0.25
 
-/* In units of the working type's epsilon. The first is for a graph whose operands are rounded. A plain
- * product needs none, since only its output is. Each pointwise step after it may start from a
+/* In units of the working type's epsilon. The first is for a graph whose operands are rounded. A
+ * plain product needs none, since only its output is. Each pointwise step after it may start from a
  * stored value, whose rounding outweighs the output's own where the step's operands cancel. */
 #define MAX_WORKING_STEPS 4
 #define STEPS_PER_STORE 0.75

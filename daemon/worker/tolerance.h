@@ -11,7 +11,7 @@ struct rounding {
     double accumulator; /* the epsilon of what that is added up in */
     double working; /* and of the values that a kernel multiplies, or keeps between its passes */
     double working_steps; /* how many of that epsilon a kernel with no note for it may be off by */
-    bool drifts;    /* the sum's errors pile up in one direction */
+    bool drifts;          /* the sum's errors pile up in one direction */
     bool has_f32_product;
     bool allows_tf32;
     bool approximates; /* tanh and its like, which the libraries take from the hardware */
@@ -23,10 +23,10 @@ struct rounding rounding_of(const struct graph *graph, int output);
 
 enum accuracy {
     ACCURATE,
-    ACCURATE_AS_TF32, /* only if the candidate is also noted as TF32 */
+    ACCURATE_AS_TF32,    /* only if the candidate is also noted as TF32 */
     ACCURATE_AS_REDUCED, /* only if it is also noted as keeping sums in a narrower type */
-    IMPRECISE,        /* too much rounding, of a kind that its method explains */
-    DOUBTFUL,         /* that, or wrong; exact data tells which */
+    IMPRECISE,           /* too much rounding, of a kind that its method explains */
+    DOUBTFUL,            /* that, or wrong; exact data tells which */
     WRONG,
 };
 

@@ -22,7 +22,8 @@ void topology_adopt(struct search *search)
             continue;
         trial->kernels = known->kernel_cache;
         trial->inherited = !trial_is_compiled(trial) ||
-                           listing->family->is_cached(listing, &trial->choice, trial->kernels);
+                           listing->family->backend->holds_kernel(listing->gpu, listing->graph,
+                                                                  &trial->choice, trial->kernels);
         has_answer |= i == 0 && trial->inherited &&
                       (trial->outcome == OUTCOME_DEFERRED || trial->outcome == OUTCOME_RANKED);
     }
@@ -40,22 +41,46 @@ static bool leads_a_class(const struct short_list *list, size_t place)
     return false;
 }
 
-static void add_candidate(struct search *search, const struct trial *trial,
-                          Pretune__Entry *topology)
+/* If the trial's kernel is new and is right at a second size, sets `kernels` to that and those that
+ * it came with. False if its engine compiles for one size only. */
+static bool gather_kernels(struct search *search, const struct trial *trial,
+                           ProtobufCBinaryData *kernels)
 {
-    ProtobufCBinaryData kernels = {0};
+    const struct backend *backend = trial->family->backend;
+    ProtobufCBinaryData own;
     struct error ignored;
 
-    if (trial_is_compiled(trial) &&
-        (!trial->op || !trial->family->backend->save_kernels(trial->op, &kernels, &ignored)))
-        return;
+    if (!trial->op || !backend->save_kernels(trial->op, (ProtobufCBinaryData){0}, &own, &ignored))
+        return false;
+    if (!trial->op->from_kernels && second_size_accepts(search, trial, own))
+        backend->save_kernels(trial->op, trial->kernels, kernels, &ignored);
+    free(own.data);
+    return true;
+}
+
+/* Takes the kernels. */
+static void add_candidate(struct search *search, const struct trial *trial,
+                          ProtobufCBinaryData kernels, Pretune__Entry *topology)
+{
     Pretune__Candidate *candidate = trial_to_message(trial, &search->problem.graph);
+
     candidate->time_us = candidate->spread = candidate->error = 0;
     candidate->library_rank = 0;
-    candidate->standing = 1; /* their order is that in which they are stored */
+    candidate->standing = trial->outcome == OUTCOME_RANKED; /* their order is that of storing */
     candidate->pinned = false;
     candidate->kernel_cache = kernels;
     APPEND(topology->candidates, topology->n_candidates) = candidate;
+}
+
+/* A shared kernel that has gone wrong at this size is replaced by its verdict, with no kernel. */
+static void withdraw_faulty(struct search *search, Pretune__Entry *topology)
+{
+    for (size_t i = 0; i < search->trials.count; i++) {
+        const struct trial *trial = search->trials.items[i];
+        if (trial->kernels.len > 0 && trial->outcome != OUTCOME_RANKED &&
+            (trial->outcome == OUTCOME_BANNED || trial->distrusted))
+            add_candidate(search, trial, (ProtobufCBinaryData){0}, topology);
+    }
 }
 
 void topology_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
@@ -65,12 +90,17 @@ void topology_store(struct search *search, const struct trials *ranking, Pretune
 
     entry->topology = NEW(Pretune__Entry);
     pretune__entry__init(entry->topology);
+    entry->topology->problem = must_strdup(search->line);
     for (size_t i = 0; i < ranking->count && entry->topology->n_candidates < MAX_CACHED_KERNELS;
          i++) {
         const struct trial *trial = ranking->items[i];
-        if (leads_a_class(&list, i) ||
-            (trial_is_compiled(trial) &&
-             trial->time_us <= HOPELESS_FACTOR * ranking->items[0]->time_us))
-            add_candidate(search, trial, entry->topology);
+        ProtobufCBinaryData kernels = {0};
+        bool is_compiled = trial_is_compiled(trial);
+        bool is_useful =
+            leads_a_class(&list, i) ||
+            (is_compiled && trial->time_us <= HOPELESS_FACTOR * ranking->items[0]->time_us);
+        if (is_useful && (!is_compiled || gather_kernels(search, trial, &kernels)))
+            add_candidate(search, trial, kernels, entry->topology);
     }
+    withdraw_faulty(search, entry->topology);
 }

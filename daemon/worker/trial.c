@@ -56,13 +56,20 @@ struct trial *listing_add(struct listing *listing, const struct choice *choice)
     return trial;
 }
 
+bool listing_skip(struct listing *listing, const struct error *error)
+{
+    if (error->status == STATUS_SHORTAGE)
+        listing->shortage = *error;
+    return false;
+}
+
 bool listing_prepares(struct listing *listing, struct choice *choice, struct error *error)
 {
     pretune_op *op =
         op_prepare(listing->gpu, listing->family->backend, listing->graph, choice, NULL, error);
 
     if (!op)
-        return false;
+        return listing_skip(listing, error);
     choice->workspace_bytes = op->workspace_bytes;
     pretune_op_destroy(op);
     return true;

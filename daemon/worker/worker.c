@@ -9,6 +9,7 @@
 
 #include "daemon/worker/occupancy.h"
 #include "daemon/worker/report.h"
+#include "daemon/worker/resources.h"
 #include "daemon/worker/search.h"
 #include "daemon/worker_link.h"
 #include "proto/frame.h"
@@ -110,8 +111,9 @@ static void set_up_process(void)
     signal(SIGINT, SIG_IGN);
     /* Faulty candidates crash workers, and a core with a GPU context is gigabytes. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    /* It would turn TF32 off behind the notes' back. */
-    unsetenv("NVIDIA_TF32_OVERRIDE");
+    resources_watch_crashes();
+    /* A file of NVIDIA's JIT cache that is too large to write is only not kept. */
+    signal(SIGXFSZ, SIG_IGN);
     /* As a client of MPS, its faults would reach every other client. */
     setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null/no-mps", 1);
     /* Under the preload, a worker would ask the daemon about its own job. */

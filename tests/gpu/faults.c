@@ -1,4 +1,7 @@
 /* Candidates that do harm are caught and banned, and the right winner is served. */
+#include <signal.h>
+#include <unistd.h>
+
 #include "tests/gpu/fixture.h"
 
 SUITE(faults, 400);
@@ -23,6 +26,11 @@ static json_t *find_candidate(json_t *entry, const char *algo)
     return NULL;
 }
 
+static json_t *stored_candidate(const char *algo)
+{
+    return find_candidate(json_at(CLI_JSON("list"), "0"), algo);
+}
+
 /* The expectations end with a NULL algo. */
 static void expect_caught(const char *problem, const struct expectation *expectations)
 {
@@ -44,9 +52,8 @@ static void expect_caught(const char *problem, const struct expectation *expecta
                          "'%on whole numbers%'"),
                      format("%d", (int)bans), "%s", daemon_log());
     cr_assert_eq(stat_of("jobs_started"), 1);
-    json_t *entry = json_at(CLI_JSON("list"), "0");
     for (const struct expectation *e = expectations; e->algo; e++) {
-        json_t *candidate = find_candidate(entry, e->algo);
+        json_t *candidate = stored_candidate(e->algo);
         cr_assert_str_eq(text_at(candidate, "outcome"), e->outcome, "%s", e->algo);
         assert_contains(text_at(candidate, "reason"), e->reason);
     }
@@ -99,4 +106,74 @@ Test(faults, a_transpose_must_match_bit_for_bit)
                   (struct expectation[]){{"wrong_values", "banned", "differ from the input's"},
                                          {"skips_last", "banned", "1 elements differ"},
                                          {0}});
+}
+
+#define SCALED_FAULTS                                                                           \
+    ((struct expectation[]){{"drops_alpha", "banned", "with alpha, beta and C apart from D"},   \
+                            {"drops_beta", "banned", "with alpha, beta and C apart from D"},    \
+                            {"reads_d_for_c", "banned", "with alpha, beta and C apart from D"}, \
+                            {"clears_d_first", "banned", "with alpha, beta and C in place"},    \
+                            {"writes_c", "banned", "an input buffer"},                          \
+                            {0}})
+
+Test(faults, a_product_that_is_right_only_with_alpha_1_and_beta_0)
+{
+    expect_caught("matmul m=96 n=64 k=128 ldc=128", SCALED_FAULTS);
+}
+
+Test(faults, the_same_with_an_epilogue)
+{
+    expect_caught("matmul m=256 n=128 k=512 trans=tn dtype=bf16 epilogue=bias_gelu", SCALED_FAULTS);
+}
+
+Test(faults, partial_sums_in_bf16_without_a_note)
+{
+    expect_caught("matmul m=256 n=256 k=1024 dtype=bf16",
+                  (struct expectation[]){{"narrow_sums", "rejected", "too imprecise"}, {0}});
+}
+
+static void start_with_faults(const char *faults)
+{
+    setenv("PRETUNE_TEST_FAULTS", faults, 1);
+    require_gpu("tests/faulty-worker");
+}
+
+Test(faults, a_slow_candidate_is_checked_for_determinism_too)
+{
+    start_with_faults("slow_and_unsteady");
+    assert_exit(GPU_CLI("tune", "matmul m=96 n=64 k=128 compute=f32"), 0);
+    json_t *candidate = stored_candidate("slow_and_unsteady");
+    cr_expect_str_eq(text_at(candidate, "outcome"), "ranked");
+    cr_expect_str_eq(text_at(candidate, "notes.0"), "nondeterministic");
+}
+
+Test(faults, only_a_failure_that_lasts_is_a_verdict)
+{
+    start_with_faults("fails_once fails_always lacks_memory_once");
+    assert_exit(GPU_CLI("tune", CONV), 0);
+    cr_expect_str_eq(text_at(stored_candidate("fails_always"), "outcome"), "rejected");
+    cr_expect_str_eq(text_at(stored_candidate("lacks_memory_once"), "outcome"), "no_memory");
+    assert_exit(GPU_CLI("get", CONV), 3);
+
+    cr_expect(!true_at(json_of(GPU_CLI("tune", CONV), 0), "cached"));
+    assert_exit(GPU_CLI("get", CONV), 0);
+    cr_expect_str_eq(sql("SELECT group_concat(algo) FROM candidates WHERE family = 'faulty' AND "
+                         "outcome != 'ranked'"),
+                     "fails_always");
+}
+
+Test(faults, a_failure_on_a_full_gpu_stores_nothing)
+{
+    start_with_faults("fails_while_gpu_full");
+    write_text("fill-gpu", "");
+    assert_refused(GPU_CLI("tune", CONV), 1, "the GPU has only 0 B free");
+    cr_expect(stat_of("entries") == 0 && stat_of("bans") == 0);
+
+    unlink(in_folder("fill-gpu"));
+    daemon_stop(SIGTERM);
+    start_gpu_daemon("tests/faulty-worker");
+    assert_exit(GPU_CLI("tune", CONV), 0);
+    cr_expect_str_eq(
+        sql("SELECT count(*) FROM candidates WHERE family = 'faulty' AND outcome != 'ranked'"),
+        "0");
 }

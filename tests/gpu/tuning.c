@@ -156,7 +156,7 @@ Test(tuning, a_shortage_is_named_and_not_stored)
 {
     require_gpu(NULL);
     struct run run = GPU_CLI("tune", "matmul m=1000000 n=1000000 k=8 dtype=f16");
-    assert_refused(run, 1, "the problem's tensors need 1.8 TiB");
+    assert_refused(run, 1, "the problem's tensors need 3.6 TiB");
     cr_assert_str_eq(text_at(json_of(run, 1), "status"), "shortage");
     cr_assert_eq(stat_of("entries"), 0);
     assert_exit(GPU_CLI("tune", "matmul m=64 n=64 k=8 dtype=f16"), 0);

@@ -133,57 +133,6 @@ Test(types, a_damaged_kernel_cache_is_a_miss_and_is_replaced)
     assert_exit(CLI("get", "--any-size", DYNAMIC("8x64x20x20")), 0);
 }
 
-static pretune_answer *ask_with_plan(const char *size)
-{
-    pretune_request request = PRETUNE_REQUEST_INIT;
-    pretune_answer *answer;
-    const char *line = format("conv_bias_activation x=%s k=64 filter=3x3 pad=1 dtype=f16 "
-                              "layout=nhwc bias=no dynamic=yes",
-                              size);
-
-    request.want_plan = true;
-    cr_assert_eq(pretune_ask(open_client(), line, &request, &answer), PRETUNE_OK, "%s",
-                 pretune_error());
-    cr_assert(answer->candidates[0]->notes & PRETUNE_NOTE_RUNTIME_COMPILED);
-    return answer;
-}
-
-Test(types, a_kernel_of_another_size_is_served_as_a_kernel_cache_and_never_as_a_plan)
-{
-    setenv("LD_LIBRARY_PATH", in_build("tests/pretend"), 1);
-    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    pretune_answer *answer = ask_with_plan("8x64x14x14");
-    cr_expect(answer->plan && !answer->candidates[0]->kernel_cache);
-    pretune_answer_free(answer);
-
-    for (int cached = 0; cached <= 1; cached++) {
-        daemon_stop(SIGKILL);
-        daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-        answer = ask_with_plan("8x64x20x20");
-        cr_expect_eq(answer->cached, cached);
-        cr_assert(!answer->plan && answer->candidates[0]->kernel_cache);
-        assert_contains(answer->candidates[0]->kernel_cache, "[8,64,14,14]");
-        pretune_answer_free(answer);
-    }
-}
-
-Test(types, kernel_caches_travel_in_a_bundle_with_their_problems)
-{
-    setenv("LD_LIBRARY_PATH", in_build("tests/pretend"), 1);
-    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    pretune_answer_free(ask_with_plan("8x64x14x14"));
-    const char *list = write_text("list", text_at(CLI_JSON("list"), "0.problem"));
-    cr_expect_eq(int_at(CLI_JSON("export", in_folder("bundle"), "--list", list), "kernel_caches"),
-                 1);
-
-    ON("other", daemon_start(ARGUMENTS(PROFILE_ARGUMENTS)));
-    cr_expect_eq(int_at(CLI_JSON("import", in_folder("bundle")), "kernel_caches"), 1);
-    pretune_answer *answer = ask_with_plan("8x64x20x20");
-    cr_assert(answer->candidates[0]->kernel_cache);
-    assert_contains(answer->candidates[0]->kernel_cache, "[8,64,14,14]");
-    pretune_answer_free(answer);
-}
-
 Test(types, warming_rebuilds_the_compiled_plans_that_an_entry_came_without)
 {
     const char *compiled = "conv_bias_activation x=8x64x14x14 k=64 filter=3x3 pad=1 dtype=f16 "

@@ -28,6 +28,12 @@ enum cue {
     CUE_NO_CANDIDATE,
     CUE_TURNS,       /* notes in the turn log when its turns begin and end */
     CUE_LONG_SEARCH, /* an exhaustive job waits for "go" between `tf32` and `plain` */
+
+    /* These happen during `bad`, and are none of its doing. */
+    CUE_ALLOCATION_FAILS = 9001, /* and the worker aborts */
+    CUE_GPU_FILLS,               /* so that its output cannot be checked */
+    CUE_DISK_FILLS,              /* under a mapped file */
+    CUE_KILLED_WRITING,          /* SIGKILL in the middle of a report */
 };
 
 /* The worker adds a line to this file in the test's folder for each candidate that it runs. */
@@ -41,6 +47,8 @@ enum cue {
 
 /* It adds a line for each job: its GPU, its problem and how many hints it got. */
 #define JOB_LOG "jobs"
+/* And one with its timing mode, and how many candidates an earlier search has skipped. */
+#define MODE_LOG "modes"
 
 /* With this variable set, it rejects `atomic`, so that two nodes can disagree. */
 #define FUSSY_VARIABLE "PRETUNE_TEST_FUSSY"

@@ -1,8 +1,10 @@
 /* See script.h. It reports three GPUs, of which the first two are the same model. */
+#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "daemon/worker/report.h"
+#include "daemon/worker/resources.h"
 #include "daemon/worker_link.h"
 #include "proto/candidate.h"
 #include "proto/frame.h"
@@ -143,6 +145,11 @@ static Pretune__Candidate candidate_at(size_t index)
     return candidate;
 }
 
+static bool is_shortage(enum cue cue)
+{
+    return cue >= CUE_ALLOCATION_FAILS && cue <= CUE_KILLED_WRITING;
+}
+
 static bool is_first_time(void)
 {
     FILE *mark = fopen(in_folder("crashed"), "wxe");
@@ -150,8 +157,24 @@ static bool is_first_time(void)
     return mark && fclose(mark) == 0;
 }
 
+static void suffer(enum cue cue)
+{
+    if (cue == CUE_GPU_FILLS)
+        report_error(&(struct error){STATUS_SHORTAGE, "the reference needs more memory"});
+    if (cue == CUE_DISK_FILLS) {
+        signal(SIGBUS, SIG_DFL);
+        raise(SIGBUS);
+    }
+    if (cue == CUE_KILLED_WRITING && write(WORKER_FD, "\x09\0\0\0\x1a", 5) == 5)
+        raise(SIGKILL);
+    errno = ENOMEM;
+    abort();
+}
+
 static void misbehave(enum cue cue)
 {
+    if (is_shortage(cue))
+        suffer(cue);
     if (cue == CUE_CRASH || cue == CUE_CRASH_GUESSING || cue == CUE_CRASH_BUILDING ||
         (cue == CUE_CRASH_ONCE && is_first_time()))
         abort();
@@ -212,7 +235,7 @@ static void rank(const Pretune__Job *job, enum cue cue, Pretune__Candidate *cand
         else
             try_candidate(job, cue, &candidates[i]);
     }
-    if (cue >= CUE_CRASH && cue <= CUE_KILLED)
+    if ((cue >= CUE_CRASH && cue <= CUE_KILLED) || is_shortage(cue))
         try_candidate(job, cue, &candidates[BAD]);
     else
         candidates[BAD].outcome = OUTCOME_REJECTED;
@@ -260,6 +283,8 @@ static void run_job(const Pretune__Job *job)
     char line[256];
     snprintf(line, sizeof line, "%d %.200s %zu", own_gpu(), job->problem, job->n_hints);
     log_line(JOB_LOG, line);
+    snprintf(line, sizeof line, "%s %zu", job->rotating ? "rotating" : "warm", job->n_skipped);
+    log_line(MODE_LOG, line);
     look();
     if (cue == CUE_TURNS)
         take_turns();
@@ -291,6 +316,7 @@ int main(int argc, char **argv)
         return 0;
     if (access(in_folder(BROKEN_FLAG), F_OK) == 0)
         abort();
+    resources_watch_crashes();
     announce(argv + 1);
     for (;;) {
         Pretune__Job *job = report_await_job();

@@ -146,7 +146,9 @@ Test(tolerance, depends_on_the_type_and_the_method)
         uint32_t notes;
         enum accuracy accuracy;
     } cases[] = {
-        {"matmul m=1 n=1 k=1024 dtype=f16", 1e-3, 0, ACCURATE},
+        {"matmul m=1 n=1 k=1024 dtype=f16", 2.5e-4, 0, ACCURATE},
+        {"matmul m=1 n=1 k=1024 dtype=f16", 1e-3, 0, ACCURATE_AS_REDUCED},
+        {"matmul m=1 n=1 k=1024 dtype=f16", 1e-3, NOTE_REDUCED_PRECISION, ACCURATE},
         {"matmul m=1 n=1 k=1024 dtype=f16", 1.0 / 32, 0, WRONG}, /* one term left out */
         {"matmul m=1 n=1 k=1024 dtype=f16", NAN, NOTE_REDUCED_PRECISION, WRONG},
         {"matmul m=1 n=1 k=1024 dtype=f16", 0.2, NOTE_REDUCED_PRECISION, IMPRECISE},

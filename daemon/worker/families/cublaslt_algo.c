@@ -50,7 +50,8 @@ static void read_ids(const struct listing *listing, const cublasLtMatmulAlgo_t *
     ids->count = MAX(bytes / sizeof ids->items[0], 1);
 }
 
-static uint32_t notes_of(const struct listing *listing, const cublasLtMatmulAlgo_t *algo, uint64_t flags)
+static uint32_t notes_of(const struct listing *listing, const cublasLtMatmulAlgo_t *algo,
+                         uint64_t flags)
 {
     const struct graph *graph = listing->graph;
     int32_t reduction = lt_read_setting(&listing->gpu->vendor, algo, LT_REDUCTION);

@@ -37,8 +37,8 @@ static bool check_type(const struct flagged_type *type, uint64_t flags, int need
     while (type->flag && !(flags & type->flag))
         type++;
     return !type->flag || type->mantissa_bits >= needed_bits ||
-           fail(error, STATUS_UNSUPPORTED, "it %s in %s, which is less precise than the problem asks",
-                what, type->name);
+           fail(error, STATUS_UNSUPPORTED,
+                "it %s in %s, which is less precise than the problem asks", what, type->name);
 }
 
 bool lt_flags_check(const struct graph *product, bool tf32, uint64_t flags, struct error *error)

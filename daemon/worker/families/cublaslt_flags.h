@@ -6,7 +6,8 @@
 #include "proto/graph.h"
 
 /* `flags` are an algo's CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS, and `tf32` says whether it is noted
- * as TF32. Fails with STATUS_UNSUPPORTED if they name only types that the product does not allow. */
+ * as TF32. Fails with STATUS_UNSUPPORTED if they name only types that the product does not allow.
+ */
 bool lt_flags_check(const struct graph *product, bool tf32, uint64_t flags, struct error *error);
 
 #endif

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "client/gpu/cudnn_plan.h"
-#include "client/gpu/kernel_cache.h"
 #include "daemon/worker/families/cudnn_reasons.h"
 #include "daemon/worker/trial.h"
 #include "proto/cudnn_knobs.h"
@@ -89,7 +88,7 @@ static bool configure_for(struct listing *listing, descriptor graph, struct choi
         choice->workspace_bytes =
             (uint64_t)descriptor_get_number(&made, config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
     descriptors_free(&made);
-    return ok;
+    return ok || listing_skip(listing, error);
 }
 
 static bool configure(struct listing *listing, struct choice *choice, struct error *error)
@@ -139,6 +138,8 @@ static bool offer_mode(struct listing *listing, descriptor graph, cudnnBackendHe
                                   : NULL;
         if (trial)
             trial->is_usual |= is_usual;
+        if (reader.failed)
+            listing_skip(listing, why_none);
         descriptors_free(&reader);
     }
     descriptors_free(&made);
@@ -272,19 +273,6 @@ static void ranges(struct listing *listing, const struct choice *choice, Pretune
     descriptors_free(&made);
 }
 
-static bool is_cached(struct listing *listing, const struct choice *choice,
-                      ProtobufCBinaryData kernels)
-{
-    struct error ignored;
-    struct descriptors made = descriptors_for(listing->gpu, &ignored);
-    descriptor graph = source_of(listing)->graph;
-    descriptor config = plan_config(&made, plan_engine(&made, graph, choice->algo_id), choice);
-    bool holds = kernel_cache_holds(&made, kernel_cache_open(&made, graph, kernels), config);
-
-    descriptors_free(&made);
-    return holds;
-}
-
 static void name(const struct graph *graph, const struct choice *choice, struct text *text)
 {
     (void)graph;
@@ -294,6 +282,7 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
 const struct family cudnn_family = {
     .backend = &cudnn_backend,
     .classes = CLASS_GRAPH | CLASS_CAPTURED,
+    .needs_compiler = true,
     .quick_count = 10,
     .lists_by_speed = true,
     .state_bytes = sizeof(struct source),
@@ -302,13 +291,13 @@ const struct family cudnn_family = {
     .list = list,
     .ranges = ranges,
     .configure = configure,
-    .is_cached = is_cached,
     .name = name,
 };
 
 const struct family cudnn_matmul_family = {
     .backend = &cudnn_backend,
     .classes = CLASS_MATMUL,
+    .needs_compiler = true,
     .compiles_on_demand = true,
     .state_bytes = sizeof(struct source),
     .open = open_source,

@@ -72,13 +72,10 @@ static bool configure(struct listing *listing, struct choice *choice, struct err
 
     if (!algo)
         return fail(error, STATUS_UNSUPPORTED, "there is no such algo");
-    pretune_op *op = op_prepare(listing->gpu, &legacy_backend, listing->graph, choice, NULL, error);
-    if (!op)
+    if (!listing_prepares(listing, choice, error))
         return false;
     choice->notes =
         notes_of(listing->graph, algo, (cudnnMathType_t)choice_knob(choice, LEGACY_MATH_KNOB, 0));
-    choice->workspace_bytes = op->workspace_bytes;
-    pretune_op_destroy(op);
     return true;
 }
 
@@ -179,6 +176,7 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
 const struct family legacy_family = {
     .backend = &legacy_backend,
     .classes = CLASS_LEGACY_CONV,
+    .needs_compiler = true,
     .needs_gpu = true,
     .quick_count = INT_MAX,
     .list = list,
