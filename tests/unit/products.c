@@ -71,13 +71,14 @@ static enum accuracy judge(const char *words, struct method method, uint64_t see
     for (int i = 0; i < graph->tensor_count; i++)
         views[i] = view_of(&graph->tensors[i], data.buffers[i]);
     struct reference product = reference_of(graph, graph->operations, 0, views);
+    struct view c = view_of(&graph->tensors[MATMUL_C], data.buffers[MATMUL_C]);
+    struct view bias = view_of(&graph->tensors[MATMUL_BIAS], data.buffers[MATMUL_BIAS]);
     enum dtype output = graph->tensors[MATMUL_C].dtype;
     for (int64_t i = 0; i < tensor_elements(&graph->tensors[MATMUL_C]); i++) {
         double value = add_up(&product, i, method);
         value = method.stores_before_bias ? nearest(value, output) : value;
-        value += graph_has_operation(graph, OP_ADD) ? view_value(&views[MATMUL_BIAS], i % SIDE) : 0;
-        view_set_bits(&views[MATMUL_C], i,
-                      number_encode(&views[MATMUL_C].format, nearest(value, output)));
+        value += graph_has_operation(graph, OP_ADD) ? view_value(&bias, i % SIDE) : 0;
+        view_set_bits(&c, i, number_encode(&c.format, nearest(value, output)));
     }
     enum accuracy accuracy = host_data_compare(&data, 0).accuracy;
     host_data_free(&data);
