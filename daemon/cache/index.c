@@ -2,20 +2,16 @@
 
 #include <utlist.h>
 
+#include "daemon/cache/allowance.h"
 #include "daemon/cache/bans.h"
+#include "daemon/cache/footprint.h"
 #include "daemon/cache/memos.h"
 #include "daemon/cache/notices.h"
 #include "daemon/cache/rules.h"
 #include "daemon/cache/store.h"
-#include "daemon/settings.h"
 #include "proto/frame.h"
 #include "proto/key.h"
 #include "proto/memory.h"
-
-/* What malloc adds to a small block. */
-#define BLOCK_OVERHEAD 24
-/* Of index-size, for the rest of the daemon and the gaps between malloc's blocks. */
-#define SPARE_SHARE 6
 
 static struct slot *slots;
 static struct slot *unheld;
@@ -37,16 +33,17 @@ struct reading {
     } purpose;
 };
 
-static size_t entry_bytes(const Pretune__Entry *entry)
+static void count_bytes(struct slot *slot)
 {
-    size_t bytes = protobuf_c_message_get_packed_size(&entry->base) + sizeof *entry +
-                   sizeof *entry->environment + 12 * (size_t)BLOCK_OVERHEAD;
+    size_t bytes = footprint_of_block(slot) + footprint_of_block(slot->other_libraries) +
+                   footprint_of_block(slot->bans.items) +
+                   footprint_of_message(slot->entry ? &slot->entry->base : NULL);
 
-    for (size_t i = 0; i < entry->n_candidates; i++)
-        bytes +=
-            sizeof(Pretune__Candidate) + 6 * (size_t)BLOCK_OVERHEAD +
-            entry->candidates[i]->n_knobs * (sizeof(Pretune__Knob) + 2 * (size_t)BLOCK_OVERHEAD);
-    return bytes;
+    for (size_t i = 0; i < slot->bans.count; i++)
+        bytes += footprint_of_message(&slot->bans.items[i]->base);
+    total_bytes += bytes - slot->bytes;
+    slot->bytes = bytes;
+    allowance_note_growth(bytes);
 }
 
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
@@ -58,9 +55,7 @@ void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
     rules_apply(entry, &slot->bans);
     slot->entry = entry;
     slot->entry_id = entry_id;
-    total_bytes -= slot->bytes;
-    slot->bytes = sizeof *slot + strlen(slot->key) + (entry ? entry_bytes(entry) : 0);
-    total_bytes += slot->bytes;
+    count_bytes(slot);
 }
 
 static void evict(struct slot *slot)
@@ -154,15 +149,17 @@ void index_touch(struct slot *slot)
     slot->was_touched = true;
 }
 
-static bool is_over_budget(void)
+static size_t held_bytes(void)
 {
-    return total_bytes + memos_bytes() > settings.index_bytes - settings.index_bytes / SPARE_SHARE;
+    return total_bytes + (slots ? footprint_of_block(slots->hh.tbl->buckets) : 0) + memos_bytes();
 }
 
 /* One that was touched goes to the back once more. */
 static void trim(void)
 {
-    while (slots && unheld && is_over_budget()) {
+    size_t allowed_bytes = allowance_bytes(held_bytes());
+
+    while (slots && unheld && held_bytes() > allowed_bytes) {
         struct slot *oldest = unheld;
         if (oldest->was_touched) {
             oldest->was_touched = false;
@@ -223,6 +220,8 @@ static void take_reading(struct reading *task, const struct error *error)
         take_bans(slot, task->bans);
         index_set_entry(slot, task->entry, task->entry_id);
         slot->other_libraries = task->other_libraries;
+        if (slot->other_libraries)
+            count_bytes(slot);
     }
     if (task->purpose == TO_UPDATE)
         return;
