@@ -3,6 +3,7 @@
 #include "daemon/cache/backlog_rows.h"
 #include "daemon/cache/export.h"
 #include "daemon/cache/ledger.h"
+#include "daemon/cache/losses.h"
 #include "daemon/cache/records.h"
 #include "daemon/cache/vet.h"
 #include "proto/frame.h"
@@ -28,6 +29,7 @@ bool absorb_results(struct db *db, struct db *from, Pretune__Contents *taken)
 {
     Pretune__ExportRequest asked = PRETUNE__EXPORT_REQUEST__INIT;
     Pretune__ExportPage *page = NULL;
+    bool is_whole = true;
 
     pretune__contents__init(taken);
     do {
@@ -35,11 +37,12 @@ bool absorb_results(struct db *db, struct db *from, Pretune__Contents *taken)
         page = export_page(from, &asked);
         message_free(previous);
         absorb_page(db, page, taken);
+        is_whole &= page->n_left_out == 0;
         asked.after = page->next;
     } while (asked.after.data && !db->failed);
     message_free(page);
-    return taken->entries == (uint64_t)DB_ASK(from, "SELECT count(*) FROM entries") &&
-           taken->bans == (uint64_t)DB_ASK(from, "SELECT count(*) FROM bans");
+    return is_whole && taken->entries == (uint64_t)DB_ASK(from, "SELECT count(*) FROM entries") &&
+           taken->bans >= (uint64_t)DB_ASK(from, "SELECT count(*) FROM bans");
 }
 
 static void absorb_hits(struct db *db, struct db *from)
@@ -69,10 +72,20 @@ static void absorb_folders(struct db *db, struct db *from)
                DB_TEXT(db_peek(row, 0)), DB_INT(MAX_LIBRARY_FOLDERS));
 }
 
+static void absorb_losses(struct db *db, struct db *from)
+{
+    sqlite3_stmt *row = db_bind(
+        from, "SELECT what || coalesce(': ' || count, '') FROM losses ORDER BY rowid", NULL, 0);
+
+    while (db_step(from, row))
+        losses_name(db, "in a database that was merged into this one, %s", db_peek(row, 0));
+}
+
 void absorb_the_rest(struct db *db, struct db *from)
 {
     absorb_hits(db, from);
     ledger_absorb(db, from);
     backlog_absorb(db, from);
     absorb_folders(db, from);
+    absorb_losses(db, from);
 }

@@ -10,8 +10,8 @@
  */
 bool absorb_results(struct db *db, struct db *from, Pretune__Contents *taken);
 
-/* Adds the counts, the entries' hits, the backlog and the added library folders. Call it after
- * absorb_results(), and only once for a database. */
+/* Adds the counts, the entries' hits, the backlog, the added library folders and the losses. Call
+ * it after absorb_results(), and only once for a database. */
 void absorb_the_rest(struct db *db, struct db *from);
 
 #endif

@@ -5,6 +5,7 @@
 #include "daemon/cache/backlog_rows.h"
 #include "daemon/cache/bans.h"
 #include "daemon/cache/kernels.h"
+#include "daemon/cache/lifts.h"
 #include "daemon/cache/memos.h"
 #include "daemon/cache/notices.h"
 #include "daemon/cache/order.h"
@@ -18,18 +19,12 @@
 #include "proto/frame.h"
 #include "proto/memory.h"
 
-enum change_kind {
-    CHANGE_PLAIN,
-    CHANGE_UNPINS,
-    CHANGE_FROM_PROGRAM
-};
-
 struct change {
     struct task task;
     struct slot *slot; /* held */
     change_maker *make;
-    enum change_kind kind;
-    Pretune__Entry *entry; /* for bans, their key and themselves */
+    bool is_from_program;
+    Pretune__Entry *entry; /* for a ban, its key and itself */
     int64_t entry_id;
     struct slot_waiter waiter;
     uint32_t key_hash;
@@ -67,7 +62,7 @@ static void end_change(struct change *change, const struct error *error)
 
 static bool gives_way(const struct change *change, const Pretune__Entry *stored)
 {
-    return stored && change->kind != CHANGE_UNPINS && order_by_making(stored, change->entry) < 0 &&
+    return stored && order_by_making(stored, change->entry) < 0 &&
            !order_extends(change->entry, stored);
 }
 
@@ -87,6 +82,7 @@ static void write_entry(struct task *task, struct db *db)
         message_free(stored);
         return;
     }
+    lifts_apply_to(db, made);
     if (made->topology)
         kernels_write(db, made);
     message_free(made->topology);
@@ -97,11 +93,9 @@ static void write_entry(struct task *task, struct db *db)
         plans_adopt(change->entry, loser);
     message_free(loser);
     change->entry_id = rows_write_entry(db, environment_id, change->entry);
-    if (change->kind != CHANGE_FROM_PROGRAM)
+    if (!change->is_from_program)
         backlog_settle(db, change->entry);
-    if (change->kind == CHANGE_UNPINS)
-        sharing_note_undoing(db, change->entry);
-    if (change->kind == CHANGE_FROM_PROGRAM && change->entry->effort == EFFORT_HEURISTIC &&
+    if (change->is_from_program && change->entry->effort == EFFORT_HEURISTIC &&
         change->entry->stale)
         sharing_mark(db, change->entry, SHARING_NEVER);
 }
@@ -151,16 +145,16 @@ static void on_entry_written(struct task *task, const struct error *error)
     end_change(change, error);
 }
 
-static void queue_entry(struct slot *slot, change_maker *make, enum change_kind kind,
+static void queue_entry(struct slot *slot, change_maker *make, bool is_from_program,
                         change_done *done, void *context)
 {
     struct change *change =
         new_change(slot, (struct task){write_entry, .done = on_entry_written}, done, context);
 
     change->make = make;
-    change->kind = kind;
+    change->is_from_program = is_from_program;
     change->key_hash = index_hash_of(slot);
-    change->task.durable = kind != CHANGE_FROM_PROGRAM;
+    change->task.durable = !is_from_program;
     DL_APPEND(slot->changes, change);
     if (slot->changes == change)
         submit_entry(&change->waiter, NULL);
@@ -168,31 +162,26 @@ static void queue_entry(struct slot *slot, change_maker *make, enum change_kind 
 
 void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
 {
-    queue_entry(slot, make, CHANGE_PLAIN, done, context);
-}
-
-void changes_unpin(struct slot *slot, change_maker *make, change_done *done, void *context)
-{
-    queue_entry(slot, make, CHANGE_UNPINS, done, context);
+    queue_entry(slot, make, false, done, context);
 }
 
 void changes_from_program(struct slot *slot, change_maker *make, change_done *done, void *context)
 {
-    queue_entry(slot, make, CHANGE_FROM_PROGRAM, done, context);
+    queue_entry(slot, make, true, done, context);
 }
 
-static void submit_bans(struct change *change, const Pretune__Environment *environment,
-                        const struct candidates *bans)
+static Pretune__Entry *key_with_ban(const struct slot *slot,
+                                    const Pretune__Environment *environment,
+                                    Pretune__Candidate *ban)
 {
     Pretune__Entry key = PRETUNE__ENTRY__INIT;
 
-    key.type = (char *)change->slot->type->name;
-    key.problem = (char *)change->slot->problem;
+    key.type = (char *)slot->type->name;
+    key.problem = (char *)slot->problem;
     key.environment = (Pretune__Environment *)environment;
-    key.n_candidates = bans->count;
-    key.candidates = bans->items;
-    change->entry = must(message_copy(&key.base));
-    store_submit(&change->task);
+    key.n_candidates = 1;
+    key.candidates = &ban;
+    return must(message_copy(&key.base));
 }
 
 static void write_ban(struct task *task, struct db *db)
@@ -223,37 +212,6 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
     memos_drop(slot);
     rules_apply(slot->entry, &slot->bans);
     change->origin = must_strdup(origin);
-    submit_bans(change, environment, &(struct candidates){&copy, 1});
-}
-
-static void delete_bans(struct task *task, struct db *db)
-{
-    bans_delete(db, ((struct change *)task)->entry);
-}
-
-static Pretune__Entry *copy_entry(void *context, const struct slot *slot)
-{
-    (void)context;
-    return slot->entry ? must(message_copy(&slot->entry->base)) : NULL;
-}
-
-static void on_bans_deleted(struct task *task, const struct error *error)
-{
-    struct change *change = (struct change *)task;
-
-    if (!error) {
-        for (size_t i = 0; i < change->entry->n_candidates; i++)
-            candidates_remove(&change->slot->bans, change->entry->candidates[i]);
-        changes_entry(change->slot, copy_entry, change->done, change->context);
-        change->done = NULL;
-    }
-    end_change(change, error);
-}
-
-void changes_unban(struct slot *slot, const Pretune__Environment *environment,
-                   const struct candidates *lifted, change_done *done, void *context)
-{
-    submit_bans(
-        new_change(slot, (struct task){delete_bans, .done = on_bans_deleted}, done, context),
-        environment, lifted);
+    change->entry = key_with_ban(slot, environment, copy);
+    store_submit(&change->task);
 }

@@ -11,10 +11,9 @@ typedef void change_done(void *context, const struct error *error);
  * first, it is called again with the slot up to date, and returning NULL that time fails the
  * change. */
 typedef Pretune__Entry *change_maker(void *context, const struct slot *slot);
-void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
 
-/* The entry is stored unless a merge has brought one that wins over it. With this it always is. */
-void changes_unpin(struct slot *slot, change_maker *make, change_done *done, void *context);
+/* The entry is stored unless a merge has brought one that wins over it. */
+void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
 
 /* For what a program has supplied. It is cheap to make again, so it need not survive the machine's
  * death, and a provisional entry is not published to the tier. */
@@ -24,9 +23,5 @@ void changes_from_program(struct slot *slot, change_maker *make, change_done *do
 void changes_ban(struct slot *slot, const Pretune__Environment *environment,
                  const Pretune__Candidate *ban, const char *origin, change_done *done,
                  void *context);
-
-/* `lifted` are some of the slot's bans, and are only borrowed. */
-void changes_unban(struct slot *slot, const Pretune__Environment *environment,
-                   const struct candidates *lifted, change_done *done, void *context);
 
 #endif

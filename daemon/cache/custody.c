@@ -150,8 +150,7 @@ static bool connect_all(struct error *error)
 {
     struct error ignored;
 
-    if (!peers_are_attached())
-        *error = frozen;
+    *error = frozen;
     is_frozen = !peers_are_attached() || !connect_writer(error) ||
                 !connect_from(ROLE_LOOKER, DB_READS, error);
     connected_version = version_of_file(is_frozen);

@@ -44,7 +44,7 @@ struct notice_watcher {
 };
 
 /* Call it once the database is open, and before anything is read from it. */
-void notices_start(struct notice_watcher watcher);
+void notices_start(struct notice_watcher given);
 
 /* Tells the watcher of each change that another daemon has acknowledged so far. */
 void notices_follow(void);

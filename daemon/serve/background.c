@@ -235,25 +235,30 @@ static void load_row(struct taken_row *each)
     key_free(&key);
 }
 
+static bool claim(const struct backlog_row *row)
+{
+    return !gpu_marks_leave_to_others(row->gpu, row->device) &&
+           peers_claim(MARK_BACKLOG_ROW, (uint64_t)row->id);
+}
+
 /* Takes what the row points to. */
 static void take_row(struct backlog_row *row)
 {
     struct taken_row *each;
 
     DL_SEARCH_SCALAR(taken, each, row.id, row->id);
-    if (!each && (gpu_marks_leave_to_others(row->gpu, row->device) ||
-                  !peers_claim(MARK_BACKLOG_ROW, (uint64_t)row->id))) {
-        backlog_row_free(row);
-        return;
-    }
     if (each) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list's head has a `prev` */
         DL_DELETE(taken, each);
         backlog_row_free(row);
-    } else {
+    } else if (claim(row)) {
         each = NEW(struct taken_row);
         each->row = *row;
         each->since_ms = clock_ms();
         load_row(each);
+    } else {
+        backlog_row_free(row);
+        return;
     }
     each->is_listed = true;
     DL_APPEND(taken, each);

@@ -161,6 +161,7 @@ Test(numbered, a_damaged_one_gives_what_can_be_read_and_is_kept)
     cr_expect(stat_of("entries") == 6 && stat_of("bans") == 2);
     cr_expect_str_eq(winner_of(PINNED), "tf32");
     assert_contains(daemon_log(), "was damaged, so some of it could not be merged");
+    assert_contains(text_at(CLI_JSON("stats"), "database.losses.0"), "merged into this one");
     const char *kept = list_numbered();
     assert_contains(kept, "cache.db.2.merged-");
     assert_same_file(in_folder(format("%.*s", (int)strlen(kept) - 1, kept)), in_folder("copy"));

@@ -171,20 +171,33 @@ Test(peers, a_change_is_seen_though_its_daemon_was_killed_right_after_the_commit
 
 /* ---- Changing one key at once ---- */
 
-/* Daemon b makes its change from the quick entry, and writes it after a's exhaustive one. */
-static void overtake(pid_t b, const char *command)
+/* Takes the turn once the counts of both daemons are written. */
+static int keep_from_writing(void)
 {
-    struct shared_state *shared = map_shared_state();
-
     ON("a", stat_of("hits"));
     ON("b", stat_of("hits"));
     int turn = claim_mark(MARK_TURN, TURN_TO_WRITE);
-    shared->turns[TURN_TO_WRITE].is_awaited = false;
-    struct run change = CLI_START(command, PLAIN);
+    map_shared_state()->turns[TURN_TO_WRITE].is_awaited = false;
+    return turn;
+}
+
+static void suspend_before_write(pid_t daemon, int turn)
+{
+    const struct shared_state *shared = map_shared_state();
+
     while (!shared->turns[TURN_TO_WRITE].is_awaited)
         usleep(POLL_US);
-    suspend(b);
+    suspend(daemon);
     close(turn);
+}
+
+/* Daemon b begins its change with the quick entry, and writes it after a's exhaustive one. */
+static void overtake(pid_t b, const char *command)
+{
+    int turn = keep_from_writing();
+    struct run change = CLI_START(command, PLAIN);
+
+    suspend_before_write(b, turn);
     assert_exit(ON("a", CLI("tune", PLAIN, "--effort=exhaustive")), 0);
     kill(b, SIGCONT);
     assert_exit(run_wait(change), 0);
@@ -210,20 +223,24 @@ Test(peers, an_unpin_from_an_outdated_entry_keeps_the_better_result)
     cr_expect_str_eq(sql("SELECT sum(pinned) FROM candidates"), "0");
 }
 
-Test(peers, a_search_that_began_before_a_pin_keeps_it)
+Test(peers, a_result_that_a_pin_overtakes_is_stored_with_the_pin)
 {
     const char *problem = CUED(CUE_LONG_SEARCH);
 
     start_job("a");
-    start_job("b");
+    pid_t b = start_job("b");
     assert_exit(CLI("tune", problem), 0);
     struct run search = CLI_START("tune", problem, "--effort=exhaustive");
     await_jobs(2);
-    assert_exit(ON("a", CLI("pin", problem, "--deterministic")), 0);
+    int turn = keep_from_writing();
     write_text("go", "");
+    suspend_before_write(b, turn);
+    assert_exit(ON("a", CLI("pin", problem, "--deterministic")), 0);
+    kill(b, SIGCONT);
     assert_exit(run_wait(search), 0);
     json_t *answer = CLI_JSON("get", problem);
     cr_expect(true_at(answer, "exhaustive") && true_at(answer, "pinned"));
+    cr_expect_eq(count_jobs(), 2);
     cr_expect_str_eq(served_by("b", problem), "tf32");
 }
 
