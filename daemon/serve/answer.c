@@ -6,6 +6,7 @@
 #include "proto/limits.h"
 #include "proto/memory.h"
 #include "proto/text.h"
+#include "proto/topology.h"
 
 static Pretune__Response new_response(const struct addressee *to)
 {
@@ -55,12 +56,18 @@ struct view {
     Pretune__Plan *plan_list[MAX_SHORT_LIST];
 };
 
+/* An unmeasured entry of an earlier version can hold kernels that never ran at this size. */
+static bool is_checked(const Pretune__Entry *entry, const Pretune__Plan *plan)
+{
+    return !plan->is_kernel_cache || entry->measured || topology_kernels_are_verified(plan->data);
+}
+
 /* With a `graph`, its plan too. */
 static void show(struct view *view, const Pretune__Entry *entry, size_t place, const char *graph)
 {
     const Pretune__Plan *stored = graph ? plans_find(entry, place, graph) : NULL;
 
-    if (stored && stored->data.len > 0) {
+    if (stored && stored->data.len > 0 && is_checked(entry, stored)) {
         Pretune__Plan *plan = &view->plans[view->entry.n_plans];
         *plan = *stored;
         plan->candidate = (uint32_t)view->entry.n_candidates;
