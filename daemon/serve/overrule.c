@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "daemon/cache/changes.h"
-#include "daemon/cache/displaced.h"
 #include "daemon/cache/lifts.h"
 #include "daemon/cache/plans.h"
 #include "daemon/cache/rules.h"
@@ -236,21 +235,13 @@ void overrule_ban(struct action *action)
 
 /* ---- Lifting ---- */
 
-/* The stored entry is to show the bans that are left. A search that ended while the pin was being
- * lifted may also have stored the pin again. */
-static Pretune__Entry *revise_entry(void *context, const struct slot *slot)
+/* After an unban the entry is stored again, so that its rows show only the bans that are left. */
+static Pretune__Entry *copy_if_unbanned(void *context, const struct slot *slot)
 {
     const struct action *action = context;
-    const Pretune__Entry *entry = slot->entry;
-    bool has_lifted_pin =
-        entry && entry->pinned_unix_ms > 0 && entry->pinned_unix_ms <= action->lifted_pin_unix_ms;
 
-    if (!entry || (!has_lifted_pin && action->subject->n_candidates == 0))
-        return NULL;
-    Pretune__Entry *revised = must(message_copy(&entry->base));
-    if (has_lifted_pin)
-        displaced_drop_pin(revised);
-    return revised;
+    return slot->entry && action->subject->n_candidates > 0 ? must(message_copy(&slot->entry->base))
+                                                            : NULL;
 }
 
 static void on_reread(struct task *task, const struct error *error)
@@ -258,7 +249,7 @@ static void on_reread(struct task *task, const struct error *error)
     struct action *action = action_of(task);
 
     (void)error;
-    changes_entry(action->slot, revise_entry, respond_changed, action);
+    changes_entry(action->slot, copy_if_unbanned, respond_changed, action);
 }
 
 /* The slot also has the bans that could not be stored, which reading it again would keep. */
@@ -284,7 +275,6 @@ static void lift(struct task *task, struct db *db)
         lifts_unpin(db, action->subject);
     else
         lifts_unban(db, action->subject);
-    read_lifted_pin(task, db);
 }
 
 void overrule_unpin(struct action *action)

@@ -6,8 +6,9 @@
 #include "proto/frame.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
+#include "tests/support/preloading.h"
 
-SUITE(bad_records, 120);
+PRELOAD_SUITE(bad_records, 120);
 
 #define PLAIN CUED(CUE_PLAIN)
 #define FOLDER in_folder("shared")

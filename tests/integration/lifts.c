@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "tests/support/fleet.h"
+#include "tests/support/preloading.h"
 
-SUITE(lifts, 120);
+PRELOAD_SUITE(lifts, 120);
 
 #define PLAIN CUED(CUE_PLAIN)
 #define CRASH CUED(CUE_CRASH) /* tuning it makes a ban */
@@ -170,6 +171,24 @@ Test(lifts, a_better_result_that_lost_to_the_pin_takes_its_place)
     cr_expect(is_pinned(PLAIN));
     assert_exit(CLI("unpin", PLAIN), 0);
     check_better_result_wins();
+}
+
+Test(lifts, an_unpin_in_a_released_database_becomes_a_lift)
+{
+    use_node("a");
+    assert_exit(RUN("install", "-m600", in_build("tests/shipped/tests/fixtures/da1a0be-cache.db"),
+                    in_folder("a-cache.db")),
+                0);
+    node_start("pinned", NULL);
+    assert_exit(CLI("import", in_build("tests/shipped/tests/fixtures/da1a0be-cache.bundle")), 0);
+    use_node("a");
+    sql("UPDATE entries SET undone_unix_ms = pinned_unix_ms + 5, pinned_unix_ms = 0 "
+        "WHERE pinned_unix_ms > 0; UPDATE candidates SET pinned = 0");
+    node_start("a", NULL);
+    cr_expect_str_eq(sql("SELECT count(*) FROM rule_sharing WHERE sharing = 0"), "3");
+    export_as("a");
+    json_t *imported = ON("pinned", import("a"));
+    cr_expect(int_at(imported, "lifted_pins") == 1 && int_at(imported, "lifted_bans") == 0);
 }
 
 /* A row without a checksum is what the migration makes of an earlier version's unpin. */

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include "tests/support/fleet.h"
+#include "tests/support/preloading.h"
 
-SUITE(outputs, 120);
+PRELOAD_SUITE(outputs, 120);
 
 #define PLAIN CUED(CUE_PLAIN)
 #define REFUSAL "is a database or a part of one"
