@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "daemon/cache/memos.h"
@@ -69,8 +70,10 @@ static void describe_node(struct text *node)
             text_add(node, " %s=%s", variables[i], value);
     }
     glob("/dev/nvidia[0-9]*", 0, NULL, &files);
+    /* A job's cgroup denies it the other jobs' GPUs, whose files it still sees. */
     for (size_t i = 0; i < files.gl_pathc; i++)
-        text_add(node, " %s", files.gl_pathv[i]);
+        if (access(files.gl_pathv[i], R_OK | W_OK) == 0)
+            text_add(node, " %s", files.gl_pathv[i]);
     globfree(&files);
 }
 
@@ -115,7 +118,7 @@ static void on_devices_read(struct task *task, const struct error *error)
 void inventory_recall(void)
 {
     if (!uses_profile())
-        submit((struct task){read_devices, on_devices_read, .durable = false});
+        submit((struct task){read_devices, on_devices_read, .only_reads = true});
 }
 
 static void write_devices(struct task *base, struct db *db)
