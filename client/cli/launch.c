@@ -5,6 +5,7 @@
 
 #include "client/run/choices.h"
 #include "client/run/variables.h"
+#include "proto/destination.h"
 #include "proto/memory.h"
 #include "proto/paths.h"
 
@@ -143,6 +144,17 @@ static void set_daemon(struct launch *launch)
         set(launch, "PRETUNE_SOCKET", named);
 }
 
+/* Before any of them is made or emptied. */
+static bool check_outputs(const struct preload_options *options, struct error *error)
+{
+    const char *outputs[] = {options->lock, options->record, options->trace};
+
+    for (size_t i = 0; i < COUNT_OF(outputs); i++)
+        if (outputs[i] && !destination_check(outputs[i], error))
+            return false;
+    return true;
+}
+
 static bool check_files_differ(const struct preload_options *options, struct error *error)
 {
     char lock[PATH_MAX];
@@ -164,7 +176,7 @@ bool launch_prepare(struct launch *launch, const struct options *options, const 
 
     *launch = (struct launch){.options = options};
     if (!check_options(preload, error) || !set_preload(launch, error) ||
-        !set_lock(launch, preload->lock, run_folder, error) ||
+        !check_outputs(preload, error) || !set_lock(launch, preload->lock, run_folder, error) ||
         !check_files_differ(preload, error) ||
         !set_file(launch, VARIABLE_RECORD, preload->record, O_WRONLY | O_TRUNC, error) ||
         !set_file(launch, VARIABLE_TRACE, preload->trace, O_WRONLY | O_TRUNC, error))

@@ -41,6 +41,19 @@ Test(lock_files, a_trace_that_cannot_be_written_is_reported_and_fails_nothing)
                    "it lacks lines");
 }
 
+Test(lock_files, no_file_of_a_run_may_be_a_database)
+{
+    static const char *const options[] = {"--lock", "--record", "--trace"};
+
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_exit(CLI("tune", CONV), 0);
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        assert_refused(CLI("run", options[i], in_folder("db"), "true"), 2, "database");
+        assert_refused(CLI("env", options[i], in_folder("db-wal")), 2, "database");
+    }
+    cr_expect_str_eq(sql("SELECT count(*) FROM entries"), "1");
+}
+
 Test(lock_files, a_missing_daemon_holds_for_the_run_and_is_not_locked)
 {
     const char *lock = in_folder("lock");
