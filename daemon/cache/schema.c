@@ -8,6 +8,9 @@
 #include "proto/version.h"
 
 #define KEPT_LOG_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
+/* A statement with triggers keeps a journal. Once one outgrows this, those of the rest of its
+ * transaction go to a file, which slows an import. SQLite fails to write it from 128 KiB on. */
+#define STATEMENT_JOURNAL_BYTES (120 * 1024)
 
 static const char *const migrations[] = {
 #include "schema/migrations.inc"
@@ -20,6 +23,7 @@ static const char *const migrations[] = {
 __attribute__((constructor)) static void set_up_sqlite(void)
 {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    sqlite3_config(SQLITE_CONFIG_STMTJRNL_SPILL, STATEMENT_JOURNAL_BYTES);
     checksums_install();
 }
 
