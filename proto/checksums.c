@@ -131,6 +131,11 @@ const struct checksum_search checksum_searches[] = {
      "SELECT " COUNT("lifts WHERE " LIFTS_ARE_DAMAGED)},
     {"result that a pin has displaced", "results that pins have displaced", true,
      "SELECT " COUNT("displaced_entries WHERE " DISPLACED_IS_DAMAGED)},
+    /* Their checksums cover only their data, so the index has to confirm their keys. */
+    {"key of a kernel cache", "keys of kernel caches", true,
+     "SELECT " COUNT("kernel_caches i INDEXED BY sqlite_autoindex_kernel_caches_1 WHERE NOT EXISTS "
+                     "(SELECT 1 FROM kernel_caches NOT INDEXED WHERE rowid = i.rowid AND "
+                     "environment = i.environment AND topology = i.topology)")},
     {"entry", "entries", false,
      "SELECT " COUNT("checked_entries WHERE id NOT IN " COPIED " AND " ROW_IS_DAMAGED)},
     {"plan", "plans", false,

@@ -207,6 +207,7 @@ void salvage_read(struct db *from, struct db *to)
                "CREATE TEMP TABLE incomplete (name);"
                "CREATE TEMP TABLE cut_entries (id);"
                "CREATE TEMP TABLE indexed_environments (id, " ENVIRONMENT_KEY ");"
+               "CREATE TEMP TABLE indexed_kernel_caches (id, environment, topology);"
                "CREATE TEMP TABLE indexed_bans (id, " BAN_KEY ");"
                "CREATE TEMP TABLE indexed_entries (id INTEGER PRIMARY KEY, environment, problem)");
     if (DB_ASK(to, "PRAGMA user_version") == 0)
@@ -221,6 +222,7 @@ void salvage_read(struct db *from, struct db *to)
         copy_table(from, to, db_peek(row, 0), db_peek(row, 1));
     copy_index(from, to, "environments", ENVIRONMENT_KEY);
     copy_index(from, to, "bans", BAN_KEY);
+    copy_index(from, to, "kernel_caches", "environment, topology");
     if (salvage_is_incomplete(to, "entries"))
         copy_index(from, to, "entries", "environment, problem");
 }

@@ -276,7 +276,10 @@ uint64_t salvage_repair(struct db *db, bool had_checksums)
     int64_t entries = repair_entries(db, had_checksums);
     name_lost_pins(db, had_checksums);
     repair_bans(db, had_checksums);
-    remove_damaged(db, "kernel caches", "kernel_caches WHERE " KERNEL_CACHE_IS_DAMAGED);
+    remove_damaged(db, "kernel caches",
+                   "kernel_caches WHERE " KERNEL_CACHE_IS_DAMAGED
+                   " OR (environment, topology) NOT IN "
+                   "(SELECT environment, topology FROM indexed_kernel_caches)");
     remove_damaged(db, "displaced results", "displaced_entries WHERE " DISPLACED_IS_DAMAGED);
     remove_orphans(db);
     name_incomplete_tables(db);

@@ -233,6 +233,32 @@ Test(damage, a_damaged_index_never_leads_to_another_problems_entry)
     expect_nothing_lost();
 }
 
+#define DYNAMIC(size) \
+    "conv_forward x=" size " k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc dynamic=yes"
+
+static void make_kernel_cache(void)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    assert_exit(CLI("tune", DYNAMIC("8x64x14x14")), 0);
+    cr_assert_eq(int_at(CLI_JSON("export", in_folder("bundle")), "kernel_caches"), 1);
+    stop();
+    assert_exit(RUN("cp", DB, INTACT_DB), 0);
+}
+
+Test(damage, a_kernel_cache_with_a_flipped_key_is_not_taken_for_another_topologys)
+{
+    static const char *const places[] = {"kernel_caches", "sqlite_autoindex_kernel_caches_1"};
+
+    make_kernel_cache();
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        flip(places[i], "groups=1");
+        daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+        cr_expect_eq(int_at(CLI_JSON("export", in_folder("bundle")), "kernel_caches"), 0);
+        assert_contains(losses(), "damaged kernel caches removed so far: 1");
+        undo_damage();
+    }
+}
+
 /* ---- What has a copy ---- */
 
 static void expect_each_column_restored(const char *table, const char *spared, const char *where)
