@@ -154,6 +154,7 @@ static struct rules rules_of(const Pretune__Record *record)
     return rules;
 }
 
+/* If a ban and its copy are both damaged, a salvage may keep it for another problem too. */
 static bool take_record(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct observation *seen = context;
@@ -166,7 +167,10 @@ static bool take_record(void *context, ProtobufCBinaryData packed, struct error 
             return true;
         }
     }
-    return fail(error, STATUS_INVALID, "nobody asked for %s", record->entry->problem);
+    bool is_harmless = !record->entry->effort ||
+                       fail(error, STATUS_INVALID, "nobody asked for %s", record->entry->problem);
+    message_free(record);
+    return is_harmless;
 }
 
 static const char *losses(void)
