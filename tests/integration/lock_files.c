@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "proto/error.h"
 #include "proto/limits.h"
 #include "proto/memory.h"
 #include "tests/support/preloading.h"
