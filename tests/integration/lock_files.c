@@ -49,8 +49,8 @@ Test(lock_files, no_file_of_a_run_may_be_a_database)
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     assert_exit(CLI("tune", CONV), 0);
     for (size_t i = 0; i < COUNT_OF(options); i++) {
-        assert_refused(CLI("run", options[i], in_folder("db"), "true"), 2, "database");
-        assert_refused(CLI("env", options[i], in_folder("db-wal")), 2, "database");
+        assert_refused(CLI("run", options[i], in_folder("cache.db"), "true"), 2, "database");
+        assert_refused(CLI("env", options[i], in_folder("cache.db-wal")), 2, "database");
     }
     cr_expect_str_eq(sql("SELECT count(*) FROM entries"), "1");
 }
