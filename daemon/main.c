@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "daemon/cache/counts.h"
+#include "daemon/cache/damage.h"
 #include "daemon/cache/eviction.h"
 #include "daemon/cache/import.h"
 #include "daemon/cache/notices.h"
@@ -127,6 +128,7 @@ static bool start(struct error *error)
     inventory_recall();
     folders_review();
     store_drain();
+    damage_start();
     eviction_start();
     crowd_start();
     if (settings.linger_ms)

@@ -51,7 +51,7 @@ static void become_owner_of(const char *path)
 
 static bool is_writable(struct exam *exam, const char *db_path, const char *folder)
 {
-    static const char *const suffixes[] = {"", LOG_SUFFIX, "-shm", ".lock"};
+    static const char *const suffixes[] = {"", LOG_SUFFIX, "-shm", "-peers", ".lock"};
     char path[PATH_MAX];
     const char *denied = access(folder, W_OK | X_OK) == 0 ? NULL : folder;
 

@@ -20,7 +20,7 @@ static bool is_started;
 static size_t note_count;
 static struct note {
     enum damaged_part part;
-    int64_t entry_id;
+    int64_t id;
 } notes[MAX_NOTES];
 
 /* It deals with the first `count` notes, which stay in place until it is done. */
@@ -67,14 +67,15 @@ void damage_search(struct db *db, bool only_vital)
 static bool is_noted(struct note note)
 {
     for (size_t i = 0; i < note_count; i++)
-        if (notes[i].part == note.part && notes[i].entry_id == note.entry_id)
+        if (notes[i].part == note.part && notes[i].id == note.id)
             return true;
     return false;
 }
 
-void damage_note(enum damaged_part part, int64_t entry_id, const char *problem)
+void damage_note(enum damaged_part part, int64_t id, const char *problem)
 {
-    struct note note = {part, entry_id};
+    static const char *const names[] = {"the entry", "a plan", "the kernel cache"};
+    struct note note = {part, id};
 
     pthread_mutex_lock(&lock);
     bool is_new = note_count < MAX_NOTES && !is_noted(note);
@@ -84,8 +85,7 @@ void damage_note(enum damaged_part part, int64_t entry_id, const char *problem)
         uv_async_send(&waking);
     pthread_mutex_unlock(&lock);
     if (is_new)
-        log_warning("%s for %.300s is damaged, and counts as missing",
-                    part == DAMAGED_ENTRY ? "the entry" : "a plan", problem);
+        log_warning("%s for %.300s is damaged, and counts as missing", names[part], problem);
 }
 
 /* A pinned entry is left to the salvage that its next reader asks for. */
@@ -122,16 +122,27 @@ static void remove_plans(struct db *db, int64_t id)
     losses_count(db, "plans", removed ? removed : 1);
 }
 
+static void remove_kernel_cache(struct db *db, int64_t id)
+{
+    DB_RUN(db, "DELETE FROM kernel_caches WHERE rowid = ? AND " KERNEL_CACHE_IS_DAMAGED,
+           DB_INT(id));
+    losses_count(db, "kernel caches", 1);
+}
+
 /* What has been written anew since it was noted stays, and still counts as a loss. */
 static void remove_noted(struct task *task, struct db *db)
 {
     (void)task;
     for (size_t i = 0; i < removal.count; i++) {
-        Pretune__Entry *key = rows_read_key_of(db, notes[i].entry_id);
+        if (notes[i].part == DAMAGED_KERNEL_CACHE) {
+            remove_kernel_cache(db, notes[i].id);
+            continue;
+        }
+        Pretune__Entry *key = rows_read_key_of(db, notes[i].id);
         if (!key)
             continue;
         APPEND(removal.keys, removal.key_count) = key;
-        (notes[i].part == DAMAGED_ENTRY ? remove_entry : remove_plans)(db, notes[i].entry_id);
+        (notes[i].part == DAMAGED_ENTRY ? remove_entry : remove_plans)(db, notes[i].id);
     }
 }
 

@@ -8,11 +8,13 @@
 
 enum damaged_part {
     DAMAGED_ENTRY,
-    DAMAGED_PLANS
+    DAMAGED_PLANS,
+    DAMAGED_KERNEL_CACHE
 };
 
-/* From any thread: logs that this part of an entry is damaged, and has the writer remove it. */
-void damage_note(enum damaged_part part, int64_t entry_id, const char *problem);
+/* From any thread: logs the damage, and has the writer remove it. `id` is that of the entry, or the
+ * kernel cache's rowid. */
+void damage_note(enum damaged_part part, int64_t id, const char *problem);
 
 /* Removes the entry's damaged plans, and returns how many. The entry becomes stale, so that the
  * next search builds them again. */

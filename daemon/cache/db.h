@@ -22,7 +22,7 @@ struct db {
     struct {
         const char *sql;
         sqlite3_stmt *prepared;
-    } statements[160];
+    } statements[256];
 };
 
 enum db_access {

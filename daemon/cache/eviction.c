@@ -3,9 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "daemon/cache/damage.h"
 #include "daemon/cache/index.h"
-#include "daemon/cache/losses.h"
 #include "daemon/cache/store.h"
 #include "daemon/log.h"
 #include "daemon/settings.h"
@@ -199,7 +197,6 @@ void eviction_start(void)
     static struct measuring measuring = {.task = {measure, on_measured, .durable = false}};
 
     is_on = true;
-    damage_start();
     store_submit(&measuring.task);
 }
 
@@ -214,5 +211,4 @@ void eviction_read_stats(Pretune__DatabaseStats *stats)
     stats->limit_bytes = settings.db_bytes;
     stats->evicted_plans = removed[PLANS];
     stats->evicted_entries = removed[ENTRIES];
-    losses_add_stats(stats);
 }

@@ -230,7 +230,8 @@ Pretune__Stats *figures_read(struct db *db, const Pretune__StatsRequest *asked, 
                                    "SELECT count(*) FROM bans WHERE ? IN ('', type) AND "
                                    "environment IN (SELECT value FROM json_each(?))",
                                    DB_TEXT(type), DB_TEXT(scope.environments));
-    losses_read(db);
+    pretune__database_stats__init(stats->database = NEW(Pretune__DatabaseStats));
+    losses_read(db, stats->database);
     if (asked->reset)
         reset(db, &scope);
     if (asked->reset && !*type && !asked->since_unix_ms &&

@@ -1,5 +1,6 @@
 #include "daemon/cache/kernels.h"
 
+#include "daemon/cache/damage.h"
 #include "daemon/cache/store.h"
 #include "proto/candidate.h"
 #include "proto/frame.h"
@@ -19,19 +20,23 @@ struct kernels_lookup {
 
 Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, const char *topology)
 {
-    Pretune__Plan stored = PRETUNE__PLAN__INIT;
-    sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT candidates, checksum FROM kernel_caches WHERE environment = ? AND topology = ?",
-        DB_INT(environment_id), DB_TEXT(topology));
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT k.candidates, k.rowid, k.environment = ?1 AND k.topology = ?2, "
+                 "k.checksum = xxh3(k.candidates) FROM kernel_caches found "
+                 "LEFT JOIN kernel_caches k NOT INDEXED ON k.rowid = found.rowid "
+                 "WHERE found.environment = ?1 AND found.topology = ?2",
+                 DB_INT(environment_id), DB_TEXT(topology));
+    Pretune__Entry *ranking = NULL;
 
     while (db_step(db, row)) {
-        stored.data = db_blob(row, 0);
-        stored.checksum = (uint64_t)sqlite3_column_int64(row, 1);
+        if (!sqlite3_column_int(row, 2))
+            damage_fail(db, "a kernel cache's key");
+        else if (!sqlite3_column_int(row, 3))
+            damage_note(DAMAGED_KERNEL_CACHE, sqlite3_column_int64(row, 1), topology);
+        else
+            ranking = rows_read_message(row, 0, &pretune__entry__descriptor);
     }
-    Pretune__Entry *ranking = stored.data.len > 0 && plan_is_intact(&stored)
-                                  ? pretune__entry__unpack(NULL, stored.data.len, stored.data.data)
-                                  : NULL;
-    free(stored.data.data);
     return ranking;
 }
 

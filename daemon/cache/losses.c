@@ -1,16 +1,10 @@
 #include "daemon/cache/losses.h"
 
-#include <pthread.h>
-
 #include "daemon/cache/rows.h"
 #include "daemon/log.h"
 #include "proto/memory.h"
 
 #define MAX_SHOWN 1000
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char **sentences;
-static size_t sentence_count;
 
 static void record(struct db *db, const char *what, struct value count)
 {
@@ -47,36 +41,20 @@ void losses_clear(struct db *db)
     DB_ASK(db, "DELETE FROM losses");
 }
 
-void losses_read(struct db *db)
+void losses_read(struct db *db, Pretune__DatabaseStats *stats)
 {
     sqlite3_stmt *row = db_bind(db, "SELECT sentence FROM loss_sentences", NULL, 0);
-    char **read = NULL;
-    size_t count = 0;
     size_t more = 0;
     struct error printable;
 
     while (db_step(db, row)) {
         error_set(&printable, STATUS_OK, "%s", db_peek(row, 0));
-        if (count < MAX_SHOWN)
-            APPEND(read, count) = must_strdup(printable.message);
+        if (stats->n_losses < MAX_SHOWN)
+            APPEND(stats->losses, stats->n_losses) = must_strdup(printable.message);
         else
             more++;
     }
     if (more)
-        APPEND(read, count) = must_format("the database's table losses has %zu earlier ones", more);
-    pthread_mutex_lock(&lock);
-    while (sentence_count > 0)
-        free(sentences[--sentence_count]);
-    free(sentences);
-    sentences = read;
-    sentence_count = count;
-    pthread_mutex_unlock(&lock);
-}
-
-void losses_add_stats(Pretune__DatabaseStats *stats)
-{
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < sentence_count; i++)
-        APPEND(stats->losses, stats->n_losses) = must_strdup(sentences[i]);
-    pthread_mutex_unlock(&lock);
+        APPEND(stats->losses, stats->n_losses) =
+            must_format("the database's table losses has %zu earlier ones", more);
 }

@@ -13,8 +13,6 @@ void losses_count(struct db *db, const char *things, int64_t count);
 
 void losses_clear(struct db *db);
 
-/* The first reads the record. The second, which needs no transaction, gives what was last read. */
-void losses_read(struct db *db);
-void losses_add_stats(Pretune__DatabaseStats *stats);
+void losses_read(struct db *db, Pretune__DatabaseStats *stats);
 
 #endif

@@ -91,7 +91,6 @@ static void complete(const struct upkeep *upkeep)
         scheduler_read_stats(response->stats);
         background_add_stats(response->stats);
         tier_read_stats(response->stats);
-        pretune__database_stats__init(response->stats->database = NEW(Pretune__DatabaseStats));
         custody_read_stats(response->stats->database);
         eviction_read_stats(response->stats->database);
         if (upkeep->exchange.request->stats->reset)

@@ -38,6 +38,7 @@ def fill(source: Pretune, count: int, with_plans: bool) -> None:
     clone_rows(db, "entries", count, {"id": "value", "problem": problem})
     clone_rows(db, "candidates", count, {"entry": "value"})
     clone_rows(db, "plans", count if with_plans else 1, {"entry": "value"})
+    subprocess.run([Path(__file__).parent / "set-checksums", db], check=True)
     source.restart()
 
 

@@ -135,7 +135,7 @@ def bench_busy(entries: int = 100_000) -> None:
             source.stop()
             renaming = "UPDATE entries SET type = 'conv_backward_data', problem = "
             renaming += "replace(problem, 'forward', 'backward_data')"
-            subprocess.run(["sqlite3", source.folder / "db", renaming], check=True)
+            subprocess.run([HERE / "set-checksums", source.folder / "db", renaming], check=True)
             source.restart()
             ask(source, "export", str(bundle))
 

@@ -259,6 +259,17 @@ Test(damage, a_kernel_cache_with_a_flipped_key_is_not_taken_for_another_topology
     }
 }
 
+Test(damage, a_damaged_kernel_cache_is_found_kept_back_and_removed)
+{
+    make_kernel_cache();
+    change("kernel_caches", "candidates", "1");
+    assert_contains(doctor_says(), "the checksums show it in 1 kernel cache");
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    cr_expect_eq(int_at(CLI_JSON("export", in_folder("bundle")), "kernel_caches"), 0);
+    await_loss("damaged kernel caches removed so far: 1");
+    assert_contains(doctor_says(), "is sound");
+}
+
 /* ---- What has a copy ---- */
 
 static void expect_each_column_restored(const char *table, const char *spared, const char *where)
