@@ -46,7 +46,8 @@ static void add_ban(struct db *db, sqlite3_stmt *row, const char *type)
         "origin, created_unix_ms, by_operator, algo) "
         "VALUES (?1, ?2, ?3, ?4, ?5, ?6, '" CAUSE "', 'a salvage', ?7, 1, coalesce((SELECT algo "
         "FROM candidates WHERE family = ?3 AND algo_id = ?4 AND entry IN "
-        "(SELECT id FROM entries WHERE type = ?6)), '')) RETURNING rowid",
+        "(SELECT id FROM entries WHERE type = ?6)), "
+        "iif(?3 = 'cudnn', 'cudnn_engine_' || ?4, ''))) RETURNING rowid",
         DB_INT(sqlite3_column_int64(row, ENVIRONMENT)), DB_TEXT(db_peek(row, PROBLEM)),
         DB_TEXT(db_peek(row, FAMILY)), DB_INT(sqlite3_column_int64(row, ALGO_ID)),
         DB_TEXT(db_peek(row, KNOBS)), DB_TEXT(type), DB_INT(rows_unix_ms()));
