@@ -53,7 +53,7 @@ static bool is_database(const char *path)
 
 static bool is_beside_database(const char *path)
 {
-    static const char *const suffixes[] = {"-wal", "-shm", "-journal", ".lock"};
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal", "-peers", ".lock"};
     size_t length = strlen(path);
     char database[PATH_MAX];
 

@@ -144,7 +144,6 @@ static void set_daemon(struct launch *launch)
         set(launch, "PRETUNE_SOCKET", named);
 }
 
-/* Before any of them is made or emptied. */
 static bool check_outputs(const struct preload_options *options, struct error *error)
 {
     const char *outputs[] = {options->lock, options->record, options->trace};
@@ -185,7 +184,8 @@ bool launch_prepare(struct launch *launch, const struct options *options, const 
         set(launch, VARIABLE_RUN, run_folder);
     set_policy(launch, preload);
     set_daemon(launch);
-    return true;
+    /* A daemon that has just started may have made its database at one of them. */
+    return check_outputs(preload, error);
 }
 
 void launch_free(struct launch *launch)

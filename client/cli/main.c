@@ -99,11 +99,10 @@ static bool check_usage(const struct command *command, const struct options *opt
     return options_check(options, command->groups | TAKES_GLOBAL, error);
 }
 
-/* A bundle, a page, JSON and the shell's variables must keep their bytes, and --watch clears the
- * screen. */
+/* A bundle, a page, JSON and the shell's variables must keep their bytes. */
 static bool prints_plain_text(const struct command *command, const struct options *options)
 {
-    return command && !options->json && !options->watch && command->run != command_env &&
+    return command && !options->json && command->run != command_env &&
            command->run != command_export && (command->run != command_report || options->output) &&
            !(options->output && strcmp(options->output, "-") == 0);
 }

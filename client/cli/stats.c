@@ -94,8 +94,8 @@ static bool write_stats(void *context, FILE *stream, struct error *error)
     } else if (options->json) {
         output_json_to(stream, stats_json(response->stats));
     } else {
-        if (options->watch && isatty(fileno(stream)))
-            fputs(CLEAR_SCREEN, stream);
+        if (options->watch && stream == stdout && isatty(STDOUT_FILENO))
+            dprintf(STDOUT_FILENO, CLEAR_SCREEN);
         stats_print_text(stream, response->stats);
     }
     message_free(response);

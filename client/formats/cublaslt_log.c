@@ -41,12 +41,11 @@ static const struct translation {
 };
 /* clang-format on */
 
-/* No problem says these. smCountTarget is not one: cuBLAS sets it on every call of its own. */
-static const char *const other_settings[] = {
-    "order",         "batchMode",       "pointerMode",   "transc",
-    "fillMode",      "biasBatchStride", "aScalePointer", "bScalePointer",
-    "cScalePointer", "dScalePointer",   "amaxDPointer",  "fastAccumulationFlag",
-};
+/* The log has only the attributes that are not at their defaults, and any but these makes a product
+ * that no problem is. cuBLAS sets smCountTarget on every call of its own. */
+static const char known_settings[] =
+    " type rows cols ld batchCount stridedBatchOffset computeType scaleType transa transb epilogue "
+    "biasPointer biasDataType smCountTarget ";
 
 /* What follows " name=", or NULL. */
 static const char *find(const char *text, const char *name)
@@ -91,9 +90,19 @@ static bool read_group(const char *call, const char *name, struct group *group, 
     if (!end)
         return fail(error, STATUS_INVALID, "the line lacks %s=[...], so it was cut short", name);
     snprintf(group->text, sizeof group->text, " %.*s", (int)(end - start - 1), start + 1);
-    for (size_t i = 0; i < COUNT_OF(other_settings); i++)
-        if (find(group->text, other_settings[i]))
-            return fail(error, STATUS_UNSUPPORTED, "no matmul problem has %s", other_settings[i]);
+    return true;
+}
+
+static bool check_settings(const struct group *group, struct error *error)
+{
+    for (const char *at = group->text; *(at += strspn(at, BLANKS)); at += strcspn(at, BLANKS)) {
+        int length = (int)strcspn(at, "=" BLANKS);
+        char word[64];
+        snprintf(word, sizeof word, " %.*s ", length, at);
+        if (at[length] == '=' && !strstr(known_settings, word))
+            return fail(error, STATUS_UNSUPPORTED, "no matmul problem has %.*s", MIN(length, 60),
+                        at);
+    }
     return true;
 }
 
@@ -174,10 +183,12 @@ static bool read_product(const char *call, struct lt_product *product, struct er
     for (int i = 0; i < LT_MATRICES; i++) {
         char name[] = "Adesc";
         *name = (char)('A' + i);
-        if (!read_group(call, name, &group, error) || !read_matrix(&group, i, product, error))
+        if (!read_group(call, name, &group, error) || !read_matrix(&group, i, product, error) ||
+            !check_settings(&group, error))
             return false;
     }
-    if (!read_group(call, "computeDesc", &group, error) || !read_operation(&group, product, error))
+    if (!read_group(call, "computeDesc", &group, error) ||
+        !read_operation(&group, product, error) || !check_settings(&group, error))
         return false;
     read_alignments(call, product);
     return true;

@@ -28,6 +28,19 @@ static const uint64_t in_problem[LT_OBJECT_COUNT] = {
                       BIT(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES),
 };
 
+/* These have no effect without an epilogue, a pointer mode or a type that no problem has. Each one
+ * that is left unread saves every product about 25 ns. */
+static const uint64_t without_effect[LT_OBJECT_COUNT] = {
+    [LT_OPERATION] = BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER) |
+                     BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) |
+                     BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE) |
+                     BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE) |
+                     BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_POINTER) |
+                     BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_AMAX_POINTER) |
+                     BIT(CUBLASLT_MATMUL_DESC_ALPHA_VECTOR_BATCH_STRIDE),
+    [LT_LAYOUT] = BIT(CUBLASLT_MATRIX_LAYOUT_PLANE_OFFSET),
+};
+
 struct defaults {
     size_t count;
     struct default_value {
@@ -67,10 +80,10 @@ static void read_defaults(const struct vendor *vendor, enum lt_object kind, void
     for (int name = 0; name < NAMES_TRIED; name++) {
         struct default_value *item = &defaults->items[defaults->count];
         *item = (struct default_value){.name = name};
-        defaults->count += !(name < 64 && (in_problem[kind] & BIT(name))) &&
-                           get(vendor, kind, object, name, NULL, &item->bytes) &&
-                           item->bytes <= MAX_VALUE_BYTES &&
-                           get(vendor, kind, object, name, item->value, &item->bytes);
+        defaults->count +=
+            !(name < 64 && ((in_problem[kind] | without_effect[kind]) & BIT(name))) &&
+            get(vendor, kind, object, name, NULL, &item->bytes) && item->bytes <= MAX_VALUE_BYTES &&
+            get(vendor, kind, object, name, item->value, &item->bytes);
     }
 }
 

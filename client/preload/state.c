@@ -8,6 +8,7 @@
 
 #include "client/run/variables.h"
 #include "proto/candidate.h"
+#include "proto/destination.h"
 #include "proto/paths.h"
 
 static struct state state;
@@ -52,6 +53,17 @@ static char *copy_of(const char *variable)
     const char *value = path_from_environment(variable);
 
     return value ? strdup(value) : NULL;
+}
+
+static char *output_of(const char *variable)
+{
+    const char *path = path_from_environment(variable);
+    struct error error;
+
+    if (!path || destination_check(path, &error))
+        return copy_of(variable);
+    dprintf(STDERR_FILENO, "pretune: %s is ignored: %s\n", variable, error.message);
+    return NULL;
 }
 
 static void read_policy(void)
@@ -103,9 +115,9 @@ static void set_up(void)
     state.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
     state.emulates_products = has_emulation_variable();
     state.run_folder = copy_of(VARIABLE_RUN);
-    state.record_path = copy_of(VARIABLE_RECORD);
-    state.trace_path = copy_of(VARIABLE_TRACE);
-    state.choices_path = copy_of(VARIABLE_LOCK);
+    state.record_path = output_of(VARIABLE_RECORD);
+    state.trace_path = output_of(VARIABLE_TRACE);
+    state.choices_path = output_of(VARIABLE_LOCK);
     state.has_lock = state.choices_path;
     state.tally = state.run_folder ? tally_open(state.run_folder) : NULL;
     if (!state.choices_path && state.tally &&

@@ -50,7 +50,8 @@ static void expect_caught(const char *problem, const struct expectation *expecta
     /* No library's candidate takes the blame, but cuBLASLt's own split-K can lose terms too. */
     cr_assert_str_eq(sql("SELECT count(*) FROM bans WHERE family != 'cublaslt' OR cause NOT LIKE "
                          "'%on whole numbers%'"),
-                     format("%d", (int)bans), "%s", daemon_log());
+                     format("%d", (int)bans), "%s%s", CLI("explain", libs_option(), problem).out,
+                     daemon_log());
     cr_assert_eq(stat_of("jobs_started"), 1);
     for (const struct expectation *e = expectations; e->algo; e++) {
         json_t *candidate = stored_candidate(e->algo);

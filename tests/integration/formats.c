@@ -164,6 +164,8 @@ Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
         {"ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_Half_TN,tn_8_8_8_rw_1_bias_None",
          "each row"},
         {LT_TRACE(" order=ORDER_ROW", ""), "no matmul problem has order"},
+        {LT_TRACE("", " aScaleMode=VEC128_32F"), "no matmul problem has aScaleMode"},
+        {LT_TRACE("", " laterSetting=1"), "no matmul problem has laterSetting"},
         {LT_TRACE("", " epilogue=EPILOGUE_DGELU"), "epilogue=EPILOGUE_DGELU"},
         {LT_TRACE("", " epilogue=EPILOGUE_BIAS biasDataType=0"), "bias is f32"},
         {LT_TRACE(" batchCount=2", ""), "the product's B"},

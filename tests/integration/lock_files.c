@@ -52,7 +52,13 @@ Test(lock_files, no_file_of_a_run_may_be_a_database)
         assert_refused(CLI("run", options[i], in_folder("cache.db"), "true"), 2, "database");
         assert_refused(CLI("env", options[i], in_folder("cache.db-wal")), 2, "database");
     }
+    setenv("PRETUNE_TRACE", in_folder("cache.db"), 1);
+    assert_refused(CLI("run", FRAMEWORK, CONV), 0, "PRETUNE_TRACE is ignored");
     cr_expect_str_eq(sql("SELECT count(*) FROM entries"), "1");
+
+    daemon_stop(SIGTERM);
+    assert_refused(CLI("run", "--db", in_folder("new"), "--record", in_folder("new"), "true"), 2,
+                   "database");
 }
 
 Test(lock_files, a_missing_daemon_holds_for_the_run_and_is_not_locked)

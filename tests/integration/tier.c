@@ -375,9 +375,9 @@ static void profile_node_start(const char *name, const char *more)
 
 static void evict_records(void)
 {
-    REDIS("EVAL",
-          "for _, key in ipairs(redis.call('KEYS', '*record*')) do redis.call('DEL', key) end",
-          "0");
+    (void)REDIS(
+        "EVAL",
+        "for _, key in ipairs(redis.call('KEYS', '*record*')) do redis.call('DEL', key) end", "0");
 }
 
 static void await_other_winner(const char *algo)
