@@ -17,12 +17,17 @@
 #define SILENCE_MS 2000 /* after which the daemon is pinged, and after as long again is hung */
 #define ANSWER_MS 30000 /* beyond any tuning: a daemon may have to find the node's GPUs first */
 #define QUIET_MS 60000  /* for which a hung daemon is left alone */
+#define PROBE_INTERVAL_MS 250
+#define PROBE_MS 10
+#define MAX_PROBED_SILENCES 3
 #define MAX_FAILURES_IN_A_ROW 3
 #define NOTICEABLE_WAIT_US 2000000
 
 struct daemon {
     _Atomic(pretune_client *) client;
     _Atomic int64_t quiet_until_ms;
+    _Atomic int64_t next_probe_ms;
+    atomic_int silences;
     _Atomic uint64_t announced; /* a bit for each GPU that it knows the program is on */
     struct digest digest;
 };
@@ -129,6 +134,12 @@ static Pretune__Query *query_for(const struct question *question, struct query_p
     return query;
 }
 
+static void leave_alone(struct daemon *daemon)
+{
+    daemon->quiet_until_ms = clock_ms() + QUIET_MS;
+    daemon->silences++;
+}
+
 /* A request that gets no response. Only a plan is of use to another process at once, and only this
  * process's own connection can say that it is running. */
 static bool send_unanswered(pretune_client *client, Pretune__Request *request, struct error *error)
@@ -148,7 +159,7 @@ static void tell(struct daemon *daemon, Pretune__Request *request)
 
     if (daemon->client && clock_ms() >= daemon->quiet_until_ms &&
         !send_unanswered(daemon->client, request, &error) && error.status == STATUS_TIMEOUT)
-        daemon->quiet_until_ms = clock_ms() + QUIET_MS;
+        leave_alone(daemon);
     errno = programs_errno;
 }
 
@@ -239,6 +250,35 @@ static enum reason reason_for(Pretune__Status status, bool responded)
     }
 }
 
+static bool answers_ping_at_once(const char *socket_path)
+{
+    pretune_client_options options = PRETUNE_CLIENT_OPTIONS_INIT;
+    pretune_client *client;
+    struct error ignored;
+
+    options.socket_path = socket_path;
+    options.timeout_ms = PROBE_MS;
+    bool answers =
+        pretune_client_open(&options, &client) == PRETUNE_OK && client_ping(client, &ignored);
+    pretune_client_close(client);
+    return answers;
+}
+
+/* The program hears of no ban meanwhile, so a daemon that has only stalled is asked again as soon
+ * as it answers. One that keeps stalling is left alone. */
+static bool is_left_alone(struct daemon *daemon)
+{
+    if (clock_ms() >= daemon->quiet_until_ms)
+        return false;
+    if (daemon->silences > MAX_PROBED_SILENCES || clock_ms() < daemon->next_probe_ms)
+        return true;
+    daemon->next_probe_ms = clock_ms() + PROBE_INTERVAL_MS;
+    if (!answers_ping_at_once(daemon->client->socket_path))
+        return true;
+    daemon->quiet_until_ms = 0;
+    return false;
+}
+
 static void ask_daemon(struct daemon *daemon, const struct question *question, int64_t wait_ms,
                        bool uncounted, struct reply *reply)
 {
@@ -250,7 +290,7 @@ static void ask_daemon(struct daemon *daemon, const struct question *question, i
     if (reply->bans.count == 0)
         bans_add(&reply->bans,
                  known_errata_find(question->key.canonical, question->library->cudnn_version));
-    if (!daemon->client || clock_ms() < daemon->quiet_until_ms) {
+    if (!daemon->client || is_left_alone(daemon)) {
         error_set(&reply->error, STATUS_TIMEOUT, "the daemon did not answer a moment ago");
         return;
     }
@@ -271,7 +311,7 @@ static void ask_daemon(struct daemon *daemon, const struct question *question, i
     if (reply->reason == REASON_NOT_CACHED && response && !question->is_guess)
         daemon->digest.misses++;
     if (reply->reason == REASON_SILENT_DAEMON)
-        daemon->quiet_until_ms = clock_ms() + QUIET_MS;
+        leave_alone(daemon);
 }
 
 void ask_ahead(const struct question *question, struct reply *reply)
@@ -332,7 +372,7 @@ static void tell_reasons(void)
         connect_daemon(&first, NULL);
     if (first.client && clock_ms() >= first.quiet_until_ms &&
         !reasons_tell(state_get()->tally, first.client, &error) && error.status == STATUS_TIMEOUT)
-        first.quiet_until_ms = clock_ms() + QUIET_MS;
+        leave_alone(&first);
 }
 
 /* In a run, `pretune run` tells for all. */
@@ -392,6 +432,7 @@ void ask(const struct question *question, enum asking asking, struct reply *repl
 
     if (reply->reason == REASON_NOT_CACHED && may_wait)
         reply->reason = REASON_OUT_OF_TIME;
+    reply->follows_failures = failures_in_a_row >= MAX_FAILURES_IN_A_ROW;
     if (reply->reason == REASON_TUNING_FAILED)
         failures_in_a_row++;
     else if (reply->entry && !reply->response->answer->cached)

@@ -242,7 +242,7 @@ static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a
     if (library) {
         lt_query_read(hook, &library->vendor, a, &query);
         query.ordinal = host_ordinal();
-        query.deterministic = framework_read().deterministic;
+        query.deterministic = framework_is_deterministic();
         query.capacity = results.capacity;
         if (!recall(&query, &results))
             remember(&query, &results, decide_anew(library, a, &query, &results));

@@ -53,14 +53,17 @@ static json_t *recall(const json_t *asked, bool *is_full)
 }
 
 /* Whether a lock is to hold that the library chooses. Any other reason is a fault that may pass. */
-static bool is_lockable(enum reason reason)
+static bool is_lockable(const struct reply *reply)
 {
+    enum reason reason = reply->reason;
+
     return state_get()->has_lock && (reason == REASON_NONE || reason == REASON_NOT_CACHED ||
-                                     reason == REASON_OUT_OF_TIME || reason == REASON_NO_CANDIDATE);
+                                     (reason == REASON_OUT_OF_TIME && !reply->follows_failures) ||
+                                     reason == REASON_NO_CANDIDATE);
 }
 
 /* Another rank may have got there first, with the same or another result. */
-static json_t *settle(json_t *asked, const Pretune__Entry *entry, enum reason reason)
+static json_t *settle(json_t *asked, const Pretune__Entry *entry, const struct reply *reply)
 {
     const struct state *state = state_get();
     json_t *proposed = picks_describe(entry);
@@ -69,13 +72,13 @@ static json_t *settle(json_t *asked, const Pretune__Entry *entry, enum reason re
     /* Under --strict a miss fails the call, so it does not become the run's choice. */
     if (!asked || !state->choices_path || (!entry && state->strict))
         return proposed;
-    if (is_left_to_library(asked, entry || is_lockable(reason) ? CLAIM_FILE : CLAIM_LIBRARY)) {
+    if (is_left_to_library(asked, entry || is_lockable(reply) ? CLAIM_FILE : CLAIM_LIBRARY)) {
         json_array_clear(proposed);
         return proposed;
     }
     state_lock(LOCK_CHOICES);
     run_choices.path = state->choices_path;
-    json_t *settled = entry || !state->has_lock || is_lockable(reason)
+    json_t *settled = entry || !state->has_lock || is_lockable(reply)
                           ? choices_settle(&run_choices, asked, proposed, &error)
                           : choices_find(&run_choices, asked);
     state_unlock(LOCK_CHOICES);
@@ -122,7 +125,8 @@ static enum reason reason_for_library_list(const struct question *question)
 
     if (question->framework.deterministic && !state_get()->has_lock)
         return REASON_DETERMINISTIC;
-    return question->asks_for_all || (!is_convolution && framework_stores_positions())
+    return question->asks_for_all || (!is_convolution && !question->framework.is_torch &&
+                                      framework_stores_positions())
                ? REASON_POSITIONS
                : REASON_NONE;
 }
@@ -243,7 +247,7 @@ static void consult(struct question *question, const struct search_test *test,
     question->went_to_own_daemon = reply.is_from_own_daemon;
     count(&reply);
     if (!choices)
-        choices = settle(asked, may_offer(question, &reply) ? reply.entry : NULL, reply.reason);
+        choices = settle(asked, may_offer(question, &reply) ? reply.entry : NULL, &reply);
     decision->verdict = conclude(question, &reply, choices, &decision->picks);
     take_reply(&reply, decision);
     json_decref(choices);

@@ -10,10 +10,10 @@ static atomic_bool has_shortened;
 /* A program that has needed more once, as with TF32 off, will again. */
 static atomic_bool has_needed_more;
 
-static bool takes_first_that_runs(const struct question *question, const void *caller)
+static bool takes_first_that_runs(const struct question *question)
 {
     return question->framework.is_torch && !question->framework.searches && question->key.type &&
-           question->key.type->builder == &conv_builder && framework_is_torch_code(caller);
+           question->key.type->builder == &conv_builder;
 }
 
 /* Returns how many others there are, or 0 if the whole list is needed. The whole list is also worth
@@ -38,10 +38,9 @@ static int64_t count_others(const struct shadow *heuristics, const struct questi
     return will_do ? count - 1 : 0;
 }
 
-void first_only_consider(struct shadow *heuristics, const struct question *question,
-                         const void *caller)
+void first_only_consider(struct shadow *heuristics, const struct question *question)
 {
-    if (heuristics->mode != CUDNN_HEUR_MODE_INSTANT || !takes_first_that_runs(question, caller))
+    if (heuristics->mode != CUDNN_HEUR_MODE_INSTANT || !takes_first_that_runs(question))
         return;
     has_shortened = true;
     if (!heuristics->list || heuristics->unbanned || has_needed_more)
@@ -51,9 +50,9 @@ void first_only_consider(struct shadow *heuristics, const struct question *quest
     heuristics->list->heuristics_us += clock_us() - started_us;
 }
 
-bool first_only_did_not_do(const struct question *question, const void *caller)
+bool first_only_did_not_do(const struct question *question)
 {
-    if (!has_shortened || !takes_first_that_runs(question, caller))
+    if (!has_shortened || !takes_first_that_runs(question))
         return false;
     has_needed_more = true;
     return true;

@@ -12,12 +12,10 @@
 #include "client/preload/question.h"
 #include "client/preload/shadow.h"
 
-/* After a query has been answered or left to cuDNN. `caller` is an address in the calling code. It
- * may set the heuristics' `left_out`. */
-void first_only_consider(struct shadow *heuristics, const struct question *question,
-                         const void *caller);
+/* After a query has been answered or left to cuDNN. It may set the heuristics' `left_out`. */
+void first_only_consider(struct shadow *heuristics, const struct question *question);
 
 /* For a fallback query on a new graph: whether the whole list is to come first. */
-bool first_only_did_not_do(const struct question *question, const void *caller);
+bool first_only_did_not_do(const struct question *question);
 
 #endif

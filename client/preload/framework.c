@@ -73,21 +73,6 @@ static const struct torch *find_torch(void)
     return known;
 }
 
-struct framework_settings framework_read(void)
-{
-    const struct torch *torch = find_torch();
-
-    if (!torch)
-        return (struct framework_settings){.searches = has_searched};
-    const void *context = torch->global_context();
-    return (struct framework_settings){
-        .is_torch = true,
-        .searches = torch->benchmark_cudnn(context),
-        .deterministic =
-            torch->deterministic_cudnn(context) || torch->deterministic_algorithms(context),
-    };
-}
-
 static int is_in_torch(struct dl_phdr_info *object, size_t size, void *address)
 {
     (void)size;
@@ -100,7 +85,7 @@ static int is_in_torch(struct dl_phdr_info *object, size_t size, void *address)
     return 0;
 }
 
-bool framework_is_torch_code(const void *address)
+static bool is_torch_code(const void *address)
 {
     static _Atomic(const void *) last_found;
 
@@ -108,6 +93,26 @@ bool framework_is_torch_code(const void *address)
         return false;
     last_found = address;
     return true;
+}
+
+bool framework_is_deterministic(void)
+{
+    const struct torch *torch = find_torch();
+
+    return torch && (torch->deterministic_cudnn(torch->global_context()) ||
+                     torch->deterministic_algorithms(torch->global_context()));
+}
+
+struct framework_settings framework_read(const void *caller)
+{
+    const struct torch *torch = find_torch();
+    bool is_torch = torch && is_torch_code(caller);
+
+    return (struct framework_settings){
+        .is_torch = is_torch,
+        .searches = is_torch ? torch->benchmark_cudnn(torch->global_context()) : has_searched,
+        .deterministic = framework_is_deterministic(),
+    };
 }
 
 void framework_note_search(void)

@@ -7,17 +7,17 @@
 #include <stdbool.h>
 
 struct framework_settings {
-    bool is_torch;
+    bool is_torch;      /* the call is PyTorch's own, and not another library's in its process */
     bool searches;      /* it builds and times all of a convolution's suggestions */
     bool deterministic; /* it has been asked for the same bits in every run */
 };
 
-/* As they are now: a program may change them between two calls. */
-struct framework_settings framework_read(void);
+/* As they are now: a program may change them between two calls. `caller` is an address in the
+ * calling code. */
+struct framework_settings framework_read(const void *caller);
 
-/* Whether the address is in PyTorch's own CUDA library. A process that has loaded PyTorch may call
- * cuDNN from other libraries too. */
-bool framework_is_torch_code(const void *address);
+/* The last of those alone, which holds for the whole process. */
+bool framework_is_deterministic(void);
 
 /* A program that builds this many plans from one list is taken to build all, to time them. */
 #define BUILDS_OF_A_SEARCH 3

@@ -41,32 +41,32 @@ static cudnnStatus_t status_after(const Pretune__Candidate *ban, const struct qu
     return CUDNN_STATUS_NOT_SUPPORTED;
 }
 
-static cudnnStatus_t finalize_offered(struct shadow *heuristics, const void *caller)
+static cudnnStatus_t finalize_offered(struct shadow *heuristics)
 {
     const struct offer *offer = heuristics->offer;
 
     if (adds_library_list(offer) && finalize_in_library(heuristics) == CUDNN_STATUS_SUCCESS)
         unbanned_filter(heuristics, &offer->question, &offer->decision.bans);
-    first_only_consider(heuristics, &offer->question, caller);
+    first_only_consider(heuristics, &offer->question);
     return CUDNN_STATUS_SUCCESS;
 }
 
 static cudnnStatus_t finalize_first(struct shadow *heuristics, struct shadow *graph,
                                     const void *caller)
 {
-    enum verdict verdict = offer_make(heuristics, graph);
+    enum verdict verdict = offer_make(heuristics, graph, caller);
     const struct library_list *list = heuristics->list;
 
     if (verdict == VERDICT_FAIL)
         return CUDNN_STATUS_INTERNAL_ERROR;
     if (verdict == VERDICT_SERVE)
-        return finalize_offered(heuristics, caller);
+        return finalize_offered(heuristics);
     cudnnStatus_t status = finalize_in_library(heuristics);
     if (status != CUDNN_STATUS_SUCCESS || !list)
         return status;
     const Pretune__Candidate *ban =
         unbanned_filter(heuristics, &list->question, &list->decision.bans);
-    first_only_consider(heuristics, &list->question, caller);
+    first_only_consider(heuristics, &list->question);
     return status_after(ban, &list->question);
 }
 
@@ -75,8 +75,8 @@ static cudnnStatus_t filter_last_resort(struct shadow *heuristics, const struct 
                                         const void *caller)
 {
     struct question question;
-    struct bans bans = offer_ask_for_bans(heuristics, graph, &question);
-    cudnnStatus_t status = status_after(first_only_did_not_do(&question, caller)
+    struct bans bans = offer_ask_for_bans(heuristics, graph, caller, &question);
+    cudnnStatus_t status = status_after(first_only_did_not_do(&question)
                                             ? unbanned_join_lists(heuristics, &question, &bans)
                                             : unbanned_filter(heuristics, &question, &bans),
                                         &question);

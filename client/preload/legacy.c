@@ -133,7 +133,7 @@ static enum verdict answer(struct call *call, struct question *question, const c
     question->constraints.excluded_notes = math == CUDNN_FMA_MATH ? NOTE_TF32 : 0;
     question->constraints.allow_down_convert = math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
     question->framework = (struct framework_settings){
-        .searches = call->is_timed, .deterministic = framework_read().deterministic};
+        .searches = call->is_timed, .deterministic = framework_is_deterministic()};
     decide(question, line, NULL, NULL, decision);
     enum verdict verdict = decision->verdict;
     if (verdict == VERDICT_SERVE &&

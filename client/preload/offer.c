@@ -150,8 +150,8 @@ static void pick_from_library(const struct query *query, const struct question *
  * it is offered only the library's first choices, though the cache does not serve it. */
 static bool wants_one_choice(const struct question *question)
 {
-    return question->framework.deterministic && question->framework.searches &&
-           !question->key.is_opaque;
+    return question->framework.is_torch && question->framework.deterministic &&
+           question->framework.searches && !question->key.is_opaque;
 }
 
 static struct offer *make_offer(const struct query *query, const struct question *question,
@@ -201,21 +201,21 @@ static void follow_library(const struct query *query, struct question *question,
         library_list_hold(list);
 }
 
-static struct question new_question(void)
+static struct question new_question(const void *caller)
 {
     struct question question = {.library = host_cudnn(),
                                 .family = CUDNN_FAMILY,
                                 .constraints = PRETUNE__CONSTRAINTS__INIT,
-                                .framework = framework_read()};
+                                .framework = framework_read(caller)};
 
     question.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
     return question;
 }
 
-enum verdict offer_make(struct shadow *heuristics, struct shadow *graph)
+enum verdict offer_make(struct shadow *heuristics, struct shadow *graph, const void *caller)
 {
     const struct query *query = &(struct query){heuristics, graph};
-    struct question question = new_question();
+    struct question question = new_question(caller);
     struct decision decision;
     struct error error;
 
@@ -243,11 +243,11 @@ enum verdict offer_make(struct shadow *heuristics, struct shadow *graph)
 }
 
 struct bans offer_ask_for_bans(const struct shadow *heuristics, const struct shadow *graph,
-                               struct question *question)
+                               const void *caller, struct question *question)
 {
     struct error ignored;
 
-    *question = new_question();
+    *question = new_question(caller);
     char *line = question->library ? line_for(heuristics, graph, &ignored) : NULL;
     struct bans bans =
         line ? decide_bans(question, line, heuristics->profile.address) : (struct bans){0};

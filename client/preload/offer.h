@@ -41,11 +41,11 @@ void offer_release(struct offer *offer);
 
 /* Before any heuristics but the fallback ones are finalized. `graph` may be NULL. On VERDICT_SERVE
  * the shadow has its offer, and on VERDICT_STEP_ASIDE it may have a library list. */
-enum verdict offer_make(struct shadow *heuristics, struct shadow *graph);
+enum verdict offer_make(struct shadow *heuristics, struct shadow *graph, const void *caller);
 
 /* For a graph that has had no such query. The caller frees the question's key and the bans. */
 struct bans offer_ask_for_bans(const struct shadow *heuristics, const struct shadow *graph,
-                               struct question *question);
+                               const void *caller, struct question *question);
 
 /* Whether these are heuristics whose first results are ours. */
 bool offer_answers(const struct shadow *shadow);

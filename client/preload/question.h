@@ -90,6 +90,7 @@ struct reply {
     enum reason reason;          /* why there is no entry */
     struct error error;
     bool is_from_own_daemon;
+    bool follows_failures; /* it was not waited for, since the tuning has kept failing */
 };
 
 enum asking {

@@ -23,6 +23,7 @@ Test(callers, the_librarys_whole_list_follows_ours_and_any_position_can_be_built
     for (size_t i = 0; i < length_of(stock, "0.algos"); i++)
         cr_expect_eq(int_at(served, format("0.algos.%zu", ours + i)),
                      int_at(stock, format("0.algos.%zu", i)));
+    cr_expect(json_equal(results_of(PRELOADED(FRAMEWORK, "torch=beside", CONV)), served));
     for (size_t position = 1; position < 8; position += 3) {
         json_t *again = results_of(PRELOADED(FRAMEWORK, format("position=%zu", position), CONV));
         cr_expect_eq(int_at(again, "0.plan.engine.engineId"),

@@ -52,7 +52,7 @@ Test(first_runs, pytorch_gets_the_first_suggestion_alone_and_the_rest_if_that_wi
 {
     json_t *stock = results_of(RUN(FRAMEWORK, "fallback", CONV, DEPTHWISE));
     json_t *served = results_of(
-        PRELOADED("--frozen", FRAMEWORK, "torch=cuda", CONV, DEPTHWISE, "last_resort", CONV));
+        PRELOADED("--frozen", FRAMEWORK, "torch=", CONV, DEPTHWISE, "last_resort", CONV));
     json_t *whole = json_copy(json_at(stock, "0.algos"));
 
     cr_expect_eq(json_array_size(json_at(served, "0.algos")), 1);
@@ -65,8 +65,9 @@ Test(first_runs, pytorch_gets_the_first_suggestion_alone_and_the_rest_if_that_wi
 
 Test(first_runs, another_library_in_pytorchs_process_gets_the_whole_list)
 {
-    cr_expect(json_equal(results_of(PRELOADED(TORCH, CONV, "last_resort", CONV)),
-                         results_of(RUN(TORCH, CONV, "last_resort", CONV))));
+    cr_expect(
+        json_equal(results_of(PRELOADED(FRAMEWORK, "torch=beside", CONV, "last_resort", CONV)),
+                   results_of(RUN(TORCH, CONV, "last_resort", CONV))));
 }
 
 Test(first_runs, the_next_run_loads_what_the_first_compiled_and_the_entry_says_what_it_is)
@@ -141,7 +142,7 @@ Test(first_runs, a_deterministic_program_gets_the_librarys_choice_whatever_the_c
     while (int_at(stock, format("0.algos.%d", other)) == int_at(stock, "0.algos.0"))
         other++;
     int64_t pinned = int_at(stock, format("0.algos.%d", other));
-    cr_expect(json_equal(results_of(PRELOADED(FRAMEWORK, settings[0], CONV)), stock));
+    cr_expect(same_at(results_of(PRELOADED(FRAMEWORK, settings[0], CONV)), stock, "0.plan"));
     assert_exit(CLI("pin", CONV, format("--engine=%d", (int)pinned)), 0);
     cr_expect_eq(int_at(results_of(PRELOADED(TORCH, CONV)), "0.built.0"), pinned);
 
@@ -150,7 +151,7 @@ Test(first_runs, a_deterministic_program_gets_the_librarys_choice_whatever_the_c
     assert_exit(CLI("import", in_folder("bundle")), 0);
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         struct run run = PRELOADED("--strict", FRAMEWORK, settings[i], CONV);
-        cr_expect(json_equal(results_of(run), stock));
+        cr_expect(same_at(results_of(run), stock, "0.plan"));
         cr_expect_eq(int_at(summary_of(run), "stepped_aside.deterministic"), 1);
     }
 }
@@ -185,7 +186,7 @@ Test(first_runs, jax_finds_a_stored_position_again_after_tuning)
     const char *plugin = in_folder("xla_cuda_plugin.so");
     json_t *stock = results_of(RUN(FRAMEWORK, fused, CONV));
 
-    assert_exit(RUN("cp", in_build("tests/pretend/libtorch_cpu.so"), plugin), 0);
+    assert_exit(RUN("cp", in_build("tests/lustre.so"), plugin), 0);
     summary_of(WAITING(FRAMEWORK, fused, CONV));
     struct run run = PRELOADED(FRAMEWORK, format("load=%s", plugin), fused, CONV);
     json_t *served = results_of(run);

@@ -140,6 +140,22 @@ Test(preload_bans, a_ban_holds_for_a_run_that_has_met_the_problem)
     }
 }
 
+/* On a busy machine the daemon may be too late for a ping or two. */
+#define ASK_LATER "!sleep 0.3", CONV
+
+Test(preload_bans, a_ban_holds_again_as_soon_as_a_stalled_daemon_answers)
+{
+    int64_t engine = int_at(results_of(RUN(FRAMEWORK, CONV)), "0.algos.0");
+    pid_t daemon = listener_of(in_folder("socket"));
+
+    ban(engine);
+    struct run run = PRELOADED(FRAMEWORK, format("!kill -STOP %d", daemon), GRADIENT_3D,
+                               format("!kill -CONT %d", daemon), ASK_LATER, ASK_LATER, ASK_LATER,
+                               ASK_LATER, ASK_LATER);
+    cr_expect_geq(int_at(summary_of(run), "stepped_aside.silent_daemon"), 1);
+    cr_expect_eq(count_in(results_of(run), "5.algos", engine), 0);
+}
+
 /* The lock is edited to hold the engine, as one from before the erratum may. */
 Test(preload_bans, a_known_erratum_holds_with_no_file_and_with_no_daemon)
 {

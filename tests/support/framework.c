@@ -17,7 +17,7 @@
  *     parallel    first build the first four plans on a thread each
  *     fork        ask in a forked child too
  *     torch=WORDS be PyTorch, with the settings that tests/support/pretend_torch.c names; with
- *                 "cuda" among them, cuDNN is called from its library
+ *                 "beside" among them, be another library in its process
  *     load=FILE   load a shared library
  *     calls=N     run each first plan N times, which fails without a GPU
  *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
@@ -300,7 +300,7 @@ static void become_torch(const char *words)
     path_beside_program(path, "pretend/libtorch_cpu.so");
     must(dlopen(path, RTLD_LAZY | RTLD_LOCAL));
     benchmark = strstr(words, "benchmark");
-    if (!strstr(words, "cuda"))
+    if (strstr(words, "beside"))
         return;
     path_beside_program(path, "pretend/libtorch_cuda.so");
     void *library = must(dlopen(path, RTLD_LAZY | RTLD_LOCAL));
