@@ -57,7 +57,7 @@ const struct setting setting_table[] = {
     {"worker", FIELD(PATH, worker_path), "PATH",
      .help = "the worker program, if not the " WORKER_PROGRAM " beside pretuned"},
     {"index-size", FIELD(SIZE, index_bytes), "SIZE",
-     "memory for entries; the rest is read from disk", .fallback = "256MiB"},
+     "the daemon's memory when full; the rest is read from disk", .fallback = "256MiB"},
     {"linger-ms", FIELD(NUMBER, linger_ms), "N",
      "end after this long with no client and no job, or 0 for never", .fallback = "0",
      .needs_restart = true},

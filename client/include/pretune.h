@@ -44,7 +44,7 @@ enum pretune_note {
     PRETUNE_NOTE_NONDETERMINISTIC = 1,
     PRETUNE_NOTE_TF32 = 2,              /* rounds f32 inputs to TF32 */
     PRETUNE_NOTE_DOWN_CONVERT = 4,      /* converts inputs to a type with less range */
-    PRETUNE_NOTE_REDUCED_PRECISION = 8, /* adds partial sums in the output's narrower type */
+    PRETUNE_NOTE_REDUCED_PRECISION = 8, /* adds up in a narrower type */
     PRETUNE_NOTE_SPLIT_K = 16,
     PRETUNE_NOTE_TENSOR_CORE = 32,
     PRETUNE_NOTE_FFT = 64,
@@ -112,7 +112,8 @@ typedef struct pretune_candidate {
     double spread;    /* of the timings, as a share of time_us */
     bool pinned;
     /* cuDNN's kernel cache as JSON, with this candidate's kernel, or NULL. A dynamic problem's
-     * answer has it in place of a plan where another size has compiled the kernel. */
+     * answer has it in place of a plan where the kernel has been verified at two sizes. Build from
+     * it only for a graph with the uids that it was compiled for. */
     const void *kernel_cache;
     size_t kernel_cache_bytes;
 } pretune_candidate;
