@@ -103,6 +103,11 @@ bool shard_read_lists(struct problem_list *list, const struct options *options, 
         if (is_ours[i])
             lists_add(list, whole.items[i]->file, whole.items[i]->line, whole.items[i]->text);
     list->bad_count = whole.bad_count;
+    /* The problems point at their files' names. */
+    list->names = whole.names;
+    list->name_count = whole.name_count;
+    whole.names = NULL;
+    whole.name_count = 0;
     free(is_ours);
     lists_free(&whole);
     return true;

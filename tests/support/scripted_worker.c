@@ -1,6 +1,7 @@
 /* See script.h. It reports three GPUs, of which the first two are the same model. */
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/worker/report.h"
@@ -167,6 +168,8 @@ static void suffer(enum cue cue)
     }
     if (cue == CUE_KILLED_WRITING && write(WORKER_FD, "\x09\0\0\0\x1a", 5) == 5)
         raise(SIGKILL);
+    /* TSan hides errno from a signal handler, so the shortage is made real too. */
+    setrlimit(RLIMIT_AS, &(struct rlimit){0, 0});
     errno = ENOMEM;
     abort();
 }
