@@ -168,8 +168,10 @@ static void suffer(enum cue cue)
     }
     if (cue == CUE_KILLED_WRITING && write(WORKER_FD, "\x09\0\0\0\x1a", 5) == 5)
         raise(SIGKILL);
-    /* TSan hides errno from a signal handler, so the shortage is made real too. */
+#ifdef __SANITIZE_THREAD__
+    /* TSan hides errno from a signal handler, so the shortage has to be real. */
     setrlimit(RLIMIT_AS, &(struct rlimit){0, 0});
+#endif
     errno = ENOMEM;
     abort();
 }
