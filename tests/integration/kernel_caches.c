@@ -1,11 +1,13 @@
 /* Which of a topology's kernels reach another size. A device profile cannot verify any, so those
  * that are to count as verified are written into the database. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "proto/candidate.h"
 #include "proto/frame.h"
 #include "proto/key.h"
 #include "proto/topology.h"
+#include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/graphs.h"
 
@@ -104,6 +106,24 @@ Test(kernel_caches, an_earlier_version_s_are_kept_and_exported_but_never_served)
     cr_expect_eq(int_at(CLI_JSON("import", bundle), "kernel_caches"), 1);
     cr_expect_str_eq(sql("SELECT hex(candidates) FROM kernel_caches"), stored);
     cr_expect_str_eq(ask(FUSED("8x64x20x20"), true), "");
+}
+
+/* An earlier version stored such a cache as the plan of an unmeasured entry. */
+Test(kernel_caches, one_that_never_ran_at_its_size_is_sent_to_no_client)
+{
+    pretune_request request = PRETUNE_REQUEST_INIT;
+    pretune_answer *answer;
+
+    start();
+    ask(FUSED("8x64x14x14"), false);
+    daemon_stop(SIGTERM);
+    sql_with_checksums("UPDATE plans SET is_kernel_cache = 1");
+    start();
+    request.mode = PRETUNE_MODE_LOOKUP;
+    request.want_plan = true;
+    cr_assert_eq(pretune_ask(open_client(), FUSED("8x64x14x14"), &request, &answer), PRETUNE_OK);
+    cr_expect(!answer->plan && !answer->candidates[0]->kernel_cache);
+    pretune_answer_free(answer);
 }
 
 Test(kernel_caches, verified_ones_are_served_and_win_a_merge_in_either_order)

@@ -1,6 +1,7 @@
 /* A lock file that cannot be written, is too large, or has lines of a later version. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "proto/error.h"
@@ -76,6 +77,26 @@ Test(lock_files, a_missing_daemon_holds_for_the_run_and_is_not_locked)
     cr_expect_str_empty(read_text(lock));
     summary_of(WAITING("--lock", lock, FRAMEWORK, CONV));
     assert_contains(read_text(lock), "\"algo_id\"");
+}
+
+/* After three failures a process stops waiting, and its later problems are plain misses. */
+Test(lock_files, nothing_is_locked_while_the_tuning_keeps_failing)
+{
+    const char *lock = in_folder("lock");
+    const char *worker =
+        write_text("worker", format("#!/bin/sh\ntest ! -e %s && exec %s \"$@\"\n",
+                                    in_folder("broken"), in_build("bin/pretune-worker")));
+
+    chmod(worker, S_IRWXU);
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--worker", worker, "--idle-timeout-ms=50"));
+    assert_exit(CLI("tune", CONV), 0);
+    write_text("broken", "");
+    await_stat("workers_running", 0);
+    json_t *summary = summary_of(
+        WAITING("--lock", lock, FRAMEWORK, "shapes=5", "conv_forward x=%dx8x9x9 k=8 filter=3"));
+    cr_expect_eq(int_at(summary, "stepped_aside.tuning_failed"), 3);
+    cr_expect_eq(int_at(summary, "stepped_aside.out_of_time"), 2);
+    cr_expect_str_empty(read_text(lock));
 }
 
 Test(lock_files, a_line_of_an_unknown_type_is_named_and_kept_and_the_rest_holds)
