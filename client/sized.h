@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Copies what the caller's version of the struct has, and zeroes the rest. `given` may be NULL. A
  * newer caller's extra fields must be at their default. */

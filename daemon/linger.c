@@ -1,7 +1,7 @@
 #include "daemon/linger.h"
 
-#include "daemon/schedule/scheduler.h"
-#include "daemon/serve/connection.h"
+#include "daemon/schedule/jobs/scheduler.h"
+#include "daemon/serve/socket/connection.h"
 
 static uv_prepare_t before_polling;
 static uv_timer_t timer;

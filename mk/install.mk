@@ -12,9 +12,9 @@ $(MAN_PAGES): docs/man/$$(@F).scd scripts/man.sh $(BUILD)/bin/pretune $(BUILD)/b
 all: $(MAN_PAGES)
 
 # pretune doctor loads the libraries as the worker does, and reads the database.
-$(BUILD)/bin/pretune: $(OBJ)/client/gpu/vendor.o
+$(BUILD)/bin/pretune: $(OBJ)/client/gpu/runtime/vendor.o
 $(BUILD)/bin/pretune: BASE_LIBS += -lsqlite3
-$(OBJ)/client/cli/doctor_content.o: $(GEN)/schema/migrations.inc
+$(OBJ)/client/cli/doctor/check_content.o: $(GEN)/schema/migrations.inc
 
 $(TESTS)/stand-ins/libcuda.so.1: $(OBJ)/tests/stand_ins/driver.o
 $(TESTS)/stand-ins/library.so: $(OBJ)/tests/stand_ins/library.o

@@ -2,26 +2,25 @@
 
 PROTO_A := $(OBJ)/proto.a
 CLIENT_OBJECTS := $(call objects,client/lib/*.c)
-GPU_OBJECTS := $(call objects,client/gpu/*.c)
+GPU_OBJECTS := $(call objects_under,client/gpu)
 GPU_A := $(OBJ)/gpu.a
 WORKER_A := $(OBJ)/worker.a
 RUN_A := $(OBJ)/run.a
 DAEMON_A := $(OBJ)/daemon.a
 
-$(PROTO_A): $(call objects,proto/*.c) $(PROTOS:%.proto=$(OBJ)/%.pb-c.o)
+$(PROTO_A): $(call objects_under,proto) $(PROTOS:%.proto=$(OBJ)/%.pb-c.o)
 $(GPU_A): $(GPU_OBJECTS)
 $(RUN_A): $(call objects,client/run/*.c)
-$(WORKER_A): $(filter-out %/main.o,$(call objects,daemon/worker/*.c daemon/worker/families/*.c))
-$(DAEMON_A): $(filter-out %/main.o,$(call objects,daemon/*.c $(addprefix daemon/,serve/*.c cache/*.c schedule/*.c tier/*.c)))
+$(WORKER_A): $(filter-out %/main.o,$(call objects_under,daemon/worker))
+$(DAEMON_A): $(filter-out %/main.o $(OBJ)/daemon/worker/%,$(call objects_under,daemon))
 
-$(OBJ)/client/gpu/gpu.o: $(GEN)/client/gpu/copy.fatbin
-$(OBJ)/client/gpu/copy.o: $(GEN)/client/gpu/copy_planes.fatbin
-$(OBJ)/client/gpu/sparse_fused.o: $(GEN)/client/gpu/sparse_fused.fatbin
-$(OBJ)/client/gpu/sparse_separate.o: $(GEN)/client/gpu/sparse_move.fatbin
-$(OBJ)/client/gpu/norm.o: $(GEN)/client/gpu/norm.fatbin
-$(OBJ)/daemon/worker/bench.o: $(GEN)/daemon/worker/kernels.fatbin
-$(OBJ)/daemon/cache/schema.o: $(GEN)/schema/migrations.inc
-$(OBJ)/client/cli/report.o: $(wildcard client/cli/page/*)
+# A C file may embed the kernels of any .cu file in its folder.
+$(foreach source,$(filter %.cu,$(SOURCES)), \
+	$(eval $(call objects,$(dir $(source))*.c): $(source:%.cu=$(GEN)/%.fatbin)))
+$(OBJ)/client/gpu/runtime/gpu.o: $(GEN)/client/gpu/families/transpose/copy.fatbin
+$(OBJ)/daemon/worker/measure/gpu_session.o: $(GEN)/daemon/worker/reference/kernels.fatbin
+$(OBJ)/daemon/db/file/schema.o: $(GEN)/schema/migrations.inc
+$(OBJ)/client/cli/stats/report.o: $(wildcard client/cli/stats/page/*)
 
 BASE_LIBS := -lprotobuf-c -ljansson -lm -ldl
 DAEMON_LIBS := -luv -lsqlite3 -lhiredis -linih -lsystemd $(BASE_LIBS)
@@ -32,7 +31,7 @@ $(BUILD)/bin/pretuned: $(OBJ)/daemon/main.o $(DAEMON_A) $(PROTO_A)
 $(BUILD)/bin/pretune-worker: $(OBJ)/daemon/worker/main.o $(WORKER_A) $(GPU_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ $(BASE_LIBS)
 
-$(BUILD)/bin/pretune: $(call objects,client/cli/*.c client/formats/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(PROTO_A)
+$(BUILD)/bin/pretune: $(call objects_under,client/cli client/formats) $(CLIENT_OBJECTS) $(RUN_A) $(PROTO_A)
 	$(call say,LINK) $(LINK) -o $@ $^ -lsmartcols -lcsv -lz $(BASE_LIBS)
 
 $(BUILD)/lib/libpretune.so.1: $(CLIENT_OBJECTS) $(PROTO_A) client/lib/exports.map
@@ -44,7 +43,7 @@ $(BUILD)/lib/%.so.1:
 PRELOAD := $(BUILD)/lib/libpretune-preload.so
 
 $(OBJ)/client/preload/dlsym.o: FORCED_FLAGS := -O2 -foptimize-sibling-calls -fno-sanitize=all
-$(PRELOAD): $(call objects,client/preload/*.c) $(CLIENT_OBJECTS) $(RUN_A) $(GPU_A) $(PROTO_A) \
+$(PRELOAD): $(call objects_under,client/preload) $(CLIENT_OBJECTS) $(RUN_A) $(GPU_A) $(PROTO_A) \
 		client/preload/exports.map
 	$(call say,LINK) $(LINK) -shared -Wl,-z,nodelete,-z,defs,--version-script,$(filter %.map,$^) \
 		-o $@ $(filter-out %.map,$^) $(BASE_LIBS)

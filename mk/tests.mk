@@ -8,8 +8,6 @@ INTEGRATION := $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS)
 # Nothing refers to the sections in which Criterion finds its tests.
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
-$(OBJ)/tests/support/faulty_worker.o: $(GEN)/tests/support/faulty_kernels.fatbin
-
 $(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
 $(TESTS)/integration: $(INTEGRATION) $(LIBRARIES) $(GPU_A) $(PROTO_A)
 # With no library of ours, it can drive the programs of another build.

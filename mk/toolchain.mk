@@ -37,6 +37,8 @@ GENERATED := $(PROTOS:%.proto=$(GEN)/%.pb-c.h) $(GEN)/schema/migrations.inc
 .SECONDARY: $(GENERATED) $(PROTOS:%.proto=$(GEN)/%.pb-c.c)
 
 objects = $(patsubst %.c,$(OBJ)/%.o,$(wildcard $(1)))
+# The same for every source in these folders and below them.
+objects_under = $(call objects,$(sort $(shell find $(1) -name '*.c')))
 say = @mkdir -p $(@D) && printf '  %-6s %s\n' $(1) $@ &&
 
 $(GEN)/%.pb-c.c $(GEN)/%.pb-c.h: %.proto

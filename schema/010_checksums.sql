@@ -1,7 +1,7 @@
 -- Checksums find damage, and copies repair the rows that cannot be made again.
 --
 -- Each checked_ view defines a checksum: a row is intact if its `checksum` equals `actual`. Only
--- pretune can read these views, since their functions are those of proto/checksums.c.
+-- pretune can read these views, since their functions are those of proto/storage/checksums.c.
 
 ALTER TABLE environments ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE bans ADD COLUMN checksum INTEGER NOT NULL DEFAULT 0;

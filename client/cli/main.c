@@ -1,9 +1,9 @@
 /* pretune: the command-line client. */
 #include <string.h>
 
-#include "client/cli/commands.h"
-#include "client/cli/terminal.h"
-#include "proto/version.h"
+#include "client/cli/base/commands.h"
+#include "client/cli/base/terminal.h"
+#include "proto/base/version.h"
 
 #define ASKS (TAKES_REQUEST | TAKES_TARGET)
 #define NARROWS (TAKES_TYPE | TAKES_LIST | TAKES_FORMAT)

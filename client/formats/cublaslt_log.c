@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "client/formats/format.h"
-#include "proto/lt_product.h"
+#include "proto/problem/lt_product.h"
 
 #define MARK "][cublasLt]["
 #define HEURISTIC "][Api][cublasLtMatmulAlgoGetHeuristic] "

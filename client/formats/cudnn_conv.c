@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/conv.h"
-#include "proto/cudnn_ports.h"
-#include "proto/named.h"
+#include "proto/cudnn/cudnn_ports.h"
+#include "proto/problem/type_match.h"
+#include "proto/types/conv.h"
 
 #define CUT_SHORT "the record lacks a part of its convolution, so it was cut short"
 #define MISFIT "the convolution's sizes, strides and groups do not fit together"

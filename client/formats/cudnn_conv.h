@@ -1,9 +1,9 @@
 /* A convolution, from the descriptors that one record of cuDNN's log prints. */
-#ifndef FORMATS_CUDNN_CONV_H
-#define FORMATS_CUDNN_CONV_H
+#ifndef CLIENT_FORMATS_CUDNN_CONV_H
+#define CLIENT_FORMATS_CUDNN_CONV_H
 
 #include "client/formats/cudnn_record.h"
-#include "proto/problem.h"
+#include "proto/problem/problem.h"
 
 /* `call` is one of the legacy API, which takes its two tensors, its filter and its convolution. */
 bool cudnn_conv_legacy(const struct field *call, enum operation_kind kind,

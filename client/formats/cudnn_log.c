@@ -6,8 +6,8 @@
 #include "client/formats/cudnn_conv.h"
 #include "client/formats/cudnn_select.h"
 #include "client/formats/format.h"
-#include "proto/capture.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/problem/capture.h"
 
 #define HEADER "! CuDNN (v"
 #define OPERATION_GRAPH "CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR"

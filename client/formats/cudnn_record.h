@@ -4,13 +4,13 @@
  *     i!     xDesc: type=cudnnTensorDescriptor_t:
  *     i!         dimA: type=int; val=[4,8,32,32];
  *     i! Process=1108; Thread=1185; ... */
-#ifndef FORMATS_CUDNN_RECORD_H
-#define FORMATS_CUDNN_RECORD_H
+#ifndef CLIENT_FORMATS_CUDNN_RECORD_H
+#define CLIENT_FORMATS_CUDNN_RECORD_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/limits.h"
+#include "proto/base/limits.h"
 
 #define RECORD_MAX_FIELDS 16384
 

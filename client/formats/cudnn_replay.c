@@ -5,10 +5,10 @@
 
 #include <float.h>
 
-#include "proto/captured.h"
-#include "proto/cudnn_ports.h"
-#include "proto/memory.h"
-#include "proto/words.h"
+#include "proto/base/memory.h"
+#include "proto/cudnn/captured.h"
+#include "proto/cudnn/cudnn_ports.h"
+#include "proto/types/words.h"
 
 #define MAX_DRAFTS 4096
 #define MAX_FINISHED 8192

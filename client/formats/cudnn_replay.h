@@ -1,12 +1,12 @@
 /* The descriptors of cuDNN's graph API, made again from the calls in its log. The key of a `graph`
  * problem holds just the attributes that the program has set, which only those calls tell. */
-#ifndef FORMATS_CUDNN_REPLAY_H
-#define FORMATS_CUDNN_REPLAY_H
+#ifndef CLIENT_FORMATS_CUDNN_REPLAY_H
+#define CLIENT_FORMATS_CUDNN_REPLAY_H
 
 #include "client/formats/cudnn_record.h"
 #include "client/formats/recent.h"
-#include "proto/error.h"
-#include "proto/node.h"
+#include "proto/base/error.h"
+#include "proto/cudnn/node.h"
 
 #define REPLAY_UNPRINTED "the log does not print every part of this graph"
 

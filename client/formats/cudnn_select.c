@@ -1,8 +1,8 @@
 #include "client/formats/cudnn_select.h"
 
-#include "proto/captured.h"
-#include "proto/cudnn_ports.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/cudnn/captured.h"
+#include "proto/cudnn/cudnn_ports.h"
 
 static bool lacks_b(const struct node *operation)
 {

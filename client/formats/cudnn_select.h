@@ -1,7 +1,7 @@
 /* cuDNN's log leaves the tensor B out of a binary select, which attention has for its mask. Only
  * the JSON that pictures the whole graph names it. */
-#ifndef FORMATS_CUDNN_SELECT_H
-#define FORMATS_CUDNN_SELECT_H
+#ifndef CLIENT_FORMATS_CUDNN_SELECT_H
+#define CLIENT_FORMATS_CUDNN_SELECT_H
 
 #include "client/formats/cudnn_replay.h"
 

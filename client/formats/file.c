@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "client/formats/lines.h"
-#include "proto/key.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/problem/key.h"
 
 /* It alone has no other lines between its problems, so it is read here. */
 static const struct format own_format = {.name = "pretune"};

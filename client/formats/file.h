@@ -1,6 +1,6 @@
 /* One file of problems, in whichever format. */
-#ifndef FORMATS_FILE_H
-#define FORMATS_FILE_H
+#ifndef CLIENT_FORMATS_FILE_H
+#define CLIENT_FORMATS_FILE_H
 
 #include "client/formats/format.h"
 

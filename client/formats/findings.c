@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/key.h"
+#include "proto/problem/key.h"
 
 #define MAX_SEEN 262144
 #define MAX_REFUSED 65536

@@ -1,10 +1,10 @@
 /* What the formats find in one file. A log repeats itself, so each thing counts once. */
-#ifndef FORMATS_FINDINGS_H
-#define FORMATS_FINDINGS_H
+#ifndef CLIENT_FORMATS_FINDINGS_H
+#define CLIENT_FORMATS_FINDINGS_H
 
-#include "client/cli/lists.h"
+#include "client/formats/lists.h"
 #include "client/formats/recent.h"
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct findings {
     struct problem_list *list;

@@ -1,7 +1,7 @@
 /* Other tools' lists and logs. A format is given a file's lines one by one, and tells `findings`
  * of the problems in them. */
-#ifndef FORMATS_FORMAT_H
-#define FORMATS_FORMAT_H
+#ifndef CLIENT_FORMATS_FORMAT_H
+#define CLIENT_FORMATS_FORMAT_H
 
 #include "client/formats/findings.h"
 

@@ -2,9 +2,9 @@
  * found by counting braces, so that only one is in memory at a time. */
 #include "client/formats/format.h"
 #include "client/formats/frontend_graph.h"
-#include "proto/limits.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 struct gathering {
     size_t line; /* where the object starts */

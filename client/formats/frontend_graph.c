@@ -6,10 +6,10 @@
 
 #include "client/formats/frontend_names.h"
 #include "client/formats/frontend_tensors.h"
-#include "proto/capture.h"
-#include "proto/captured.h"
-#include "proto/cudnn_ports.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/cudnn/captured.h"
+#include "proto/cudnn/cudnn_ports.h"
+#include "proto/problem/capture.h"
 
 #define DEFAULT_ALIGNMENT 16
 
@@ -227,7 +227,8 @@ static struct node *make_resample(struct building *b)
     return node;
 }
 
-/* Ports are in the order of proto/operation.h. Pointwise operations share their kinds' ports. */
+/* Ports are in the order of proto/graph/operation.h. Pointwise operations share their kinds' ports.
+ */
 /* clang-format off */
 static const struct tag {
     const char *name;

@@ -1,10 +1,10 @@
 /* From the JSON of one of cudnn-frontend's graphs to the descriptors that it would give cuDNN. */
-#ifndef FORMATS_FRONTEND_GRAPH_H
-#define FORMATS_FRONTEND_GRAPH_H
+#ifndef CLIENT_FORMATS_FRONTEND_GRAPH_H
+#define CLIENT_FORMATS_FRONTEND_GRAPH_H
 
 #include <jansson.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* The graph is changed. The caller frees the line. */
 char *frontend_graph_line(json_t *graph, struct error *error);

@@ -1,8 +1,8 @@
 /* cuDNN's numbers for the names in cudnn-frontend's JSON. */
-#ifndef FORMATS_FRONTEND_NAMES_H
-#define FORMATS_FRONTEND_NAMES_H
+#ifndef CLIENT_FORMATS_FRONTEND_NAMES_H
+#define CLIENT_FORMATS_FRONTEND_NAMES_H
 
-#include "proto/words.h"
+#include "proto/types/words.h"
 
 extern const struct spelling frontend_data_types[];
 extern const struct spelling frontend_conv_modes[];

@@ -1,11 +1,11 @@
 /* The tensors of a cudnn-frontend graph. It logs a graph before it validates it, so whatever the
  * program has left to it is filled in here, by its rules. */
-#ifndef FORMATS_FRONTEND_TENSORS_H
-#define FORMATS_FRONTEND_TENSORS_H
+#ifndef CLIENT_FORMATS_FRONTEND_TENSORS_H
+#define CLIENT_FORMATS_FRONTEND_TENSORS_H
 
 #include <jansson.h>
 
-#include "proto/graph.h"
+#include "proto/graph/graph.h"
 
 /* Gives each tensor a uid and a type. */
 void frontend_fill_tensors(json_t *graph);
@@ -18,7 +18,7 @@ json_t *frontend_tensor(const json_t *graph, const json_t *node, const char *sid
 int frontend_numbers(const json_t *object, const char *name, int64_t max, int64_t *values);
 
 /* Gives the node's outputs their sizes and strides, if its inputs have theirs. `inputs` are its
- * ports in the order of proto/operation.h, and end with NULL. */
+ * ports in the order of proto/graph/operation.h, and end with NULL. */
 void frontend_fill_outputs(const json_t *graph, json_t *node, enum operation_kind kind,
                            const char *const *inputs);
 

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 bool lines_open(struct lines *lines, const char *path, struct error *error)
 {

@@ -1,10 +1,10 @@
 /* The lines of a file, which may be compressed with gzip. */
-#ifndef FORMATS_LINES_H
-#define FORMATS_LINES_H
+#ifndef CLIENT_FORMATS_LINES_H
+#define CLIENT_FORMATS_LINES_H
 
 #include <zlib.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 struct lines {
     gzFile stream;

@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "client/formats/format.h"
-#include "proto/conv.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/types/conv.h"
 
 #define PROGRAM "MIOpenDriver"
 #define NO_BREAK_SPACE "\xc2\xa0" /* as web pages have */

@@ -4,7 +4,7 @@
 #include <uthash.h>
 #include <xxhash.h>
 
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 
 struct recent_entry {
     uint64_t key;

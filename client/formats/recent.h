@@ -1,6 +1,6 @@
 /* A table that forgets its oldest entries, so that a file of any length takes bounded memory. */
-#ifndef FORMATS_RECENT_H
-#define FORMATS_RECENT_H
+#ifndef CLIENT_FORMATS_RECENT_H
+#define CLIENT_FORMATS_RECENT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "client/formats/format.h"
-#include "proto/problem.h"
+#include "proto/problem/problem.h"
 
 #define MARK "TunableOp_"
 #define FIELD_BYTES 256

@@ -1,9 +1,9 @@
 /* The public functions, which check what callers pass and turn errors into statuses. */
 #include <inttypes.h>
 
-#include "client/gpu/op.h"
+#include "client/gpu/runtime/op.h"
 #include "client/sized.h"
-#include "proto/sparse.h"
+#include "proto/types/sparse.h"
 
 #define WORKSPACE_ALIGNMENT 256
 

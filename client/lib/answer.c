@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "proto/candidate.h"
-#include "proto/frame.h"
-#include "proto/limits.h"
+#include "proto/base/limits.h"
+#include "proto/result/candidate.h"
+#include "proto/wire/frame.h"
 
 /* Public constants go over the wire as they are. */
 #define SAME(public, wire) static_assert((int)(public) == (int)(wire), #public)

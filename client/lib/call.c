@@ -5,10 +5,10 @@
 #include <sys/param.h>
 
 #include "client/sized.h"
-#include "proto/candidate.h"
-#include "proto/captured.h"
-#include "proto/knobs.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/cudnn/captured.h"
+#include "proto/result/candidate.h"
+#include "proto/result/knobs.h"
 
 #define DEFAULT_DEADLINE_MS (10 * 60 * 1000)
 

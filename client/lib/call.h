@@ -3,7 +3,7 @@
 #define CLIENT_LIB_CALL_H
 
 #include "client/lib/client.h"
-#include "proto/limits.h"
+#include "proto/base/limits.h"
 
 #define DEVICE_NAME_BYTES 64
 

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "client/sized.h"
-#include "proto/limits.h"
-#include "proto/paths.h"
+#include "proto/base/limits.h"
+#include "proto/base/paths.h"
 
 #define DEFAULT_TIMEOUT_MS 15000
 #define CANCEL_CHECK_MS 40

@@ -6,7 +6,7 @@
 #include "client/include/pretune.h"
 #include "client/lib/connection.h"
 #include "client/lib/reply.h"
-#include "proto/libraries.h"
+#include "proto/libs/libraries.h"
 
 struct pretune_client {
     char *socket_path; /* NULL for the default sockets */

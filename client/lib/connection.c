@@ -8,8 +8,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "proto/paths.h"
-#include "proto/text.h"
+#include "proto/base/paths.h"
+#include "proto/base/text.h"
 
 static bool is_trusted(uid_t peer)
 {

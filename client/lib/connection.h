@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "proto/stream.h"
+#include "proto/wire/stream.h"
 
 struct connection {
     struct stream stream;

@@ -4,8 +4,8 @@
 
 #include "client/lib/answer.h"
 #include "client/lib/call.h"
-#include "proto/candidate.h"
-#include "proto/knobs.h"
+#include "proto/result/candidate.h"
+#include "proto/result/knobs.h"
 
 static_assert((int)PRETUNE_KNOB_COUNT == (int)KNOB_COUNT &&
                   (int)PRETUNE_KNOB_BYTES == (int)KNOB_BYTES,

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 
 bool reply_read(struct wire frame, struct packed_reply *reply, struct error *error)
 {

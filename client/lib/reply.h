@@ -2,8 +2,8 @@
 #ifndef CLIENT_LIB_REPLY_H
 #define CLIENT_LIB_REPLY_H
 
-#include "proto/error.h"
-#include "proto/wire.h"
+#include "proto/base/error.h"
+#include "proto/wire/wire.h"
 
 /* It points into the frame, which lasts until its connection receives again or is given up. */
 struct packed_reply {

@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "client/preload/hooks.h"
+#include "client/preload/core/hooks.h"
 
 typedef void *lookup(void *handle, const char *name);
 

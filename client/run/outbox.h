@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "client/lib/client.h"
-#include "proto/limits.h"
+#include "proto/base/limits.h"
 
 #define OUTBOX_BYTES (256 * KIB)
 #define OUTBOX_INTERVAL_MS 100

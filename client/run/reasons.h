@@ -4,7 +4,7 @@
 #define CLIENT_RUN_REASONS_H
 
 #include "client/lib/client.h"
-#include "client/run/tally.h"
+#include "client/run/run_counters.h"
 
 #define REASONS_INTERVAL_MS 5000
 

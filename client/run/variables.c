@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 #define SEPARATORS ", \t\r\n"
 #define MAX_WAIT_MS (INT64_C(24) * 3600 * 1000)

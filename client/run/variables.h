@@ -2,7 +2,7 @@
 #ifndef CLIENT_RUN_VARIABLES_H
 #define CLIENT_RUN_VARIABLES_H
 
-#include "proto/problem.h"
+#include "proto/problem/problem.h"
 
 #define VARIABLE_WAIT "PRETUNE_WAIT"
 #define VARIABLE_WAIT_MATMUL "PRETUNE_WAIT_MATMUL"

@@ -2,22 +2,22 @@
 
 #include <utlist.h>
 
-#include "daemon/cache/backlog_rows.h"
-#include "daemon/cache/bans.h"
-#include "daemon/cache/kernels.h"
-#include "daemon/cache/lifts.h"
-#include "daemon/cache/memos.h"
-#include "daemon/cache/notices.h"
-#include "daemon/cache/order.h"
-#include "daemon/cache/plans.h"
-#include "daemon/cache/rules.h"
-#include "daemon/cache/sharing.h"
-#include "daemon/cache/store.h"
-#include "daemon/channel.h"
-#include "daemon/log.h"
-#include "proto/candidate.h"
-#include "proto/frame.h"
-#include "proto/memory.h"
+#include "daemon/base/channel.h"
+#include "daemon/base/log.h"
+#include "daemon/cache/response_cache.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/merge/lifts.h"
+#include "daemon/db/peers/notices.h"
+#include "daemon/db/tables/backlog_sql.h"
+#include "daemon/db/tables/ban_sql.h"
+#include "daemon/db/tables/kernel_cache_sql.h"
+#include "daemon/db/tables/tier_sql.h"
+#include "daemon/policy/pins_and_bans.h"
+#include "daemon/policy/result_order.h"
+#include "daemon/policy/stored_plans.h"
+#include "proto/base/memory.h"
+#include "proto/result/candidate.h"
+#include "proto/wire/frame.h"
 
 struct change {
     struct task task;

@@ -5,13 +5,13 @@
 #include <time.h>
 #include <uv.h>
 
-#include "daemon/cache/ledger.h"
-#include "daemon/cache/store.h"
-#include "proto/filter.h"
-#include "proto/frame.h"
-#include "proto/identity.h"
-#include "proto/memory.h"
-#include "proto/reason.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/tables/counter_sql.h"
+#include "proto/base/memory.h"
+#include "proto/libs/identity.h"
+#include "proto/result/filter.h"
+#include "proto/result/reason.h"
+#include "proto/wire/frame.h"
 
 #define FLUSH_DELAY_MS 250
 #define RETRY_DELAY_MS 2000

@@ -3,14 +3,14 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "daemon/base/log.h"
 #include "daemon/cache/index.h"
-#include "daemon/cache/store.h"
-#include "daemon/log.h"
-#include "daemon/settings.h"
-#include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/stream.h"
-#include "proto/text.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/settings/settings.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/stream.h"
 
 #define VICTIMS_AT_ONCE 65536
 #define BATCH 256 /* other writes wait for one */

@@ -3,7 +3,7 @@
 #ifndef DAEMON_CACHE_EVICTION_H
 #define DAEMON_CACHE_EVICTION_H
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 /* Nothing goes before the first or after the second. */
 void eviction_start(void);

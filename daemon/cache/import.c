@@ -2,21 +2,21 @@
 
 #include <inttypes.h>
 
+#include "daemon/base/log.h"
 #include "daemon/cache/index.h"
-#include "daemon/cache/lift_rows.h"
-#include "daemon/cache/records.h"
-#include "daemon/cache/schema.h"
-#include "daemon/cache/sharing.h"
-#include "daemon/cache/vet.h"
-#include "daemon/log.h"
-#include "daemon/settings.h"
-#include "proto/bundle.h"
-#include "proto/filter.h"
-#include "proto/frame.h"
-#include "proto/key.h"
-#include "proto/limits.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "daemon/db/file/schema.h"
+#include "daemon/db/merge/records.h"
+#include "daemon/db/tables/lift_sql.h"
+#include "daemon/db/tables/tier_sql.h"
+#include "daemon/policy/record_validate.h"
+#include "daemon/settings/settings.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/problem/key.h"
+#include "proto/result/filter.h"
+#include "proto/storage/bundle.h"
+#include "proto/wire/frame.h"
 
 #define RECORDS_PER_CHECK 256
 

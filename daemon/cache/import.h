@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "daemon/cache/store.h"
+#include "daemon/db/db_tasks.h"
 
 struct import {
     struct task task;

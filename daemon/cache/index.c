@@ -2,16 +2,16 @@
 
 #include <utlist.h>
 
-#include "daemon/cache/allowance.h"
-#include "daemon/cache/bans.h"
-#include "daemon/cache/footprint.h"
-#include "daemon/cache/memos.h"
-#include "daemon/cache/notices.h"
-#include "daemon/cache/rules.h"
-#include "daemon/cache/store.h"
-#include "proto/frame.h"
-#include "proto/key.h"
-#include "proto/memory.h"
+#include "daemon/base/heap_size.h"
+#include "daemon/cache/index_limit.h"
+#include "daemon/cache/response_cache.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/peers/notices.h"
+#include "daemon/db/tables/ban_sql.h"
+#include "daemon/policy/pins_and_bans.h"
+#include "proto/base/memory.h"
+#include "proto/problem/key.h"
+#include "proto/wire/frame.h"
 
 static struct slot *slots;
 static struct slot *unheld;

@@ -6,8 +6,8 @@
 
 #include <uthash.h>
 
-#include "daemon/cache/rows.h"
-#include "proto/problem.h"
+#include "daemon/db/tables/entry_sql.h"
+#include "proto/problem/problem.h"
 
 /* Embed it in whatever waits for a slot to be read from disk. */
 struct slot_waiter {

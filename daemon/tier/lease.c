@@ -5,11 +5,11 @@
 #include <utlist.h>
 #include <uv.h>
 
-#include "daemon/settings.h"
-#include "daemon/tier/link.h"
-#include "daemon/tier/names.h"
-#include "proto/memory.h"
-#include "proto/stream.h"
+#include "daemon/settings/settings.h"
+#include "daemon/tier/redis_conn.h"
+#include "daemon/tier/tier_keys.h"
+#include "proto/base/memory.h"
+#include "proto/wire/stream.h"
 
 #define EXTENSIONS_PER_TERM 3
 #define SHORTEST_POLL_MS 20

@@ -4,15 +4,15 @@
 #include <utlist.h>
 #include <uv.h>
 
-#include "daemon/cache/store.h"
-#include "daemon/log.h"
-#include "daemon/settings.h"
-#include "daemon/tier/link.h"
-#include "daemon/tier/names.h"
-#include "daemon/tier/parcel.h"
-#include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/stream.h"
+#include "daemon/base/log.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/settings/settings.h"
+#include "daemon/tier/redis_conn.h"
+#include "daemon/tier/tier_keys.h"
+#include "daemon/tier/tier_value.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/stream.h"
 
 /* Against other nodes that change the record again and again. */
 #define MAX_ROUNDS 8

@@ -2,7 +2,7 @@
 #ifndef DAEMON_TIER_SYNC_H
 #define DAEMON_TIER_SYNC_H
 
-#include "daemon/cache/coverage.h"
+#include "daemon/policy/hit_check.h"
 #include "daemon/tier/lease.h"
 
 enum sync_outcome {

@@ -4,13 +4,13 @@
 #include <sys/param.h>
 #include <uv.h>
 
-#include "daemon/cache/sharing.h"
-#include "daemon/cache/store.h"
-#include "daemon/tier/link.h"
-#include "daemon/tier/names.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/tables/tier_sql.h"
+#include "daemon/tier/redis_conn.h"
 #include "daemon/tier/sync.h"
-#include "proto/frame.h"
-#include "proto/memory.h"
+#include "daemon/tier/tier_keys.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
 
 #define PAGE_CHANGES 256
 

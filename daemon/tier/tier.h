@@ -3,8 +3,8 @@
 #ifndef DAEMON_TIER_TIER_H
 #define DAEMON_TIER_TIER_H
 
-#include "daemon/cache/db.h"
-#include "daemon/settings.h"
+#include "daemon/db/sqlite/db.h"
+#include "daemon/settings/settings.h"
 
 void tier_start(void);
 void tier_stop(void);

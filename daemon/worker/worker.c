@@ -7,14 +7,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/worker/occupancy.h"
-#include "daemon/worker/report.h"
-#include "daemon/worker/resources.h"
-#include "daemon/worker/search.h"
-#include "daemon/worker_link.h"
-#include "proto/frame.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "daemon/worker/base/daemon_link.h"
+#include "daemon/worker/base/occupancy.h"
+#include "daemon/worker/base/resources.h"
+#include "daemon/worker/search/search.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/worker_link.h"
 
 #define BUILDER_NICENESS 10 /* it runs beside a program */
 

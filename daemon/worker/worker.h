@@ -1,10 +1,10 @@
 /* The worker process. */
-#ifndef WORKER_WORKER_H
-#define WORKER_WORKER_H
+#ifndef DAEMON_WORKER_WORKER_H
+#define DAEMON_WORKER_WORKER_H
 
-#include "daemon/worker/family.h"
+#include "daemon/worker/families/family.h"
 
-/* Takes the arguments of daemon/worker_link.h. `families` ends with NULL. */
+/* Takes the arguments of proto/wire/worker_link.h. `families` ends with NULL. */
 int worker_main(int argc, char **argv, const struct family *const *families);
 
 #endif

@@ -8,8 +8,8 @@
 #include <pthread.h>
 
 #include "client/lib/client.h"
-#include "proto/limits.h"
-#include "proto/memory.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
 
 #define MAX_SAMPLES 4000000
 

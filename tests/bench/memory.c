@@ -1,8 +1,8 @@
 /* Makes a context on the first GPU as soon as it starts, and prints the MiB that are then free. */
 #include <stdio.h>
 
-#include "client/gpu/vendor.h"
-#include "proto/limits.h"
+#include "client/gpu/runtime/vendor.h"
+#include "proto/base/limits.h"
 
 int main(void)
 {

@@ -7,11 +7,11 @@
  * and starts with an empty kernel cache. */
 #include <jansson.h>
 
-#include "client/gpu/cudnn_plan.h"
-#include "client/gpu/kernel_cache.h"
-#include "proto/candidate.h"
-#include "proto/memory.h"
-#include "proto/stream.h"
+#include "client/gpu/families/cudnn/cudnn_plan.h"
+#include "client/gpu/runtime/kernel_cache.h"
+#include "proto/base/memory.h"
+#include "proto/result/candidate.h"
+#include "proto/wire/stream.h"
 
 static json_t *figures;
 static double phase_started_us;

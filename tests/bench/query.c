@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/gpu/cublaslt.h"
-#include "proto/stream.h"
+#include "client/gpu/families/cublaslt/cublaslt.h"
+#include "proto/wire/stream.h"
 
 #define ROUNDS 21
 #define CALLS 2000

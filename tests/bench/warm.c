@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 
 static char folder[] = "/tmp/pretune-bench-XXXXXX";
 

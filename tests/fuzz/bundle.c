@@ -1,11 +1,11 @@
 /* A bundle, whose records are checked and merged as in an import. That happens before the checksum
  * is read, so a wrong one hides nothing from the fuzzer. */
-#include "proto/bundle.h"
+#include "proto/storage/bundle.h"
 
-#include "daemon/cache/records.h"
-#include "daemon/cache/schema.h"
-#include "daemon/cache/vet.h"
-#include "proto/frame.h"
+#include "daemon/db/file/schema.h"
+#include "daemon/db/merge/records.h"
+#include "daemon/policy/record_validate.h"
+#include "proto/wire/frame.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct db db;

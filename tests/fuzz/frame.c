@@ -1,9 +1,9 @@
 /* A stream of frames, read as the daemon reads requests and reports, and as a client reads
  * responses. */
-#include "proto/frame.h"
+#include "proto/wire/frame.h"
 #include "client/lib/answer.h"
-#include "daemon/serve/express.h"
-#include "proto/limits.h"
+#include "daemon/serve/requests/fast_path.h"
+#include "proto/base/limits.h"
 #include "proto/worker.pb-c.h"
 #include "tests/fuzz/fuzz.h"
 

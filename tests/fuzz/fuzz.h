@@ -2,8 +2,8 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "proto/key.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/problem/key.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 

@@ -1,5 +1,5 @@
 /* One problem's text. */
-#include "proto/topology.h"
+#include "proto/problem/topology.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)

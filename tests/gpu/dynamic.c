@@ -1,8 +1,8 @@
 /* What one size of a dynamic problem has compiled serves the next. */
 #include <signal.h>
 
-#include "proto/key.h"
-#include "proto/topology.h"
+#include "proto/problem/key.h"
+#include "proto/problem/topology.h"
 #include "tests/gpu/fixture.h"
 #include "tests/support/graphs.h"
 #include "tests/support/host_data.h"

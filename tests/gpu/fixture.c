@@ -2,8 +2,8 @@
 
 #include <sys/wait.h>
 
-#include "client/gpu/vendor.h"
-#include "proto/limits.h"
+#include "client/gpu/runtime/vendor.h"
+#include "proto/base/limits.h"
 
 static struct vendor driver;
 

@@ -1,7 +1,7 @@
 /* The exhaustive search, single choices, and sharing the GPU. */
 #include <signal.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/gpu/fixture.h"
 
 SUITE(searching, 600);

@@ -1,8 +1,8 @@
 /* Gather-GEMM-scatter against plain loops, on whole numbers, with what tuning never sees: other row
  * counts, unsorted indices, and rows that come twice. */
-#include "proto/sparse.h"
-#include "daemon/worker/views.h"
-#include "proto/memory.h"
+#include "proto/types/sparse.h"
+#include "daemon/worker/reference/views.h"
+#include "proto/base/memory.h"
 #include "tests/gpu/fixture.h"
 
 SUITE(sparse, 400);

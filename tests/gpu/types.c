@@ -1,9 +1,9 @@
 /* Each type is tuned, and its winner is run as a client runs it, on other data than the worker's.
  */
-#include "daemon/worker/views.h"
-#include "proto/memory.h"
-#include "proto/sparse.h"
-#include "proto/transpose.h"
+#include "daemon/worker/reference/views.h"
+#include "proto/base/memory.h"
+#include "proto/types/sparse.h"
+#include "proto/types/transpose.h"
 #include "tests/gpu/fixture.h"
 #include "tests/support/graphs.h"
 #include "tests/support/host_data.h"

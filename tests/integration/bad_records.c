@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "proto/bundle.h"
-#include "proto/frame.h"
+#include "proto/storage/bundle.h"
+#include "proto/wire/frame.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/preloading.h"

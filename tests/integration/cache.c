@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "proto/version.h"
+#include "proto/base/version.h"
 #include "tests/support/harness.h"
 #include "tests/support/script.h"
 

@@ -1,5 +1,5 @@
 /* What frameworks other than PyTorch expect of a list, and the settings that no problem has. */
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/support/preloading.h"
 
 PRELOAD_SUITE(callers, 120);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/libraries.h"
+#include "proto/libs/libraries.h"
 #include "tests/support/preloading.h"
 
 PRELOAD_SUITE(containers, 180);

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 

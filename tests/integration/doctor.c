@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/libraries.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/libs/libraries.h"
 #include "tests/support/harness.h"
 #include "tests/support/script.h"
 

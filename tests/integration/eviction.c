@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "proto/base/limits.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/libraries.h"
-#include "proto/memory.h"
+#include "proto/base/memory.h"
+#include "proto/libs/libraries.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 

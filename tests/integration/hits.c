@@ -1,5 +1,5 @@
 /* A repeated request is answered from the bytes of its last answer. It must never show. */
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 

@@ -1,5 +1,5 @@
 /* The daemon's memory with a full index. */
-#include "proto/libraries.h"
+#include "proto/libs/libraries.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 

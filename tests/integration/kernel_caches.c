@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "proto/candidate.h"
-#include "proto/frame.h"
-#include "proto/key.h"
-#include "proto/topology.h"
+#include "proto/problem/key.h"
+#include "proto/problem/topology.h"
+#include "proto/result/candidate.h"
+#include "proto/wire/frame.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/graphs.h"

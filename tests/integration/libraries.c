@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/libraries.h"
+#include "proto/libs/libraries.h"
 #include "tests/support/editing.h"
 #include "tests/support/harness.h"
 #include "tests/support/script.h"

@@ -2,8 +2,8 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 

@@ -1,7 +1,7 @@
 /* pretune list on a large cache, whose entries are copies of one. */
 #include <signal.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 

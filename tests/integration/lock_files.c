@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/error.h"
-#include "proto/limits.h"
-#include "proto/memory.h"
+#include "proto/base/error.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
 #include "tests/support/preloading.h"
 
 PRELOAD_SUITE(lock_files, 120);

@@ -6,8 +6,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "proto/error.h"
-#include "proto/libraries.h"
+#include "proto/base/error.h"
+#include "proto/libs/libraries.h"
 #include "tests/support/fleet.h"
 
 SUITE(numbered, 120);

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/cache/peers.h"
+#include "daemon/db/peers/peers.h"
 #include "tests/support/fleet.h"
 
 SUITE(peers, 180);

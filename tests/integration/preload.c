@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "proto/error.h"
-#include "proto/limits.h"
+#include "proto/base/error.h"
+#include "proto/base/limits.h"
 #include "tests/support/editing.h"
 #include "tests/support/preloading.h"
 

@@ -1,7 +1,7 @@
 /* No banned engine reaches a program, on any path. With the real cuDNN and a device profile. */
 #include <signal.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/support/preloading.h"
 
 static void set_up(void)

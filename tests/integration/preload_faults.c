@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/candidate.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/result/candidate.h"
 #include "tests/support/editing.h"
 #include "tests/support/preloading.h"
 

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/key.h"
+#include "proto/problem/key.h"
 #include "tests/support/raw.h"
 #include "tests/support/script.h"
 

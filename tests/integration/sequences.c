@@ -10,10 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/bundle.h"
-#include "proto/candidate.h"
-#include "proto/frame.h"
-#include "proto/text.h"
+#include "proto/base/text.h"
+#include "proto/result/candidate.h"
+#include "proto/storage/bundle.h"
+#include "proto/wire/frame.h"
 #include "tests/support/fleet.h"
 
 SUITE(sequences, 600);

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 #include "tests/support/fleet.h"
 #include "tests/support/preloading.h"
 

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "proto/memory.h"
+#include "proto/base/memory.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "proto/problem.h"
+#include "proto/problem/problem.h"
 #include "tests/support/graphs.h"
 #include "tests/support/preloading.h"
 

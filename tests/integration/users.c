@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 #include "tests/support/fleet.h"
 #include "tests/support/preloading.h"
 

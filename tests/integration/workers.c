@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "proto/problem.h"
+#include "proto/problem/problem.h"
 #include "tests/support/fleet.h"
 #include "tests/support/graphs.h"
 

@@ -2,7 +2,7 @@
  * and tells versions and failures as the STAND_IN_* variables say. */
 #include <stdlib.h>
 
-#include "client/gpu/vendor.h"
+#include "client/gpu/runtime/vendor.h"
 
 static size_t setting(const char *name, size_t otherwise)
 {

@@ -1,5 +1,5 @@
 /* Kernels that no library should ship. */
-#include "client/gpu/kernel.h"
+#include "client/gpu/runtime/kernel.h"
 
 KERNEL store_through(volatile int *pointer)
 {

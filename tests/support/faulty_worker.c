@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/worker/trial.h"
+#include "daemon/worker/families/trial.h"
 #include "daemon/worker/worker.h"
-#include "proto/matmul.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/types/matmul.h"
 
 EMBED_KERNELS(faulty_kernels, "tests/support/faulty_kernels.fatbin");
 

@@ -31,12 +31,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/gpu/cublaslt.h"
-#include "client/gpu/cublaslt_settings.h"
-#include "client/gpu/cudnn_plan.h"
-#include "client/gpu/legacy.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "client/gpu/families/cublaslt/cublaslt.h"
+#include "client/gpu/families/cublaslt/cublaslt_settings.h"
+#include "client/gpu/families/cudnn/cudnn_plan.h"
+#include "client/gpu/families/cudnn/legacy.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
 
 #define THREADS 8
 #define MAX_RESULTS 128

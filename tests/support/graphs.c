@@ -1,10 +1,10 @@
 #include "tests/support/graphs.h"
 
-#include "client/gpu/descriptors.h"
-#include "proto/captured.h"
-#include "proto/draft.h"
-#include "proto/memory.h"
-#include "proto/problem.h"
+#include "client/gpu/runtime/descriptors.h"
+#include "proto/base/memory.h"
+#include "proto/cudnn/captured.h"
+#include "proto/problem/problem.h"
+#include "proto/types/graph_builder.h"
 
 /* A descriptor is its JSON array, which joins this list when it is finalized. */
 static json_t *finalized;

@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_GRAPHS_H
 #define TESTS_SUPPORT_GRAPHS_H
 
-#include "proto/graph.h"
+#include "proto/graph/graph.h"
 
 /* The line of type `graph` for the descriptors that libpretune-gpu makes of it. The caller frees
  * it. No cuDNN is involved. */

@@ -12,9 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/libraries.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/libs/libraries.h"
 
 #define POLL_US 5000
 

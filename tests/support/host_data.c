@@ -1,7 +1,7 @@
 #include "tests/support/host_data.h"
 
-#include "daemon/worker/views.h"
-#include "proto/memory.h"
+#include "daemon/worker/reference/views.h"
+#include "proto/base/memory.h"
 
 static double *allocate(struct calculator *calculator, int64_t count)
 {

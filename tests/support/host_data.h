@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_HOST_DATA_H
 #define TESTS_SUPPORT_HOST_DATA_H
 
-#include "daemon/worker/test_data.h"
-#include "daemon/worker/tolerance.h"
+#include "daemon/worker/reference/test_data.h"
+#include "daemon/worker/reference/tolerance.h"
 
 struct host_data {
     const struct graph *graph;

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/paths.h"
+#include "proto/base/paths.h"
 
 struct stream raw_connect(void)
 {

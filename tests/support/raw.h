@@ -2,8 +2,8 @@
 #ifndef TESTS_SUPPORT_RAW_H
 #define TESTS_SUPPORT_RAW_H
 
-#include "proto/limits.h"
-#include "proto/stream.h"
+#include "proto/base/limits.h"
+#include "proto/wire/stream.h"
 #include "tests/support/harness.h"
 
 /* To PRETUNE_SOCKET. */

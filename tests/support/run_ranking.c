@@ -2,10 +2,10 @@
  * to watch. It prints what it runs.
  *
  * Usage: run-ranking LIBS LIST */
-#include "client/gpu/gpu.h"
-#include "proto/limits.h"
-#include "proto/memory.h"
-#include "proto/sparse.h"
+#include "client/gpu/runtime/gpu.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/types/sparse.h"
 #include "tests/support/host_data.h"
 
 static void check(bool ok, const char *why)

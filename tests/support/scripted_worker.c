@@ -4,15 +4,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "daemon/worker/report.h"
-#include "daemon/worker/resources.h"
-#include "daemon/worker_link.h"
-#include "proto/candidate.h"
-#include "proto/frame.h"
-#include "proto/libraries.h"
-#include "proto/memory.h"
-#include "proto/paths.h"
-#include "proto/problem.h"
+#include "daemon/worker/base/daemon_link.h"
+#include "daemon/worker/base/resources.h"
+#include "proto/base/memory.h"
+#include "proto/base/paths.h"
+#include "proto/libs/libraries.h"
+#include "proto/problem/problem.h"
+#include "proto/result/candidate.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/worker_link.h"
 #include "tests/support/script.h"
 
 #define GPU_COUNT 3

@@ -5,7 +5,7 @@
  */
 #include <stdio.h>
 
-#include "proto/checksums.h"
+#include "proto/storage/checksums.h"
 
 int main(int argc, char **argv)
 {

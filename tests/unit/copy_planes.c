@@ -1,5 +1,5 @@
 /* Which transposes are between planes and pixels. */
-#include "client/gpu/copy_planes.h"
+#include "client/gpu/families/transpose/copy_planes.h"
 #include "tests/unit/helpers.h"
 
 Test(copy_planes, images_are_recognised_after_merging)

@@ -1,5 +1,5 @@
 /* Transposes reduced to their fewest dimensions. */
-#include "client/gpu/copy_shape.h"
+#include "client/gpu/families/transpose/copy_shape.h"
 #include "tests/unit/helpers.h"
 
 Test(copy_shape, dimensions_merge_and_elements_widen)

@@ -1,9 +1,9 @@
 /* Tilings, followed on the host as the kernel follows them. */
 #include <stdlib.h>
 
-#include "client/gpu/copy_tile.h"
-#include "proto/memory.h"
-#include "proto/transpose.h"
+#include "client/gpu/families/transpose/copy_tile.h"
+#include "proto/base/memory.h"
+#include "proto/types/transpose.h"
 #include "tests/unit/helpers.h"
 
 struct place {

@@ -4,7 +4,7 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-#include "proto/problem.h"
+#include "proto/problem/problem.h"
 
 static inline struct problem parsed(const char *line)
 {

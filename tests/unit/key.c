@@ -1,6 +1,6 @@
 /* Keys of exact and captured graphs, and the short list. */
-#include "proto/key.h"
-#include "proto/short_list.h"
+#include "proto/problem/key.h"
+#include "proto/result/short_list.h"
 #include "tests/unit/helpers.h"
 
 #define DEPTHWISE                                                                              \

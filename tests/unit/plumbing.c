@@ -1,6 +1,6 @@
 /* Frames, sizes and device names. */
-#include "proto/frame.h"
-#include "proto/paths.h"
+#include "proto/base/paths.h"
+#include "proto/wire/frame.h"
 #include "tests/unit/helpers.h"
 
 Test(frame, arrives_a_byte_at_a_time)

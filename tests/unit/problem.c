@@ -1,8 +1,8 @@
 /* The text form, validation and the canonical form. */
 #include <stdlib.h>
 
-#include "proto/conv.h"
-#include "proto/matmul.h"
+#include "proto/types/conv.h"
+#include "proto/types/matmul.h"
 #include "tests/unit/helpers.h"
 
 /* These are database keys, so no release may spell them otherwise. */

@@ -4,10 +4,10 @@
 #include <math.h>
 
 #include "daemon/worker/families/cublaslt_flags.h"
-#include "daemon/worker/scaled_product.h"
-#include "daemon/worker/views.h"
-#include "proto/candidate.h"
-#include "proto/matmul.h"
+#include "daemon/worker/reference/scaled_product.h"
+#include "daemon/worker/reference/views.h"
+#include "proto/result/candidate.h"
+#include "proto/types/matmul.h"
 #include "tests/support/host_data.h"
 #include "tests/unit/helpers.h"
 

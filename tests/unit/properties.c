@@ -1,11 +1,11 @@
 /* What must hold of every problem and frame, tried on seeded random ones. */
 #include <uthash.h>
 
-#include "proto/frame.h"
-#include "proto/key.h"
-#include "proto/matmul.h"
-#include "proto/memory.h"
-#include "proto/text.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/problem/key.h"
+#include "proto/types/matmul.h"
+#include "proto/wire/frame.h"
 #include "tests/unit/helpers.h"
 
 static unsigned short seed[3] = {1, 2, 3};

@@ -1,15 +1,15 @@
 /* Records: their checks, their merging, and the file that they travel in. */
 #include <math.h>
 
-#include "daemon/cache/ban_set.h"
-#include "daemon/cache/records.h"
-#include "daemon/cache/schema.h"
-#include "daemon/cache/vet.h"
-#include "daemon/tier/address.h"
-#include "proto/bundle.h"
-#include "proto/candidate.h"
-#include "proto/frame.h"
-#include "proto/memory.h"
+#include "daemon/db/file/schema.h"
+#include "daemon/db/merge/records.h"
+#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_validate.h"
+#include "daemon/settings/tier_address.h"
+#include "proto/base/memory.h"
+#include "proto/result/candidate.h"
+#include "proto/storage/bundle.h"
+#include "proto/wire/frame.h"
 #include "tests/unit/helpers.h"
 
 #define PROBLEM                                                                           \

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "daemon/worker/views.h"
-#include "proto/candidate.h"
+#include "daemon/worker/reference/views.h"
+#include "proto/result/candidate.h"
 #include "tests/support/host_data.h"
 #include "tests/unit/helpers.h"
 

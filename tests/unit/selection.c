@@ -1,7 +1,7 @@
 /* Which candidates a search tries, and how it ranks them. */
 #include <stdlib.h>
 
-#include "daemon/worker/selection.h"
+#include "daemon/worker/search/selection.h"
 #include "tests/unit/helpers.h"
 
 static const struct family family = {

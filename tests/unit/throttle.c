@@ -1,6 +1,6 @@
 /* Waiting for a GPU that has lowered its clock. The readings are an H100's. */
-#include "daemon/worker/throttle.h"
-#include "proto/memory.h"
+#include "daemon/worker/measure/throttle.h"
+#include "proto/base/memory.h"
 #include "tests/unit/helpers.h"
 
 /* The last reading stays. */

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/captured.h"
-#include "proto/key.h"
-#include "proto/named.h"
-#include "proto/sparse.h"
-#include "proto/topology.h"
+#include "proto/cudnn/captured.h"
+#include "proto/problem/key.h"
+#include "proto/problem/topology.h"
+#include "proto/problem/type_match.h"
+#include "proto/types/sparse.h"
 #include "tests/support/graphs.h"
 #include "tests/unit/helpers.h"
 

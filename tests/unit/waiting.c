@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/stream.h"
+#include "proto/wire/stream.h"
 #include "tests/unit/helpers.h"
 
 /* Of 10,000 waits, where a spin succeeds once in `period`. */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/gpu/cublaslt_settings.h"
+#include "client/gpu/families/cublaslt/cublaslt_settings.h"
 #include "daemon/worker/families/cublaslt_flags.h"
 
 #define MAX_IDS 1024

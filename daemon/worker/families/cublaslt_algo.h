@@ -1,9 +1,9 @@
 /* A cublasLtMatmulAlgo_t as a choice: its settings as knobs, and their ranges. */
-#ifndef WORKER_FAMILIES_CUBLASLT_ALGO_H
-#define WORKER_FAMILIES_CUBLASLT_ALGO_H
+#ifndef DAEMON_WORKER_FAMILIES_CUBLASLT_ALGO_H
+#define DAEMON_WORKER_FAMILIES_CUBLASLT_ALGO_H
 
-#include "client/gpu/cublaslt.h"
-#include "daemon/worker/family.h"
+#include "client/gpu/families/cublaslt/cublaslt.h"
+#include "daemon/worker/families/family.h"
 
 /* The family's state: the problem without TF32, and with it if it allows that. */
 struct lt_source {

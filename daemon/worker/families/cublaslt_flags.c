@@ -3,7 +3,7 @@
 #include <cublasLt.h>
 #include <sys/param.h>
 
-#include "proto/matmul.h"
+#include "proto/types/matmul.h"
 
 #define TF32_MANTISSA_BITS 10
 

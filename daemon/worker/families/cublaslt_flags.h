@@ -1,9 +1,9 @@
 /* cuBLASLt's numerical flags say which types an algo multiplies and adds up in. In a long sum the
  * reference cannot tell a narrower type from ordinary rounding, so the flags are checked too. */
-#ifndef WORKER_FAMILIES_CUBLASLT_FLAGS_H
-#define WORKER_FAMILIES_CUBLASLT_FLAGS_H
+#ifndef DAEMON_WORKER_FAMILIES_CUBLASLT_FLAGS_H
+#define DAEMON_WORKER_FAMILIES_CUBLASLT_FLAGS_H
 
-#include "proto/graph.h"
+#include "proto/graph/graph.h"
 
 /* `flags` are an algo's CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS, and `tf32` says whether it is noted
  * as TF32. Fails with STATUS_UNSUPPORTED if they name only types that the product does not allow.

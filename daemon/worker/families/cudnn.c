@@ -3,12 +3,12 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "client/gpu/cudnn_plan.h"
+#include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "daemon/worker/families/cudnn_reasons.h"
-#include "daemon/worker/trial.h"
-#include "proto/cudnn_knobs.h"
-#include "proto/short_list.h"
-#include "proto/stream.h"
+#include "daemon/worker/families/trial.h"
+#include "proto/result/cudnn_knobs.h"
+#include "proto/result/short_list.h"
+#include "proto/wire/stream.h"
 
 /* A convolution's engine 0 is a plain loop, which takes over a millisecond for this many. */
 #define NAIVE_PRODUCTS 0x1p28

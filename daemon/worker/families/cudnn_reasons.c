@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/text.h"
+#include "proto/base/text.h"
 
 #define ENGINE_MARK "\"engineId\":"
 #define REASON_MARK "Reason: "

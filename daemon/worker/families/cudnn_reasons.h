@@ -1,8 +1,8 @@
 /* Why cuDNN's engines turn a graph down. Its statuses do not say, and its log does. */
-#ifndef WORKER_CUDNN_REASONS_H
-#define WORKER_CUDNN_REASONS_H
+#ifndef DAEMON_WORKER_FAMILIES_CUDNN_REASONS_H
+#define DAEMON_WORKER_FAMILIES_CUDNN_REASONS_H
 
-#include "client/gpu/vendor.h"
+#include "client/gpu/runtime/vendor.h"
 
 struct reasons {
     char text[560];       /* such as "engine 2: !dyDesc->isNSpatialC_ordered_fullyPacked()" */

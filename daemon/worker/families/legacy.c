@@ -1,7 +1,7 @@
 /* Each algo of cuDNN's legacy convolution API with each math type. */
-#include "client/gpu/legacy.h"
-#include "daemon/worker/trial.h"
-#include "proto/conv.h"
+#include "client/gpu/families/cudnn/legacy.h"
+#include "daemon/worker/families/trial.h"
+#include "proto/types/conv.h"
 
 #define MAX_SUGGESTIONS 32
 

@@ -1,6 +1,6 @@
 /* Batch-norm inference with our own kernel. */
-#include "daemon/worker/family.h"
-#include "proto/fused.h"
+#include "daemon/worker/families/family.h"
+#include "proto/types/fused.h"
 
 static bool list(struct listing *listing, struct error *error)
 {

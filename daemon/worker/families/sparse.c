@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "client/gpu/sparse.h"
-#include "daemon/worker/trial.h"
-#include "proto/memory.h"
+#include "client/gpu/families/sparse/sparse.h"
+#include "daemon/worker/families/trial.h"
+#include "proto/base/memory.h"
 
 /* A tile may be this much wider than the smallest that holds the matrix, and need this many tiles
  * side by side. */

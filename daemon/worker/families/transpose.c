@@ -1,9 +1,9 @@
 /* Transposes: our own kernels, and the libraries' two transforms. */
 #include <string.h>
 
-#include "client/gpu/copy.h"
-#include "client/gpu/copy_tile.h"
-#include "daemon/worker/family.h"
+#include "client/gpu/families/transpose/copy.h"
+#include "client/gpu/families/transpose/copy_tile.h"
+#include "daemon/worker/families/family.h"
 
 #define MAX_TILINGS 64
 

@@ -1,0 +1,192 @@
+/* pretune warm. */
+#include "client/cli/base/output.h"
+#include "client/cli/base/progress_bar.h"
+#include "client/cli/commands/missed.h"
+#include "client/cli/commands/shard.h"
+#include "client/lib/answer.h"
+#include "proto/base/memory.h"
+
+struct warming {
+    struct parts parts;
+    const struct part *current;
+    size_t before; /* the problems of the parts before that one */
+    size_t total, bad_count;
+    double started_us;
+    size_t tuned, cached, queued, failed;
+    size_t unmeasured, noisy;
+    Pretune__Environment *environment; /* of the first answer that has one */
+    const pretune_client *client;      /* likewise */
+    json_t *results;                   /* one for each problem; NULL without --json */
+};
+
+static size_t count_done(const struct warming *warming)
+{
+    return warming->tuned + warming->cached + warming->queued + warming->failed;
+}
+
+static double elapsed_s(const struct warming *warming)
+{
+    return (clock_us() - warming->started_us) / 1e6;
+}
+
+static void record_json(struct warming *warming, size_t index, pretune_status status,
+                        const pretune_answer *answer)
+{
+    const struct listed_problem *item = warming->current->list.items[index];
+    json_t *result =
+        json_pack("{ss so* sI ss}", "problem", item->text, "file", json_string(item->file), "line",
+                  (json_int_t)item->line, "status", cli_status_name((Pretune__Status)status));
+
+    if (answer) {
+        json_object_update_new(result, output_entry_json(output_entry_of(answer)));
+        json_object_set_new(result, "cached", json_boolean(answer->cached));
+        json_object_del(result, "environment");
+    } else {
+        json_object_set_new(result, "error", json_string(pretune_error()));
+    }
+    json_array_set_new(warming->results, warming->before + index, result);
+}
+
+static void count_answer(struct warming *warming, const pretune_answer *answer)
+{
+    const Pretune__Environment *environment = output_entry_of(answer)->environment;
+
+    warming->cached += answer->cached;
+    warming->tuned += !answer->cached;
+    if (!*environment->gpu)
+        return;
+    warming->unmeasured += !answer->measured;
+    warming->noisy += answer->noisy;
+    if (!warming->environment) {
+        warming->environment = must(message_copy(&environment->base));
+        warming->client = warming->current->client;
+    }
+}
+
+static void on_result(void *context, size_t index, pretune_status status, pretune_answer *answer)
+{
+    struct warming *warming = context;
+    const struct listed_problem *item = warming->current->list.items[index];
+
+    if (answer) {
+        count_answer(warming, answer);
+    } else if (status == PRETUNE_PENDING) {
+        warming->queued++;
+    } else {
+        warming->failed++;
+        progress_erase();
+        fprintf(stderr, "%s:%zu: %s\n", item->file, item->line, pretune_error());
+    }
+    if (warming->results)
+        record_json(warming, index, status, answer);
+    pretune_answer_free(answer);
+    progress_draw(count_done(warming), warming->total, elapsed_s(warming));
+}
+
+static void print_text(const struct warming *warming)
+{
+    if (warming->environment)
+        printf("For %s\n", output_environment(warming->environment, warming->client).text);
+    printf("%zu problem%s in %.2f s: %zu new, %zu from the cache", warming->total,
+           warming->total == 1 ? "" : "s", elapsed_s(warming), warming->tuned, warming->cached);
+    if (warming->queued)
+        printf(", %zu queued", warming->queued);
+    if (warming->failed)
+        printf(", %zu failed", warming->failed);
+    if (warming->bad_count)
+        printf("; %zu more could not be read", warming->bad_count);
+    putchar('\n');
+    if (warming->unmeasured)
+        printf("%zu of the answers are unmeasured: the library's own first choice, never run\n",
+               warming->unmeasured);
+    if (warming->noisy)
+        printf("%zu of the answers are noisy: other work was on the GPU, and they will be measured "
+               "again when it is vacant\n",
+               warming->noisy);
+}
+
+static void print_json(const struct warming *w)
+{
+    output_json(json_pack("{sI sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->total,
+                          "tuned", (json_int_t)w->tuned, "cached", (json_int_t)w->cached, "queued",
+                          (json_int_t)w->queued, "failed", (json_int_t)w->failed, "bad_lines",
+                          (json_int_t)w->bad_count, "unmeasured", (json_int_t)w->unmeasured,
+                          "noisy", (json_int_t)w->noisy, "seconds", elapsed_s(w), "environment",
+                          output_environment_json(w->environment), "results", w->results));
+}
+
+static pretune_status warm_part(struct warming *warming, const struct options *options)
+{
+    const struct problem_list *list = &warming->current->list;
+    const char **problems = NEW_ARRAY(const char *, list->count);
+
+    for (size_t i = 0; i < list->count; i++) {
+        problems[i] = list->items[i]->text;
+        json_array_append_new(warming->results, json_null());
+    }
+    pretune_status status = pretune_ask_batch(warming->current->client, problems, list->count,
+                                              &options->request, on_result, warming);
+    warming->before += list->count;
+    free(problems);
+    return status;
+}
+
+static int warm(struct warming *warming, const struct options *options)
+{
+    pretune_status status = PRETUNE_OK;
+
+    for (size_t i = 0; i < warming->parts.count; i++) {
+        warming->total += warming->parts.items[i].list.count;
+        warming->bad_count += warming->parts.items[i].list.bad_count;
+    }
+    progress_draw(0, warming->total, 0);
+    for (size_t i = 0; status == PRETUNE_OK && i < warming->parts.count; i++) {
+        warming->current = &warming->parts.items[i];
+        status = warm_part(warming, options);
+    }
+    progress_erase();
+    if (status != PRETUNE_OK) {
+        struct error error = cli_error(status);
+        if (count_done(warming) > 0)
+            error_set(&error, error.status, "%s, after %zu of %zu problems; run it again to go on",
+                      error.message, count_done(warming), warming->total);
+        return cli_fail(options, &error);
+    }
+    if (options->json)
+        print_json(warming);
+    else
+        print_text(warming);
+    return warming->bad_count ? EXIT_USAGE : warming->failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static bool read_files(const struct options *options, struct parts *parts, struct error *error)
+{
+    struct part part = {.client = cli_open(options, error)};
+
+    if (!part.client)
+        return false;
+    bool ok = shard_read_lists(&part.list, options, error);
+    APPEND(parts->items, parts->count) = part;
+    return ok;
+}
+
+int command_warm(const struct options *options)
+{
+    struct warming warming = {.started_us = clock_us(),
+                              .results = options->json ? json_array() : NULL};
+    struct error error = {STATUS_INVALID,
+                          "--shard splits lists, and what is missed is each node's own"};
+    bool ok = !(options->shard && options->missed) &&
+              (options->argument_count == 0 || read_files(options, &warming.parts, &error)) &&
+              (!options->missed || missed_read(options, &warming.parts, &error));
+    int code = ok ? warm(&warming, options) : cli_fail(options, &error);
+
+    json_decref(warming.results);
+    message_free(warming.environment);
+    for (size_t i = 0; i < warming.parts.count; i++) {
+        lists_free(&warming.parts.items[i].list);
+        pretune_client_close(warming.parts.items[i].client);
+    }
+    free(warming.parts.items);
+    return code;
+}

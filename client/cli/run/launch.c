@@ -1,0 +1,197 @@
+#include "client/cli/run/launch.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "client/run/lock_file.h"
+#include "client/run/variables.h"
+#include "proto/base/memory.h"
+#include "proto/base/output_path.h"
+#include "proto/base/paths.h"
+
+#define PRELOAD_FILE "libpretune-preload.so"
+
+static void set(struct launch *launch, const char *name, const char *value)
+{
+    launch->variables[launch->variable_count++] = (struct variable){name, must_strdup(value)};
+}
+
+static bool check_options(const struct preload_options *options, struct error *error)
+{
+    const char *disabled = path_from_environment(VARIABLE_DISABLE);
+    uint32_t types;
+
+    if ((options->no_wait || options->frozen || options->strict) &&
+        (options->wait || options->wait_matmul))
+        return fail(error, STATUS_INVALID,
+                    "--wait and --wait-matmul do not go with --no-wait, --frozen or --strict");
+    return !disabled || variables_read_types(disabled, &types, error) ||
+           fail(error, STATUS_INVALID, VARIABLE_DISABLE ": %s", error->message);
+}
+
+/* After the user's own, some of which must come first. */
+static bool set_preload(struct launch *launch, struct error *error)
+{
+    const char *others = path_from_environment("LD_PRELOAD");
+    char beside[PATH_MAX];
+    char path[PATH_MAX];
+    char *list;
+
+    if (!path_beside_program(beside, "../lib/" PRELOAD_FILE) || !realpath(beside, path))
+        return fail(error, STATUS_FAILED, "cannot find %s: %m", beside);
+    if (strpbrk(path, " :"))
+        return fail(error, STATUS_FAILED,
+                    "LD_PRELOAD cannot hold %s; move pretune to a path with no space or colon",
+                    path);
+    if (others && strstr(others, PRELOAD_FILE))
+        list = must_strdup(others);
+    else
+        list = must_format("%s%s%s", others ? others : "", others ? ":" : "", path);
+    set(launch, "LD_PRELOAD", list);
+    free(list);
+    return true;
+}
+
+/* The program may change its folder, so it gets an absolute path. */
+static bool set_file(struct launch *launch, const char *variable, const char *given, int flags,
+                     struct error *error)
+{
+    char path[PATH_MAX];
+
+    if (!given)
+        return true;
+    int fd = open(given, flags | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0 || !path_absolute(path, given))
+        return fail(error, STATUS_INVALID, "cannot write %s: %m", given);
+    close(fd);
+    set(launch, variable, path);
+    return true;
+}
+
+static bool copy_file(const char *from, const char *to, struct error *error)
+{
+    FILE *source = fopen(from, "re");
+    FILE *copy = fopen(to, "we");
+    bool ok = source && copy;
+    char block[BUFSIZ];
+
+    for (size_t bytes; ok && (bytes = fread(block, 1, sizeof block, source)) > 0;)
+        ok = fwrite(block, 1, bytes, copy) == bytes;
+    if (source)
+        fclose(source);
+    return (copy && fclose(copy) == 0 && ok) ||
+           fail(error, STATUS_FAILED, "cannot copy %s: %m", from);
+}
+
+/* A read-only lock is replayed from a copy, so that the ranks still agree on what it lacks. */
+static bool set_lock(struct launch *launch, const char *given, const char *run_folder,
+                     struct error *error)
+{
+    char copy[PATH_MAX];
+
+    if (!given)
+        return true;
+    if (!choices_check(given, error))
+        return false;
+    if (run_folder && access(given, F_OK) == 0 && access(given, W_OK) != 0 &&
+        path_format(copy, "%s/" RUN_CHOICES, run_folder))
+        return copy_file(given, copy, error) &&
+               set_file(launch, VARIABLE_LOCK, copy, O_RDONLY, error);
+    return set_file(launch, VARIABLE_LOCK, given, O_RDONLY, error);
+}
+
+static void set_policy(struct launch *launch, const struct preload_options *options)
+{
+    if (options->no_wait || options->frozen || options->strict)
+        set(launch, VARIABLE_WAIT, "0");
+    if (options->wait)
+        set(launch, VARIABLE_WAIT, options->wait);
+    if (options->wait_matmul)
+        set(launch, VARIABLE_WAIT_MATMUL, "1");
+    if (options->frozen)
+        set(launch, VARIABLE_FROZEN, "1");
+    if (options->strict)
+        set(launch, VARIABLE_STRICT, "1");
+    if (options->quiet)
+        set(launch, VARIABLE_QUIET, "1");
+}
+
+/* A daemon starts where the user named one, unless something else is there or it cannot. */
+static void set_daemon(struct launch *launch)
+{
+    const struct options *options = launch->options;
+    const char *named =
+        options->socket_path ? options->socket_path : path_from_environment("PRETUNE_SOCKET");
+    char path[PATH_MAX];
+    struct error error;
+
+    if (named && path_absolute(path, named))
+        named = path;
+    /* The system's daemon would take no bundle from a user. */
+    if (named || !options->cache_dir || options->preload.no_daemon)
+        launch->daemon = own_daemon_find(named, &error);
+    if (!launch->daemon && !options->preload.no_daemon) {
+        if (named && error.status == STATUS_NO_DAEMON && strcmp(named, SYSTEM_SOCKET) != 0)
+            launch->daemon = own_daemon_start(options, named, &error);
+        if (!launch->daemon)
+            launch->daemon = own_daemon_start(options, NULL, &error);
+        if (!launch->daemon)
+            fprintf(stderr, "pretune: going on without a daemon: %s\n", error.message);
+    }
+    if (launch->daemon)
+        named = launch->daemon->socket_path;
+    if (named)
+        set(launch, "PRETUNE_SOCKET", named);
+}
+
+static bool check_outputs(const struct preload_options *options, struct error *error)
+{
+    const char *outputs[] = {options->lock, options->record, options->trace};
+
+    for (size_t i = 0; i < COUNT_OF(outputs); i++)
+        if (outputs[i] && !destination_check(outputs[i], error))
+            return false;
+    return true;
+}
+
+static bool check_files_differ(const struct preload_options *options, struct error *error)
+{
+    char lock[PATH_MAX];
+    char other[PATH_MAX];
+    const char *emptied[] = {options->record, options->trace};
+
+    for (size_t i = 0; options->lock && i < COUNT_OF(emptied); i++)
+        if (emptied[i] && realpath(options->lock, lock) && realpath(emptied[i], other) &&
+            strcmp(lock, other) == 0)
+            return fail(error, STATUS_INVALID,
+                        "--record and --trace empty their files, and %s is the lock", other);
+    return true;
+}
+
+bool launch_prepare(struct launch *launch, const struct options *options, const char *run_folder,
+                    struct error *error)
+{
+    const struct preload_options *preload = &options->preload;
+
+    *launch = (struct launch){.options = options};
+    if (!check_options(preload, error) || !set_preload(launch, error) ||
+        !check_outputs(preload, error) || !set_lock(launch, preload->lock, run_folder, error) ||
+        !check_files_differ(preload, error) ||
+        !set_file(launch, VARIABLE_RECORD, preload->record, O_WRONLY | O_TRUNC, error) ||
+        !set_file(launch, VARIABLE_TRACE, preload->trace, O_WRONLY | O_TRUNC, error))
+        return false;
+    if (run_folder)
+        set(launch, VARIABLE_RUN, run_folder);
+    set_policy(launch, preload);
+    set_daemon(launch);
+    /* A daemon that has just started may have made its database at one of them. */
+    return check_outputs(preload, error);
+}
+
+void launch_free(struct launch *launch)
+{
+    for (size_t i = 0; i < launch->variable_count; i++)
+        free(launch->variables[i].value);
+    pretune_client_close(launch->daemon);
+    pretune_client_close(launch->own_daemon);
+}

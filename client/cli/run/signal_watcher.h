@@ -1,0 +1,42 @@
+/* Telling a signal that was sent to `pretune run` alone from one that has reached its program too.
+ *
+ * The kernel does not say whether a signal went to one process, to a process group or to all of a
+ * job's processes. So a child stays in the same group and does nothing but receive signals. One
+ * that it has had from the same sender at about the same time was for the whole job. */
+#ifndef CLIENT_CLI_RUN_SIGNAL_WATCHER_H
+#define CLIENT_CLI_RUN_SIGNAL_WATCHER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/signalfd.h>
+#include <sys/types.h>
+
+#define MAX_HELD_SIGNALS 64
+
+struct sent_signal {
+    int number;
+    pid_t sender;
+    int64_t at_ms;
+};
+
+struct signal_watcher {
+    pid_t pid; /* not positive if there is no child, and then every signal is passed on */
+    int socket;
+    struct sent_signal held[MAX_HELD_SIGNALS]; /* oldest first */
+    size_t held_count;
+};
+
+/* Call it with the signals blocked that the descriptor `signals` reads. `command` is the program's,
+ * at the end of this process's own arguments. */
+void signal_watcher_start(struct signal_watcher *watcher, int signals, char *const *command);
+void signal_watcher_stop(struct signal_watcher *watcher);
+
+/* Holds a signal back for a tenth of a second, in which the child may get it too. The caller reads
+ * no more while MAX_HELD_SIGNALS are held. */
+void signal_watcher_hold(struct signal_watcher *watcher, const struct signalfd_siginfo *info);
+
+/* Sends the program those that have been held long enough and have not reached it. Returns the
+ * milliseconds until the next is due, or -1 if none is held. */
+int signal_watcher_pass_on(struct signal_watcher *watcher, pid_t program);
+
+#endif

@@ -1,0 +1,165 @@
+/* pretune report: the page in page/, with its data as JSON. */
+#include <unistd.h>
+
+#include "client/cli/base/atomic_file.h"
+#include "client/cli/base/entry_filter.h"
+#include "client/cli/base/filter_options.h"
+#include "client/cli/base/output.h"
+#include "client/cli/base/top_entries.h"
+#include "client/cli/stats/stats.h"
+#include "proto/base/memory.h"
+#include "proto/base/version.h"
+#include "proto/result/candidate.h"
+
+#define SHOWN_ENTRIES 5000
+#define SHOWN_COSTLY 6
+
+#define EMBED_TEXT(name, file)                                                               \
+    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" file "\"\n.byte 0\n.popsection"); \
+    extern const char(name)[] __attribute__((visibility("hidden")))
+
+EMBED_TEXT(page_body, "client/cli/stats/page/body.html");
+EMBED_TEXT(page_style, "client/cli/stats/page/style.css");
+EMBED_TEXT(page_charts, "client/cli/stats/page/charts.js");
+EMBED_TEXT(page_tables, "client/cli/stats/page/tables.js");
+
+/* Each bin of gains starts at one of these. */
+static const double bin_starts[] = {0, 0.98, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 4};
+
+struct report {
+    const struct options *options;
+    Pretune__Response *response;
+    struct ranking most_used, to_tune, to_run;
+    uint64_t entry_count;
+    uint64_t bins[COUNT_OF(bin_starts)];
+};
+
+static void take_entry(void *context, Pretune__ListedEntry *listed)
+{
+    struct report *report = context;
+    double gain = entry_gain(listed->entry);
+    size_t bin = COUNT_OF(bin_starts) - 1;
+
+    while (bin > 0 && gain < bin_starts[bin])
+        bin--;
+    report->bins[bin] += gain > 0;
+    report->entry_count++;
+    ranking_add(&report->most_used, listed);
+    ranking_add(&report->to_tune, listed);
+    if (ranking_winner(listed->entry)->time_us > 0)
+        ranking_add(&report->to_run, listed);
+}
+
+static json_t *ranking_json(struct ranking *ranking)
+{
+    json_t *list = json_array();
+
+    ranking_settle(ranking);
+    for (size_t i = 0; i < ranking->count; i++)
+        json_array_append_new(list, output_listed_json(ranking->items[i]));
+    return list;
+}
+
+static json_t *charts_json(const struct report *report)
+{
+    const Pretune__Stats *stats = report->response->stats;
+    json_t *timeline = json_array();
+    json_t *bins = json_array();
+
+    for (size_t i = 0; i < stats->n_timeline; i++)
+        json_array_append_new(timeline,
+                              json_pack("{sI sI sI}", "start",
+                                        (json_int_t)stats->timeline[i]->start_unix_ms, "hits",
+                                        (json_int_t)stats->timeline[i]->hits, "misses",
+                                        (json_int_t)stats->timeline[i]->misses));
+    for (size_t i = 0; i < COUNT_OF(bin_starts); i++)
+        json_array_append_new(bins, json_pack("{sf sI}", "start", bin_starts[i], "count",
+                                              (json_int_t)report->bins[i]));
+    return json_pack("{so sI so}", "timeline", timeline, "period_ms", (json_int_t)stats->period_ms,
+                     "bins", bins);
+}
+
+static json_t *data_json(struct report *report)
+{
+    const Pretune__Stats *stats = report->response->stats;
+    json_t *data = json_pack(
+        "{ss sI so sI so so so}", "version", VERSION, "now", (json_int_t)stats->now_unix_ms,
+        "stats", stats_json(stats), "entry_count", (json_int_t)report->entry_count, "entries",
+        ranking_json(&report->most_used), "to_tune", ranking_json(&report->to_tune), "to_run",
+        ranking_json(&report->to_run));
+
+    json_object_update_new(data, charts_json(report));
+    return data;
+}
+
+/* In JSON a < is always inside a string, where the browser must not take it for a tag. */
+static int write_as_text(const char *json, size_t bytes, void *stream)
+{
+    for (size_t i = 0; i < bytes; i++) {
+        if (json[i] == '<')
+            fputs("\\u003c", stream);
+        else
+            fputc_unlocked(json[i], stream);
+    }
+    return 0;
+}
+
+static bool write_page(void *report, FILE *stream, struct error *error)
+{
+    json_t *data = must(data_json(report));
+
+    (void)error;
+    fprintf(stream, "%s<style>\n%s</style>\n<script id=\"data\" type=\"application/json\">",
+            page_body, page_style);
+    json_dump_callback(data, write_as_text, stream, JSON_COMPACT | JSON_REAL_PRECISION(5));
+    fprintf(stream, "</script>\n<script>\n%s\n%s</script>\n", page_charts, page_tables);
+    json_decref(data);
+    return true;
+}
+
+static bool gather(struct report *report, Pretune__Filter *filter, struct error *error)
+{
+    const struct options *options = report->options;
+    Pretune__StatsRequest asked = PRETUNE__STATS_REQUEST__INIT;
+
+    asked.filter = filter;
+    asked.timeline = true;
+    asked.frequent_misses = SHOWN_COSTLY;
+    return ranking_start(&report->most_used, "hits", false,
+                         options->limit ? options->limit : SHOWN_ENTRIES, error) &&
+           ranking_start(&report->to_tune, "tuning", false, SHOWN_COSTLY, error) &&
+           ranking_start(&report->to_run, "time", false, SHOWN_COSTLY, error) &&
+           (report->response = stats_fetch(options, asked, error)) &&
+           sieve_each(options, filter, take_entry, report, error);
+}
+
+static bool check_output(const struct options *options, bool to_stdout, struct error *error)
+{
+    return !to_stdout || !(options->json || isatty(STDOUT_FILENO)) ||
+           fail(error, STATUS_INVALID, "name the page's file, as in -o report.html");
+}
+
+int command_report(const struct options *options)
+{
+    bool to_stdout = !options->output || strcmp(options->output, "-") == 0;
+    struct report report = {.options = options};
+    struct selection selection = {0};
+    struct error error;
+    bool ok = check_output(options, to_stdout, &error) &&
+              selection_resolve(&selection, options, &error) &&
+              gather(&report, &selection.filter, &error) &&
+              staged_write(options->output, write_page, &report, &error);
+
+    if (ok && options->json)
+        output_json(json_pack("{sI sI}", "entries", (json_int_t)report.entry_count, "shown",
+                              (json_int_t)report.most_used.count));
+    else if (ok && !to_stdout)
+        printf("Wrote %s, with %zu of %zu entries\n", options->output, report.most_used.count,
+               (size_t)report.entry_count);
+    ranking_free(&report.most_used);
+    ranking_free(&report.to_tune);
+    ranking_free(&report.to_run);
+    message_free(report.response);
+    selection_free(&selection);
+    return ok ? EXIT_DONE : cli_fail(options, &error);
+}

@@ -1,0 +1,23 @@
+/* The daemon's statistics, and their forms. */
+#ifndef CLIENT_CLI_STATS_STATS_H
+#define CLIENT_CLI_STATS_STATS_H
+
+#include <jansson.h>
+
+#include "client/cli/base/commands.h"
+
+/* For the options' time. The caller frees the response, which has `stats`. */
+Pretune__Response *stats_fetch(const struct options *options, Pretune__StatsRequest asked,
+                               struct error *error);
+
+Pretune__TypeStats stats_total(const Pretune__Stats *stats);
+double stats_hit_rate(const Pretune__TypeStats *row);
+/* The geometric mean; 0 if nothing was compared. */
+double stats_gain(const Pretune__TypeStats *row);
+
+json_t *stats_json(const Pretune__Stats *stats);
+void stats_print_text(FILE *stream, const Pretune__Stats *stats);
+/* `stats` is NULL if the daemon did not answer. */
+void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats);
+
+#endif

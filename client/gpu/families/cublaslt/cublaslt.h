@@ -1,0 +1,34 @@
+/* cuBLASLt's matmul: a choice's state is the cublasLtMatmulAlgo_t, which its algo_id and knobs
+ * describe. */
+#ifndef CLIENT_GPU_FAMILIES_CUBLASLT_CUBLASLT_H
+#define CLIENT_GPU_FAMILIES_CUBLASLT_CUBLASLT_H
+
+#include "client/gpu/runtime/op.h"
+#include "proto/types/matmul.h"
+
+/* 1 if the algo is for CUBLAS_COMPUTE_32F_FAST_TF32. */
+#define LT_TF32_KNOB "tf32"
+
+struct lt_matmul {
+    cublasLtMatmulDesc_t operation;
+    cublasLtMatrixLayout_t a;
+    cublasLtMatrixLayout_t b;
+    cublasLtMatrixLayout_t c;
+};
+
+/* `matmul` starts zeroed, and needs lt_free() whatever the result. */
+bool lt_describe(const pretune_gpu *gpu, const struct graph *graph, bool use_tf32,
+                 struct lt_matmul *matmul, struct error *error);
+void lt_free(const pretune_gpu *gpu, struct lt_matmul *matmul);
+
+/* Whether cuBLASLt can run the algo on this problem, and with how much workspace. */
+bool lt_check(const pretune_gpu *gpu, const struct lt_matmul *matmul,
+              const cublasLtMatmulAlgo_t *algo, uint64_t *workspace_bytes, struct error *error);
+
+cublasComputeType_t lt_compute_type(const struct graph *graph, bool use_tf32);
+enum dtype lt_scale_dtype(const struct graph *graph);
+cudaDataType_t lt_dtype(enum dtype dtype);
+bool lt_describe_matrix(const pretune_gpu *gpu, enum dtype dtype, struct blas_matrix matrix,
+                        cublasLtMatrixLayout_t *layout, struct error *error);
+
+#endif

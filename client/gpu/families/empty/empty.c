@@ -1,0 +1,25 @@
+/* Problems with an empty tensor. */
+#include "client/gpu/runtime/op.h"
+
+static bool prepare(pretune_op *op, struct error *error)
+{
+    return graph_has_empty_tensor(&op->graph) ||
+           fail(error, STATUS_INVALID, "the problem has no empty tensor");
+}
+
+static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
+{
+    void *output = operands->buffers[graph_output_index(&op->graph)];
+    size_t bytes = (size_t)tensor_span_bytes(graph_output(&op->graph));
+
+    return bytes == 0 || CUDA_CALL(&op->gpu->vendor, error, cuMemsetD8Async, (CUdeviceptr)output, 0,
+                                   bytes, operands->stream);
+}
+
+const struct backend empty_backend = {
+    .family = EMPTY_FAMILY,
+    .library = PRETUNE__LIBRARY__BUILTIN,
+    .classes = ~0U,
+    .prepare = prepare,
+    .launch = launch,
+};

@@ -1,0 +1,18 @@
+/* What the batch-norm inference kernel is told. */
+#ifndef CLIENT_GPU_FAMILIES_NORM_NORM_ARGUMENTS_H
+#define CLIENT_GPU_FAMILIES_NORM_NORM_ARGUMENTS_H
+
+#include "client/gpu/runtime/kernel.h"
+
+#define NORM_VECTOR_BYTES 16
+
+struct norm_arguments {
+    const void *x;
+    void *y;
+    const float *mean, *inv_std, *scale, *bias;
+    int64_t elements;
+    int64_t channels;
+    int64_t run; /* elements in a row in memory that share a channel */
+};
+
+#endif

@@ -1,0 +1,18 @@
+/* Our own transposes, the family "pretune". */
+#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_H
+#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_H
+
+#include "client/gpu/families/transpose/copy_shape.h"
+#include "client/gpu/runtime/op.h"
+
+enum copy_algo {
+    COPY_DIRECT, /* each thread moves whole elements */
+    COPY_TILED,  /* through a tile in shared memory, with the knobs of copy_tile.h */
+    COPY_PLANES, /* between planes and pixels of a few channels */
+};
+
+/* Queues a copy between two tensors of the same sizes and type, with the direct kernel. */
+bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *from_data,
+                 const struct tensor *to, void *to_data, CUstream stream, struct error *error);
+
+#endif

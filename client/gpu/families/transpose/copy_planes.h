@@ -1,0 +1,17 @@
+/* Recognising a transpose between planes and pixels of a few channels, such as RGB images. */
+#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_PLANES_H
+#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_PLANES_H
+
+#include "client/gpu/families/transpose/copy_shape.h"
+#include "proto/base/error.h"
+
+struct planes {
+    bool is_split; /* from pixels to planes */
+    int channels;
+    int element_bytes;
+    struct planes_arguments arguments; /* without the pointers */
+};
+
+bool copy_planes(const struct graph *graph, struct planes *planes, struct error *error);
+
+#endif

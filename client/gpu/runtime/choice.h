@@ -1,0 +1,44 @@
+/* One way to run a problem: an algo of some family, with its knobs. */
+#ifndef CLIENT_GPU_RUNTIME_CHOICE_H
+#define CLIENT_GPU_RUNTIME_CHOICE_H
+
+#include "proto/base/error.h"
+#include "proto/base/limits.h"
+
+struct knob {
+    char name[32];
+    int64_t value;
+};
+
+struct choice {
+    int64_t algo_id;
+    size_t knob_count;
+    struct knob knobs[MAX_KNOBS];
+    size_t state_bytes;
+    uint64_t state[8];
+    uint32_t notes;
+    uint64_t workspace_bytes;
+};
+
+/* Adds the knob or changes it. Knobs are kept sorted by name. False if it does not fit. */
+bool choice_set_knob(struct choice *choice, const char *name, int64_t value);
+int64_t choice_knob(const struct choice *choice, const char *name, int64_t fallback);
+bool choice_set_state(struct choice *choice, const void *state, size_t bytes);
+
+/* False if the knobs or the state do not fit. */
+bool choice_from_message(const Pretune__Candidate *message, struct choice *choice);
+
+/* A candidate with a choice's algo id, knobs, state, notes and workspace. It points into itself and
+ * into the choice, so it is not to be copied. */
+struct choice_message {
+    Pretune__Candidate candidate;
+    Pretune__Knob knobs[MAX_KNOBS];
+    Pretune__Knob *knob_list[MAX_KNOBS];
+};
+Pretune__Candidate *choice_to_message(const struct choice *choice, const char *family,
+                                      struct choice_message *message);
+
+/* Compares algo and knobs. */
+bool choice_same(const struct choice *a, const struct choice *b);
+
+#endif

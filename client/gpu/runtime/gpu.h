@@ -1,0 +1,88 @@
+/* One GPU, or one device profile, with its libraries and handles. */
+#ifndef CLIENT_GPU_RUNTIME_GPU_H
+#define CLIENT_GPU_RUNTIME_GPU_H
+
+#include <pthread.h>
+
+#include "client/gpu/runtime/vendor.h"
+#include "client/include/pretune-gpu.h"
+
+struct device_facts {
+    CUdevice handle;
+    char uuid[48];
+    char name[256];
+    uint32_t compute_capability;
+    uint32_t sm_count;
+    uint64_t memory_bytes;
+    uint64_t l2_bytes;
+};
+
+/* The kernels that few programs need, which are loaded at their first use. */
+enum gpu_module {
+    MODULE_SPARSE_FUSED,
+    MODULE_SPARSE_MOVE,
+    MODULE_NORM,
+    MODULE_PLANES,
+    MODULE_COUNT
+};
+
+struct pretune_gpu {
+    struct vendor vendor;
+    struct library_set libraries;
+    char cudnn_version[32];
+    char cublaslt_version[32];
+
+    cudnnBackendDescriptor_t profile; /* if set, there is no context, and nothing can run */
+
+    struct device_facts device;
+    CUcontext context;
+    CUmodule kernels;
+    CUmodule modules[MODULE_COUNT];
+    cudnnHandle_t cudnn;
+    cublasLtHandle_t cublaslt;
+    pthread_mutex_t launching; /* the cuDNN handle has one stream at a time */
+
+    pretune_environment environment;
+    pretune_gpu_info info;
+};
+
+/* Needs the driver only, and makes no context. */
+bool gpu_read_facts(const struct vendor *vendor, int ordinal, struct device_facts *facts,
+                    struct error *error);
+
+/* pretune_gpu_close() frees what each returns. The last can build plans, and takes no GPU memory.
+ */
+pretune_gpu *gpu_open(const struct library_set *libraries, int ordinal, struct error *error);
+pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *profile_json,
+                              struct error *error);
+pretune_gpu *gpu_open_without_context(const struct library_set *libraries, int ordinal,
+                                      struct error *error);
+
+/* Makes the GPU's context the thread's until gpu_leave(). */
+bool gpu_enter(pretune_gpu *gpu, struct error *error);
+void gpu_leave(pretune_gpu *gpu);
+
+/* Both need the GPU's context. The second lets a kernel have that much shared memory, and fails
+ * with STATUS_UNSUPPORTED if this GPU lacks either. */
+CUmodule gpu_module(pretune_gpu *gpu, enum gpu_module which, const void *image,
+                    struct error *error);
+bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,
+                      struct error *error);
+
+/* Our kernels all take one struct, and run in blocks of KERNEL_THREADS threads. */
+struct kernel_launch {
+    CUmodule module;
+    const char *name;
+    uint32_t blocks;
+    uint32_t shared_bytes;
+    CUstream stream;
+};
+bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void *arguments,
+                struct error *error);
+
+/* Defines `name`, the bytes of a compiled .cu file. */
+#define EMBED_KERNELS(name, file)                                                               \
+    __asm__(".pushsection .rodata\n.balign 16\n" #name ":\n.incbin \"" file "\"\n.popsection"); \
+    extern const char(name)[] __attribute__((visibility("hidden")))
+
+#endif

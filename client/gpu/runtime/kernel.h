@@ -1,0 +1,21 @@
+/* What C and CUDA sources share. */
+#ifndef CLIENT_GPU_RUNTIME_KERNEL_H
+#define CLIENT_GPU_RUNTIME_KERNEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/base/limits.h"
+
+#define KERNEL_THREADS 256
+
+/* A function in a header that both the host and kernels call. */
+#ifdef __CUDACC__
+#define SHARED_CODE static inline __device__
+#define KERNEL extern "C" __global__ __launch_bounds__(KERNEL_THREADS) void
+#define KERNEL_OF(blocks) extern "C" __global__ __launch_bounds__(KERNEL_THREADS, blocks) void
+#else
+#define SHARED_CODE static inline
+#endif
+
+#endif

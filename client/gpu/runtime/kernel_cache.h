@@ -1,0 +1,25 @@
+/* cuDNN's kernel caches, which let a dynamic graph's kernels serve other sizes. */
+#ifndef CLIENT_GPU_RUNTIME_KERNEL_CACHE_H
+#define CLIENT_GPU_RUNTIME_KERNEL_CACHE_H
+
+#include "client/gpu/runtime/descriptors.h"
+
+/* The stored cache if the graph may use it, and otherwise an empty one. It must have been verified
+ * at a second size, and compiled for tensors with the graph's uids: its kernels find their
+ * arguments by uid, and cuDNN takes the cache for a graph with others all the same. */
+ProtobufCBinaryData kernel_cache_usable(const struct graph *graph, ProtobufCBinaryData stored);
+
+/* A finalized cache for the graph, which starts with what is `stored`, if anything. */
+descriptor kernel_cache_open(struct descriptors *made, descriptor graph,
+                             ProtobufCBinaryData stored);
+
+bool kernel_cache_holds(const struct descriptors *made, descriptor cache, descriptor config);
+
+/* From the JSON of a cache that started empty, and any `earlier` result of this function, makes one
+ * that holds the config's kernel when it is opened. It has VERIFIED_KERNELS_KEY, so the caller
+ * verifies it before passing it on, and frees it. */
+bool kernel_cache_store(struct descriptors *made, const struct graph *graph, descriptor described,
+                        descriptor config, ProtobufCBinaryData fresh, ProtobufCBinaryData earlier,
+                        ProtobufCBinaryData *stored);
+
+#endif

@@ -1,0 +1,89 @@
+/* A choice, prepared for one graph, and the backends that prepare and launch each family. */
+#ifndef CLIENT_GPU_RUNTIME_OP_H
+#define CLIENT_GPU_RUNTIME_OP_H
+
+#include "client/gpu/runtime/choice.h"
+#include "client/gpu/runtime/gpu.h"
+#include "proto/problem/problem.h"
+
+/* Makes a matrix product D = alpha op(A) op(B) + beta C, before its epilogue. The factors are on
+ * the host, in the type of lt_scale_dtype(). C is laid out like the output, and may be the output.
+ */
+struct scaling {
+    const void *alpha;
+    const void *beta;
+    const void *c;
+};
+
+struct operands {
+    void *const *buffers; /* in the order of the graph's tensors */
+    void *workspace;
+    CUstream stream;
+    int64_t rows;           /* of a sparse problem's index arrays; at least 1 */
+    struct scaling scaling; /* all NULL for the plain product */
+};
+
+struct backend {
+    const char *family;
+    Pretune__Library library;
+    unsigned classes;   /* the problem classes that it runs */
+    bool takes_scaling; /* programs run its candidates with an alpha, a beta and a C of their own */
+    size_t state_bytes;
+    /* Fills in op->state, which starts zeroed, and op->workspace_bytes. May run on any thread. */
+    bool (*prepare)(pretune_op *op, struct error *error);
+    bool (*launch)(pretune_op *op, const struct operands *operands, struct error *error);
+    /* Optional. Also gets what a failed prepare has left. */
+    void (*release)(pretune_op *op);
+    /* Optional, as a pair. `save` returns a built plan that the caller frees, and `load` prepares
+     * from one. */
+    bool (*save)(pretune_op *op, ProtobufCBinaryData *plan, struct error *error);
+    bool (*load)(pretune_op *op, ProtobufCBinaryData plan, struct error *error);
+    /* Optional, as a pair. `save_kernels` returns the kernel cache of a dynamic graph's op that was
+     * not loaded, joined with any `earlier` one. `holds_kernel` says whether such a cache spares a
+     * choice its compiling. */
+    bool (*save_kernels)(pretune_op *op, ProtobufCBinaryData earlier, ProtobufCBinaryData *kernels,
+                         struct error *error);
+    bool (*holds_kernel)(pretune_gpu *gpu, const struct graph *graph, const struct choice *choice,
+                         ProtobufCBinaryData kernels);
+};
+
+extern const struct backend cudnn_backend;
+extern const struct backend legacy_backend;
+extern const struct backend cublaslt_backend;
+extern const struct backend cudnn_transform_backend;
+extern const struct backend cublaslt_transform_backend;
+extern const struct backend copy_backend;
+extern const struct backend sparse_fused_backend;
+extern const struct backend sparse_separate_backend;
+extern const struct backend norm_backend;
+extern const struct backend empty_backend;
+
+struct pretune_op {
+    pretune_gpu *gpu;
+    const struct backend *backend;
+    struct graph graph;
+    struct choice choice;
+    uint64_t workspace_bytes;
+    bool from_plan;
+    ProtobufCBinaryData kernels; /* a stored kernel cache, for `prepare` */
+    bool from_kernels;           /* that held its kernel */
+    void *state;
+    pretune_buffer buffers[MAX_TENSORS]; /* for pretune_op_create()'s callers */
+};
+
+/* With a `plan`, loads that and builds nothing. pretune_op_destroy() frees the result. */
+pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const struct graph *graph,
+                       const struct choice *choice, const ProtobufCBinaryData *plan,
+                       struct error *error);
+/* Builds with a stored kernel cache, which may be empty and is only borrowed. One that
+ * kernel_cache_usable() refuses is ignored, and the kernel is compiled. */
+pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
+                              const struct graph *graph, const struct choice *choice,
+                              ProtobufCBinaryData kernels, struct error *error);
+bool op_launch(pretune_op *op, const struct operands *operands, struct error *error);
+
+/* The libraries read a scaling factor in the type that they compute in. */
+const void *op_scale_one(enum dtype dtype);
+const void *op_scale_zero(void);
+
+#endif

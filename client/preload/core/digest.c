@@ -1,0 +1,51 @@
+#include "client/preload/core/digest.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/preload/core/state.h"
+
+#define COMMON_MISSES 8
+#define FRESH_MS 30000
+
+static void refresh(struct digest *digest, pretune_client *client,
+                    const struct device_facts *device)
+{
+    Pretune__DigestRequest body = PRETUNE__DIGEST_REQUEST__INIT;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    struct error ignored;
+
+    digest->stale_at_ms = clock_ms() + FRESH_MS;
+    body.gpu = (char *)device->name;
+    request.body_case = PRETUNE__REQUEST__BODY_DIGEST;
+    request.digest = &body;
+    Pretune__Response *fresh =
+        client_call(client, &request, PRETUNE__RESPONSE__BODY_DIGEST, &ignored);
+
+    state_lock(LOCK_DIGESTS);
+    Pretune__Response *old = digest->response;
+    digest->response = fresh;
+    memcpy(digest->gpu, device->name, sizeof digest->gpu);
+    state_unlock(LOCK_DIGESTS);
+    message_free(old);
+}
+
+bool digest_rules_out(struct digest *digest, pretune_client *client,
+                      const struct question *question)
+{
+    uint32_t hash = key_hash(question->key.canonical);
+
+    /* Under --strict, an entry that is newer than the digest would be an error. */
+    if (digest->misses < COMMON_MISSES || state_get()->strict)
+        return false;
+    if (clock_ms() >= digest->stale_at_ms)
+        refresh(digest, client, &question->device);
+
+    state_lock(LOCK_DIGESTS);
+    const Pretune__Digest *known = digest->response ? digest->response->digest : NULL;
+    bool absent = known && known->complete && strcmp(digest->gpu, question->device.name) == 0 &&
+                  !(known->n_hashes && bsearch(&hash, known->hashes, known->n_hashes, sizeof hash,
+                                               key_compare_hashes));
+    state_unlock(LOCK_DIGESTS);
+    return absent;
+}

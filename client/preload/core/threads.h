@@ -1,0 +1,36 @@
+/* The preload's own threads. They start when there is a task and end when there is none, and they
+ * take the newest task first. Neither a fork nor the process's exit finds one inside cuDNN. */
+#ifndef CLIENT_PRELOAD_CORE_THREADS_H
+#define CLIENT_PRELOAD_CORE_THREADS_H
+
+#include <stdbool.h>
+
+/* Embed it first in a struct of the task's own data. */
+struct helper_task {
+    void (*run)(struct helper_task *task);
+    void (*free)(struct helper_task *task);
+    const char *problem; /* with the ordinal, what the task is about */
+    int ordinal;
+
+    /* The rest is the module's own. */
+    unsigned era;
+    struct helper_task *next;
+};
+
+/* Whether the process has a core for them beside the program's thread. */
+bool helpers_have_core(void);
+
+/* Takes the task, and may drop it. Never blocks. */
+void helpers_submit(struct helper_task *task);
+
+/* Drops the task about that problem, or waits for it if it has started. */
+void helpers_settle(const char *problem, int ordinal);
+
+bool helpers_are_busy(void);
+
+/* A task calls cuDNN only between these. The first is false, with no second call due, if the
+ * process has begun to exit. */
+bool helpers_enter(const struct helper_task *task);
+void helpers_leave(void);
+
+#endif

@@ -1,0 +1,34 @@
+/* What the preload tells of itself: the run's counts, --trace, --record, and its few messages. */
+#ifndef CLIENT_PRELOAD_CORE_TRACE_H
+#define CLIENT_PRELOAD_CORE_TRACE_H
+
+#include <jansson.h>
+
+#include "client/preload/core/lookup.h"
+
+/* In all of these `problem` is a problem's line, or NULL where none could be made. */
+
+/* `event` is "hit", "tuned" or "locked". The choices are borrowed. */
+void journal_served(const char *problem, const char *event, json_t *choices);
+void journal_step_aside(const char *problem, enum reason reason, const char *detail);
+void journal_miss(const char *other_libraries);
+void journal_strict_error(const char *problem, enum reason reason, const char *detail);
+void journal_all_banned(const char *problem, const Pretune__Candidate *ban);
+void journal_plan_loaded(const char *problem, int64_t engine, bool ahead);
+void journal_plan_compiled(const char *problem, int64_t engine, bool ahead);
+void journal_fallback_declined(const char *problem);
+void journal_record(const char *problem);
+
+/* The file of choices could not be written. If that is a lock, the run will fail. */
+void journal_choice_lost(const struct error *cause);
+
+/* Notes who asks, and about which GPU and libraries. */
+void journal_asked(const struct question *question);
+
+/* Adds to the estimate of the time gained against stock. Time that is lost is negative. */
+void journal_gain(const struct question *question, double gained_us);
+
+/* Says once in a run what the program is waiting for. */
+void journal_waiting(void);
+
+#endif

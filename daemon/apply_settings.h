@@ -1,0 +1,12 @@
+/* Putting the settings, and the files that they name, into effect: all of them or none. */
+#ifndef DAEMON_APPLY_SETTINGS_H
+#define DAEMON_APPLY_SETTINGS_H
+
+#include "proto/base/error.h"
+
+bool configure_at_start(struct error *error);
+
+/* For SIGHUP. What needs a restart is logged and left. */
+bool configure_again(struct error *error);
+
+#endif

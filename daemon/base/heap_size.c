@@ -1,0 +1,59 @@
+#include "daemon/base/heap_size.h"
+
+#include <malloc.h>
+
+/* malloc keeps a block's size in front of it. */
+size_t footprint_of_block(const void *block)
+{
+    return block ? malloc_usable_size((void *)block) + sizeof(size_t) : 0;
+}
+
+/* Of what the field's value number `index` points to. A default is not on the heap. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
+static size_t of_value(const ProtobufCFieldDescriptor *field, const void *values, size_t index)
+{
+    const ProtobufCBinaryData *default_bytes = field->default_value;
+
+    if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+        return footprint_of_message(((const ProtobufCMessage *const *)values)[index]);
+    if (field->type == PROTOBUF_C_TYPE_STRING) {
+        const char *text = ((const char *const *)values)[index];
+        return text == field->default_value ? 0 : footprint_of_block(text);
+    }
+    if (field->type == PROTOBUF_C_TYPE_BYTES) {
+        const uint8_t *data = ((const ProtobufCBinaryData *)values)[index].data;
+        return default_bytes && data == default_bytes->data ? 0 : footprint_of_block(data);
+    }
+    return 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
+static size_t of_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+{
+    const void *member = (const char *)message + field->offset;
+    const void *quantifier = (const char *)message + field->quantifier_offset;
+
+    if ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) && *(const uint32_t *)quantifier != field->id)
+        return 0;
+    if (field->label != PROTOBUF_C_LABEL_REPEATED)
+        return of_value(field, member, 0);
+    const void *values = *(const void *const *)member;
+    size_t bytes = footprint_of_block(values);
+    for (size_t i = 0; values && i < *(const size_t *)quantifier; i++)
+        bytes += of_value(field, values, i);
+    return bytes;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
+size_t footprint_of_message(const ProtobufCMessage *message)
+{
+    if (!message)
+        return 0;
+    size_t bytes = footprint_of_block(message) + footprint_of_block(message->unknown_fields);
+
+    for (unsigned i = 0; i < message->descriptor->n_fields; i++)
+        bytes += of_field(message, &message->descriptor->fields[i]);
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        bytes += footprint_of_block(message->unknown_fields[i].data);
+    return bytes;
+}

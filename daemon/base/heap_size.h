@@ -1,0 +1,11 @@
+/* How much of the heap a thing takes, as malloc has handed it out. */
+#ifndef DAEMON_BASE_HEAP_SIZE_H
+#define DAEMON_BASE_HEAP_SIZE_H
+
+#include <protobuf-c/protobuf-c.h>
+
+/* Both take NULL. The second counts all that message_free() would free. */
+size_t footprint_of_block(const void *block);
+size_t footprint_of_message(const ProtobufCMessage *message);
+
+#endif

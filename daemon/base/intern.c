@@ -1,0 +1,26 @@
+#include "daemon/base/intern.h"
+
+#include <search.h>
+
+#include "proto/base/memory.h"
+
+static void *tree;
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+const char *kept_take(char *text)
+{
+    const char *found = *(const char **)must(tsearch(must(text), &tree, compare));
+
+    if (found != text)
+        free(text);
+    return found;
+}
+
+const char *kept(const char *text)
+{
+    return kept_take(strdup(text));
+}

@@ -1,0 +1,67 @@
+#include "daemon/base/quotas.h"
+
+#include <uthash.h>
+
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+
+static const struct {
+    size_t limit;
+    const char *what;
+} kinds[] = {
+    [SHARE_PROBLEMS] = {MAX_PENDING_PROBLEMS, "problems in progress"},
+    [SHARE_ACTIONS] = {MAX_PENDING_ACTIONS, "actions in progress"},
+    [SHARE_UPKEEP] = {MAX_PENDING_UPKEEP, "such requests in progress"},
+    [SHARE_REQUEST_BYTES] = {MAX_PENDING_BYTES, "bytes of requests in progress"},
+};
+
+static struct known_account {
+    struct account account;
+    UT_hash_handle hh;
+} * accounts;
+
+static size_t totals[SHARE_COUNT];
+
+struct account *shares_account(uid_t uid)
+{
+    struct known_account *known;
+
+    HASH_FIND(hh, accounts, &uid, sizeof uid, known);
+    if (!known) {
+        known = NEW(struct known_account);
+        known->account.uid = uid;
+        HASH_ADD(hh, accounts, account.uid, sizeof uid, known);
+    }
+    return &known->account;
+}
+
+bool shares_check(const struct account *account, enum share kind, size_t amount,
+                  struct error *error)
+{
+    size_t limit = kinds[kind].limit;
+    size_t share = USER_SHARE(limit);
+
+    if (account->held[kind] + amount > share)
+        return fail(error, STATUS_SHORTAGE, "uid %u has one user's limit of %zu %s", account->uid,
+                    share, kinds[kind].what);
+    return totals[kind] + amount <= limit ||
+           fail(error, STATUS_SHORTAGE, "the daemon has its limit of %zu %s", limit,
+                kinds[kind].what);
+}
+
+void shares_take(struct account *account, enum share kind, size_t amount)
+{
+    account->held[kind] += amount;
+    totals[kind] += amount;
+}
+
+void shares_return(struct account *account, enum share kind, size_t amount)
+{
+    account->held[kind] -= amount;
+    totals[kind] -= amount;
+}
+
+size_t shares_total(enum share kind)
+{
+    return totals[kind];
+}

@@ -1,0 +1,11 @@
+/* pretuned --check-config. */
+#ifndef DAEMON_CHECK_CONFIG_H
+#define DAEMON_CHECK_CONFIG_H
+
+#include "proto/base/error.h"
+
+/* After configure_at_start(): checks what only starting would find, and prints the settings. It
+ * writes no file and takes no lock, so it may run beside the daemon. */
+bool check_config(struct error *error);
+
+#endif

@@ -1,0 +1,17 @@
+/* Merging the content of one database into another. Both have the latest format, and each is inside
+ * a transaction. */
+#ifndef DAEMON_DB_MERGE_DATABASE_MERGE_H
+#define DAEMON_DB_MERGE_DATABASE_MERGE_H
+
+#include "daemon/db/sqlite/db.h"
+
+/* Merges the entries, plans, pins, bans and kernel caches as an import does, so doing it twice is
+ * harmless. Sets `taken` to what it has read, and returns false if any of them had to be left out.
+ */
+bool absorb_results(struct db *db, struct db *from, Pretune__Contents *taken);
+
+/* Adds the counts, the entries' hits, the backlog, the added library folders and the losses. Call
+ * it after absorb_results(), and only once for a database. */
+void absorb_the_rest(struct db *db, struct db *from);
+
+#endif

@@ -1,0 +1,221 @@
+#include "daemon/db/merge/lifts.h"
+
+#include <sys/param.h>
+
+#include "daemon/db/tables/ban_sql.h"
+#include "daemon/db/tables/displaced_sql.h"
+#include "daemon/db/tables/lift_sql.h"
+#include "daemon/db/tables/tier_sql.h"
+#include "daemon/policy/ban_set.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
+
+/* The rows of the table of bans, in a record without an entry. */
+static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,
+                                      const Pretune__Entry *key)
+{
+    Pretune__Record *rows = NEW(Pretune__Record);
+
+    pretune__record__init(rows);
+    rows->entry = (Pretune__Entry *)key;
+    bans_read_into(db, environment_id, rows);
+    rows->entry = NULL;
+    ban_set_arrange(rows);
+    return rows;
+}
+
+/* All the key's bans and lifts, in a record without an entry. */
+static Pretune__Record *read_set(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+{
+    Pretune__Record *set = read_ban_rows(db, environment_id, key);
+    Pretune__Record *stored = lift_rows_read(db, environment_id, key);
+
+    if (stored)
+        ban_set_unite(set, stored);
+    message_free(stored);
+    return set;
+}
+
+/* Stores the part of the set that the table of bans does not hold. */
+static void write_row(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                      const Pretune__Record *set)
+{
+    Pretune__Record *rows = read_ban_rows(db, environment_id, key);
+    Pretune__Record rest = PRETUNE__RECORD__INIT;
+
+    rest.lifts = set->lifts;
+    for (size_t i = 0; i < set->n_bans; i++)
+        if (!ban_set_has(rows, set->bans[i]))
+            APPEND(rest.bans, rest.n_bans) = set->bans[i];
+    if (!ban_set_is_empty(&rest))
+        lift_rows_write(db, environment_id, key, &rest);
+    sharing_mark(db, key, SHARING_OWED);
+    free(rest.bans);
+    message_free(rows);
+}
+
+void lifts_read_into(struct db *db, int64_t environment_id, Pretune__Record *record)
+{
+    Pretune__Record *set = read_set(db, environment_id, record->entry);
+
+    ban_set_unite(record, set);
+    message_free(set);
+}
+
+int64_t lifts_read_pin_time(struct db *db, const Pretune__Entry *key)
+{
+    Pretune__Record *stored = lift_rows_read(db, rows_find_environment(db, key->environment), key);
+    int64_t pin_unix_ms = stored ? stored->lifts->pin_unix_ms : 0;
+
+    message_free(stored);
+    return pin_unix_ms;
+}
+
+void lifts_apply_to(struct db *db, Pretune__Entry *entry)
+{
+    if (entry->pinned_unix_ms > 0 && entry->pinned_unix_ms <= lifts_read_pin_time(db, entry))
+        displaced_drop_pin(entry);
+}
+
+/* ---- Merging ---- */
+
+static void delete_ban_row(struct db *db, const Pretune__Entry *key, Pretune__Candidate *choice)
+{
+    Pretune__Entry one = *key;
+
+    one.n_candidates = 1;
+    one.candidates = &choice;
+    bans_delete(db, &one);
+}
+
+/* Makes the table of bans agree with the set. Returns whether it has changed. */
+static bool write_ban_rows(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                           const Pretune__Record *set, Pretune__Imported *tally)
+{
+    Pretune__Record *rows = read_ban_rows(db, environment_id, key);
+    bool changed = false;
+
+    for (size_t i = 0; i < rows->n_bans; i++) {
+        if (!ban_set_has(set, rows->bans[i])) {
+            delete_ban_row(db, key, rows->bans[i]->candidate);
+            tally->lifted_bans++;
+            changed = true;
+        }
+    }
+    for (size_t i = 0; i < set->n_bans; i++) {
+        bool is_new = bans_merge(db, environment_id, key, set->bans[i]);
+        tally->added->bans += is_new;
+        changed |= is_new;
+    }
+    message_free(rows);
+    return changed;
+}
+
+static int64_t read_pin_time(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+{
+    Pretune__Entry *entry =
+        rows_read_entry(db, rows_find_entry(db, environment_id, key->problem), false);
+    int64_t pin_unix_ms = entry ? entry->pinned_unix_ms : 0;
+
+    message_free(entry);
+    return pin_unix_ms;
+}
+
+static bool remove_pin_if_lifted(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                                 const Pretune__Lifts *lifts)
+{
+    int64_t pin_unix_ms = lifts && lifts->pin_unix_ms ? read_pin_time(db, environment_id, key) : 0;
+
+    if (pin_unix_ms == 0 || pin_unix_ms > lifts->pin_unix_ms)
+        return false;
+    displaced_restore(db, environment_id, key);
+    return true;
+}
+
+bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported *tally)
+{
+    const Pretune__Entry *key = theirs->entry;
+
+    if (ban_set_is_empty(theirs))
+        return false;
+    int64_t environment_id = rows_write_environment(db, key->environment);
+    Pretune__Record *before = read_set(db, environment_id, key);
+    Pretune__Record *set = must(message_copy(&before->base));
+
+    ban_set_unite(set, theirs);
+    bool changed =
+        write_ban_rows(db, environment_id, key, set, tally) || !ban_set_equal(set, before);
+    if (changed)
+        write_row(db, environment_id, key, set);
+    bool unpinned = remove_pin_if_lifted(db, environment_id, key, set->lifts);
+    tally->lifted_pins += unpinned;
+    message_free(before);
+    message_free(set);
+    return changed || unpinned;
+}
+
+/* ---- Lifting ---- */
+
+/* Returns whether there is a pin. */
+static bool store_pin_lift(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+{
+    int64_t pin_unix_ms = read_pin_time(db, environment_id, key);
+
+    if (pin_unix_ms == 0)
+        return false;
+    Pretune__Record *set = read_set(db, environment_id, key);
+    Pretune__Lifts *lifts = ban_set_lifts(set);
+    lifts->pin_unix_ms = MAX(lifts->pin_unix_ms, pin_unix_ms);
+    write_row(db, environment_id, key, set);
+    message_free(set);
+    return true;
+}
+
+/* A key without candidates stands for all of its bans. */
+static void store_ban_lifts(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+{
+    Pretune__Record *set = read_set(db, environment_id, key);
+    size_t count = key->n_candidates == 0 ? ban_set_lift(set, NULL) : 0;
+
+    for (size_t i = 0; i < key->n_candidates; i++)
+        count += ban_set_lift(set, key->candidates[i]);
+    if (count > 0)
+        write_row(db, environment_id, key, set);
+    message_free(set);
+}
+
+void lifts_unpin(struct db *db, const Pretune__Entry *key)
+{
+    int64_t environment_id = rows_find_environment(db, key->environment);
+
+    if (store_pin_lift(db, environment_id, key))
+        displaced_restore(db, environment_id, key);
+}
+
+void lifts_unban(struct db *db, const Pretune__Entry *key)
+{
+    if (key->n_candidates == 0)
+        return;
+    store_ban_lifts(db, rows_find_environment(db, key->environment), key);
+    bans_delete(db, key);
+}
+
+void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked)
+{
+    sqlite3_stmt *row = DB_QUERY(
+        db,
+        "SELECT " ENVIRONMENT_COLUMNS ", type, problem, id, is_pin FROM environments JOIN ("
+        "SELECT environment, type, problem, 0 AS is_pin FROM bans WHERE ?2 UNION "
+        "SELECT environment, type, problem, 1 FROM entries WHERE ?3 AND pinned_unix_ms > 0"
+        ") ON id = environment WHERE ?1 IN ('', type)",
+        DB_TEXT(type), DB_INT(asked->bans), DB_INT(asked->pins));
+
+    while (db_step(db, row)) {
+        Pretune__Entry *key = rows_read_key(row);
+        if (sqlite3_column_int(row, 11))
+            store_pin_lift(db, sqlite3_column_int64(row, 10), key);
+        else
+            store_ban_lifts(db, sqlite3_column_int64(row, 10), key);
+        message_free(key);
+    }
+}

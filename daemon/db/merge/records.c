@@ -1,0 +1,121 @@
+#include "daemon/db/merge/records.h"
+
+#include "daemon/db/merge/lifts.h"
+#include "daemon/db/tables/backlog_sql.h"
+#include "daemon/db/tables/displaced_sql.h"
+#include "daemon/db/tables/kernel_cache_sql.h"
+#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_key.h"
+#include "daemon/policy/record_validate.h"
+#include "daemon/policy/result_order.h"
+#include "daemon/policy/stored_plans.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
+
+void records_drop_plans(Pretune__Record *record)
+{
+    plans_drop(record->entry);
+    message_free(record->kernels);
+    record->kernels = NULL;
+}
+
+/* The caller's key may lack the libraries' versions, which another node needs for its errata. */
+static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
+                                     const Pretune__Entry *key)
+{
+    Pretune__Entry *bare = record_key_copy(key);
+    sqlite3_stmt *row =
+        DB_QUERY(db, "SELECT " ENVIRONMENT_COLUMNS " FROM environments WHERE id = ?",
+                 DB_INT(environment_id));
+
+    if (db_step(db, row)) {
+        message_free(bare->environment);
+        bare->environment = rows_read_environment(row);
+    }
+    sqlite3_reset(row);
+    return bare;
+}
+
+Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans)
+{
+    int64_t environment_id = rows_find_environment(db, key->environment);
+    Pretune__Record *record = NEW(Pretune__Record);
+
+    pretune__record__init(record);
+    record->entry =
+        rows_read_entry(db, rows_find_entry(db, environment_id, key->problem), with_plans);
+    if (!record->entry)
+        record->entry = read_bare_key(db, environment_id, key);
+    plans_arrange(record->entry);
+    lifts_read_into(db, environment_id, record);
+    if (with_plans)
+        record->kernels = kernels_read_topology(db, environment_id, key->problem);
+    if (pretune__record__get_packed_size(record) > MAX_RECORD_BYTES)
+        records_drop_plans(record);
+    return record;
+}
+
+Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bool with_plans,
+                                    struct error *flaw)
+{
+    Pretune__Record *stored = records_read(db, key, with_plans);
+    Pretune__Record *sound = NULL;
+
+    flaw->status = STATUS_OK;
+    if (stored->entry->effort || !ban_set_is_empty(stored) || stored->kernels) {
+        ProtobufCBinaryData packed = message_pack(&stored->base);
+        must(packed.data);
+        sound = vet_sound_part(packed, flaw);
+        free(packed.data);
+    }
+    message_free(stored);
+    return sound;
+}
+
+void records_count(const Pretune__Record *record, Pretune__Contents *contents)
+{
+    contents->entries += record->entry->effort != 0;
+    contents->plans += record->entry->n_plans;
+    contents->bans += ban_set_count_choices(record);
+    contents->kernel_caches += record->kernels != NULL;
+}
+
+static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *theirs,
+                        Pretune__Imported *tally)
+{
+    Pretune__Entry *ours =
+        rows_read_entry(db, rows_find_entry(db, environment_id, theirs->problem), true);
+    size_t plans_before = ours && order_by_result(theirs, ours) == 0 ? ours->n_plans : 0;
+    bool changed = true;
+
+    plans_arrange(theirs);
+    Pretune__Entry *winner = ours ? order_join(ours, theirs, &changed) : theirs;
+    tally->added->entries += !ours;
+    tally->replaced += ours && winner == theirs;
+    tally->kept += winner == ours;
+    if (changed) {
+        tally->added->plans += winner->n_plans > plans_before ? winner->n_plans - plans_before : 0;
+        rows_write_entry(db, environment_id, winner);
+        backlog_settle(db, winner);
+    }
+    if (ours)
+        changed |= displaced_keep(db, environment_id, winner, winner == ours ? theirs : ours);
+    message_free(ours);
+    return changed;
+}
+
+bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *tally)
+{
+    int64_t environment_id = rows_write_environment(db, record->entry->environment);
+    bool changed = lifts_merge(db, record, tally);
+
+    lifts_apply_to(db, record->entry);
+    if (record->entry->effort)
+        changed |= merge_entry(db, environment_id, record->entry, tally);
+    if (record->kernels && kernels_merge(db, environment_id, record)) {
+        tally->added->kernel_caches++;
+        changed = true;
+    }
+    return changed;
+}

@@ -1,0 +1,108 @@
+#include "daemon/db/tables/lift_sql.h"
+
+#include "daemon/base/log.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/tables/loss_sql.h"
+#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_key.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
+
+#define CONTENT_COLUMNS "pin_unix_ms, bans, lifts.checksum"
+#define DAMAGE_TEXT \
+    "the list of lifted pins and bans of %.300s is damaged, so a merge may bring them back"
+
+static uint64_t checksum_of(const Pretune__Entry *key, int64_t pin_unix_ms,
+                            ProtobufCBinaryData bans)
+{
+    return record_key_checksum(key, bans) ^ (uint64_t)pin_unix_ms;
+}
+
+/* From a row that has CONTENT_COLUMNS at `first`. NULL if they are damaged. */
+static Pretune__Record *read_content(sqlite3_stmt *row, int first, const Pretune__Entry *key)
+{
+    int64_t pin_unix_ms = sqlite3_column_int64(row, first);
+    ProtobufCBinaryData bans = db_blob(row, first + 1);
+    bool is_sound =
+        sqlite3_column_type(row, first + 2) == SQLITE_NULL
+            ? bans.len == 0
+            : (uint64_t)sqlite3_column_int64(row, first + 2) == checksum_of(key, pin_unix_ms, bans);
+    Pretune__Record *record = is_sound ? pretune__record__unpack(NULL, bans.len, bans.data) : NULL;
+
+    if (record)
+        ban_set_lifts(record)->pin_unix_ms = pin_unix_ms;
+    free(bans.data);
+    return record;
+}
+
+Pretune__Record *lift_rows_read(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+{
+    sqlite3_stmt *row =
+        DB_QUERY(db, "SELECT " CONTENT_COLUMNS " FROM lifts WHERE environment = ? AND problem = ?",
+                 DB_INT(environment_id), DB_TEXT(key->problem));
+
+    if (!db_step(db, row))
+        return NULL;
+    Pretune__Record *record = read_content(row, 0, key);
+    if (!record)
+        log_warning(DAMAGE_TEXT, key->problem);
+    sqlite3_reset(row);
+    return record;
+}
+
+void lift_rows_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                     const Pretune__Record *record)
+{
+    int64_t pin_unix_ms = record->lifts ? record->lifts->pin_unix_ms : 0;
+    ProtobufCBinaryData bans = message_pack(&record->base);
+
+    must(bans.data);
+    DB_RUN(db, "INSERT OR REPLACE INTO lifts VALUES (?, ?, ?, ?, ?, ?)", DB_INT(environment_id),
+           DB_TEXT(key->problem), DB_TEXT(key->type), DB_INT(pin_unix_ms), DB_BLOB(bans),
+           DB_INT(checksum_of(key, pin_unix_ms, bans)));
+    free(bans.data);
+}
+
+/* ---- The check. It only reads at first, so that a start need not wait for another daemon. ---- */
+
+struct check {
+    struct task task;
+    bool has_found;
+};
+
+static void check_rows(struct task *task, struct db *db)
+{
+    sqlite3_stmt *row =
+        db_bind(db,
+                "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " CONTENT_COLUMNS
+                ", lifts.rowid FROM lifts LEFT JOIN environments ON id = environment",
+                NULL, 0);
+
+    while (db_step(db, row)) {
+        Pretune__Entry *key = rows_read_key(row);
+        Pretune__Record *record = read_content(row, 10, key);
+        ((struct check *)task)->has_found |= !record;
+        if (!record && !task->only_reads) {
+            losses_name(db, DAMAGE_TEXT, key->problem);
+            DB_RUN(db, "DELETE FROM lifts WHERE rowid = ?", DB_INT(sqlite3_column_int64(row, 13)));
+        }
+        message_free(record);
+        message_free(key);
+    }
+}
+
+static void on_checked(struct task *task, const struct error *error)
+{
+    if (error || !task->only_reads || !((struct check *)task)->has_found)
+        return;
+    *task = (struct task){check_rows, on_checked, .durable = true, .may_repeat = true};
+    store_submit(task);
+}
+
+void lift_rows_check(void)
+{
+    static struct check check;
+
+    check.task = (struct task){check_rows, on_checked, .only_reads = true, .may_repeat = true};
+    store_submit(&check.task);
+}

@@ -1,0 +1,19 @@
+/* The table of lifts. A key's row holds a record without an entry: the key's lifts, and those of
+ * its bans that the table of bans has no row for. A damaged row counts as missing, which lifts
+ * nothing. */
+#ifndef DAEMON_DB_TABLES_LIFT_SQL_H
+#define DAEMON_DB_TABLES_LIFT_SQL_H
+
+#include "daemon/db/tables/entry_sql.h"
+
+/* Call these two inside a transaction. The first returns NULL if there is no sound row, and else a
+ * record whose `lifts` is set, which the caller frees. */
+Pretune__Record *lift_rows_read(struct db *db, int64_t environment_id, const Pretune__Entry *key);
+void lift_rows_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                     const Pretune__Record *record);
+
+/* On the loop, once the store is open. It has the damaged rows removed and named among the losses,
+ * which store_drain() waits for. */
+void lift_rows_check(void);
+
+#endif

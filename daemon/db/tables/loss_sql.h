@@ -1,0 +1,18 @@
+/* The record of what damage has cost, which is kept in the database until the statistics are reset.
+ * Call these inside a transaction. */
+#ifndef DAEMON_DB_TABLES_LOSS_SQL_H
+#define DAEMON_DB_TABLES_LOSS_SQL_H
+
+#include "daemon/db/sqlite/db.h"
+
+/* Records and logs a sentence, which may quote damaged text. */
+void losses_name(struct db *db, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Adds to the count of what can be made again. `things` is a plural, such as "entries". */
+void losses_count(struct db *db, const char *things, int64_t count);
+
+void losses_clear(struct db *db);
+
+void losses_read(struct db *db, Pretune__DatabaseStats *stats);
+
+#endif

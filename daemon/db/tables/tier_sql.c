@@ -1,0 +1,146 @@
+#include "daemon/db/tables/tier_sql.h"
+
+#include "daemon/db/merge/lifts.h"
+#include "daemon/db/merge/records.h"
+#include "daemon/policy/result_order.h"
+#include "proto/wire/frame.h"
+
+#define KEYS_OF(table)                                                            \
+    "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " table ".id FROM " table " " \
+    "JOIN environments ON environments.id = environment "
+
+static void mark_entry(struct db *db, int64_t environment_id, const char *problem,
+                       enum sharing sharing)
+{
+    DB_RUN(db,
+           "UPDATE entries SET sharing = ?1 WHERE environment = ?2 AND problem = ?3 AND "
+           "sharing != ?1",
+           DB_INT(sharing), DB_INT(environment_id), DB_TEXT(problem));
+}
+
+/* A key gets its row when it first has a rule. */
+static void mark_rules(struct db *db, int64_t environment_id, const char *problem,
+                       enum sharing sharing)
+{
+    DB_RUN(db,
+           "INSERT INTO rule_sharing SELECT NULL, ?2, ?3, type, ?1 FROM ("
+           "SELECT type FROM bans WHERE environment = ?2 AND problem = ?3 UNION ALL "
+           "SELECT type FROM lifts WHERE environment = ?2 AND problem = ?3 UNION ALL "
+           "SELECT type FROM rule_sharing WHERE environment = ?2 AND problem = ?3 LIMIT 1) "
+           "WHERE true ON CONFLICT DO UPDATE SET sharing = ?1 WHERE sharing != ?1",
+           DB_INT(sharing), DB_INT(environment_id), DB_TEXT(problem));
+}
+
+void sharing_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing)
+{
+    int64_t environment_id = rows_find_environment(db, key->environment);
+
+    mark_entry(db, environment_id, key->problem, sharing);
+    if (sharing != SHARING_NEVER && environment_id)
+        mark_rules(db, environment_id, key->problem, sharing);
+}
+
+void sharing_note_undoing(struct db *db, const Pretune__Entry *key)
+{
+    sharing_mark(db, key, SHARING_OWED);
+}
+
+bool sharing_take(struct db *db, Pretune__Record *theirs)
+{
+    Pretune__Contents added = PRETUNE__CONTENTS__INIT;
+    Pretune__Imported tally = {.added = &added};
+    bool changed = lifts_merge(db, theirs, &tally);
+    int64_t environment_id = rows_find_environment(db, theirs->entry->environment);
+    Pretune__Entry *ours =
+        rows_read_entry(db, rows_find_entry(db, environment_id, theirs->entry->problem), false);
+
+    lifts_apply_to(db, theirs->entry);
+    if (ours && order_extends(ours, theirs->entry))
+        theirs->entry->effort = 0;
+    message_free(ours);
+    return records_merge(db, theirs, &tally) || changed;
+}
+
+bool sharing_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *tally)
+{
+    const char *problem = record->entry->problem;
+    int64_t environment_id = rows_write_environment(db, record->entry->environment);
+    bool was_entry_owed =
+        DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
+               DB_INT(environment_id), DB_TEXT(problem));
+    int64_t rules_before = DB_RUN(
+        db,
+        "SELECT coalesce(max(sharing), ?) FROM rule_sharing WHERE environment = ? AND problem = ?",
+        DB_INT(SHARING_NEVER), DB_INT(environment_id), DB_TEXT(problem));
+
+    if (!records_merge(db, record, tally))
+        return false;
+    if (!was_entry_owed)
+        mark_entry(db, environment_id, problem, SHARING_NEVER);
+    mark_rules(db, environment_id, problem, (enum sharing)rules_before);
+    /* A hit never asks the tier, so only its changes can tell of an earlier ban of this key. */
+    sharing_note_change(db, 0);
+    return true;
+}
+
+static Pretune__Entry *read_key(struct db *db, sqlite3_stmt *row, int64_t *id)
+{
+    if (!db_step(db, row))
+        return NULL;
+    *id = sqlite3_column_int64(row, 10);
+    return rows_read_key(row);
+}
+
+Pretune__Entry *sharing_next_owed(struct db *db, struct sharing_cursor *cursor)
+{
+    sqlite3_stmt *rules = DB_QUERY(
+        db, KEYS_OF("rule_sharing") "WHERE sharing = 0 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
+        DB_INT(cursor->rules_id));
+    sqlite3_stmt *entries =
+        DB_QUERY(db, KEYS_OF("entries") "WHERE sharing = 0 AND entries.id > ? ORDER BY 11 LIMIT 1",
+                 DB_INT(cursor->entry_id));
+    Pretune__Entry *key = read_key(db, rules, &cursor->rules_id);
+
+    return key ? key : read_key(db, entries, &cursor->entry_id);
+}
+
+static Pretune__Entry *read_published_rules(struct db *db, int64_t after_id, int64_t *id)
+{
+    sqlite3_stmt *row = DB_QUERY(
+        db, KEYS_OF("rule_sharing") "WHERE sharing = 1 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
+        DB_INT(after_id));
+
+    return read_key(db, row, id);
+}
+
+Pretune__Entry *sharing_next_published_rules(struct db *db, struct sharing_cursor *cursor)
+{
+    Pretune__Entry *key = read_published_rules(db, cursor->rules_id, &cursor->rules_id);
+
+    return key ? key : read_published_rules(db, 0, &cursor->rules_id);
+}
+
+uint64_t sharing_count_owed(struct db *db)
+{
+    return (uint64_t)DB_ASK(
+        db, "SELECT (SELECT count(*) FROM entries WHERE sharing = 0) + count(*) FROM rule_sharing "
+            "LEFT JOIN entries USING (environment, problem) WHERE rule_sharing.sharing = 0 AND "
+            "entries.sharing IS NOT 0 AND environment IN (SELECT id FROM environments)");
+}
+
+int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change)
+{
+    if (!DB_RUN(db, "SELECT 1 FROM tier WHERE identity = ?", DB_TEXT(identity))) {
+        db_execute(db, "DELETE FROM tier; UPDATE entries SET sharing = 0 WHERE sharing = 1; "
+                       "UPDATE rule_sharing SET sharing = 0 WHERE sharing = 1");
+        bool withholds = DB_ASK(db, "SELECT 1 FROM entries WHERE sharing = 2 LIMIT 1");
+        DB_RUN(db, "INSERT INTO tier VALUES (?, ?)", DB_TEXT(identity),
+               DB_INT(withholds ? 0 : newest_change));
+    }
+    return DB_ASK(db, "SELECT last_change FROM tier");
+}
+
+void sharing_note_change(struct db *db, int64_t change)
+{
+    DB_RUN(db, "UPDATE tier SET last_change = ?", DB_INT(change));
+}

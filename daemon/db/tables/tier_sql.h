@@ -1,0 +1,48 @@
+/* What the database knows of the tier. Call these inside a transaction. A key is an entry with only
+ * a type, a problem and an environment. Its rules are its bans and lifts, which are shared whether
+ * or not it has an entry. */
+#ifndef DAEMON_DB_TABLES_TIER_SQL_H
+#define DAEMON_DB_TABLES_TIER_SQL_H
+
+#include "daemon/db/tables/entry_sql.h"
+
+/* As entries.sharing and rule_sharing.sharing have them. Any write makes its subject OWED. */
+enum sharing {
+    SHARING_OWED,
+    SHARING_DONE,
+    SHARING_NEVER /* it is from a bundle that every node loads, or from a program */
+};
+
+/* NEVER applies to the entry alone, and the others to the rules too. */
+void sharing_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing);
+
+/* Marks the key OWED after a pin or a ban of it has been removed. */
+void sharing_note_undoing(struct db *db, const Pretune__Entry *key);
+
+/* Merges a vetted record from the tier, and may alter it. Returns whether anything changed. */
+bool sharing_take(struct db *db, Pretune__Record *theirs);
+
+/* The same as records_merge(), for a record that every node loads. The tier is owed no more than it
+ * was before. */
+bool sharing_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *tally);
+
+/* A place among the keys. All zeros is the start. */
+struct sharing_cursor {
+    int64_t rules_id, entry_id;
+};
+
+/* Each returns a key, which the caller frees, and moves the cursor on. The first goes through all
+ * that is OWED, rules first, and then returns NULL. The second goes round the keys whose rules are
+ * DONE, and returns NULL only if there is none. */
+Pretune__Entry *sharing_next_owed(struct db *db, struct sharing_cursor *cursor);
+Pretune__Entry *sharing_next_published_rules(struct db *db, struct sharing_cursor *cursor);
+
+uint64_t sharing_count_owed(struct db *db);
+
+/* Returns the last of the tier's changes that was followed. Another tier than the last, which a
+ * server is once it may have lost its data, is owed everything. Publishing merges, so it is
+ * followed from `newest_change`, unless there are entries that are never published. */
+int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change);
+void sharing_note_change(struct db *db, int64_t change);
+
+#endif

@@ -1,0 +1,181 @@
+#include "daemon/policy/hit_check.h"
+
+#include <inttypes.h>
+
+#include "daemon/policy/stored_plans.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+
+bool needs_errand(const struct needs *needs)
+{
+    return needs->lists_engines || needs->first_only || needs->chosen;
+}
+
+struct needs needs_copy(const struct needs *needs)
+{
+    struct needs copy = *needs;
+
+    copy.graph = needs->graph ? must_strdup(needs->graph) : NULL;
+    return copy;
+}
+
+void needs_free(struct needs *needs)
+{
+    free((char *)needs->graph);
+    needs->graph = NULL;
+}
+
+bool needs_include(const struct needs *a, const struct needs *b)
+{
+    const Pretune__Constraints *x = &a->constraints;
+    const Pretune__Constraints *y = &b->constraints;
+
+    return a->effort >= b->effort && a->generation >= b->generation && a->clean >= b->clean &&
+           x->workspace_limit_bytes == y->workspace_limit_bytes &&
+           x->excluded_notes == y->excluded_notes && x->libraries == y->libraries &&
+           x->allow_down_convert == y->allow_down_convert &&
+           (!b->graph || (a->graph && strcmp(a->graph, b->graph) == 0));
+}
+
+/* Of the allowed candidates with that outcome, the one with the smallest workspace. */
+static const Pretune__Candidate *smallest(const Pretune__Entry *entry, Pretune__Outcome outcome,
+                                          const Pretune__Constraints *constraints)
+{
+    const Pretune__Candidate *found = NULL;
+
+    for (size_t i = 0; i < entry->n_candidates; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        if (candidate->outcome == outcome && constraints_allow_candidate(constraints, candidate) &&
+            (!found || candidate->workspace_bytes < found->workspace_bytes))
+            found = candidate;
+    }
+    return found;
+}
+
+static bool is_thorough(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return entry->effort >= needs->effort && entry->generation >= needs->generation;
+}
+
+bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs)
+{
+    const Pretune__Constraints *constraints = &needs->constraints;
+
+    return entry && is_thorough(entry, needs) && !entry->stale && !(needs->clean && entry->noisy) &&
+           !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
+           (smallest(entry, OUTCOME_RANKED, constraints) ||
+            !smallest(entry, OUTCOME_DEFERRED, constraints));
+}
+
+bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return coverage_holds(entry, needs) &&
+           (!needs->graph || plans_missing(entry, &needs->constraints, needs->graph).count == 0);
+}
+
+bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return entry && is_thorough(entry, needs) &&
+           smallest(entry, OUTCOME_RANKED, &needs->constraints);
+}
+
+bool coverage_is_provisional(const Pretune__Entry *entry, const struct needs *needs)
+{
+    return entry && entry->effort == EFFORT_HEURISTIC && !entry->pinned_unix_ms &&
+           (entry->stale || needs->effort > EFFORT_HEURISTIC);
+}
+
+size_t coverage_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
+{
+    for (size_t i = 0; i < entry->n_candidates; i++)
+        if (entry->candidates[i]->outcome == OUTCOME_RANKED &&
+            constraints_allow_candidate(constraints, entry->candidates[i]))
+            return i + 1;
+    return 0;
+}
+
+void coverage_explain_miss(const Pretune__Entry *entry, const struct needs *needs,
+                           struct error *error)
+{
+    if (coverage_holds(entry, needs) ||
+        (entry && entry->stale && coverage_has_answer(entry, needs)))
+        return;
+    const Pretune__Candidate *starved =
+        entry ? smallest(entry, OUTCOME_NO_MEMORY, &needs->constraints) : NULL;
+    if (!entry)
+        error_set(error, STATUS_MISS, "not in the cache");
+    else if (entry->effort < needs->effort)
+        error_set(error, STATUS_MISS,
+                  "the cached search had less effort (%s) than is asked for (%s)",
+                  effort_name(entry->effort), effort_name(needs->effort));
+    else if (entry->generation < needs->generation)
+        error_set(error, STATUS_MISS, "the cached search is of an earlier generation");
+    else if (starved)
+        error_set(error, STATUS_MISS,
+                  "the cached search skipped %s, whose workspace of %s this request allows",
+                  starved->algo, text_size(starved->workspace_bytes).text);
+    else
+        error_set(error, STATUS_MISS, "the cached search skipped all that this request allows");
+}
+
+static bool explain_workspace(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                              struct error *error)
+{
+    static const Pretune__Outcome usable[] = {OUTCOME_RANKED, OUTCOME_DEFERRED, OUTCOME_NO_MEMORY};
+    Pretune__Constraints unlimited = *constraints;
+    uint64_t least = UINT64_MAX;
+
+    unlimited.has_workspace_limit = false;
+    for (size_t i = 0; i < COUNT_OF(usable); i++) {
+        const Pretune__Candidate *candidate = smallest(entry, usable[i], &unlimited);
+        if (candidate && candidate->workspace_bytes < least)
+            least = candidate->workspace_bytes;
+    }
+    if (least == UINT64_MAX)
+        return false;
+    error_set(error, STATUS_UNSUPPORTED,
+              "no candidate fits the workspace limit of %s; the smallest needs %s (%" PRIu64
+              " bytes)",
+              text_size(constraints->workspace_limit_bytes).text, text_size(least).text, least);
+    return true;
+}
+
+static void explain_exclusions(const Pretune__Constraints *constraints, struct error *error)
+{
+    uint32_t excluded =
+        constraints->excluded_notes | (constraints->allow_down_convert ? 0 : NOTE_DOWN_CONVERT);
+    char list[256];
+    struct text names = text_on(list, sizeof list);
+
+    for (uint32_t bit = 1; bit <= NOTE_RUNTIME_COMPILED; bit *= 2)
+        if (excluded & bit)
+            text_add(&names, "%s%s", names.length ? ", " : "", note_name(bit));
+    if (constraints->libraries)
+        text_add(&names, "%sother libraries than those named", names.length ? ", " : "");
+    error_set(error, STATUS_UNSUPPORTED, "every candidate is one that the request excludes (%s)",
+              list);
+}
+
+void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                              struct error *error)
+{
+    const Pretune__Candidate *starved = smallest(entry, OUTCOME_NO_MEMORY, constraints);
+    const Pretune__Candidate *failed = smallest(entry, OUTCOME_BANNED, constraints);
+
+    if (!failed)
+        failed = smallest(entry, OUTCOME_EXCLUDED, constraints);
+    if (!failed)
+        failed = smallest(entry, OUTCOME_REJECTED, constraints);
+    if (entry->n_candidates == 0)
+        error_set(error, STATUS_UNSUPPORTED, "there is no candidate: %s", entry->refusal);
+    else if (starved)
+        error_set(error, STATUS_SHORTAGE, "no candidate could be tried: %s", starved->reason);
+    else if (explain_workspace(entry, constraints, error))
+        return;
+    else if (failed)
+        error_set(error, STATUS_UNSUPPORTED, "%s%s is %s: %s",
+                  entry->n_candidates > 1 ? "every candidate failed; " : "", failed->algo,
+                  outcome_name(failed->outcome), failed->reason);
+    else
+        explain_exclusions(constraints, error);
+}

@@ -1,0 +1,15 @@
+/* What a record from a bundle or the tier must be before it is stored. Records are checked
+ * in the same way before they leave, so that whatever is written can be read. */
+#ifndef DAEMON_POLICY_RECORD_VALIDATE_H
+#define DAEMON_POLICY_RECORD_VALIDATE_H
+
+#include "proto/base/error.h"
+
+/* The caller frees the record. In its texts for people, what is not printable becomes '?'. */
+Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error);
+
+/* The same, but of a record with a flaw it returns the key with the sound bans and lifts, or NULL
+ * if there are none. The status of `flaw` is STATUS_OK only if the record is whole. */
+Pretune__Record *vet_sound_part(ProtobufCBinaryData packed, struct error *flaw);
+
+#endif

@@ -1,0 +1,389 @@
+#include "daemon/schedule/backlog/backlog_jobs.h"
+
+#include <sys/param.h>
+#include <utlist.h>
+
+#include "daemon/base/channel.h"
+#include "daemon/base/log.h"
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/peers/gpu_marks.h"
+#include "daemon/db/peers/peers.h"
+#include "daemon/schedule/backlog/backlog_queue.h"
+#include "daemon/schedule/jobs/scheduler.h"
+#include "daemon/serve/requests/target.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/wire/stream.h"
+
+#define ROWS_AT_ONCE 64 /* enough for a GPU to take on all its workers */
+#define READ_PAUSE_MS 100
+#define TROUBLE_PAUSE_MS 10000 /* after the database or the search for GPUs has failed */
+#define PROGRESS_INTERVAL_MS 500
+#define PEERS_INTERVAL_MS 1000
+#define RETRY_INTERVAL_MS (60 * INT64_C(60000))
+
+/* A row that has been read and claimed, until a later reading no longer has it. */
+struct taken_row {
+    struct backlog_row row;
+    struct site site;
+    struct slot *slot; /* NULL once the row is ended */
+    struct slot_waiter waiter;
+    struct want *want;
+    int64_t since_ms;
+    bool had_started;
+    bool is_listed; /* by the last reading */
+    struct taken_row *prev, *next;
+};
+
+/* A reading scans the table, waits for the inventory, waits for the rows' slots, and queues them.
+ */
+static struct {
+    struct task task;
+    struct backlog_rows rows;
+    struct inventory_waiter inventory_waiter;
+    size_t loading;
+    bool is_under_way;
+    bool is_due;
+    int64_t not_before_ms;
+} reading;
+
+static struct taken_row *taken;
+static uv_timer_t read_timer, progress_timer, retry_timer, peers_timer;
+static bool was_changed_elsewhere;
+static bool is_stopped;
+
+/* ---- One row ---- */
+
+static void let_go(struct taken_row *each)
+{
+    if (each->want)
+        scheduler_cancel(each->want);
+    if (each->slot)
+        index_release(each->slot);
+    each->want = NULL;
+    each->slot = NULL;
+}
+
+static void end_row(struct taken_row *each, const struct error *error)
+{
+    if (is_stopped)
+        return;
+    if (error)
+        backlog_submit_failed(each->row.id);
+    else
+        backlog_submit_close(each->row.id,
+                             backlog_improvable_us(each->slot->entry, &each->row.needs));
+    let_go(each);
+}
+
+static void on_tuned(void *context, struct errand_result result, const struct error *error)
+{
+    struct taken_row *each = context;
+
+    (void)result;
+    each->want = NULL;
+    end_row(each, error);
+}
+
+static void store_progress(struct taken_row *each)
+{
+    Pretune__Entry *progress = scheduler_read_progress(each->want);
+
+    if (progress->n_candidates <= (each->row.progress ? each->row.progress->n_candidates : 0)) {
+        message_free(progress);
+        return;
+    }
+    backlog_submit_progress(each->row.id, progress);
+    message_free(each->row.progress);
+    each->row.progress = progress;
+}
+
+/* A job that was interrupted has gone to the back of its queue, and a reading puts it in order. */
+static void store_all_progress(uv_timer_t *timer)
+{
+    for (struct taken_row *each = taken; each; each = each->next) {
+        bool has_started = each->want && scheduler_has_started(each->want);
+        if (each->want)
+            store_progress(each);
+        if (each->had_started && !has_started)
+            background_read_again();
+        each->had_started = has_started;
+    }
+    if (!taken)
+        uv_timer_stop(timer);
+}
+
+/* A later job on the node may see other GPUs than the one that missed. */
+static const char *choose_device(const struct backlog_row *row)
+{
+    const char *found = NULL;
+    const struct device *device;
+
+    for (size_t i = 0; (device = inventory_at(i)); i++)
+        if (strcmp(device->name, row->gpu) == 0 &&
+            (!found || strcmp(device->uuid, row->device) == 0))
+            found = device->uuid;
+    return found;
+}
+
+/* The row is treated as its user's query would be now, since libraries may have lost their trust.
+ */
+static bool resolve(struct taken_row *each, const struct problem_key *key, struct error *error)
+{
+    struct backlog_row *row = &each->row;
+    Pretune__Query query = PRETUNE__QUERY__INIT;
+    char *others[MAX_DEVICES];
+    struct target target = {0};
+
+    query.device = (char *)choose_device(row);
+    query.libraries = row->libraries;
+    query.other_devices = others;
+    for (char *rest = row->other_devices; rest && query.n_other_devices < MAX_DEVICES;)
+        others[query.n_other_devices++] = strsep(&rest, ",");
+    if (!query.device)
+        return fail(error, STATUS_INVALID, "the daemon has no %.100s", row->gpu);
+    if (!target_resolve(&target, &query, shares_account(row->uid), error) ||
+        !target_can_tune(&target, error))
+        return false;
+    query.effort = MIN((unsigned)row->needs.effort, EFFORT_EXHAUSTIVE);
+    row->needs.effort = target_needs(&target, &query, 0, key).effort;
+    row->needs.dynamic = key->dynamic;
+    each->site = *target_site(&target, &query);
+    each->slot = index_hold(&target.environment, key->type, key->canonical);
+    return true;
+}
+
+/* ---- A reading ---- */
+
+static void forget(struct taken_row *each)
+{
+    let_go(each);
+    peers_release(MARK_BACKLOG_ROW, (uint64_t)each->row.id);
+    DL_DELETE(taken, each);
+    backlog_row_free(&each->row);
+    free(each);
+}
+
+static void end_reading(int64_t pause_ms)
+{
+    reading.is_under_way = false;
+    reading.not_before_ms = MAX(reading.not_before_ms, clock_ms() + pause_ms);
+    if (reading.is_due)
+        background_read_again();
+}
+
+static void queue_row(struct taken_row *each)
+{
+    if (coverage_is_complete(each->slot->entry, &each->row.needs)) {
+        end_row(each, NULL);
+        return;
+    }
+    each->want = scheduler_want(each->slot, &each->site, &each->row.needs, PRIORITY_BACKGROUND,
+                                on_tuned, each);
+    scheduler_resume(each->want, each->row.progress, each->since_ms);
+}
+
+/* The jobs that have not started are asked for again, in the order that now holds. */
+static void queue_all(void)
+{
+    for (struct taken_row *each = taken; each; each = each->next) {
+        if (each->want && !scheduler_has_started(each->want)) {
+            store_progress(each);
+            scheduler_cancel(each->want);
+            each->want = NULL;
+        }
+    }
+    for (struct taken_row *next, *each = taken; each; each = next) {
+        next = each->next;
+        if (!each->want && !each->is_listed)
+            forget(each);
+        else if (!each->want && each->slot)
+            queue_row(each);
+    }
+    if (taken && !uv_is_active((uv_handle_t *)&progress_timer))
+        uv_timer_start(&progress_timer, store_all_progress, PROGRESS_INTERVAL_MS,
+                       PROGRESS_INTERVAL_MS);
+    end_reading(READ_PAUSE_MS);
+}
+
+static void count_loaded(void)
+{
+    if (--reading.loading == 0 && !is_stopped)
+        queue_all();
+}
+
+static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
+{
+    if (error)
+        end_row(CONTAINER_OF(waiter, struct taken_row, waiter), error);
+    count_loaded();
+}
+
+static void load_row(struct taken_row *each)
+{
+    const struct backlog_row *row = &each->row;
+    struct problem_key key;
+    struct error error;
+
+    if (!key_read(row->problem, &key, &error) || !resolve(each, &key, &error)) {
+        log_warning("cannot tune %.300s: %s", row->problem, error.message);
+        end_row(each, &error);
+    } else {
+        each->waiter.on_loaded = on_slot_loaded;
+        reading.loading += !index_load(each->slot, &each->waiter);
+    }
+    key_free(&key);
+}
+
+static bool claim(const struct backlog_row *row)
+{
+    return !gpu_marks_leave_to_others(row->gpu, row->device) &&
+           peers_claim(MARK_BACKLOG_ROW, (uint64_t)row->id);
+}
+
+/* Takes what the row points to. */
+static void take_row(struct backlog_row *row)
+{
+    struct taken_row *each;
+
+    DL_SEARCH_SCALAR(taken, each, row.id, row->id);
+    if (each) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list's head has a `prev` */
+        DL_DELETE(taken, each);
+        backlog_row_free(row);
+    } else if (claim(row)) {
+        each = NEW(struct taken_row);
+        each->row = *row;
+        each->since_ms = clock_ms();
+        load_row(each);
+    } else {
+        backlog_row_free(row);
+        return;
+    }
+    each->is_listed = true;
+    DL_APPEND(taken, each);
+}
+
+static void take_rows(struct inventory_waiter *waiter, const struct error *error)
+{
+    bool takes = !error && !is_stopped;
+
+    (void)waiter;
+    backlog_mark_gpus();
+    reading.loading = 1;
+    for (struct taken_row *each = taken; each; each = each->next)
+        each->is_listed = false;
+    for (size_t i = 0; i < reading.rows.count; i++)
+        (takes ? take_row : backlog_row_free)(&reading.rows.items[i]);
+    free(reading.rows.items);
+    reading.rows = (struct backlog_rows){0};
+    reading.is_due |= !takes;
+    if (takes)
+        count_loaded();
+    else
+        end_reading(TROUBLE_PAUSE_MS);
+}
+
+static void scan(struct task *task, struct db *db)
+{
+    (void)task;
+    reading.rows = backlog_read_due(db, ROWS_AT_ONCE);
+}
+
+static void on_scanned(struct task *task, const struct error *error)
+{
+    (void)task;
+    reading.inventory_waiter.on_known = take_rows;
+    if (error || is_stopped || reading.rows.count == 0)
+        take_rows(NULL, error);
+    else
+        inventory_await(&reading.inventory_waiter);
+}
+
+/* A row that ends after this may still be in the scan, so it stays known until the next. */
+static void begin_reading(uv_timer_t *timer)
+{
+    (void)timer;
+    for (struct taken_row *next, *each = taken; each; each = next) {
+        next = each->next;
+        if (!each->slot)
+            forget(each);
+    }
+    backlog_mark_gpus();
+    reading.is_under_way = true;
+    reading.is_due = false;
+    reading.task = (struct task){scan, on_scanned, .durable = false};
+    store_scan(&reading.task);
+}
+
+void background_read_again(void)
+{
+    reading.is_due = true;
+    if (!reading.is_under_way && !is_stopped)
+        uv_timer_start(&read_timer, begin_reading,
+                       (uint64_t)MAX(reading.not_before_ms - clock_ms(), 0), 0);
+}
+
+/* A row whose end cannot be stored is still due, and would be tuned again at once. */
+static void on_written(const struct error *error)
+{
+    if (error)
+        reading.not_before_ms = clock_ms() + TROUBLE_PAUSE_MS;
+    background_read_again();
+}
+
+static void retry_failed(uv_timer_t *timer)
+{
+    (void)timer;
+    backlog_submit_retry();
+}
+
+void background_note_change(void)
+{
+    was_changed_elsewhere = true;
+}
+
+/* A daemon that ends leaves its rows to the others. */
+static void watch_peers(uv_timer_t *timer)
+{
+    static uint32_t ended_before;
+    uint32_t ended = peers_count_ended();
+
+    (void)timer;
+    if (was_changed_elsewhere || ended != ended_before)
+        background_read_again();
+    was_changed_elsewhere = false;
+    ended_before = ended;
+}
+
+void background_start(void)
+{
+    uv_timer_init(uv_default_loop(), &peers_timer);
+    uv_timer_start(&peers_timer, watch_peers, PEERS_INTERVAL_MS, PEERS_INTERVAL_MS);
+    uv_timer_init(uv_default_loop(), &read_timer);
+    uv_timer_init(uv_default_loop(), &progress_timer);
+    uv_timer_init(uv_default_loop(), &retry_timer);
+    backlog_watch(on_written);
+    uv_timer_start(&retry_timer, retry_failed, 0, RETRY_INTERVAL_MS);
+}
+
+void background_add_stats(Pretune__Stats *stats)
+{
+    uint64_t without_job = stats->backlog->quick + stats->backlog->exhaustive;
+
+    for (const struct taken_row *each = taken; each && without_job > 0; each = each->next)
+        without_job -= each->want != NULL;
+    stats->jobs_pending += without_job;
+    if (stats->jobs_held > 0)
+        stats->jobs_held += without_job;
+}
+
+void background_stop(void)
+{
+    is_stopped = true;
+    uv_timer_stop(&read_timer);
+    uv_timer_stop(&retry_timer);
+    uv_timer_stop(&peers_timer);
+    store_all_progress(&progress_timer);
+    uv_timer_stop(&progress_timer);
+}

@@ -1,0 +1,25 @@
+/* Working through the backlog. Its first rows for each GPU and user are asked of the scheduler as
+ * background work, and are read again whenever the table has changed. A row goes when its job has
+ * ended, and until then it keeps the job's progress. Of the daemons that share the database, only
+ * the one that has claimed a row works on it. */
+#ifndef DAEMON_SCHEDULE_BACKLOG_BACKLOG_JOBS_H
+#define DAEMON_SCHEDULE_BACKLOG_BACKLOG_JOBS_H
+
+#include "proto/pretune.pb-c.h"
+
+void background_start(void);
+
+/* After rows have been deleted by other means than backlog.h. */
+void background_read_again(void);
+
+/* After another daemon has changed the table. It is read again within a second. */
+void background_note_change(void);
+
+/* Adds the rows that have no job yet to the pending and the held jobs. `stats` has the scheduler's
+ * figures and the backlog's. */
+void background_add_stats(Pretune__Stats *stats);
+
+/* Stores the jobs' progress. Call it before the scheduler stops. */
+void background_stop(void);
+
+#endif

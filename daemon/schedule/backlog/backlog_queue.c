@@ -1,0 +1,268 @@
+#include "daemon/schedule/backlog/backlog_queue.h"
+
+#include <utlist.h>
+
+#include "daemon/db/db_tasks.h"
+#include "daemon/db/peers/gpu_marks.h"
+#include "daemon/db/peers/peers.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/wire/frame.h"
+
+/* Trimming reads the whole table, so it is done once for this much that has been added. */
+#define TRIM_AFTER_KIB 256
+
+struct addition {
+    struct backlog_row row;
+    bool has_no_room;
+    struct backlog_waiter *waiter;
+    struct addition *prev, *next;
+};
+
+struct batch {
+    struct task task;
+    struct addition *additions;
+    int64_t droppable_kib;
+    bool trims;
+};
+
+struct edit {
+    struct task task;
+    int64_t id;
+    double improvable_us;
+    Pretune__Entry *progress;
+};
+
+static void (*on_written)(const struct error *error);
+static struct batch *gathering;
+static size_t being_written;
+static int64_t untrimmed_kib = TRIM_AFTER_KIB;
+
+void backlog_watch(void (*watcher)(const struct error *error))
+{
+    on_written = watcher;
+}
+
+/* ---- Adding ---- */
+
+static void write_batch(struct task *task, struct db *db)
+{
+    const struct batch *batch = (struct batch *)task;
+    const struct backlog_row *last_request = NULL;
+    int64_t room_kib = 0;
+
+    for (struct addition *each = batch->additions; each; each = each->next) {
+        const struct backlog_row *row = &each->row;
+        each->has_no_room = false;
+        if (row->requested && !backlog_has(db, row)) {
+            if (!last_request || last_request->uid != row->uid)
+                room_kib = backlog_read_room(db, row->uid);
+            last_request = row;
+            each->has_no_room = backlog_size_of(row) > room_kib;
+            room_kib -= each->has_no_room ? 0 : backlog_size_of(row);
+        }
+        if (!each->has_no_room)
+            backlog_write(db, row);
+    }
+    if (batch->trims)
+        backlog_trim(db);
+}
+
+static void end_addition(struct addition *addition, const struct error *error)
+{
+    struct backlog_waiter *waiter = addition->waiter;
+    struct error full;
+
+    if (waiter) {
+        error_set(&full, STATUS_SHORTAGE,
+                  "the backlog takes %d requested problems, and %d of one user; ask again when "
+                  "some have been tuned",
+                  MAX_BACKGROUND_PROBLEMS, USER_SHARE(MAX_BACKGROUND_PROBLEMS));
+        backlog_withdraw(waiter);
+        waiter->on_stored(waiter, error ? error : addition->has_no_room ? &full : NULL);
+    }
+    backlog_row_free(&addition->row);
+    free(addition);
+}
+
+static void on_batch_written(struct task *task, const struct error *error)
+{
+    struct batch *batch = (struct batch *)task;
+
+    on_written(error);
+    for (struct addition *next, *each = batch->additions; each; each = next) {
+        next = each->next;
+        end_addition(each, error);
+    }
+    free(batch);
+    if (--being_written == 0)
+        backlog_flush();
+}
+
+void backlog_flush(void)
+{
+    if (!gathering)
+        return;
+    untrimmed_kib += gathering->droppable_kib;
+    gathering->trims = untrimmed_kib >= TRIM_AFTER_KIB;
+    if (gathering->trims)
+        untrimmed_kib = 0;
+    gathering->task = (struct task){write_batch, on_batch_written, .may_repeat = true};
+    being_written++;
+    store_submit(&gathering->task);
+    gathering = NULL;
+}
+
+bool backlog_is_written(void)
+{
+    return being_written == 0;
+}
+
+static char *name_spares(const struct site *site)
+{
+    char names[MAX_DEVICES * sizeof site->home->device.uuid];
+    struct text text = text_on(names, sizeof names);
+
+    for (const struct lane *lane = lane_first(); lane; lane = lane->next)
+        if (site->spares & lane->bit)
+            text_add(&text, "%s,", lane->device.uuid);
+    return must_strdup(names);
+}
+
+static struct addition *new_addition(const struct slot *slot, const struct site *site,
+                                     const struct needs *needs)
+{
+    struct addition *addition = NEW(struct addition);
+
+    addition->row = (struct backlog_row){
+        .type = must_strdup(slot->type->name),
+        .problem = must_strdup(slot->problem),
+        .gpu = must_strdup(site->home->device.name),
+        .libraries = must(message_copy(&site->libraries->base)),
+        .needs = needs_copy(needs),
+        .uid = site->user->uid,
+        .device = must_strdup(site->home->device.uuid),
+        .other_devices = name_spares(site),
+    };
+    return addition;
+}
+
+/* Another daemon may have failed rows because no daemon was known to see their GPU. */
+void backlog_mark_gpus(void)
+{
+    const struct device *device;
+    bool is_news = false;
+
+    for (size_t i = 0; (device = inventory_at(i)); i++)
+        is_news |= gpu_marks_add(device->name, device->uuid);
+    if (is_news && peers_exist())
+        backlog_submit_retry();
+}
+
+static void gather(struct addition *addition)
+{
+    if (!gathering) {
+        backlog_mark_gpus();
+        gathering = NEW(struct batch);
+    }
+    DL_APPEND(gathering->additions, addition);
+    if (!addition->row.requested)
+        gathering->droppable_kib += backlog_size_of(&addition->row);
+    if (being_written == 0)
+        backlog_flush();
+}
+
+void backlog_add(const struct slot *slot, const struct site *site, const struct needs *needs,
+                 struct backlog_use use)
+{
+    if (gathering && gathering->droppable_kib >= MAX_MISSED_PROBLEMS)
+        return;
+    struct addition *addition = new_addition(slot, site, needs);
+    addition->row.state = use.frozen ? BACKLOG_FROZEN : BACKLOG_DUE;
+    addition->row.calls = use.calls;
+    addition->row.call_cost = use.call_cost;
+    gather(addition);
+}
+
+void backlog_request(const struct slot *slot, const struct site *site, const struct needs *needs,
+                     struct backlog_waiter *waiter)
+{
+    struct addition *addition = new_addition(slot, site, needs);
+
+    addition->row.requested = true;
+    addition->waiter = waiter;
+    if (waiter)
+        waiter->addition = addition;
+    gather(addition);
+}
+
+void backlog_withdraw(struct backlog_waiter *waiter)
+{
+    if (waiter->addition)
+        waiter->addition->waiter = NULL;
+    waiter->addition = NULL;
+}
+
+/* ---- Changing one row ---- */
+
+static void on_edited(struct task *task, const struct error *error)
+{
+    struct edit *edit = (struct edit *)task;
+
+    if (!edit->progress)
+        on_written(error);
+    message_free(edit->progress);
+    free(edit);
+}
+
+static void submit_edit(void (*work)(struct task *task, struct db *db), struct edit given)
+{
+    struct edit *edit = NEW(struct edit);
+
+    *edit = given;
+    edit->task = (struct task){work, on_edited, .durable = false};
+    store_submit(&edit->task);
+}
+
+static void write_closing(struct task *task, struct db *db)
+{
+    backlog_close(db, ((struct edit *)task)->id, ((struct edit *)task)->improvable_us);
+}
+
+void backlog_submit_close(int64_t id, double improvable_us)
+{
+    submit_edit(write_closing, (struct edit){.id = id, .improvable_us = improvable_us});
+}
+
+static void write_failure(struct task *task, struct db *db)
+{
+    backlog_mark_failed(db, ((struct edit *)task)->id);
+}
+
+void backlog_submit_failed(int64_t id)
+{
+    submit_edit(write_failure, (struct edit){.id = id});
+}
+
+static void write_retry(struct task *task, struct db *db)
+{
+    (void)task;
+    backlog_retry_failed(db);
+}
+
+void backlog_submit_retry(void)
+{
+    submit_edit(write_retry, (struct edit){0});
+}
+
+static void write_progress(struct task *task, struct db *db)
+{
+    backlog_write_progress(db, ((struct edit *)task)->id, ((struct edit *)task)->progress);
+}
+
+void backlog_submit_progress(int64_t id, const Pretune__Entry *progress)
+{
+    submit_edit(write_progress,
+                (struct edit){.id = id, .progress = must(message_copy(&progress->base))});
+}

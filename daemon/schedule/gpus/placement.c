@@ -1,0 +1,59 @@
+#include "daemon/schedule/gpus/placement.h"
+
+#include <sys/param.h>
+
+#include "daemon/schedule/jobs/job.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
+
+static Pretune__LibrarySet **known;
+static size_t known_count;
+
+static const Pretune__LibrarySet *intern(const Pretune__LibrarySet *libraries)
+{
+    Pretune__LibrarySet *copy = must(message_copy(&libraries->base));
+
+    for (size_t i = 0; i < known_count; i++) {
+        if (strcmp(known[i]->cudnn_id, copy->cudnn_id) != 0 ||
+            strcmp(known[i]->cublaslt_id, copy->cublaslt_id) != 0)
+            continue;
+        /* The same build may have moved, and the newest path is the likeliest to exist. */
+        Pretune__LibrarySet old = *known[i];
+        *known[i] = *copy;
+        *copy = old;
+        message_free(copy);
+        return known[i];
+    }
+    APPEND(known, known_count) = copy;
+    return copy;
+}
+
+static bool is_offered(const struct device *device, const Pretune__Query *query)
+{
+    for (size_t i = 0; i < MIN(query->n_other_devices, MAX_DEVICES); i++)
+        if (*query->other_devices[i] && inventory_is_named(device, query->other_devices[i]))
+            return true;
+    return query->any_device;
+}
+
+struct site site_of(const struct device *device, const Pretune__LibrarySet *libraries,
+                    const Pretune__Query *query, struct account *user)
+{
+    struct site site = {lane_of(device, dispatch_soon), .libraries = intern(libraries), user};
+    const struct device *other;
+
+    for (size_t i = 0; (other = inventory_at(i)); i++)
+        if (strcmp(other->uuid, device->uuid) != 0 && strcmp(other->name, device->name) == 0 &&
+            other->compute_capability == device->compute_capability &&
+            other->sm_count == device->sm_count && is_offered(other, query))
+            site.spares |= lane_of(other, dispatch_soon)->bit;
+    return site;
+}
+
+struct site site_without_context(const struct site *site)
+{
+    struct device device = site->home->device;
+
+    device.without_context = true;
+    return (struct site){lane_of(&device, dispatch_soon), .libraries = site->libraries, site->user};
+}

@@ -1,0 +1,65 @@
+/* A job, as the scheduler's two halves share it: who wants it, and when and where it runs. */
+#ifndef DAEMON_SCHEDULE_JOBS_JOB_H
+#define DAEMON_SCHEDULE_JOBS_JOB_H
+
+#include "daemon/db/db_tasks.h"
+#include "daemon/schedule/jobs/job_run.h"
+#include "daemon/schedule/jobs/scheduler.h"
+#include "daemon/tier/sync.h"
+
+struct job {
+    struct slot *slot;
+    struct site site;
+    struct needs needs;
+    enum priority priority;
+    struct want *wants;
+
+    bool queued;
+    bool started;
+    bool is_too_long; /* it is exhaustive, and a client waits for a quick search */
+    struct progress progress;
+    struct demand demand;
+    struct assignment assignment;
+    struct task hints_task;
+    Pretune__Entry made; /* how its result was made, for order_by_making(); all zeros without one */
+
+    struct lease *lease;
+    struct lease_watch lease_watch;
+    struct sync_waiter tier_waiter;
+    struct job *prev, *next;
+};
+
+/* ---- dispatch.c ---- */
+
+/* A job's site, priority and effort stay as they are while it is queued. */
+void dispatch_enqueue(struct job *job);
+void dispatch_dequeue(struct job *job);
+void dispatch_soon(void);
+
+/* A job that has been given a lane does one of these. */
+void dispatch_run(struct job *job);
+void dispatch_leave(struct job *job);
+
+/* The queued background jobs, if no GPU is at work. */
+size_t dispatch_count_held(void);
+uint64_t dispatch_count_started(void);
+void dispatch_stop(void);
+
+/* ---- fleet.c ---- */
+
+/* The job has been given a lane. It runs, or leaves the lane and is concluded, now or later. */
+void fleet_claim(struct job *job);
+
+/* A change_done() whose context is the job, which it concludes. */
+void fleet_publish(void *context, const struct error *error);
+void fleet_release(struct job *job);
+
+/* ---- scheduler.c ---- */
+
+/* The job has left its lane. Its assignment has the result, unless there is an error. */
+void scheduler_on_ended(struct job *job, const struct error *error);
+
+/* Ends the job. Those whom neither its error nor the slot's entry serves get another. */
+void scheduler_conclude(struct job *job, const struct error *error);
+
+#endif

@@ -1,0 +1,124 @@
+#include "daemon/schedule/jobs/job_history.h"
+
+#include "proto/base/memory.h"
+#include "proto/result/candidate.h"
+#include "proto/wire/frame.h"
+
+#define MAX_FAULTS 32
+#define MAX_UNEXPLAINED_FAULTS 3
+
+static Pretune__Candidate *put(struct candidates *list, const Pretune__Candidate *candidate)
+{
+    Pretune__Candidate *copy = must(message_copy(&candidate->base));
+
+    candidates_remove(list, candidate);
+    APPEND(list->items, list->count) = copy;
+    return copy;
+}
+
+static bool is_settled(const Pretune__Entry *entry, const Pretune__Candidate *candidate)
+{
+    if (candidate->outcome == OUTCOME_EXCLUDED)
+        return candidate->standing > 0;
+    return entry->measured &&
+           (candidate->outcome == OUTCOME_RANKED || candidate->outcome == OUTCOME_REJECTED);
+}
+
+void history_begin(struct history *history, const struct candidates *progress,
+                   const Pretune__Entry *entry, const struct candidates *bans, bool afresh)
+{
+    for (size_t i = 0; i < progress->count; i++)
+        put(&history->settled, progress->items[i]);
+    for (size_t i = 0; entry && i < entry->n_candidates; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        if (!afresh && is_settled(entry, candidate))
+            put(&history->inherited, put(&history->settled, candidate));
+        else if (candidate->pinned)
+            put(&history->settled, candidate)->outcome = OUTCOME_DEFERRED;
+    }
+    for (size_t i = 0; i < bans->count; i++)
+        if (bans->items[i]->outcome == OUTCOME_BANNED)
+            put(&history->settled, bans->items[i]);
+}
+
+void history_free(struct history *history)
+{
+    candidates_free(&history->settled);
+    candidates_free(&history->inherited);
+    candidates_free(&history->suspects);
+    candidates_free(&history->distrusted);
+    history_step(history, NULL);
+}
+
+void history_step(struct history *history, const Pretune__Candidate *candidate)
+{
+    message_free(history->current);
+    history->current = candidate ? must(message_copy(&candidate->base)) : NULL;
+}
+
+void history_settle(struct history *history, const Pretune__Candidate *candidate)
+{
+    candidates_remove(&history->inherited, candidate);
+    put(&history->settled, candidate);
+    history_step(history, NULL);
+}
+
+Pretune__Candidate *history_fault(struct history *history, const char *cause, bool wrong_result)
+{
+    Pretune__Candidate *culprit = history->current;
+    Pretune__Candidate *banned = NULL;
+
+    history->faults++;
+    if (!culprit) {
+        history->unexplained_faults++;
+    } else if (history->scouting) {
+        Pretune__Candidate verdict = *culprit;
+        verdict.outcome = OUTCOME_REJECTED;
+        verdict.reason = (char *)cause;
+        put(&history->settled, &verdict);
+        put(&history->distrusted, culprit);
+    } else if (candidates_remove(&history->suspects, culprit)) {
+        Pretune__Candidate verdict = *culprit;
+        verdict.outcome = OUTCOME_BANNED;
+        verdict.reason = (char *)cause;
+        verdict.time_us = verdict.spread = 0;
+        verdict.standing = 0;
+        verdict.pinned = false;
+        banned = put(&history->settled, &verdict);
+    } else {
+        put(&history->suspects, culprit);
+        candidates_remove(&history->settled, culprit);
+        if (wrong_result)
+            put(&history->distrusted, culprit);
+    }
+    history_step(history, NULL);
+    return banned;
+}
+
+bool history_is_hopeless(const struct history *history)
+{
+    return history->faults >= MAX_FAULTS || history->unexplained_faults >= MAX_UNEXPLAINED_FAULTS;
+}
+
+/* A shortage is no verdict, and a guess that was only slow is not worth a place in an entry. */
+void history_add_progress(const struct history *history, struct candidates *progress)
+{
+    for (size_t i = 0; !history->was_shared && i < history->settled.count; i++) {
+        const Pretune__Candidate *candidate = history->settled.items[i];
+        if (candidate->outcome == OUTCOME_RANKED ||
+            (candidate->outcome == OUTCOME_REJECTED && candidate->library_rank > 0))
+            put(progress, candidate)->pinned = false;
+    }
+    for (size_t i = 0; i < history->inherited.count; i++)
+        candidates_remove(progress, history->inherited.items[i]);
+}
+
+void history_brief(const struct history *history, Pretune__Job *job)
+{
+    job->n_settled = history->settled.count;
+    job->settled = history->settled.items;
+    job->n_distrusted = history->distrusted.count;
+    job->distrusted = history->distrusted.items;
+    job->careful = history->unexplained_faults > 0;
+    job->faults = (uint32_t)history->faults;
+}

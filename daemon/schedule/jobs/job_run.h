@@ -1,0 +1,65 @@
+/* One job as its workers see it: what they are told, and what their result does to the entry. */
+#ifndef DAEMON_SCHEDULE_JOBS_JOB_RUN_H
+#define DAEMON_SCHEDULE_JOBS_JOB_RUN_H
+
+#include "daemon/cache/index.h"
+#include "daemon/policy/hit_check.h"
+#include "daemon/schedule/gpus/gpu_queue.h"
+#include "daemon/schedule/jobs/job_history.h"
+#include "daemon/schedule/workers/process.h"
+
+/* What a job had measured before it was interrupted. */
+struct progress {
+    struct candidates candidates;
+    bool rotating; /* the mode in which they were timed */
+};
+
+struct assignment {
+    struct slot *slot;
+    struct lane *lane;
+    const Pretune__LibrarySet *libraries;
+    struct needs needs; /* borrows from the job's */
+    enum priority priority;
+    struct progress *progress; /* the job's */
+    struct candidates hints;
+    Pretune__Entry *topology; /* the candidates of a dynamic problem at other sizes, or NULL */
+
+    /* Called once, perhaps at once. The error is STATUS_PENDING if the job has been
+     * interrupted. Without one, the result is set. */
+    void (*done)(struct assignment *assignment, const struct error *error);
+    Pretune__Environment *environment;
+    Pretune__Entry *entry;
+    Pretune__Engines *engines;
+
+    /* Of the result. It is a revision of the entry that the search began with, unless this is 0. */
+    uint32_t revision;
+    uint32_t generation;
+    int64_t created_unix_ms;
+
+    Pretune__Effort least_effort; /* of the result: that of the entry which it extends */
+    bool stays_noisy;             /* it builds on that entry's noisy times */
+    bool rotating;                /* the mode of every time in the result */
+    struct candidates skipped;    /* by that entry's search, for lack of memory */
+
+    struct history history;
+    bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
+    double started_us;
+};
+
+/* The effort with which a job for those needs searches. `entry` may be NULL. */
+Pretune__Effort assignment_effort(const struct needs *needs, enum priority priority,
+                                  const Pretune__Entry *entry);
+
+/* After everything up to `done` is set. */
+void assignment_begin(struct assignment *assignment);
+void assignment_free(struct assignment *assignment);
+
+void assignment_send(struct assignment *assignment, struct process *worker);
+
+/* False if the report is not the kind of result that the job asks for. */
+bool assignment_take_result(struct assignment *assignment, const Pretune__Report *report);
+
+/* What the slot's entry becomes. NULL if only plans were built, and the entry has gone. */
+Pretune__Entry *assignment_merge(const struct assignment *assignment);
+
+#endif

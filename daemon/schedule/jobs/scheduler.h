@@ -1,0 +1,52 @@
+/* Tuning jobs. A key has at most one search, which all who want it share. An errand, which lists
+ * engines or measures one choice, has a job to itself and changes no entry.
+ *
+ * Background jobs give way to programs, and exhaustive ones to clients that wait. A job that has
+ * been interrupted goes back into its queue with what it has measured. */
+#ifndef DAEMON_SCHEDULE_JOBS_SCHEDULER_H
+#define DAEMON_SCHEDULE_JOBS_SCHEDULER_H
+
+#include "daemon/cache/index.h"
+#include "daemon/policy/hit_check.h"
+#include "daemon/schedule/gpus/placement.h"
+
+/* One request's interest in a slot being tuned. */
+struct want;
+
+/* An errand's result, which is only borrowed. */
+struct errand_result {
+    const Pretune__Entry *entry;
+    const Pretune__Engines *engines;
+};
+
+/* With no error after a search, the slot's entry is what one for the want's needs has left. */
+typedef void want_done(void *context, struct errand_result result, const struct error *error);
+
+/* The slot must be loaded. `done` is called later, never at once, and ends the want. */
+struct want *scheduler_want(struct slot *slot, const struct site *site, const struct needs *needs,
+                            enum priority priority, want_done *done, void *context);
+
+/* Ends the caller's part in a search, and `done` is not called. A job that nobody else wants is
+ * dropped, or goes on as background work if it has started. */
+void scheduler_cancel(struct want *want);
+
+bool scheduler_has_started(const struct want *want);
+
+/* The candidates that the want's job need not try again, in an entry that the caller frees. */
+Pretune__Entry *scheduler_read_progress(const struct want *want);
+
+/* For a want that is made again: gives its job that progress, which may be NULL, and its age. */
+void scheduler_resume(struct want *want, const Pretune__Entry *progress, int64_t since_ms);
+
+/* Whether the slot's entry is noisy, and has not gone into the backlog for that lately. */
+bool scheduler_should_remeasure(const struct slot *slot);
+void scheduler_remeasure(struct slot *slot, const struct site *site, const struct needs *needs);
+
+/* Jobs that wait for a vacant GPU do not count. */
+bool scheduler_has_jobs(void);
+void scheduler_read_stats(Pretune__Stats *stats);
+
+/* Ends every worker and starts no more jobs. */
+void scheduler_stop(void);
+
+#endif

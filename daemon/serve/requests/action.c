@@ -1,0 +1,162 @@
+#include "daemon/serve/requests/action.h"
+
+#include <strings.h>
+
+#include "proto/base/memory.h"
+
+static const struct kind {
+    const char *name;
+    void (*begin)(struct action *action);
+    enum {
+        NO_ENGINE,
+        ANY_ENGINE,
+        ONE_ENGINE
+    } takes;
+    bool changes_cache;
+} kinds[] = {
+    [PRETUNE__ACTION__LIST_ENGINES] = {"listing engines", inspect_engines, NO_ENGINE, false},
+    [PRETUNE__ACTION__EXPLAIN] = {"explaining", inspect_entry, NO_ENGINE, false},
+    [PRETUNE__ACTION__MEASURE] = {"measuring a choice", overrule_measure, ONE_ENGINE, false},
+    [PRETUNE__ACTION__PIN] = {"pinning", overrule_pin, ANY_ENGINE, true},
+    [PRETUNE__ACTION__UNPIN] = {"unpinning", overrule_unpin, NO_ENGINE, true},
+    [PRETUNE__ACTION__BAN] = {"banning", overrule_ban, ONE_ENGINE, true},
+    [PRETUNE__ACTION__UNBAN] = {"lifting bans", overrule_unban, ANY_ENGINE, true},
+};
+
+static void end(struct action *action)
+{
+    if (action->slot)
+        index_release(action->slot);
+    key_free(&action->key);
+    message_free(action->chosen);
+    message_free(action->found);
+    message_free(action->subject);
+    exchange_end(&action->exchange);
+    shares_return(action->exchange.account, SHARE_ACTIONS, 1);
+    free(action);
+}
+
+void action_respond(struct action *action, Pretune__Response *response)
+{
+    exchange_respond(&action->exchange, response);
+    end(action);
+}
+
+void action_refuse(struct action *action, const struct error *error)
+{
+    exchange_refuse(&action->exchange, 0, error);
+    end(action);
+}
+
+void action_answer(struct action *action, const Pretune__Entry *entry)
+{
+    struct addressee to = {&action->exchange, .query = action->asked->query};
+
+    answer_from_entry(&to, entry, &action->needs.constraints, "", false);
+    end(action);
+}
+
+void action_run(struct action *action, const struct needs *needs, want_done *done)
+{
+    struct error error;
+
+    if (!target_can_tune(&action->target, &error)) {
+        action_refuse(action, &error);
+        return;
+    }
+    scheduler_want(action->slot, target_site(&action->target, action->asked->query), needs,
+                   PRIORITY_BLOCKED, done, action);
+}
+
+void action_list_engines(struct action *action, want_done *done)
+{
+    struct needs needs = action->needs;
+
+    /* The entry's own effort, so that its ranking orders the engines. */
+    needs.effort = EFFORT_HEURISTIC;
+    needs.lists_engines = true;
+    action_run(action, &needs, done);
+}
+
+static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
+{
+    struct action *action = CONTAINER_OF(waiter, struct action, slot_waiter);
+
+    if (error)
+        action_refuse(action, error);
+    else
+        kinds[action->asked->action].begin(action);
+}
+
+static void on_inventory(struct inventory_waiter *waiter, const struct error *failure)
+{
+    struct action *action = CONTAINER_OF(waiter, struct action, inventory_waiter);
+    const Pretune__Query *query = action->asked->query;
+    struct target *target = &action->target;
+    struct error error;
+
+    if (failure || !target_resolve(target, query, action->exchange.account, &error)) {
+        action_refuse(action, failure ? failure : &error);
+        return;
+    }
+    action->needs = target_needs(target, query, 0, &action->key);
+    action->needs.graph = NULL;
+    action->slot = index_hold(&target->environment, action->key.type, action->key.canonical);
+    action->slot_waiter.on_loaded = on_slot_loaded;
+    if (index_load(action->slot, &action->slot_waiter))
+        on_slot_loaded(&action->slot_waiter, NULL);
+}
+
+static bool check_choice(const Pretune__ActionRequest *asked, const struct kind *kind,
+                         struct error *error)
+{
+    if (*asked->engine && kind->takes == NO_ENGINE)
+        return fail(error, STATUS_INVALID, "%s takes no engine", kind->name);
+    if (!*asked->engine && (kind->takes == ONE_ENGINE || asked->n_knobs > 0))
+        return fail(error, STATUS_INVALID, "%s needs an engine; pretune knobs lists them",
+                    asked->n_knobs > 0 ? "an engine's knob" : kind->name);
+    if (asked->n_knobs > MAX_KNOBS)
+        return fail(error, STATUS_INVALID, "an engine has at most %d knobs", MAX_KNOBS);
+    for (size_t i = 0; i < asked->n_knobs; i++)
+        for (size_t k = 0; k < i; k++)
+            if (strcasecmp(asked->knobs[i]->name, asked->knobs[k]->name) == 0)
+                return fail(error, STATUS_INVALID, "the knob %.60s is given twice",
+                            asked->knobs[i]->name);
+    return true;
+}
+
+static bool check(struct action *action, struct error *error)
+{
+    const Pretune__ActionRequest *asked = action->asked;
+
+    if ((size_t)asked->action >= COUNT_OF(kinds) || !kinds[asked->action].begin)
+        return fail(error, STATUS_BAD_VERSION, "this daemon does not know action %d",
+                    (int)asked->action);
+    const struct kind *kind = &kinds[asked->action];
+    if (!asked->query || asked->query->n_problems != 1 || asked->query->n_efforts > 0 ||
+        asked->query->n_generations > 0 || (unsigned)asked->query->effort > EFFORT_EXHAUSTIVE)
+        return fail(error, STATUS_INVALID,
+                    "an action takes a query of one problem and a known effort");
+    if (kind->changes_cache && !exchange_may_change(&action->exchange, kind->name, error))
+        return false;
+    return shares_check(action->exchange.account, SHARE_ACTIONS, 0, error) &&
+           check_choice(asked, kind, error) &&
+           key_read(asked->query->problems[0], &action->key, error) &&
+           (!action->key.has_empty_tensor ||
+            fail(error, STATUS_INVALID, "a tensor is empty, so the problem has no candidates"));
+}
+
+void action_begin(struct connection *connection, Pretune__Request *request)
+{
+    struct action *action = NEW(struct action);
+    struct error error;
+
+    shares_take(connection->account, SHARE_ACTIONS, 1);
+    exchange_begin(&action->exchange, connection, request);
+    action->asked = request->action;
+    action->inventory_waiter.on_known = on_inventory;
+    if (check(action, &error))
+        inventory_await(&action->inventory_waiter);
+    else
+        action_refuse(action, &error);
+}

@@ -1,0 +1,170 @@
+#include "daemon/serve/requests/answer.h"
+
+#include "daemon/policy/hit_check.h"
+#include "daemon/policy/stored_plans.h"
+#include "daemon/serve/requests/fast_path.h"
+#include "proto/base/limits.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/problem/topology.h"
+
+static Pretune__Response new_response(const struct addressee *to)
+{
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+
+    response.n_excluded = to->excluded.count;
+    response.excluded = to->excluded.items;
+    return response;
+}
+
+static void send_to(const struct addressee *to, Pretune__Response *response)
+{
+    response->position = to->position;
+    if (to->other_libraries)
+        response->other_libraries = to->other_libraries;
+    exchange_respond(to->exchange, response);
+}
+
+void answer_refusal(const struct addressee *to, const struct error *error)
+{
+    Pretune__Response response = new_response(to);
+
+    response.status = error->status;
+    response.message = (char *)error->message;
+    send_to(to, &response);
+}
+
+static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool cached)
+{
+    Pretune__Response response = new_response(to);
+    Pretune__Answer answer = PRETUNE__ANSWER__INIT;
+
+    answer.entry = entry;
+    answer.cached = cached;
+    answer.provisional = to->provisional;
+    response.body_case = PRETUNE__RESPONSE__BODY_ANSWER;
+    response.answer = &answer;
+    if (to->memo_slot)
+        express_learn(to->memo_slot, to->query, to->position - 1, &response, entry->n_plans > 0);
+    send_to(to, &response);
+}
+
+/* Part of an entry, pointing into it. */
+struct view {
+    Pretune__Entry entry;
+    Pretune__Plan plans[MAX_SHORT_LIST];
+    Pretune__Plan *plan_list[MAX_SHORT_LIST];
+};
+
+/* An unmeasured entry of an earlier version can hold kernels that never ran at this size. */
+static bool is_checked(const Pretune__Entry *entry, const Pretune__Plan *plan)
+{
+    return !plan->is_kernel_cache || entry->measured || topology_kernels_are_verified(plan->data);
+}
+
+/* With a `graph`, its plan too. */
+static void show(struct view *view, const Pretune__Entry *entry, size_t place, const char *graph)
+{
+    const Pretune__Plan *stored = graph ? plans_find(entry, place, graph) : NULL;
+
+    if (stored && stored->data.len > 0 && is_checked(entry, stored)) {
+        Pretune__Plan *plan = &view->plans[view->entry.n_plans];
+        *plan = *stored;
+        plan->candidate = (uint32_t)view->entry.n_candidates;
+        view->plan_list[view->entry.n_plans++] = plan;
+    }
+    APPEND(view->entry.candidates, view->entry.n_candidates) = entry->candidates[place];
+}
+
+/* An answer has a candidate, so the first is there whether or not it has a plan. */
+static void show_compiled(struct view *view, const Pretune__Entry *entry,
+                          const Pretune__Constraints *constraints, const char *graph)
+{
+    size_t first = coverage_served_place(entry, constraints);
+
+    for (size_t i = 0;
+         first && i < entry->n_candidates && view->entry.n_candidates < MAX_SHORT_LIST; i++) {
+        bool is_compiled = graph && plans_is_compiled(entry, i, graph);
+        if (is_compiled || i == first - 1)
+            show(view, entry, i, is_compiled ? graph : NULL);
+    }
+}
+
+static void show_allowed(struct view *view, const Pretune__Query *query,
+                         const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                         const char *graph)
+{
+    size_t most = query->max_candidates ? query->max_candidates : 1;
+
+    if (query->program && query->program->takes_library_choice) {
+        show_compiled(view, entry, constraints, graph);
+        return;
+    }
+    if (query->short_list) {
+        struct short_list list = short_list_of(entry, constraints);
+        if (query->program)
+            short_list_add_untried(&list, entry, constraints);
+        for (size_t i = 0; i < list.count; i++)
+            show(view, entry, list.items[i].place, graph);
+        return;
+    }
+    for (size_t i = 0; i < entry->n_candidates && view->entry.n_candidates < most; i++)
+        if (entry->candidates[i]->outcome == OUTCOME_RANKED &&
+            constraints_allow_candidate(constraints, entry->candidates[i]))
+            show(view, entry, i, view->entry.n_candidates == 0 ? graph : NULL);
+}
+
+static bool check_backlog(const struct connection *connection, struct error *error)
+{
+    return !connection || channel_count_unsent(&connection->channel) <= MAX_UNREAD_BYTES ||
+           fail(error, STATUS_SHORTAGE,
+                "the connection has its limit of %s of unread responses; ask for fewer at once",
+                text_size(MAX_UNREAD_BYTES).text);
+}
+
+bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
+                       const Pretune__Constraints *constraints, const char *graph, bool cached)
+{
+    const Pretune__Query *query = to->query;
+    struct view view;
+    struct error error;
+
+    if (!check_backlog(to->exchange->connection, &error)) {
+        answer_refusal(to, &error);
+        return false;
+    }
+    view.entry = *entry;
+    view.entry.candidates = NULL;
+    view.entry.plans = view.plan_list;
+    view.entry.n_candidates = view.entry.n_plans = 0;
+    show_allowed(&view, query, entry, constraints, query->want_plan ? graph : NULL);
+    if (!view.entry.candidates) {
+        coverage_explain_refusal(entry, constraints, &error);
+        answer_refusal(to, &error);
+        return false;
+    }
+    send_entry(to, &view.entry, cached);
+    free(view.entry.candidates);
+    return view.entry.n_plans > 0;
+}
+
+void answer_empty(const struct addressee *to, const struct problem_key *key)
+{
+    bool fills = !key->has_empty_output;
+    Pretune__Environment anywhere = PRETUNE__ENVIRONMENT__INIT;
+    Pretune__Candidate candidate = PRETUNE__CANDIDATE__INIT;
+    Pretune__Candidate *candidates[] = {&candidate};
+    Pretune__Entry entry = PRETUNE__ENTRY__INIT;
+
+    candidate.family = EMPTY_FAMILY;
+    candidate.algo_id = fills ? EMPTY_ZERO_FILL : EMPTY_NOTHING;
+    candidate.algo = fills ? "zero_fill" : "none";
+    candidate.library = PRETUNE__LIBRARY__BUILTIN;
+    entry.type = (char *)key->type->name;
+    entry.problem = key->canonical;
+    entry.environment = &anywhere;
+    entry.effort = EFFORT_HEURISTIC;
+    entry.n_candidates = 1;
+    entry.candidates = candidates;
+    send_entry(to, &entry, false);
+}

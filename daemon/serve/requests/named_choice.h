@@ -1,0 +1,20 @@
+/* From the engine and knobs that an action names to candidates. The caller frees what it gets. */
+#ifndef DAEMON_SERVE_REQUESTS_NAMED_CHOICE_H
+#define DAEMON_SERVE_REQUESTS_NAMED_CHOICE_H
+
+#include "daemon/cache/index.h"
+
+/* The engine with only the knobs that are given, after checking them. */
+Pretune__Candidate *choose_pattern(const Pretune__ActionRequest *asked,
+                                   const Pretune__Engines *engines, const struct slot *slot,
+                                   struct error *error);
+
+/* The same with the engine's defaults for the rest, unless it is banned. */
+Pretune__Candidate *choose_candidate(const Pretune__ActionRequest *asked,
+                                     const Pretune__Engines *engines, const struct slot *slot,
+                                     struct error *error);
+
+/* The slot's bans that have the engine and the knobs, if any are given. Only the array is new. */
+struct candidates choose_bans(const Pretune__ActionRequest *asked, const struct slot *slot);
+
+#endif

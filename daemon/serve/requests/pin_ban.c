@@ -1,0 +1,297 @@
+/* The actions in which a user chooses: measuring one choice, pinning it, banning it, and lifting a
+ * pin or a ban. Each reads from its last step up to its first. */
+#include <sys/param.h>
+
+#include "daemon/base/log.h"
+#include "daemon/cache/changes.h"
+#include "daemon/db/merge/lifts.h"
+#include "daemon/policy/pins_and_bans.h"
+#include "daemon/policy/stored_plans.h"
+#include "daemon/serve/requests/action.h"
+#include "daemon/serve/requests/named_choice.h"
+#include "proto/base/memory.h"
+
+static void respond_changed(void *context, const struct error *error)
+{
+    struct action *action = context;
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+    Pretune__Changed changed = PRETUNE__CHANGED__INIT;
+
+    changed.count = action->count;
+    response.body_case = PRETUNE__RESPONSE__BODY_CHANGED;
+    response.changed = &changed;
+    if (error)
+        action_refuse(action, error);
+    else
+        action_respond(action, &response);
+}
+
+static struct action *action_of(struct task *task)
+{
+    return CONTAINER_OF(task, struct action, task);
+}
+
+/* Has the database's writer do `work` on action->subject. */
+static void submit(struct action *action, void (*work)(struct task *task, struct db *db),
+                   void (*done)(struct task *task, const struct error *error))
+{
+    if (!action->subject)
+        action->subject = index_key_of(action->slot);
+    action->task = (struct task){work, done, .durable = true, .may_repeat = true};
+    store_submit(&action->task);
+}
+
+/* ---- Pinning ---- */
+
+static void on_pinned(void *context, const struct error *error)
+{
+    static const struct error lost = {
+        STATUS_FAILED, "the entry was cleared or has rejected that choice; nothing was pinned"};
+    struct action *action = context;
+
+    if (error || action->count == 0) {
+        action_refuse(action, error ? error : &lost);
+        return;
+    }
+    log_info("uid %u pinned %s for %.300s", action->exchange.account->uid, action->chosen->algo,
+             action->slot->problem);
+    action_answer(action, action->slot->entry);
+}
+
+static Pretune__Entry *add_pin(void *context, const struct slot *slot)
+{
+    struct action *action = context;
+
+    if (!slot->entry)
+        return NULL;
+    Pretune__Entry *entry = must(message_copy(&slot->entry->base));
+    rules_pin(entry, action->found ? action->found->candidates[0] : action->chosen);
+    const Pretune__Candidate *pinned = rules_pinned(entry);
+    if (!pinned || pinned->outcome != OUTCOME_RANKED) {
+        message_free(entry);
+        return NULL;
+    }
+    if (action->found)
+        plans_adopt(entry, action->found);
+    entry->pinned_unix_ms =
+        MAX(rows_unix_ms(), MAX(entry->pinned_unix_ms, action->lifted_pin_unix_ms) + 1);
+    action->count = 1;
+    return entry;
+}
+
+static void on_lifted_pin_read(struct task *task, const struct error *error)
+{
+    struct action *action = action_of(task);
+
+    if (error)
+        action_refuse(action, error);
+    else
+        changes_entry(action->slot, add_pin, on_pinned, action);
+}
+
+/* A lifted pin may be from a node whose clock is ahead, and the new one has to be later still. */
+static void read_lifted_pin(struct task *task, struct db *db)
+{
+    struct action *action = action_of(task);
+
+    action->lifted_pin_unix_ms = lifts_read_pin_time(db, action->subject);
+}
+
+/* ---- Measuring, which pinning starts with ---- */
+
+static void on_measured(void *context, struct errand_result result, const struct error *error)
+{
+    struct action *action = context;
+
+    if (error) {
+        action_refuse(action, error);
+    } else if (action->asked->action == PRETUNE__ACTION__MEASURE ||
+               coverage_served_place(result.entry, &action->needs.constraints) != 1) {
+        action_answer(action, result.entry);
+    } else {
+        action->found = must(message_copy(&result.entry->base));
+        submit(action, read_lifted_pin, on_lifted_pin_read);
+    }
+}
+
+static void measure_choice(void *context, struct errand_result result, const struct error *failure)
+{
+    struct action *action = context;
+    const Pretune__Entry *entry = action->slot->entry;
+    struct needs needs = action->needs;
+    struct error error;
+
+    if (!failure)
+        action->chosen = choose_candidate(action->asked, result.engines, action->slot, &error);
+    if (!action->chosen) {
+        action_refuse(action, failure ? failure : &error);
+        return;
+    }
+    needs.chosen = action->chosen;
+    if (entry && action->asked->action == PRETUNE__ACTION__PIN)
+        needs.effort = MAX(needs.effort, entry->effort);
+    action_run(action, &needs, on_measured);
+}
+
+void overrule_measure(struct action *action)
+{
+    action_list_engines(action, measure_choice);
+}
+
+static void pin_in_entry(void *context, struct errand_result result, const struct error *error)
+{
+    struct action *action = context;
+    const Pretune__Entry *entry = action->slot->entry;
+
+    (void)result;
+    if (error) {
+        action_refuse(action, error);
+        return;
+    }
+    size_t place = coverage_served_place(entry, &action->needs.constraints);
+    if (*action->asked->engine) {
+        action_list_engines(action, measure_choice);
+    } else if (place == 0) {
+        action_answer(action, entry);
+    } else {
+        action->chosen = must(message_copy(&entry->candidates[place - 1]->base));
+        submit(action, read_lifted_pin, on_lifted_pin_read);
+    }
+}
+
+/* The rest of the ranking serves the requests that the pinned candidate cannot. */
+void overrule_pin(struct action *action)
+{
+    if (coverage_has_answer(action->slot->entry, &action->needs))
+        pin_in_entry(action, (struct errand_result){0}, NULL);
+    else
+        action_run(action, &action->needs, pin_in_entry);
+}
+
+/* ---- Banning ---- */
+
+/* The ban holds even if the search for what takes its place has failed. */
+static void on_searched_again(void *context, struct errand_result result, const struct error *error)
+{
+    (void)result;
+    (void)error;
+    respond_changed(context, NULL);
+}
+
+static void on_banned(void *context, const struct error *error)
+{
+    struct action *action = context;
+    const Pretune__Entry *entry = action->slot->entry;
+
+    action->count = 1;
+    if (error || !entry || !entry->stale) {
+        respond_changed(action, error);
+        return;
+    }
+    action->needs.effort = entry->effort;
+    action_run(action, &action->needs, on_searched_again);
+}
+
+static bool is_banned_already(const struct slot *slot, const Pretune__Candidate *pattern)
+{
+    for (size_t i = 0; i < slot->bans.count; i++)
+        if (candidate_same(slot->bans.items[i], pattern))
+            return true;
+    return false;
+}
+
+static void ban_choice(void *context, struct errand_result result, const struct error *failure)
+{
+    struct action *action = context;
+    const Pretune__Candidate *pinned = rules_pinned(action->slot->entry);
+    struct error error;
+    char reason[64];
+
+    if (!failure)
+        action->chosen = choose_pattern(action->asked, result.engines, action->slot, &error);
+    if (!action->chosen) {
+        action_refuse(action, failure ? failure : &error);
+    } else if (pinned && candidate_matches(pinned, action->chosen)) {
+        error_set(&error, STATUS_INVALID, "that choice of %s is pinned; unpin it first",
+                  pinned->algo);
+        action_refuse(action, &error);
+    } else if (is_banned_already(action->slot, action->chosen)) {
+        respond_changed(action, NULL);
+    } else {
+        Pretune__Candidate ban = *action->chosen;
+        snprintf(reason, sizeof reason, "banned by uid %u", action->exchange.account->uid);
+        ban.outcome = OUTCOME_EXCLUDED;
+        ban.reason = reason;
+        log_info("%.300s: %s is %s", action->slot->problem, ban.algo, reason);
+        changes_ban(action->slot, result.engines->environment, &ban, "an operator", on_banned,
+                    action);
+    }
+}
+
+void overrule_ban(struct action *action)
+{
+    action_list_engines(action, ban_choice);
+}
+
+/* ---- Lifting ---- */
+
+/* After an unban the entry is stored again, so that its rows show only the bans that are left. */
+static Pretune__Entry *copy_if_unbanned(void *context, const struct slot *slot)
+{
+    const struct action *action = context;
+
+    return slot->entry && action->subject->n_candidates > 0 ? must(message_copy(&slot->entry->base))
+                                                            : NULL;
+}
+
+static void on_reread(struct task *task, const struct error *error)
+{
+    struct action *action = action_of(task);
+
+    (void)error;
+    changes_entry(action->slot, copy_if_unbanned, respond_changed, action);
+}
+
+/* The slot also has the bans that could not be stored, which reading it again would keep. */
+static void on_lifted(struct task *task, const struct error *error)
+{
+    struct action *action = action_of(task);
+
+    if (error) {
+        action_refuse(action, error);
+        return;
+    }
+    for (size_t i = 0; i < action->subject->n_candidates; i++)
+        candidates_remove(&action->slot->bans, action->subject->candidates[i]);
+    index_reread(action->slot);
+    submit(action, NULL, on_reread);
+}
+
+static void lift(struct task *task, struct db *db)
+{
+    struct action *action = action_of(task);
+
+    if (action->asked->action == PRETUNE__ACTION__UNPIN)
+        lifts_unpin(db, action->subject);
+    else
+        lifts_unban(db, action->subject);
+}
+
+void overrule_unpin(struct action *action)
+{
+    action->count = rules_pinned(action->slot->entry) != NULL;
+    submit(action, lift, on_lifted);
+}
+
+void overrule_unban(struct action *action)
+{
+    struct candidates lifted = choose_bans(action->asked, action->slot);
+    Pretune__Entry *subject = action->subject = index_key_of(action->slot);
+
+    for (size_t i = 0; i < lifted.count; i++)
+        APPEND(subject->candidates, subject->n_candidates) =
+            must(message_copy(&lifted.items[i]->base));
+    action->count = lifted.count;
+    free(lifted.items);
+    submit(action, lift, on_lifted);
+}

@@ -1,0 +1,14 @@
+/* Keeping what a program has made of a miss, so that the next run is warm before anything is tuned:
+ * the library's suggestions become a provisional entry, and a compiled plan is stored.
+ *
+ * A plan is GPU code, so this is taken only from a client with the daemon's uid. For any other, a
+ * worker without a context asks the library and builds the plan itself. */
+#ifndef DAEMON_SERVE_REQUESTS_PROGRAM_RESULTS_H
+#define DAEMON_SERVE_REQUESTS_PROGRAM_RESULTS_H
+
+#include "daemon/serve/socket/connection.h"
+
+/* Takes the request, which gets no response. */
+void keep_begin(struct connection *connection, Pretune__Request *request);
+
+#endif

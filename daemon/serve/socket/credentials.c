@@ -1,0 +1,54 @@
+#include "daemon/serve/socket/credentials.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/settings/settings.h"
+#include "proto/base/memory.h"
+
+static bool read_credentials(int fd, struct ucred *peer)
+{
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof *peer}) == 0;
+}
+
+bool peer_read_uid(int fd, uid_t *uid)
+{
+    struct ucred peer = {0};
+    bool ok = read_credentials(fd, &peer);
+
+    *uid = peer.uid;
+    return ok;
+}
+
+static bool has_other_group(int fd, gid_t wanted)
+{
+    socklen_t bytes = 0;
+    bool found = false;
+
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &bytes);
+    gid_t *groups = NEW_ARRAY(gid_t, bytes / sizeof(gid_t));
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &bytes) == 0)
+        for (size_t i = 0; i < bytes / sizeof *groups; i++)
+            found |= groups[i] == wanted;
+    free(groups);
+    return found;
+}
+
+bool peer_is_admin(int fd, const char *what, struct error *error)
+{
+    const struct given_list *group = settings_values(&settings, setting_find("admin-group"));
+    struct ucred peer;
+
+    if (!read_credentials(fd, &peer))
+        return fail(error, STATUS_DENIED, "cannot tell who asks for %s: %m", what);
+    if (peer.uid == 0 || peer.uid == geteuid())
+        return true;
+    if (group->count == 0)
+        return fail(error, STATUS_DENIED,
+                    "%s is only for root and the daemon's own user, since it has no admin-group",
+                    what);
+    gid_t gid = (gid_t)group->items->number;
+    return peer.gid == gid || has_other_group(fd, gid) ||
+           fail(error, STATUS_DENIED, "%s is only for root, the daemon's own user and the group %s",
+                what, group->items->text);
+}

@@ -1,0 +1,14 @@
+/* Who is at the other end of a connection, as the kernel saw them when they connected. */
+#ifndef DAEMON_SERVE_SOCKET_CREDENTIALS_H
+#define DAEMON_SERVE_SOCKET_CREDENTIALS_H
+
+#include <sys/types.h>
+
+#include "proto/base/error.h"
+
+bool peer_read_uid(int fd, uid_t *uid);
+
+/* Root, the daemon's own user, or one of the admin group. `what` is such as "importing". */
+bool peer_is_admin(int fd, const char *what, struct error *error);
+
+#endif

@@ -1,0 +1,17 @@
+/* Where the tier's server is. */
+#ifndef DAEMON_SETTINGS_TIER_ADDRESS_H
+#define DAEMON_SETTINGS_TIER_ADDRESS_H
+
+#include <stdbool.h>
+
+struct address {
+    char host[256]; /* or the path of a Unix socket */
+    int port;       /* 0 for that */
+};
+
+#define ADDRESS_FORMS "HOST, HOST:PORT, [IPV6]:PORT or a socket's absolute path, with no password"
+
+/* It may start with redis://, valkey:// or unix://. */
+bool address_read(const char *text, struct address *address);
+
+#endif

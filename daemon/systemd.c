@@ -1,0 +1,67 @@
+#include "daemon/systemd.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+#include <sys/un.h>
+#include <systemd/sd-daemon.h>
+#include <uv.h>
+
+#include "daemon/base/intern.h"
+#include "proto/base/memory.h"
+
+#define FEEDS_PER_TIMEOUT 4
+
+static uv_timer_t feeder;
+
+static const char *path_of(int fd)
+{
+    struct sockaddr_un address = {0};
+    socklen_t size = sizeof address;
+
+    if (sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) <= 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) != 0 || !*address.sun_path)
+        return NULL;
+    return kept_take(strndup(address.sun_path, sizeof address.sun_path));
+}
+
+bool service_take_socket(struct passed_socket *passed, struct error *error)
+{
+    int count = sd_listen_fds(true);
+
+    *passed = (struct passed_socket){.fd = -1};
+    if (count == 0)
+        return true;
+    if (count < 0)
+        return fail(error, STATUS_INVALID, "cannot take systemd's socket: %s", strerror(-count));
+    *passed = (struct passed_socket){SD_LISTEN_FDS_START, path_of(SD_LISTEN_FDS_START)};
+    return (count == 1 && passed->path) ||
+           fail(error, STATUS_INVALID,
+                "the socket unit must have one ListenStream=, which is a path, and Accept=no");
+}
+
+static void feed(uv_timer_t *timer)
+{
+    (void)timer;
+    sd_notify(false, "WATCHDOG=1");
+}
+
+void service_ready(const char *status)
+{
+    uint64_t timeout_us;
+
+    sd_notifyf(false, "READY=1\nSTATUS=%s", status);
+    if (feeder.loop || sd_watchdog_enabled(true, &timeout_us) <= 0)
+        return;
+    uv_timer_init(uv_default_loop(), &feeder);
+    uv_timer_start(&feeder, feed, 0, MAX(timeout_us / 1000 / FEEDS_PER_TIMEOUT, 1));
+}
+
+void service_reloading(void)
+{
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+}
+
+void service_stopping(void)
+{
+    sd_notify(false, "STOPPING=1");
+}

@@ -1,0 +1,21 @@
+/* What systemd passes and is told. Without it, nothing here does anything. */
+#ifndef DAEMON_SYSTEMD_H
+#define DAEMON_SYSTEMD_H
+
+#include "proto/base/error.h"
+
+struct passed_socket {
+    int fd; /* -1 if none was passed */
+    const char *path;
+};
+
+/* Before any other process is started, since this keeps the socket from them. */
+bool service_take_socket(struct passed_socket *passed, struct error *error);
+
+/* The first call starts feeding the watchdog, from the loop. Feeding it any earlier would set it
+ * running during a long start. */
+void service_ready(const char *status);
+void service_reloading(void);
+void service_stopping(void);
+
+#endif

@@ -1,0 +1,29 @@
+/* The connection to Valkey or Redis. It comes back by itself, and nothing waits for that. */
+#ifndef DAEMON_TIER_REDIS_CONN_H
+#define DAEMON_TIER_REDIS_CONN_H
+
+#include <hiredis/hiredis.h>
+#include <stdbool.h>
+
+/* `on_up` is called after each handshake, with what tells this run of the server from any other.
+ * A read-only replica counts as no server. */
+void link_start(void (*on_up)(const char *server));
+void link_stop(void);
+
+/* Shakes hands anew, with the user and the password as they now are. */
+void link_reopen(void);
+
+bool link_is_up(void);
+
+/* Whether a reply is worth waiting for: the link is up or on its first way there, and no reply is
+ * overdue. */
+bool link_is_prompt(void);
+
+/* `reply` is only borrowed. It is NULL if the link was lost or the server refused. */
+typedef void link_done(void *context, const redisReply *reply);
+
+/* `format` is hiredis's. After true, `done` is called later, unless it is NULL. */
+bool link_send(link_done *done, void *context, const char *format, ...);
+bool link_send_words(link_done *done, void *context, size_t count, const char **words);
+
+#endif

@@ -1,0 +1,162 @@
+#include "daemon/tier/tier_value.h"
+
+#include <inttypes.h>
+
+#include "daemon/base/log.h"
+#include "daemon/db/merge/records.h"
+#include "daemon/db/tables/tier_sql.h"
+#include "daemon/policy/ban_set.h"
+#include "daemon/policy/hit_check.h"
+#include "daemon/policy/record_key.h"
+#include "daemon/policy/record_validate.h"
+#include "daemon/policy/result_order.h"
+#include "daemon/policy/stored_plans.h"
+#include "daemon/settings/settings.h"
+#include "proto/base/memory.h"
+#include "proto/storage/bundle.h"
+#include "proto/wire/frame.h"
+
+void parcel_free(struct parcel *parcel)
+{
+    free(parcel->record.data);
+    free(parcel->plans.data);
+    *parcel = (struct parcel){0};
+}
+
+struct unwrapping {
+    const Pretune__Entry *key;
+    Pretune__Record *record;
+};
+
+/* The tier's own keys are only hashes. */
+static bool is_for(const Pretune__Entry *entry, const Pretune__Entry *key)
+{
+    const Pretune__Environment *a = entry->environment;
+    const Pretune__Environment *b = key->environment;
+
+    return strcmp(entry->problem, key->problem) == 0 && strcmp(a->gpu, b->gpu) == 0 &&
+           a->compute_capability == b->compute_capability && a->sm_count == b->sm_count &&
+           a->profile == b->profile && strcmp(a->cudnn_id, b->cudnn_id) == 0 &&
+           strcmp(a->cublaslt_id, b->cublaslt_id) == 0;
+}
+
+static bool take_only(void *context, ProtobufCBinaryData packed, struct error *error)
+{
+    struct unwrapping *unwrapping = context;
+
+    if (unwrapping->record)
+        return fail(error, STATUS_INVALID, "one is all that a key has");
+    const Pretune__Record *record = unwrapping->record = vet_record(packed, error);
+    return record && ((is_for(record->entry, unwrapping->key) && !record->kernels) ||
+                      fail(error, STATUS_INVALID, "it is of another key"));
+}
+
+/* NULL if it is empty or refused. */
+static Pretune__Record *unwrap(ProtobufCBinaryData value, const Pretune__Entry *key,
+                               struct error *refusal)
+{
+    struct unwrapping unwrapping = {key, NULL};
+    struct error error;
+
+    if (value.len == 0)
+        return NULL;
+    FILE *stream = must(fmemopen(value.data, value.len, "r"));
+    bool ok = bundle_read(stream, UINT64_MAX, "its value", take_only, &unwrapping, &error);
+    fclose(stream);
+    if (ok && unwrapping.record)
+        ban_set_arrange(unwrapping.record);
+    if (ok)
+        return unwrapping.record;
+    *refusal = error;
+    message_free(unwrapping.record);
+    return NULL;
+}
+
+/* Returns its checksum. */
+static uint64_t wrap(const Pretune__Record *record, ProtobufCBinaryData *value)
+{
+    ProtobufCBinaryData packed = message_pack(&record->base);
+    char *data = NULL;
+    FILE *stream = must(open_memstream(&data, &value->len));
+    struct bundle_writer writer = bundle_begin(stream);
+
+    bundle_add(&writer, packed);
+    uint64_t checksum = bundle_end(&writer);
+    fclose(stream);
+    value->data = must(data);
+    free(packed.data);
+    return checksum;
+}
+
+static bool take(struct db *db, const Pretune__Record *theirs)
+{
+    Pretune__Record *copy = theirs ? must(message_copy(&theirs->base)) : NULL;
+    bool changed = copy && sharing_take(db, copy);
+
+    message_free(copy);
+    return changed;
+}
+
+/* Theirs has been merged into ours. */
+static bool adds_to(const Pretune__Record *ours, const Pretune__Record *theirs, bool in_plans)
+{
+    if (!theirs || !ban_set_equal(ours, theirs))
+        return true;
+    if (!ours->entry->effort || !theirs->entry->effort)
+        return ours->entry->effort;
+    int order = order_by_result(ours->entry, theirs->entry);
+    return order < 0 || (order == 0 && in_plans &&
+                         plans_fingerprint(ours->entry) != plans_fingerprint(theirs->entry));
+}
+
+static void make_parcel(Pretune__Record *ours, struct parcel *parcel)
+{
+    uint64_t version = ours->entry->n_plans > 0 ? wrap(ours, &parcel->plans) : 0;
+
+    records_drop_plans(ours);
+    version += wrap(ours, &parcel->record);
+    snprintf(parcel->version, sizeof parcel->version, "%016" PRIx64, version);
+}
+
+/* NULL if there is nothing to publish. A provisional entry is nothing that another node should take
+ * for a result, so only its bans and lifts are published. */
+static Pretune__Record *read_ours(struct db *db, const Pretune__Entry *key)
+{
+    static const struct needs least = {.effort = EFFORT_HEURISTIC};
+    struct error flaw;
+    Pretune__Record *ours = records_read_sound(db, key, settings.tier.shares_plans, &flaw);
+
+    if (flaw.status != STATUS_OK)
+        log_warning("a result is kept from the tier: %s", flaw.message);
+    if (ours && coverage_is_provisional(ours->entry, &least)) {
+        Pretune__Entry *provisional = ours->entry;
+        ours->entry = record_key_copy(provisional);
+        message_free(provisional);
+    }
+    if (ours && (ours->entry->effort || !ban_set_is_empty(ours)))
+        return ours;
+    message_free(ours);
+    return NULL;
+}
+
+void parcel_trade(struct db *db, const Pretune__Entry *key, const struct parcel *theirs,
+                  struct trade *trade)
+{
+    Pretune__Record *plain = unwrap(theirs->record, key, &trade->refusal);
+    Pretune__Record *full = unwrap(theirs->plans, key, &trade->refusal);
+
+    if (plain)
+        records_drop_plans(plain);
+    trade->changed = take(db, plain);
+    trade->changed |= take(db, full);
+
+    Pretune__Record *ours = read_ours(db, key);
+    bool owes = ours && (adds_to(ours, plain, false) ||
+                         (ours->entry->n_plans > 0 && adds_to(ours, full, true)));
+    sharing_mark(db, key, owes ? SHARING_OWED : SHARING_DONE);
+    if (owes)
+        make_parcel(ours, &trade->ours);
+    message_free(ours);
+    message_free(plain);
+    message_free(full);
+}

@@ -1,0 +1,129 @@
+#include "daemon/worker/base/daemon_link.h"
+
+#include <unistd.h>
+
+#include "proto/wire/stream.h"
+#include "proto/wire/worker_link.h"
+
+static struct stream daemon_stream = {.fd = WORKER_FD};
+
+#define SEND(kind, field, value)                         \
+    do {                                                 \
+        Pretune__Report report = PRETUNE__REPORT__INIT;  \
+        report.body_case = PRETUNE__REPORT__BODY_##kind; \
+        report.field = (value);                          \
+        send_report(&report);                            \
+    } while (0)
+
+static void send_report(const Pretune__Report *report)
+{
+    struct error error;
+
+    if (!stream_send(&daemon_stream, &report->base, NO_DEADLINE, &error))
+        _exit(1);
+}
+
+static Pretune__Order *await_order(Pretune__Order__BodyCase expected)
+{
+    struct error error;
+    Pretune__Order *order =
+        stream_receive(&daemon_stream, &pretune__order__descriptor, NO_DEADLINE, &error);
+
+    if (!order || order->body_case != expected)
+        _exit(order != NULL);
+    return order;
+}
+
+Pretune__Job *report_await_job(void)
+{
+    Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_JOB);
+    Pretune__Job *job = order->job;
+
+    order->body_case = PRETUNE__ORDER__BODY__NOT_SET;
+    message_free(order);
+    return job;
+}
+
+Pretune__Turn report_await_turn(void)
+{
+    SEND(WANTS_TURN, wants_turn, true);
+
+    Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_TURN);
+    Pretune__Turn turn = *order->turn;
+    message_free(order);
+    return turn;
+}
+
+void report_turn_end(void)
+{
+    SEND(WANTS_TURN, wants_turn, false);
+}
+
+void report_occupancy(Pretune__Occupancy *occupancy)
+{
+    SEND(OCCUPANCY, occupancy, occupancy);
+}
+
+void report_engines(Pretune__Engines *engines)
+{
+    SEND(ENGINES, engines, engines);
+}
+
+void report_inventory(Pretune__Inventory *inventory)
+{
+    SEND(INVENTORY, inventory, inventory);
+}
+
+void report_ready(Pretune__Environment *environment)
+{
+    SEND(READY, ready, environment);
+}
+
+void report_step(Pretune__Step *step)
+{
+    SEND(STEP, step, step);
+}
+
+void report_settled(Pretune__Candidate *candidate)
+{
+    SEND(SETTLED, settled, candidate);
+}
+
+void report_result(Pretune__Entry *entry)
+{
+    SEND(RESULT, result, entry);
+}
+
+void report_failure(const struct error *error)
+{
+    Pretune__Failure failure = PRETUNE__FAILURE__INIT;
+
+    failure.status = error->status;
+    failure.message = (char *)error->message;
+    SEND(FAILURE, failure, &failure);
+}
+
+_Noreturn static void end_with(Pretune__Fault *fault)
+{
+    SEND(FAULT, fault, fault);
+    /* No exit handlers: the libraries' would touch a GPU context that may be broken. */
+    _exit(1);
+}
+
+void report_fault(const char *cause, bool wrong_result)
+{
+    Pretune__Fault fault = PRETUNE__FAULT__INIT;
+
+    fault.cause = (char *)cause;
+    fault.wrong_result = wrong_result;
+    end_with(&fault);
+}
+
+void report_error(const struct error *error)
+{
+    Pretune__Fault fault = PRETUNE__FAULT__INIT;
+
+    fault.cause = (char *)error->message;
+    fault.shortage = error->status == STATUS_SHORTAGE;
+    end_with(&fault);
+}

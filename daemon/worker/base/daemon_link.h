@@ -1,0 +1,28 @@
+/* The worker's side of its socket to the daemon. The process ends when the daemon is gone. */
+#ifndef DAEMON_WORKER_BASE_DAEMON_LINK_H
+#define DAEMON_WORKER_BASE_DAEMON_LINK_H
+
+#include "proto/base/error.h"
+#include "proto/worker.pb-c.h"
+
+/* Blocks. The caller frees the job. */
+Pretune__Job *report_await_job(void);
+
+/* Asks for the GPU, and blocks until it is this worker's turn. */
+Pretune__Turn report_await_turn(void);
+void report_turn_end(void);
+
+void report_inventory(Pretune__Inventory *inventory);
+void report_ready(Pretune__Environment *environment);
+void report_step(Pretune__Step *step);
+void report_settled(Pretune__Candidate *candidate);
+void report_result(Pretune__Entry *entry);
+void report_engines(Pretune__Engines *engines);
+void report_occupancy(Pretune__Occupancy *occupancy);
+void report_failure(const struct error *error);
+_Noreturn void report_fault(const char *cause, bool wrong_result);
+
+/* A fault too, unless the error is a shortage. That fails the job, and no candidate is blamed. */
+_Noreturn void report_error(const struct error *error);
+
+#endif

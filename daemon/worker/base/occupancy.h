@@ -1,0 +1,14 @@
+/* Who else is on the GPU that CUDA_VISIBLE_DEVICES names by UUID, from NVML. It makes no context.
+ */
+#ifndef DAEMON_WORKER_BASE_OCCUPANCY_H
+#define DAEMON_WORKER_BASE_OCCUPANCY_H
+
+#include "proto/worker.pb-c.h"
+
+/* Tells the daemon too. Without NVML, `known` is false. */
+Pretune__Occupancy occupancy_report(void);
+
+/* The same, unless the last report is recent. */
+void occupancy_refresh(void);
+
+#endif

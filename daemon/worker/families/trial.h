@@ -1,0 +1,88 @@
+/* The candidates of one search, and what is known of each. */
+#ifndef DAEMON_WORKER_FAMILIES_TRIAL_H
+#define DAEMON_WORKER_FAMILIES_TRIAL_H
+
+#include "daemon/worker/families/family.h"
+
+#define MAX_TIMINGS 15
+
+/* Slower than the leader by this factor, a candidate can win only a constrained request. */
+#define HOPELESS_FACTOR 3
+/* A run this long costs enough not to be repeated for a hopeless candidate. */
+#define LONG_RUN_US 2000
+
+struct trial {
+    const struct family *family;
+    struct choice choice;
+    uint32_t library_rank; /* 0 if the knob search found it */
+    Pretune__Outcome outcome;
+    char reason[256];
+
+    double time_us;
+    double spread;
+    double error;
+    double timings_us[MAX_TIMINGS];
+    int timing_count;
+
+    bool in_finals;   /* the timings are those of the rounds */
+    bool unconfirmed; /* ranked for now, and not yet checked on the other test data */
+    bool distrusted;  /* it has given a wrong result */
+    bool faulted;     /* and that, or worse, cost this job a worker */
+    bool naive;       /* known to take very long, as the library's last resort */
+    bool is_usual;    /* the queries that a program makes list it */
+    bool pinned;
+    bool overdue;                /* an earlier search of more effort had no memory for it */
+    bool inherited;              /* from another size of a dynamic problem, with any `kernels` */
+    bool postponed;              /* it needs compiling, and inherited ones do not */
+    ProtobufCBinaryData kernels; /* the job's */
+    bool had_place;              /* it was ranked before it was excluded */
+    uint32_t standing;
+
+    pretune_op *op;
+    double building_us;  /* the processor time of its first build, or 0 */
+    struct build *build; /* while it is with the compiling threads */
+
+    /* The knob search's. */
+    double scouted_us;     /* a rough time, of a run that was not verified */
+    double centre_us;      /* of the fastest trial that proposed compiling this one */
+    bool expanded;         /* it has been a centre */
+    double engine_best_us; /* when it became one */
+};
+
+/* Also used for subsets, which do not own their items. */
+struct trials {
+    struct trial **items;
+    size_t count;
+};
+
+void trials_add(struct trials *trials, struct trial *trial);
+void trials_free_all(struct trials *trials);
+struct trial *trials_find(const struct trials *trials, const struct family *family,
+                          const struct choice *choice);
+
+/* Appends a deferred trial. */
+struct trial *trial_new(struct trials *trials, const struct family *family,
+                        const struct choice *choice);
+
+/* Sets the outcome. Unless the trial is ranked, its op goes and `reason` says why. An excluded one
+ * keeps its time. */
+void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason);
+
+/* Adds a timing, and updates the median and the spread. */
+void trial_add_timing(struct trial *trial, double time_us);
+
+bool trial_is_compiled(const struct trial *trial);
+bool trial_same_engine(const struct trial *a, const struct trial *b);
+bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints);
+
+/* Whether a request for a library and numerical class that allows `b` also allows `a`, and whether
+ * that holds under a workspace limit too. */
+bool trial_covers_class(const struct trial *a, const struct trial *b);
+bool trial_covers(const struct trial *a, const struct trial *b);
+/* As trial_covers(), with workspaces rounded up to a power of two, and tiny ones all alike. */
+bool trial_covers_roughly(const struct trial *a, const struct trial *b);
+
+/* The caller frees the message. */
+Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph);
+
+#endif

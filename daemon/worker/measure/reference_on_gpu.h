@@ -1,0 +1,12 @@
+/* The reference on a rig's GPU, in what room the rig has. */
+#ifndef DAEMON_WORKER_MEASURE_REFERENCE_ON_GPU_H
+#define DAEMON_WORKER_MEASURE_REFERENCE_ON_GPU_H
+
+#include "daemon/worker/measure/test_buffers.h"
+#include "daemon/worker/reference/reference_eval.h"
+
+/* As calculate(), for what the rig's buffers hold. It waits for the GPU. */
+bool calculate_on_gpu(struct rig *rig, const struct operation *operation, struct expected *expected,
+                      struct error *error);
+
+#endif

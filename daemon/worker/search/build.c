@@ -1,0 +1,246 @@
+/* Building candidates. cuDNN compiles some of them, and that runs on a pool of threads while the
+ * main one goes on measuring. */
+#include <unistd.h>
+#include <utlist.h>
+
+#include "daemon/worker/search/search.h"
+#include "proto/base/memory.h"
+#include "proto/wire/stream.h"
+#include "proto/wire/worker_link.h"
+
+#define MAX_THREADS 16
+#define NICENESS 5 /* whichever worker has the GPU must not wait for a core */
+
+struct build {
+    struct trial *trial; /* for the main thread only */
+    pretune_gpu *gpu;
+    const struct backend *backend;
+    const struct graph *graph;
+    struct choice choice;
+    ProtobufCBinaryData kernels;
+    enum {
+        BUILD_QUEUED,
+        BUILD_RUNNING,
+        BUILD_DONE
+    } state;
+    pretune_op *op;
+    double building_us;
+    struct error error;
+    struct build *prev, *next;
+};
+
+struct builder_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct build *builds;
+    size_t count;
+    bool stopping;
+    size_t thread_count;
+    pthread_t threads[MAX_THREADS];
+};
+
+static struct build *first_in(const struct builder_pool *pool, unsigned state)
+{
+    struct build *build = pool->builds;
+
+    while (build && build->state != state)
+        build = build->next;
+    return build;
+}
+
+static void *compile(void *shared)
+{
+    struct builder_pool *pool = shared;
+
+    (void)!nice(NICENESS);
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping) {
+        struct build *build = first_in(pool, BUILD_QUEUED);
+        if (!build) {
+            pthread_cond_wait(&pool->changed, &pool->lock);
+            continue;
+        }
+        build->state = BUILD_RUNNING;
+        pthread_mutex_unlock(&pool->lock);
+        double started_us = clock_thread_us();
+        build->op = op_prepare_cached(build->gpu, build->backend, build->graph, &build->choice,
+                                      build->kernels, &build->error);
+        build->building_us = clock_thread_us() - started_us;
+        pthread_mutex_lock(&pool->lock);
+        build->state = BUILD_DONE;
+        pthread_cond_broadcast(&pool->changed);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+/* NULL if it has no thread, and the caller must build by itself. */
+static struct builder_pool *grow_pool(struct search *search)
+{
+    struct builder_pool *pool = search->pool;
+
+    if (!pool) {
+        pool = search->pool = NEW(struct builder_pool);
+        pthread_mutex_init(&pool->lock, NULL);
+        pthread_cond_init(&pool->changed, NULL);
+    }
+    if (pool->thread_count <= pool->count && pool->thread_count < MAX_THREADS &&
+        pool->thread_count < search->job->threads &&
+        pthread_create(&pool->threads[pool->thread_count], NULL, compile, pool) == 0)
+        pool->thread_count++;
+    return pool->thread_count > 0 ? pool : NULL;
+}
+
+void build_start(struct search *search, struct trial *trial)
+{
+    bool wanted = trial_is_compiled(trial) && !trial->op && !trial->build && !search->job->careful;
+    struct builder_pool *pool = wanted ? grow_pool(search) : NULL;
+
+    if (!pool)
+        return;
+    trial->build = NEW(struct build);
+    *trial->build = (struct build){
+        trial,         search->worker->gpu,      trial->family->backend, search->building,
+        trial->choice, .kernels = trial->kernels};
+    pthread_mutex_lock(&pool->lock);
+    DL_APPEND(pool->builds, trial->build);
+    pool->count++;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* That build if it is done, or with NULL any that is. */
+static struct build *find_done(struct builder_pool *pool, struct build *wanted, bool wait)
+{
+    struct build *done;
+
+    pthread_mutex_lock(&pool->lock);
+    if (wanted && wanted->state == BUILD_QUEUED) {
+        DL_DELETE(pool->builds, wanted);
+        DL_PREPEND(pool->builds, wanted);
+    }
+    for (;;) {
+        done = !wanted ? first_in(pool, BUILD_DONE) : wanted->state == BUILD_DONE ? wanted : NULL;
+        if (done || !wait)
+            break;
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return done;
+}
+
+static void stand_aside(struct search *search)
+{
+    turn_end(search);
+    phase_enter(PHASE_BUILDING);
+    progress_step(search, NULL, 2 * (uint64_t)WORKER_SLOW_STEP_MS);
+}
+
+static struct build *await_done(struct search *search, struct build *wanted)
+{
+    struct build *done = find_done(search->pool, wanted, false);
+
+    if (done)
+        return done;
+    stand_aside(search);
+    return find_done(search->pool, wanted, true);
+}
+
+static void remove_build(struct builder_pool *pool, struct build *build)
+{
+    pthread_mutex_lock(&pool->lock);
+    DL_DELETE(pool->builds, build);
+    pool->count--;
+    pthread_mutex_unlock(&pool->lock);
+    build->trial->build = NULL;
+    free(build);
+}
+
+static void build_here(struct search *search, struct trial *trial, struct error *error)
+{
+    if (search->lack.status != STATUS_OK) {
+        *error = search->lack;
+        return;
+    }
+    if (trial_is_compiled(trial))
+        turn_end(search);
+    phase_enter(PHASE_BUILDING);
+    progress_step(search, search->job->careful ? trial : NULL, WORKER_SLOW_STEP_MS);
+    trial->op = op_prepare_cached(search->worker->gpu, trial->family->backend, search->building,
+                                  &trial->choice, trial->kernels, error);
+}
+
+bool build_op(struct search *search, struct trial *trial, struct error *error)
+{
+    double building_us = 0;
+
+    if (trial->build) {
+        struct build *build = await_done(search, trial->build);
+        trial->op = build->op;
+        building_us = build->building_us;
+        *error = build->error;
+        remove_build(search->pool, build);
+    } else if (!trial->op) {
+        double started_us = clock_thread_us();
+        build_here(search, trial, error);
+        building_us = clock_thread_us() - started_us;
+    }
+    /* An internal error may come of a shortage that is over by now, so one is no verdict. */
+    if (!trial->op && error->status == STATUS_FAILED &&
+        (trial->library_rank > 0 || trial->pinned) && !failure_may_pass(search, trial, error))
+        build_here(search, trial, error);
+    if (trial->building_us == 0)
+        trial->building_us = building_us;
+    return trial->op;
+}
+
+bool build_trial(struct search *search, struct trial *trial)
+{
+    struct error error;
+
+    if (!build_op(search, trial, &error)) {
+        failure_settle(search, trial, &error);
+        return false;
+    }
+    trial->choice.workspace_bytes = trial->op->workspace_bytes;
+    return true;
+}
+
+size_t build_count_started(const struct search *search)
+{
+    return search->pool ? search->pool->count : 0;
+}
+
+struct trial *build_next(struct search *search, bool wait)
+{
+    if (build_count_started(search) == 0)
+        return NULL;
+    struct build *done = wait ? await_done(search, NULL) : find_done(search->pool, NULL, false);
+    return done ? done->trial : NULL;
+}
+
+void build_stop(struct search *search)
+{
+    struct builder_pool *pool = search->pool;
+
+    if (!pool)
+        return;
+    if (pool->count > 0)
+        stand_aside(search);
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+    while (pool->thread_count > 0)
+        pthread_join(pool->threads[--pool->thread_count], NULL);
+    for (struct build *build = pool->builds, *next; build; build = next) {
+        next = build->next;
+        build->trial->build = NULL;
+        pretune_op_destroy(build->op);
+        free(build);
+    }
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+    search->pool = NULL;
+}

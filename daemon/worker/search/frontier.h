@@ -1,0 +1,16 @@
+/* Which timed trial the knob search looks around next. None of it needs a GPU. */
+#ifndef DAEMON_WORKER_SEARCH_FRONTIER_H
+#define DAEMON_WORKER_SEARCH_FRONTIER_H
+
+#include "daemon/worker/families/trial.h"
+
+/* Among the compiled trials or among the others, the most promising that has not been a centre, or
+ * NULL if none is worth it. An engine loses promise with each centre that led nowhere. */
+struct trial *centres_next(const struct trials *all, const Pretune__Constraints *constraints,
+                           bool compiled);
+
+/* The proposed trial to compile next, or NULL if none is worth it. */
+struct trial *centres_next_to_compile(const struct trials *all,
+                                      const Pretune__Constraints *constraints);
+
+#endif

@@ -1,0 +1,195 @@
+/* Where a search's trials come from: the families, and what the daemon knows already. */
+#include "daemon/worker/base/resources.h"
+#include "daemon/worker/search/search.h"
+#include "proto/base/memory.h"
+#include "proto/wire/frame.h"
+
+/* True unless the failure ends the job. */
+static bool note_refusal(struct search *search, const struct family *family,
+                         const struct error *error)
+{
+    struct error *refusal = &search->refusal;
+
+    if (error->status != STATUS_UNSUPPORTED)
+        return false;
+    error_set(refusal, STATUS_UNSUPPORTED, "%s%s%s: %s", refusal->message,
+              *refusal->message ? "; " : "", family->backend->family, error->message);
+    return true;
+}
+
+static void close_listing(struct listing *listing)
+{
+    if (listing->family->close)
+        listing->family->close(listing);
+    free(listing->state);
+}
+
+static bool open_listing(struct search *search, const struct family *family, struct error *error)
+{
+    const Pretune__Job *job = search->job;
+    struct listing *listing = &search->listings[search->listing_count];
+
+    if (family->needs_gpu && search->worker->gpu->profile)
+        return fail(error, STATUS_UNSUPPORTED, "a device profile is not enough; it needs a GPU");
+    if (family->needs_compiler && !resources_check_compiler(search->worker->gpu, error))
+        return false;
+    *listing = (struct listing){
+        .gpu = search->worker->gpu,
+        .graph = &search->problem.graph,
+        .exhaustive = job->effort == EFFORT_EXHAUSTIVE || job->lists_engines,
+        .first_only = job->first_only,
+        .workspace_cap_bytes = job->workspace_cap_bytes,
+        .family = family,
+        .state = NEW_ARRAY(char, family->state_bytes),
+        .trials = &search->trials,
+    };
+    if (family->open && !family->open(listing, error)) {
+        close_listing(listing);
+        return false;
+    }
+    search->listing_count++;
+    return true;
+}
+
+static bool takes(const struct family *family, const struct problem_type *type)
+{
+    return (family->classes & type->class) &&
+           (!family->only_builder || family->only_builder == type->builder);
+}
+
+bool listings_open(struct search *search, struct error *error)
+{
+    for (const struct family *const *family = search->worker->families; *family; family++)
+        if (takes(*family, search->problem.type) && !open_listing(search, *family, error) &&
+            !note_refusal(search, *family, error))
+            return false;
+    return true;
+}
+
+void listings_close(struct search *search)
+{
+    while (search->listing_count > 0)
+        close_listing(&search->listings[--search->listing_count]);
+}
+
+struct listing *listings_find(struct search *search, const char *family)
+{
+    for (size_t i = 0; i < search->listing_count; i++)
+        if (strcmp(search->listings[i].family->backend->family, family) == 0)
+            return &search->listings[i];
+    return NULL;
+}
+
+struct trial *listings_adopt(struct search *search, const Pretune__Candidate *candidate)
+{
+    struct listing *listing = listings_find(search, candidate->family);
+    struct choice choice;
+
+    if (!listing || !choice_from_message(candidate, &choice))
+        return NULL;
+    struct trial *trial = trials_find(&search->trials, listing->family, &choice);
+    if (!trial)
+        return trial_new(&search->trials, listing->family, &choice);
+    /* A ban holds only what identifies its candidate. */
+    if (candidate->outcome != OUTCOME_BANNED)
+        trial->choice = choice;
+    return trial;
+}
+
+static void apply_exclusions(const struct search *search, struct trial *trial)
+{
+    const Pretune__Job *job = search->job;
+
+    if (job->n_excluded == 0 || trial->outcome == OUTCOME_BANNED)
+        return;
+    Pretune__Candidate *candidate = trial_to_message(trial, &search->problem.graph);
+    for (size_t i = 0; i < job->n_excluded && trial->outcome != OUTCOME_EXCLUDED; i++)
+        if (candidate_matches(candidate, job->excluded[i]))
+            trial_settle(trial, OUTCOME_EXCLUDED, job->excluded[i]->reason);
+    message_free(candidate);
+}
+
+/* A place that was won without being timed means nothing in a measured ranking. */
+static void adopt_settled(struct search *search, const Pretune__Candidate *known)
+{
+    struct trial *trial = listings_adopt(search, known);
+    bool has_place = known->outcome == OUTCOME_RANKED ||
+                     (known->outcome == OUTCOME_EXCLUDED && known->standing > 0);
+
+    if (!trial)
+        return;
+    trial->pinned = known->pinned;
+    /* An entry records a guess that it rejected only if that did harm. */
+    trial->distrusted |= known->outcome == OUTCOME_REJECTED && known->library_rank == 0;
+    if (known->outcome == OUTCOME_DEFERRED ||
+        (has_place && (known->time_us > 0) != (search->job->effort != EFFORT_HEURISTIC)))
+        return;
+    trial->time_us = known->time_us;
+    trial->spread = known->spread;
+    trial->error = known->error;
+    trial_settle(trial, has_place ? OUTCOME_RANKED : known->outcome, known->reason);
+}
+
+/* A search of less effort may not list it. */
+static void adopt_skipped(struct search *search, const Pretune__Candidate *known)
+{
+    struct trial *trial = listings_adopt(search, known);
+
+    if (!trial)
+        return;
+    trial->overdue = true;
+    if (trial->library_rank == 0)
+        trial->library_rank = known->library_rank;
+}
+
+void listings_adopt_history(struct search *search)
+{
+    const Pretune__Job *job = search->job;
+
+    for (size_t i = 0; i < job->n_distrusted; i++) {
+        struct trial *trial = listings_adopt(search, job->distrusted[i]);
+        if (trial)
+            trial->distrusted = trial->faulted = true;
+    }
+    for (size_t i = 0; i < job->n_skipped; i++)
+        adopt_skipped(search, job->skipped[i]);
+    for (size_t i = 0; i < job->n_settled; i++)
+        adopt_settled(search, job->settled[i]);
+    for (size_t i = 0; i < search->trials.count; i++)
+        apply_exclusions(search, search->trials.items[i]);
+}
+
+bool listings_fill(struct search *search, struct error *error)
+{
+    phase_enter(PHASE_HEURISTICS);
+    for (size_t i = 0; i < search->listing_count; i++) {
+        struct listing *listing = &search->listings[i];
+        if (!listing->family->list(listing, error) && !note_refusal(search, listing->family, error))
+            return false;
+        if (listing->shortage.status != STATUS_OK) {
+            *error = listing->shortage;
+            return false;
+        }
+    }
+    listings_adopt_history(search);
+    /* cuDNN's heuristics leave out an engine whose check ran out of memory, and do not say so. */
+    return resources_check(search->worker->gpu, false, error);
+}
+
+struct trial *listings_propose(struct search *search, struct listing *listing, struct choice choice,
+                               struct error *error)
+{
+    const struct family *family = listing->family;
+    struct trial *trial = trials_find(&search->trials, family, &choice);
+
+    if (trial)
+        return trial;
+    if (family->configure && !family->configure(listing, &choice, error))
+        return NULL;
+    trial = trials_find(&search->trials, family, &choice);
+    if (!trial) {
+        trial = trial_new(&search->trials, family, &choice);
+        apply_exclusions(search, trial);
+    }
+    return trial;
+}

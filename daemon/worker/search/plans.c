@@ -1,0 +1,129 @@
+/* Stored plans: building them for an exact graph, and checking what they load as. */
+#include "daemon/worker/search/search.h"
+#include "proto/base/memory.h"
+#include "proto/result/short_list.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/worker_link.h"
+
+/* Clients run what the plan loads as, so that is checked like any candidate. */
+static bool check_plan(struct search *search, struct trial *trial, ProtobufCBinaryData data,
+                       struct error *error)
+{
+    pretune_gpu *gpu = search->worker->gpu;
+    const struct backend *backend = trial->family->backend;
+    pretune_op *loaded =
+        trial->op->from_kernels
+            ? op_prepare_cached(gpu, backend, search->building, &trial->choice, data, error)
+            : op_prepare(gpu, backend, search->building, &trial->choice, &data, error);
+    bool works =
+        loaded &&
+        ((data.len <= MAX_PLAN_BYTES && loaded->workspace_bytes == trial->op->workspace_bytes) ||
+         fail(error, STATUS_UNSUPPORTED, "the plan is too large, or loads as another")) &&
+        (!search->measuring || measure_accepts(search, trial, loaded, error));
+
+    pretune_op_destroy(loaded);
+    return works;
+}
+
+/* cuDNN writes a plan whose kernel came from a kernel cache without the kernel's parameters, and
+ * running what that loads as crashes. So the kernel cache is stored in its place. */
+static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan *plan,
+                      struct error *error)
+{
+    const struct backend *backend = trial->family->backend;
+    ProtobufCBinaryData data;
+
+    if (!build_op(search, trial, error))
+        return false;
+    if (trial_is_compiled(trial))
+        turn_end(search);
+    phase_enter(PHASE_BUILDING);
+    progress_step(search, trial, WORKER_SLOW_STEP_MS);
+    plan->is_kernel_cache = trial->op->from_kernels;
+    if (!(plan->is_kernel_cache
+              ? backend->save_kernels(trial->op, (ProtobufCBinaryData){0}, &data, error)
+              : backend->save(trial->op, &data, error)))
+        return false;
+    if (!check_plan(search, trial, data, error)) {
+        free(data.data);
+        return false;
+    }
+    plan_set_data(plan, data);
+    return true;
+}
+
+/* A plan that is not to be had is stored empty, so that nobody tries again. Its candidate is still
+ * a good answer, which clients build. After a failure that may pass, the plan stays missing. */
+static void add_plan(struct search *search, struct trial *trial, uint32_t place, const char *exact,
+                     Pretune__Entry *entry)
+{
+    Pretune__Plan *plan = NEW(Pretune__Plan);
+    struct error error;
+
+    pretune__plan__init(plan);
+    plan->candidate = place;
+    plan->graph = must_strdup(exact);
+    plan_set_data(plan, (ProtobufCBinaryData){0});
+    if (make_plan(search, trial, plan, &error) || !failure_may_pass(search, trial, &error))
+        APPEND(entry->plans, entry->n_plans) = plan;
+    else
+        message_free(plan);
+}
+
+/* ranking->items[i] is entry->candidates[i], and the trials are some of those. */
+static void store_for(struct search *search, const char *exact, const struct trials *trials,
+                      const struct trials *ranking, Pretune__Entry *entry)
+{
+    bool is_other = strcmp(exact, search->exact) != 0;
+    struct problem problem;
+    struct error error;
+
+    if (is_other && !problem_parse(exact, &problem, &error))
+        return;
+    search->building = is_other ? &problem.exact : &search->problem.graph;
+    for (size_t i = 0; is_other && i < trials->count; i++) {
+        pretune_op_destroy(trials->items[i]->op);
+        trials->items[i]->op = NULL;
+    }
+    for (size_t i = 0; i < trials->count; i++)
+        build_start(search, trials->items[i]);
+    for (size_t i = 0; i < trials->count; i++) {
+        uint32_t place = 0;
+        while (ranking->items[place] != trials->items[i])
+            place++;
+        add_plan(search, trials->items[i], place, exact, entry);
+    }
+    search->building = &search->problem.graph;
+}
+
+static void pick(struct trials *picked, const struct trials *ranking, struct short_list list)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        struct trial *trial = ranking->items[list.items[i].place];
+        if (list.items[i].has_use_for_plan && trial->family->backend->save &&
+            !trials_find(picked, trial->family, &trial->choice))
+            trials_add(picked, trial);
+    }
+}
+
+void plans_store_winners(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
+{
+    Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
+    struct trial *deterministic = select_deterministic_choice(&search->trials);
+    struct trials picked = {0};
+
+    pick(&picked, ranking, short_list_of(entry, search->job->constraints));
+    pick(&picked, ranking, short_list_of(entry, &common));
+    if (deterministic && trial_is_compiled(deterministic) &&
+        !trials_find(&picked, deterministic->family, &deterministic->choice))
+        trials_add(&picked, deterministic);
+    store_for(search, search->exact, &picked, ranking, entry);
+    if (strcmp(search->job->exact, search->exact) != 0)
+        store_for(search, search->job->exact, &picked, ranking, entry);
+    free(picked.items);
+}
+
+void plans_store_all(struct search *search, const struct trials *trials, Pretune__Entry *entry)
+{
+    store_for(search, search->job->exact, trials, trials, entry);
+}

@@ -1,0 +1,78 @@
+/* The knob search tries hundreds of candidates, and nearly all lose. Those are only timed, and are
+ * neither kept nor served. */
+#include <math.h>
+
+#include "daemon/worker/search/search.h"
+
+/* One launch alone takes a little longer than each of several in a row. */
+#define ALONE_MARGIN 1.2
+#define ALONE_SLACK_US 4
+
+#define CLOSE 1.02
+#define MAX_FASTER_RIVALS 4
+
+/* Stops as soon as the trial is clearly slower than `bar_us`. */
+static bool time_roughly(struct search *search, struct trial *trial, double bar_us,
+                         struct error *error)
+{
+    double hopeless_us = ALONE_MARGIN * bar_us + ALONE_SLACK_US;
+    struct timing timing;
+
+    if (!measure_first_run(search, trial, &timing, error))
+        return false;
+    trial->scouted_us = timing.device_us - timing.host_us;
+    if (trial->scouted_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * bar_us))
+        return true;
+    if (!measure_sample(search, trial, 1, &timing, error))
+        return false;
+    int repeats = timing_repeats(timing.device_us);
+    if (repeats > 1 && timing.device_us < hopeless_us &&
+        !measure_sample(search, trial, repeats, &timing, error))
+        return false;
+    trial->scouted_us = timing.device_us;
+    return true;
+}
+
+static size_t count_faster(const struct search *search, const struct trial *trial, double *bar_us)
+{
+    size_t count = 0;
+
+    *bar_us = INFINITY;
+    for (size_t i = 0; i < search->trials.count; i++) {
+        const struct trial *other = search->trials.items[i];
+        if (other->outcome != OUTCOME_RANKED || !trial_covers_roughly(other, trial))
+            continue;
+        *bar_us = fmin(*bar_us, other->time_us);
+        count += other->time_us < trial->scouted_us;
+    }
+    return count;
+}
+
+static bool could_win(struct search *search, struct trial *trial)
+{
+    struct error error;
+    double bar_us;
+
+    phases_count_run();
+    search->has_unchecked_runs = true;
+    count_faster(search, trial, &bar_us);
+    if (!time_roughly(search, trial, bar_us, &error)) {
+        search->skipped_guess |= failure_may_pass(search, trial, &error);
+        trial->scouted_us = 0;
+        return false;
+    }
+    return count_faster(search, trial, &bar_us) <= MAX_FASTER_RIVALS &&
+           trial->scouted_us <= CLOSE * bar_us;
+}
+
+void scout_trial(struct search *search, struct trial *trial)
+{
+    search->scout = trial;
+    if (trial->choice.workspace_bytes <= search->job->workspace_cap_bytes &&
+        (search->job->careful || could_win(search, trial)))
+        measure_trial(search, trial);
+    else
+        trial_settle(trial, OUTCOME_REJECTED, "lost its first timing");
+    search->scout = NULL;
+    turn_share(search);
+}

@@ -1,0 +1,135 @@
+#include "daemon/worker/search/search.h"
+
+#include "daemon/worker/base/daemon_link.h"
+#include "proto/cudnn/captured.h"
+#include "proto/wire/frame.h"
+#include "proto/wire/worker_link.h"
+
+static bool start_measuring(struct search *search, struct error *error)
+{
+    search->measuring = search->job->effort != EFFORT_HEURISTIC && search->trials.count > 0;
+    return !search->measuring || turn_take_first(search, error);
+}
+
+static Pretune__Entry *tune(struct search *search, struct error *error)
+{
+    if (!listings_fill(search, error))
+        return NULL;
+    topology_adopt(search);
+    if (!start_measuring(search, error))
+        return NULL;
+    if (search->job->effort == EFFORT_EXHAUSTIVE && search->measuring)
+        walk_exhaustively(search);
+    else
+        suggestions_try(search, search->job->effort);
+    build_stop(search);
+    if (search->measuring)
+        finals_run(search);
+
+    /* What a broken installation could not build is not to be remembered as unsupported. */
+    if (search->failure.status != STATUS_OK &&
+        !select_fastest(&search->trials, search->job->constraints)) {
+        *error = search->failure;
+        return NULL;
+    }
+    return result_of_search(search);
+}
+
+static Pretune__Entry *make_plans(struct search *search, struct error *error)
+{
+    for (size_t i = 0; i < search->job->n_planned; i++)
+        listings_adopt(search, search->job->planned[i]);
+    if (!start_measuring(search, error))
+        return NULL;
+    Pretune__Entry *entry = result_of_trials(search, &search->trials);
+    plans_store_all(search, &search->trials, entry);
+    return entry;
+}
+
+static struct trial *find_chosen(struct search *search, struct error *error)
+{
+    const Pretune__Candidate *chosen = search->job->chosen;
+    struct listing *listing = listings_find(search, chosen->family);
+    struct trial *trial = NULL;
+    struct choice choice;
+
+    error_set(error, STATUS_UNSUPPORTED, "its library does not take this problem");
+    if (listing && choice_from_message(chosen, &choice))
+        trial = listings_propose(search, listing, choice, error);
+    if (!trial && error->status == STATUS_UNSUPPORTED)
+        error_set(error, STATUS_INVALID, "%s does not take these knobs together: %s", chosen->algo,
+                  error->message);
+    return trial;
+}
+
+static Pretune__Entry *try_chosen(struct search *search, struct error *error)
+{
+    struct trial *trial = find_chosen(search, error);
+
+    listings_adopt_history(search);
+    if (!trial || !start_measuring(search, error))
+        return NULL;
+    if (trial->outcome == OUTCOME_DEFERRED)
+        suggestions_try_one(search, trial);
+    if (search->measuring)
+        finals_run(search);
+
+    struct trials only = {&trial, 1};
+    Pretune__Entry *entry = result_of_trials(search, &only);
+    if (trial->outcome == OUTCOME_RANKED && trial->family->backend->save)
+        plans_store_all(search, &only, entry);
+    return entry;
+}
+
+static bool read_problem(struct search *search, struct error *error)
+{
+    const Pretune__Job *job = search->job;
+
+    progress_step(search, NULL, WORKER_SLOW_STEP_MS);
+    /* A captured graph's canonical form is no program's own, and would be compiled for nothing. */
+    search->exact = captured_in_line(job->problem) ? job->exact : "";
+    search->line = *search->exact ? search->exact : job->problem;
+    return problem_parse(search->line, &search->problem, error) && listings_open(search, error);
+}
+
+static void clean_up(struct search *search)
+{
+    turn_end(search);
+    build_stop(search);
+    progress_step(search, NULL, WORKER_SLOW_STEP_MS);
+    phase_enter(PHASE_BUILDING);
+    trials_free_all(&search->trials);
+    listings_close(search);
+    phase_enter(PHASE_VERIFYING);
+    verifier_close(&search->verifier);
+    rig_close(&search->rig);
+}
+
+void search_run(struct worker *worker, const Pretune__Job *job)
+{
+    struct search search = {.worker = worker, .job = job, .building = &search.problem.graph};
+    Pretune__Engines *engines = NULL;
+    Pretune__Entry *entry = NULL;
+    struct error error;
+
+    phases_restart();
+    bool ok = read_problem(&search, &error);
+    if (ok && job->lists_engines)
+        engines = listings_fill(&search, &error) ? engines_of_search(&search) : NULL;
+    else if (ok)
+        entry = (job->chosen ? try_chosen : job->n_planned ? make_plans : tune)(&search, &error);
+    clean_up(&search);
+
+    if (search.lack.status != STATUS_OK) {
+        report_failure(&search.lack);
+    } else if (entry) {
+        entry->phases = phases_to_message();
+        report_result(entry);
+    } else if (engines) {
+        report_engines(engines);
+    } else {
+        report_failure(&error);
+    }
+    message_free(entry);
+    message_free(engines);
+}

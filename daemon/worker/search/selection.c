@@ -1,0 +1,243 @@
+#include "daemon/worker/search/selection.h"
+
+#include <math.h>
+
+#include "proto/base/memory.h"
+#include "proto/result/short_list.h"
+
+#define QUICK_PER_CLASS 3
+#define MAX_FASTER_RIVALS 8
+#define MIN_NOISE 0.005
+#define MAX_NOISE 0.02
+
+#define OUTRUN_FACTOR 10
+
+/* Compiling an engine again, with other knobs, rarely makes up for this much. */
+#define RECOMPILE_MARGIN 2
+
+bool select_is_outrun(const struct trials *all, const struct trial *trial)
+{
+    double best_us = INFINITY;
+
+    for (size_t i = 0; trial->family->lists_by_speed && all->items[i] != trial; i++) {
+        const struct trial *other = all->items[i];
+        if (other->outcome != OUTCOME_RANKED || other->family != trial->family)
+            continue;
+        if (other->time_us > fmax(LONG_RUN_US, OUTRUN_FACTOR * best_us))
+            return true;
+        if (trial_covers(other, trial))
+            best_us = fmin(best_us, other->time_us);
+    }
+    return false;
+}
+
+/* cuDNN's compiles mostly take turns, so little is lost by timing an engine's first one first. */
+static bool is_worth_compiling(const struct trial *trial, const struct trials *before)
+{
+    double engine_us = INFINITY;
+    double best_us = INFINITY;
+
+    for (size_t i = 0; trial_is_compiled(trial) && i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        bool timed = other->outcome == OUTCOME_RANKED;
+        if (trial_same_engine(other, trial)) {
+            if (!timed)
+                return false;
+            engine_us = fmin(engine_us, other->time_us);
+        }
+        if (timed && trial_covers_class(other, trial))
+            best_us = fmin(best_us, other->time_us);
+    }
+    return isinf(engine_us) || engine_us <= RECOMPILE_MARGIN * best_us;
+}
+
+static bool is_covered(const struct trial *trial, const struct trials *before, bool costly)
+{
+    for (size_t i = 0; i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        if (trial_covers(other, trial) || (costly && trial_covers_class(other, trial) &&
+                                           other->choice.workspace_bytes <= SMALL_WORKSPACE_BYTES))
+            return true;
+    }
+    return false;
+}
+
+static bool is_among_first(const struct trial *trial, const struct trials *before)
+{
+    int same_family = 0;
+    int same_class = 0;
+
+    for (size_t i = 0; i < before->count; i++) {
+        const struct trial *other = before->items[i];
+        same_family += other->family == trial->family && !(other->choice.notes & NOTE_DOWN_CONVERT);
+        same_class += trial_covers_class(other, trial);
+    }
+    return same_family < trial->family->quick_count || same_class < QUICK_PER_CLASS;
+}
+
+static bool is_wanted(const struct trials *all, const struct trial *trial,
+                      const struct trials *before, Pretune__Effort effort)
+{
+    bool quick = effort == EFFORT_QUICK;
+    bool naive = quick && trial->naive;
+
+    if (trial->pinned || trial->inherited || trial->overdue)
+        return true;
+    if (trial->library_rank == 0)
+        return trial->distrusted;
+    if (effort == EFFORT_EXHAUSTIVE)
+        return true;
+    if (trial->postponed || (trial->family->compiles_on_demand && trial_is_compiled(trial)))
+        return false;
+    return !is_covered(trial, before, naive || trial_is_compiled(trial)) ||
+           (quick && !naive && !(trial->choice.notes & NOTE_DOWN_CONVERT) &&
+            is_among_first(trial, before) && !select_is_outrun(all, trial) &&
+            is_worth_compiling(trial, before));
+}
+
+struct trials select_for_effort(const struct trials *all, Pretune__Effort effort)
+{
+    struct trials before = {0};
+    struct trials picked = {0};
+
+    for (size_t i = 0; i < all->count; i++) {
+        struct trial *trial = all->items[i];
+        bool pick = trial->outcome == OUTCOME_DEFERRED && is_wanted(all, trial, &before, effort);
+        if (pick)
+            trials_add(&picked, trial);
+        if (pick || trial->outcome == OUTCOME_RANKED)
+            trials_add(&before, trial);
+    }
+    free(before.items);
+    return picked;
+}
+
+struct trial *select_fastest(const struct trials *all, const Pretune__Constraints *constraints)
+{
+    struct trial *fastest = NULL;
+
+    for (size_t i = 0; i < all->count; i++) {
+        struct trial *trial = all->items[i];
+        if (trial->outcome == OUTCOME_RANKED && trial_allowed(trial, constraints) &&
+            (!fastest || trial->time_us < fastest->time_us))
+            fastest = trial;
+    }
+    return fastest;
+}
+
+struct trial *select_deterministic_choice(const struct trials *all)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        struct trial *trial = all->items[i];
+        if (trial->is_usual && trial->outcome == OUTCOME_RANKED &&
+            !(trial->choice.notes & (NOTE_NONDETERMINISTIC | NOTE_DOWN_CONVERT)))
+            return trial;
+    }
+    return NULL;
+}
+
+struct trials select_for_request(const struct trials *all, const Pretune__Constraints *constraints)
+{
+    struct trials picked = {0};
+
+    if (select_fastest(all, constraints))
+        return picked;
+    for (size_t i = 0; i < all->count && picked.count == 0; i++)
+        if (all->items[i]->outcome == OUTCOME_DEFERRED && trial_allowed(all->items[i], constraints))
+            trials_add(&picked, all->items[i]);
+    return picked;
+}
+
+static bool is_beaten(const struct trial *trial, const struct trials *all, double margin)
+{
+    int faster = 0;
+
+    for (size_t i = 0; i < all->count; i++) {
+        const struct trial *other = all->items[i];
+        if (other->outcome != OUTCOME_RANKED || other->time_us >= trial->time_us ||
+            !trial_covers(other, trial))
+            continue;
+        if (other->time_us * margin < trial->time_us)
+            return true;
+        faster++;
+    }
+    return faster > MAX_FASTER_RIVALS && trial->library_rank != 1;
+}
+
+struct trials select_contenders(const struct trials *all, double margin)
+{
+    struct trials picked = {0};
+
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i]->outcome == OUTCOME_RANKED && !is_beaten(all->items[i], all, margin))
+            trials_add(&picked, all->items[i]);
+    return picked;
+}
+
+static bool has_rival(const struct trial *trial, const struct trials *contenders, double margin)
+{
+    for (size_t i = 0; i < contenders->count; i++) {
+        const struct trial *other = contenders->items[i];
+        if (other != trial && other->time_us <= trial->time_us * margin &&
+            trial->time_us <= other->time_us * margin)
+            return true;
+    }
+    return false;
+}
+
+struct trials select_finalists(const struct trials *all, const struct trial *leader, double margin)
+{
+    struct trials contenders = select_contenders(all, margin);
+    struct trials picked = {0};
+
+    for (size_t i = 0; i < contenders.count; i++)
+        if (contenders.items[i] == leader || has_rival(contenders.items[i], &contenders, margin))
+            trials_add(&picked, contenders.items[i]);
+    free(contenders.items);
+    return picked;
+}
+
+static bool wins_tie(const struct trial *a, const struct trial *b)
+{
+    if ((a->library_rank == 1) != (b->library_rank == 1))
+        return a->library_rank == 1;
+    if (a->choice.workspace_bytes != b->choice.workspace_bytes)
+        return a->choice.workspace_bytes < b->choice.workspace_bytes;
+    return a->time_us < b->time_us;
+}
+
+/* The index of the best of items[first..]. Unmeasured trials keep their order. */
+static size_t find_best(const struct trials *ranked, size_t first)
+{
+    size_t best = first;
+
+    for (size_t i = first; i < ranked->count; i++)
+        if (ranked->items[i]->time_us < ranked->items[best]->time_us)
+            best = i;
+
+    const struct trial *fastest = ranked->items[best];
+    for (size_t i = first; i < ranked->count && fastest->time_us > 0; i++) {
+        const struct trial *trial = ranked->items[i];
+        double noise = fmin(fmax(trial->spread + fastest->spread, MIN_NOISE), MAX_NOISE);
+        if (trial->time_us <= fastest->time_us * (1 + noise) &&
+            wins_tie(trial, ranked->items[best]))
+            best = i;
+    }
+    return best;
+}
+
+struct trials select_ranking(const struct trials *all)
+{
+    struct trials ranked = {0};
+
+    for (size_t i = 0; i < all->count; i++)
+        if (all->items[i]->outcome == OUTCOME_RANKED || all->items[i]->had_place)
+            trials_add(&ranked, all->items[i]);
+    for (size_t place = 0; place < ranked.count; place++) {
+        size_t best = find_best(&ranked, place);
+        struct trial *displaced = ranked.items[place];
+        ranked.items[place] = ranked.items[best];
+        ranked.items[best] = displaced;
+    }
+    return ranked;
+}

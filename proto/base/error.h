@@ -1,0 +1,35 @@
+/* An error is a status and a sentence that names the thing, the cause and the way out. */
+#ifndef PROTO_BASE_ERROR_H
+#define PROTO_BASE_ERROR_H
+
+#include <stdbool.h>
+
+#include "proto/pretune.pb-c.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define STATUS_OK PRETUNE__STATUS__OK
+#define STATUS_MISS PRETUNE__STATUS__MISS
+#define STATUS_PENDING PRETUNE__STATUS__PENDING
+#define STATUS_TIMEOUT PRETUNE__STATUS__TIMEOUT
+#define STATUS_INVALID PRETUNE__STATUS__INVALID
+#define STATUS_UNSUPPORTED PRETUNE__STATUS__UNSUPPORTED
+#define STATUS_SHORTAGE PRETUNE__STATUS__SHORTAGE
+#define STATUS_DENIED PRETUNE__STATUS__DENIED
+#define STATUS_FAILED PRETUNE__STATUS__FAILED
+#define STATUS_NO_DAEMON PRETUNE__STATUS__NO_DAEMON
+#define STATUS_BAD_VERSION PRETUNE__STATUS__BAD_VERSION
+
+struct error {
+    Pretune__Status status;
+    char message[768];
+};
+
+/* The arguments may include error->message itself. The message is printable ASCII. */
+void error_set(struct error *error, Pretune__Status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* For `return fail(error, STATUS_INVALID, "...")` in a function that returns success. */
+#define fail(...) (error_set(__VA_ARGS__), false)
+
+#endif

@@ -1,0 +1,56 @@
+/* Allocation that aborts when memory runs out: for the executables, never the libraries. */
+#ifndef PROTO_BASE_MEMORY_H
+#define PROTO_BASE_MEMORY_H
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/base/text.h"
+
+static inline void *must(void *allocated)
+{
+    if (!allocated) {
+        fputs("pretune: out of memory\n", stderr);
+        abort();
+    }
+    return allocated;
+}
+
+/* A zeroed array of at least one element. */
+#define NEW_ARRAY(type, count) ((type *)must(calloc((count) + 1, sizeof(type))))
+#define NEW(type) ((type *)must(calloc(1, sizeof(type))))
+
+/* Grows an array of `count` elements by one, and evaluates to the new element. */
+#define APPEND(array, count)                                                             \
+    (*((array) = must(reallocarray((array), (count) + 1, sizeof(__typeof__(*(array))))), \
+       &(array)[(count)++]))
+
+static inline char *must_strdup(const char *text)
+{
+    return must(strdup(text));
+}
+
+/* A copy that is safe to show, as text_add_printable() makes it. */
+static inline char *must_printable(const char *raw)
+{
+    size_t size = 4 * strlen(raw) + 1;
+    struct text text = text_on(must(malloc(size)), size);
+
+    text_add_printable(&text, raw);
+    return text.data;
+}
+
+__attribute__((format(printf, 1, 2))) static inline char *must_format(const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must(length < 0 ? NULL : text);
+}
+
+#endif

@@ -1,0 +1,11 @@
+/* Whether a graph that no builder has made can be run on test data and computed by the reference.
+ */
+#ifndef PROTO_CUDNN_GRAPH_VALIDATE_H
+#define PROTO_CUDNN_GRAPH_VALIDATE_H
+
+#include "proto/graph/graph.h"
+
+/* If so, the reference reads only within the graph's tensors. Its operations must be in order. */
+bool graph_is_sound(const struct graph *graph);
+
+#endif

@@ -1,0 +1,165 @@
+/* The operations of the general form. Kernels include this too. */
+#ifndef PROTO_GRAPH_OPERATION_H
+#define PROTO_GRAPH_OPERATION_H
+
+#include <stdbool.h>
+
+#include "proto/base/limits.h"
+#include "proto/graph/dtype.h"
+
+/* The comments give the inputs and the outputs in their order. Those in brackets may be absent. */
+enum operation_kind {
+    OP_CONV_FORWARD,         /* x, w -> y */
+    OP_CONV_BACKWARD_DATA,   /* dy, w -> dx */
+    OP_CONV_BACKWARD_FILTER, /* x, dy -> dw */
+    OP_MATMUL,               /* [batch, rows, inner], [batch, inner, columns] */
+
+    /* Pointwise: each input is broadcast along its dimensions of size 1. */
+    OP_ADD,
+    OP_SUB,
+    OP_MUL,
+    OP_MIN,
+    OP_MAX,
+    OP_RELU_BACKWARD, /* x, dy -> dx */
+    OP_IDENTITY,
+    OP_RELU,
+    OP_GELU, /* the tanh approximation */
+    OP_GELU_ERF,
+    OP_SIGMOID,
+    OP_TANH,
+    OP_SWISH,
+
+    OP_BN_FINALIZE, /* see below */
+    OP_BN_STATS,    /* x -> sum, squared sum; for each channel */
+    OP_BN_BACKWARD, /* see below */
+
+    OP_POOL_FORWARD,  /* x -> y, [index] */
+    OP_POOL_BACKWARD, /* dy, [index] -> dx */
+    OP_PERMUTE,
+    OP_SPARSE_GEMM, /* A, B, D, gather, scatter -> D */
+    OP_COUNT
+};
+
+enum finalize_input {
+    FINALIZE_SUM,
+    FINALIZE_SQUARED_SUM,
+    FINALIZE_SCALE,
+    FINALIZE_BIAS,
+    FINALIZE_RUNNING_MEAN,
+    FINALIZE_RUNNING_VARIANCE,
+    FINALIZE_EPSILON,
+    FINALIZE_DECAY,
+    FINALIZE_COUNT,
+};
+
+enum finalize_output {
+    FINALIZE_NEXT_MEAN,
+    FINALIZE_NEXT_VARIANCE,
+    FINALIZE_SAVED_MEAN,
+    FINALIZE_SAVED_INV_STD,
+    FINALIZE_EQUIVALENT_SCALE,
+    FINALIZE_EQUIVALENT_BIAS,
+};
+
+enum bn_backward_input {
+    BACKWARD_X,
+    BACKWARD_DY,
+    BACKWARD_MEAN,
+    BACKWARD_INV_STD,
+    BACKWARD_GAMMA,
+};
+
+/* The batch norm's own gradient is A dy + B x + C. */
+enum bn_backward_output {
+    BACKWARD_DGAMMA,
+    BACKWARD_DBETA,
+    BACKWARD_A,
+    BACKWARD_B,
+    BACKWARD_C,
+};
+
+/* Also the order of a sparse problem's buffers. */
+enum sparse_input {
+    SPARSE_A,
+    SPARSE_B,
+    SPARSE_D,
+    SPARSE_GATHER,
+    SPARSE_SCATTER,
+};
+
+/* All matrices are row-major, and i runs over the rows of a call. */
+enum sparse_form {
+    SPARSE_NN, /* D[scatter[i]] += A[gather[i]] B */
+    SPARSE_NT, /* D[scatter[i]] += A[gather[i]] B' */
+    SPARSE_TN, /* D += A[gather[i]]' B[scatter[i]] */
+};
+
+enum pool_mode {
+    POOL_MAX, /* the index is the largest element's row-major place in the window */
+    POOL_AVERAGE,
+    POOL_AVERAGE_UNPADDED, /* the padding is not counted */
+};
+
+/* Convolutions use all but the last two, and pooling all but `flip`, with a dilation of 1. */
+struct conv_attributes {
+    int64_t pad[MAX_SPATIAL];
+    int64_t post_pad[MAX_SPATIAL];
+    int64_t stride[MAX_SPATIAL];
+    int64_t dilation[MAX_SPATIAL];
+    bool flip; /* a true convolution, not a cross-correlation */
+    enum pool_mode pool;
+    int64_t window[MAX_SPATIAL];
+};
+
+/* Strides alone do not tell BLAS's transposition flags when a dimension has size 1. */
+struct matmul_attributes {
+    bool transpose_a;
+    bool transpose_b;
+    bool allow_tf32;
+};
+
+struct operation {
+    enum operation_kind kind;
+    int input_count;
+    int inputs[MAX_INPUTS]; /* indices into graph.tensors */
+    int output_count;
+    int outputs[MAX_OUTPUTS];
+    enum dtype compute;
+    bool propagates_nan; /* where it compares */
+    union {
+        struct conv_attributes conv;
+        struct matmul_attributes matmul;
+        float factors[2]; /* pointwise: each input is multiplied by its own first */
+        int64_t permutation[MAX_RANK];
+        enum sparse_form sparse;
+    };
+};
+
+static inline bool operation_is_conv(enum operation_kind kind)
+{
+    return kind <= OP_CONV_BACKWARD_FILTER;
+}
+
+/* A sum of products of the first two inputs. */
+static inline bool operation_is_product(enum operation_kind kind)
+{
+    return kind <= OP_MATMUL || kind == OP_SPARSE_GEMM;
+}
+
+static inline bool operation_is_pointwise(enum operation_kind kind)
+{
+    return kind >= OP_ADD && kind <= OP_SWISH;
+}
+
+/* Each output element depends on one element of each input. */
+static inline bool operation_is_elementwise(enum operation_kind kind)
+{
+    return kind >= OP_ADD && kind <= OP_BN_FINALIZE;
+}
+
+static inline bool operation_is_pooling(enum operation_kind kind)
+{
+    return kind == OP_POOL_FORWARD || kind == OP_POOL_BACKWARD;
+}
+
+#endif

@@ -1,0 +1,69 @@
+#include "proto/problem/capture.h"
+
+#include <string.h>
+
+#include "proto/cudnn/captured.h"
+#include "proto/cudnn/cudnn_ports.h"
+#include "proto/cudnn/cudnn_read.h"
+#include "proto/problem/type_match.h"
+
+/* A graph is operations, tensors and the tensors' ragged offsets. */
+#define MAX_DEPTH 8
+
+/* Programs differ in whether operations share a tensor's descriptor, so equal ones become one. */
+static int64_t place_of(json_t *flat, json_t *descriptor)
+{
+    for (size_t i = 0; i < json_array_size(flat); i++) {
+        if (json_equal(json_array_get(flat, i), descriptor)) {
+            json_decref(descriptor);
+            return (int64_t)i;
+        }
+    }
+    return json_array_append_new(flat, descriptor) == 0 ? (int64_t)json_array_size(flat) - 1 : -1;
+}
+
+/* Adds the node to `flat`, after those that it holds. Returns its index, or -1. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int64_t flatten(json_t *flat, const struct node *node, int depth)
+{
+    json_t *descriptor = depth < MAX_DEPTH ? json_pack("[i]", node_type(node)) : NULL;
+    bool ok = descriptor;
+
+    for (const struct attribute *each = NULL; ok && (each = node_next(node, each));) {
+        bool links = each->type == CAPTURED_LINK;
+        json_t *attribute = json_pack("[ii]", each->name, each->type);
+        ok = json_array_append_new(descriptor, attribute) == 0;
+        for (int64_t i = 0; ok && i < each->count; i++) {
+            union node_value value = each->values[i];
+            int64_t number = links ? flatten(flat, value.part, depth + 1) : value.number;
+            ok = !(links && number < 0) &&
+                 json_array_append_new(attribute, json_integer(number)) == 0;
+        }
+    }
+    if (ok)
+        return place_of(flat, descriptor);
+    json_decref(descriptor);
+    return -1;
+}
+
+char *capture_graph(const struct node *node, struct error *error)
+{
+    const struct attribute *dynamic =
+        node_find(node, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED);
+    struct problem_text named;
+    struct graph graph;
+
+    if (!node || (dynamic && dynamic->values[0].number)) {
+        error_set(error, STATUS_UNSUPPORTED, "the graph has %s",
+                  node ? "dynamic shapes" : "an attribute that is a pointer or of an unknown type");
+        return NULL;
+    }
+    char *line = cudnn_read(node, &graph) && named_find(&graph, &named) ? strdup(named.text) : NULL;
+    json_t *flat = line ? NULL : json_array();
+    if (flat && flatten(flat, node, 0) >= 0)
+        line = captured_format(flat);
+    json_decref(flat);
+    if (!line)
+        error_set(error, STATUS_SHORTAGE, "out of memory");
+    return line;
+}

@@ -1,0 +1,64 @@
+/* What the daemon, the worker and the CLI all need to know of candidates. */
+#ifndef PROTO_RESULT_CANDIDATE_H
+#define PROTO_RESULT_CANDIDATE_H
+
+#include "proto/base/error.h"
+
+#define NOTE_NONDETERMINISTIC PRETUNE__NOTE__NONDETERMINISTIC
+#define NOTE_TF32 PRETUNE__NOTE__TF32
+#define NOTE_DOWN_CONVERT PRETUNE__NOTE__DOWN_CONVERT
+#define NOTE_REDUCED_PRECISION PRETUNE__NOTE__REDUCED_PRECISION
+#define NOTE_SPLIT_K PRETUNE__NOTE__SPLIT_K
+#define NOTE_TENSOR_CORE PRETUNE__NOTE__TENSOR_CORE
+#define NOTE_FFT PRETUNE__NOTE__FFT
+#define NOTE_WINOGRAD PRETUNE__NOTE__WINOGRAD
+#define NOTE_RUNTIME_COMPILED PRETUNE__NOTE__RUNTIME_COMPILED
+
+#define OUTCOME_RANKED PRETUNE__OUTCOME__RANKED
+#define OUTCOME_DEFERRED PRETUNE__OUTCOME__DEFERRED
+#define OUTCOME_NO_MEMORY PRETUNE__OUTCOME__NO_MEMORY
+#define OUTCOME_REJECTED PRETUNE__OUTCOME__REJECTED
+#define OUTCOME_BANNED PRETUNE__OUTCOME__BANNED
+#define OUTCOME_EXCLUDED PRETUNE__OUTCOME__EXCLUDED
+
+#define EFFORT_HEURISTIC PRETUNE__EFFORT__HEURISTIC
+#define EFFORT_QUICK PRETUNE__EFFORT__QUICK
+#define EFFORT_EXHAUSTIVE PRETUNE__EFFORT__EXHAUSTIVE
+
+/* Names as users see them and as the database holds them. An unknown value is "unknown". */
+const char *note_name(uint32_t bit);
+const char *effort_name(Pretune__Effort effort);
+const char *outcome_name(Pretune__Outcome outcome);
+
+/* The inverses, in any letter case. An unknown name is -1. */
+int effort_from_name(const char *name);
+int outcome_from_name(const char *name);
+
+/* Compares family, algo_id and knobs, which workers report in the order of their names. */
+bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b);
+
+/* NULL if the candidate does not set it. */
+const Pretune__Knob *candidate_knob(const Pretune__Candidate *candidate, const char *name);
+
+/* Whether it sets each of the pattern's knobs alike, and whether it is the pattern's algo too. */
+bool candidate_has_knobs(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern);
+bool candidate_matches(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern);
+
+/* Gives the plan its data, and the checksum that the other function checks. */
+void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data);
+bool plan_is_intact(const Pretune__Plan *plan);
+
+/* The workspace limit applies only if `has_workspace_limit` is set. */
+bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library library,
+                       uint32_t notes, uint64_t workspace_bytes);
+bool constraints_allow_candidate(const Pretune__Constraints *constraints,
+                                 const Pretune__Candidate *candidate);
+
+/* What the libraries would choose under the constraints, of the candidates that were timed. */
+const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
+                                          const Pretune__Constraints *constraints);
+
+/* Its time over the winner's, with no constraint given. 0 if either was not timed. */
+double entry_gain(const Pretune__Entry *entry);
+
+#endif

@@ -1,0 +1,33 @@
+/* Why the preload let a call through. */
+#ifndef PROTO_RESULT_REASON_H
+#define PROTO_RESULT_REASON_H
+
+enum reason {
+    REASON_NONE,
+    REASON_DISABLED,
+    REASON_NO_LIBRARY,
+    REASON_NO_DEVICE,
+    REASON_NOT_CAPTURED,
+    REASON_NOT_CACHED,
+    REASON_OUT_OF_TIME,
+    REASON_DETERMINISTIC,
+    REASON_POSITIONS,
+    REASON_LOCKED,
+    REASON_BANNED,
+    REASON_RUN_FULL,
+    REASON_NO_DAEMON,
+    REASON_SILENT_DAEMON,
+    REASON_BAD_ANSWER,
+    REASON_DENIED,
+    REASON_NO_CANDIDATE,
+    REASON_SHORTAGE,
+    REASON_TUNING_FAILED,
+    REASON_UNUSABLE,
+    REASON_PLAN_REFUSED,
+    REASON_COUNT
+};
+
+/* As the trace and the summary spell it, such as "no_daemon". */
+const char *reason_name(enum reason reason);
+
+#endif

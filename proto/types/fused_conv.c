@@ -1,0 +1,283 @@
+/* A convolution with operations before or after it. Each type's first buffers are x, w and y, or
+ * their gradients, as a plain convolution's are. */
+#include <string.h>
+
+#include "proto/types/conv.h"
+#include "proto/types/fused.h"
+
+#define CONV_WORDS "pad post_pad stride dilation groups dtype layout mode align uids nan dynamic"
+#define NO_ACTIVATION OP_COUNT
+
+static const struct spelling activations[] = {
+    {"relu", OP_RELU},         {"none", NO_ACTIVATION}, {"gelu", OP_GELU},
+    {"gelu_erf", OP_GELU_ERF}, {"sigmoid", OP_SIGMOID}, {"tanh", OP_TANH},
+    {"swish", OP_SWISH},       {"silu", OP_SWISH},      {0},
+};
+
+/* Leaves the three buffers in the draft, and the convolution for add_conv(). */
+static bool read_conv(struct draft *draft, struct words *words, enum operation_kind kind,
+                      enum dtype dtype, struct operation *conv)
+{
+    struct graph *graph = draft->graph;
+
+    if (!conv_read(words, kind,
+                   (struct conv_defaults){DTYPES_UP_TO_F32, dtype, draft->channels_last}, graph))
+        return false;
+    conv_canonicalize(graph);
+    draft->channels_last = conv_is_channels_last(graph);
+    *conv = graph->operations[--graph->operation_count];
+    return true;
+}
+
+static void add_conv(struct draft *draft, const struct operation *conv)
+{
+    draft->graph->operations[draft->graph->operation_count++] = *conv;
+}
+
+static void describe_conv(const struct graph *graph, enum operation_kind kind, struct text *text)
+{
+    struct graph plain;
+
+    conv_extract(graph, graph_find_operation(graph, kind), &plain);
+    conv_write_shape(&plain, text);
+    conv_write_strides(&plain, text);
+}
+
+/* ---- conv_bias_activation ---- */
+
+/* The uids are PyTorch's, so that warming from text stores the plan that it asks for. */
+static int with_uid(struct draft *draft, int buffer, char uid)
+{
+    draft->graph->tensors[buffer].uid = (unsigned char)uid;
+    return buffer;
+}
+
+static bool build_bias_activation(struct words *words, const struct problem_type *type,
+                                  struct graph *graph)
+{
+    struct draft draft = {.graph = graph};
+    struct operation conv;
+    bool has_bias = words_flag(words, "bias", true);
+    bool has_residual = words_flag(words, "residual", words_value(words, "residual_scale"));
+    float residual_scale = words_real(words, "residual_scale", 1);
+    int activation = words_choice(words, "activation", activations, OP_RELU);
+
+    if (!has_residual && words_value(words, "residual_scale"))
+        words_refuse(words, "residual_scale needs a residual; leave out residual=no");
+    if (!has_bias && !has_residual && activation == NO_ACTIVATION)
+        words_refuse(words, "with no bias, residual or activation, the type is conv_forward");
+    if (!read_conv(&draft, words, type->kind, DTYPE_F32, &conv))
+        return false;
+
+    struct tensor y = graph->tensors[CONV_Y];
+    int bias = has_bias ? with_uid(&draft, draft_channels(&draft, "bias", y, y.dtype), 'b') : 0;
+    int value = conv.outputs[0] = draft_virtual(&draft, y);
+    add_conv(&draft, &conv);
+    if (has_residual) {
+        int residual = with_uid(&draft, draft_buffer(&draft, "residual", y, y.dtype), 'z');
+        value = draft_pointwise(&draft, OP_ADD, value, residual);
+        draft_last(&draft)->factors[1] = residual_scale;
+    }
+    if (has_bias)
+        value = draft_pointwise(&draft, OP_ADD, value, bias);
+    if (activation != NO_ACTIVATION)
+        draft_pointwise(&draft, (enum operation_kind)activation, value, NO_TENSOR);
+    draft_store(&draft, CONV_Y);
+    return draft_finish(&draft, words, CUDNN_ALIGNMENT_CAP);
+}
+
+/* In a program's own graph, only its shape tells. */
+static bool is_residual(const struct graph *graph, const struct tensor *addend)
+{
+    return addend->name ? strcmp(addend->name, "residual") == 0
+                        : tensor_same_dims(addend, graph_output(graph));
+}
+
+static void describe_bias_activation(const struct graph *graph, struct text *text)
+{
+    const char *activation =
+        spelling_of(activations, (int)graph->operations[graph->operation_count - 1].kind);
+    const struct operation *add = graph_find_operation(graph, OP_ADD);
+    int adds = graph_count_operations(graph, OP_ADD);
+    bool has_residual = adds > 1 || (add && is_residual(graph, &graph->tensors[add->inputs[1]]));
+
+    describe_conv(graph, OP_CONV_FORWARD, text);
+    words_write_flag(text, "bias", adds > has_residual);
+    words_write_flag(text, "residual", has_residual);
+    if (has_residual && add->factors[1] != 1)
+        words_write_real(text, "residual_scale", add->factors[1]);
+    text_add(text, " activation=%s", activation ? activation : "none");
+    draft_describe(graph, text);
+}
+
+const struct builder conv_bias_activation_builder = {
+    .required = "x k filter",
+    .optional = "bias residual residual_scale activation x_strides w_strides y_strides " CONV_WORDS,
+    .build = build_bias_activation,
+    .describe = describe_bias_activation,
+};
+
+/* ---- scale_bias_relu_conv_bnstats and bn_act_wgrad ---- */
+
+static bool add_conv_with_prologue(struct draft *draft, struct words *words,
+                                   enum operation_kind kind)
+{
+    struct operation conv;
+
+    if (!read_conv(draft, words, kind, DTYPE_F16, &conv))
+        return false;
+    if (words_flag(words, "prologue", true))
+        conv.inputs[0] = draft_pointwise(
+            draft, OP_RELU, fused_scale_bias(draft, CONV_X, "scale", "bias"), NO_TENSOR);
+    add_conv(draft, &conv);
+    return true;
+}
+
+static void describe_with_prologue(const struct graph *graph, enum operation_kind kind,
+                                   struct text *text)
+{
+    describe_conv(graph, kind, text);
+    words_write_flag(text, "prologue", graph_has_operation(graph, OP_RELU));
+    draft_describe(graph, text);
+}
+
+static bool build_bnstats(struct words *words, const struct problem_type *type, struct graph *graph)
+{
+    struct draft draft = {graph, .channels_last = true};
+
+    if (!add_conv_with_prologue(&draft, words, type->kind))
+        return false;
+    int sum = draft_channels(&draft, "sum", graph->tensors[CONV_Y], DTYPE_F32);
+    int squared_sum = draft_channels(&draft, "squared_sum", graph->tensors[CONV_Y], DTYPE_F32);
+    draft_operation(&draft, OP_BN_STATS, TENSORS(CONV_Y), TENSORS(sum, squared_sum));
+    return draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+}
+
+static void describe_bnstats(const struct graph *graph, struct text *text)
+{
+    describe_with_prologue(graph, OP_CONV_FORWARD, text);
+}
+
+const struct builder conv_bnstats_builder = {
+    .required = "x k filter",
+    .optional = "prologue " CONV_WORDS,
+    .build = build_bnstats,
+    .describe = describe_bnstats,
+};
+
+static bool build_wgrad(struct words *words, const struct problem_type *type, struct graph *graph)
+{
+    struct draft draft = {graph, .channels_last = true};
+
+    return add_conv_with_prologue(&draft, words, type->kind) &&
+           draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+}
+
+static void describe_wgrad(const struct graph *graph, struct text *text)
+{
+    describe_with_prologue(graph, OP_CONV_BACKWARD_FILTER, text);
+}
+
+const struct builder bn_act_wgrad_builder = {
+    .required = "x k filter",
+    .optional = "prologue " CONV_WORDS,
+    .build = build_wgrad,
+    .describe = describe_wgrad,
+};
+
+/* ---- dgrad_drelu_bn_bwd_weight ---- */
+
+enum norm_part {
+    NORM_X,
+    NORM_MEAN,
+    NORM_INV_STD,
+    NORM_GAMMA,
+    NORM_BETA,
+    NORM_DGAMMA,
+    NORM_PARTS = NORM_DGAMMA + BACKWARD_C + 1
+};
+
+static const char *const norm_names[][NORM_PARTS] = {
+    {"x", "mean", "inv_std", "gamma", "beta", "dgamma", "dbeta", "a", "b", "c"},
+    {"x2", "mean2", "inv_std2", "gamma2", "beta2", "dgamma2", "dbeta2", "a2", "b2", "c2"},
+};
+
+/* Adds a batch norm's buffers, from `first` on, and returns its output. */
+static int add_norm(struct draft *draft, const char *const *names, int *first)
+{
+    struct tensor x = draft->graph->tensors[CONV_X];
+
+    *first = draft_buffer(draft, names[NORM_X], x, x.dtype);
+    for (int part = NORM_MEAN; part < NORM_PARTS; part++)
+        draft_channels(draft, names[part], x, DTYPE_F32);
+    /* cuDNN's pattern has an addition here, not a subtraction. */
+    int value = draft_pointwise(draft, OP_ADD, *first, *first + NORM_MEAN);
+    draft_last(draft)->factors[1] = -1;
+    value = draft_pointwise(draft, OP_MUL, value, *first + NORM_INV_STD);
+    value = draft_pointwise(draft, OP_MUL, value, *first + NORM_GAMMA);
+    return draft_pointwise(draft, OP_ADD, value, *first + NORM_BETA);
+}
+
+static void add_norm_gradients(struct draft *draft, int first)
+{
+    int out = first + NORM_DGAMMA;
+
+    draft_operation(
+        draft, OP_BN_BACKWARD,
+        TENSORS(first, CONV_X, first + NORM_MEAN, first + NORM_INV_STD, first + NORM_GAMMA),
+        TENSORS(out, out + 1, out + 2, out + 3, out + 4));
+}
+
+static bool build_dgrad(struct words *words, const struct problem_type *type, struct graph *graph)
+{
+    struct draft draft = {graph, .channels_last = true};
+    struct operation conv;
+    bool has_add = words_flag(words, "add", false);
+    bool has_residual = words_flag(words, "residual", false);
+    bool dual = words_flag(words, "dual", false);
+    int norms[2];
+
+    if (has_residual && dual)
+        words_refuse(words, "the ReLU takes a residual or a second batch norm; give residual=yes "
+                            "or dual=yes, not both");
+    if (!read_conv(&draft, words, type->kind, DTYPE_F16, &conv))
+        return false;
+
+    struct tensor x = graph->tensors[CONV_X];
+    int gradient = conv.outputs[0] = draft_virtual(&draft, x);
+    add_conv(&draft, &conv);
+    if (has_add)
+        gradient =
+            draft_pointwise(&draft, OP_ADD, gradient, draft_buffer(&draft, "add", x, x.dtype));
+    int mask = add_norm(&draft, norm_names[0], &norms[0]);
+    if (has_residual)
+        mask = draft_pointwise(&draft, OP_ADD, mask, draft_buffer(&draft, "residual", x, x.dtype));
+    if (dual)
+        mask = draft_pointwise(&draft, OP_ADD, mask, add_norm(&draft, norm_names[1], &norms[1]));
+    draft_operation(&draft, OP_RELU_BACKWARD, TENSORS(mask, gradient), TENSORS(CONV_X));
+    for (int i = 0; i <= dual; i++)
+        add_norm_gradients(&draft, norms[i]);
+    return draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+}
+
+static void describe_dgrad(const struct graph *graph, struct text *text)
+{
+    const struct operation *conv = graph_find_operation(graph, OP_CONV_BACKWARD_DATA);
+    const struct operation *relu = graph_find_operation(graph, OP_RELU_BACKWARD);
+    bool has_add = relu && relu->inputs[1] != conv->outputs[0];
+    bool dual = graph_count_operations(graph, OP_BN_BACKWARD) > 1;
+
+    describe_conv(graph, OP_CONV_BACKWARD_DATA, text);
+    words_write_flag(text, "add", has_add);
+    words_write_flag(text, "residual",
+                     !dual && graph_count_operations(graph, OP_ADD) > 2 + has_add);
+    words_write_flag(text, "dual", dual);
+    draft_describe(graph, text);
+}
+
+const struct builder dgrad_drelu_builder = {
+    .required = "x k filter",
+    .optional = "add residual dual " CONV_WORDS,
+    .build = build_dgrad,
+    .describe = describe_dgrad,
+};

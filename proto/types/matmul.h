@@ -1,0 +1,33 @@
+/* The builder of the matmul type.
+ *
+ * The text form is BLAS's column-major C = op(A) op(B). The graph holds the same memory as the
+ * row-major product that frameworks see:
+ *     C'[batch, n, m] = op(B)'[batch, n, k] op(A)'[batch, k, m] */
+#ifndef PROTO_TYPES_MATMUL_H
+#define PROTO_TYPES_MATMUL_H
+
+#include "proto/problem/problem.h"
+
+#define CUBLASLT_ALIGNMENT_CAP 256
+
+enum {
+    MATMUL_A,
+    MATMUL_B,
+    MATMUL_C,
+    MATMUL_BIAS
+};
+
+/* A, B or C as BLAS sees it in memory, before any transposition. */
+struct blas_matrix {
+    int64_t rows;
+    int64_t columns;
+    int64_t leading;
+    int64_t batch;
+    int64_t batch_stride;
+};
+
+extern const struct builder matmul_builder;
+
+struct blas_matrix matmul_matrix(const struct graph *graph, int operand);
+
+#endif

@@ -1,0 +1,16 @@
+/* The builder of the two pooling types. The buffers are x, y and any index, or the gradients. */
+#ifndef PROTO_TYPES_POOL_H
+#define PROTO_TYPES_POOL_H
+
+#include "proto/problem/problem.h"
+
+extern const struct builder pool_builder;
+
+/* The tensors that a pooling operation's window moves over, and that it yields. */
+const struct tensor *pool_input(const struct graph *graph, const struct operation *pool);
+const struct tensor *pool_output(const struct graph *graph, const struct operation *pool);
+
+/* Its index among the graph's tensors, or NO_TENSOR. */
+int pool_index(const struct operation *pool);
+
+#endif

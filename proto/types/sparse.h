@@ -1,0 +1,28 @@
+/* The builder of the four gather-GEMM-scatter types, whose forms proto/graph/operation.h gives.
+ *
+ * The row count differs from call to call, so a problem stands for a bucket of them, up to a power
+ * of two. Its index arrays have that many rows, and the matrices that they point into twice as
+ * many, as in a sparse convolution where a third to a half of the points have a given neighbour. */
+#ifndef PROTO_TYPES_SPARSE_H
+#define PROTO_TYPES_SPARSE_H
+
+#include "proto/problem/problem.h"
+
+struct sparse_shape {
+    enum sparse_form form;
+    enum dtype dtype;
+    int64_t most_rows;
+    int64_t
+        typical_rows; /* what is timed: in the middle of the bucket, and no multiple of a tile */
+    int64_t k;        /* the channels of A */
+    int64_t n;        /* and of the matrix that `scatter` points into */
+};
+
+extern const struct builder sparse_f16_nn_builder;
+extern const struct builder sparse_f32_nn_builder;
+extern const struct builder sparse_f32_tn_builder;
+extern const struct builder sparse_f32_nt_builder;
+
+struct sparse_shape sparse_shape_of(const struct graph *graph);
+
+#endif

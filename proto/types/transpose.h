@@ -1,0 +1,18 @@
+/* The builder of the transpose type: dimension i of the packed output is dimension perm[i] of the
+ * packed input. */
+#ifndef PROTO_TYPES_TRANSPOSE_H
+#define PROTO_TYPES_TRANSPOSE_H
+
+#include "proto/problem/problem.h"
+
+enum {
+    TRANSPOSE_X,
+    TRANSPOSE_Y
+};
+
+extern const struct builder transpose_builder;
+
+/* The input with its dimensions in the output's order, so that a transpose is a strided copy. */
+struct tensor transpose_source(const struct graph *graph);
+
+#endif

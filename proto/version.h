@@ -1,7 +1,0 @@
-#ifndef PROTO_VERSION_H
-#define PROTO_VERSION_H
-
-#define VERSION "0.1.0"
-#define APPLICATION_ID 0x5054554e /* "PTUN", in the header of every database */
-
-#endif

@@ -1,0 +1,41 @@
+/* Blocking exchange of frames over a socket, for programs with no event loop. */
+#ifndef PROTO_WIRE_STREAM_H
+#define PROTO_WIRE_STREAM_H
+
+#include "proto/wire/frame.h"
+#include "proto/wire/pace.h"
+
+#define NO_DEADLINE INT64_MAX
+
+struct stream {
+    struct buffer input;
+    int fd;
+    bool is_eager;
+    struct pace pace;
+};
+
+/* The monotonic clock that deadlines are on. */
+int64_t clock_ms(void);
+double clock_us(void);
+/* The processor time of the calling thread. It does not grow while the thread waits for a lock. */
+double clock_thread_us(void);
+/* Quicker to read, and a few milliseconds behind. */
+int64_t clock_coarse_ms(void);
+
+/* For a peer that mostly answers sooner than a thread goes to sleep and wakes. */
+void stream_make_eager(struct stream *stream);
+
+/* Both fail with STATUS_TIMEOUT at the deadline and STATUS_NO_DAEMON when the peer is gone.
+ * Neither raises SIGPIPE. The caller frees what it receives with message_free(). */
+bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t deadline_ms,
+                 struct error *error);
+void *stream_receive(struct stream *stream, const ProtobufCMessageDescriptor *type,
+                     int64_t deadline_ms, struct error *error);
+
+/* The same for a message that stays packed. It lasts until the next is received. */
+bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,
+                          struct error *error);
+
+void stream_close(struct stream *stream);
+
+#endif

@@ -1,0 +1,23 @@
+/* How pretuned starts pretune-worker. They then exchange the frames of proto/worker.proto.
+ *
+ *     pretune-worker --probe                       reports the GPUs and exits
+ *     pretune-worker --look                        reports how occupied one GPU is, again and again
+ *     pretune-worker CUDNN CUBLASLT                serves the one GPU in CUDA_VISIBLE_DEVICES
+ *     pretune-worker CUDNN CUBLASLT PROFILE_JSON   serves a device profile
+ *     pretune-worker CUDNN CUBLASLT --no-context   builds plans for that GPU, and runs nothing */
+#ifndef PROTO_WIRE_WORKER_LINK_H
+#define PROTO_WIRE_WORKER_LINK_H
+
+#define WORKER_PROGRAM "pretune-worker"
+#define WORKER_PROBE_FLAG "--probe"
+#define WORKER_LOOK_FLAG "--look"
+#define WORKER_NO_CONTEXT_FLAG "--no-context"
+#define WORKER_LOOK_PAUSE_US 20000
+#define WORKER_FD 3
+#define WORKER_EXIT_NO_MEMORY \
+    75 /* in place of a crash that came of the host's memory running out */
+
+/* For a step that may compile or load a great deal, on a busy host. */
+#define WORKER_SLOW_STEP_MS 120000
+
+#endif

@@ -1,0 +1,92 @@
+/* Where the knob search looks next. */
+#include "daemon/worker/search/frontier.h"
+#include "tests/unit/helpers.h"
+
+#define COMPILED NOTE_RUNTIME_COMPILED
+
+static const struct family family = {.backend = &cudnn_backend};
+static const Pretune__Constraints anything = PRETUNE__CONSTRAINTS__INIT;
+static struct trials all;
+
+static void free_trials(void)
+{
+    trials_free_all(&all);
+}
+
+TestSuite(centres, .fini = free_trials);
+
+/* Ranked if it has a time, and otherwise deferred. */
+static struct trial *add(int64_t engine, uint32_t notes, double time_us)
+{
+    struct trial *trial = trial_new(&all, &family, &(struct choice){engine, .notes = notes});
+
+    trial->time_us = time_us;
+    trial->outcome = time_us > 0 ? OUTCOME_RANKED : OUTCOME_DEFERRED;
+    return trial;
+}
+
+static struct trial *expand(bool compiled)
+{
+    struct trial *centre = centres_next(&all, &anything, compiled);
+
+    if (centre)
+        centre->expanded = true;
+    return centre;
+}
+
+Test(centres, an_engine_that_stops_improving_gives_way_and_then_ends)
+{
+    int centres = 0;
+
+    for (int i = 0; i < 100; i++)
+        add(1, 0, 100);
+    struct trial *other = add(2, 0, 110);
+    while (expand(false) != other)
+        centres++;
+    cr_expect_eq(centres, 3);
+    while (expand(false))
+        centres++;
+    cr_expect_eq(centres, 9);
+    struct trial *better = add(1, 0, 90);
+    cr_expect_eq(expand(false), better);
+}
+
+Test(centres, only_the_best_compiled_engine_is_searched_from_far_behind)
+{
+    add(1, 0, 100);
+    add(2, COMPILED, 200);
+    struct trial *best = add(3, COMPILED, 180);
+    cr_expect_eq(expand(true), best);
+    cr_expect_null(expand(true));
+}
+
+Test(centres, the_leader_of_a_stricter_request_is_searched_too)
+{
+    add(1, NOTE_TF32, 100)->expanded = true;
+    add(2, NOTE_TF32, 900);
+    struct trial *precise = add(3, 0, 1000);
+    cr_expect_eq(expand(false), precise);
+    cr_expect_null(expand(false));
+}
+
+Test(centres, the_neighbours_of_a_beaten_centre_are_not_compiled)
+{
+    add(1, COMPILED, 100);
+    struct trial *first = add(1, COMPILED, 0);
+    struct trial *second = add(1, COMPILED, 0);
+
+    first->centre_us = second->centre_us = 100;
+    cr_expect_eq(centres_next_to_compile(&all, &anything), first);
+    add(1, COMPILED, 70);
+    cr_expect_null(centres_next_to_compile(&all, &anything));
+    second->centre_us = 70;
+    cr_expect_eq(centres_next_to_compile(&all, &anything), second);
+}
+
+Test(centres, an_engine_that_keeps_faulting_is_left_alone)
+{
+    add(1, 0, 100);
+    add(1, 0, 0)->faulted = true;
+    add(1, 0, 0)->faulted = true;
+    cr_expect_null(expand(false));
+}

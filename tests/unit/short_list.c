@@ -1,0 +1,63 @@
+/* What a program is offered of an entry, and the errata that are built in. */
+#include <criterion/criterion.h>
+
+#include "proto/problem/known_errata.h"
+#include "proto/result/short_list.h"
+
+Test(offers, a_class_that_was_never_tried_gets_the_librarys_first_that_needs_no_compiling)
+{
+    static const struct {
+        Pretune__Outcome outcome;
+        uint32_t notes, library_rank;
+    } rows[] = {
+        {OUTCOME_RANKED, NOTE_TF32, 1},
+        {OUTCOME_DEFERRED, NOTE_TF32, 2},
+        {OUTCOME_REJECTED, 0, 3},
+        {OUTCOME_EXCLUDED, 0, 4},
+        {OUTCOME_DEFERRED, NOTE_RUNTIME_COMPILED, 5},
+        {OUTCOME_DEFERRED, 0, 0},
+        {OUTCOME_DEFERRED, 0, 7},
+        {OUTCOME_NO_MEMORY, 0, 6},
+    };
+    Pretune__Constraints constraints = PRETUNE__CONSTRAINTS__INIT;
+    Pretune__Candidate candidates[COUNT_OF(rows)];
+    Pretune__Candidate *pointers[COUNT_OF(rows)];
+    Pretune__Entry entry = PRETUNE__ENTRY__INIT;
+
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        pretune__candidate__init(pointers[i] = &candidates[i]);
+        candidates[i].outcome = rows[i].outcome;
+        candidates[i].notes = rows[i].notes;
+        candidates[i].library_rank = rows[i].library_rank;
+    }
+    entry.candidates = pointers;
+    entry.n_candidates = COUNT_OF(rows);
+
+    struct short_list list = short_list_of(&entry, &constraints);
+    cr_assert_eq(list.count, 1);
+    short_list_add_untried(&list, &entry, &constraints);
+    cr_assert_eq(list.count, 2);
+    cr_expect(list.items[0].place == 0 && list.items[1].place == 7);
+}
+
+Test(offers, the_known_errata_are_for_3d_convolutions_and_their_versions)
+{
+    static const struct {
+        const char *problem, *version;
+        bool holds;
+    } cases[] = {
+        {"conv_backward_data x=2x8x4x4x4 k=8 filter=1", "9.19.0", true},
+        {"conv_backward_data x=2x8x4x4x4 k=8 filter=1", "", true},
+        {"conv_backward_data x=2x8x4x4 k=8 filter=1", "9.19.0", false},
+        {"conv_backward_filter x=2x8x4x4x4 k=8 filter=1", "9.14.0", false},
+        {"conv_forward x=2x8x4x4x4 k=8 filter=1", "9.7.1", false},
+        {"conv_forward x=2x8x4x4x4 k=8 filter=1", "9.8.0", true},
+        {"conv_forward x=2x8x4x4x4 k=8 filter=1", "9.14.0", true},
+        {"conv_forward x=2x8x4x4x4 k=8 filter=1", "9.15.0", false},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const Pretune__Candidate *ban = known_errata_find(cases[i].problem, cases[i].version);
+        cr_expect_eq(ban && ban->algo_id == 23, cases[i].holds, "case %zu", i);
+    }
+}
