@@ -15,7 +15,7 @@
 
 struct configuration {
     struct settings settings;
-    struct registry registry;
+    struct library_registry registry;
     struct errata errata;
 };
 
@@ -23,10 +23,10 @@ struct configuration {
 static bool check_paths(const struct settings *next, const char *name, int mode,
                         struct error *error)
 {
-    const struct given_list *values = settings_values(next, setting_find(name));
+    const struct setting_values *values = settings_values(next, setting_find(name));
 
     for (size_t i = 0; i < values->count; i++) {
-        const struct given *value = &values->items[i];
+        const struct setting_value *value = &values->items[i];
         if (value->origin == FROM_CONFIG && access(value->text, mode) != 0)
             return fail(error, STATUS_INVALID, "%s: cannot use %s: %m", value->where, value->text);
     }
@@ -38,7 +38,7 @@ static bool read_files(struct configuration *next, struct error *error)
     const char *errata = next->settings.errata_path;
 
     return check_paths(&next->settings, "worker", X_OK, error) &&
-           registry_read(&next->settings, &next->registry, error) &&
+           library_registry_read(&next->settings, &next->registry, error) &&
            (!errata || errata_read(errata, &next->errata, error) ||
             settings_blame(&next->settings, errata, error));
 }
@@ -48,7 +48,7 @@ static void put_into_effect(struct configuration *next, bool at_start)
     for (const struct setting *setting = setting_table; setting->name; setting++)
         if (at_start || !setting->needs_restart)
             settings_exchange(&next->settings, setting);
-    registry_exchange(&next->registry);
+    library_registry_exchange(&next->registry);
     errata_exchange(&next->errata);
     log_set_level(settings.log_level);
 }
@@ -56,11 +56,11 @@ static void put_into_effect(struct configuration *next, bool at_start)
 static void discard(struct configuration *configuration)
 {
     settings_free(&configuration->settings);
-    registry_free(&configuration->registry);
+    library_registry_free(&configuration->registry);
     errata_free(&configuration->errata);
 }
 
-bool configure_at_start(struct error *error)
+bool apply_settings_at_start(struct error *error)
 {
     struct configuration first = {0};
     bool ok = settings_load(&first.settings, error);
@@ -87,7 +87,7 @@ static void compare(const struct settings *next, struct text *changed)
     }
 }
 
-bool configure_again(struct error *error)
+bool apply_settings_again(struct error *error)
 {
     struct configuration next = {0};
     struct tier_settings tier_before = settings.tier;
@@ -100,7 +100,7 @@ bool configure_again(struct error *error)
         put_into_effect(&next, false);
         index_review();
         eviction_review();
-        folders_review();
+        library_folders_review();
         backoff_forget_all();
         tier_review(&tier_before);
         dispatch_soon();

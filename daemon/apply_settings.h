@@ -4,9 +4,9 @@
 
 #include "proto/base/error.h"
 
-bool configure_at_start(struct error *error);
+bool apply_settings_at_start(struct error *error);
 
 /* For SIGHUP. What needs a restart is logged and left. */
-bool configure_again(struct error *error);
+bool apply_settings_again(struct error *error);
 
 #endif

@@ -15,7 +15,7 @@
 
 static bool check_record(void *path, ProtobufCBinaryData packed, struct error *error)
 {
-    Pretune__Record *record = vet_record(packed, error);
+    Pretune__Record *record = record_validate(packed, error);
 
     if (!record)
         log_warning("%s has a record that would be skipped: %s", (char *)path, error->message);
@@ -46,7 +46,7 @@ static void print_line(const char *name, const char *text, const char *where)
 
 static void print_setting(const struct setting *setting)
 {
-    const struct given_list *values = settings_values(&settings, setting);
+    const struct setting_values *values = settings_values(&settings, setting);
 
     if (values->count == 0)
         print_line(setting->name, "", "not set");
@@ -65,7 +65,7 @@ bool check_config(struct error *error)
     for (size_t i = 0; i < settings.bundles.count; i++)
         if (!check_bundles(settings.bundles.items[i], error))
             return settings_blame(&settings, settings.bundles.items[i], error);
-    places_warn_of_network(settings.db_path);
+    daemon_files_warn_of_network(settings.db_path);
     for (const struct setting *setting = setting_table; setting->name; setting++)
         print_setting(setting);
     return true;

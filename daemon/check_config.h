@@ -4,8 +4,8 @@
 
 #include "proto/base/error.h"
 
-/* After configure_at_start(): checks what only starting would find, and prints the settings. It
- * writes no file and takes no lock, so it may run beside the daemon. */
+/* After apply_settings_at_start(): checks what only starting would find, and prints the settings.
+ * It writes no file and takes no lock, so it may run beside the daemon. */
 bool check_config(struct error *error);
 
 #endif

@@ -43,14 +43,14 @@ static void reload(void)
 {
     struct error error;
 
-    service_reloading();
-    if (configure_again(&error)) {
-        service_ready(SERVING);
+    systemd_reloading();
+    if (apply_settings_again(&error)) {
+        systemd_ready(SERVING);
         return;
     }
     error_set(&error, STATUS_INVALID, "cannot reload, so nothing changes: %s", error.message);
     log_error("%s", error.message);
-    service_ready(error.message);
+    systemd_ready(error.message);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -73,11 +73,11 @@ static void watch_signal(int number)
 
 static bool configure(struct error *error)
 {
-    if (!service_take_socket(&passed, error))
+    if (!systemd_take_socket(&passed, error))
         return false;
     watch_signal(SIGHUP);
     invocation.is_activated = passed.path;
-    return invocation_read_variables(error) && configure_at_start(error);
+    return invocation_read_variables(error) && apply_settings_at_start(error);
 }
 
 static bool find_places(struct error *error)
@@ -86,24 +86,24 @@ static bool find_places(struct error *error)
         log_info("systemd's socket takes the place of %s", settings.socket_path);
         settings.socket_path = passed.path;
     }
-    return (passed.path || places_make_default_folder(settings.socket_path, error)) &&
-           places_make_default_folder(settings.db_path, error);
+    return (passed.path || daemon_files_make_default_folder(settings.socket_path, error)) &&
+           daemon_files_make_default_folder(settings.db_path, error);
 }
 
 static bool open_db_at(const char *given, struct error *error)
 {
-    places_warn_of_network(given);
-    if (!places_claim_db(given, error))
+    daemon_files_warn_of_network(given);
+    if (!daemon_files_claim_db(given, error))
         return false;
-    const char *path = places_resolve(given);
-    if (!store_open(path, places_knows_db(path),
-                    (struct store_watcher){eviction_note_size, notices_assume_any_change}, error))
+    const char *path = daemon_files_resolve(given);
+    if (!db_tasks_open(path, daemon_files_knows_db(path),
+                       (struct db_watcher){eviction_note_size, notices_assume_any_change}, error))
         return false;
-    places_mark_db(path);
+    daemon_files_mark_db(path);
     settings.db_path = given;
-    notices_start((struct notice_watcher){index_outdate, index_outdate_all, background_note_change,
-                                          folders_review});
-    numbered_start(given);
+    notices_start((struct notice_watcher){index_outdate, index_outdate_all,
+                                          backlog_jobs_note_change, library_folders_review});
+    numbered_databases_start(given);
     return true;
 }
 
@@ -114,28 +114,28 @@ static bool open_db(struct error *error)
         return true;
     if (error->status != STATUS_DENIED || !settings.linger_ms)
         return false;
-    log_warning("%s; the jobs on this host use %s", error->message, places_local_db());
-    return places_make_default_folder(places_local_db(), error) &&
-           open_db_at(places_local_db(), error);
+    log_warning("%s; the jobs on this host use %s", error->message, daemon_files_local_db());
+    return daemon_files_make_default_folder(daemon_files_local_db(), error) &&
+           open_db_at(daemon_files_local_db(), error);
 }
 
 /* The folder of systemd's socket is not the daemon's to write a lock in. */
 static bool start(struct error *error)
 {
-    if ((!passed.path && !places_claim_socket(settings.socket_path, error)) || !open_db(error) ||
-        !import_at_start(settings.bundles.items, settings.bundles.count, error))
+    if ((!passed.path && !daemon_files_claim_socket(settings.socket_path, error)) ||
+        !open_db(error) || !import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
     inventory_recall();
-    folders_review();
-    store_drain();
+    library_folders_review();
+    db_tasks_drain();
     damage_start();
     eviction_start();
-    crowd_start();
+    connection_limits_start();
     if (settings.linger_ms)
         linger_start(settings.linger_ms);
     counts_start();
     tier_start();
-    background_start();
+    backlog_jobs_start();
     return passed.path ? listener_adopt(passed.fd, error)
                        : listener_start(settings.socket_path, error);
 }
@@ -143,7 +143,7 @@ static bool start(struct error *error)
 static void serve(void)
 {
     log_info("listening on %s, with the database %s", settings.socket_path, settings.db_path);
-    service_ready(SERVING);
+    systemd_ready(SERVING);
     if (wants_reload)
         reload();
     is_serving = true;
@@ -153,16 +153,16 @@ static void serve(void)
 
 static void stop(void)
 {
-    service_stopping();
+    systemd_stopping();
     listener_stop();
-    background_stop();
+    backlog_jobs_stop();
     scheduler_stop();
     tier_stop();
     eviction_stop();
-    numbered_stop();
+    numbered_databases_stop();
     counts_flush();
-    backlog_flush();
-    store_close();
+    backlog_queue_flush();
+    db_tasks_close();
     log_info("stopped");
 }
 

@@ -21,10 +21,10 @@ static const char *path_of(int fd)
     if (sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) <= 0 ||
         getsockname(fd, (struct sockaddr *)&address, &size) != 0 || !*address.sun_path)
         return NULL;
-    return kept_take(strndup(address.sun_path, sizeof address.sun_path));
+    return intern_take(strndup(address.sun_path, sizeof address.sun_path));
 }
 
-bool service_take_socket(struct passed_socket *passed, struct error *error)
+bool systemd_take_socket(struct passed_socket *passed, struct error *error)
 {
     int count = sd_listen_fds(true);
 
@@ -45,7 +45,7 @@ static void feed(uv_timer_t *timer)
     sd_notify(false, "WATCHDOG=1");
 }
 
-void service_ready(const char *status)
+void systemd_ready(const char *status)
 {
     uint64_t timeout_us;
 
@@ -56,12 +56,12 @@ void service_ready(const char *status)
     uv_timer_start(&feeder, feed, 0, MAX(timeout_us / 1000 / FEEDS_PER_TIMEOUT, 1));
 }
 
-void service_reloading(void)
+void systemd_reloading(void)
 {
     sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
 }
 
-void service_stopping(void)
+void systemd_stopping(void)
 {
     sd_notify(false, "STOPPING=1");
 }

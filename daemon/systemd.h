@@ -10,12 +10,12 @@ struct passed_socket {
 };
 
 /* Before any other process is started, since this keeps the socket from them. */
-bool service_take_socket(struct passed_socket *passed, struct error *error);
+bool systemd_take_socket(struct passed_socket *passed, struct error *error);
 
 /* The first call starts feeding the watchdog, from the loop. Feeding it any earlier would set it
  * running during a long start. */
-void service_ready(const char *status);
-void service_reloading(void);
-void service_stopping(void);
+void systemd_ready(const char *status);
+void systemd_reloading(void);
+void systemd_stopping(void);
 
 #endif

@@ -118,7 +118,7 @@ bool cudnn_conv_legacy(const struct field *call, enum operation_kind kind,
         !number_in(tensors[CONV_W], "format", &layout))
         return fail(error, STATUS_INVALID, CUT_SHORT);
     return (groups == conv_groups(&graph) && layout != CUDNN_TENSOR_NCHW_VECT_C &&
-            named_find_legacy(&graph, layout == CUDNN_TENSOR_NHWC, line)) ||
+            type_match_legacy(&graph, layout == CUDNN_TENSOR_NHWC, line)) ||
            fail(error, STATUS_UNSUPPORTED, MISFIT);
 }
 
@@ -164,6 +164,6 @@ bool cudnn_conv_graph(const struct field *printed, struct problem_text *line, st
         return false;
     return (numbers_in(settings, "upperPadA", graph.tensors[CONV_X].rank - 2,
                        conv->conv.post_pad) &&
-            named_find_conv(CLASS_GRAPH, &graph, line)) ||
+            type_match_conv(CLASS_GRAPH, &graph, line)) ||
            fail(error, STATUS_UNSUPPORTED, MISFIT);
 }

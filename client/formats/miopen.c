@@ -208,7 +208,7 @@ static bool write_words(const int64_t *v, enum dtype dtype, struct problem_text 
         tensor_packed_strides(tensor, v[LAYOUT + i], tensor->strides);
     }
     text = text_on(line->text, sizeof line->text);
-    conv_builder.describe(&problem.graph, &text);
+    conv_syntax.describe(&problem.graph, &text);
     return true;
 }
 

@@ -32,7 +32,7 @@ static const char *field(const json_t *line, size_t index)
     return json_string_value(json_object_get(line, question_fields[index]));
 }
 
-uint64_t choices_hash(const json_t *question)
+uint64_t lock_file_hash(const json_t *question)
 {
     uint64_t hash = 0;
 
@@ -74,13 +74,13 @@ static struct buffer read_text(FILE *file)
     return text;
 }
 
-bool choices_read_line(FILE *file, struct choices_line *line)
+bool lock_file_read_line(FILE *file, struct lock_file_line *line)
 {
     struct buffer read = read_text(file);
     const char *text = (const char *)read.data;
     size_t length = read.end;
 
-    *line = (struct choices_line){.is_too_long = length > MAX_LOCK_LINE_BYTES};
+    *line = (struct lock_file_line){.is_too_long = length > MAX_LOCK_LINE_BYTES};
     if (length > 0) {
         size_t skipped = strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
         line->is_blank = skipped + strspn(text + skipped, " \t\r\n") == length;
@@ -95,16 +95,16 @@ bool choices_read_line(FILE *file, struct choices_line *line)
     return length > 0;
 }
 
-bool choices_are_full(const struct choices *choices)
+bool lock_file_are_full(const struct lock_file *choices)
 {
     return choices->count >= MAX_RUN_CHOICES ||
            (uint64_t)choices->read_bytes > MAX_LOCK_BYTES - MAX_LOCK_LINE_BYTES;
 }
 
 /* The line ends at `end`, and starts where the one before it ended. */
-static void add_line(struct choices *choices, const json_t *question, int64_t end)
+static void add_line(struct lock_file *choices, const json_t *question, int64_t end)
 {
-    uint64_t hash = choices_hash(question);
+    uint64_t hash = lock_file_hash(question);
     size_t at = hash % SLOT_COUNT;
 
     while (choices->slots[at].hash)
@@ -121,10 +121,10 @@ static int64_t size_of(FILE *file)
     return fstat(fileno(file), &status) == 0 ? status.st_size : 0;
 }
 
-static void read_new_lines(struct choices *choices, FILE *file)
+static void read_new_lines(struct lock_file *choices, FILE *file)
 {
     int64_t size = size_of(file);
-    struct choices_line line;
+    struct lock_file_line line;
 
     if (size == choices->read_bytes)
         return;
@@ -135,7 +135,7 @@ static void read_new_lines(struct choices *choices, FILE *file)
         choices->count = 0;
     }
     fseeko(file, choices->read_bytes, SEEK_SET);
-    while (!choices_are_full(choices) && choices_read_line(file, &line)) {
+    while (!lock_file_are_full(choices) && lock_file_read_line(file, &line)) {
         if (line.value)
             add_line(choices, line.value, ftello(file));
         choices->read_bytes = ftello(file);
@@ -144,18 +144,18 @@ static void read_new_lines(struct choices *choices, FILE *file)
     }
 }
 
-static json_t *look_up(const struct choices *choices, FILE *file, const json_t *question)
+static json_t *look_up(const struct lock_file *choices, FILE *file, const json_t *question)
 {
-    uint64_t hash = choices_hash(question);
+    uint64_t hash = lock_file_hash(question);
     json_t *found = NULL;
 
     for (size_t at = hash % SLOT_COUNT; !found && choices->slots[at].hash;
          at = (at + 1) % SLOT_COUNT) {
-        struct choices_line line;
+        struct lock_file_line line;
         if (choices->slots[at].hash != hash ||
             fseeko(file, choices->slots[at].offset, SEEK_SET) != 0)
             continue;
-        if (choices_read_line(file, &line) && line.value && same_question(line.value, question))
+        if (lock_file_read_line(file, &line) && line.value && same_question(line.value, question))
             found = json_incref(json_object_get(line.value, "choices"));
         json_decref(line.value);
     }
@@ -164,7 +164,7 @@ static json_t *look_up(const struct choices *choices, FILE *file, const json_t *
 
 /* A stopped process may hold the lock for ever, and some file systems have none. Appending is
  * atomic on a local disk even so. */
-static FILE *open_locked(struct choices *choices, const char *mode, int operation)
+static FILE *open_locked(struct lock_file *choices, const char *mode, int operation)
 {
     if (!choices->slots)
         choices->slots = calloc(SLOT_COUNT, sizeof *choices->slots);
@@ -179,7 +179,7 @@ static FILE *open_locked(struct choices *choices, const char *mode, int operatio
     return file;
 }
 
-json_t *choices_find(struct choices *choices, const json_t *question)
+json_t *lock_file_find(struct lock_file *choices, const json_t *question)
 {
     FILE *file = open_locked(choices, "re", LOCK_SH);
 
@@ -190,14 +190,14 @@ json_t *choices_find(struct choices *choices, const json_t *question)
     return found;
 }
 
-static bool note_failure(const struct choices *choices, struct error *error)
+static bool note_failure(const struct lock_file *choices, struct error *error)
 {
     return fail(error, errno == EACCES || errno == EROFS ? STATUS_DENIED : STATUS_FAILED,
                 "cannot write %s: %m", choices->path);
 }
 
 /* Half a line would have the next run refuse the file. */
-static void take_back(const struct choices *choices, FILE *file, ssize_t written)
+static void take_back(const struct lock_file *choices, FILE *file, ssize_t written)
 {
     if (size_of(file) == choices->read_bytes + written)
         (void)!ftruncate(fileno(file), choices->read_bytes);
@@ -205,7 +205,7 @@ static void take_back(const struct choices *choices, FILE *file, ssize_t written
 }
 
 /* Returns the line's length, or 0. A last line with no end gets one, which is not counted. */
-static int append(const struct choices *choices, FILE *file, json_t *question, json_t *proposed,
+static int append(const struct lock_file *choices, FILE *file, json_t *question, json_t *proposed,
                   struct error *error)
 {
     json_t *value = json_copy(question);
@@ -225,14 +225,14 @@ static int append(const struct choices *choices, FILE *file, json_t *question, j
     return ok ? length : 0;
 }
 
-json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed,
-                       struct error *error)
+json_t *lock_file_settle(struct lock_file *choices, json_t *question, json_t *proposed,
+                         struct error *error)
 {
     struct error failure;
     FILE *file = open_locked(choices, "a+e", LOCK_EX);
     bool is_open = file || note_failure(choices, &failure);
-    json_t *found = is_open ? look_up(choices, file, question) : choices_find(choices, question);
-    bool is_new = !found && !choices_are_full(choices);
+    json_t *found = is_open ? look_up(choices, file, question) : lock_file_find(choices, question);
+    bool is_new = !found && !lock_file_are_full(choices);
     int length = is_open && is_new ? append(choices, file, question, proposed, &failure) : 0;
 
     if (length > 0 && size_of(file) == choices->read_bytes + length) {
@@ -247,5 +247,5 @@ json_t *choices_settle(struct choices *choices, json_t *question, json_t *propos
     bool is_closed = !is_open || fclose(file) == 0 || note_failure(choices, &failure);
     if (is_new && (length == 0 || !is_closed))
         *error = failure;
-    return found || choices_are_full(choices) ? found : json_incref(proposed);
+    return found || lock_file_are_full(choices) ? found : json_incref(proposed);
 }

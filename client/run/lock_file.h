@@ -14,7 +14,7 @@
 
 /* One process's view of the file, in bounded memory. It starts with only `path` set, and is for one
  * thread at a time. The file is open only during a call. */
-struct choices {
+struct lock_file {
     const char *path;
     int64_t read_bytes;
     bool is_ended; /* the last line that was read or written has its end */
@@ -22,20 +22,20 @@ struct choices {
     struct choice_slot *slots;
 };
 
-uint64_t choices_hash(const json_t *question);
+uint64_t lock_file_hash(const json_t *question);
 
 /* The choices for the question, which the caller releases, or NULL if there is no line for it. */
-json_t *choices_find(struct choices *choices, const json_t *question);
+json_t *lock_file_find(struct lock_file *choices, const json_t *question);
 
 /* Adds a line unless there is one, and returns the choices that hold: `proposed` itself if the file
  * cannot be written, and NULL if it is full. `error` is set only if the line was lost, and is
  * STATUS_DENIED if the file is read-only. */
-json_t *choices_settle(struct choices *choices, json_t *question, json_t *proposed,
-                       struct error *error);
+json_t *lock_file_settle(struct lock_file *choices, json_t *question, json_t *proposed,
+                         struct error *error);
 
-bool choices_are_full(const struct choices *choices);
+bool lock_file_are_full(const struct lock_file *choices);
 
-struct choices_line {
+struct lock_file_line {
     json_t *value; /* the caller releases it; NULL for a line that holds no choice */
     bool is_blank;
     bool is_ended;
@@ -43,10 +43,10 @@ struct choices_line {
 };
 
 /* False at the end of the file. */
-bool choices_read_line(FILE *file, struct choices_line *line);
+bool lock_file_read_line(FILE *file, struct lock_file_line *line);
 
 /* Refuses a file that is past a limit, or has a line that the others would pass over. A line of an
  * unknown type is only named, on standard error. A missing file is fine. */
-bool choices_check(const char *path, struct error *error);
+bool lock_file_check(const char *path, struct error *error);
 
 #endif

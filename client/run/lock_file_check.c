@@ -72,7 +72,7 @@ static bool skips(struct checking *checking, const json_t *line)
     return true;
 }
 
-static bool check_next(struct checking *checking, const struct choices_line *line,
+static bool check_next(struct checking *checking, const struct lock_file_line *line,
                        struct error *error)
 {
     if (++checking->number > MAX_LOCK_LINES)
@@ -86,10 +86,10 @@ static bool check_next(struct checking *checking, const struct choices_line *lin
 static bool check_lines(const char *path, FILE *file, struct error *error)
 {
     struct checking checking = {.path = path};
-    struct choices_line line;
+    struct lock_file_line line;
     bool ok = true;
 
-    while (ok && choices_read_line(file, &line)) {
+    while (ok && lock_file_read_line(file, &line)) {
         ok = check_next(&checking, &line, error) ||
              fail(error, STATUS_INVALID, "%s:%zu: %s", path, checking.number, error->message);
         json_decref(line.value);
@@ -100,7 +100,7 @@ static bool check_lines(const char *path, FILE *file, struct error *error)
     return ok && (!ferror(file) || fail(error, STATUS_INVALID, "cannot read %s: %m", path));
 }
 
-bool choices_check(const char *path, struct error *error)
+bool lock_file_check(const char *path, struct error *error)
 {
     struct stat status;
 

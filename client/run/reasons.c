@@ -10,25 +10,25 @@ struct news {
     Pretune__Environment environment;
 };
 
-static void add_reasons(struct news *news, const struct tally *tally)
+static void add_reasons(struct news *news, const struct run_counters *counters)
 {
     news->body.reasons = news->reason_list;
     for (int reason = 0; reason < REASON_COUNT; reason++) {
         Pretune__ReasonCount *count = &news->reasons[reason];
         pretune__reason_count__init(count);
         count->reason = (char *)reason_name(reason);
-        count->count = tally->reasons[reason] - tally->told[reason];
+        count->count = counters->reasons[reason] - counters->told[reason];
         if (count->count > 0)
             news->reason_list[news->body.n_reasons++] = count;
     }
 }
 
-static void add_gains(struct news *news, struct tally *tally)
+static void add_gains(struct news *news, struct run_counters *counters)
 {
     news->body.gains = news->gain_list;
     for (int i = 0; i < GAIN_COUNT; i++) {
         Pretune__TimeGained *gain = &news->gains[i];
-        news->gained_us[i] = tally_gained_us(tally, i) - tally->told_gained_us[i];
+        news->gained_us[i] = run_counters_gained_us(counters, i) - counters->told_gained_us[i];
         pretune__time_gained__init(gain);
         gain->type = i == GAIN_OF_LAUNCH ? "" : (char *)problem_types[i].name;
         gain->gained_ms = (double)news->gained_us[i] / 1e3;
@@ -36,26 +36,26 @@ static void add_gains(struct news *news, struct tally *tally)
             news->gain_list[news->body.n_gains++] = gain;
     }
     pretune__environment__init(&news->environment);
-    news->environment.gpu = tally->gpu;
-    news->environment.cudnn_id = tally->cudnn_id;
-    news->environment.cublaslt_id = tally->cublaslt_id;
-    news->body.environment = tally->ranks ? &news->environment : NULL;
+    news->environment.gpu = counters->gpu;
+    news->environment.cudnn_id = counters->cudnn_id;
+    news->environment.cublaslt_id = counters->cublaslt_id;
+    news->body.environment = counters->ranks ? &news->environment : NULL;
 }
 
-bool reasons_tell(struct tally *tally, pretune_client *daemon, struct error *error)
+bool reasons_tell(struct run_counters *counters, pretune_client *daemon, struct error *error)
 {
     struct news news = {.body = PRETUNE__STEPPED_ASIDE__INIT};
     Pretune__Request request = PRETUNE__REQUEST__INIT;
 
-    add_reasons(&news, tally);
-    add_gains(&news, tally);
+    add_reasons(&news, counters);
+    add_gains(&news, counters);
     request.body_case = PRETUNE__REQUEST__BODY_STEPPED_ASIDE;
     request.stepped_aside = &news.body;
     if (news.body.n_reasons + news.body.n_gains > 0 && !client_tell(daemon, &request, error))
         return false;
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        tally->told[reason] += news.reasons[reason].count;
+        counters->told[reason] += news.reasons[reason].count;
     for (int i = 0; i < GAIN_COUNT; i++)
-        tally->told_gained_us[i] += news.gained_us[i];
+        counters->told_gained_us[i] += news.gained_us[i];
     return true;
 }

@@ -10,6 +10,6 @@
 
 /* Sends the counts that have not been sent, if there are any, and awaits no response. After a
  * failure they are still to be sent. One caller at a time. */
-bool reasons_tell(struct tally *tally, pretune_client *daemon, struct error *error);
+bool reasons_tell(struct run_counters *counters, pretune_client *daemon, struct error *error);
 
 #endif

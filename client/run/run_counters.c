@@ -16,37 +16,37 @@
 #define MAX_PROBES 64
 #define TAG_BITS 2
 
-static struct tally *map(const char *folder, int flags)
+static struct run_counters *map(const char *folder, int flags)
 {
     void *mapped = MAP_FAILED;
     char path[PATH_MAX];
     struct stat status;
 
-    if (!path_format(path, "%s/" RUN_TALLY, folder))
+    if (!path_format(path, "%s/" RUN_COUNTERS, folder))
         return NULL;
     int fd = open(path, flags | O_RDWR | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     if (fd < 0)
         return NULL;
     /* A write to a hole on a full disk would be a SIGBUS in the program. */
-    errno = flags & O_CREAT ? posix_fallocate(fd, 0, sizeof(struct tally)) : 0;
-    if (errno == 0 && fstat(fd, &status) == 0 && status.st_size == sizeof(struct tally))
-        mapped = mmap(NULL, sizeof(struct tally), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    errno = flags & O_CREAT ? posix_fallocate(fd, 0, sizeof(struct run_counters)) : 0;
+    if (errno == 0 && fstat(fd, &status) == 0 && status.st_size == sizeof(struct run_counters))
+        mapped = mmap(NULL, sizeof(struct run_counters), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-struct tally *tally_open(const char *folder)
+struct run_counters *run_counters_open(const char *folder)
 {
     return map(folder, 0);
 }
 
-struct tally *tally_create(const char *folder, struct error *error)
+struct run_counters *run_counters_create(const char *folder, struct error *error)
 {
-    struct tally *tally = map(folder, O_CREAT | O_EXCL);
+    struct run_counters *counters = map(folder, O_CREAT | O_EXCL);
 
-    if (!tally)
+    if (!counters)
         error_set(error, STATUS_FAILED, "cannot write in %s: %m", folder);
-    return tally;
+    return counters;
 }
 
 /* Gives the hash a tag unless it has one. Returns the one that it had, or 0, or else `when_full`.
@@ -57,7 +57,7 @@ static unsigned tag_once(_Atomic uint64_t *slots, uint64_t hash, unsigned tag, u
 
     for (size_t i = 0; i < MAX_PROBES; i++) {
         uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&slots[(hash + i) % TALLY_SLOTS], &found,
+        if (atomic_compare_exchange_strong(&slots[(hash + i) % RUN_COUNTERS_SLOTS], &found,
                                            tag ? mark | tag : 0))
             return 0;
         if ((found ^ mark) >> TAG_BITS == 0)
@@ -66,21 +66,21 @@ static unsigned tag_once(_Atomic uint64_t *slots, uint64_t hash, unsigned tag, u
     return when_full;
 }
 
-bool tally_is_new(struct tally *tally, const char *text)
+bool run_counters_is_new(struct run_counters *counters, const char *text)
 {
-    return tag_once(tally->recorded, XXH3_64bits(text, strlen(text)), 1, 0) == 0;
+    return tag_once(counters->recorded, XXH3_64bits(text, strlen(text)), 1, 0) == 0;
 }
 
-enum claim tally_claim(struct tally *tally, uint64_t hash, enum claim claim)
+enum claim run_counters_claim(struct run_counters *counters, uint64_t hash, enum claim claim)
 {
-    enum claim earlier = (enum claim)tag_once(tally->claims, hash, claim, CLAIM_FILE);
+    enum claim earlier = (enum claim)tag_once(counters->claims, hash, claim, CLAIM_FILE);
 
     return earlier == CLAIM_NONE ? claim : earlier;
 }
 
-int64_t tally_gained_us(const struct tally *tally, int gain)
+int64_t run_counters_gained_us(const struct run_counters *counters, int gain)
 {
-    int ranks = gain == GAIN_OF_LAUNCH ? 1 : __builtin_popcountll(tally->ranks);
+    int ranks = gain == GAIN_OF_LAUNCH ? 1 : __builtin_popcountll(counters->ranks);
 
-    return tally->gained_us[gain] / (ranks > 1 ? ranks : 1);
+    return counters->gained_us[gain] / (ranks > 1 ? ranks : 1);
 }

@@ -33,9 +33,9 @@ _Static_assert(SAID_COUNT <= 32, "tally.said has a bit for each");
 #define GAIN_OF_LAUNCH TYPE_COUNT
 #define GAIN_COUNT (TYPE_COUNT + 1)
 
-#define TALLY_SLOTS ((size_t)2 * MAX_RUN_CHOICES)
+#define RUN_COUNTERS_SLOTS ((size_t)2 * MAX_RUN_CHOICES)
 
-struct tally {
+struct run_counters {
     _Atomic uint64_t hits;
     _Atomic uint64_t provisional; /* of the hits */
     _Atomic uint64_t misses;
@@ -57,24 +57,24 @@ struct tally {
     _Atomic bool has_environment;
     char gpu[256], cudnn_id[IDENTITY_BYTES], cublaslt_id[IDENTITY_BYTES];
 
-    char other_libraries[128];              /* of the first version miss */
-    _Atomic uint64_t recorded[TALLY_SLOTS]; /* hashes of the lines in --record's file */
-    _Atomic uint64_t claims[TALLY_SLOTS];   /* hashes of questions */
+    char other_libraries[128];                     /* of the first version miss */
+    _Atomic uint64_t recorded[RUN_COUNTERS_SLOTS]; /* hashes of the lines in --record's file */
+    _Atomic uint64_t claims[RUN_COUNTERS_SLOTS];   /* hashes of questions */
     struct outbox outbox;
 };
 
 /* Maps the run's tally, for good. NULL if the folder has none of this build's. */
-struct tally *tally_open(const char *folder);
-struct tally *tally_create(const char *folder, struct error *error);
+struct run_counters *run_counters_open(const char *folder);
+struct run_counters *run_counters_create(const char *folder, struct error *error);
 
 /* The estimate of the time gained against stock. Ranks run side by side, so it is their mean. */
-int64_t tally_gained_us(const struct tally *tally, int gain);
+int64_t run_counters_gained_us(const struct run_counters *counters, int gain);
 
 /* False if the text has been here before. Once the table is full, everything is new. */
-bool tally_is_new(struct tally *tally, const char *text);
+bool run_counters_is_new(struct run_counters *counters, const char *text);
 
 /* Returns the first claim that any process has made for the hash. CLAIM_NONE only looks. Once the
  * table is full, new hashes are the file's. */
-enum claim tally_claim(struct tally *tally, uint64_t hash, enum claim claim);
+enum claim run_counters_claim(struct run_counters *counters, uint64_t hash, enum claim claim);
 
 #endif

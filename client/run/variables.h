@@ -16,7 +16,7 @@
 
 /* A folder that lasts as long as the run, and the names in it. */
 #define VARIABLE_RUN "PRETUNE_RUN"
-#define RUN_TALLY "tally"
+#define RUN_COUNTERS "tally"
 #define RUN_CHOICES "choices"
 /* A socket. `pretune run` answers a connection with the socket of a daemon of the user's own. */
 #define RUN_LAUNCHER "launcher"

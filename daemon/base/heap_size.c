@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 /* malloc keeps a block's size in front of it. */
-size_t footprint_of_block(const void *block)
+size_t heap_size_of_block(const void *block)
 {
     return block ? malloc_usable_size((void *)block) + sizeof(size_t) : 0;
 }
@@ -15,14 +15,14 @@ static size_t of_value(const ProtobufCFieldDescriptor *field, const void *values
     const ProtobufCBinaryData *default_bytes = field->default_value;
 
     if (field->type == PROTOBUF_C_TYPE_MESSAGE)
-        return footprint_of_message(((const ProtobufCMessage *const *)values)[index]);
+        return heap_size_of_message(((const ProtobufCMessage *const *)values)[index]);
     if (field->type == PROTOBUF_C_TYPE_STRING) {
         const char *text = ((const char *const *)values)[index];
-        return text == field->default_value ? 0 : footprint_of_block(text);
+        return text == field->default_value ? 0 : heap_size_of_block(text);
     }
     if (field->type == PROTOBUF_C_TYPE_BYTES) {
         const uint8_t *data = ((const ProtobufCBinaryData *)values)[index].data;
-        return default_bytes && data == default_bytes->data ? 0 : footprint_of_block(data);
+        return default_bytes && data == default_bytes->data ? 0 : heap_size_of_block(data);
     }
     return 0;
 }
@@ -38,22 +38,22 @@ static size_t of_field(const ProtobufCMessage *message, const ProtobufCFieldDesc
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
         return of_value(field, member, 0);
     const void *values = *(const void *const *)member;
-    size_t bytes = footprint_of_block(values);
+    size_t bytes = heap_size_of_block(values);
     for (size_t i = 0; values && i < *(const size_t *)quantifier; i++)
         bytes += of_value(field, values, i);
     return bytes;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
-size_t footprint_of_message(const ProtobufCMessage *message)
+size_t heap_size_of_message(const ProtobufCMessage *message)
 {
     if (!message)
         return 0;
-    size_t bytes = footprint_of_block(message) + footprint_of_block(message->unknown_fields);
+    size_t bytes = heap_size_of_block(message) + heap_size_of_block(message->unknown_fields);
 
     for (unsigned i = 0; i < message->descriptor->n_fields; i++)
         bytes += of_field(message, &message->descriptor->fields[i]);
     for (unsigned i = 0; i < message->n_unknown_fields; i++)
-        bytes += footprint_of_block(message->unknown_fields[i].data);
+        bytes += heap_size_of_block(message->unknown_fields[i].data);
     return bytes;
 }

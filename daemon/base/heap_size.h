@@ -5,7 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 /* Both take NULL. The second counts all that message_free() would free. */
-size_t footprint_of_block(const void *block);
-size_t footprint_of_message(const ProtobufCMessage *message);
+size_t heap_size_of_block(const void *block);
+size_t heap_size_of_message(const ProtobufCMessage *message);
 
 #endif

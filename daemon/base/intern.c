@@ -11,7 +11,7 @@ static int compare(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-const char *kept_take(char *text)
+const char *intern_take(char *text)
 {
     const char *found = *(const char **)must(tsearch(must(text), &tree, compare));
 
@@ -20,7 +20,7 @@ const char *kept_take(char *text)
     return found;
 }
 
-const char *kept(const char *text)
+const char *intern(const char *text)
 {
-    return kept_take(strdup(text));
+    return intern_take(strdup(text));
 }

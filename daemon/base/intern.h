@@ -3,9 +3,9 @@
 #ifndef DAEMON_BASE_INTERN_H
 #define DAEMON_BASE_INTERN_H
 
-const char *kept(const char *text);
+const char *intern(const char *text);
 
 /* The same for a text from malloc(), which it frees. */
-const char *kept_take(char *text);
+const char *intern_take(char *text);
 
 #endif

@@ -9,10 +9,10 @@ static const struct {
     size_t limit;
     const char *what;
 } kinds[] = {
-    [SHARE_PROBLEMS] = {MAX_PENDING_PROBLEMS, "problems in progress"},
-    [SHARE_ACTIONS] = {MAX_PENDING_ACTIONS, "actions in progress"},
-    [SHARE_UPKEEP] = {MAX_PENDING_UPKEEP, "such requests in progress"},
-    [SHARE_REQUEST_BYTES] = {MAX_PENDING_BYTES, "bytes of requests in progress"},
+    [QUOTA_PROBLEMS] = {MAX_PENDING_PROBLEMS, "problems in progress"},
+    [QUOTA_ACTIONS] = {MAX_PENDING_ACTIONS, "actions in progress"},
+    [QUOTA_ADMIN_REQUESTS] = {MAX_PENDING_ADMIN_REQUESTS, "such requests in progress"},
+    [QUOTA_REQUEST_BYTES] = {MAX_PENDING_BYTES, "bytes of requests in progress"},
 };
 
 static struct known_account {
@@ -20,9 +20,9 @@ static struct known_account {
     UT_hash_handle hh;
 } * accounts;
 
-static size_t totals[SHARE_COUNT];
+static size_t totals[QUOTA_COUNT];
 
-struct account *shares_account(uid_t uid)
+struct account *quotas_account(uid_t uid)
 {
     struct known_account *known;
 
@@ -35,11 +35,11 @@ struct account *shares_account(uid_t uid)
     return &known->account;
 }
 
-bool shares_check(const struct account *account, enum share kind, size_t amount,
+bool quotas_check(const struct account *account, enum quota kind, size_t amount,
                   struct error *error)
 {
     size_t limit = kinds[kind].limit;
-    size_t share = USER_SHARE(limit);
+    size_t share = USER_QUOTA(limit);
 
     if (account->held[kind] + amount > share)
         return fail(error, STATUS_SHORTAGE, "uid %u has one user's limit of %zu %s", account->uid,
@@ -49,19 +49,19 @@ bool shares_check(const struct account *account, enum share kind, size_t amount,
                 kinds[kind].what);
 }
 
-void shares_take(struct account *account, enum share kind, size_t amount)
+void quotas_take(struct account *account, enum quota kind, size_t amount)
 {
     account->held[kind] += amount;
     totals[kind] += amount;
 }
 
-void shares_return(struct account *account, enum share kind, size_t amount)
+void quotas_return(struct account *account, enum quota kind, size_t amount)
 {
     account->held[kind] -= amount;
     totals[kind] -= amount;
 }
 
-size_t shares_total(enum share kind)
+size_t quotas_total(enum quota kind)
 {
     return totals[kind];
 }

@@ -7,36 +7,36 @@
 
 #include "proto/base/error.h"
 
-#define USER_SHARE(limit) ((limit) / 4 * 3)
+#define USER_QUOTA(limit) ((limit) / 4 * 3)
 
-enum share {
-    SHARE_PROBLEMS,
-    SHARE_ACTIONS,
-    SHARE_UPKEEP,
-    SHARE_REQUEST_BYTES,
+enum quota {
+    QUOTA_PROBLEMS,
+    QUOTA_ACTIONS,
+    QUOTA_ADMIN_REQUESTS,
+    QUOTA_REQUEST_BYTES,
     /* These are only counted: daemon/serve/socket/connection_limits.c makes room where the others
      * refuse. */
-    SHARE_CONNECTIONS,
-    SHARE_BUFFER_BYTES,
-    SHARE_COUNT
+    QUOTA_CONNECTIONS,
+    QUOTA_BUFFER_BYTES,
+    QUOTA_COUNT
 };
 
 /* A user, who stays known as long as the daemon runs. */
 struct account {
     uid_t uid;
-    size_t held[SHARE_COUNT];
+    size_t held[QUOTA_COUNT];
 };
 
-struct account *shares_account(uid_t uid);
+struct account *quotas_account(uid_t uid);
 
 /* Fails with STATUS_SHORTAGE, and names the limit. */
-bool shares_check(const struct account *account, enum share kind, size_t amount,
+bool quotas_check(const struct account *account, enum quota kind, size_t amount,
                   struct error *error);
 
 /* Neither checks. */
-void shares_take(struct account *account, enum share kind, size_t amount);
-void shares_return(struct account *account, enum share kind, size_t amount);
+void quotas_take(struct account *account, enum quota kind, size_t amount);
+void quotas_return(struct account *account, enum quota kind, size_t amount);
 
-size_t shares_total(enum share kind);
+size_t quotas_total(enum quota kind);
 
 #endif

@@ -20,7 +20,7 @@
 #include "proto/wire/frame.h"
 
 struct change {
-    struct task task;
+    struct db_task task;
     struct slot *slot; /* held */
     change_maker *make;
     bool is_from_program;
@@ -37,7 +37,7 @@ struct change {
     struct change *prev, *next;
 };
 
-static struct change *new_change(struct slot *slot, struct task task, change_done *done,
+static struct change *new_change(struct slot *slot, struct db_task task, change_done *done,
                                  void *context)
 {
     struct change *change = NEW(struct change);
@@ -62,11 +62,11 @@ static void end_change(struct change *change, const struct error *error)
 
 static bool gives_way(const struct change *change, const Pretune__Entry *stored)
 {
-    return stored && order_by_making(stored, change->entry) < 0 &&
-           !order_extends(change->entry, stored);
+    return stored && result_order_by_making(stored, change->entry) < 0 &&
+           !result_order_extends(change->entry, stored);
 }
 
-static void write_entry(struct task *task, struct db *db)
+static void write_entry(struct db_task *task, struct db *db)
 {
     struct change *change = (struct change *)task;
     Pretune__Entry *made = change->entry;
@@ -75,29 +75,29 @@ static void write_entry(struct task *task, struct db *db)
         made && !db->failed && notices_mention(change->position, change->key_hash);
     if (!made || change->is_overtaken)
         return;
-    int64_t environment_id = rows_write_environment(db, made->environment);
+    int64_t environment_id = entry_sql_write_environment(db, made->environment);
     Pretune__Entry *stored =
-        rows_read_entry(db, rows_find_entry(db, environment_id, made->problem), true);
+        entry_sql_read_entry(db, entry_sql_find_entry(db, environment_id, made->problem), true);
     if (db->failed) {
         message_free(stored);
         return;
     }
     lifts_apply_to(db, made);
     if (made->topology)
-        kernels_write(db, made);
+        kernel_cache_sql_write(db, made);
     message_free(made->topology);
     made->topology = NULL;
     Pretune__Entry *loser = gives_way(change, stored) ? made : stored;
     change->entry = loser == made ? stored : made;
     if (loser)
-        plans_adopt(change->entry, loser);
+        stored_plans_adopt(change->entry, loser);
     message_free(loser);
-    change->entry_id = rows_write_entry(db, environment_id, change->entry);
+    change->entry_id = entry_sql_write_entry(db, environment_id, change->entry);
     if (!change->is_from_program)
-        backlog_settle(db, change->entry);
+        backlog_sql_settle(db, change->entry);
     if (change->is_from_program && change->entry->effort == EFFORT_HEURISTIC &&
         change->entry->stale)
-        sharing_mark(db, change->entry, SHARING_NEVER);
+        tier_sql_mark(db, change->entry, SHARING_NEVER);
 }
 
 /* The change is the first of its slot's. One that is to fail goes through the store all the same,
@@ -118,12 +118,12 @@ static void submit_entry(struct slot_waiter *waiter, const struct error *error)
     else if (change->is_overtaken && !change->entry)
         error_set(&change->refusal, STATUS_FAILED,
                   "the entry has just been changed through another daemon; ask again");
-    rules_apply(change->entry, &slot->bans);
+    pins_and_bans_apply(change->entry, &slot->bans);
     change->task.only_reads = !change->entry;
-    store_submit(&change->task);
+    db_tasks_submit(&change->task);
 }
 
-static void on_entry_written(struct task *task, const struct error *error)
+static void on_entry_written(struct db_task *task, const struct error *error)
 {
     struct change *change = (struct change *)task;
     struct slot *slot = change->slot;
@@ -149,7 +149,7 @@ static void queue_entry(struct slot *slot, change_maker *make, bool is_from_prog
                         change_done *done, void *context)
 {
     struct change *change =
-        new_change(slot, (struct task){write_entry, .done = on_entry_written}, done, context);
+        new_change(slot, (struct db_task){write_entry, .done = on_entry_written}, done, context);
 
     change->make = make;
     change->is_from_program = is_from_program;
@@ -184,14 +184,14 @@ static Pretune__Entry *key_with_ban(const struct slot *slot,
     return must(message_copy(&key.base));
 }
 
-static void write_ban(struct task *task, struct db *db)
+static void write_ban(struct db_task *task, struct db *db)
 {
     struct change *change = (struct change *)task;
 
-    bans_write(db, change->entry, change->origin);
+    ban_sql_write(db, change->entry, change->origin);
 }
 
-static void on_ban_written(struct task *task, const struct error *error)
+static void on_ban_written(struct db_task *task, const struct error *error)
 {
     struct change *change = (struct change *)task;
 
@@ -204,14 +204,14 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
                  void *context)
 {
     struct change *change =
-        new_change(slot, (struct task){write_ban, .done = on_ban_written}, done, context);
+        new_change(slot, (struct db_task){write_ban, .done = on_ban_written}, done, context);
     Pretune__Candidate *copy = must(message_copy(&ban->base));
 
     APPEND(slot->bans.items, slot->bans.count) = copy;
     slot->unwritten_bans++;
     memos_drop(slot);
-    rules_apply(slot->entry, &slot->bans);
+    pins_and_bans_apply(slot->entry, &slot->bans);
     change->origin = must_strdup(origin);
     change->entry = key_with_ban(slot, environment, copy);
-    store_submit(&change->task);
+    db_tasks_submit(&change->task);
 }

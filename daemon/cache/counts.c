@@ -41,8 +41,8 @@ struct source {
 };
 
 /* What has been counted and not yet written. */
-struct tally {
-    struct task task;
+struct pending_counts {
+    struct db_task task;
     struct source *sources[MAX_SOURCES];
     size_t source_count;
     size_t miss_count;
@@ -51,7 +51,7 @@ struct tally {
     struct entry_hits *entries;
 };
 
-static struct tally *pending;
+static struct pending_counts *pending;
 static size_t being_written;
 static uv_timer_t timer;
 
@@ -69,28 +69,28 @@ void counts_start(void)
     uv_timer_init(uv_default_loop(), &timer);
 }
 
-static struct tally *tally_due_in(uint64_t delay_ms)
+static struct pending_counts *counts_due_in(uint64_t delay_ms)
 {
     if (!pending) {
-        pending = NEW(struct tally);
+        pending = NEW(struct pending_counts);
         uv_timer_start(&timer, on_timer, delay_ms, 0);
     }
     return pending;
 }
 
-static struct source *find_source(struct tally *tally, const char *gpu, const char *cudnn_id,
-                                  const char *cublaslt_id)
+static struct source *find_source(struct pending_counts *counts, const char *gpu,
+                                  const char *cudnn_id, const char *cublaslt_id)
 {
-    for (size_t i = 0; i < tally->source_count; i++) {
-        struct source *source = tally->sources[i];
+    for (size_t i = 0; i < counts->source_count; i++) {
+        struct source *source = counts->sources[i];
         if (strcmp(source->cudnn_id, cudnn_id) == 0 &&
             strcmp(source->cublaslt_id, cublaslt_id) == 0 && strcmp(source->gpu, gpu) == 0)
             return source;
     }
-    if (tally->source_count == MAX_SOURCES)
-        return tally->sources[MAX_SOURCES - 1];
-    bool is_last = tally->source_count == MAX_SOURCES - 1;
-    struct source *source = tally->sources[tally->source_count++] = NEW(struct source);
+    if (counts->source_count == MAX_SOURCES)
+        return counts->sources[MAX_SOURCES - 1];
+    bool is_last = counts->source_count == MAX_SOURCES - 1;
+    struct source *source = counts->sources[counts->source_count++] = NEW(struct source);
     source->gpu = must_strdup(is_last ? "" : gpu);
     source->cudnn_id = must_strdup(cudnn_id);
     source->cublaslt_id = must_strdup(cublaslt_id);
@@ -99,18 +99,18 @@ static struct source *find_source(struct tally *tally, const char *gpu, const ch
 
 static struct source *source_of(const Pretune__Environment *e)
 {
-    return find_source(tally_due_in(FLUSH_DELAY_MS), e->gpu, e->cudnn_id, e->cublaslt_id);
+    return find_source(counts_due_in(FLUSH_DELAY_MS), e->gpu, e->cudnn_id, e->cublaslt_id);
 }
 
-static void add_entry_hits(struct tally *tally, int64_t entry_id, uint64_t hits)
+static void add_entry_hits(struct pending_counts *counts, int64_t entry_id, uint64_t hits)
 {
     struct entry_hits *found;
 
-    HASH_FIND(hh, tally->entries, &entry_id, sizeof entry_id, found);
+    HASH_FIND(hh, counts->entries, &entry_id, sizeof entry_id, found);
     if (!found) {
         found = NEW(struct entry_hits);
         found->entry_id = entry_id;
-        HASH_ADD(hh, tally->entries, entry_id, sizeof entry_id, found);
+        HASH_ADD(hh, counts->entries, entry_id, sizeof entry_id, found);
     }
     found->hits += hits;
 }
@@ -171,7 +171,7 @@ void counts_stepped_aside(const char *reason, uint32_t count)
 
     while (found > REASON_NONE && strcmp(reason_name(found), reason) != 0)
         found--;
-    tally_due_in(FLUSH_DELAY_MS)->reasons[found] += count;
+    counts_due_in(FLUSH_DELAY_MS)->reasons[found] += count;
 }
 
 void counts_time_gained(const Pretune__Environment *environment, const Pretune__TimeGained *gain)
@@ -189,44 +189,44 @@ void counts_time_gained(const Pretune__Environment *environment, const Pretune__
         source_of(is_named ? environment : &unknown)
             ->values[type - problem_types][COUNTER_GAINED_MS] += gain->gained_ms;
     else if (!*gain->type)
-        tally_due_in(FLUSH_DELAY_MS)->launch_ms -= gain->gained_ms;
+        counts_due_in(FLUSH_DELAY_MS)->launch_ms -= gain->gained_ms;
 }
 
 static void write_source(struct db *db, const struct source *source)
 {
-    int64_t id = ledger_source(db, source->gpu, source->cudnn_id, source->cublaslt_id);
+    int64_t id = counter_sql_source(db, source->gpu, source->cudnn_id, source->cublaslt_id);
 
     for (int type = 0; type < TYPE_COUNT; type++)
         for (int counter = 0; counter < COUNTER_COUNT; counter++)
-            ledger_add(db, counter_names[counter], id, problem_types[type].name, "",
-                       source->values[type][counter]);
+            counter_sql_add(db, counter_names[counter], id, problem_types[type].name, "",
+                            source->values[type][counter]);
     for (const struct miss *miss = source->misses; miss; miss = miss->hh.next)
-        ledger_add(db, LEDGER_MISS, id, miss->type->name, miss->problem, miss->count);
+        counter_sql_add(db, COUNTER_ROW_MISS, id, miss->type->name, miss->problem, miss->count);
 }
 
-static void write_tally(struct task *task, struct db *db)
+static void write_counts(struct db_task *task, struct db *db)
 {
-    const struct tally *tally = (struct tally *)task;
+    const struct pending_counts *counts = (struct pending_counts *)task;
 
-    for (size_t i = 0; i < tally->source_count; i++)
-        write_source(db, tally->sources[i]);
+    for (size_t i = 0; i < counts->source_count; i++)
+        write_source(db, counts->sources[i]);
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        ledger_add(db, LEDGER_STEPPED_ASIDE, 0, "", reason ? reason_name(reason) : "other",
-                   tally->reasons[reason]);
-    ledger_add(db, LEDGER_LAUNCH_MS, 0, "", "", tally->launch_ms);
-    for (const struct entry_hits *entry = tally->entries; entry; entry = entry->hh.next)
+        counter_sql_add(db, COUNTER_ROW_STEPPED_ASIDE, 0, "",
+                        reason ? reason_name(reason) : "other", counts->reasons[reason]);
+    counter_sql_add(db, COUNTER_ROW_LAUNCH_MS, 0, "", "", counts->launch_ms);
+    for (const struct entry_hits *entry = counts->entries; entry; entry = entry->hh.next)
         DB_RUN(db, "UPDATE entries SET hits = hits + ?, used_unix_s = ? WHERE id = ?",
                DB_INT(entry->hits), DB_INT(time(NULL)), DB_INT(entry->entry_id));
-    ledger_tidy(db);
+    counter_sql_tidy(db);
 }
 
-static void keep_for_retry(const struct tally *failed)
+static void keep_for_retry(const struct pending_counts *failed)
 {
-    struct tally *tally = tally_due_in(RETRY_DELAY_MS);
+    struct pending_counts *counts = counts_due_in(RETRY_DELAY_MS);
 
     for (size_t i = 0; i < failed->source_count; i++) {
         const struct source *from = failed->sources[i];
-        struct source *to = find_source(tally, from->gpu, from->cudnn_id, from->cublaslt_id);
+        struct source *to = find_source(counts, from->gpu, from->cudnn_id, from->cublaslt_id);
         for (int type = 0; type < TYPE_COUNT; type++)
             for (int counter = 0; counter < COUNTER_COUNT; counter++)
                 to->values[type][counter] += from->values[type][counter];
@@ -234,10 +234,10 @@ static void keep_for_retry(const struct tally *failed)
             add_miss(to, miss->type, miss->problem, miss->count);
     }
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        tally->reasons[reason] += failed->reasons[reason];
-    tally->launch_ms += failed->launch_ms;
+        counts->reasons[reason] += failed->reasons[reason];
+    counts->launch_ms += failed->launch_ms;
     for (const struct entry_hits *entry = failed->entries; entry; entry = entry->hh.next)
-        add_entry_hits(tally, entry->entry_id, entry->hits);
+        add_entry_hits(counts, entry->entry_id, entry->hits);
 }
 
 static void free_source(struct source *source)
@@ -256,23 +256,23 @@ static void free_source(struct source *source)
     free(source);
 }
 
-static void on_tally_written(struct task *task, const struct error *error)
+static void on_counts_written(struct db_task *task, const struct error *error)
 {
-    struct tally *tally = (struct tally *)task;
-    struct entry_hits *entry = tally->entries;
+    struct pending_counts *counts = (struct pending_counts *)task;
+    struct entry_hits *entry = counts->entries;
 
     being_written--;
     if (error)
-        keep_for_retry(tally);
-    HASH_CLEAR(hh, tally->entries);
+        keep_for_retry(counts);
+    HASH_CLEAR(hh, counts->entries);
     while (entry) {
         struct entry_hits *next = entry->hh.next;
         free(entry);
         entry = next;
     }
-    for (size_t i = 0; i < tally->source_count; i++)
-        free_source(tally->sources[i]);
-    free(tally);
+    for (size_t i = 0; i < counts->source_count; i++)
+        free_source(counts->sources[i]);
+    free(counts);
 }
 
 void counts_flush(void)
@@ -280,8 +280,8 @@ void counts_flush(void)
     if (!pending)
         return;
     uv_timer_stop(&timer);
-    pending->task = (struct task){write_tally, on_tally_written, .durable = false};
+    pending->task = (struct db_task){write_counts, on_counts_written, .durable = false};
     being_written++;
-    store_submit(&pending->task);
+    db_tasks_submit(&pending->task);
     pending = NULL;
 }

@@ -30,20 +30,19 @@ enum stage {
 static const struct {
     const char *choose, *remove;
 } stages[] = {
-    [PLANS] =
-        {"SELECT id FROM entries WHERE id IN (SELECT entry FROM plans) AND " ROWS_UNPINNED
-             LEAST_USED,
-         "DELETE FROM plans WHERE entry = (SELECT id FROM entries WHERE id = ? AND " ROWS_UNPINNED
-         ")"},
+    [PLANS] = {"SELECT id FROM entries WHERE id IN (SELECT entry FROM plans) AND " ENTRY_IS_UNPINNED
+                   LEAST_USED,
+               "DELETE FROM plans WHERE entry = (SELECT id FROM entries WHERE id = ? "
+               "AND " ENTRY_IS_UNPINNED ")"},
     [KERNEL_CACHES] = {"SELECT rowid FROM kernel_caches WHERE ?1 ORDER BY rowid LIMIT ?2",
                        "DELETE FROM kernel_caches WHERE rowid = ?"},
-    [ENTRIES] = {"SELECT id FROM entries WHERE " ROWS_UNPINNED LEAST_USED,
-                 "DELETE FROM entries WHERE id = ? AND " ROWS_UNPINNED},
+    [ENTRIES] = {"SELECT id FROM entries WHERE " ENTRY_IS_UNPINNED LEAST_USED,
+                 "DELETE FROM entries WHERE id = ? AND " ENTRY_IS_UNPINNED},
 };
 
 /* From the first choice until the database is small enough. */
 struct sweep {
-    struct task task;
+    struct db_task task;
     uint64_t goal_bytes;
     bool is_enough;
     enum stage stage;
@@ -62,7 +61,7 @@ static uint64_t floor_bytes; /* what was left when nothing more could go */
 static int64_t retry_ms;
 static uint64_t removed[STAGE_COUNT];
 
-static void choose(struct task *task, struct db *db)
+static void choose(struct db_task *task, struct db *db)
 {
     struct sweep *s = (struct sweep *)task;
 
@@ -77,14 +76,14 @@ static void choose(struct task *task, struct db *db)
     }
 }
 
-static void remove_batch(struct task *task, struct db *db)
+static void remove_batch(struct db_task *task, struct db *db)
 {
     struct sweep *s = (struct sweep *)task;
 
     s->batch_removed = 0;
     for (size_t i = 0; i < BATCH && s->next < s->count && !s->is_enough; i++) {
         int64_t id = s->victims[s->next++];
-        Pretune__Entry *key = s->stage == KERNEL_CACHES ? NULL : rows_read_key_of(db, id);
+        Pretune__Entry *key = s->stage == KERNEL_CACHES ? NULL : entry_sql_read_key_of(db, id);
         if (key)
             s->keys[s->key_count++] = key;
         DB_RUN(db, stages[s->stage].remove, DB_INT(id));
@@ -112,7 +111,7 @@ static void end(const struct error *error)
 
 static void go_on(const struct error *error);
 
-static void on_chosen(struct task *task, const struct error *error)
+static void on_chosen(struct db_task *task, const struct error *error)
 {
     (void)task;
     if (error || sweep->count > 0) {
@@ -126,7 +125,7 @@ static void on_chosen(struct task *task, const struct error *error)
     end(NULL);
 }
 
-static void on_removed(struct task *task, const struct error *error)
+static void on_removed(struct db_task *task, const struct error *error)
 {
     (void)task;
     while (sweep->key_count > 0) {
@@ -143,11 +142,11 @@ static void submit_step(void)
 {
     sweep->goal_bytes = settings.db_bytes / 10 * 9;
     if (sweep->next < sweep->count) {
-        sweep->task = (struct task){remove_batch, on_removed, .durable = false};
-        store_submit(&sweep->task);
+        sweep->task = (struct db_task){remove_batch, on_removed, .durable = false};
+        db_tasks_submit(&sweep->task);
     } else {
-        sweep->task = (struct task){choose, on_chosen, .durable = false};
-        store_scan(&sweep->task);
+        sweep->task = (struct db_task){choose, on_chosen, .durable = false};
+        db_tasks_scan(&sweep->task);
     }
 }
 
@@ -177,16 +176,16 @@ void eviction_review(void)
 }
 
 struct measuring {
-    struct task task;
+    struct db_task task;
     uint64_t bytes;
 };
 
-static void measure(struct task *task, struct db *db)
+static void measure(struct db_task *task, struct db *db)
 {
     ((struct measuring *)task)->bytes = db_used_bytes(db);
 }
 
-static void on_measured(struct task *task, const struct error *error)
+static void on_measured(struct db_task *task, const struct error *error)
 {
     if (!error)
         eviction_note_size(((struct measuring *)task)->bytes);
@@ -197,7 +196,7 @@ void eviction_start(void)
     static struct measuring measuring = {.task = {measure, on_measured, .durable = false}};
 
     is_on = true;
-    store_submit(&measuring.task);
+    db_tasks_submit(&measuring.task);
 }
 
 void eviction_stop(void)

@@ -26,8 +26,8 @@ static void merge(struct import *import, Pretune__Record *record)
 
     if (import->filter && import->filter->without_plans)
         records_drop_plans(record);
-    if (!(import->is_common ? sharing_take_common : records_merge)(import->db, record,
-                                                                   &import->tally))
+    if (!(import->is_common ? tier_sql_take_common : records_merge)(import->db, record,
+                                                                    &import->imported))
         return;
     if ((count & (count - 1)) == 0)
         import->changed = must(reallocarray(import->changed, 2 * count + 1, sizeof(uint32_t)));
@@ -47,21 +47,21 @@ static bool check_growth(const struct import *import, struct error *error)
 
 static void note_flaw(struct import *import, const struct error *flaw)
 {
-    Pretune__Imported *tally = &import->tally;
+    Pretune__Imported *imported = &import->imported;
     struct error sentence;
 
-    if (tally->unusable++ >= MAX_NAMED_RECORDS)
+    if (imported->unusable++ >= MAX_NAMED_RECORDS)
         return;
     error_set(&sentence, flaw->status, "%.300s has a record that is skipped: %s",
               import->sources[import->source].name, flaw->message);
-    APPEND(tally->flaws, tally->n_flaws) = must_strdup(sentence.message);
+    APPEND(imported->flaws, imported->n_flaws) = must_strdup(sentence.message);
 }
 
 static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct import *import = context;
     struct error flaw;
-    Pretune__Record *record = vet_sound_part(packed, &flaw);
+    Pretune__Record *record = record_validate_parts(packed, &flaw);
 
     if (flaw.status != STATUS_OK)
         note_flaw(import, &flaw);
@@ -72,7 +72,7 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
         filter_allows_problem(import->filter, key->type, key->problem))
         merge(import, record);
     else
-        import->tally.skipped++;
+        import->imported.skipped++;
     message_free(record);
     return ++import->taken % RECORDS_PER_CHECK != 0 || check_growth(import, error);
 }
@@ -81,10 +81,10 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
 static void forget_progress(struct import *import)
 {
     import_free(import);
-    pretune__imported__init(&import->tally);
+    pretune__imported__init(&import->imported);
     pretune__contents__init(&import->added);
     pretune__comparison__init(&import->comparison);
-    import->tally.added = &import->added;
+    import->imported.added = &import->added;
     import->refusal.status = STATUS_OK;
     import->source = import->changed_count = 0;
 }
@@ -111,10 +111,11 @@ static bool compare(void *context, ProtobufCBinaryData packed, struct error *err
 {
     struct import *import = context;
     Pretune__Comparison *comparison = &import->comparison;
-    Pretune__Record *record = vet_record(packed, error);
+    Pretune__Record *record = record_validate(packed, error);
     bool is_whole =
         record && !message_has_unknown_fields(&pretune__record__descriptor, wire_of(packed));
-    bool adds = record && records_merge(import->db, record, &import->tally) && import->source > 0;
+    bool adds =
+        record && records_merge(import->db, record, &import->imported) && import->source > 0;
 
     if (adds || !is_whole)
         APPEND(comparison->lacking, comparison->n_lacking) = bundle_fingerprint(packed);
@@ -123,7 +124,7 @@ static bool compare(void *context, ProtobufCBinaryData packed, struct error *err
 }
 
 /* SQLite takes the empty path for a temporary file, which it removes itself. */
-static void compare_all(struct task *task, struct db *unused)
+static void compare_all(struct db_task *task, struct db *unused)
 {
     struct import *import = (struct import *)task;
     struct db *scratch = import->db = NEW(struct db);
@@ -134,12 +135,12 @@ static void compare_all(struct task *task, struct db *unused)
         read_sources(import, compare);
         db_end(scratch, &import->refusal);
     }
-    import->tally.comparison = &import->comparison;
+    import->imported.comparison = &import->comparison;
     db_close(scratch);
     free(scratch);
 }
 
-static void merge_all(struct task *task, struct db *db)
+static void merge_all(struct db_task *task, struct db *db)
 {
     struct import *import = (struct import *)task;
 
@@ -153,7 +154,7 @@ static void merge_all(struct task *task, struct db *db)
         qsort(import->changed, import->changed_count, sizeof(uint32_t), key_compare_hashes);
 }
 
-static void on_refreshed(struct task *task, const struct error *error)
+static void on_refreshed(struct db_task *task, const struct error *error)
 {
     struct import *import = (struct import *)task;
 
@@ -161,7 +162,7 @@ static void on_refreshed(struct task *task, const struct error *error)
     import->done(import, import->refusal.status == STATUS_OK ? NULL : &import->refusal);
 }
 
-static void on_merged(struct task *task, const struct error *error)
+static void on_merged(struct db_task *task, const struct error *error)
 {
     struct import *import = (struct import *)task;
 
@@ -170,41 +171,41 @@ static void on_merged(struct task *task, const struct error *error)
     else if (import->changed_count > 0)
         index_refresh(import->changed, import->changed_count);
     free(import->changed);
-    import->task = (struct task){.done = on_refreshed};
-    store_submit(&import->task);
+    import->task = (struct db_task){.done = on_refreshed};
+    db_tasks_submit(&import->task);
 }
 
 void import_begin(struct import *import)
 {
-    import->task = import->compares
-                       ? (struct task){compare_all, on_merged, .only_reads = true}
-                       : (struct task){merge_all, on_merged, .durable = true, .may_repeat = true};
+    import->task = import->compares ? (struct db_task){compare_all, on_merged, .only_reads = true}
+                                    : (struct db_task){merge_all, on_merged, .durable = true,
+                                                       .may_repeat = true};
     import->task.is_long = true;
     import->limit_bytes = settings.db_bytes;
-    store_submit(&import->task);
+    db_tasks_submit(&import->task);
 }
 
 void import_free(struct import *import)
 {
-    for (size_t i = 0; i < import->tally.n_flaws; i++)
-        free(import->tally.flaws[i]);
-    free(import->tally.flaws);
+    for (size_t i = 0; i < import->imported.n_flaws; i++)
+        free(import->imported.flaws[i]);
+    free(import->imported.flaws);
     free(import->comparison.lacking);
 }
 
 static void on_loaded(struct import *import, const struct error *error)
 {
-    const Pretune__Imported *tally = &import->tally;
+    const Pretune__Imported *imported = &import->imported;
 
-    for (size_t i = 0; !error && i < tally->n_flaws; i++)
-        log_warning("%s", tally->flaws[i]);
-    if (!error && tally->unusable > tally->n_flaws)
-        log_warning("%" PRIu64 " more records are skipped", tally->unusable - tally->n_flaws);
+    for (size_t i = 0; !error && i < imported->n_flaws; i++)
+        log_warning("%s", imported->flaws[i]);
+    if (!error && imported->unusable > imported->n_flaws)
+        log_warning("%" PRIu64 " more records are skipped", imported->unusable - imported->n_flaws);
     if (!error)
         log_info("loaded %zu bundles: %" PRIu64 " new entries, %" PRIu64 " replaced, %" PRIu64
                  " kept",
-                 import->source_count, import->added.entries, import->tally.replaced,
-                 import->tally.kept);
+                 import->source_count, import->added.entries, import->imported.replaced,
+                 import->imported.kept);
 }
 
 bool import_at_start(const char *const *paths, size_t count, struct error *error)
@@ -213,14 +214,14 @@ bool import_at_start(const char *const *paths, size_t count, struct error *error
     struct bundle_paths found = {0};
     bool ok = true;
 
-    lift_rows_check();
+    lift_sql_check();
     for (size_t i = 0; ok && i < count; i++)
         ok = bundle_find(paths[i], &found, &import.refusal);
     for (size_t i = 0; i < found.count; i++)
         APPEND(import.sources, import.source_count) = (struct import_source){found.items[i], 0};
     if (ok && count > 0) {
         import_begin(&import);
-        store_drain();
+        db_tasks_drain();
     }
     import_free(&import);
     free(import.sources);

@@ -8,7 +8,7 @@
 #include "daemon/db/db_tasks.h"
 
 struct import {
-    struct task task;
+    struct db_task task;
 
     /* The caller sets these. It keeps what they point to until `done`. */
     struct import_source {
@@ -23,7 +23,7 @@ struct import {
     bool is_common; /* every node loads them, so the tier need not hear of them */
     void (*done)(struct import *import, const struct error *error);
 
-    Pretune__Imported tally; /* it points into the import, until import_free() */
+    Pretune__Imported imported; /* it points into the import, until import_free() */
 
     /* The rest is the import's own. */
     Pretune__Contents added;

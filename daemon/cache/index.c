@@ -19,7 +19,7 @@ static size_t total_bytes;
 
 /* It holds its slot until it is done. */
 struct reading {
-    struct task task;
+    struct db_task task;
     struct slot *slot;
     Pretune__Entry *key;
     Pretune__Entry *entry;
@@ -35,15 +35,15 @@ struct reading {
 
 static void count_bytes(struct slot *slot)
 {
-    size_t bytes = footprint_of_block(slot) + footprint_of_block(slot->other_libraries) +
-                   footprint_of_block(slot->bans.items) +
-                   footprint_of_message(slot->entry ? &slot->entry->base : NULL);
+    size_t bytes = heap_size_of_block(slot) + heap_size_of_block(slot->other_libraries) +
+                   heap_size_of_block(slot->bans.items) +
+                   heap_size_of_message(slot->entry ? &slot->entry->base : NULL);
 
     for (size_t i = 0; i < slot->bans.count; i++)
-        bytes += footprint_of_message(&slot->bans.items[i]->base);
+        bytes += heap_size_of_message(&slot->bans.items[i]->base);
     total_bytes += bytes - slot->bytes;
     slot->bytes = bytes;
-    allowance_note_growth(bytes);
+    index_limit_note_growth(bytes);
 }
 
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
@@ -52,7 +52,7 @@ void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
     message_free(slot->entry);
     free(slot->other_libraries);
     slot->other_libraries = NULL;
-    rules_apply(entry, &slot->bans);
+    pins_and_bans_apply(entry, &slot->bans);
     slot->entry = entry;
     slot->entry_id = entry_id;
     count_bytes(slot);
@@ -151,13 +151,13 @@ void index_touch(struct slot *slot)
 
 static size_t held_bytes(void)
 {
-    return total_bytes + (slots ? footprint_of_block(slots->hh.tbl->buckets) : 0) + memos_bytes();
+    return total_bytes + (slots ? heap_size_of_block(slots->hh.tbl->buckets) : 0) + memos_bytes();
 }
 
 /* One that was touched goes to the back once more. */
 static void trim(void)
 {
-    size_t allowed_bytes = allowance_bytes(held_bytes());
+    size_t allowed_bytes = index_limit_bytes(held_bytes());
 
     while (slots && unheld && held_bytes() > allowed_bytes) {
         struct slot *oldest = unheld;
@@ -183,20 +183,20 @@ void index_review(void)
     memos_drop_all();
     trim();
     for (struct slot *slot = slots; slot; slot = slot->hh.next)
-        rules_apply(slot->entry, &slot->bans);
+        pins_and_bans_apply(slot->entry, &slot->bans);
 }
 
-static void read_slot(struct task *base, struct db *db)
+static void read_slot(struct db_task *base, struct db *db)
 {
     struct reading *task = (struct reading *)base;
-    int64_t environment_id = rows_find_environment(db, task->key->environment);
+    int64_t environment_id = entry_sql_find_environment(db, task->key->environment);
 
-    task->entry_id = rows_find_entry(db, environment_id, task->slot->problem);
-    task->entry = rows_read_entry(db, task->entry_id, true);
-    task->bans = bans_read(db, environment_id, task->slot->problem);
+    task->entry_id = entry_sql_find_entry(db, environment_id, task->slot->problem);
+    task->entry = entry_sql_read_entry(db, task->entry_id, true);
+    task->bans = ban_sql_read(db, environment_id, task->slot->problem);
     if (!task->entry)
         task->other_libraries =
-            rows_other_libraries(db, task->key->environment, task->slot->problem);
+            entry_sql_other_libraries(db, task->key->environment, task->slot->problem);
 }
 
 /* A ban holds before it is written. */
@@ -236,7 +236,7 @@ static void take_reading(struct reading *task, const struct error *error)
 }
 
 /* A lookup that has failed is left to the writer, who first mends a damaged file. */
-static void on_slot_read(struct task *base, const struct error *error)
+static void on_slot_read(struct db_task *base, const struct error *error)
 {
     struct reading *task = (struct reading *)base;
     struct slot *slot = task->slot;
@@ -261,7 +261,7 @@ static void submit_reading(struct slot *slot, enum purpose purpose)
 {
     struct reading *task = NEW(struct reading);
 
-    task->task = (struct task){read_slot, on_slot_read, .only_reads = true};
+    task->task = (struct db_task){read_slot, on_slot_read, .only_reads = true};
     task->slot = slot;
     task->key = index_key_of(slot);
     task->purpose = purpose;
@@ -270,7 +270,7 @@ static void submit_reading(struct slot *slot, enum purpose purpose)
         slot->is_outdated = false;
     }
     index_hold_again(slot);
-    (purpose == TO_LOOK_UP ? store_look_up : store_submit)(&task->task);
+    (purpose == TO_LOOK_UP ? db_tasks_look_up : db_tasks_submit)(&task->task);
 }
 
 void index_reread(struct slot *slot)
@@ -369,8 +369,8 @@ void index_forget(const char *type, const Pretune__ClearRequest *cleared)
         memos_drop(slot);
         if (cleared->bans)
             candidates_free(&slot->bans);
-        if (cleared->pins || !rules_pinned(slot->entry))
+        if (cleared->pins || !pins_and_bans_pinned(slot->entry))
             index_set_entry(slot, NULL, 0);
-        rules_apply(slot->entry, &slot->bans);
+        pins_and_bans_apply(slot->entry, &slot->bans);
     }
 }

@@ -21,7 +21,7 @@ struct slot {
     Pretune__Entry *entry; /* NULL if there is none */
     int64_t entry_id;
     struct candidates bans;
-    char *other_libraries; /* from rows_other_libraries(), until the slot has an entry */
+    char *other_libraries; /* from entry_sql_other_libraries(), until the slot has an entry */
     struct job *job;       /* the scheduler's, as are the next two */
     int64_t remeasure_after_ms;
     int leases_awaited;
@@ -83,7 +83,7 @@ void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
 /* Follows a change of the settings or the errata. */
 void index_review(void);
 
-/* Follows a rows_clear() that has been committed. */
+/* Follows a entry_sql_clear() that has been committed. */
 void index_forget(const char *type, const Pretune__ClearRequest *cleared);
 
 #endif

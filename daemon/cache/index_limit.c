@@ -49,12 +49,12 @@ static int64_t look(int64_t allowed_bytes, int64_t held_bytes)
     return held_bytes + GOAL_BYTES - read_resident_bytes();
 }
 
-void allowance_note_growth(size_t added_bytes)
+void index_limit_note_growth(size_t added_bytes)
 {
     grown_bytes += (int64_t)added_bytes;
 }
 
-size_t allowance_bytes(size_t held_bytes)
+size_t index_limit_bytes(size_t held_bytes)
 {
     if (grown_bytes >= STEP_BYTES) {
         int64_t allowed_bytes = look(MOST_BYTES - withheld_bytes, (int64_t)held_bytes);

@@ -11,9 +11,9 @@
 #include <stddef.h>
 
 /* Call it whenever the index has taken more memory. */
-void allowance_note_growth(size_t added_bytes);
+void index_limit_note_growth(size_t added_bytes);
 
 /* `held_bytes` is what the index holds now. */
-size_t allowance_bytes(size_t held_bytes);
+size_t index_limit_bytes(size_t held_bytes);
 
 #endif

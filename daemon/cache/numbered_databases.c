@@ -33,7 +33,7 @@ static struct file {
 } files[LAST_NUMBER + 1];
 
 struct merging {
-    struct task task;
+    struct db_task task;
     struct file *file;
     char path[PATH_MAX];
     int lock;       /* PATH.lock, which keeps daemons off the file; -1 if one is using it */
@@ -107,9 +107,9 @@ static bool absorb_copy(struct merging *merging, struct db *db, const char *copy
 
     if (ok) {
         db_begin(&copy, false);
-        merging->is_whole &= absorb_results(db, &copy, &merging->taken);
+        merging->is_whole &= database_merge_results(db, &copy, &merging->taken);
         if (merging->lock >= 0)
-            absorb_the_rest(db, &copy);
+            database_merge_the_rest(db, &copy);
         ok = db_end(&copy, &merging->refusal);
     }
     db_close(&copy);
@@ -118,7 +118,7 @@ static bool absorb_copy(struct merging *merging, struct db *db, const char *copy
 
 /* The file is noted in the same transaction, so that a daemon which is killed before it has removed
  * the file does not make the next one add its counts again. */
-static void merge(struct task *task, struct db *db)
+static void merge(struct db_task *task, struct db *db)
 {
     struct merging *merging = (struct merging *)task;
     char *identity = identify(merging->path);
@@ -186,7 +186,7 @@ static void take_note(const struct merging *merging)
     notices_assume_any_change();
 }
 
-static void on_merged(struct task *task, const struct error *error)
+static void on_merged(struct db_task *task, const struct error *error)
 {
     struct merging *merging = (struct merging *)task;
     struct file *file = merging->file;
@@ -233,13 +233,13 @@ static void begin_merging(struct file *file, const char *path)
         return;
     struct merging *merging = NEW(struct merging);
     merging->task =
-        (struct task){merge, on_merged, .durable = true, .is_long = true, .may_repeat = true};
+        (struct db_task){merge, on_merged, .durable = true, .is_long = true, .may_repeat = true};
     merging->file = file;
     path_format(merging->path, "%s", path);
     merging->lock = lock;
     merging->was_used = lock >= 0 && fstat(lock, &status) == 0 && status.st_size > 0;
     file->is_being_merged = true;
-    store_submit(&merging->task);
+    db_tasks_submit(&merging->task);
 }
 
 /* Another user's file is not ours to trust, since a plan is GPU code. */
@@ -258,7 +258,7 @@ static void look(uv_timer_t *handle)
     }
 }
 
-void numbered_start(const char *db_path)
+void numbered_databases_start(const char *db_path)
 {
     base_path = db_path;
     look(NULL);
@@ -266,7 +266,7 @@ void numbered_start(const char *db_path)
     uv_timer_start(&timer, look, LOOK_INTERVAL_MS, LOOK_INTERVAL_MS);
 }
 
-void numbered_stop(void)
+void numbered_databases_stop(void)
 {
     uv_timer_stop(&timer);
 }

@@ -8,7 +8,7 @@
 
 /* Has the store merge those that are there, and looks for more every few seconds. It borrows the
  * path, which is the one that the settings give. */
-void numbered_start(const char *db_path);
-void numbered_stop(void);
+void numbered_databases_start(const char *db_path);
+void numbered_databases_stop(void);
 
 #endif

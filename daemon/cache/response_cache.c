@@ -79,7 +79,7 @@ static void drop_from(struct memo **first)
         *link = memo->next_in_bucket;
         *first = memo->older;
         memo_count--;
-        total_bytes -= footprint_of_block(memo);
+        total_bytes -= heap_size_of_block(memo);
         free(memo);
     }
 }
@@ -106,8 +106,8 @@ void memos_add(struct slot *slot, const struct memo_key *key, const Pretune__Res
            problem_bytes);
     if (++memo_count > bucket_count)
         grow();
-    total_bytes += footprint_of_block(memo);
-    allowance_note_growth(footprint_of_block(memo));
+    total_bytes += heap_size_of_block(memo);
+    index_limit_note_growth(heap_size_of_block(memo));
     LL_PREPEND2(*bucket_of(memo->hash), memo, next_in_bucket);
     LL_PREPEND2(slot->memos, memo, older);
 

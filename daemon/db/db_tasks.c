@@ -15,34 +15,35 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct runner {
     pthread_t thread;
     pthread_cond_t has_work;
-    struct task *queue;
+    struct db_task *queue;
 } runners[ROLE_COUNT];
-static struct task *finished;
+static struct db_task *finished;
 static bool is_closing;
 
 /* Only the loop uses these. */
 static uv_async_t finishing;
 static uv_timer_t watch_timer;
-static struct store_watcher watcher;
+static struct db_watcher watcher;
 static size_t unfinished;
 static uint64_t writes_submitted, writes_done;
 static size_t long_writes;
-static struct task *held_scans;
+static struct db_task *held_scans;
 
-static bool transact(enum role role, struct task *task, struct error *error)
+static bool transact(enum role role, struct db_task *task, struct error *error)
 {
-    task->work(task, custody_begin(role, role == ROLE_WRITER && !task->only_reads, task->durable));
-    return custody_end(role, &task->used_bytes, error);
+    task->work(task,
+               db_connections_begin(role, role == ROLE_WRITER && !task->only_reads, task->durable));
+    return db_connections_end(role, &task->used_bytes, error);
 }
 
-static void run(enum role role, struct task *task)
+static void run(enum role role, struct db_task *task)
 {
     struct error error;
 
-    task->follows_change = role == ROLE_WRITER && custody_mend();
+    task->follows_change = role == ROLE_WRITER && db_connections_mend();
     if (!task->work || transact(role, task, &error))
         return;
-    if (task->may_repeat && custody_needs_mending() && custody_mend()) {
+    if (task->may_repeat && db_connections_needs_mending() && db_connections_mend()) {
         task->follows_change = true;
         if (transact(role, task, &error))
             return;
@@ -51,12 +52,12 @@ static void run(enum role role, struct task *task)
 }
 
 /* NULL once the store closes. */
-static struct task *await_task(struct runner *runner)
+static struct db_task *await_task(struct runner *runner)
 {
     pthread_mutex_lock(&lock);
     while (!runner->queue && !is_closing)
         pthread_cond_wait(&runner->has_work, &lock);
-    struct task *task = runner->queue;
+    struct db_task *task = runner->queue;
     if (task)
         DL_DELETE(runner->queue, task);
     pthread_mutex_unlock(&lock);
@@ -67,7 +68,7 @@ static void *run_all(void *argument)
 {
     struct runner *runner = argument;
 
-    for (struct task *task; (task = await_task(runner));) {
+    for (struct db_task *task; (task = await_task(runner));) {
         run((enum role)(runner - runners), task);
         pthread_mutex_lock(&lock);
         DL_APPEND(finished, task);
@@ -77,7 +78,7 @@ static void *run_all(void *argument)
     return NULL;
 }
 
-static void hand_over(enum role role, struct task *task)
+static void hand_over(enum role role, struct db_task *task)
 {
     task->writes = role == ROLE_WRITER;
     task->used_bytes = 0;
@@ -91,21 +92,21 @@ static void hand_over(enum role role, struct task *task)
 
 static void release_scans(void)
 {
-    while (held_scans && (long_writes > 0 || peers_delay(TURN_TO_WRITE) ||
+    while (held_scans && (long_writes > 0 || peers_delay(PEERS_WRITE_LOCK) ||
                           held_scans->writes_before <= writes_done)) {
-        struct task *task = held_scans;
+        struct db_task *task = held_scans;
         DL_DELETE(held_scans, task);
         hand_over(ROLE_SCANNER, task);
     }
 }
 
-static void do_nothing(struct task *task, struct db *db)
+static void do_nothing(struct db_task *task, struct db *db)
 {
     (void)task;
     (void)db;
 }
 
-static void end_idle_write(struct task *task, const struct error *error)
+static void end_idle_write(struct db_task *task, const struct error *error)
 {
     (void)error;
     task->done = NULL;
@@ -114,12 +115,12 @@ static void end_idle_write(struct task *task, const struct error *error)
 /* The writer mends a damaged file before any task, and settles a dead daemon's notices in any. */
 static void wake_writer(void)
 {
-    static struct task idle_write;
+    static struct db_task idle_write;
 
     if (idle_write.done)
         return;
-    idle_write = (struct task){do_nothing, end_idle_write, .durable = false};
-    store_submit(&idle_write);
+    idle_write = (struct db_task){do_nothing, end_idle_write, .durable = false};
+    db_tasks_submit(&idle_write);
 }
 
 static void watch_peers(uv_timer_t *timer)
@@ -131,7 +132,7 @@ static void watch_peers(uv_timer_t *timer)
     release_scans();
 }
 
-static void finish(struct task *task)
+static void finish(struct db_task *task)
 {
     struct error *failure = task->failure;
 
@@ -139,7 +140,7 @@ static void finish(struct task *task)
     writes_done += task->writes;
     long_writes -= task->is_long;
     release_scans();
-    if (failure && custody_needs_mending())
+    if (failure && db_connections_needs_mending())
         wake_writer();
     if (task->follows_change)
         watcher.on_replaced();
@@ -153,16 +154,16 @@ static void finish_all(uv_async_t *handle)
 {
     (void)handle;
     pthread_mutex_lock(&lock);
-    struct task *task = finished;
+    struct db_task *task = finished;
     finished = NULL;
     pthread_mutex_unlock(&lock);
-    for (struct task *next; task; task = next) {
+    for (struct db_task *next; task; task = next) {
         next = task->next;
         finish(task);
     }
 }
 
-void store_submit(struct task *task)
+void db_tasks_submit(struct db_task *task)
 {
     writes_submitted++;
     long_writes += task->is_long;
@@ -170,21 +171,21 @@ void store_submit(struct task *task)
     release_scans();
 }
 
-void store_look_up(struct task *task)
+void db_tasks_look_up(struct db_task *task)
 {
     hand_over(ROLE_LOOKER, task);
 }
 
-void store_scan(struct task *task)
+void db_tasks_scan(struct db_task *task)
 {
     task->writes_before = writes_submitted;
     DL_APPEND(held_scans, task);
     release_scans();
 }
 
-bool store_open(const char *path, bool is_ours, struct store_watcher given, struct error *error)
+bool db_tasks_open(const char *path, bool is_ours, struct db_watcher given, struct error *error)
 {
-    if (!custody_open(path, is_ours, error))
+    if (!db_connections_open(path, is_ours, error))
         return false;
     watcher = given;
     uv_async_init(uv_default_loop(), &finishing, finish_all);
@@ -199,16 +200,16 @@ bool store_open(const char *path, bool is_ours, struct store_watcher given, stru
     return true;
 }
 
-void store_drain(void)
+void db_tasks_drain(void)
 {
     while (unfinished > 0)
         uv_run(uv_default_loop(), UV_RUN_ONCE);
 }
 
-void store_close(void)
+void db_tasks_close(void)
 {
     uv_timer_stop(&watch_timer);
-    store_drain();
+    db_tasks_drain();
     pthread_mutex_lock(&lock);
     is_closing = true;
     pthread_mutex_unlock(&lock);
@@ -216,5 +217,5 @@ void store_close(void)
         pthread_cond_signal(&runner->has_work);
         pthread_join(runner->thread, NULL);
     }
-    custody_close();
+    db_connections_close();
 }

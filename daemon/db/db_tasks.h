@@ -7,11 +7,11 @@
 #include "daemon/db/sqlite/db.h"
 
 /* Embed it first in a struct of the task's own data. */
-struct task {
+struct db_task {
     /* On another thread: it may touch only the task. NULL to wait for the tasks before it. */
-    void (*work)(struct task *task, struct db *db);
+    void (*work)(struct db_task *task, struct db *db);
     /* On the loop, after the commit. `error` is NULL on success. It frees the task. */
-    void (*done)(struct task *task, const struct error *error);
+    void (*done)(struct db_task *task, const struct error *error);
     bool durable;
     bool only_reads; /* so on the writer's thread it need not wait for other daemons' writes */
     bool is_long;    /* scans do not wait for it */
@@ -23,30 +23,30 @@ struct task {
     uint64_t writes_before;
     uint64_t used_bytes;
     struct error *failure;
-    struct task *prev, *next;
+    struct db_task *prev, *next;
 };
 
 /* Each is called on the loop, before the task that found it out is done. */
-struct store_watcher {
+struct db_watcher {
     void (*on_written)(uint64_t used_bytes);
     void (*on_replaced)(void); /* anything may have changed */
 };
 
-/* It borrows the path. `is_ours` and the errors are as for custody_open(). */
-bool store_open(const char *path, bool is_ours, struct store_watcher watcher, struct error *error);
+/* It borrows the path. `is_ours` and the errors are as for db_connections_open(). */
+bool db_tasks_open(const char *path, bool is_ours, struct db_watcher watcher, struct error *error);
 
 /* For a task that writes, or has to see every write before it. */
-void store_submit(struct task *task);
+void db_tasks_submit(struct db_task *task);
 
 /* For a quick read. It sees the writes that are done, and may see others. */
-void store_look_up(struct task *task);
+void db_tasks_look_up(struct db_task *task);
 
 /* For a slow read. It sees the writes that were submitted before it, unless one of them is long or
  * waits for another daemon's long one. */
-void store_scan(struct task *task);
+void db_tasks_scan(struct db_task *task);
 
 /* Runs the loop until no task is left. For starting and stopping only. */
-void store_drain(void);
-void store_close(void);
+void db_tasks_drain(void);
+void db_tasks_close(void);
 
 #endif

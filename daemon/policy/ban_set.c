@@ -46,7 +46,7 @@ static int compare_identities(const void *left, const void *right)
     return order ? order : COMPARE(b->created_unix_ms, a->created_unix_ms);
 }
 
-/* Of two bans with one identity, the one that bans_merge() keeps comes first. */
+/* Of two bans with one identity, the one that ban_sql_merge() keeps comes first. */
 static int compare_wholly(const void *left, const void *right)
 {
     const Pretune__Ban *a = *(Pretune__Ban *const *)left;

@@ -6,26 +6,26 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
-bool needs_errand(const struct needs *needs)
+bool requirements_are_one_off(const struct requirements *requirements)
 {
-    return needs->lists_engines || needs->first_only || needs->chosen;
+    return requirements->lists_engines || requirements->first_only || requirements->chosen;
 }
 
-struct needs needs_copy(const struct needs *needs)
+struct requirements requirements_copy(const struct requirements *requirements)
 {
-    struct needs copy = *needs;
+    struct requirements copy = *requirements;
 
-    copy.graph = needs->graph ? must_strdup(needs->graph) : NULL;
+    copy.graph = requirements->graph ? must_strdup(requirements->graph) : NULL;
     return copy;
 }
 
-void needs_free(struct needs *needs)
+void requirements_free(struct requirements *requirements)
 {
-    free((char *)needs->graph);
-    needs->graph = NULL;
+    free((char *)requirements->graph);
+    requirements->graph = NULL;
 }
 
-bool needs_include(const struct needs *a, const struct needs *b)
+bool requirements_include(const struct requirements *a, const struct requirements *b)
 {
     const Pretune__Constraints *x = &a->constraints;
     const Pretune__Constraints *y = &b->constraints;
@@ -52,40 +52,43 @@ static const Pretune__Candidate *smallest(const Pretune__Entry *entry, Pretune__
     return found;
 }
 
-static bool is_thorough(const Pretune__Entry *entry, const struct needs *needs)
+static bool is_thorough(const Pretune__Entry *entry, const struct requirements *requirements)
 {
-    return entry->effort >= needs->effort && entry->generation >= needs->generation;
+    return entry->effort >= requirements->effort && entry->generation >= requirements->generation;
 }
 
-bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs)
+bool hit_check_holds(const Pretune__Entry *entry, const struct requirements *requirements)
 {
-    const Pretune__Constraints *constraints = &needs->constraints;
+    const Pretune__Constraints *constraints = &requirements->constraints;
 
-    return entry && is_thorough(entry, needs) && !entry->stale && !(needs->clean && entry->noisy) &&
+    return entry && is_thorough(entry, requirements) && !entry->stale &&
+           !(requirements->clean && entry->noisy) &&
            !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
            (smallest(entry, OUTCOME_RANKED, constraints) ||
             !smallest(entry, OUTCOME_DEFERRED, constraints));
 }
 
-bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs)
+bool hit_check_is_complete(const Pretune__Entry *entry, const struct requirements *requirements)
 {
-    return coverage_holds(entry, needs) &&
-           (!needs->graph || plans_missing(entry, &needs->constraints, needs->graph).count == 0);
+    return hit_check_holds(entry, requirements) &&
+           (!requirements->graph ||
+            stored_plans_missing(entry, &requirements->constraints, requirements->graph).count ==
+                0);
 }
 
-bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs)
+bool hit_check_has_answer(const Pretune__Entry *entry, const struct requirements *requirements)
 {
-    return entry && is_thorough(entry, needs) &&
-           smallest(entry, OUTCOME_RANKED, &needs->constraints);
+    return entry && is_thorough(entry, requirements) &&
+           smallest(entry, OUTCOME_RANKED, &requirements->constraints);
 }
 
-bool coverage_is_provisional(const Pretune__Entry *entry, const struct needs *needs)
+bool hit_check_is_provisional(const Pretune__Entry *entry, const struct requirements *requirements)
 {
     return entry && entry->effort == EFFORT_HEURISTIC && !entry->pinned_unix_ms &&
-           (entry->stale || needs->effort > EFFORT_HEURISTIC);
+           (entry->stale || requirements->effort > EFFORT_HEURISTIC);
 }
 
-size_t coverage_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
+size_t hit_check_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
 {
     for (size_t i = 0; i < entry->n_candidates; i++)
         if (entry->candidates[i]->outcome == OUTCOME_RANKED &&
@@ -94,21 +97,21 @@ size_t coverage_served_place(const Pretune__Entry *entry, const Pretune__Constra
     return 0;
 }
 
-void coverage_explain_miss(const Pretune__Entry *entry, const struct needs *needs,
-                           struct error *error)
+void hit_check_explain_miss(const Pretune__Entry *entry, const struct requirements *requirements,
+                            struct error *error)
 {
-    if (coverage_holds(entry, needs) ||
-        (entry && entry->stale && coverage_has_answer(entry, needs)))
+    if (hit_check_holds(entry, requirements) ||
+        (entry && entry->stale && hit_check_has_answer(entry, requirements)))
         return;
     const Pretune__Candidate *starved =
-        entry ? smallest(entry, OUTCOME_NO_MEMORY, &needs->constraints) : NULL;
+        entry ? smallest(entry, OUTCOME_NO_MEMORY, &requirements->constraints) : NULL;
     if (!entry)
         error_set(error, STATUS_MISS, "not in the cache");
-    else if (entry->effort < needs->effort)
+    else if (entry->effort < requirements->effort)
         error_set(error, STATUS_MISS,
                   "the cached search had less effort (%s) than is asked for (%s)",
-                  effort_name(entry->effort), effort_name(needs->effort));
-    else if (entry->generation < needs->generation)
+                  effort_name(entry->effort), effort_name(requirements->effort));
+    else if (entry->generation < requirements->generation)
         error_set(error, STATUS_MISS, "the cached search is of an earlier generation");
     else if (starved)
         error_set(error, STATUS_MISS,
@@ -156,8 +159,8 @@ static void explain_exclusions(const Pretune__Constraints *constraints, struct e
               list);
 }
 
-void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
-                              struct error *error)
+void hit_check_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                               struct error *error)
 {
     const Pretune__Candidate *starved = smallest(entry, OUTCOME_NO_MEMORY, constraints);
     const Pretune__Candidate *failed = smallest(entry, OUTCOME_BANNED, constraints);

@@ -5,7 +5,7 @@
 
 #include "proto/result/candidate.h"
 
-struct needs {
+struct requirements {
     Pretune__Effort effort;
     Pretune__Constraints constraints; /* always with a workspace limit */
     /* The exact graph, as a plan names it, whose short list needs plans; or NULL. */
@@ -21,37 +21,37 @@ struct needs {
     const Pretune__Candidate *chosen;
 };
 
-bool needs_errand(const struct needs *needs);
+bool requirements_are_one_off(const struct requirements *requirements);
 
 /* A copy with a `graph` of its own, and the end of one. */
-struct needs needs_copy(const struct needs *needs);
-void needs_free(struct needs *needs);
+struct requirements requirements_copy(const struct requirements *requirements);
+void requirements_free(struct requirements *requirements);
 
 /* Whether a search that was made for `a` is as good as one made for `b`. */
-bool needs_include(const struct needs *a, const struct needs *b);
+bool requirements_include(const struct requirements *a, const struct requirements *b);
 
 /* False, which is a miss, if there is no entry or its search skipped what the request asks for. */
-bool coverage_holds(const Pretune__Entry *entry, const struct needs *needs);
+bool hit_check_holds(const Pretune__Entry *entry, const struct requirements *requirements);
 
 /* The same, and the entry lacks none of the plans that are needed. */
-bool coverage_is_complete(const Pretune__Entry *entry, const struct needs *needs);
+bool hit_check_is_complete(const Pretune__Entry *entry, const struct requirements *requirements);
 
 /* Whether the entry has an answer of that effort, even if a better one may have been skipped. */
-bool coverage_has_answer(const Pretune__Entry *entry, const struct needs *needs);
+bool hit_check_has_answer(const Pretune__Entry *entry, const struct requirements *requirements);
 
 /* Whether the entry is only the library's own order, and the search that is needed is still to
  * come. Such an entry is called provisional. */
-bool coverage_is_provisional(const Pretune__Entry *entry, const struct needs *needs);
+bool hit_check_is_provisional(const Pretune__Entry *entry, const struct requirements *requirements);
 
 /* The place, from 1, of the first ranked candidate that the constraints allow, or 0. */
-size_t coverage_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints);
+size_t hit_check_served_place(const Pretune__Entry *entry, const Pretune__Constraints *constraints);
 
 /* Says why a lookup would miss, and leaves `error` alone if it would not. */
-void coverage_explain_miss(const Pretune__Entry *entry, const struct needs *needs,
-                           struct error *error);
+void hit_check_explain_miss(const Pretune__Entry *entry, const struct requirements *requirements,
+                            struct error *error);
 
 /* Says why the constraints allow none of the entry's ranked candidates. */
-void coverage_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
-                              struct error *error);
+void hit_check_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
+                               struct error *error);
 
 #endif

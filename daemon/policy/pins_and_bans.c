@@ -9,8 +9,8 @@
  */
 #define CLEARLY 1.02
 
-struct candidates rules_patterns(const struct candidates *bans, const char *problem,
-                                 const Pretune__Environment *environment)
+struct candidates pins_and_bans_patterns(const struct candidates *bans, const char *problem,
+                                         const Pretune__Environment *environment)
 {
     struct candidates patterns = {0};
 
@@ -21,8 +21,8 @@ struct candidates rules_patterns(const struct candidates *bans, const char *prob
     return patterns;
 }
 
-const Pretune__Candidate *rules_match(const struct candidates *patterns,
-                                      const Pretune__Candidate *candidate)
+const Pretune__Candidate *pins_and_bans_match(const struct candidates *patterns,
+                                              const Pretune__Candidate *candidate)
 {
     for (size_t i = 0; i < patterns->count; i++)
         if (candidate_matches(candidate, patterns->items[i]))
@@ -81,7 +81,7 @@ static bool apply_to(Pretune__Candidate *candidate, const struct candidates *ban
 {
     Pretune__Outcome before = candidate->outcome;
     const Pretune__Candidate *fault = find_fault(bans, candidate);
-    const Pretune__Candidate *pattern = rules_match(patterns, candidate);
+    const Pretune__Candidate *pattern = pins_and_bans_match(patterns, candidate);
 
     if (fault && fault->outcome == OUTCOME_BANNED) {
         set_outcome(candidate, OUTCOME_BANNED, fault->reason);
@@ -97,18 +97,18 @@ static bool apply_to(Pretune__Candidate *candidate, const struct candidates *ban
            (before == OUTCOME_RANKED || candidate->outcome == OUTCOME_DEFERRED);
 }
 
-void rules_apply(Pretune__Entry *entry, const struct candidates *bans)
+void pins_and_bans_apply(Pretune__Entry *entry, const struct candidates *bans)
 {
     if (!entry)
         return;
-    struct candidates patterns = rules_patterns(bans, entry->problem, entry->environment);
+    struct candidates patterns = pins_and_bans_patterns(bans, entry->problem, entry->environment);
     for (size_t i = 0; i < entry->n_candidates; i++)
         entry->stale |= apply_to(entry->candidates[i], bans, &patterns);
     candidates_free(&patterns);
     arrange(entry);
 }
 
-const Pretune__Candidate *rules_pinned(const Pretune__Entry *entry)
+const Pretune__Candidate *pins_and_bans_pinned(const Pretune__Entry *entry)
 {
     for (size_t i = 0; entry && i < entry->n_candidates; i++)
         if (entry->candidates[i]->pinned)
@@ -145,7 +145,7 @@ static void add_ranked(Pretune__Entry *entry, size_t place, const Pretune__Candi
     entry->candidates[place] = copy;
 }
 
-void rules_pin(Pretune__Entry *entry, const Pretune__Candidate *candidate)
+void pins_and_bans_pin(Pretune__Entry *entry, const Pretune__Candidate *candidate)
 {
     size_t place = entry->n_candidates;
 

@@ -6,22 +6,22 @@
 #include "daemon/db/tables/entry_sql.h"
 
 /* The operator's bans among `bans`, and the errata. The caller frees them. */
-struct candidates rules_patterns(const struct candidates *bans, const char *problem,
-                                 const Pretune__Environment *environment);
+struct candidates pins_and_bans_patterns(const struct candidates *bans, const char *problem,
+                                         const Pretune__Environment *environment);
 
 /* The first of the patterns that excludes the candidate, or NULL. */
-const Pretune__Candidate *rules_match(const struct candidates *patterns,
-                                      const Pretune__Candidate *candidate);
+const Pretune__Candidate *pins_and_bans_match(const struct candidates *patterns,
+                                              const Pretune__Candidate *candidate);
 
 /* Makes the entry agree with the bans and the errata, and marks it stale if that calls for more
  * searching. `entry` may be NULL. */
-void rules_apply(Pretune__Entry *entry, const struct candidates *bans);
+void pins_and_bans_apply(Pretune__Entry *entry, const struct candidates *bans);
 
 /* NULL if there is none, or no entry. */
-const Pretune__Candidate *rules_pinned(const Pretune__Entry *entry);
+const Pretune__Candidate *pins_and_bans_pinned(const Pretune__Entry *entry);
 
 /* Moves the pin to that candidate, or with NULL removes it. A ranked candidate that the entry lacks
  * is added. */
-void rules_pin(Pretune__Entry *entry, const Pretune__Candidate *candidate);
+void pins_and_bans_pin(Pretune__Entry *entry, const Pretune__Candidate *candidate);
 
 #endif

@@ -127,7 +127,7 @@ static const char *flaw_of_plans(const Pretune__Entry *entry)
     for (size_t i = 0; i < entry->n_plans; i++) {
         const Pretune__Plan *plan = entry->plans[i];
         REQUIRE(plan->candidate < entry->n_candidates &&
-                    plans_find(entry, plan->candidate, plan->graph) == plan,
+                    stored_plans_find(entry, plan->candidate, plan->graph) == plan,
                 "a plan has no candidate of its own");
         REQUIRE(plan->data.len <= MAX_PLAN_BYTES && plan_is_intact(plan), "a plan is damaged");
         REQUIRE(!*plan->graph || is_graph_of(plan->graph, entry->problem),
@@ -264,7 +264,7 @@ static Pretune__Record *unpack(ProtobufCBinaryData packed, struct error *error)
     return NULL;
 }
 
-Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error)
+Pretune__Record *record_validate(ProtobufCBinaryData packed, struct error *error)
 {
     Pretune__Record *record = unpack(packed, error);
 
@@ -297,7 +297,7 @@ static void reduce_to_rules(Pretune__Record *record)
     }
 }
 
-Pretune__Record *vet_sound_part(ProtobufCBinaryData packed, struct error *flaw)
+Pretune__Record *record_validate_parts(ProtobufCBinaryData packed, struct error *flaw)
 {
     Pretune__Record *record = unpack(packed, flaw);
 

@@ -6,10 +6,10 @@
 #include "proto/base/error.h"
 
 /* The caller frees the record. In its texts for people, what is not printable becomes '?'. */
-Pretune__Record *vet_record(ProtobufCBinaryData packed, struct error *error);
+Pretune__Record *record_validate(ProtobufCBinaryData packed, struct error *error);
 
 /* The same, but of a record with a flaw it returns the key with the sound bans and lifts, or NULL
  * if there are none. The status of `flaw` is STATUS_OK only if the record is whole. */
-Pretune__Record *vet_sound_part(ProtobufCBinaryData packed, struct error *flaw);
+Pretune__Record *record_validate_parts(ProtobufCBinaryData packed, struct error *flaw);
 
 #endif

@@ -9,7 +9,7 @@
 
 #define LESSER_WINS(a, b) (((a) > (b)) - ((a) < (b)))
 
-int order_by_making(const Pretune__Entry *a, const Pretune__Entry *b)
+int result_order_by_making(const Pretune__Entry *a, const Pretune__Entry *b)
 {
     const int steps[] = {
         LESSER_WINS(b->pinned_unix_ms, a->pinned_unix_ms),
@@ -69,16 +69,16 @@ static int order_by_hash(uint64_t a, uint64_t b)
     return LESSER_WINS(a, b);
 }
 
-int order_by_result(const Pretune__Entry *a, const Pretune__Entry *b)
+int result_order_by_result(const Pretune__Entry *a, const Pretune__Entry *b)
 {
-    int order = order_by_making(a, b);
+    int order = result_order_by_making(a, b);
 
     return order ? order : order_by_hash(hash_ranking(a), hash_ranking(b));
 }
 
-int order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
+int result_order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
 {
-    int order = order_by_result(a, b);
+    int order = result_order_by_result(a, b);
 
     /* Building more plans adds to it. */
     if (!order)
@@ -86,23 +86,23 @@ int order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
     return order ? order : order_by_hash(hash_all_but_plans(a), hash_all_but_plans(b));
 }
 
-Pretune__Entry *order_join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *changed)
+Pretune__Entry *result_order_join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *changed)
 {
-    bool theirs_win = order_totally(theirs, ours) < 0;
+    bool theirs_win = result_order_totally(theirs, ours) < 0;
     Pretune__Entry *winner = theirs_win ? theirs : ours;
 
     *changed = theirs_win;
-    plans_arrange(theirs);
-    if (order_by_result(theirs, ours) == 0) {
-        plans_arrange(ours);
-        uint64_t before = plans_fingerprint(ours);
-        plans_unite(winner, theirs_win ? ours : theirs);
-        *changed |= plans_fingerprint(winner) != before;
+    stored_plans_arrange(theirs);
+    if (result_order_by_result(theirs, ours) == 0) {
+        stored_plans_arrange(ours);
+        uint64_t before = stored_plans_fingerprint(ours);
+        stored_plans_unite(winner, theirs_win ? ours : theirs);
+        *changed |= stored_plans_fingerprint(winner) != before;
     }
     return winner;
 }
 
-bool order_extends(const Pretune__Entry *a, const Pretune__Entry *b)
+bool result_order_extends(const Pretune__Entry *a, const Pretune__Entry *b)
 {
     return a->pinned_unix_ms == b->pinned_unix_ms && a->generation == b->generation &&
            a->created_unix_ms == b->created_unix_ms && a->effort >= b->effort &&

@@ -5,7 +5,7 @@
 #include "proto/problem/key.h"
 #include "proto/wire/frame.h"
 
-const Pretune__Plan *plans_find(const Pretune__Entry *entry, size_t place, const char *graph)
+const Pretune__Plan *stored_plans_find(const Pretune__Entry *entry, size_t place, const char *graph)
 {
     for (size_t i = 0; i < entry->n_plans; i++)
         if (entry->plans[i]->candidate == place && strcmp(entry->plans[i]->graph, graph) == 0)
@@ -16,20 +16,20 @@ const Pretune__Plan *plans_find(const Pretune__Entry *entry, size_t place, const
 /* In a measured entry, a program's plan serves only until a worker has built and checked one. */
 static bool has_plan(const Pretune__Entry *entry, size_t place, const char *graph)
 {
-    const Pretune__Plan *plan = plans_find(entry, place, graph);
+    const Pretune__Plan *plan = stored_plans_find(entry, place, graph);
 
     return plan && !(plan->from_program && entry->measured);
 }
 
-bool plans_is_compiled(const Pretune__Entry *entry, size_t place, const char *graph)
+bool stored_plans_is_compiled(const Pretune__Entry *entry, size_t place, const char *graph)
 {
-    const Pretune__Plan *plan = plans_find(entry, place, graph);
+    const Pretune__Plan *plan = stored_plans_find(entry, place, graph);
 
     return plan && plan->data.len > 0 && (entry->candidates[place]->notes & NOTE_RUNTIME_COMPILED);
 }
 
-struct short_list plans_missing(const Pretune__Entry *entry,
-                                const Pretune__Constraints *constraints, const char *graph)
+struct short_list stored_plans_missing(const Pretune__Entry *entry,
+                                       const Pretune__Constraints *constraints, const char *graph)
 {
     struct short_list list = short_list_of(entry, constraints);
     size_t kept = 0;
@@ -49,7 +49,7 @@ static bool has_graph(const Pretune__Entry *entry, size_t before, const char *gr
     return false;
 }
 
-bool plans_have_graph(const Pretune__Entry *entry, const char *graph)
+bool stored_plans_have_graph(const Pretune__Entry *entry, const char *graph)
 {
     return has_graph(entry, entry->n_plans, graph);
 }
@@ -58,7 +58,7 @@ static bool has_room_for(const Pretune__Entry *entry, const char *graph)
 {
     size_t graphs = 0;
 
-    if (!*graph || plans_have_graph(entry, graph))
+    if (!*graph || stored_plans_have_graph(entry, graph))
         return true;
     for (size_t i = 0; i < entry->n_plans; i++)
         graphs += *entry->plans[i]->graph && !has_graph(entry, i, entry->plans[i]->graph);
@@ -87,25 +87,25 @@ static void add_copy(Pretune__Entry *to, const Pretune__Plan *plan, uint32_t pla
     APPEND(to->plans, to->n_plans) = copy;
 }
 
-void plans_adopt(Pretune__Entry *to, const Pretune__Entry *from)
+void stored_plans_adopt(Pretune__Entry *to, const Pretune__Entry *from)
 {
     for (size_t i = 0; i < from->n_plans; i++) {
         const Pretune__Plan *plan = from->plans[i];
         uint32_t place = place_in(to, from, plan);
-        if (place < to->n_candidates && !plans_find(to, place, plan->graph) &&
+        if (place < to->n_candidates && !stored_plans_find(to, place, plan->graph) &&
             has_room_for(to, plan->graph))
             add_copy(to, plan, place);
     }
 }
 
-void plans_unite(Pretune__Entry *to, const Pretune__Entry *from)
+void stored_plans_unite(Pretune__Entry *to, const Pretune__Entry *from)
 {
     for (size_t i = 0; i < from->n_plans; i++) {
         uint32_t place = place_in(to, from, from->plans[i]);
         if (place < to->n_candidates)
             add_copy(to, from->plans[i], place);
     }
-    plans_arrange(to);
+    stored_plans_arrange(to);
 }
 
 /* Of two for one candidate and graph, one with data comes first, and then a worker's. */
@@ -124,7 +124,7 @@ static int compare_plans(const void *left, const void *right)
     return order ? order : (a->checksum > b->checksum) - (a->checksum < b->checksum);
 }
 
-void plans_arrange(Pretune__Entry *entry)
+void stored_plans_arrange(Pretune__Entry *entry)
 {
     size_t count = entry->n_plans;
 
@@ -133,7 +133,7 @@ void plans_arrange(Pretune__Entry *entry)
     entry->n_plans = 0;
     for (size_t i = 0; i < count; i++) {
         Pretune__Plan *plan = entry->plans[i];
-        if (plan_is_intact(plan) && !plans_find(entry, plan->candidate, plan->graph) &&
+        if (plan_is_intact(plan) && !stored_plans_find(entry, plan->candidate, plan->graph) &&
             has_room_for(entry, plan->graph))
             entry->plans[entry->n_plans++] = plan;
         else
@@ -141,13 +141,13 @@ void plans_arrange(Pretune__Entry *entry)
     }
 }
 
-void plans_drop(Pretune__Entry *entry)
+void stored_plans_drop(Pretune__Entry *entry)
 {
     while (entry->n_plans > 0)
         message_free(entry->plans[--entry->n_plans]);
 }
 
-uint64_t plans_fingerprint(const Pretune__Entry *entry)
+uint64_t stored_plans_fingerprint(const Pretune__Entry *entry)
 {
     uint64_t sum = 0;
 
@@ -156,7 +156,7 @@ uint64_t plans_fingerprint(const Pretune__Entry *entry)
     return sum;
 }
 
-bool plans_are_left_out(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
+bool stored_plans_are_left_out(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
 {
     if (!entry || entry->n_plans > 0)
         return false;

@@ -29,7 +29,7 @@ static bool is_system_daemon(void)
     return geteuid() == 0 || (account && account->pw_uid == geteuid());
 }
 
-const char *places_default_socket(void)
+const char *daemon_files_default_socket(void)
 {
     if (is_system_daemon())
         return SYSTEM_SOCKET;
@@ -37,7 +37,7 @@ const char *places_default_socket(void)
     return user_socket;
 }
 
-const char *places_default_config(bool on_demand)
+const char *daemon_files_default_config(bool on_demand)
 {
     static char path[PATH_MAX];
     const char *folder = path_from_environment("XDG_CONFIG_HOME");
@@ -53,13 +53,13 @@ const char *places_default_config(bool on_demand)
 }
 
 /* After su or in a container, HOME may be another user's. */
-bool places_lacks_config(const char *path)
+bool daemon_files_lacks_config(const char *path)
 {
     return access(path, F_OK) != 0 && (errno != EACCES || strcmp(path, SYSTEM_CONFIG) != 0);
 }
 
 /* Found once, since an upgrade takes this program's own file away. */
-const char *places_default_worker(void)
+const char *daemon_files_default_worker(void)
 {
     static char path[PATH_MAX];
 
@@ -71,7 +71,7 @@ static bool is_local_and_writable(const char *folder)
     return folder && access(folder, W_OK) == 0 && !path_network_of(folder);
 }
 
-void places_warn_of_network(const char *db_path)
+void daemon_files_warn_of_network(const char *db_path)
 {
     char path[PATH_MAX];
     char *existing = path;
@@ -95,7 +95,7 @@ static bool has_system_db(bool on_demand)
     return is_system_daemon();
 }
 
-const char *places_local_db(void)
+const char *daemon_files_local_db(void)
 {
     static char path[PATH_MAX];
 
@@ -103,7 +103,7 @@ const char *places_local_db(void)
     return path;
 }
 
-const char *places_default_db(bool on_demand)
+const char *daemon_files_default_db(bool on_demand)
 {
     const char *state = path_from_environment("XDG_STATE_HOME");
     const char *home = path_from_environment("HOME");
@@ -115,14 +115,14 @@ const char *places_default_db(bool on_demand)
     else if (is_local_and_writable(home))
         path_format(user_db, "%s/.local/state/pretune/cache.db", home);
     else
-        return places_local_db();
+        return daemon_files_local_db();
     return user_db;
 }
 
-bool places_make_default_folder(const char *path, struct error *error)
+bool daemon_files_make_default_folder(const char *path, struct error *error)
 {
     return (strcmp(path, user_socket) != 0 && strcmp(path, user_db) != 0 &&
-            strcmp(path, places_local_db()) != 0) ||
+            strcmp(path, daemon_files_local_db()) != 0) ||
            path_make_own_folder(path, error);
 }
 
@@ -157,13 +157,13 @@ static bool take_lock(const char *path, bool is_db, struct error *error)
     return false;
 }
 
-bool places_claim_socket(const char *path, struct error *error)
+bool daemon_files_claim_socket(const char *path, struct error *error)
 {
     return path_make_parents(path, 0755, error) && take_lock(path, false, error);
 }
 
 /* A link may lead to a database that is yet to be made, and its daemons must meet there. */
-const char *places_resolve(const char *path)
+const char *daemon_files_resolve(const char *path)
 {
     char followed[PATH_MAX];
     char target[PATH_MAX];
@@ -171,22 +171,23 @@ const char *places_resolve(const char *path)
     ssize_t length;
 
     if (real)
-        return kept_take(real);
+        return intern_take(real);
     for (int i = 0; i < MAX_LINKS && (length = readlink(path, target, sizeof target - 1)) > 0;
          i++) {
         target[length] = '\0';
-        path = kept(*target != '/' && path_beside(followed, path, target) ? followed : target);
+        path = intern(*target != '/' && path_beside(followed, path, target) ? followed : target);
     }
     return path;
 }
 
-bool places_claim_db(const char *path, struct error *error)
+bool daemon_files_claim_db(const char *path, struct error *error)
 {
-    return path_make_parents(path, 0755, error) && take_lock(places_resolve(path), true, error);
+    return path_make_parents(path, 0755, error) &&
+           take_lock(daemon_files_resolve(path), true, error);
 }
 
 /* The mark is the lock's size, which takes no room on the disk. */
-bool places_knows_db(const char *path)
+bool daemon_files_knows_db(const char *path)
 {
     char lock[PATH_MAX];
     struct stat status;
@@ -194,7 +195,7 @@ bool places_knows_db(const char *path)
     return path_format(lock, "%s.lock", path) && stat(lock, &status) == 0 && status.st_size > 0;
 }
 
-void places_mark_db(const char *path)
+void daemon_files_mark_db(const char *path)
 {
     char lock[PATH_MAX];
 

@@ -34,9 +34,9 @@ static char *read_text(const char *path, struct error *error)
 }
 
 struct reading {
-    struct config_line line;
+    struct ini_line line;
     char *rest;
-    config_taker *take;
+    ini_line_taker *take;
     void *context;
     struct error *error;
 };
@@ -59,8 +59,8 @@ static const char *unquote(const char *value)
     size_t length = strlen(value);
 
     if (*value != '"' && *value != '\'')
-        return kept(value);
-    return length >= 2 && value[length - 1] == *value ? kept_take(strndup(value + 1, length - 2))
+        return intern(value);
+    return length >= 2 && value[length - 1] == *value ? intern_take(strndup(value + 1, length - 2))
                                                       : NULL;
 }
 
@@ -72,7 +72,7 @@ static int on_value(void *context, const char *section, const char *key, const c
 
     for (char *c = name; *c; c++)
         *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
-    reading->line.name = kept_take(name);
+    reading->line.name = intern_take(name);
     reading->line.value = unquote(value);
     if (!reading->line.value)
         return fail(reading->error, STATUS_INVALID,
@@ -80,10 +80,10 @@ static int on_value(void *context, const char *section, const char *key, const c
     return reading->take(reading->context, &reading->line, reading->error);
 }
 
-bool config_read(const char *path, config_taker *take, void *context, struct error *error)
+bool ini_file_read(const char *path, ini_line_taker *take, void *context, struct error *error)
 {
     char *text = read_text(path, error);
-    struct reading reading = {{.path = kept(path)}, text, take, context, error};
+    struct reading reading = {{.path = intern(path)}, text, take, context, error};
 
     if (!text)
         return false;
@@ -100,19 +100,19 @@ bool config_read(const char *path, config_taker *take, void *context, struct err
     return line == 0 || fail(error, STATUS_INVALID, "%s:%d: %s", path, line, error->message);
 }
 
-const char *config_path_of(const struct config_line *line)
+const char *ini_file_path_of(const struct ini_line *line)
 {
     const char *home = path_from_environment("HOME");
     const char *slash = strrchr(line->path, '/');
 
     if (home && strncmp(line->value, "~/", 2) == 0)
-        return kept_take(must_format("%s%s", home, line->value + 1));
+        return intern_take(must_format("%s%s", home, line->value + 1));
     if (*line->value == '/' || !slash)
         return line->value;
-    return kept_take(must_format("%.*s/%s", (int)(slash - line->path), line->path, line->value));
+    return intern_take(must_format("%.*s/%s", (int)(slash - line->path), line->path, line->value));
 }
 
-const char *config_read_secret(const char *path, struct error *error)
+const char *ini_file_read_secret(const char *path, struct error *error)
 {
     char *text = read_text(path, error);
     const char *secret = NULL;
@@ -124,7 +124,7 @@ const char *config_read_secret(const char *path, struct error *error)
     if (end == start || end[strspn(end, " \t\r\n")])
         error_set(error, STATUS_INVALID, "%s must hold one line, the password", path);
     else
-        secret = kept_take(strndup(start, (size_t)(end - start)));
+        secret = intern_take(strndup(start, (size_t)(end - start)));
     free(text);
     return secret;
 }

@@ -5,7 +5,7 @@
 
 #include "proto/base/error.h"
 
-struct config_line {
+struct ini_line {
     const char *path;
     int number;
     const char *name; /* as a flag spells it: "tier-lease-ms" for Lease_MS under [tier] */
@@ -13,13 +13,13 @@ struct config_line {
 };
 
 /* An error of `take` gets the file and the line. */
-typedef bool config_taker(void *context, const struct config_line *line, struct error *error);
-bool config_read(const char *path, config_taker *take, void *context, struct error *error);
+typedef bool ini_line_taker(void *context, const struct ini_line *line, struct error *error);
+bool ini_file_read(const char *path, ini_line_taker *take, void *context, struct error *error);
 
 /* The line's value as a path: relative to the file, or after ~/ to home. */
-const char *config_path_of(const struct config_line *line);
+const char *ini_file_path_of(const struct ini_line *line);
 
 /* The content of a file that holds one secret, without a byte order mark or line ends. */
-const char *config_read_secret(const char *path, struct error *error);
+const char *ini_file_read_secret(const char *path, struct error *error);
 
 #endif

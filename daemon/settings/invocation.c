@@ -41,7 +41,7 @@ static _Noreturn void print_help(void)
     exit(0);
 }
 
-static bool take(struct given value, struct error *error)
+static bool take(struct setting_value value, struct error *error)
 {
     if (!setting_read(&value, error))
         return fail(error, STATUS_INVALID, "%s %s", value.where, error->message);
@@ -51,12 +51,12 @@ static bool take(struct given value, struct error *error)
 
 static bool take_flag(const struct setting *setting, const char *text, struct error *error)
 {
-    const char *flag = kept_take(must_format("--%s", setting->name));
+    const char *flag = intern_take(must_format("--%s", setting->name));
 
     if (setting->kind == SETTING_SECRET)
         return fail(error, STATUS_INVALID, "%s is only for the config and %s; %s-file is an option",
                     flag, setting_variable(setting), flag);
-    return take((struct given){setting, FROM_FLAG, flag, .text = kept(text)}, error);
+    return take((struct setting_value){setting, FROM_FLAG, flag, .text = intern(text)}, error);
 }
 
 bool invocation_read_flags(int argc, char **argv, struct error *error)
@@ -96,8 +96,8 @@ static bool take_variable(const struct setting *setting, const char *name, struc
 
     for (size_t length; rest && *(rest += strspn(rest, separators)); rest += length) {
         length = strcspn(rest, separators);
-        const char *text = kept_take(strndup(rest, length));
-        if (!take((struct given){setting, FROM_VARIABLE, name, .text = text}, error))
+        const char *text = intern_take(strndup(rest, length));
+        if (!take((struct setting_value){setting, FROM_VARIABLE, name, .text = text}, error))
             return false;
     }
     if (setting->kind == SETTING_SECRET)
@@ -107,10 +107,10 @@ static bool take_variable(const struct setting *setting, const char *name, struc
 
 static bool lingers(void)
 {
-    const struct given *chosen = NULL;
+    const struct setting_value *chosen = NULL;
 
     for (size_t i = 0; i < invocation.values.count; i++) {
-        const struct given *value = &invocation.values.items[i];
+        const struct setting_value *value = &invocation.values.items[i];
         if (value->setting == setting_find("linger-ms") &&
             (!chosen || value->origin >= chosen->origin))
             chosen = value;
@@ -124,12 +124,12 @@ static bool leave_folder(struct error *error)
     char path[PATH_MAX];
 
     for (size_t i = 0; i < invocation.values.count; i++) {
-        struct given *value = &invocation.values.items[i];
+        struct setting_value *value = &invocation.values.items[i];
         if (!setting_is_path(value->setting, value->text))
             continue;
         if (!path_absolute(path, value->text))
             return fail(error, STATUS_INVALID, "%s needs an absolute path here", value->where);
-        value->text = kept(path);
+        value->text = intern(path);
     }
     return chdir("/") == 0 || fail(error, STATUS_FAILED, "cannot change to the folder /: %m");
 }

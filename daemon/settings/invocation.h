@@ -5,7 +5,7 @@
 #include "daemon/settings/setting_table.h"
 
 struct invocation {
-    struct given_list values;
+    struct setting_values values;
     bool checks_config;
     bool is_activated; /* systemd has passed its socket; the caller sets this first */
     bool is_on_demand; /* as pretune run starts it, which keeps it off the system's files */

@@ -5,31 +5,32 @@
 #include "proto/libs/libraries.h"
 #include "proto/wire/frame.h"
 
-static struct registry in_effect;
+static struct library_registry in_effect;
 static Pretune__LibraryListing *added;
 static Pretune__LibrarySet *added_sets; /* those of them that can be used */
 static size_t added_count;
 
-static Pretune__LibrarySet kept_set(const char *cudnn_id, const char *cublaslt_id,
-                                    const char *cudnn_path, const char *cublaslt_path)
+static Pretune__LibrarySet intern_set(const char *cudnn_id, const char *cublaslt_id,
+                                      const char *cudnn_path, const char *cublaslt_path)
 {
     Pretune__LibrarySet set = PRETUNE__LIBRARY_SET__INIT;
 
-    set.cudnn_id = (char *)kept(cudnn_id);
-    set.cublaslt_id = (char *)kept(cublaslt_id);
-    set.cudnn_path = (char *)kept(cudnn_path);
-    set.cublaslt_path = (char *)kept(cublaslt_path);
+    set.cudnn_id = (char *)intern(cudnn_id);
+    set.cublaslt_id = (char *)intern(cublaslt_id);
+    set.cudnn_path = (char *)intern(cudnn_path);
+    set.cublaslt_path = (char *)intern(cublaslt_path);
     return set;
 }
 
-static void add(struct registry *registry, const struct library_set *found, const char *role)
+static void add(struct library_registry *registry, const struct library_set *found,
+                const char *role)
 {
     APPEND(registry->sets, registry->count) =
-        kept_set(found->cudnn_id, found->cublaslt_id, found->cudnn_path, found->cublaslt_path);
+        intern_set(found->cudnn_id, found->cublaslt_id, found->cudnn_path, found->cublaslt_path);
     log_info("%s are %s and %s", role, found->cudnn_path, found->cublaslt_path);
 }
 
-static bool read_default(const struct settings *loaded, struct registry *registry,
+static bool read_default(const struct settings *loaded, struct library_registry *registry,
                          struct error *error)
 {
     const char *named = loaded->libs ? loaded->libs : loaded->python;
@@ -46,7 +47,8 @@ static bool read_default(const struct settings *loaded, struct registry *registr
     return true;
 }
 
-bool registry_read(const struct settings *loaded, struct registry *registry, struct error *error)
+bool library_registry_read(const struct settings *loaded, struct library_registry *registry,
+                           struct error *error)
 {
     struct library_set found;
 
@@ -61,20 +63,20 @@ bool registry_read(const struct settings *loaded, struct registry *registry, str
     return true;
 }
 
-void registry_free(struct registry *registry)
+void library_registry_free(struct library_registry *registry)
 {
     free(registry->sets);
 }
 
-void registry_exchange(struct registry *registry)
+void library_registry_exchange(struct library_registry *registry)
 {
-    struct registry old = in_effect;
+    struct library_registry old = in_effect;
 
     in_effect = *registry;
     *registry = old;
 }
 
-bool registry_default(Pretune__LibrarySet *set, struct error *error)
+bool library_registry_default(Pretune__LibrarySet *set, struct error *error)
 {
     if (in_effect.no_default.status != STATUS_OK) {
         *error = in_effect.no_default;
@@ -84,7 +86,7 @@ bool registry_default(Pretune__LibrarySet *set, struct error *error)
     return true;
 }
 
-void registry_set_added(Pretune__LibraryListing *listing)
+void library_registry_set_added(Pretune__LibraryListing *listing)
 {
     message_free(added);
     added = listing;
@@ -93,13 +95,13 @@ void registry_set_added(Pretune__LibraryListing *listing)
         const Pretune__LibrarySet *set = added->items[i]->set;
         if (set)
             APPEND(added_sets, added_count) =
-                kept_set(set->cudnn_id, set->cublaslt_id, set->cudnn_path, set->cublaslt_path);
+                intern_set(set->cudnn_id, set->cublaslt_id, set->cudnn_path, set->cublaslt_path);
         else
             log_warning("an added folder is of no use: %s", added->items[i]->flaw);
     }
 }
 
-Pretune__LibraryListing *registry_list(void)
+Pretune__LibraryListing *library_registry_list(void)
 {
     Pretune__LibraryListing *listing = NEW(Pretune__LibraryListing);
     Pretune__ListedLibraries item = PRETUNE__LISTED_LIBRARIES__INIT;
@@ -115,7 +117,7 @@ Pretune__LibraryListing *registry_list(void)
     return listing;
 }
 
-bool registry_find(const Pretune__LibrarySet *named, Pretune__LibrarySet *set)
+bool library_registry_find(const Pretune__LibrarySet *named, Pretune__LibrarySet *set)
 {
     const Pretune__LibrarySet *cudnn = NULL;
     const Pretune__LibrarySet *cublaslt = NULL;

@@ -101,7 +101,7 @@ const char *setting_variable(const struct setting *setting)
 
     for (char *c = name; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    return kept_take(name);
+    return intern_take(name);
 }
 
 bool setting_is_path(const struct setting *setting, const char *text)
@@ -110,7 +110,7 @@ bool setting_is_path(const struct setting *setting, const char *text)
            (setting->kind == SETTING_PROGRAM && strchr(text, '/'));
 }
 
-static bool read_choice(struct given *value, struct error *error)
+static bool read_choice(struct setting_value *value, struct error *error)
 {
     const char *const *choices = value->setting->choices;
     char pattern[64];
@@ -124,7 +124,7 @@ static bool read_choice(struct given *value, struct error *error)
                 value->text);
 }
 
-static bool read_number(struct given *value, struct error *error)
+static bool read_number(struct setting_value *value, struct error *error)
 {
     uint64_t least = value->setting->least;
     uint64_t most = value->setting->most ? value->setting->most : UINT32_MAX;
@@ -135,7 +135,7 @@ static bool read_number(struct given *value, struct error *error)
                 value->text);
 }
 
-static bool read_size(struct given *value, struct error *error)
+static bool read_size(struct setting_value *value, struct error *error)
 {
     uint64_t least = value->setting->least;
 
@@ -146,7 +146,7 @@ static bool read_size(struct given *value, struct error *error)
                 value->text);
 }
 
-static bool read_group(struct given *value, struct error *error)
+static bool read_group(struct setting_value *value, struct error *error)
 {
     const struct group *group = getgrnam(value->text);
 
@@ -157,9 +157,9 @@ static bool read_group(struct given *value, struct error *error)
                 "takes a group's name or number, and there is no group \"%s\"", value->text);
 }
 
-bool setting_read(struct given *value, struct error *error)
+bool setting_read(struct setting_value *value, struct error *error)
 {
-    struct address address;
+    struct tier_address address;
 
     switch (value->setting->kind) {
     case SETTING_CHOICE:
@@ -171,8 +171,8 @@ bool setting_read(struct given *value, struct error *error)
     case SETTING_GROUP:
         return read_group(value, error);
     case SETTING_ADDRESS:
-        return address_read(value->text, &address) ||
-               fail(error, STATUS_INVALID, "takes " ADDRESS_FORMS);
+        return tier_address_read(value->text, &address) ||
+               fail(error, STATUS_INVALID, "takes " TIER_ADDRESS_FORMS);
     default:
         return *value->text || fail(error, STATUS_INVALID, "takes a value");
     }

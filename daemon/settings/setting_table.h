@@ -45,7 +45,7 @@ enum origin {
 };
 
 /* A value as it was given. Its texts are kept(). */
-struct given {
+struct setting_value {
     const struct setting *setting;
     enum origin origin;
     const char *where; /* the flag, the variable, or FILE:LINE */
@@ -53,8 +53,8 @@ struct given {
     uint64_t number; /* or the place among the choices */
 };
 
-struct given_list {
-    struct given *items;
+struct setting_values {
+    struct setting_value *items;
     size_t count;
 };
 
@@ -68,6 +68,6 @@ bool setting_is_path(const struct setting *setting, const char *text);
 
 /* Checks the value's text, and sets its number. The message follows the setting's name, and quotes
  * nothing that might be secret. */
-bool setting_read(struct given *value, struct error *error);
+bool setting_read(struct setting_value *value, struct error *error);
 
 #endif

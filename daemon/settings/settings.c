@@ -20,17 +20,17 @@ static void *field_of(struct settings *loaded, const struct setting *setting)
 
 static enum origin origin_of(const struct settings *loaded, const struct setting *setting)
 {
-    const struct given_list *values = VALUES_OF(loaded, setting);
+    const struct setting_values *values = VALUES_OF(loaded, setting);
 
     return values->count > 0 ? values->items[0].origin : BY_DEFAULT;
 }
 
 /* A list takes all the values of its highest origin, and any other setting the last of them. */
-static void offer(struct settings *loaded, struct given value)
+static void offer(struct settings *loaded, struct setting_value value)
 {
     const struct setting *setting = value.setting;
     const struct setting *rival = setting->rival ? setting_find(setting->rival) : setting;
-    struct given_list *values = VALUES_OF(loaded, setting);
+    struct setting_values *values = VALUES_OF(loaded, setting);
 
     if (value.origin < MAX(origin_of(loaded, setting), origin_of(loaded, rival)))
         return;
@@ -43,7 +43,8 @@ static void offer(struct settings *loaded, struct given value)
 
 static void offer_default(struct settings *loaded, const struct setting *setting, const char *text)
 {
-    struct given value = {setting, BY_DEFAULT, "default", .text = text ? kept(text) : NULL};
+    struct setting_value value = {setting, BY_DEFAULT, "default",
+                                  .text = text ? intern(text) : NULL};
     struct error ignored;
 
     if (text && setting_read(&value, &ignored))
@@ -54,10 +55,11 @@ static void offer_defaults(struct settings *loaded)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++)
         offer_default(loaded, setting, setting->fallback);
-    offer_default(loaded, setting_find("config"), places_default_config(invocation.is_on_demand));
-    offer_default(loaded, setting_find("socket"), places_default_socket());
-    offer_default(loaded, setting_find("db"), places_default_db(invocation.is_on_demand));
-    offer_default(loaded, setting_find("worker"), places_default_worker());
+    offer_default(loaded, setting_find("config"),
+                  daemon_files_default_config(invocation.is_on_demand));
+    offer_default(loaded, setting_find("socket"), daemon_files_default_socket());
+    offer_default(loaded, setting_find("db"), daemon_files_default_db(invocation.is_on_demand));
+    offer_default(loaded, setting_find("worker"), daemon_files_default_worker());
 }
 
 struct file_reading {
@@ -66,11 +68,11 @@ struct file_reading {
 };
 
 /* A line is checked even if it is overruled. */
-static bool take_line(void *context, const struct config_line *line, struct error *error)
+static bool take_line(void *context, const struct ini_line *line, struct error *error)
 {
     struct file_reading *reading = context;
     const struct setting *setting = setting_find(line->name);
-    struct given value = {setting, FROM_CONFIG, .text = line->value};
+    struct setting_value value = {setting, FROM_CONFIG, .text = line->value};
 
     if (!setting || setting == setting_find("config"))
         return fail(error, STATUS_INVALID, "%s is not a setting; pretuned --help lists them",
@@ -81,27 +83,27 @@ static bool take_line(void *context, const struct config_line *line, struct erro
     if (!setting_read(&value, error))
         return fail(error, STATUS_INVALID, "%s %s", line->name, error->message);
     if (setting_is_path(setting, value.text))
-        value.text = config_path_of(line);
-    value.where = kept_take(must_format("%s:%d", line->path, line->number));
+        value.text = ini_file_path_of(line);
+    value.where = intern_take(must_format("%s:%d", line->path, line->number));
     offer(reading->loaded, value);
     return true;
 }
 
 static bool offer_config(struct settings *loaded, struct error *error)
 {
-    struct given_list *config = VALUES_OF(loaded, setting_find("config"));
+    struct setting_values *config = VALUES_OF(loaded, setting_find("config"));
 
     if (config->count == 0)
         return true;
-    if (config->items->origin == BY_DEFAULT && places_lacks_config(config->items->text)) {
+    if (config->items->origin == BY_DEFAULT && daemon_files_lacks_config(config->items->text)) {
         config->items->where = "default, and absent";
         return true;
     }
-    return config_read(config->items->text, take_line, &(struct file_reading){.loaded = loaded},
-                       error);
+    return ini_file_read(config->items->text, take_line, &(struct file_reading){.loaded = loaded},
+                         error);
 }
 
-static void fill_field(struct settings *loaded, const struct given *value)
+static void fill_field(struct settings *loaded, const struct setting_value *value)
 {
     void *field = field_of(loaded, value->setting);
     struct path_list *list = field;
@@ -134,12 +136,12 @@ bool settings_load(struct settings *loaded, struct error *error)
         offer(loaded, invocation.values.items[i]);
     if (!offer_config(loaded, error))
         return false;
-    for (const struct given_list *values = loaded->values; values < END_OF(loaded->values);
+    for (const struct setting_values *values = loaded->values; values < END_OF(loaded->values);
          values++)
         for (size_t i = 0; i < values->count; i++)
             fill_field(loaded, &values->items[i]);
     return !tier->password_path ||
-           (tier->password = config_read_secret(tier->password_path, error)) ||
+           (tier->password = ini_file_read_secret(tier->password_path, error)) ||
            settings_blame(loaded, tier->password_path, error);
 }
 
@@ -152,15 +154,15 @@ void settings_free(struct settings *loaded)
     }
 }
 
-const struct given_list *settings_values(const struct settings *loaded,
-                                         const struct setting *setting)
+const struct setting_values *settings_values(const struct settings *loaded,
+                                             const struct setting *setting)
 {
     return VALUES_OF(loaded, setting);
 }
 
 bool settings_blame(const struct settings *loaded, const char *path, struct error *error)
 {
-    for (const struct given_list *values = loaded->values; values < END_OF(loaded->values);
+    for (const struct setting_values *values = loaded->values; values < END_OF(loaded->values);
          values++)
         for (size_t i = 0; i < values->count; i++)
             if (values->items[i].text == path && values->items[i].origin != BY_DEFAULT)
@@ -168,7 +170,7 @@ bool settings_blame(const struct settings *loaded, const char *path, struct erro
     return false;
 }
 
-static bool is_same(const struct given *a, const struct given *b)
+static bool is_same(const struct setting_value *a, const struct setting_value *b)
 {
     enum setting_kind kind = a->setting->kind;
 
@@ -179,8 +181,8 @@ static bool is_same(const struct given *a, const struct given *b)
 
 bool settings_differ(const struct settings *loaded, const struct setting *setting)
 {
-    const struct given_list *ours = VALUES_OF(&settings, setting);
-    const struct given_list *theirs = VALUES_OF(loaded, setting);
+    const struct setting_values *ours = VALUES_OF(&settings, setting);
+    const struct setting_values *theirs = VALUES_OF(loaded, setting);
     bool same = ours->count == theirs->count;
 
     for (size_t i = 0; same && i < ours->count; i++)
@@ -190,7 +192,7 @@ bool settings_differ(const struct settings *loaded, const struct setting *settin
 
 static void exchange_bytes(void *a, void *b, size_t bytes)
 {
-    char spare[MAX(sizeof(struct path_list), sizeof(struct given_list))];
+    char spare[MAX(sizeof(struct path_list), sizeof(struct setting_values))];
 
     memcpy(spare, a, bytes);
     memcpy(a, b, bytes);
@@ -201,5 +203,5 @@ void settings_exchange(struct settings *loaded, const struct setting *setting)
 {
     exchange_bytes(field_of(&settings, setting), field_of(loaded, setting), setting->bytes);
     exchange_bytes(VALUES_OF(&settings, setting), VALUES_OF(loaded, setting),
-                   sizeof(struct given_list));
+                   sizeof(struct setting_values));
 }

@@ -43,7 +43,8 @@ struct settings {
     struct path_list allowed_libs;
     struct tier_settings tier;
 
-    struct given_list values[SETTING_COUNT]; /* that those were made from, in the table's order */
+    struct setting_values
+        values[SETTING_COUNT]; /* that those were made from, in the table's order */
 };
 
 /* Other threads may read only the settings that need a restart. */
@@ -53,8 +54,8 @@ extern struct settings settings;
 bool settings_load(struct settings *loaded, struct error *error);
 void settings_free(struct settings *loaded);
 
-const struct given_list *settings_values(const struct settings *loaded,
-                                         const struct setting *setting);
+const struct setting_values *settings_values(const struct settings *loaded,
+                                             const struct setting *setting);
 
 /* Puts ahead of the message where this path of theirs was set. Returns false. */
 bool settings_blame(const struct settings *loaded, const char *path, struct error *error);

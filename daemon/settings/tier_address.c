@@ -9,7 +9,7 @@
 
 #define DEFAULT_PORT 6379
 
-bool address_read(const char *text, struct address *address)
+bool tier_address_read(const char *text, struct tier_address *address)
 {
     struct sockaddr_un ignored;
     struct error unused;

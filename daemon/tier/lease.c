@@ -20,7 +20,7 @@ static uv_timer_t extender;
 
 static struct lease_watch *watches; /* oldest first */
 static size_t watch_count;
-static uv_timer_t poller;
+static uv_timer_t adapter;
 static bool is_polling;
 static size_t polled_count; /* the first watches, which that request is about */
 
@@ -28,9 +28,9 @@ static void extend_all(uv_timer_t *timer)
 {
     if (leases)
         uv_timer_start(timer, extend_all, settings.tier.lease_ms / EXTENSIONS_PER_TERM, 0);
-    for (const struct lease *lease = leases; lease && link_is_prompt(); lease = lease->next)
-        link_send(NULL, NULL, "EVAL %s 1 %s %s %" PRIu64, LEASE_SCRIPT, lease->name, lease->token,
-                  settings.tier.lease_ms);
+    for (const struct lease *lease = leases; lease && redis_conn_is_prompt(); lease = lease->next)
+        redis_conn_send(NULL, NULL, "EVAL %s 1 %s %s %" PRIu64, LEASE_SCRIPT, lease->name,
+                        lease->token, settings.tier.lease_ms);
 }
 
 struct lease *lease_begin(const struct slot *slot)
@@ -41,7 +41,7 @@ struct lease *lease_begin(const struct slot *slot)
 
     uv_random(NULL, NULL, random, sizeof random, 0, NULL);
     snprintf(lease->token, sizeof lease->token, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-    lease->name = names_of_slot("lease", slot);
+    lease->name = tier_keys_of_slot("lease", slot);
     DL_APPEND(leases, lease);
     if (!extender.loop)
         uv_timer_init(uv_default_loop(), &extender);
@@ -53,9 +53,9 @@ struct lease *lease_begin(const struct slot *slot)
 
 static void give_up(const struct lease *lease)
 {
-    link_send(NULL, NULL, "EVAL %s 1 %s %s",
-              "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end",
-              lease->name, lease->token);
+    redis_conn_send(NULL, NULL, "EVAL %s 1 %s %s",
+                    "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end",
+                    lease->name, lease->token);
 }
 
 void lease_end(struct lease *lease)
@@ -114,7 +114,7 @@ static bool ask(void)
     words[count++] = "MGET";
     for (const struct lease_watch *watch = watches; watch; watch = watch->next)
         words[count++] = watch->name;
-    is_polling = link_send_words(on_polled, NULL, count, words);
+    is_polling = redis_conn_send_words(on_polled, NULL, count, words);
     polled_count = watch_count;
     free(words);
     return is_polling;
@@ -123,7 +123,7 @@ static bool ask(void)
 /* The longer even the newest has taken, the less a little more matters. */
 static void poll_leases(uv_timer_t *timer)
 {
-    if (watches && (!link_is_prompt() || (!is_polling && !ask()))) {
+    if (watches && (!redis_conn_is_prompt() || (!is_polling && !ask()))) {
         polled_count = 0;
         wake(watch_count, NULL);
     }
@@ -136,15 +136,15 @@ static void poll_leases(uv_timer_t *timer)
 
 void lease_await(const struct slot *slot, struct lease_watch *watch)
 {
-    watch->name = names_of_slot("lease", slot);
+    watch->name = tier_keys_of_slot("lease", slot);
     *watch->holder = '\0';
     watch->since_ms = clock_ms();
     DL_APPEND(watches, watch);
     watch_count++;
-    if (!poller.loop)
-        uv_timer_init(uv_default_loop(), &poller);
-    if (!uv_is_active((uv_handle_t *)&poller) || uv_timer_get_due_in(&poller) > SHORTEST_POLL_MS)
-        uv_timer_start(&poller, poll_leases, SHORTEST_POLL_MS, 0);
+    if (!adapter.loop)
+        uv_timer_init(uv_default_loop(), &adapter);
+    if (!uv_is_active((uv_handle_t *)&adapter) || uv_timer_get_due_in(&adapter) > SHORTEST_POLL_MS)
+        uv_timer_start(&adapter, poll_leases, SHORTEST_POLL_MS, 0);
 }
 
 size_t lease_count_awaited(void)
@@ -157,6 +157,6 @@ void lease_stop(void)
     for (const struct lease *lease = leases; lease; lease = lease->next)
         give_up(lease);
     polled_count = 0;
-    if (poller.loop)
-        uv_timer_stop(&poller);
+    if (adapter.loop)
+        uv_timer_stop(&adapter);
 }

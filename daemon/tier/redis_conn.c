@@ -16,7 +16,7 @@
 #define SILENCE_MS 10000 /* beyond the timeout, after which the connection counts as lost */
 
 struct request {
-    link_done *done;
+    redis_conn_done *done;
     void *context;
     char *command;
     int bytes;
@@ -29,7 +29,7 @@ static enum {
     LINK_UP,
     LINK_STOPPED
 } state;
-static struct address address;
+static struct tier_address address;
 static redisAsyncContext *connection;
 static struct request *unsent; /* while the host's name is looked up */
 static size_t unanswered;
@@ -141,7 +141,7 @@ static void on_reply(redisAsyncContext *from, void *data, void *request)
 }
 
 /* It takes the command. */
-static bool submit(link_done *done, void *context, char *command, int bytes)
+static bool submit(redis_conn_done *done, void *context, char *command, int bytes)
 {
     struct request *request = NEW(struct request);
 
@@ -165,7 +165,7 @@ static bool takes_requests(void)
     return state == LINK_UP || (state == LINK_OPENING && !has_been_down);
 }
 
-static bool send_list(link_done *done, void *context, const char *format, va_list arguments)
+static bool send_list(redis_conn_done *done, void *context, const char *format, va_list arguments)
 {
     char *command = NULL;
     int bytes = redisvFormatCommand(&command, format, arguments);
@@ -173,7 +173,7 @@ static bool send_list(link_done *done, void *context, const char *format, va_lis
     return submit(done, context, command, bytes);
 }
 
-bool link_send(link_done *done, void *context, const char *format, ...)
+bool redis_conn_send(redis_conn_done *done, void *context, const char *format, ...)
 {
     va_list arguments;
 
@@ -183,7 +183,7 @@ bool link_send(link_done *done, void *context, const char *format, ...)
     return sent;
 }
 
-bool link_send_words(link_done *done, void *context, size_t count, const char **words)
+bool redis_conn_send_words(redis_conn_done *done, void *context, size_t count, const char **words)
 {
     char *command = NULL;
 
@@ -195,7 +195,7 @@ bool link_send_words(link_done *done, void *context, size_t count, const char **
 
 /* ---- Opening ---- */
 
-static void greet(link_done *done, const char *format, ...)
+static void greet(redis_conn_done *done, const char *format, ...)
 {
     va_list arguments;
 
@@ -258,7 +258,7 @@ static void shake_hands(redisAsyncContext *opened)
         return;
     }
     connection = opened;
-    poller_attach(connection, on_gone);
+    redis_uv_attach(connection, on_gone);
     if (tier->user)
         greet(on_authenticated, "AUTH %s %s", tier->user, tier->password ? tier->password : "");
     else if (tier->password)
@@ -310,15 +310,15 @@ static void open_link(uv_timer_t *unused)
         go_down(uv_strerror(status));
 }
 
-void link_start(void (*on_up)(const char *server))
+void redis_conn_start(void (*on_up)(const char *server))
 {
     announce = on_up;
-    address_read(settings.tier.address, &address);
+    tier_address_read(settings.tier.address, &address);
     uv_timer_init(uv_default_loop(), &timer);
     open_link(NULL);
 }
 
-void link_stop(void)
+void redis_conn_stop(void)
 {
     /* Leases that have just been given up. */
     if (state == LINK_UP)
@@ -329,7 +329,7 @@ void link_stop(void)
 }
 
 /* While the host's name is looked up, the handshake is still to come. */
-void link_reopen(void)
+void redis_conn_reopen(void)
 {
     failures = 0;
     if (connection)
@@ -338,12 +338,12 @@ void link_reopen(void)
         uv_timer_start(&timer, open_link, 0, 0);
 }
 
-bool link_is_up(void)
+bool redis_conn_is_up(void)
 {
     return state == LINK_UP;
 }
 
-bool link_is_prompt(void)
+bool redis_conn_is_prompt(void)
 {
     return takes_requests() &&
            (unanswered == 0 || clock_ms() - heard_ms < (int64_t)settings.tier.timeout_ms);

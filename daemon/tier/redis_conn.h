@@ -7,23 +7,23 @@
 
 /* `on_up` is called after each handshake, with what tells this run of the server from any other.
  * A read-only replica counts as no server. */
-void link_start(void (*on_up)(const char *server));
-void link_stop(void);
+void redis_conn_start(void (*on_up)(const char *server));
+void redis_conn_stop(void);
 
 /* Shakes hands anew, with the user and the password as they now are. */
-void link_reopen(void);
+void redis_conn_reopen(void);
 
-bool link_is_up(void);
+bool redis_conn_is_up(void);
 
 /* Whether a reply is worth waiting for: the link is up or on its first way there, and no reply is
  * overdue. */
-bool link_is_prompt(void);
+bool redis_conn_is_prompt(void);
 
 /* `reply` is only borrowed. It is NULL if the link was lost or the server refused. */
-typedef void link_done(void *context, const redisReply *reply);
+typedef void redis_conn_done(void *context, const redisReply *reply);
 
 /* `format` is hiredis's. After true, `done` is called later, unless it is NULL. */
-bool link_send(link_done *done, void *context, const char *format, ...);
-bool link_send_words(link_done *done, void *context, size_t count, const char **words);
+bool redis_conn_send(redis_conn_done *done, void *context, const char *format, ...);
+bool redis_conn_send_words(redis_conn_done *done, void *context, size_t count, const char **words);
 
 #endif

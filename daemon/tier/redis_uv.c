@@ -4,7 +4,7 @@
 
 #include "proto/base/memory.h"
 
-struct poller {
+struct redis_uv {
     uv_poll_t handle;
     int events;
     redisAsyncContext *connection; /* NULL once it has gone */
@@ -13,41 +13,41 @@ struct poller {
 
 static void on_ready(uv_poll_t *handle, int status, int events)
 {
-    struct poller *poller = (struct poller *)handle;
+    struct redis_uv *adapter = (struct redis_uv *)handle;
 
     if (status < 0 || (events & UV_READABLE))
-        redisAsyncHandleRead(poller->connection);
-    if (poller->connection && status < 0)
-        redisAsyncFree(poller->connection);
-    if (poller->connection && (events & UV_WRITABLE))
-        redisAsyncHandleWrite(poller->connection);
+        redisAsyncHandleRead(adapter->connection);
+    if (adapter->connection && status < 0)
+        redisAsyncFree(adapter->connection);
+    if (adapter->connection && (events & UV_WRITABLE))
+        redisAsyncHandleWrite(adapter->connection);
 }
 
-static void watch(struct poller *poller, int added, int removed)
+static void watch(struct redis_uv *adapter, int added, int removed)
 {
-    poller->events = (poller->events | added) & ~removed;
-    if (poller->connection)
-        uv_poll_start(&poller->handle, poller->events, on_ready);
+    adapter->events = (adapter->events | added) & ~removed;
+    if (adapter->connection)
+        uv_poll_start(&adapter->handle, adapter->events, on_ready);
 }
 
-static void add_read(void *poller)
+static void add_read(void *adapter)
 {
-    watch(poller, UV_READABLE, 0);
+    watch(adapter, UV_READABLE, 0);
 }
 
-static void remove_read(void *poller)
+static void remove_read(void *adapter)
 {
-    watch(poller, 0, UV_READABLE);
+    watch(adapter, 0, UV_READABLE);
 }
 
-static void add_write(void *poller)
+static void add_write(void *adapter)
 {
-    watch(poller, UV_WRITABLE, 0);
+    watch(adapter, UV_WRITABLE, 0);
 }
 
-static void remove_write(void *poller)
+static void remove_write(void *adapter)
 {
-    watch(poller, 0, UV_WRITABLE);
+    watch(adapter, 0, UV_WRITABLE);
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -57,24 +57,24 @@ static void on_closed(uv_handle_t *handle)
 
 static void clean_up(void *data)
 {
-    struct poller *poller = data;
-    redisAsyncContext *connection = poller->connection;
+    struct redis_uv *adapter = data;
+    redisAsyncContext *connection = adapter->connection;
 
     if (!connection)
         return;
-    poller->connection = NULL;
-    uv_close((uv_handle_t *)&poller->handle, on_closed);
-    poller->on_gone(connection);
+    adapter->connection = NULL;
+    uv_close((uv_handle_t *)&adapter->handle, on_closed);
+    adapter->on_gone(connection);
 }
 
-void poller_attach(redisAsyncContext *connection, void (*on_gone)(redisAsyncContext *connection))
+void redis_uv_attach(redisAsyncContext *connection, void (*on_gone)(redisAsyncContext *connection))
 {
-    struct poller *poller = NEW(struct poller);
+    struct redis_uv *adapter = NEW(struct redis_uv);
 
-    poller->connection = connection;
-    poller->on_gone = on_gone;
-    uv_poll_init(uv_default_loop(), &poller->handle, connection->c.fd);
-    connection->ev.data = poller;
+    adapter->connection = connection;
+    adapter->on_gone = on_gone;
+    uv_poll_init(uv_default_loop(), &adapter->handle, connection->c.fd);
+    connection->ev.data = adapter;
     connection->ev.addRead = add_read;
     connection->ev.delRead = remove_read;
     connection->ev.addWrite = add_write;

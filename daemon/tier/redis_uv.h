@@ -6,6 +6,6 @@
 #include <hiredis/async.h>
 
 /* `on_gone` is called as hiredis frees the connection, for whatever reason. */
-void poller_attach(redisAsyncContext *connection, void (*on_gone)(redisAsyncContext *connection));
+void redis_uv_attach(redisAsyncContext *connection, void (*on_gone)(redisAsyncContext *connection));
 
 #endif

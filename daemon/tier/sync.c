@@ -38,7 +38,7 @@ static const char put_script[] =
             "return 1";
 
 struct sync {
-    struct task task;
+    struct db_task task;
     enum intent {
         TO_FETCH,
         TO_CLAIM,
@@ -48,11 +48,11 @@ struct sync {
     Pretune__Entry *key;
     char *name;
     struct lease *lease; /* its own only if it publishes */
-    const struct needs *needs;
+    const struct requirements *requirements;
     struct sync_waiter *waiters;
     int rounds;
-    struct parcel theirs;
-    struct trade trade;
+    struct tier_value theirs;
+    struct tier_merge merge;
 };
 
 static Pretune__TierStats counts;
@@ -92,7 +92,7 @@ static void on_timer(uv_timer_t *handle)
 
 static bool has_patience(const struct sync_waiter *waiter)
 {
-    return link_is_prompt() && waiter->waited_ms < (int64_t)settings.tier.timeout_ms;
+    return redis_conn_is_prompt() && waiter->waited_ms < (int64_t)settings.tier.timeout_ms;
 }
 
 static void enlist(struct sync *sync, struct sync_waiter *waiter)
@@ -126,8 +126,8 @@ static void end(struct sync *sync, enum sync_outcome outcome)
         call(sync->waiters, outcome);
     index_release(sync->slot);
     message_free(sync->key);
-    parcel_free(&sync->theirs);
-    parcel_free(&sync->trade.ours);
+    tier_value_free(&sync->theirs);
+    tier_value_free(&sync->merge.ours);
     free(sync->name);
     free(sync);
 }
@@ -139,25 +139,25 @@ static const char *plans_field(void)
 
 static bool send_fetch(struct sync *sync)
 {
-    return link_send(on_reply, sync, "HMGET %s version record %s", sync->name, plans_field());
+    return redis_conn_send(on_reply, sync, "HMGET %s version record %s", sync->name, plans_field());
 }
 
 static bool send_claim(struct sync *sync)
 {
-    return link_send(on_reply, sync, "EVAL %s 2 %s %s %s %s %s %" PRIu64, claim_script,
-                     sync->lease->name, sync->name, sync->theirs.version, plans_field(),
-                     sync->lease->token, settings.tier.lease_ms);
+    return redis_conn_send(on_reply, sync, "EVAL %s 2 %s %s %s %s %s %" PRIu64, claim_script,
+                           sync->lease->name, sync->name, sync->theirs.version, plans_field(),
+                           sync->lease->token, settings.tier.lease_ms);
 }
 
 static bool send_put(struct sync *sync)
 {
-    const struct parcel *ours = &sync->trade.ours;
+    const struct tier_value *ours = &sync->merge.ours;
     ProtobufCBinaryData key = message_pack(&sync->key->base);
-    char *changes = names_of_changes();
-    bool sent =
-        link_send(on_reply, sync, "EVAL %s 2 %s %s %s %s %s %b %b %b", put_script, changes,
-                  sync->name, sync->theirs.version, plans_field(), ours->version, ours->record.data,
-                  ours->record.len, ours->plans.data, ours->plans.len, must(key.data), key.len);
+    char *changes = tier_keys_of_changes();
+    bool sent = redis_conn_send(on_reply, sync, "EVAL %s 2 %s %s %s %s %s %b %b %b", put_script,
+                                changes, sync->name, sync->theirs.version, plans_field(),
+                                ours->version, ours->record.data, ours->record.len,
+                                ours->plans.data, ours->plans.len, must(key.data), key.len);
 
     free(changes);
     free(key.data);
@@ -166,9 +166,9 @@ static bool send_put(struct sync *sync)
 
 static void go_on(struct sync *sync)
 {
-    bool puts = sync->intent == TO_PUBLISH && sync->trade.ours.record.len > 0;
+    bool puts = sync->intent == TO_PUBLISH && sync->merge.ours.record.len > 0;
     bool claims = sync->intent == TO_CLAIM && sync->waiters &&
-                  !coverage_holds(sync->slot->entry, sync->needs);
+                  !hit_check_holds(sync->slot->entry, sync->requirements);
 
     if (!puts && !claims)
         end(sync, SYNC_DONE);
@@ -176,51 +176,51 @@ static void go_on(struct sync *sync)
         end(sync, SYNC_FAILED);
 }
 
-static void on_reread(struct task *task, const struct error *error)
+static void on_reread(struct db_task *task, const struct error *error)
 {
     (void)error;
     go_on((struct sync *)task);
 }
 
-static void trade(struct task *task, struct db *db)
+static void merge(struct db_task *task, struct db *db)
 {
     struct sync *sync = (struct sync *)task;
 
-    parcel_trade(db, sync->key, &sync->theirs, &sync->trade);
+    tier_value_merge(db, sync->key, &sync->theirs, &sync->merge);
 }
 
-static void on_traded(struct task *task, const struct error *error)
+static void on_traded(struct db_task *task, const struct error *error)
 {
     struct sync *sync = (struct sync *)task;
 
-    if (sync->trade.refusal.status != STATUS_OK) {
+    if (sync->merge.refusal.status != STATUS_OK) {
         counts.refused++;
-        log_warning("the tier's %s is ignored: %s", sync->name, sync->trade.refusal.message);
+        log_warning("the tier's %s is ignored: %s", sync->name, sync->merge.refusal.message);
     }
     if (error) {
         log_error("cannot store what the tier has: %s", error->message);
         end(sync, SYNC_FAILED);
         return;
     }
-    counts.fetched += sync->trade.changed;
-    if (!sync->trade.changed) {
+    counts.fetched += sync->merge.changed;
+    if (!sync->merge.changed) {
         go_on(sync);
         return;
     }
     index_reread(sync->slot);
-    sync->task = (struct task){.done = on_reread};
-    store_submit(&sync->task);
+    sync->task = (struct db_task){.done = on_reread};
+    db_tasks_submit(&sync->task);
 }
 
-static void begin_trade(struct sync *sync, struct parcel theirs)
+static void begin_merge(struct sync *sync, struct tier_value theirs)
 {
-    parcel_free(&sync->theirs);
-    parcel_free(&sync->trade.ours);
+    tier_value_free(&sync->theirs);
+    tier_value_free(&sync->merge.ours);
     sync->theirs = theirs;
-    sync->trade = (struct trade){0};
-    sync->task = (struct task){trade, on_traded, .durable = false};
+    sync->merge = (struct tier_merge){0};
+    sync->task = (struct db_task){merge, on_traded, .durable = false};
     if (theirs.record.len > 0 || sync->intent == TO_PUBLISH)
-        store_submit(&sync->task);
+        db_tasks_submit(&sync->task);
     else
         go_on(sync);
 }
@@ -233,32 +233,32 @@ static ProtobufCBinaryData copy_value(const redisReply *value)
                                  bytes ? memcpy(must(malloc(bytes)), value->str, bytes) : NULL};
 }
 
-static struct parcel read_parcel(redisReply *const *fields)
+static struct tier_value read_value(redisReply *const *fields)
 {
-    struct parcel parcel = {.record = copy_value(fields[1])};
+    struct tier_value value = {.record = copy_value(fields[1])};
 
-    snprintf(parcel.version, sizeof parcel.version, "%s", fields[0]->str ? fields[0]->str : "");
+    snprintf(value.version, sizeof value.version, "%s", fields[0]->str ? fields[0]->str : "");
     if (settings.tier.shares_plans)
-        parcel.plans = copy_value(fields[2]);
-    return parcel;
+        value.plans = copy_value(fields[2]);
+    return value;
 }
 
 /* The entry may have changed since it was put, so that is traded like any other parcel. */
 static void on_reply(void *context, const redisReply *reply)
 {
     struct sync *sync = context;
-    struct parcel put = sync->trade.ours;
+    struct tier_value put = sync->merge.ours;
 
     if (reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 3) {
-        begin_trade(sync, read_parcel(reply->element));
+        begin_merge(sync, read_value(reply->element));
     } else if (!reply || reply->type != REDIS_REPLY_INTEGER || sync->intent == TO_FETCH) {
         end(sync, SYNC_FAILED);
     } else if (sync->intent == TO_CLAIM) {
         end(sync, reply->integer ? SYNC_DONE : SYNC_TAKEN);
     } else {
         counts.published++;
-        sync->trade.ours = (struct parcel){0};
-        begin_trade(sync, put);
+        sync->merge.ours = (struct tier_value){0};
+        begin_merge(sync, put);
     }
 }
 
@@ -270,10 +270,10 @@ static struct sync *begin(struct slot *slot, enum intent intent, struct lease *l
     *sync = (struct sync){.intent = intent,
                           .slot = slot,
                           .key = index_key_of(slot),
-                          .name = names_of_slot("record", slot),
+                          .name = tier_keys_of_slot("record", slot),
                           .lease = lease};
     index_hold_again(slot);
-    if (link_is_prompt() && (intent == TO_CLAIM ? send_claim : send_fetch)(sync))
+    if (redis_conn_is_prompt() && (intent == TO_CLAIM ? send_claim : send_fetch)(sync))
         return sync;
     end(sync, SYNC_FAILED);
     return NULL;
@@ -287,14 +287,14 @@ bool sync_fetch(struct slot *slot, struct sync_waiter *waiter)
     return true;
 }
 
-bool sync_claim(struct slot *slot, const struct lease *lease, const struct needs *needs,
-                struct sync_waiter *waiter)
+bool sync_claim(struct slot *slot, const struct lease *lease,
+                const struct requirements *requirements, struct sync_waiter *waiter)
 {
     struct sync *sync = has_patience(waiter) ? begin(slot, TO_CLAIM, (struct lease *)lease) : NULL;
 
     if (!sync)
         return false;
-    sync->needs = needs;
+    sync->requirements = requirements;
     enlist(sync, waiter);
     return true;
 }

@@ -30,8 +30,8 @@ bool sync_fetch(struct slot *slot, struct sync_waiter *waiter);
 
 /* Takes the lease, unless the slot then holds what is needed. Both are borrowed while the waiter
  * waits. */
-bool sync_claim(struct slot *slot, const struct lease *lease, const struct needs *needs,
-                struct sync_waiter *waiter);
+bool sync_claim(struct slot *slot, const struct lease *lease,
+                const struct requirements *requirements, struct sync_waiter *waiter);
 
 /* Gives the tier what it lacks, and then ends the lease, which may be NULL. */
 bool sync_publish(struct slot *slot, struct lease *lease, struct sync_waiter *waiter);

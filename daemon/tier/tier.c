@@ -16,7 +16,7 @@
 
 /* One step of one round is under way at a time. They read from the last to the first. */
 static struct {
-    struct task task;
+    struct db_task task;
     struct sync_waiter waiter;
     uv_timer_t pause;
     char *changes_name;
@@ -27,7 +27,7 @@ static struct {
     int64_t last_change;
     Pretune__Entry *changed[PAGE_CHANGES];
     size_t changed_count;
-    struct sharing_cursor last_owed, last_checked;
+    struct tier_sql_cursor last_owed, last_checked;
     bool has_checked; /* in this round */
     Pretune__Entry *owed;
 } rounds;
@@ -41,11 +41,11 @@ static void end_round(void)
     uv_timer_start(&rounds.pause, begin_round, rounds.is_link_new ? 0 : settings.tier.sync_ms, 0);
 }
 
-static void submit(void (*work)(struct task *task, struct db *db),
-                   void (*done)(struct task *task, const struct error *error))
+static void submit(void (*work)(struct db_task *task, struct db *db),
+                   void (*done)(struct db_task *task, const struct error *error))
 {
-    rounds.task = (struct task){work, done, .durable = false};
-    store_submit(&rounds.task);
+    rounds.task = (struct db_task){work, done, .durable = false};
+    db_tasks_submit(&rounds.task);
 }
 
 /* ---- Publishing. What fails stays owed, for the next round. ---- */
@@ -59,17 +59,17 @@ static void on_published(struct sync_waiter *waiter, enum sync_outcome outcome)
 
 /* The server does not say when it evicts a record, and a node that misses would then not hear of
  * its bans. So each round also checks one key whose rules have been published. */
-static void find_owed(struct task *task, struct db *db)
+static void find_owed(struct db_task *task, struct db *db)
 {
     (void)task;
-    rounds.owed = sharing_next_owed(db, &rounds.last_owed);
+    rounds.owed = tier_sql_next_owed(db, &rounds.last_owed);
     if (rounds.owed || rounds.has_checked)
         return;
     rounds.has_checked = true;
-    rounds.owed = sharing_next_published_rules(db, &rounds.last_checked);
+    rounds.owed = tier_sql_next_published_rules(db, &rounds.last_checked);
 }
 
-static void on_owed_found(struct task *task, const struct error *error)
+static void on_owed_found(struct db_task *task, const struct error *error)
 {
     Pretune__Entry *key = rounds.owed;
     struct error ignored;
@@ -89,29 +89,29 @@ static void on_owed_found(struct task *task, const struct error *error)
 
 static void publish_next(void)
 {
-    rounds.task = (struct task){find_owed, on_owed_found, .only_reads = true};
-    store_submit(&rounds.task);
+    rounds.task = (struct db_task){find_owed, on_owed_found, .only_reads = true};
+    db_tasks_submit(&rounds.task);
 }
 
 /* ---- Following. An entry whose record was written is owed, and publishing merges. ---- */
 
-static void mark_changed(struct task *task, struct db *db)
+static void mark_changed(struct db_task *task, struct db *db)
 {
     (void)task;
     for (size_t i = 0; i < rounds.changed_count; i++)
         if (rounds.changed[i] && rounds.changed[i]->environment)
-            sharing_mark(db, rounds.changed[i], SHARING_OWED);
+            tier_sql_mark(db, rounds.changed[i], SHARING_OWED);
     if (rounds.changed_count > 0)
-        sharing_note_change(db, rounds.last_change);
+        tier_sql_note_change(db, rounds.last_change);
 }
 
-static void on_marked(struct task *task, const struct error *error)
+static void on_marked(struct db_task *task, const struct error *error)
 {
     (void)task;
     for (size_t i = 0; i < rounds.changed_count; i++)
         message_free(rounds.changed[i]);
     rounds.knows_tier = !error;
-    rounds.last_owed = (struct sharing_cursor){0};
+    rounds.last_owed = (struct tier_sql_cursor){0};
     rounds.has_checked = false;
     if (error)
         end_round();
@@ -149,20 +149,21 @@ static void on_changes(void *context, const redisReply *reply)
 
 static void follow_changes(void)
 {
-    if (!link_send(on_changes, NULL, "ZRANGEBYSCORE %s (%" PRId64 " +inf WITHSCORES LIMIT 0 %d",
-                   rounds.changes_name, rounds.last_change, PAGE_CHANGES))
+    if (!redis_conn_send(on_changes, NULL,
+                         "ZRANGEBYSCORE %s (%" PRId64 " +inf WITHSCORES LIMIT 0 %d",
+                         rounds.changes_name, rounds.last_change, PAGE_CHANGES))
         end_round();
 }
 
 /* ---- Meeting, after each new connection and whenever the server has lost its data ---- */
 
-static void meet(struct task *task, struct db *db)
+static void meet(struct db_task *task, struct db *db)
 {
     (void)task;
-    rounds.last_change = sharing_meet(db, rounds.met, rounds.last_change);
+    rounds.last_change = tier_sql_meet(db, rounds.met, rounds.last_change);
 }
 
-static void on_met(struct task *task, const struct error *error)
+static void on_met(struct db_task *task, const struct error *error)
 {
     (void)task;
     rounds.knows_tier = !error;
@@ -199,7 +200,8 @@ static void on_epoch(void *context, const redisReply *reply)
     rounds.met = identity;
     if (rounds.knows_tier)
         follow_changes();
-    else if (!link_send(on_newest_change, NULL, "ZREVRANGE %s 0 0 WITHSCORES", rounds.changes_name))
+    else if (!redis_conn_send(on_newest_change, NULL, "ZREVRANGE %s 0 0 WITHSCORES",
+                              rounds.changes_name))
         end_round();
 }
 
@@ -212,11 +214,11 @@ static void begin_round(uv_timer_t *timer)
     (void)timer;
     rounds.is_link_new = false;
     uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
-    if (!link_is_up() ||
-        !link_send(NULL, NULL, "ZADD %s NX %" PRId64 " epoch", rounds.changes_name,
-                   -1 - (int64_t)random) ||
-        !link_send(on_epoch, NULL, "ZRANGEBYSCORE %s -inf (0 WITHSCORES LIMIT 0 1",
-                   rounds.changes_name))
+    if (!redis_conn_is_up() ||
+        !redis_conn_send(NULL, NULL, "ZADD %s NX %" PRId64 " epoch", rounds.changes_name,
+                         -1 - (int64_t)random) ||
+        !redis_conn_send(on_epoch, NULL, "ZRANGEBYSCORE %s -inf (0 WITHSCORES LIMIT 0 1",
+                         rounds.changes_name))
         end_round();
 }
 
@@ -233,10 +235,10 @@ void tier_start(void)
 {
     if (!settings.tier.address)
         return;
-    rounds.changes_name = names_of_changes();
+    rounds.changes_name = tier_keys_of_changes();
     uv_timer_init(uv_default_loop(), &rounds.pause);
     end_round();
-    link_start(on_link_up);
+    redis_conn_start(on_link_up);
 }
 
 void tier_stop(void)
@@ -244,7 +246,7 @@ void tier_stop(void)
     if (!settings.tier.address)
         return;
     lease_stop();
-    link_stop();
+    redis_conn_stop();
 }
 
 void tier_review(const struct tier_settings *before)
@@ -254,7 +256,7 @@ void tier_review(const struct tier_settings *before)
     if (!tier->address)
         return;
     if (tier->user != before->user || tier->password != before->password)
-        link_reopen();
+        redis_conn_reopen();
     if (tier->sync_ms != before->sync_ms && uv_is_active((uv_handle_t *)&rounds.pause))
         end_round();
 }
@@ -265,14 +267,14 @@ void tier_count(struct db *db, Pretune__Stats *stats)
         return;
     stats->tier = NEW(Pretune__TierStats);
     pretune__tier_stats__init(stats->tier);
-    stats->tier->unpublished = sharing_count_owed(db);
+    stats->tier->unpublished = tier_sql_count_owed(db);
 }
 
 void tier_read_stats(Pretune__Stats *stats)
 {
     if (!stats->tier)
         return;
-    stats->tier->connected = link_is_up();
+    stats->tier->connected = redis_conn_is_up();
     stats->tier->jobs_waiting = lease_count_awaited();
     sync_read_stats(stats->tier);
 }

@@ -9,7 +9,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 
-char *names_of_slot(const char *kind, const struct slot *slot)
+char *tier_keys_of_slot(const char *kind, const struct slot *slot)
 {
     XXH128_hash_t hash = XXH3_128bits(slot->key, strlen(slot->key));
 
@@ -17,7 +17,7 @@ char *names_of_slot(const char *kind, const struct slot *slot)
                        kind, hash.high64, hash.low64);
 }
 
-char *names_of_changes(void)
+char *tier_keys_of_changes(void)
 {
     return must_format("%s:%d:changes", settings.tier.prefix, BUNDLE_VERSION);
 }

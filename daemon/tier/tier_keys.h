@@ -10,7 +10,7 @@
 
 #include "daemon/cache/index.h"
 
-char *names_of_slot(const char *kind, const struct slot *slot);
-char *names_of_changes(void);
+char *tier_keys_of_slot(const char *kind, const struct slot *slot);
+char *tier_keys_of_changes(void);
 
 #endif

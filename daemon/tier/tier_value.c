@@ -16,11 +16,11 @@
 #include "proto/storage/bundle.h"
 #include "proto/wire/frame.h"
 
-void parcel_free(struct parcel *parcel)
+void tier_value_free(struct tier_value *value)
 {
-    free(parcel->record.data);
-    free(parcel->plans.data);
-    *parcel = (struct parcel){0};
+    free(value->record.data);
+    free(value->plans.data);
+    *value = (struct tier_value){0};
 }
 
 struct unwrapping {
@@ -46,7 +46,7 @@ static bool take_only(void *context, ProtobufCBinaryData packed, struct error *e
 
     if (unwrapping->record)
         return fail(error, STATUS_INVALID, "one is all that a key has");
-    const Pretune__Record *record = unwrapping->record = vet_record(packed, error);
+    const Pretune__Record *record = unwrapping->record = record_validate(packed, error);
     return record && ((is_for(record->entry, unwrapping->key) && !record->kernels) ||
                       fail(error, STATUS_INVALID, "it is of another key"));
 }
@@ -91,7 +91,7 @@ static uint64_t wrap(const Pretune__Record *record, ProtobufCBinaryData *value)
 static bool take(struct db *db, const Pretune__Record *theirs)
 {
     Pretune__Record *copy = theirs ? must(message_copy(&theirs->base)) : NULL;
-    bool changed = copy && sharing_take(db, copy);
+    bool changed = copy && tier_sql_take(db, copy);
 
     message_free(copy);
     return changed;
@@ -104,31 +104,32 @@ static bool adds_to(const Pretune__Record *ours, const Pretune__Record *theirs, 
         return true;
     if (!ours->entry->effort || !theirs->entry->effort)
         return ours->entry->effort;
-    int order = order_by_result(ours->entry, theirs->entry);
-    return order < 0 || (order == 0 && in_plans &&
-                         plans_fingerprint(ours->entry) != plans_fingerprint(theirs->entry));
+    int order = result_order_by_result(ours->entry, theirs->entry);
+    return order < 0 ||
+           (order == 0 && in_plans &&
+            stored_plans_fingerprint(ours->entry) != stored_plans_fingerprint(theirs->entry));
 }
 
-static void make_parcel(Pretune__Record *ours, struct parcel *parcel)
+static void make_value(Pretune__Record *ours, struct tier_value *value)
 {
-    uint64_t version = ours->entry->n_plans > 0 ? wrap(ours, &parcel->plans) : 0;
+    uint64_t version = ours->entry->n_plans > 0 ? wrap(ours, &value->plans) : 0;
 
     records_drop_plans(ours);
-    version += wrap(ours, &parcel->record);
-    snprintf(parcel->version, sizeof parcel->version, "%016" PRIx64, version);
+    version += wrap(ours, &value->record);
+    snprintf(value->version, sizeof value->version, "%016" PRIx64, version);
 }
 
 /* NULL if there is nothing to publish. A provisional entry is nothing that another node should take
  * for a result, so only its bans and lifts are published. */
 static Pretune__Record *read_ours(struct db *db, const Pretune__Entry *key)
 {
-    static const struct needs least = {.effort = EFFORT_HEURISTIC};
+    static const struct requirements least = {.effort = EFFORT_HEURISTIC};
     struct error flaw;
     Pretune__Record *ours = records_read_sound(db, key, settings.tier.shares_plans, &flaw);
 
     if (flaw.status != STATUS_OK)
         log_warning("a result is kept from the tier: %s", flaw.message);
-    if (ours && coverage_is_provisional(ours->entry, &least)) {
+    if (ours && hit_check_is_provisional(ours->entry, &least)) {
         Pretune__Entry *provisional = ours->entry;
         ours->entry = record_key_copy(provisional);
         message_free(provisional);
@@ -139,23 +140,23 @@ static Pretune__Record *read_ours(struct db *db, const Pretune__Entry *key)
     return NULL;
 }
 
-void parcel_trade(struct db *db, const Pretune__Entry *key, const struct parcel *theirs,
-                  struct trade *trade)
+void tier_value_merge(struct db *db, const Pretune__Entry *key, const struct tier_value *theirs,
+                      struct tier_merge *merge)
 {
-    Pretune__Record *plain = unwrap(theirs->record, key, &trade->refusal);
-    Pretune__Record *full = unwrap(theirs->plans, key, &trade->refusal);
+    Pretune__Record *plain = unwrap(theirs->record, key, &merge->refusal);
+    Pretune__Record *full = unwrap(theirs->plans, key, &merge->refusal);
 
     if (plain)
         records_drop_plans(plain);
-    trade->changed = take(db, plain);
-    trade->changed |= take(db, full);
+    merge->changed = take(db, plain);
+    merge->changed |= take(db, full);
 
     Pretune__Record *ours = read_ours(db, key);
     bool owes = ours && (adds_to(ours, plain, false) ||
                          (ours->entry->n_plans > 0 && adds_to(ours, full, true)));
-    sharing_mark(db, key, owes ? SHARING_OWED : SHARING_DONE);
+    tier_sql_mark(db, key, owes ? SHARING_OWED : SHARING_DONE);
     if (owes)
-        make_parcel(ours, &trade->ours);
+        make_value(ours, &merge->ours);
     message_free(ours);
     message_free(plain);
     message_free(full);

@@ -5,22 +5,22 @@
 #include "daemon/db/sqlite/db.h"
 
 /* All zeros is that of a key that the tier lacks. */
-struct parcel {
+struct tier_value {
     char version[24];
     ProtobufCBinaryData record; /* a bundle of one record, with no plans */
     ProtobufCBinaryData plans;  /* the same with them; empty unless they are shared */
 };
 
-void parcel_free(struct parcel *parcel);
+void tier_value_free(struct tier_value *value);
 
-struct trade {
-    bool changed;         /* the database */
-    struct error refusal; /* of an invalid parcel, which counts as an empty one */
-    struct parcel ours;   /* empty unless the tier lacks something */
+struct tier_merge {
+    bool changed;           /* the database */
+    struct error refusal;   /* of an invalid parcel, which counts as an empty one */
+    struct tier_value ours; /* empty unless the tier lacks something */
 };
 
 /* Inside a transaction: merges theirs, and notes whether the tier is owed anything. */
-void parcel_trade(struct db *db, const Pretune__Entry *key, const struct parcel *theirs,
-                  struct trade *trade);
+void tier_value_merge(struct db *db, const Pretune__Entry *key, const struct tier_value *theirs,
+                      struct tier_merge *merge);
 
 #endif

@@ -50,7 +50,7 @@ static bool probe(struct error *error)
     for (int ordinal = 0; ok && ordinal < MIN(count, MAX_DEVICES); ordinal++)
         ok = describe_device(&vendor, ordinal, inventory, error);
     if (ok)
-        report_inventory(inventory);
+        daemon_link_report_inventory(inventory);
     message_free(inventory);
     return ok;
 }
@@ -76,7 +76,7 @@ static bool open_gpu(struct worker *worker, char **arguments, struct error *erro
                     "the GPU is in exclusive-process mode and another process holds it; "
                     "warm the cache before the program starts");
     worker->gpu = gpu_open(&libraries, 0, error);
-    return worker->gpu && bench_open(&worker->bench, worker->gpu, error);
+    return worker->gpu && gpu_session_open(&worker->session, worker->gpu, error);
 }
 
 static void announce(pretune_gpu *gpu)
@@ -91,14 +91,14 @@ static void announce(pretune_gpu *gpu)
     environment.cublaslt_id = gpu->libraries.cublaslt_id;
     environment.cudnn_version = gpu->cudnn_version;
     environment.cublaslt_version = gpu->cublaslt_version;
-    report_ready(&environment);
+    daemon_link_report_ready(&environment);
 }
 
 static _Noreturn void serve(struct worker *worker)
 {
     announce(worker->gpu);
     for (;;) {
-        Pretune__Job *job = report_await_job();
+        Pretune__Job *job = daemon_link_await_job();
         search_run(worker, job);
         message_free(job);
     }
@@ -145,6 +145,6 @@ int worker_main(int argc, char **argv, const struct family *const *families)
         return 0;
     if (!probing && open_gpu(&worker, argv + 1, &error))
         serve(&worker);
-    report_failure(&error);
+    daemon_link_report_failure(&error);
     return 1;
 }

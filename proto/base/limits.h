@@ -22,7 +22,7 @@
 #define MAX_BACKGROUND_PROBLEMS 65536 /* each counts once for every started KiB of its text */
 #define MAX_MISSED_PROBLEMS 16384     /* likewise; the rest of the backlog */
 #define MAX_PENDING_ACTIONS 1024
-#define MAX_PENDING_UPKEEP 4096
+#define MAX_PENDING_ADMIN_REQUESTS 4096
 #define MAX_PENDING_BYTES (64 * MIB)
 #define MAX_CONNECTIONS 16384
 #define MAX_BUFFERED_BYTES (128 * MIB)

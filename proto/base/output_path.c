@@ -80,7 +80,7 @@ static bool follow_link(char *path)
            path_format(path, "%s", next);
 }
 
-bool destination_check(const char *path, struct error *error)
+bool output_path_check(const char *path, struct error *error)
 {
     char step[PATH_MAX];
     bool has_step = path_format(step, "%s", path);

@@ -8,6 +8,6 @@
 /* Fails with STATUS_INVALID if `path` leads, through any links, to an SQLite database or to one of
  * the files beside it (-wal, -shm, -journal, -peers and .lock), whether or not that file exists
  * yet. It also fails for a file that it cannot read. It changes nothing, and allocates nothing. */
-bool destination_check(const char *path, struct error *error);
+bool output_path_check(const char *path, struct error *error);
 
 #endif

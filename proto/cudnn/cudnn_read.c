@@ -14,40 +14,41 @@
 
 #define TENSOR_DTYPES (DTYPES_FLOAT | DTYPE_BIT(DTYPE_I8) | DTYPE_BIT(DTYPE_I64))
 
-static void expect(struct reader *reader, int32_t name, int64_t value)
+static void expect(struct attr_reader *reader, int32_t name, int64_t value)
 {
-    reader_require(reader, reader_optional(reader, name, value) == value);
+    attr_reader_require(reader, attr_reader_optional(reader, name, value) == value);
 }
 
-static void expect_real(struct reader *reader, int32_t name, double value)
+static void expect_real(struct attr_reader *reader, int32_t name, double value)
 {
-    reader_require(reader, reader_real(reader, name, value) == value);
+    attr_reader_require(reader, attr_reader_real(reader, name, value) == value);
 }
 
-static void read_compute(struct reader *reader, int32_t name, struct operation *operation)
+static void read_compute(struct attr_reader *reader, int32_t name, struct operation *operation)
 {
-    reader_require(
-        reader, cudnn_read_dtype(reader_number(reader, name), DTYPES_FLOAT, &operation->compute));
+    attr_reader_require(reader, cudnn_read_dtype(attr_reader_number(reader, name), DTYPES_FLOAT,
+                                                 &operation->compute));
 }
 
 static bool read_tensor(const struct node *node, struct tensor *tensor)
 {
-    struct reader reader = {.node = node};
-    int64_t alignment = reader_number(&reader, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
+    struct attr_reader reader = {.node = node};
+    int64_t alignment = attr_reader_number(&reader, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
 
     *tensor = (struct tensor){.alignment_bytes = MIN(alignment, CUDNN_ALIGNMENT_CAP)};
-    tensor->uid = reader_number(&reader, CUDNN_ATTR_TENSOR_UNIQUE_ID);
-    tensor->rank = reader_numbers(&reader, CUDNN_ATTR_TENSOR_DIMENSIONS, MAX_RANK, tensor->dims);
-    reader_require(&reader, reader_numbers(&reader, CUDNN_ATTR_TENSOR_STRIDES, MAX_RANK,
-                                           tensor->strides) == tensor->rank);
-    tensor->is_virtual = reader_optional(&reader, CUDNN_ATTR_TENSOR_IS_VIRTUAL, false);
-    tensor->by_value = reader_optional(&reader, CUDNN_ATTR_TENSOR_IS_BY_VALUE, false);
+    tensor->uid = attr_reader_number(&reader, CUDNN_ATTR_TENSOR_UNIQUE_ID);
+    tensor->rank =
+        attr_reader_numbers(&reader, CUDNN_ATTR_TENSOR_DIMENSIONS, MAX_RANK, tensor->dims);
+    attr_reader_require(&reader, attr_reader_numbers(&reader, CUDNN_ATTR_TENSOR_STRIDES, MAX_RANK,
+                                                     tensor->strides) == tensor->rank);
+    tensor->is_virtual = attr_reader_optional(&reader, CUDNN_ATTR_TENSOR_IS_VIRTUAL, false);
+    tensor->by_value = attr_reader_optional(&reader, CUDNN_ATTR_TENSOR_IS_BY_VALUE, false);
     expect(&reader, CUDNN_ATTR_TENSOR_VECTOR_COUNT, 1);
     expect(&reader, CUDNN_ATTR_TENSOR_VECTORIZED_DIMENSION, -1);
     expect(&reader, CUDNN_ATTR_TENSOR_REORDERING_MODE, CUDNN_TENSOR_REORDERING_NONE);
-    return cudnn_read_dtype(reader_number(&reader, CUDNN_ATTR_TENSOR_DATA_TYPE), TENSOR_DTYPES,
+    return cudnn_read_dtype(attr_reader_number(&reader, CUDNN_ATTR_TENSOR_DATA_TYPE), TENSOR_DTYPES,
                             &tensor->dtype) &&
-           node_type(node) == CAPTURED_TENSOR && reader_took_all(&reader);
+           node_type(node) == CAPTURED_TENSOR && attr_reader_took_all(&reader);
 }
 
 /* The tensor's index, which is new unless its uid is known. NO_TENSOR if it cannot be read. */
@@ -66,27 +67,28 @@ static int find_tensor(const struct node *node, struct graph *graph)
     return graph->tensor_count++;
 }
 
-static int read_ports(struct reader *reader, const cudnnBackendAttributeName_t *names, int capacity,
-                      cudnnBackendAttributeName_t optional, int *tensors, struct graph *graph)
+static int read_ports(struct attr_reader *reader, const cudnnBackendAttributeName_t *names,
+                      int capacity, cudnnBackendAttributeName_t optional, int *tensors,
+                      struct graph *graph)
 {
     int count = 0;
 
     for (; count < capacity && names[count]; count++) {
-        const struct node *node = reader_node(reader, names[count]);
+        const struct node *node = attr_reader_node(reader, names[count]);
         if (!node && names[count] == optional)
             break;
         tensors[count] = find_tensor(node, graph);
-        reader_require(reader, tensors[count] != NO_TENSOR);
+        attr_reader_require(reader, tensors[count] != NO_TENSOR);
     }
     return count;
 }
 
-static void read_each(struct reader *reader, int32_t name, int spatial, int64_t *values)
+static void read_each(struct attr_reader *reader, int32_t name, int spatial, int64_t *values)
 {
-    reader_require(reader, reader_numbers(reader, name, MAX_SPATIAL, values) == spatial);
+    attr_reader_require(reader, attr_reader_numbers(reader, name, MAX_SPATIAL, values) == spatial);
 }
 
-static void read_conv(struct reader *reader, int spatial, struct operation *operation)
+static void read_conv(struct attr_reader *reader, int spatial, struct operation *operation)
 {
     struct conv_attributes *conv = &operation->conv;
 
@@ -95,21 +97,22 @@ static void read_conv(struct reader *reader, int spatial, struct operation *oper
     read_each(reader, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, spatial, conv->stride);
     read_each(reader, CUDNN_ATTR_CONVOLUTION_DILATIONS, spatial, conv->dilation);
     expect(reader, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, spatial);
-    conv->flip = reader_number(reader, CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION;
+    conv->flip = attr_reader_number(reader, CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION;
     read_compute(reader, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, operation);
 }
 
-static void read_pool(struct reader *reader, int spatial, struct operation *operation)
+static void read_pool(struct attr_reader *reader, int spatial, struct operation *operation)
 {
     struct conv_attributes *pool = &operation->conv;
-    int64_t mode = reader_number(reader, CUDNN_ATTR_RESAMPLE_MODE);
+    int64_t mode = attr_reader_number(reader, CUDNN_ATTR_RESAMPLE_MODE);
 
     while (pool->pool < POOL_AVERAGE_UNPADDED && cudnn_pool_modes[pool->pool] != mode)
         pool->pool++;
-    reader_require(reader,
-                   cudnn_pool_modes[pool->pool] == mode &&
-                       reader_optional(reader, CUDNN_ATTR_RESAMPLE_PADDING_MODE, CUDNN_ZERO_PAD) ==
-                           (pool->pool == POOL_MAX ? CUDNN_NEG_INF_PAD : CUDNN_ZERO_PAD));
+    attr_reader_require(
+        reader,
+        cudnn_pool_modes[pool->pool] == mode &&
+            attr_reader_optional(reader, CUDNN_ATTR_RESAMPLE_PADDING_MODE, CUDNN_ZERO_PAD) ==
+                (pool->pool == POOL_MAX ? CUDNN_NEG_INF_PAD : CUDNN_ZERO_PAD));
     read_each(reader, CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, spatial, pool->pad);
     read_each(reader, CUDNN_ATTR_RESAMPLE_POST_PADDINGS, spatial, pool->post_pad);
     read_each(reader, CUDNN_ATTR_RESAMPLE_STRIDES, spatial, pool->stride);
@@ -117,25 +120,27 @@ static void read_pool(struct reader *reader, int spatial, struct operation *oper
     for (int i = 0; i < MIN(spatial, MAX_SPATIAL); i++)
         pool->dilation[i] = 1;
     expect(reader, CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, spatial);
-    operation->propagates_nan = reader_optional(reader, CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION, true);
+    operation->propagates_nan =
+        attr_reader_optional(reader, CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION, true);
     read_compute(reader, CUDNN_ATTR_RESAMPLE_COMP_TYPE, operation);
 }
 
-static void read_pointwise(struct reader *reader, struct operation *operation)
+static void read_pointwise(struct attr_reader *reader, struct operation *operation)
 {
-    reader_number(reader, CUDNN_ATTR_POINTWISE_MODE);
+    attr_reader_number(reader, CUDNN_ATTR_POINTWISE_MODE);
     read_compute(reader, CUDNN_ATTR_POINTWISE_MATH_PREC, operation);
-    operation->propagates_nan = reader_optional(reader, POINTWISE_NAN_PROPAGATION, false);
+    operation->propagates_nan = attr_reader_optional(reader, POINTWISE_NAN_PROPAGATION, false);
     expect_real(reader, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, 0);
     expect_real(reader, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 0);
-    reader_require(reader, reader_real(reader, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, DBL_MAX) >=
-                               (operation->compute == DTYPE_F64 ? DBL_MAX : FLT_MAX));
+    attr_reader_require(reader,
+                        attr_reader_real(reader, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, DBL_MAX) >=
+                            (operation->compute == DTYPE_F64 ? DBL_MAX : FLT_MAX));
     expect_real(reader, CUDNN_ATTR_POINTWISE_SWISH_BETA, 1);
 }
 
 static bool read_settings(const struct node *node, int rank, struct operation *operation)
 {
-    struct reader reader = {.node = node};
+    struct attr_reader reader = {.node = node};
 
     if (operation_is_conv(operation->kind)) {
         read_conv(&reader, rank - 2, operation);
@@ -147,45 +152,45 @@ static bool read_settings(const struct node *node, int rank, struct operation *o
         operation->matmul.allow_tf32 = true;
         read_compute(&reader, CUDNN_ATTR_MATMUL_COMP_TYPE, operation);
     }
-    return reader_took_all(&reader);
+    return attr_reader_took_all(&reader);
 }
 
 /* Only an addition and a multiplication are known to honour factors. */
-static void read_factors(struct reader *reader, struct operation *operation)
+static void read_factors(struct attr_reader *reader, struct operation *operation)
 {
     const cudnnBackendAttributeName_t *names = cudnn_ports[operation->kind].factors;
     bool is_pointwise = operation_is_pointwise(operation->kind);
 
     for (int i = 0; i < 2 && names[i]; i++) {
         double plain = is_pointwise || i == 0;
-        double factor = reader_real(reader, names[i], plain);
+        double factor = attr_reader_real(reader, names[i], plain);
         if (is_pointwise && i >= operation->input_count)
             factor = plain;
         if (is_pointwise)
             operation->factors[i] = (float)factor;
-        reader_require(reader, factor == plain ||
-                                   ((operation->kind == OP_ADD || operation->kind == OP_MUL) &&
-                                    isfinite(factor) && operation->factors[i] == factor));
+        attr_reader_require(reader, factor == plain ||
+                                        ((operation->kind == OP_ADD || operation->kind == OP_MUL) &&
+                                         isfinite(factor) && operation->factors[i] == factor));
     }
 }
 
 static bool is_of_kind(const struct node *node, enum operation_kind kind)
 {
     const struct cudnn_ports *ports = &cudnn_ports[kind];
-    struct reader reader = {.node = node};
+    struct attr_reader reader = {.node = node};
 
     if (!ports->type || node_type(node) != (int)ports->type)
         return false;
     if (!operation_is_pointwise(kind))
         return true;
-    reader = (struct reader){.node = reader_node(&reader, ports->settings)};
-    return reader_optional(&reader, CUDNN_ATTR_POINTWISE_MODE, -1) == ports->mode;
+    reader = (struct attr_reader){.node = attr_reader_node(&reader, ports->settings)};
+    return attr_reader_optional(&reader, CUDNN_ATTR_POINTWISE_MODE, -1) == ports->mode;
 }
 
 static bool read_operation(const struct node *node, struct operation *operation,
                            struct graph *graph)
 {
-    struct reader reader = {.node = node};
+    struct attr_reader reader = {.node = node};
 
     memset(operation, 0, sizeof *operation);
     while (!is_of_kind(node, operation->kind))
@@ -202,13 +207,13 @@ static bool read_operation(const struct node *node, struct operation *operation,
     if (ports->compute)
         read_compute(&reader, ports->compute, operation);
     if (ports->constant.name)
-        reader_require(&reader,
-                       reader_number(&reader, ports->constant.name) == ports->constant.value);
+        attr_reader_require(&reader, attr_reader_number(&reader, ports->constant.name) ==
+                                         ports->constant.value);
     return !reader.failed &&
            (!ports->settings ||
-            read_settings(reader_node(&reader, ports->settings),
+            read_settings(attr_reader_node(&reader, ports->settings),
                           graph->tensors[operation->inputs[0]].rank, operation)) &&
-           reader_took_all(&reader);
+           attr_reader_took_all(&reader);
 }
 
 static bool waits_for_one_after(const struct graph *graph, int operation, int done)
@@ -271,13 +276,13 @@ static bool read_operations(const struct attribute *list, struct graph *graph)
 
 bool cudnn_read(const struct node *node, struct graph *graph)
 {
-    struct reader reader = {.node = node};
+    struct attr_reader reader = {.node = node};
     bool dynamic =
-        reader_optional(&reader, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, false);
+        attr_reader_optional(&reader, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, false);
 
     *graph = (struct graph){.full_alignment_bytes = FUSED_ALIGNMENT_CAP, .dynamic = dynamic};
-    if (read_operations(reader_take(&reader, CUDNN_ATTR_OPERATIONGRAPH_OPS), graph) &&
-        reader_took_all(&reader) && graph_is_sound(graph))
+    if (read_operations(attr_reader_take(&reader, CUDNN_ATTR_OPERATIONGRAPH_OPS), graph) &&
+        attr_reader_took_all(&reader) && graph_is_valid(graph))
         return true;
     *graph = (struct graph){.dynamic = dynamic};
     return false;

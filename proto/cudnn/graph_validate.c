@@ -16,7 +16,7 @@ static const struct tensor *output(const struct graph *graph, const struct opera
     return &graph->tensors[op->outputs[port]];
 }
 
-static bool is_sound_tensor(const struct tensor *tensor)
+static bool is_valid_tensor(const struct tensor *tensor)
 {
     struct error ignored;
 
@@ -64,7 +64,7 @@ static bool windows_fit(const struct conv_attributes *conv, const int64_t *taps,
     return x->rank > 2 && x->dims[0] == y->dims[0];
 }
 
-static bool is_sound_conv(const struct graph *graph, const struct operation *op)
+static bool is_valid_conv(const struct graph *graph, const struct operation *op)
 {
     int roles[3];
 
@@ -76,14 +76,14 @@ static bool is_sound_conv(const struct graph *graph, const struct operation *op)
            x->dims[1] % w->dims[1] == 0 && w->dims[0] % (x->dims[1] / w->dims[1]) == 0;
 }
 
-static bool is_sound_matmul(const struct tensor *a, const struct tensor *b, const struct tensor *c)
+static bool is_valid_matmul(const struct tensor *a, const struct tensor *b, const struct tensor *c)
 {
     return c->rank == 3 && a->dims[1] == c->dims[1] && a->dims[2] == b->dims[1] &&
            b->dims[2] == c->dims[2] && (a->dims[0] == 1 || a->dims[0] == c->dims[0]) &&
            (b->dims[0] == 1 || b->dims[0] == c->dims[0]);
 }
 
-static bool is_sound_pool(const struct graph *graph, const struct operation *op)
+static bool is_valid_pool(const struct graph *graph, const struct operation *op)
 {
     const struct tensor *x = pool_input(graph, op);
     const struct tensor *y = pool_output(graph, op);
@@ -102,7 +102,7 @@ static bool is_sound_pool(const struct graph *graph, const struct operation *op)
            graph_term_count(graph, op) <= MAX_INDEXED_WINDOW;
 }
 
-static bool is_sound_reduction(const struct graph *graph, const struct operation *op)
+static bool is_valid_reduction(const struct graph *graph, const struct operation *op)
 {
     const struct tensor *x = input(graph, op, 0);
     bool sound = x->rank <= 2 + MAX_SPATIAL;
@@ -115,7 +115,7 @@ static bool is_sound_reduction(const struct graph *graph, const struct operation
     return sound;
 }
 
-static bool is_sound_elementwise(const struct graph *graph, const struct operation *op)
+static bool is_valid_elementwise(const struct graph *graph, const struct operation *op)
 {
     bool sound = true;
 
@@ -140,7 +140,7 @@ static enum dtype integer_type_of(const struct operation *op, int tensor)
                                                                               : DTYPE_COUNT;
 }
 
-static bool has_sound_ports(const struct graph *graph, const struct operation *op)
+static bool has_valid_ports(const struct graph *graph, const struct operation *op)
 {
     for (int port = 0; port < op->input_count + op->output_count; port++) {
         bool is_output = port >= op->input_count;
@@ -157,28 +157,28 @@ static bool has_sound_ports(const struct graph *graph, const struct operation *o
     return true;
 }
 
-static bool is_sound_operation(const struct graph *graph, const struct operation *op)
+static bool is_valid_operation(const struct graph *graph, const struct operation *op)
 {
     if (operation_is_conv(op->kind))
-        return is_sound_conv(graph, op);
+        return is_valid_conv(graph, op);
     if (op->kind == OP_MATMUL)
-        return is_sound_matmul(input(graph, op, 0), input(graph, op, 1), output(graph, op, 0));
+        return is_valid_matmul(input(graph, op, 0), input(graph, op, 1), output(graph, op, 0));
     if (operation_is_pooling(op->kind))
-        return is_sound_pool(graph, op);
-    return (operation_is_elementwise(op->kind) ? is_sound_elementwise : is_sound_reduction)(graph,
+        return is_valid_pool(graph, op);
+    return (operation_is_elementwise(op->kind) ? is_valid_elementwise : is_valid_reduction)(graph,
                                                                                             op);
 }
 
-bool graph_is_sound(const struct graph *graph)
+bool graph_is_valid(const struct graph *graph)
 {
     struct error ignored;
 
     for (int i = 0; i < graph->tensor_count; i++)
-        if (!is_sound_tensor(&graph->tensors[i]))
+        if (!is_valid_tensor(&graph->tensors[i]))
             return false;
     for (int i = 0; i < graph->operation_count; i++)
-        if (!has_sound_ports(graph, &graph->operations[i]) ||
-            !is_sound_operation(graph, &graph->operations[i]))
+        if (!has_valid_ports(graph, &graph->operations[i]) ||
+            !is_valid_operation(graph, &graph->operations[i]))
             return false;
     return graph->operation_count > 0 && !graph_output(graph)->is_virtual &&
            graph_check(graph, &ignored);

@@ -6,6 +6,6 @@
 #include "proto/graph/graph.h"
 
 /* If so, the reference reads only within the graph's tensors. Its operations must be in order. */
-bool graph_is_sound(const struct graph *graph);
+bool graph_is_valid(const struct graph *graph);
 
 #endif

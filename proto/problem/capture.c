@@ -58,7 +58,7 @@ char *capture_graph(const struct node *node, struct error *error)
                   node ? "dynamic shapes" : "an attribute that is a pointer or of an unknown type");
         return NULL;
     }
-    char *line = cudnn_read(node, &graph) && named_find(&graph, &named) ? strdup(named.text) : NULL;
+    char *line = cudnn_read(node, &graph) && type_match(&graph, &named) ? strdup(named.text) : NULL;
     json_t *flat = line ? NULL : json_array();
     if (flat && flatten(flat, node, 0) >= 0)
         line = captured_format(flat);

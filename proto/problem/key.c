@@ -49,7 +49,7 @@ static bool read_captured(const char *json, struct problem_key *key, struct erro
     if (!descriptors)
         return false;
     key->is_opaque = !cudnn_read_captured(descriptors, &graph);
-    if (!key->is_opaque && named_find(&graph, &named)) {
+    if (!key->is_opaque && type_match(&graph, &named)) {
         json_decref(descriptors);
         return read_named(named.text, key, error);
     }

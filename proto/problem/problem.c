@@ -15,28 +15,28 @@
 
 /* The first twenty are in the order of PaddlePaddle's autotune cache. */
 const struct problem_type problem_types[TYPE_COUNT] = {
-    {"legacy_conv_forward", &conv_builder, CLASS_LEGACY_CONV, OP_CONV_FORWARD},
-    {"legacy_conv_backward_data", &conv_builder, CLASS_LEGACY_CONV, OP_CONV_BACKWARD_DATA},
-    {"legacy_conv_backward_filter", &conv_builder, CLASS_LEGACY_CONV, OP_CONV_BACKWARD_FILTER},
-    {"transpose", &transpose_builder, CLASS_TRANSPOSE, OP_PERMUTE},
-    {"matmul", &matmul_builder, CLASS_MATMUL, OP_MATMUL},
-    {"gather_gemm_scatter_f16_nn", &sparse_f16_nn_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
-    {"gather_gemm_scatter_f32_nn", &sparse_f32_nn_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
-    {"gather_gemm_scatter_f32_tn", &sparse_f32_tn_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
-    {"gather_gemm_scatter_f32_nt", &sparse_f32_nt_builder, CLASS_SPARSE, OP_SPARSE_GEMM},
-    {"conv_forward", &conv_builder, CLASS_GRAPH, OP_CONV_FORWARD},
-    {"conv_backward_data", &conv_builder, CLASS_GRAPH, OP_CONV_BACKWARD_DATA},
-    {"conv_backward_filter", &conv_builder, CLASS_GRAPH, OP_CONV_BACKWARD_FILTER},
-    {"scale_bias_relu_conv_bnstats", &conv_bnstats_builder, CLASS_GRAPH, OP_CONV_FORWARD},
-    {"bn_finalize", &bn_finalize_builder, CLASS_GRAPH, OP_BN_FINALIZE},
-    {"scale_bias_add_relu", &scale_bias_add_relu_builder, CLASS_GRAPH, OP_RELU},
-    {"dgrad_drelu_bn_bwd_weight", &dgrad_drelu_builder, CLASS_GRAPH, OP_CONV_BACKWARD_DATA},
-    {"dbn_apply", &dbn_apply_builder, CLASS_GRAPH, OP_MUL},
-    {"bn_act_wgrad", &bn_act_wgrad_builder, CLASS_GRAPH, OP_CONV_BACKWARD_FILTER},
-    {"pooling_forward", &pool_builder, CLASS_GRAPH, OP_POOL_FORWARD},
-    {"pooling_backward", &pool_builder, CLASS_GRAPH, OP_POOL_BACKWARD},
-    {"conv_bias_activation", &conv_bias_activation_builder, CLASS_GRAPH, OP_CONV_FORWARD},
-    {"batchnorm_inference", &batchnorm_inference_builder, CLASS_GRAPH, OP_SUB},
+    {"legacy_conv_forward", &conv_syntax, CLASS_LEGACY_CONV, OP_CONV_FORWARD},
+    {"legacy_conv_backward_data", &conv_syntax, CLASS_LEGACY_CONV, OP_CONV_BACKWARD_DATA},
+    {"legacy_conv_backward_filter", &conv_syntax, CLASS_LEGACY_CONV, OP_CONV_BACKWARD_FILTER},
+    {"transpose", &transpose_syntax, CLASS_TRANSPOSE, OP_PERMUTE},
+    {"matmul", &matmul_syntax, CLASS_MATMUL, OP_MATMUL},
+    {"gather_gemm_scatter_f16_nn", &sparse_f16_nn_syntax, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"gather_gemm_scatter_f32_nn", &sparse_f32_nn_syntax, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"gather_gemm_scatter_f32_tn", &sparse_f32_tn_syntax, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"gather_gemm_scatter_f32_nt", &sparse_f32_nt_syntax, CLASS_SPARSE, OP_SPARSE_GEMM},
+    {"conv_forward", &conv_syntax, CLASS_GRAPH, OP_CONV_FORWARD},
+    {"conv_backward_data", &conv_syntax, CLASS_GRAPH, OP_CONV_BACKWARD_DATA},
+    {"conv_backward_filter", &conv_syntax, CLASS_GRAPH, OP_CONV_BACKWARD_FILTER},
+    {"scale_bias_relu_conv_bnstats", &conv_bnstats_syntax, CLASS_GRAPH, OP_CONV_FORWARD},
+    {"bn_finalize", &bn_finalize_syntax, CLASS_GRAPH, OP_BN_FINALIZE},
+    {"scale_bias_add_relu", &scale_bias_add_relu_syntax, CLASS_GRAPH, OP_RELU},
+    {"dgrad_drelu_bn_bwd_weight", &dgrad_drelu_syntax, CLASS_GRAPH, OP_CONV_BACKWARD_DATA},
+    {"dbn_apply", &dbn_apply_syntax, CLASS_GRAPH, OP_MUL},
+    {"bn_act_wgrad", &bn_act_wgrad_syntax, CLASS_GRAPH, OP_CONV_BACKWARD_FILTER},
+    {"pooling_forward", &pool_syntax, CLASS_GRAPH, OP_POOL_FORWARD},
+    {"pooling_backward", &pool_syntax, CLASS_GRAPH, OP_POOL_BACKWARD},
+    {"conv_bias_activation", &conv_bias_activation_syntax, CLASS_GRAPH, OP_CONV_FORWARD},
+    {"batchnorm_inference", &batchnorm_inference_syntax, CLASS_GRAPH, OP_SUB},
     {.name = CAPTURED_TYPE, .class = CLASS_CAPTURED},
 };
 
@@ -63,7 +63,7 @@ static bool check_empty_sum(const struct problem *problem, struct error *error)
 
     if (!graph_has_empty_tensor(graph) || graph_has_empty_outputs(graph))
         return true;
-    if (!problem->type->builder->fills_empty_sums)
+    if (!problem->type->syntax->fills_empty_sums)
         return fail(error, STATUS_INVALID,
                     "an input is empty and an output is not; %s has no answer for that",
                     problem->type->name);
@@ -113,10 +113,10 @@ static bool parse_captured(const char *json, struct problem *problem, struct err
 
 static bool parse_words(struct words *words, struct problem *problem, struct error *error)
 {
-    const struct builder *builder = problem->type->builder;
+    const struct type_syntax *syntax = problem->type->syntax;
 
-    if (!words_expect(words, builder->required, builder->optional) ||
-        !builder->build(words, problem->type, &problem->exact))
+    if (!words_expect(words, syntax->required, syntax->optional) ||
+        !syntax->build(words, problem->type, &problem->exact))
         return false;
     problem->exact.dynamic = words_flag(words, "dynamic", false);
     if (problem->exact.dynamic && problem->type->class != CLASS_GRAPH)
@@ -124,8 +124,8 @@ static bool parse_words(struct words *words, struct problem *problem, struct err
     if (!words_ok(words))
         return false;
     problem->graph = problem->exact;
-    if (builder->canonicalize)
-        builder->canonicalize(&problem->graph);
+    if (syntax->canonicalize)
+        syntax->canonicalize(&problem->graph);
     if (!graph_check(&problem->graph, error) || !check_empty_sum(problem, error))
         return false;
     if (!words_value(words, "uids")) {
@@ -157,7 +157,7 @@ bool problem_parse(const char *line, struct problem *problem, struct error *erro
 static void describe(const struct problem_type *type, const struct graph *graph, struct text *text)
 {
     text_add(text, "%s", type->name);
-    type->builder->describe(graph, text);
+    type->syntax->describe(graph, text);
     if (graph->dynamic)
         words_write_flag(text, "dynamic", true);
 }

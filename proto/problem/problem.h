@@ -24,7 +24,7 @@ enum problem_class {
 struct problem_type;
 
 /* Turns words into a graph, and a graph back into words. */
-struct builder {
+struct type_syntax {
     const char *required;
     const char *optional;
     bool (*build)(struct words *words, const struct problem_type *type, struct graph *graph);
@@ -38,7 +38,7 @@ struct builder {
 
 struct problem_type {
     const char *name;
-    const struct builder *builder; /* NULL for `graph` */
+    const struct type_syntax *syntax; /* NULL for `graph` */
     enum problem_class class;
     enum operation_kind kind; /* of the operation at its heart */
 };

@@ -16,7 +16,7 @@ static const struct problem_type *conv_type(enum problem_class class, enum opera
     return type;
 }
 
-bool named_find_conv(enum problem_class class, const struct graph *graph, struct problem_text *line)
+bool type_match_conv(enum problem_class class, const struct graph *graph, struct problem_text *line)
 {
     const struct tensor *x = &graph->tensors[CONV_X];
     enum operation_kind kind = graph->operations[0].kind;
@@ -39,7 +39,7 @@ bool named_find_conv(enum problem_class class, const struct graph *graph, struct
     return true;
 }
 
-bool named_find_legacy(struct graph *graph, bool filter_is_channels_last, struct problem_text *line)
+bool type_match_legacy(struct graph *graph, bool filter_is_channels_last, struct problem_text *line)
 {
     struct conv_attributes *conv = &graph->operations[0].conv;
     struct tensor *w = &graph->tensors[CONV_W];
@@ -54,7 +54,7 @@ bool named_find_legacy(struct graph *graph, bool filter_is_channels_last, struct
         graph->tensors[i].uid = i;
         graph->tensors[i].alignment_bytes = CUDNN_ALIGNMENT_CAP;
     }
-    return named_find_conv(CLASS_LEGACY_CONV, graph, line);
+    return type_match_conv(CLASS_LEGACY_CONV, graph, line);
 }
 
 /* Which of their tensors each of ours is. */
@@ -158,15 +158,15 @@ static bool is_of_type(const struct problem_type *type, const struct graph *grap
     return problem_parse(line->text, &guess, &ignored);
 }
 
-bool named_find(const struct graph *graph, struct problem_text *line)
+bool type_match(const struct graph *graph, struct problem_text *line)
 {
     if (graph->operation_count == 1 && operation_is_conv(graph->operations[0].kind)) {
         struct graph plain;
         conv_extract(graph, &graph->operations[0], &plain);
-        return named_find_conv(CLASS_GRAPH, &plain, line);
+        return type_match_conv(CLASS_GRAPH, &plain, line);
     }
     for (const struct problem_type *type = problem_types; type < problem_types + TYPE_COUNT; type++)
-        if (type->class == CLASS_GRAPH && type->builder != &conv_builder &&
+        if (type->class == CLASS_GRAPH && type->syntax != &conv_syntax &&
             graph_has_operation(graph, type->kind) && is_of_type(type, graph, line))
             return true;
     return false;

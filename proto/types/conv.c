@@ -286,7 +286,7 @@ static void describe(const struct graph *graph, struct text *text)
     conv_write_strides(graph, text);
 }
 
-const struct builder conv_builder = {
+const struct type_syntax conv_syntax = {
     .required = "x k filter",
     .optional = "pad post_pad stride dilation groups dtype layout mode align x_strides w_strides "
                 "y_strides uids dynamic",

@@ -13,7 +13,7 @@ enum {
     CONV_Y
 };
 
-extern const struct builder conv_builder;
+extern const struct type_syntax conv_syntax;
 extern const struct spelling conv_layouts[]; /* true for channels-last */
 
 int64_t conv_groups(const struct graph *graph);

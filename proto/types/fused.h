@@ -10,19 +10,19 @@
 
 /* ---- fused_conv.c: those around a convolution ---- */
 
-extern const struct builder conv_bias_activation_builder;
-extern const struct builder conv_bnstats_builder;
-extern const struct builder dgrad_drelu_builder;
-extern const struct builder bn_act_wgrad_builder;
+extern const struct type_syntax conv_bias_activation_syntax;
+extern const struct type_syntax conv_bnstats_syntax;
+extern const struct type_syntax dgrad_drelu_syntax;
+extern const struct type_syntax bn_act_wgrad_syntax;
 
 /* ---- fused_norm.c: the others ---- */
 
-extern const struct builder bn_finalize_builder;
-extern const struct builder scale_bias_add_relu_builder;
-extern const struct builder dbn_apply_builder;
-extern const struct builder batchnorm_inference_builder;
+extern const struct type_syntax bn_finalize_syntax;
+extern const struct type_syntax scale_bias_add_relu_syntax;
+extern const struct type_syntax dbn_apply_syntax;
+extern const struct type_syntax batchnorm_inference_syntax;
 
 /* Adds two buffers with those names, and returns x * scale + bias. */
-int fused_scale_bias(struct draft *draft, int x, const char *scale, const char *bias);
+int fused_scale_bias(struct graph_builder *builder, int x, const char *scale, const char *bias);
 
 #endif

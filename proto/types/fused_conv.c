@@ -15,23 +15,23 @@ static const struct spelling activations[] = {
 };
 
 /* Leaves the three buffers in the draft, and the convolution for add_conv(). */
-static bool read_conv(struct draft *draft, struct words *words, enum operation_kind kind,
+static bool read_conv(struct graph_builder *builder, struct words *words, enum operation_kind kind,
                       enum dtype dtype, struct operation *conv)
 {
-    struct graph *graph = draft->graph;
+    struct graph *graph = builder->graph;
 
     if (!conv_read(words, kind,
-                   (struct conv_defaults){DTYPES_UP_TO_F32, dtype, draft->channels_last}, graph))
+                   (struct conv_defaults){DTYPES_UP_TO_F32, dtype, builder->channels_last}, graph))
         return false;
     conv_canonicalize(graph);
-    draft->channels_last = conv_is_channels_last(graph);
+    builder->channels_last = conv_is_channels_last(graph);
     *conv = graph->operations[--graph->operation_count];
     return true;
 }
 
-static void add_conv(struct draft *draft, const struct operation *conv)
+static void add_conv(struct graph_builder *builder, const struct operation *conv)
 {
-    draft->graph->operations[draft->graph->operation_count++] = *conv;
+    builder->graph->operations[builder->graph->operation_count++] = *conv;
 }
 
 static void describe_conv(const struct graph *graph, enum operation_kind kind, struct text *text)
@@ -46,16 +46,16 @@ static void describe_conv(const struct graph *graph, enum operation_kind kind, s
 /* ---- conv_bias_activation ---- */
 
 /* The uids are PyTorch's, so that warming from text stores the plan that it asks for. */
-static int with_uid(struct draft *draft, int buffer, char uid)
+static int with_uid(struct graph_builder *builder, int buffer, char uid)
 {
-    draft->graph->tensors[buffer].uid = (unsigned char)uid;
+    builder->graph->tensors[buffer].uid = (unsigned char)uid;
     return buffer;
 }
 
 static bool build_bias_activation(struct words *words, const struct problem_type *type,
                                   struct graph *graph)
 {
-    struct draft draft = {.graph = graph};
+    struct graph_builder builder = {.graph = graph};
     struct operation conv;
     bool has_bias = words_flag(words, "bias", true);
     bool has_residual = words_flag(words, "residual", words_value(words, "residual_scale"));
@@ -66,24 +66,27 @@ static bool build_bias_activation(struct words *words, const struct problem_type
         words_refuse(words, "residual_scale needs a residual; leave out residual=no");
     if (!has_bias && !has_residual && activation == NO_ACTIVATION)
         words_refuse(words, "with no bias, residual or activation, the type is conv_forward");
-    if (!read_conv(&draft, words, type->kind, DTYPE_F32, &conv))
+    if (!read_conv(&builder, words, type->kind, DTYPE_F32, &conv))
         return false;
 
     struct tensor y = graph->tensors[CONV_Y];
-    int bias = has_bias ? with_uid(&draft, draft_channels(&draft, "bias", y, y.dtype), 'b') : 0;
-    int value = conv.outputs[0] = draft_virtual(&draft, y);
-    add_conv(&draft, &conv);
+    int bias = has_bias
+                   ? with_uid(&builder, graph_builder_channels(&builder, "bias", y, y.dtype), 'b')
+                   : 0;
+    int value = conv.outputs[0] = graph_builder_virtual(&builder, y);
+    add_conv(&builder, &conv);
     if (has_residual) {
-        int residual = with_uid(&draft, draft_buffer(&draft, "residual", y, y.dtype), 'z');
-        value = draft_pointwise(&draft, OP_ADD, value, residual);
-        draft_last(&draft)->factors[1] = residual_scale;
+        int residual =
+            with_uid(&builder, graph_builder_buffer(&builder, "residual", y, y.dtype), 'z');
+        value = graph_builder_pointwise(&builder, OP_ADD, value, residual);
+        graph_builder_last(&builder)->factors[1] = residual_scale;
     }
     if (has_bias)
-        value = draft_pointwise(&draft, OP_ADD, value, bias);
+        value = graph_builder_pointwise(&builder, OP_ADD, value, bias);
     if (activation != NO_ACTIVATION)
-        draft_pointwise(&draft, (enum operation_kind)activation, value, NO_TENSOR);
-    draft_store(&draft, CONV_Y);
-    return draft_finish(&draft, words, CUDNN_ALIGNMENT_CAP);
+        graph_builder_pointwise(&builder, (enum operation_kind)activation, value, NO_TENSOR);
+    graph_builder_store(&builder, CONV_Y);
+    return graph_builder_finish(&builder, words, CUDNN_ALIGNMENT_CAP);
 }
 
 /* In a program's own graph, only its shape tells. */
@@ -107,10 +110,10 @@ static void describe_bias_activation(const struct graph *graph, struct text *tex
     if (has_residual && add->factors[1] != 1)
         words_write_real(text, "residual_scale", add->factors[1]);
     text_add(text, " activation=%s", activation ? activation : "none");
-    draft_describe(graph, text);
+    graph_builder_describe(graph, text);
 }
 
-const struct builder conv_bias_activation_builder = {
+const struct type_syntax conv_bias_activation_syntax = {
     .required = "x k filter",
     .optional = "bias residual residual_scale activation x_strides w_strides y_strides " CONV_WORDS,
     .build = build_bias_activation,
@@ -119,17 +122,17 @@ const struct builder conv_bias_activation_builder = {
 
 /* ---- scale_bias_relu_conv_bnstats and bn_act_wgrad ---- */
 
-static bool add_conv_with_prologue(struct draft *draft, struct words *words,
+static bool add_conv_with_prologue(struct graph_builder *builder, struct words *words,
                                    enum operation_kind kind)
 {
     struct operation conv;
 
-    if (!read_conv(draft, words, kind, DTYPE_F16, &conv))
+    if (!read_conv(builder, words, kind, DTYPE_F16, &conv))
         return false;
     if (words_flag(words, "prologue", true))
-        conv.inputs[0] = draft_pointwise(
-            draft, OP_RELU, fused_scale_bias(draft, CONV_X, "scale", "bias"), NO_TENSOR);
-    add_conv(draft, &conv);
+        conv.inputs[0] = graph_builder_pointwise(
+            builder, OP_RELU, fused_scale_bias(builder, CONV_X, "scale", "bias"), NO_TENSOR);
+    add_conv(builder, &conv);
     return true;
 }
 
@@ -138,19 +141,20 @@ static void describe_with_prologue(const struct graph *graph, enum operation_kin
 {
     describe_conv(graph, kind, text);
     words_write_flag(text, "prologue", graph_has_operation(graph, OP_RELU));
-    draft_describe(graph, text);
+    graph_builder_describe(graph, text);
 }
 
 static bool build_bnstats(struct words *words, const struct problem_type *type, struct graph *graph)
 {
-    struct draft draft = {graph, .channels_last = true};
+    struct graph_builder builder = {graph, .channels_last = true};
 
-    if (!add_conv_with_prologue(&draft, words, type->kind))
+    if (!add_conv_with_prologue(&builder, words, type->kind))
         return false;
-    int sum = draft_channels(&draft, "sum", graph->tensors[CONV_Y], DTYPE_F32);
-    int squared_sum = draft_channels(&draft, "squared_sum", graph->tensors[CONV_Y], DTYPE_F32);
-    draft_operation(&draft, OP_BN_STATS, TENSORS(CONV_Y), TENSORS(sum, squared_sum));
-    return draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+    int sum = graph_builder_channels(&builder, "sum", graph->tensors[CONV_Y], DTYPE_F32);
+    int squared_sum =
+        graph_builder_channels(&builder, "squared_sum", graph->tensors[CONV_Y], DTYPE_F32);
+    graph_builder_operation(&builder, OP_BN_STATS, TENSORS(CONV_Y), TENSORS(sum, squared_sum));
+    return graph_builder_finish(&builder, words, FUSED_ALIGNMENT_CAP);
 }
 
 static void describe_bnstats(const struct graph *graph, struct text *text)
@@ -158,7 +162,7 @@ static void describe_bnstats(const struct graph *graph, struct text *text)
     describe_with_prologue(graph, OP_CONV_FORWARD, text);
 }
 
-const struct builder conv_bnstats_builder = {
+const struct type_syntax conv_bnstats_syntax = {
     .required = "x k filter",
     .optional = "prologue " CONV_WORDS,
     .build = build_bnstats,
@@ -167,10 +171,10 @@ const struct builder conv_bnstats_builder = {
 
 static bool build_wgrad(struct words *words, const struct problem_type *type, struct graph *graph)
 {
-    struct draft draft = {graph, .channels_last = true};
+    struct graph_builder builder = {graph, .channels_last = true};
 
-    return add_conv_with_prologue(&draft, words, type->kind) &&
-           draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+    return add_conv_with_prologue(&builder, words, type->kind) &&
+           graph_builder_finish(&builder, words, FUSED_ALIGNMENT_CAP);
 }
 
 static void describe_wgrad(const struct graph *graph, struct text *text)
@@ -178,7 +182,7 @@ static void describe_wgrad(const struct graph *graph, struct text *text)
     describe_with_prologue(graph, OP_CONV_BACKWARD_FILTER, text);
 }
 
-const struct builder bn_act_wgrad_builder = {
+const struct type_syntax bn_act_wgrad_syntax = {
     .required = "x k filter",
     .optional = "prologue " CONV_WORDS,
     .build = build_wgrad,
@@ -203,34 +207,34 @@ static const char *const norm_names[][NORM_PARTS] = {
 };
 
 /* Adds a batch norm's buffers, from `first` on, and returns its output. */
-static int add_norm(struct draft *draft, const char *const *names, int *first)
+static int add_norm(struct graph_builder *builder, const char *const *names, int *first)
 {
-    struct tensor x = draft->graph->tensors[CONV_X];
+    struct tensor x = builder->graph->tensors[CONV_X];
 
-    *first = draft_buffer(draft, names[NORM_X], x, x.dtype);
+    *first = graph_builder_buffer(builder, names[NORM_X], x, x.dtype);
     for (int part = NORM_MEAN; part < NORM_PARTS; part++)
-        draft_channels(draft, names[part], x, DTYPE_F32);
+        graph_builder_channels(builder, names[part], x, DTYPE_F32);
     /* cuDNN's pattern has an addition here, not a subtraction. */
-    int value = draft_pointwise(draft, OP_ADD, *first, *first + NORM_MEAN);
-    draft_last(draft)->factors[1] = -1;
-    value = draft_pointwise(draft, OP_MUL, value, *first + NORM_INV_STD);
-    value = draft_pointwise(draft, OP_MUL, value, *first + NORM_GAMMA);
-    return draft_pointwise(draft, OP_ADD, value, *first + NORM_BETA);
+    int value = graph_builder_pointwise(builder, OP_ADD, *first, *first + NORM_MEAN);
+    graph_builder_last(builder)->factors[1] = -1;
+    value = graph_builder_pointwise(builder, OP_MUL, value, *first + NORM_INV_STD);
+    value = graph_builder_pointwise(builder, OP_MUL, value, *first + NORM_GAMMA);
+    return graph_builder_pointwise(builder, OP_ADD, value, *first + NORM_BETA);
 }
 
-static void add_norm_gradients(struct draft *draft, int first)
+static void add_norm_gradients(struct graph_builder *builder, int first)
 {
     int out = first + NORM_DGAMMA;
 
-    draft_operation(
-        draft, OP_BN_BACKWARD,
+    graph_builder_operation(
+        builder, OP_BN_BACKWARD,
         TENSORS(first, CONV_X, first + NORM_MEAN, first + NORM_INV_STD, first + NORM_GAMMA),
         TENSORS(out, out + 1, out + 2, out + 3, out + 4));
 }
 
 static bool build_dgrad(struct words *words, const struct problem_type *type, struct graph *graph)
 {
-    struct draft draft = {graph, .channels_last = true};
+    struct graph_builder builder = {graph, .channels_last = true};
     struct operation conv;
     bool has_add = words_flag(words, "add", false);
     bool has_residual = words_flag(words, "residual", false);
@@ -240,24 +244,26 @@ static bool build_dgrad(struct words *words, const struct problem_type *type, st
     if (has_residual && dual)
         words_refuse(words, "the ReLU takes a residual or a second batch norm; give residual=yes "
                             "or dual=yes, not both");
-    if (!read_conv(&draft, words, type->kind, DTYPE_F16, &conv))
+    if (!read_conv(&builder, words, type->kind, DTYPE_F16, &conv))
         return false;
 
     struct tensor x = graph->tensors[CONV_X];
-    int gradient = conv.outputs[0] = draft_virtual(&draft, x);
-    add_conv(&draft, &conv);
+    int gradient = conv.outputs[0] = graph_builder_virtual(&builder, x);
+    add_conv(&builder, &conv);
     if (has_add)
-        gradient =
-            draft_pointwise(&draft, OP_ADD, gradient, draft_buffer(&draft, "add", x, x.dtype));
-    int mask = add_norm(&draft, norm_names[0], &norms[0]);
+        gradient = graph_builder_pointwise(&builder, OP_ADD, gradient,
+                                           graph_builder_buffer(&builder, "add", x, x.dtype));
+    int mask = add_norm(&builder, norm_names[0], &norms[0]);
     if (has_residual)
-        mask = draft_pointwise(&draft, OP_ADD, mask, draft_buffer(&draft, "residual", x, x.dtype));
+        mask = graph_builder_pointwise(&builder, OP_ADD, mask,
+                                       graph_builder_buffer(&builder, "residual", x, x.dtype));
     if (dual)
-        mask = draft_pointwise(&draft, OP_ADD, mask, add_norm(&draft, norm_names[1], &norms[1]));
-    draft_operation(&draft, OP_RELU_BACKWARD, TENSORS(mask, gradient), TENSORS(CONV_X));
+        mask = graph_builder_pointwise(&builder, OP_ADD, mask,
+                                       add_norm(&builder, norm_names[1], &norms[1]));
+    graph_builder_operation(&builder, OP_RELU_BACKWARD, TENSORS(mask, gradient), TENSORS(CONV_X));
     for (int i = 0; i <= dual; i++)
-        add_norm_gradients(&draft, norms[i]);
-    return draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+        add_norm_gradients(&builder, norms[i]);
+    return graph_builder_finish(&builder, words, FUSED_ALIGNMENT_CAP);
 }
 
 static void describe_dgrad(const struct graph *graph, struct text *text)
@@ -272,10 +278,10 @@ static void describe_dgrad(const struct graph *graph, struct text *text)
     words_write_flag(text, "residual",
                      !dual && graph_count_operations(graph, OP_ADD) > 2 + has_add);
     words_write_flag(text, "dual", dual);
-    draft_describe(graph, text);
+    graph_builder_describe(graph, text);
 }
 
-const struct builder dgrad_drelu_builder = {
+const struct type_syntax dgrad_drelu_syntax = {
     .required = "x k filter",
     .optional = "add residual dual " CONV_WORDS,
     .build = build_dgrad,

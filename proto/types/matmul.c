@@ -229,7 +229,7 @@ static void describe(const struct graph *graph, struct text *text)
     words_write_alignment(text, graph);
 }
 
-const struct builder matmul_builder = {
+const struct type_syntax matmul_syntax = {
     .required = "m n k",
     .optional = "trans dtype b_dtype out_dtype compute epilogue batch lda ldb ldc stride_a "
                 "stride_b stride_c align",

@@ -26,7 +26,7 @@ struct blas_matrix {
     int64_t batch_stride;
 };
 
-extern const struct builder matmul_builder;
+extern const struct type_syntax matmul_syntax;
 
 struct blas_matrix matmul_matrix(const struct graph *graph, int operand);
 

@@ -71,8 +71,8 @@ static bool wants_index(struct words *words, const struct problem_type *type, in
 
 static bool build(struct words *words, const struct problem_type *type, struct graph *graph)
 {
-    struct draft draft = {graph, .channels_last = true};
-    struct tensor x = draft_read_x(&draft, words, DTYPE_F32);
+    struct graph_builder builder = {graph, .channels_last = true};
+    struct tensor x = graph_builder_read_x(&builder, words, DTYPE_F32);
     bool forward = type->kind == OP_POOL_FORWARD;
 
     if (!words_ok(words))
@@ -84,15 +84,15 @@ static bool build(struct words *words, const struct problem_type *type, struct g
         conv_infer_output(words, "window", &pool, pool.window, &x, &y);
     if (!words_ok(words) || !tensor_check_size(&y, words->error))
         return false;
-    tensor_packed_strides(&y, draft.channels_last, y.strides);
+    tensor_packed_strides(&y, builder.channels_last, y.strides);
 
-    int large = draft_buffer(&draft, forward ? "x" : "dx", x, x.dtype);
-    int small = draft_buffer(&draft, forward ? "y" : "dy", y, x.dtype);
-    int index = has_index ? draft_buffer(&draft, "index", y, DTYPE_I8) : NO_TENSOR;
-    draft_operation(&draft, type->kind, forward ? TENSORS(large) : TENSORS(small, index),
-                    forward ? TENSORS(small, index) : TENSORS(large))
+    int large = graph_builder_buffer(&builder, forward ? "x" : "dx", x, x.dtype);
+    int small = graph_builder_buffer(&builder, forward ? "y" : "dy", y, x.dtype);
+    int index = has_index ? graph_builder_buffer(&builder, "index", y, DTYPE_I8) : NO_TENSOR;
+    graph_builder_operation(&builder, type->kind, forward ? TENSORS(large) : TENSORS(small, index),
+                            forward ? TENSORS(small, index) : TENSORS(large))
         ->conv = pool;
-    return draft_finish(&draft, words, FUSED_ALIGNMENT_CAP);
+    return graph_builder_finish(&builder, words, FUSED_ALIGNMENT_CAP);
 }
 
 static void describe(const struct graph *graph, struct text *text)
@@ -102,18 +102,18 @@ static void describe(const struct graph *graph, struct text *text)
     if (!pool)
         pool = graph_find_operation(graph, OP_POOL_BACKWARD);
     const struct tensor *x = pool_input(graph, pool);
-    draft_write_x(x, text);
+    graph_builder_write_x(x, text);
     text_add(text, " window=");
     text_add_numbers(text, pool->conv.window, x->rank - 2, 'x');
     conv_write_steps(&pool->conv, x->rank - 2, text);
     text_add(text, " mode=%s", spelling_of(modes, (int)pool->conv.pool));
     if (pool->conv.pool == POOL_MAX && pool_index(pool) == NO_TENSOR)
         words_write_flag(text, "index", false);
-    draft_write_format(x, text);
-    draft_describe(graph, text);
+    graph_builder_write_format(x, text);
+    graph_builder_describe(graph, text);
 }
 
-const struct builder pool_builder = {
+const struct type_syntax pool_syntax = {
     .required = "x window",
     .optional = "pad post_pad stride mode index dtype layout nan align uids dynamic",
     .build = build,

@@ -4,7 +4,7 @@
 
 #include "proto/problem/problem.h"
 
-extern const struct builder pool_builder;
+extern const struct type_syntax pool_syntax;
 
 /* The tensors that a pooling operation's window moves over, and that it yields. */
 const struct tensor *pool_input(const struct graph *graph, const struct operation *pool);

@@ -21,17 +21,17 @@ struct sparse_shape sparse_shape_of(const struct graph *graph)
     };
 }
 
-static void add_matrix(struct draft *draft, const char *name, int64_t rows, int64_t columns,
-                       enum dtype dtype)
+static void add_matrix(struct graph_builder *builder, const char *name, int64_t rows,
+                       int64_t columns, enum dtype dtype)
 {
-    draft_buffer(draft, name,
-                 (struct tensor){.rank = 2, .dims = {rows, columns}, .strides = {columns, 1}},
-                 dtype);
+    graph_builder_buffer(
+        builder, name, (struct tensor){.rank = 2, .dims = {rows, columns}, .strides = {columns, 1}},
+        dtype);
 }
 
 static bool build(struct words *words, enum sparse_form form, enum dtype dtype, struct graph *graph)
 {
-    struct draft draft = {.graph = graph};
+    struct graph_builder builder = {.graph = graph};
     int64_t rows = words_number(words, "rows", 0, MAX_SPARSE_ROWS, 0);
     int64_t k = words_number(words, "k", 1, MAX_SPARSE_CHANNELS, 1);
     int64_t n = words_number(words, "n", 1, MAX_SPARSE_CHANNELS, 1);
@@ -40,20 +40,20 @@ static bool build(struct words *words, enum sparse_form form, enum dtype dtype, 
     words_dtype(words, "dtype", DTYPE_BIT(dtype), dtype);
     while (bucket < rows)
         bucket *= 2;
-    add_matrix(&draft, "a", 2 * bucket, k, dtype);
-    add_matrix(&draft, "b",
+    add_matrix(&builder, "a", 2 * bucket, k, dtype);
+    add_matrix(&builder, "b",
                form == SPARSE_NN   ? k
                : form == SPARSE_NT ? n
                                    : 2 * bucket,
                form == SPARSE_NT ? k : n, dtype);
-    add_matrix(&draft, "d", form == SPARSE_TN ? k : 2 * bucket, n, dtype);
-    add_matrix(&draft, "gather", bucket, 1, DTYPE_I32);
-    add_matrix(&draft, "scatter", bucket, 1, DTYPE_I32);
-    draft_operation(&draft, OP_SPARSE_GEMM,
-                    TENSORS(SPARSE_A, SPARSE_B, SPARSE_D, SPARSE_GATHER, SPARSE_SCATTER),
-                    TENSORS(SPARSE_D))
+    add_matrix(&builder, "d", form == SPARSE_TN ? k : 2 * bucket, n, dtype);
+    add_matrix(&builder, "gather", bucket, 1, DTYPE_I32);
+    add_matrix(&builder, "scatter", bucket, 1, DTYPE_I32);
+    graph_builder_operation(&builder, OP_SPARSE_GEMM,
+                            TENSORS(SPARSE_A, SPARSE_B, SPARSE_D, SPARSE_GATHER, SPARSE_SCATTER),
+                            TENSORS(SPARSE_D))
         ->sparse = form;
-    if (!draft_finish(&draft, words, SPARSE_ALIGNMENT_CAP))
+    if (!graph_builder_finish(&builder, words, SPARSE_ALIGNMENT_CAP))
         return false;
     /* Index arrays are slices of a rulebook, which start anywhere. */
     graph->tensors[SPARSE_GATHER].alignment_bytes = graph->tensors[SPARSE_SCATTER].alignment_bytes =
@@ -76,15 +76,15 @@ static void describe(const struct graph *graph, struct text *text)
         words_write_each(text, "align", alignments, COUNT_OF(alignments), ',');
 }
 
-#define SPARSE_BUILDER(name, form, dtype)                                                    \
-    static bool build_##name(struct words *words, const struct problem_type *type,           \
-                             struct graph *graph)                                            \
-    {                                                                                        \
-        (void)type;                                                                          \
-        return build(words, form, dtype, graph);                                             \
-    }                                                                                        \
-    const struct builder sparse_##name##_builder = {"rows k n", "dtype align", build_##name, \
-                                                    .describe = describe};
+#define SPARSE_BUILDER(name, form, dtype)                                                       \
+    static bool build_##name(struct words *words, const struct problem_type *type,              \
+                             struct graph *graph)                                               \
+    {                                                                                           \
+        (void)type;                                                                             \
+        return build(words, form, dtype, graph);                                                \
+    }                                                                                           \
+    const struct type_syntax sparse_##name##_syntax = {"rows k n", "dtype align", build_##name, \
+                                                       .describe = describe};
 
 SPARSE_BUILDER(f16_nn, SPARSE_NN, DTYPE_F16)
 SPARSE_BUILDER(f32_nn, SPARSE_NN, DTYPE_F32)

@@ -18,10 +18,10 @@ struct sparse_shape {
     int64_t n;        /* and of the matrix that `scatter` points into */
 };
 
-extern const struct builder sparse_f16_nn_builder;
-extern const struct builder sparse_f32_nn_builder;
-extern const struct builder sparse_f32_tn_builder;
-extern const struct builder sparse_f32_nt_builder;
+extern const struct type_syntax sparse_f16_nn_syntax;
+extern const struct type_syntax sparse_f32_nn_syntax;
+extern const struct type_syntax sparse_f32_tn_syntax;
+extern const struct type_syntax sparse_f32_nt_syntax;
 
 struct sparse_shape sparse_shape_of(const struct graph *graph);
 

@@ -64,7 +64,7 @@ static void describe(const struct graph *graph, struct text *text)
     words_write_alignment(text, graph);
 }
 
-const struct builder transpose_builder = {
+const struct type_syntax transpose_syntax = {
     .required = "x perm",
     .optional = "dtype align",
     .build = build,

@@ -10,7 +10,7 @@ enum {
     TRANSPOSE_Y
 };
 
-extern const struct builder transpose_builder;
+extern const struct type_syntax transpose_syntax;
 
 /* The input with its dimensions in the output's order, so that a transpose is a strided copy. */
 struct tensor transpose_source(const struct graph *graph);

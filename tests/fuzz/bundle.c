@@ -16,7 +16,7 @@ static void check_export(const Pretune__Entry *key)
     Pretune__Record *stored = records_read(&db, key, true);
     ProtobufCBinaryData packed = message_pack(&stored->base);
     struct error error;
-    Pretune__Record *again = vet_record(packed, &error);
+    Pretune__Record *again = record_validate(packed, &error);
 
     HOLDS(again);
     message_free(again);
@@ -26,7 +26,7 @@ static void check_export(const Pretune__Entry *key)
 
 static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
 {
-    Pretune__Record *record = vet_record(packed, error);
+    Pretune__Record *record = record_validate(packed, error);
 
     if (!record)
         return false;
@@ -38,15 +38,15 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    Pretune__Imported tally = PRETUNE__IMPORTED__INIT;
+    Pretune__Imported imported = PRETUNE__IMPORTED__INIT;
     Pretune__Contents added = PRETUNE__CONTENTS__INIT;
     struct error error = {STATUS_OK, ""};
     FILE *stream = must(fmemopen((void *)data, bytes, "r"));
 
     HOLDS(db.handle || schema_open(&db, ":memory:", SCHEMA_LATEST, &error));
-    tally.added = &added;
+    imported.added = &added;
     db_begin(&db, false);
-    HOLDS(bundle_read(stream, UINT64_MAX, "input", take, &tally, &error) || *error.message);
+    HOLDS(bundle_read(stream, UINT64_MAX, "input", take, &imported, &error) || *error.message);
     db.discards = true;
     HOLDS(db_end(&db, &error));
     fclose(stream);

@@ -176,8 +176,8 @@ static int keep_from_writing(void)
 {
     ON("a", stat_of("hits"));
     ON("b", stat_of("hits"));
-    int turn = claim_mark(MARK_TURN, TURN_TO_WRITE);
-    map_shared_state()->turns[TURN_TO_WRITE].is_awaited = false;
+    int turn = claim_mark(MARK_LOCK, PEERS_WRITE_LOCK);
+    map_shared_state()->locks[PEERS_WRITE_LOCK].is_awaited = false;
     return turn;
 }
 
@@ -185,7 +185,7 @@ static void suspend_before_write(pid_t daemon, int turn)
 {
     const struct shared_state *shared = map_shared_state();
 
-    while (!shared->turns[TURN_TO_WRITE].is_awaited)
+    while (!shared->locks[PEERS_WRITE_LOCK].is_awaited)
         usleep(POLL_US);
     suspend(daemon);
     close(turn);
@@ -288,10 +288,10 @@ Test(peers, during_a_long_write_of_another_only_writes_wait)
     start_job("a");
     assert_exit(CLI("tune", PLAIN), 0);
     struct shared_state *shared = map_shared_state();
-    int turn = claim_mark(MARK_TURN, TURN_TO_WRITE);
+    int turn = claim_mark(MARK_LOCK, PEERS_WRITE_LOCK);
     pid_t beating = fork();
     for (int i = 0; beating == 0; i++, usleep(100000)) {
-        shared->turns[TURN_TO_WRITE].heartbeat++;
+        shared->locks[PEERS_WRITE_LOCK].heartbeat++;
         if (i == 1800 || getppid() == 1)
             _exit(0);
     }
@@ -312,7 +312,7 @@ Test(peers, one_that_is_suspended_as_it_writes_stops_no_hit)
 {
     start_job("a");
     assert_exit(CLI("tune", PLAIN), 0);
-    int turn = claim_mark(MARK_TURN, TURN_TO_WRITE);
+    int turn = claim_mark(MARK_LOCK, PEERS_WRITE_LOCK);
     assert_refused(CLI("tune", "matmul m=1 n=2 k=1"), 1, "another pretuned was suspended");
     cr_expect_str_eq(served_by("a", PLAIN), "atomic");
     close(turn);

@@ -78,84 +78,90 @@ char *graphs_capture(const struct graph *graph)
     return line;
 }
 
-static struct tensor shaped(struct draft *draft, int rank, const int64_t *dims)
+static struct tensor shaped(struct graph_builder *builder, int rank, const int64_t *dims)
 {
     struct tensor tensor = {.rank = rank};
 
     memcpy(tensor.dims, dims, (size_t)rank * sizeof *dims);
-    tensor_packed_strides(&tensor, draft->channels_last, tensor.strides);
+    tensor_packed_strides(&tensor, builder->channels_last, tensor.strides);
     return tensor;
 }
-#define SHAPE(draft, ...) \
-    shaped(draft, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+#define SHAPE(builder, ...) \
+    shaped(builder, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 
-static int add_half(struct draft *draft, const char *name, struct tensor shape)
+static int add_half(struct graph_builder *builder, const char *name, struct tensor shape)
 {
-    return draft_buffer(draft, name, shape, DTYPE_F16);
+    return graph_builder_buffer(builder, name, shape, DTYPE_F16);
 }
 
-static void draft_matmul(struct draft *draft)
+static void build_matmul(struct graph_builder *builder)
 {
-    struct tensor result = SHAPE(draft, 4, 96, 128);
-    struct tensor one = SHAPE(draft, 1, 1, 1);
-    int a = add_half(draft, "a", SHAPE(draft, 4, 96, 64));
-    int b = add_half(draft, "b", SHAPE(draft, 1, 64, 128));
-    int product = draft_virtual(draft, result);
+    struct tensor result = SHAPE(builder, 4, 96, 128);
+    struct tensor one = SHAPE(builder, 1, 1, 1);
+    int a = add_half(builder, "a", SHAPE(builder, 4, 96, 64));
+    int b = add_half(builder, "b", SHAPE(builder, 1, 64, 128));
+    int product = graph_builder_virtual(builder, result);
 
     one.by_value = true;
-    draft_operation(draft, OP_MATMUL, TENSORS(a, b), TENSORS(product));
-    int scaled =
-        draft_pointwise(draft, OP_MUL, product, draft_buffer(draft, "scale", one, DTYPE_F32));
-    draft_operation(draft, OP_SIGMOID, TENSORS(scaled), TENSORS(add_half(draft, "y", result)));
+    graph_builder_operation(builder, OP_MATMUL, TENSORS(a, b), TENSORS(product));
+    int scaled = graph_builder_pointwise(builder, OP_MUL, product,
+                                         graph_builder_buffer(builder, "scale", one, DTYPE_F32));
+    graph_builder_operation(builder, OP_SIGMOID, TENSORS(scaled),
+                            TENSORS(add_half(builder, "y", result)));
 }
 
-static void draft_difference(struct draft *draft)
+static void build_difference(struct graph_builder *builder)
 {
-    struct tensor x = SHAPE(draft, 4, 32, 10, 12);
-    int value = add_half(draft, "x", x);
+    struct tensor x = SHAPE(builder, 4, 32, 10, 12);
+    int value = add_half(builder, "x", x);
 
-    value = draft_pointwise(draft, OP_SUB, value, add_half(draft, "x2", x));
-    value = draft_pointwise(draft, OP_MAX, value, draft_channels(draft, "low", x, DTYPE_F16));
-    value = draft_pointwise(draft, OP_MIN, value, draft_channels(draft, "high", x, DTYPE_F32));
-    draft_operation(draft, OP_IDENTITY, TENSORS(value), TENSORS(add_half(draft, "y", x)));
+    value = graph_builder_pointwise(builder, OP_SUB, value, add_half(builder, "x2", x));
+    value = graph_builder_pointwise(builder, OP_MAX, value,
+                                    graph_builder_channels(builder, "low", x, DTYPE_F16));
+    value = graph_builder_pointwise(builder, OP_MIN, value,
+                                    graph_builder_channels(builder, "high", x, DTYPE_F32));
+    graph_builder_operation(builder, OP_IDENTITY, TENSORS(value),
+                            TENSORS(add_half(builder, "y", x)));
 }
 
-static void draft_gated(struct draft *draft)
+static void build_gated(struct graph_builder *builder)
 {
-    struct tensor y = SHAPE(draft, 4, 64, 10, 12);
-    int x = add_half(draft, "x", SHAPE(draft, 4, 32, 12, 14));
-    int w = add_half(draft, "w", SHAPE(draft, 64, 32, 3, 3));
-    int conv = draft_virtual(draft, y);
+    struct tensor y = SHAPE(builder, 4, 64, 10, 12);
+    int x = add_half(builder, "x", SHAPE(builder, 4, 32, 12, 14));
+    int w = add_half(builder, "w", SHAPE(builder, 64, 32, 3, 3));
+    int conv = graph_builder_virtual(builder, y);
 
-    draft_operation(draft, OP_CONV_FORWARD, TENSORS(x, w), TENSORS(conv))->conv =
+    graph_builder_operation(builder, OP_CONV_FORWARD, TENSORS(x, w), TENSORS(conv))->conv =
         (struct conv_attributes){.stride = {1, 1}, .dilation = {1, 1}};
-    int gate = draft_pointwise(draft, OP_TANH, conv, NO_TENSOR);
-    int value = draft_pointwise(draft, OP_SWISH, conv, NO_TENSOR);
-    draft_operation(draft, OP_MUL, TENSORS(value, gate), TENSORS(add_half(draft, "y", y)));
+    int gate = graph_builder_pointwise(builder, OP_TANH, conv, NO_TENSOR);
+    int value = graph_builder_pointwise(builder, OP_SWISH, conv, NO_TENSOR);
+    graph_builder_operation(builder, OP_MUL, TENSORS(value, gate),
+                            TENSORS(add_half(builder, "y", y)));
 }
 
-static void draft_pooled(struct draft *draft)
+static void build_pooled(struct graph_builder *builder)
 {
-    struct tensor y = SHAPE(draft, 4, 32, 6, 8);
-    int pooled = draft_virtual(draft, y);
+    struct tensor y = SHAPE(builder, 4, 32, 6, 8);
+    int pooled = graph_builder_virtual(builder, y);
 
-    draft_operation(draft, OP_POOL_FORWARD,
-                    TENSORS(add_half(draft, "x", SHAPE(draft, 4, 32, 12, 16))), TENSORS(pooled))
+    graph_builder_operation(builder, OP_POOL_FORWARD,
+                            TENSORS(add_half(builder, "x", SHAPE(builder, 4, 32, 12, 16))),
+                            TENSORS(pooled))
         ->conv = (struct conv_attributes){
         .stride = {2, 2}, .dilation = {1, 1}, .pool = POOL_AVERAGE, .window = {2, 2}};
-    draft_operation(draft, OP_RELU, TENSORS(pooled), TENSORS(add_half(draft, "y", y)));
+    graph_builder_operation(builder, OP_RELU, TENSORS(pooled), TENSORS(add_half(builder, "y", y)));
 }
 
 void graphs_sample(enum sample_graph which, struct graph *graph)
 {
-    static void (*const drafters[SAMPLE_COUNT])(struct draft *) = {draft_matmul, draft_difference,
-                                                                   draft_gated, draft_pooled};
-    struct draft draft = {graph, .channels_last = which != SAMPLE_MATMUL_SCALED_SIGMOID};
+    static void (*const drafters[SAMPLE_COUNT])(struct graph_builder *) = {
+        build_matmul, build_difference, build_gated, build_pooled};
+    struct graph_builder builder = {graph, .channels_last = which != SAMPLE_MATMUL_SCALED_SIGMOID};
     struct words none;
     struct error error;
 
     *graph = (struct graph){0};
-    drafters[which](&draft);
+    drafters[which](&builder);
     words_split(&none, "graph", &error);
-    draft_finish(&draft, &none, 16);
+    graph_builder_finish(&builder, &none, 16);
 }

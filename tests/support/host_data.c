@@ -3,31 +3,31 @@
 #include "daemon/worker/reference/views.h"
 #include "proto/base/memory.h"
 
-static double *allocate(struct calculator *calculator, int64_t count)
+static double *allocate(struct reference_device *device, int64_t count)
 {
-    (void)calculator;
+    (void)device;
     return NEW_ARRAY(double, count);
 }
 
-static void release(struct calculator *calculator, double *memory, int64_t count)
+static void release(struct reference_device *device, double *memory, int64_t count)
 {
-    (void)calculator;
+    (void)device;
     (void)count;
     free(memory);
 }
 
-static void read_back(struct calculator *calculator, double *host, const double *memory,
+static void read_back(struct reference_device *device, double *host, const double *memory,
                       int64_t count)
 {
-    (void)calculator;
+    (void)device;
     memcpy(host, memory, (size_t)count * sizeof *host);
 }
 
-static void sum(struct calculator *calculator, const struct reference_arguments *a)
+static void sum(struct reference_device *device, const struct reference_arguments *a)
 {
     int64_t count = a->sampling.sample_count;
 
-    (void)calculator;
+    (void)device;
     for (int64_t i = 0; i < count; i++) {
         struct coordinates at =
             reference_coordinates(&a->reference, sampling_index(a->sampling, i));
@@ -42,23 +42,23 @@ static void sum(struct calculator *calculator, const struct reference_arguments 
     }
 }
 
-static void pool(struct calculator *calculator, const struct reference_arguments *a)
+static void pool(struct reference_device *device, const struct reference_arguments *a)
 {
-    (void)calculator;
+    (void)device;
     for (int64_t i = 0; i < a->sampling.sample_count; i++)
         a->values[i] = reference_pool_largest(&a->reference, sampling_index(a->sampling, i),
                                               a->scales ? &a->scales[i] : NULL);
 }
 
-static void formula(struct calculator *calculator, const struct formula_arguments *a)
+static void formula(struct reference_device *device, const struct formula_arguments *a)
 {
-    (void)calculator;
+    (void)device;
     for (int64_t i = 0; i < a->sampling.sample_count; i++)
         a->values[i] = formula_at(&a->formula, i, sampling_index(a->sampling, i),
                                   a->scales ? &a->scales[i] : NULL);
 }
 
-static struct calculator host = {allocate, release, read_back, sum, pool, formula};
+static struct reference_device host = {allocate, release, read_back, sum, pool, formula};
 
 struct host_data host_data_new(const struct graph *graph, enum test_data kind, uint64_t seed)
 {
@@ -89,8 +89,8 @@ void host_data_expect(struct host_data *data, bool from_outputs)
     const struct graph *graph = data->graph;
 
     for (int i = 0; i < graph->operation_count; i++)
-        if (calculation_is_due(graph, &graph->operations[i], from_outputs))
-            calculate(&host, graph, data->buffers, &graph->operations[i], data->expected);
+        if (reference_eval_is_due(graph, &graph->operations[i], from_outputs))
+            reference_evaluate(&host, graph, data->buffers, &graph->operations[i], data->expected);
 }
 
 static struct view view_at(const struct host_data *data, int index)

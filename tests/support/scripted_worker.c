@@ -67,7 +67,7 @@ static void report_devices(void)
 
     inventory.n_devices = GPU_COUNT;
     inventory.devices = (Pretune__Device *[]){&devices[0], &devices[1], &devices[2]};
-    report_inventory(&inventory);
+    daemon_link_report_inventory(&inventory);
 }
 
 static int own_gpu(void)
@@ -90,7 +90,7 @@ static Pretune__Occupancy look(void)
     occupancy.processes = HAS_FLAG(OCCUPIED_FLAG) ? 100 : 0;
     occupancy.utilization = HAS_FLAG(BUSY_FLAG) ? 100 : 0;
     occupancy.exclusive = HAS_FLAG(EXCLUSIVE_FLAG);
-    report_occupancy(&occupancy);
+    daemon_link_report_occupancy(&occupancy);
     return occupancy;
 }
 
@@ -105,11 +105,11 @@ static void log_line(const char *name, const char *line)
 static void take_turns(void)
 {
     for (int i = 0; i < 5; i++) {
-        report_await_turn();
+        daemon_link_await_lock();
         log_line(TURN_LOG, "begin");
         usleep(2000);
         log_line(TURN_LOG, "end");
-        report_turn_end();
+        daemon_link_release_lock();
     }
 }
 
@@ -121,7 +121,7 @@ static void announce(char **paths)
     struct error error;
 
     if (!libraries_identify(paths[0], paths[1], &set, &error)) {
-        report_failure(&error);
+        daemon_link_report_failure(&error);
         exit(1);
     }
     environment.gpu = device.name;
@@ -129,7 +129,7 @@ static void announce(char **paths)
     environment.sm_count = device.sm_count;
     environment.cudnn_id = set.cudnn_id;
     environment.cublaslt_id = set.cublaslt_id;
-    report_ready(&environment);
+    daemon_link_report_ready(&environment);
 }
 
 static Pretune__Candidate candidate_at(size_t index)
@@ -161,7 +161,8 @@ static bool is_first_time(void)
 static void suffer(enum cue cue)
 {
     if (cue == CUE_GPU_FILLS)
-        report_error(&(struct error){STATUS_SHORTAGE, "the reference needs more memory"});
+        daemon_link_report_error(
+            &(struct error){STATUS_SHORTAGE, "the reference needs more memory"});
     if (cue == CUE_DISK_FILLS) {
         signal(SIGBUS, SIG_DFL);
         raise(SIGBUS);
@@ -186,7 +187,7 @@ static void misbehave(enum cue cue)
     if (cue == CUE_KILLED)
         raise(SIGKILL);
     if (cue == CUE_WRONG)
-        report_fault("wrong values", true);
+        daemon_link_report_fault("wrong values", true);
     if (cue == CUE_HANG)
         pause();
 }
@@ -211,17 +212,17 @@ static void try_candidate(const Pretune__Job *job, enum cue cue, Pretune__Candid
     }
     if (candidate->algo_id == BAD && cue == CUE_CRASH_BUILDING && !job->careful)
         abort();
-    report_await_turn();
+    daemon_link_await_lock();
     Pretune__Step step = PRETUNE__STEP__INIT;
     step.candidate = candidate;
-    step.scouting = cue == CUE_CRASH_GUESSING;
-    report_step(&step);
+    step.prescreening = cue == CUE_CRASH_GUESSING;
+    daemon_link_report_step(&step);
     log_line(RUN_LOG, candidate->algo);
     if (candidate->algo_id == BAD)
         misbehave(cue);
     candidate->time_us = candidate->algo_id == BAD ? 0.5 : (double)candidate->algo_id;
-    report_settled(candidate);
-    report_turn_end();
+    daemon_link_report_settled(candidate);
+    daemon_link_release_lock();
 }
 
 static void rank(const Pretune__Job *job, enum cue cue, Pretune__Candidate *candidates)
@@ -273,7 +274,7 @@ static void report_ranking(const Pretune__Job *job, enum cue cue)
     entry.measured = entry.verified = job->effort != EFFORT_HEURISTIC;
     entry.exhaustive = job->effort == EFFORT_EXHAUSTIVE;
     entry.noisy = HAS_FLAG(BUSY_FLAG);
-    report_result(&entry);
+    daemon_link_report_result(&entry);
 }
 
 static void run_job(const Pretune__Job *job)
@@ -302,9 +303,9 @@ static void run_job(const Pretune__Job *job)
     refusal.effort = job->effort;
     refusal.refusal = "nothing supports it";
     if (cue == CUE_SHORTAGE || (cue == CUE_SHORTAGE_LATER && job->n_settled > 0))
-        report_failure(&(struct error){STATUS_SHORTAGE, "the GPU is full"});
+        daemon_link_report_failure(&(struct error){STATUS_SHORTAGE, "the GPU is full"});
     else if (cue == CUE_NO_CANDIDATE)
-        report_result(&refusal);
+        daemon_link_report_result(&refusal);
     else
         report_ranking(job, cue);
 }
@@ -324,7 +325,7 @@ int main(int argc, char **argv)
     resources_watch_crashes();
     announce(argv + 1);
     for (;;) {
-        Pretune__Job *job = report_await_job();
+        Pretune__Job *job = daemon_link_await_job();
         run_job(job);
         message_free(job);
     }

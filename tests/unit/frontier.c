@@ -13,7 +13,7 @@ static void free_trials(void)
     trials_free_all(&all);
 }
 
-TestSuite(centres, .fini = free_trials);
+TestSuite(frontier, .fini = free_trials);
 
 /* Ranked if it has a time, and otherwise deferred. */
 static struct trial *add(int64_t engine, uint32_t notes, double time_us)
@@ -27,31 +27,31 @@ static struct trial *add(int64_t engine, uint32_t notes, double time_us)
 
 static struct trial *expand(bool compiled)
 {
-    struct trial *centre = centres_next(&all, &anything, compiled);
+    struct trial *parent = frontier_next(&all, &anything, compiled);
 
-    if (centre)
-        centre->expanded = true;
-    return centre;
+    if (parent)
+        parent->expanded = true;
+    return parent;
 }
 
-Test(centres, an_engine_that_stops_improving_gives_way_and_then_ends)
+Test(frontier, an_engine_that_stops_improving_gives_way_and_then_ends)
 {
-    int centres = 0;
+    int frontier = 0;
 
     for (int i = 0; i < 100; i++)
         add(1, 0, 100);
     struct trial *other = add(2, 0, 110);
     while (expand(false) != other)
-        centres++;
-    cr_expect_eq(centres, 3);
+        frontier++;
+    cr_expect_eq(frontier, 3);
     while (expand(false))
-        centres++;
-    cr_expect_eq(centres, 9);
+        frontier++;
+    cr_expect_eq(frontier, 9);
     struct trial *better = add(1, 0, 90);
     cr_expect_eq(expand(false), better);
 }
 
-Test(centres, only_the_best_compiled_engine_is_searched_from_far_behind)
+Test(frontier, only_the_best_compiled_engine_is_searched_from_far_behind)
 {
     add(1, 0, 100);
     add(2, COMPILED, 200);
@@ -60,7 +60,7 @@ Test(centres, only_the_best_compiled_engine_is_searched_from_far_behind)
     cr_expect_null(expand(true));
 }
 
-Test(centres, the_leader_of_a_stricter_request_is_searched_too)
+Test(frontier, the_leader_of_a_stricter_request_is_searched_too)
 {
     add(1, NOTE_TF32, 100)->expanded = true;
     add(2, NOTE_TF32, 900);
@@ -69,21 +69,21 @@ Test(centres, the_leader_of_a_stricter_request_is_searched_too)
     cr_expect_null(expand(false));
 }
 
-Test(centres, the_neighbours_of_a_beaten_centre_are_not_compiled)
+Test(frontier, the_neighbours_of_a_beaten_centre_are_not_compiled)
 {
     add(1, COMPILED, 100);
     struct trial *first = add(1, COMPILED, 0);
     struct trial *second = add(1, COMPILED, 0);
 
-    first->centre_us = second->centre_us = 100;
-    cr_expect_eq(centres_next_to_compile(&all, &anything), first);
+    first->parent_us = second->parent_us = 100;
+    cr_expect_eq(frontier_next_to_compile(&all, &anything), first);
     add(1, COMPILED, 70);
-    cr_expect_null(centres_next_to_compile(&all, &anything));
-    second->centre_us = 70;
-    cr_expect_eq(centres_next_to_compile(&all, &anything), second);
+    cr_expect_null(frontier_next_to_compile(&all, &anything));
+    second->parent_us = 70;
+    cr_expect_eq(frontier_next_to_compile(&all, &anything), second);
 }
 
-Test(centres, an_engine_that_keeps_faulting_is_left_alone)
+Test(frontier, an_engine_that_keeps_faulting_is_left_alone)
 {
     add(1, 0, 100);
     add(1, 0, 0)->faulted = true;

@@ -72,7 +72,7 @@ static void fill(struct sample *s)
 static Pretune__Record *vetted(const Pretune__Record *record, struct error *error)
 {
     ProtobufCBinaryData packed = message_pack(&record->base);
-    Pretune__Record *result = vet_record(packed, error);
+    Pretune__Record *result = record_validate(packed, error);
 
     free(packed.data);
     return result;
@@ -134,7 +134,7 @@ Test(records, the_bans_of_one_with_a_flawed_result_are_kept)
     s.environment.gpu = "GPU de d\xc3\xa9monstration";
     s.candidate.time_us = NAN;
     ProtobufCBinaryData packed = message_pack(&s.record.base);
-    Pretune__Record *record = vet_sound_part(packed, &flaw);
+    Pretune__Record *record = record_validate_parts(packed, &flaw);
     cr_assert(record && record->n_bans == 1);
     cr_expect(!record->entry->effort && record->entry->n_candidates == 0);
     cr_expect(flaw.status == STATUS_INVALID && strstr(flaw.message, "not a number"));
@@ -310,10 +310,10 @@ Test(records, the_tiers_address_is_read_in_each_form)
         {.text = "redis://cache/0"}, {.text = "rediss://cache"},
         {.text = ":secret@cache"},
     };
-    struct address address;
+    struct tier_address address;
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        cr_assert_eq(address_read(rows[i].text, &address), rows[i].host != NULL, "%s",
+        cr_assert_eq(tier_address_read(rows[i].text, &address), rows[i].host != NULL, "%s",
                      rows[i].text);
         cr_expect(!rows[i].host ||
                   (strcmp(address.host, rows[i].host) == 0 && address.port == rows[i].port));

@@ -212,7 +212,7 @@ Test(reference, a_long_sum_keeps_enough_samples_to_show_a_few_lost_terms)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct problem problem = parsed(cases[i].problem);
-        cr_expect_eq(calculation_sampling(&problem.graph, problem.graph.operations).sample_count,
+        cr_expect_eq(reference_eval_sampling(&problem.graph, problem.graph.operations).sample_count,
                      cases[i].samples, "%s", cases[i].problem);
     }
 }

@@ -25,7 +25,7 @@ static void tear_down(void)
     host_data_free(&data);
 }
 
-TestSuite(calculation, .fini = tear_down);
+TestSuite(reference_eval, .fini = tear_down);
 
 static void evaluate(const char *line)
 {
@@ -57,7 +57,7 @@ static double activated(int pixel, int c)
     return fmax(at("x", place(pixel, c, C)) * at("scale", c) + at("bias", c), 0);
 }
 
-Test(calculation, convolution_with_statistics)
+Test(reference_eval, convolution_with_statistics)
 {
     evaluate("scale_bias_relu_conv_bnstats " CONV);
     for (int k = 0; k < K; k++) {
@@ -77,7 +77,7 @@ Test(calculation, convolution_with_statistics)
     }
 }
 
-Test(calculation, weight_gradient_after_an_activation)
+Test(reference_eval, weight_gradient_after_an_activation)
 {
     evaluate("bn_act_wgrad " CONV);
     for (int i = 0; i < K * C; i++) {
@@ -88,7 +88,7 @@ Test(calculation, weight_gradient_after_an_activation)
     }
 }
 
-Test(calculation, finalized_statistics_normalize)
+Test(reference_eval, finalized_statistics_normalize)
 {
     evaluate("bn_finalize c=4 dtype=f32");
     double count = at("count", 0);
@@ -108,7 +108,7 @@ Test(calculation, finalized_statistics_normalize)
     }
 }
 
-Test(calculation, the_pointwise_types)
+Test(reference_eval, the_pointwise_types)
 {
     evaluate("scale_bias_add_relu " X);
     for (int i = 0, c = 0; i < N * C * PLANE; c = ++i / PLANE % C)
@@ -130,7 +130,7 @@ Test(calculation, the_pointwise_types)
                   (at("x", i) - at("mean", c)) * at("inv_std", c) * at("scale", c) + at("bias", c));
 }
 
-Test(calculation, convolution_with_residual_bias_and_activation)
+Test(reference_eval, convolution_with_residual_bias_and_activation)
 {
     evaluate("conv_bias_activation residual_scale=0.5 activation=tanh " CONV);
     for (int i = 0; i < N * PLANE * K; i++) {
@@ -180,7 +180,7 @@ static void expect_norm_gradients(const char *suffix, int c)
     }
 }
 
-Test(calculation, data_gradient_through_a_relu_and_batch_norms)
+Test(reference_eval, data_gradient_through_a_relu_and_batch_norms)
 {
     for (int dual = 0; dual < 2; dual++) {
         evaluate(dual ? "dgrad_drelu_bn_bwd_weight dual=yes " CONV
@@ -214,7 +214,7 @@ static void pool(const char *line, float *large, float *small, int8_t *index)
 #define WINDOW "x=1x1x2x3 window=2 stride=2 pad=0x1 post_pad=0"
 
 /* The windows are . 1 / . -4 and 6 2 / 3 9. */
-Test(calculation, pooling_and_its_gradient)
+Test(reference_eval, pooling_and_its_gradient)
 {
     float x[] = {1, 6, 2, -4, 3, 9};
     float dx[6];
@@ -233,7 +233,7 @@ Test(calculation, pooling_and_its_gradient)
     cr_expect_arr_eq(dx, ((float[]){-0.75F, 1.25F, 1.25F, -0.75F, 1.25F, 1.25F}), sizeof dx);
 }
 
-Test(calculation, a_test_index_never_points_into_the_padding)
+Test(reference_eval, a_test_index_never_points_into_the_padding)
 {
     double lost = 0;
 
@@ -245,7 +245,7 @@ Test(calculation, a_test_index_never_points_into_the_padding)
     cr_expect_leq(fabs(lost), 1e-4);
 }
 
-Test(calculation, sparse_forms_add_into_what_was_there)
+Test(reference_eval, sparse_forms_add_into_what_was_there)
 {
     static const char *const lines[] = {[SPARSE_NN] = "gather_gemm_scatter_f32_nn rows=1 k=4 n=2",
                                         [SPARSE_NT] = "gather_gemm_scatter_f32_nt rows=1 k=4 n=2",
@@ -275,7 +275,7 @@ Test(calculation, sparse_forms_add_into_what_was_there)
     }
 }
 
-Test(calculation, a_rulebook_s_rows_are_distinct_and_its_neighbours_out_of_order)
+Test(reference_eval, a_rulebook_s_rows_are_distinct_and_its_neighbours_out_of_order)
 {
     bool gathered[2048] = {false};
     int leaps = 0;
@@ -314,7 +314,7 @@ static void expect_each_output_checked(void)
     }
 }
 
-Test(calculation, every_output_is_checked)
+Test(reference_eval, every_output_is_checked)
 {
     static const char *const lines[] = {
         "scale_bias_relu_conv_bnstats x=2x8x5x5 k=8 filter=3",
@@ -337,7 +337,7 @@ Test(calculation, every_output_is_checked)
     }
 }
 
-Test(calculation, either_side_of_a_relu_s_corner_is_right_but_only_there)
+Test(reference_eval, either_side_of_a_relu_s_corner_is_right_but_only_there)
 {
     int forgiven = 0;
 
@@ -348,7 +348,7 @@ Test(calculation, either_side_of_a_relu_s_corner_is_right_but_only_there)
     cr_expect(forgiven > 0 && forgiven < dx->sampling.sample_count / 50, "%d", forgiven);
 }
 
-Test(calculation, a_long_sum_after_an_activation_is_checked_on_whole_numbers)
+Test(reference_eval, a_long_sum_after_an_activation_is_checked_on_whole_numbers)
 {
     double largest = 0;
 
@@ -363,7 +363,7 @@ Test(calculation, a_long_sum_after_an_activation_is_checked_on_whole_numbers)
     cr_expect(largest > 10 && largest < 256, "%g", largest);
 }
 
-Test(calculation, only_a_residual_scaled_by_zero_is_tried_undefined)
+Test(reference_eval, only_a_residual_scaled_by_zero_is_tried_undefined)
 {
     problem = parsed("conv_bias_activation residual=yes " CONV);
     cr_expect(!test_data_has_undefined(&problem.graph));

@@ -2,26 +2,27 @@
 #include "client/run/run_counters.h"
 #include "tests/unit/helpers.h"
 
-static struct tally tally;
+static struct run_counters counters;
 
-Test(tally, the_first_claim_holds_and_looking_makes_none)
+Test(counters, the_first_claim_holds_and_looking_makes_none)
 {
-    const uint64_t hashes[] = {0, 7, 7 + TALLY_SLOTS, 7 + 2 * TALLY_SLOTS, UINT64_MAX};
+    const uint64_t hashes[] = {0, 7, 7 + RUN_COUNTERS_SLOTS, 7 + 2 * RUN_COUNTERS_SLOTS,
+                               UINT64_MAX};
 
     for (size_t i = 0; i < COUNT_OF(hashes); i++) {
         enum claim first = i % 2 ? CLAIM_FILE : CLAIM_LIBRARY;
         enum claim second = i % 2 ? CLAIM_LIBRARY : CLAIM_FILE;
-        cr_expect_eq(tally_claim(&tally, hashes[i], CLAIM_NONE), CLAIM_NONE);
-        cr_expect_eq(tally_claim(&tally, hashes[i], first), first);
-        cr_expect_eq(tally_claim(&tally, hashes[i], second), first);
-        cr_expect_eq(tally_claim(&tally, hashes[i], CLAIM_NONE), first);
+        cr_expect_eq(run_counters_claim(&counters, hashes[i], CLAIM_NONE), CLAIM_NONE);
+        cr_expect_eq(run_counters_claim(&counters, hashes[i], first), first);
+        cr_expect_eq(run_counters_claim(&counters, hashes[i], second), first);
+        cr_expect_eq(run_counters_claim(&counters, hashes[i], CLAIM_NONE), first);
     }
 }
 
-Test(tally, a_full_table_leaves_new_questions_to_the_file)
+Test(counters, a_full_table_leaves_new_questions_to_the_file)
 {
-    for (uint64_t hash = 0; hash < TALLY_SLOTS; hash++)
-        tally_claim(&tally, hash, CLAIM_LIBRARY);
-    cr_expect_eq(tally_claim(&tally, TALLY_SLOTS, CLAIM_LIBRARY), CLAIM_FILE);
-    cr_expect_eq(tally_claim(&tally, 5, CLAIM_FILE), CLAIM_LIBRARY);
+    for (uint64_t hash = 0; hash < RUN_COUNTERS_SLOTS; hash++)
+        run_counters_claim(&counters, hash, CLAIM_LIBRARY);
+    cr_expect_eq(run_counters_claim(&counters, RUN_COUNTERS_SLOTS, CLAIM_LIBRARY), CLAIM_FILE);
+    cr_expect_eq(run_counters_claim(&counters, 5, CLAIM_FILE), CLAIM_LIBRARY);
 }

@@ -148,7 +148,7 @@ static struct problem_text name_of(const struct graph *graph, bool *is_known)
     struct problem_text named;
 
     *is_known = captured.graph.operation_count > 0;
-    if (!*is_known || !named_find(&captured.graph, &named))
+    if (!*is_known || !type_match(&captured.graph, &named))
         *named.text = '\0';
     free(line);
     return named;

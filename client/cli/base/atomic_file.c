@@ -111,7 +111,7 @@ bool staged_write(const char *given, staged_writer *write, void *context, struct
 
     if (!given || strcmp(given, "-") == 0)
         return write(context, stdout, error);
-    if (!destination_check(given, error))
+    if (!output_path_check(given, error))
         return false;
     bool exists = stat(given, &status) == 0;
     const char *path = exists && realpath(given, real) ? real : given;

@@ -20,7 +20,7 @@ static bool is_compiled(const struct problem *problem)
 
     if (problem->type->class != CLASS_GRAPH)
         return false;
-    if (problem->type->builder != &conv_builder)
+    if (problem->type->syntax != &conv_syntax)
         return true;
     return conv_groups(graph) > 1 && graph->tensors[CONV_W].dims[1] == 1;
 }
@@ -29,7 +29,7 @@ static double knob_search_ms(const struct problem *problem)
 {
     const struct graph *graph = &problem->graph;
 
-    return problem->type->class == CLASS_GRAPH && problem->type->builder == &conv_builder &&
+    return problem->type->class == CLASS_GRAPH && problem->type->syntax == &conv_syntax &&
                    conv_groups(graph) == 1 &&
                    (DTYPE_BIT(graph->tensors[CONV_X].dtype) & DTYPES_HALF)
                ? EXHAUSTIVE_HALF_CONV_MS

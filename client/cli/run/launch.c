@@ -91,7 +91,7 @@ static bool set_lock(struct launch *launch, const char *given, const char *run_f
 
     if (!given)
         return true;
-    if (!choices_check(given, error))
+    if (!lock_file_check(given, error))
         return false;
     if (run_folder && access(given, F_OK) == 0 && access(given, W_OK) != 0 &&
         path_format(copy, "%s/" RUN_CHOICES, run_folder))
@@ -149,7 +149,7 @@ static bool check_outputs(const struct preload_options *options, struct error *e
     const char *outputs[] = {options->lock, options->record, options->trace};
 
     for (size_t i = 0; i < COUNT_OF(outputs); i++)
-        if (outputs[i] && !destination_check(outputs[i], error))
+        if (outputs[i] && !output_path_check(outputs[i], error))
             return false;
     return true;
 }

@@ -27,7 +27,7 @@
 
 struct run {
     char folder[PATH_MAX];
-    struct tally *tally;
+    struct run_counters *counters;
     struct launch launch;
     struct cache_dir cache_dir;
     int launcher; /* the socket RUN_LAUNCHER, or -1 */
@@ -46,14 +46,14 @@ static bool make_folder(struct run *run, struct error *error)
     for (size_t i = 0; i < COUNT_OF(places); i++)
         if (places[i] && *places[i] == '/' && strlen(places[i]) < 64 &&
             path_format(run->folder, "%s/pretune-run-XXXXXX", places[i]) && mkdtemp(run->folder))
-            return (run->tally = tally_create(run->folder, error));
+            return (run->counters = run_counters_create(run->folder, error));
     *run->folder = '\0';
     return fail(error, STATUS_FAILED, "cannot make a folder in /tmp: %m; set TMPDIR");
 }
 
 static void remove_folder(const struct run *run)
 {
-    static const char *const names[] = {RUN_TALLY, RUN_CHOICES, RUN_LAUNCHER, ""};
+    static const char *const names[] = {RUN_COUNTERS, RUN_CHOICES, RUN_LAUNCHER, ""};
     char path[PATH_MAX];
 
     for (size_t i = 0; *run->folder && i < COUNT_OF(names); i++)
@@ -160,13 +160,13 @@ static void tell_reasons(struct run *run)
     struct error ignored;
 
     if (run->launch.daemon)
-        reasons_tell(run->tally, run->launch.daemon, &ignored);
+        reasons_tell(run->counters, run->launch.daemon, &ignored);
     run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
 }
 
 static void pass_on_news(struct run *run)
 {
-    outbox_send(&run->tally->outbox, run->launch.daemon);
+    outbox_send(&run->counters->outbox, run->launch.daemon);
     if (clock_ms() >= run->reasons_due_ms)
         tell_reasons(run);
 }
@@ -196,16 +196,16 @@ static int stand_in(struct run *run, int signals)
     }
 }
 
-static int end_like(int status, const struct tally *tally)
+static int end_like(int status, const struct run_counters *counters)
 {
     sigset_t fatal;
 
     if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
         return WEXITSTATUS(status);
     if (WIFEXITED(status))
-        return tally->strict_errors                   ? EXIT_MISS
-               : tally->said & 1U << SAID_LOCK_FAILED ? EXIT_FAILED
-                                                      : EXIT_DONE;
+        return counters->strict_errors                   ? EXIT_MISS
+               : counters->said & 1U << SAID_LOCK_FAILED ? EXIT_FAILED
+                                                         : EXIT_DONE;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(WTERMSIG(status), SIG_DFL);
     raise(WTERMSIG(status));
@@ -226,7 +226,7 @@ static bool prepare(struct run *run, const struct options *options, struct error
         !(run->launch.daemon && cache_dir_load(&run->cache_dir, run->launch.daemon, error)))
         fprintf(stderr, "pretune: --cache-dir: nothing is loaded: %s\n", error->message);
     listen_for_program(run);
-    outbox_open(&run->tally->outbox, run->launch.daemon);
+    outbox_open(&run->counters->outbox, run->launch.daemon);
     run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
     background_work_pause(run->launch.daemon);
     return true;
@@ -285,14 +285,14 @@ static void save(struct run *run)
 /* Returns the program's wait status. All the time around the program counts as lost. */
 static int see_through(struct run *run, int signals, double started_us)
 {
-    _Atomic int64_t *gained_us = &run->tally->gained_us[GAIN_OF_LAUNCH];
+    _Atomic int64_t *gained_us = &run->counters->gained_us[GAIN_OF_LAUNCH];
     double launched_us = clock_us();
 
     *gained_us -= (int64_t)(launched_us - started_us);
     int status = stand_in(run, signals);
     double ended_us = clock_us();
     signal_watcher_stop(&run->watcher);
-    outbox_close(&run->tally->outbox, run->launch.daemon);
+    outbox_close(&run->counters->outbox, run->launch.daemon);
     background_work_resume(run->launch.daemon);
     background_work_resume(run->launch.own_daemon);
     tune_before_saving(run, status, (int64_t)(ended_us - launched_us) / 1000, signals);
@@ -300,7 +300,7 @@ static int see_through(struct run *run, int signals, double started_us)
     *gained_us -= (int64_t)(clock_us() - ended_us);
     tell_reasons(run);
     if (run->launch.options->json || !is_quiet(run))
-        summary_print(run->tally, run->launch.options->json);
+        summary_print(run->counters, run->launch.options->json);
     return status;
 }
 
@@ -315,5 +315,5 @@ int command_run(const struct options *options)
     launch_free(&run.launch);
     cache_dir_free(&run.cache_dir);
     remove_folder(&run);
-    return signals >= 0 ? end_like(status, run.tally) : cli_fail(options, &error);
+    return signals >= 0 ? end_like(status, run.counters) : cli_fail(options, &error);
 }

@@ -8,16 +8,16 @@
 
 #include "proto/base/text.h"
 
-static double gained_s(const struct tally *t)
+static double gained_s(const struct run_counters *t)
 {
     int64_t gained_us = 0;
 
     for (int gain = 0; gain < GAIN_COUNT; gain++)
-        gained_us += tally_gained_us(t, gain);
+        gained_us += run_counters_gained_us(t, gain);
     return (double)gained_us / 1e6;
 }
 
-static void print_json(const struct tally *t)
+static void print_json(const struct run_counters *t)
 {
     json_t *reasons = json_object();
 
@@ -39,7 +39,7 @@ static void print_json(const struct tally *t)
     json_decref(object);
 }
 
-static void print_text(const struct tally *t)
+static void print_text(const struct run_counters *t)
 {
     const char *separator = "; stepped aside:";
     char line[1024];
@@ -75,7 +75,7 @@ static void print_text(const struct tally *t)
     fprintf(stderr, "pretune: %s\n", line);
 }
 
-void summary_print(const struct tally *tally, bool as_json)
+void summary_print(const struct run_counters *counters, bool as_json)
 {
-    (as_json ? print_json : print_text)(tally);
+    (as_json ? print_json : print_text)(counters);
 }

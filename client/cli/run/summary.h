@@ -4,6 +4,6 @@
 
 #include "client/run/run_counters.h"
 
-void summary_print(const struct tally *tally, bool as_json);
+void summary_print(const struct run_counters *counters, bool as_json);
 
 #endif

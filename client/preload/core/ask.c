@@ -49,7 +49,7 @@ static _Atomic int64_t reasons_due_ms;
 static void on_ping(void)
 {
     if (awaits_tuning)
-        journal_waiting();
+        trace_waiting();
 }
 
 /* `socket_path` is NULL for the default. */
@@ -148,7 +148,7 @@ static bool send_unanswered(pretune_client *client, Pretune__Request *request, s
         request->body_case == PRETUNE__REQUEST__BODY_QUERY ||
         (request->body_case == PRETUNE__REQUEST__BODY_KEEP && request->keep->entry->n_plans == 0);
 
-    return (can_wait && outbox_add(&state_get()->tally->outbox, client, request)) ||
+    return (can_wait && outbox_add(&state_get()->counters->outbox, client, request)) ||
            client_tell(client, request, error);
 }
 
@@ -371,7 +371,8 @@ static void tell_reasons(void)
     if (!first.client)
         connect_daemon(&first, NULL);
     if (first.client && clock_ms() >= first.quiet_until_ms &&
-        !reasons_tell(state_get()->tally, first.client, &error) && error.status == STATUS_TIMEOUT)
+        !reasons_tell(state_get()->counters, first.client, &error) &&
+        error.status == STATUS_TIMEOUT)
         leave_alone(&first);
 }
 
@@ -406,10 +407,10 @@ static int64_t budget_left_ms(void)
 static void count_wait(int64_t spent_us)
 {
     waited_us += spent_us;
-    state_get()->tally->waited_us += (uint64_t)spent_us;
+    state_get()->counters->waited_us += (uint64_t)spent_us;
     if (awaits_tuning &&
         atomic_fetch_add(&waited_for_tuning_us, spent_us) + spent_us > NOTICEABLE_WAIT_US)
-        journal_waiting();
+        trace_waiting();
     awaits_tuning = false;
 }
 

@@ -4,14 +4,14 @@
 
 #define GROWTH 4
 
-struct usage {
+struct call_counts {
     struct question question;
     _Atomic uint64_t calls;
 };
 
-static struct usage *make(const struct question *question, uint64_t calls)
+static struct call_counts *make(const struct question *question, uint64_t calls)
 {
-    struct usage *usage = malloc(sizeof *usage);
+    struct call_counts *usage = malloc(sizeof *usage);
 
     if (!usage)
         return NULL;
@@ -23,14 +23,15 @@ static struct usage *make(const struct question *question, uint64_t calls)
     return NULL;
 }
 
-struct usage *usage_new(const struct question *question, const struct decision *decision)
+struct call_counts *call_counts_new(const struct question *question,
+                                    const struct decision *decision)
 {
     return decision->feeds_daemon && !question->takes_library_choice && !question->key.is_opaque
                ? make(question, 0)
                : NULL;
 }
 
-void usage_free(struct usage *usage)
+void call_counts_free(struct call_counts *usage)
 {
     if (usage)
         key_free(&usage->question.key);
@@ -38,7 +39,7 @@ void usage_free(struct usage *usage)
 }
 
 /* The question itself has counted as the first call. */
-struct usage *usage_count(struct usage *usage)
+struct call_counts *call_counts_count(struct call_counts *usage)
 {
     uint64_t calls = usage ? ++usage->calls : 0;
     uint64_t step = GROWTH;
@@ -48,14 +49,14 @@ struct usage *usage_count(struct usage *usage)
     return calls == step ? make(&usage->question, calls - calls / GROWTH) : NULL;
 }
 
-void usage_tell(struct usage *copy)
+void call_counts_tell(struct call_counts *copy)
 {
     if (copy)
         ask_to_count_calls(&copy->question, copy->calls);
-    usage_free(copy);
+    call_counts_free(copy);
 }
 
-void usage_count_call(struct usage *usage)
+void call_counts_count_call(struct call_counts *usage)
 {
-    usage_tell(usage_count(usage));
+    call_counts_tell(call_counts_count(usage));
 }

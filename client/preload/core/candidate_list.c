@@ -80,7 +80,7 @@ static void find_plan(const Pretune__Entry *entry, const char *graph, struct pic
             !choice_same(&owner, &pick->choice))
             continue;
         if (!plan_is_intact(plan)) {
-            journal_step_aside(entry->problem, REASON_PLAN_REFUSED, "the stored plan is damaged");
+            trace_step_aside(entry->problem, REASON_PLAN_REFUSED, "the stored plan is damaged");
             continue;
         }
         uint8_t *copy = malloc(plan->data.len);

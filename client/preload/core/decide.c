@@ -13,7 +13,7 @@
 #include "proto/wire/frame.h"
 #include "proto/wire/stream.h"
 
-static struct choices run_choices;
+static struct lock_file run_choices;
 
 static json_t *describe(const struct question *question)
 {
@@ -34,20 +34,20 @@ static json_t *describe(const struct question *question)
 
 static bool is_left_to_library(const json_t *asked, enum claim claim)
 {
-    return tally_claim(state_get()->tally, choices_hash(asked), claim) == CLAIM_LIBRARY;
+    return run_counters_claim(state_get()->counters, lock_file_hash(asked), claim) == CLAIM_LIBRARY;
 }
 
 /* NULL if the run has not met the question. */
 static json_t *recall(const json_t *asked, bool *is_full)
 {
-    if (!asked || !state_get()->choices_path)
+    if (!asked || !state_get()->lock_file_path)
         return NULL;
     if (is_left_to_library(asked, CLAIM_NONE))
         return json_array();
     state_lock(LOCK_CHOICES);
-    run_choices.path = state_get()->choices_path;
-    json_t *found = choices_find(&run_choices, asked);
-    *is_full = choices_are_full(&run_choices);
+    run_choices.path = state_get()->lock_file_path;
+    json_t *found = lock_file_find(&run_choices, asked);
+    *is_full = lock_file_are_full(&run_choices);
     state_unlock(LOCK_CHOICES);
     return found;
 }
@@ -70,21 +70,21 @@ static json_t *settle(json_t *asked, const Pretune__Entry *entry, const struct r
     struct error error = {STATUS_OK, ""};
 
     /* Under --strict a miss fails the call, so it does not become the run's choice. */
-    if (!asked || !state->choices_path || (!entry && state->strict))
+    if (!asked || !state->lock_file_path || (!entry && state->strict))
         return proposed;
     if (is_left_to_library(asked, entry || is_lockable(reply) ? CLAIM_FILE : CLAIM_LIBRARY)) {
         json_array_clear(proposed);
         return proposed;
     }
     state_lock(LOCK_CHOICES);
-    run_choices.path = state->choices_path;
+    run_choices.path = state->lock_file_path;
     json_t *settled = entry || !state->has_lock || is_lockable(reply)
-                          ? choices_settle(&run_choices, asked, proposed, &error)
-                          : choices_find(&run_choices, asked);
+                          ? lock_file_settle(&run_choices, asked, proposed, &error)
+                          : lock_file_find(&run_choices, asked);
     state_unlock(LOCK_CHOICES);
     /* A run replays a read-only lock from a copy. Without a run it is simply not extended. */
     if (error.status != STATUS_OK && (error.status != STATUS_DENIED || state->run_folder))
-        journal_choice_lost(&error);
+        trace_choice_lost(&error);
     json_decref(proposed);
     return settled;
 }
@@ -94,34 +94,34 @@ static enum verdict go_without(const struct question *question, enum reason reas
 {
     const char *line = key_line(&question->key);
 
-    journal_step_aside(line, reason, detail);
+    trace_step_aside(line, reason, detail);
     /* That the libraries have nothing to offer is an answer, and the program's own to hear. */
     if (!state_get()->strict || reason == REASON_NO_CANDIDATE)
         return VERDICT_STEP_ASIDE;
-    journal_strict_error(line, reason, detail);
+    trace_strict_error(line, reason, detail);
     return VERDICT_FAIL;
 }
 
 static void count(const struct reply *reply)
 {
     const Pretune__Response *response = reply->response;
-    struct tally *tally = state_get()->tally;
+    struct run_counters *counters = state_get()->counters;
 
     if (reply->entry && response->answer->cached) {
-        tally->hits++;
-        tally->provisional += response->answer->provisional;
+        counters->hits++;
+        counters->provisional += response->answer->provisional;
     } else if (reply->reason == REASON_NOT_CACHED || reply->reason == REASON_OUT_OF_TIME ||
                (response && reply->reason != REASON_BAD_ANSWER &&
                 reply->reason != REASON_NO_CANDIDATE)) {
-        journal_miss(response ? response->other_libraries : "");
-        tally->tuned += reply->entry != NULL;
+        trace_miss(response ? response->other_libraries : "");
+        counters->tuned += reply->entry != NULL;
     }
 }
 
 /* Why the program gets the library's own list whatever the cache holds, or REASON_NONE. */
 static enum reason reason_for_library_list(const struct question *question)
 {
-    bool is_convolution = question->key.type->builder == &conv_builder;
+    bool is_convolution = question->key.type->syntax == &conv_syntax;
 
     if (question->framework.deterministic && !state_get()->has_lock)
         return REASON_DETERMINISTIC;
@@ -187,7 +187,7 @@ static enum verdict conclude(const struct question *question, const struct reply
     picks_read(choices, reply->entry, question->key.exact, picks);
     const Pretune__Candidate *ban = picks_remove_banned(picks, &reply->bans, question->family);
     if (picks->count > 0) {
-        journal_served(line, !answer ? "locked" : answer->cached ? "hit" : "tuned", choices);
+        trace_served(line, !answer ? "locked" : answer->cached ? "hit" : "tuned", choices);
         return VERDICT_SERVE;
     }
     if (ban)
@@ -197,9 +197,9 @@ static enum verdict conclude(const struct question *question, const struct reply
     read_stored_picks(question, reply->entry, picks);
     enum reason reason = reason_for_library_list(question);
     if (reason != REASON_NONE)
-        journal_step_aside(line, reason, "the program needs the same choices in every run");
+        trace_step_aside(line, reason, "the program needs the same choices in every run");
     else if (answer->provisional)
-        journal_served(line, "hit", choices);
+        trace_served(line, "hit", choices);
     else if (choices)
         return go_without(question, REASON_LOCKED,
                           "the run has settled on the library's own choice");
@@ -263,7 +263,7 @@ static enum reason prepare(struct question *question, const char *line, descript
         error_set(error, STATUS_INVALID, "a tensor is empty");
         return REASON_NOT_CAPTURED;
     }
-    journal_record(key_line(&question->key));
+    trace_record(key_line(&question->key));
     if (state_disables(question->key.type)) {
         error_set(error, STATUS_OK, "PRETUNE_DISABLE names %s", question->key.type->name);
         return REASON_DISABLED;
@@ -287,11 +287,11 @@ void decide(struct question *question, const char *line, descriptor profile,
     enum reason reason = prepare(question, line, profile, &error);
     if (reason == REASON_NONE) {
         consult(question, test, decision);
-        journal_asked(question);
-        journal_gain(question, started_us - clock_us());
+        trace_asked(question);
+        trace_gain(question, started_us - clock_us());
     } else {
-        journal_step_aside(question->key.type ? key_line(&question->key) : line, reason,
-                           error.message);
+        trace_step_aside(question->key.type ? key_line(&question->key) : line, reason,
+                         error.message);
     }
     errno = programs_errno;
 }

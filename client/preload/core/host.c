@@ -128,7 +128,7 @@ static const struct host_library *library_behind(enum hook hook)
         else
             free(made);
         if (known->error.status != STATUS_OK)
-            journal_step_aside(NULL, REASON_NO_LIBRARY, known->error.message);
+            trace_step_aside(NULL, REASON_NO_LIBRARY, known->error.message);
     }
     return known->error.status == STATUS_OK ? &known->library : NULL;
 }

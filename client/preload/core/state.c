@@ -12,7 +12,7 @@
 #include "proto/result/candidate.h"
 
 static struct state state;
-static struct tally own_tally;
+static struct run_counters own_counters;
 static pthread_mutex_t locks[LOCK_COUNT];
 
 void state_lock(enum lock lock)
@@ -42,9 +42,9 @@ static void unlock_all(void)
 static void start_child(void)
 {
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        own_tally.told[reason] = own_tally.reasons[reason];
+        own_counters.told[reason] = own_counters.reasons[reason];
     for (int gain = 0; gain < GAIN_COUNT; gain++)
-        own_tally.told_gained_us[gain] = tally_gained_us(&own_tally, gain);
+        own_counters.told_gained_us[gain] = run_counters_gained_us(&own_counters, gain);
     unlock_all();
 }
 
@@ -60,7 +60,7 @@ static char *output_of(const char *variable)
     const char *path = path_from_environment(variable);
     struct error error;
 
-    if (!path || destination_check(path, &error))
+    if (!path || output_path_check(path, &error))
         return copy_of(variable);
     dprintf(STDERR_FILENO, "pretune: %s is ignored: %s\n", variable, error.message);
     return NULL;
@@ -117,14 +117,14 @@ static void set_up(void)
     state.run_folder = copy_of(VARIABLE_RUN);
     state.record_path = output_of(VARIABLE_RECORD);
     state.trace_path = output_of(VARIABLE_TRACE);
-    state.choices_path = output_of(VARIABLE_LOCK);
-    state.has_lock = state.choices_path;
-    state.tally = state.run_folder ? tally_open(state.run_folder) : NULL;
-    if (!state.choices_path && state.tally &&
+    state.lock_file_path = output_of(VARIABLE_LOCK);
+    state.has_lock = state.lock_file_path;
+    state.counters = state.run_folder ? run_counters_open(state.run_folder) : NULL;
+    if (!state.lock_file_path && state.counters &&
         path_format(path, "%s/" RUN_CHOICES, state.run_folder))
-        state.choices_path = strdup(path);
-    if (!state.tally)
-        state.tally = &own_tally;
+        state.lock_file_path = strdup(path);
+    if (!state.counters)
+        state.counters = &own_counters;
 }
 
 const struct state *state_get(void)

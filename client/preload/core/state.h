@@ -19,10 +19,10 @@ struct state {
     bool has_lock;          /* the choices outlive the run */
     /* Each is NULL if there is none. */
     char *run_folder;
-    char *choices_path;
+    char *lock_file_path;
     char *record_path;
     char *trace_path;
-    struct tally *tally; /* the run's, or else one that nobody reads */
+    struct run_counters *counters; /* the run's, or else one that nobody reads */
 };
 
 const struct state *state_get(void);

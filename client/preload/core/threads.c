@@ -18,7 +18,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
 /* All under the lock. */
-static struct helper_task *queued, *running;
+static struct thread_task *queued, *running;
 static int threads;
 static int inside;   /* cuDNN */
 static int barring;  /* threads that wait for none to be inside */
@@ -35,12 +35,12 @@ static int count_cores(void)
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
 }
 
-bool helpers_have_core(void)
+bool threads_have_core(void)
 {
     return count_cores() > 1;
 }
 
-bool helpers_enter(const struct helper_task *task)
+bool threads_enter(const struct thread_task *task)
 {
     pthread_mutex_lock(&lock);
     while (barring > 0)
@@ -51,7 +51,7 @@ bool helpers_enter(const struct helper_task *task)
     return enters;
 }
 
-void helpers_leave(void)
+void threads_leave(void)
 {
     pthread_mutex_lock(&lock);
     inside--;
@@ -123,7 +123,7 @@ static bool stop_before_cudnn_does(void)
 static void *help(void *unused)
 {
     pthread_mutex_lock(&lock);
-    for (struct helper_task *task; (task = queued);) {
+    for (struct thread_task *task; (task = queued);) {
         queued = task->next;
         LL_PREPEND(running, task);
         bool is_wanted = task->era == era;
@@ -156,18 +156,18 @@ static bool start_thread(void)
     return started;
 }
 
-static struct helper_task *find(struct helper_task *task, const char *problem, int ordinal)
+static struct thread_task *find(struct thread_task *task, const char *problem, int ordinal)
 {
     while (task && (task->ordinal != ordinal || strcmp(task->problem, problem) != 0))
         task = task->next;
     return task;
 }
 
-void helpers_submit(struct helper_task *task)
+void threads_submit(struct thread_task *task)
 {
     int most_threads = MIN(MAX(count_cores() - 1, 1), MAX_THREADS);
     bool is_safe = stop_before_cudnn_does();
-    const struct helper_task *each;
+    const struct thread_task *each;
     size_t count;
 
     pthread_mutex_lock(&lock);
@@ -184,10 +184,10 @@ void helpers_submit(struct helper_task *task)
     pthread_mutex_unlock(&lock);
 }
 
-void helpers_settle(const char *problem, int ordinal)
+void threads_settle(const char *problem, int ordinal)
 {
     pthread_mutex_lock(&lock);
-    struct helper_task *task = find(queued, problem, ordinal);
+    struct thread_task *task = find(queued, problem, ordinal);
     if (task) {
         LL_DELETE(queued, task);
         task->free(task);
@@ -197,7 +197,7 @@ void helpers_settle(const char *problem, int ordinal)
     pthread_mutex_unlock(&lock);
 }
 
-bool helpers_are_busy(void)
+bool threads_are_busy(void)
 {
     pthread_mutex_lock(&lock);
     bool is_busy = threads > 0;

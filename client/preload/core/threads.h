@@ -6,31 +6,31 @@
 #include <stdbool.h>
 
 /* Embed it first in a struct of the task's own data. */
-struct helper_task {
-    void (*run)(struct helper_task *task);
-    void (*free)(struct helper_task *task);
+struct thread_task {
+    void (*run)(struct thread_task *task);
+    void (*free)(struct thread_task *task);
     const char *problem; /* with the ordinal, what the task is about */
     int ordinal;
 
     /* The rest is the module's own. */
     unsigned era;
-    struct helper_task *next;
+    struct thread_task *next;
 };
 
 /* Whether the process has a core for them beside the program's thread. */
-bool helpers_have_core(void);
+bool threads_have_core(void);
 
 /* Takes the task, and may drop it. Never blocks. */
-void helpers_submit(struct helper_task *task);
+void threads_submit(struct thread_task *task);
 
 /* Drops the task about that problem, or waits for it if it has started. */
-void helpers_settle(const char *problem, int ordinal);
+void threads_settle(const char *problem, int ordinal);
 
-bool helpers_are_busy(void);
+bool threads_are_busy(void);
 
 /* A task calls cuDNN only between these. The first is false, with no second call due, if the
  * process has begun to exit. */
-bool helpers_enter(const struct helper_task *task);
-void helpers_leave(void);
+bool threads_enter(const struct thread_task *task);
+void threads_leave(void);
 
 #endif

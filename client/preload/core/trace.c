@@ -21,7 +21,7 @@ static void say(const struct error *error)
 
 static void say_once(enum said what, const struct error *error)
 {
-    if (!(atomic_fetch_or(&state_get()->tally->said, 1U << what) & 1U << what))
+    if (!(atomic_fetch_or(&state_get()->counters->said, 1U << what) & 1U << what))
         say(error);
 }
 
@@ -81,50 +81,51 @@ static void trace(const char *event, const char *problem, json_t *more)
     json_decref(line);
 }
 
-void journal_served(const char *problem, const char *event, json_t *choices)
+void trace_served(const char *problem, const char *event, json_t *choices)
 {
     if (is_tracing())
         trace(event, problem,
               json_pack("{so}", "choices", choices ? json_incref(choices) : json_array()));
 }
 
-void journal_step_aside(const char *problem, enum reason reason, const char *detail)
+void trace_step_aside(const char *problem, enum reason reason, const char *detail)
 {
     /* These mean that the whole program goes unserved. */
     static const uint32_t worth_saying = 1U << REASON_NO_LIBRARY | 1U << REASON_DENIED |
                                          1U << REASON_SILENT_DAEMON | 1U << REASON_TUNING_FAILED;
-    struct tally *tally = state_get()->tally;
+    struct run_counters *counters = state_get()->counters;
     uint32_t bit = 1U << reason;
 
-    tally->reasons[reason]++;
+    counters->reasons[reason]++;
     ask_tell_reasons();
-    if ((bit & worth_saying) && !(atomic_fetch_or(&tally->said, bit) & bit))
+    if ((bit & worth_saying) && !(atomic_fetch_or(&counters->said, bit) & bit))
         dprintf(STDERR_FILENO, "pretune: stepping aside: %s\n", detail);
     if (is_tracing())
         trace("stepped_aside", problem,
               json_pack("{ss ss}", "reason", reason_name(reason), "detail", detail));
 }
 
-void journal_miss(const char *other_libraries)
+void trace_miss(const char *other_libraries)
 {
-    struct tally *tally = state_get()->tally;
+    struct run_counters *counters = state_get()->counters;
 
-    tally->misses++;
-    if (*other_libraries && tally->version_misses++ == 0)
-        snprintf(tally->other_libraries, sizeof tally->other_libraries, "%s", other_libraries);
+    counters->misses++;
+    if (*other_libraries && counters->version_misses++ == 0)
+        snprintf(counters->other_libraries, sizeof counters->other_libraries, "%s",
+                 other_libraries);
 }
 
-void journal_strict_error(const char *problem, enum reason reason, const char *detail)
+void trace_strict_error(const char *problem, enum reason reason, const char *detail)
 {
     struct error error;
 
-    state_get()->tally->strict_errors++;
+    state_get()->counters->strict_errors++;
     error_set(&error, STATUS_MISS, "--strict: no answer (%s) for %.300s: %s", reason_name(reason),
               problem, detail);
     say(&error);
 }
 
-void journal_all_banned(const char *problem, const Pretune__Candidate *ban)
+void trace_all_banned(const char *problem, const Pretune__Candidate *ban)
 {
     struct error error;
 
@@ -133,13 +134,13 @@ void journal_all_banned(const char *problem, const Pretune__Candidate *ban)
         "the call fails, since all that the library suggests is banned, first %s algo %" PRId64
         " (%.120s); pretune unban lifts the bans of %.200s",
         ban->family, ban->algo_id, ban->reason, problem);
-    state_get()->tally->strict_errors += state_get()->strict;
+    state_get()->counters->strict_errors += state_get()->strict;
     say(&error);
     if (is_tracing())
         trace("all_banned", problem, json_pack("{ss}", "detail", error.message));
 }
 
-void journal_choice_lost(const struct error *cause)
+void trace_choice_lost(const struct error *cause)
 {
     struct error error;
 
@@ -149,60 +150,60 @@ void journal_choice_lost(const struct error *cause)
     say_once(state_get()->has_lock ? SAID_LOCK_FAILED : SAID_CHOICES_FAILED, &error);
 }
 
-void journal_plan_loaded(const char *problem, int64_t engine, bool ahead)
+void trace_plan_loaded(const char *problem, int64_t engine, bool ahead)
 {
-    state_get()->tally->plans_loaded++;
+    state_get()->counters->plans_loaded++;
     if (is_tracing())
         trace("plan_loaded", problem,
               json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", ahead));
 }
 
-void journal_plan_compiled(const char *problem, int64_t engine, bool ahead)
+void trace_plan_compiled(const char *problem, int64_t engine, bool ahead)
 {
-    state_get()->tally->plans_compiled++;
+    state_get()->counters->plans_compiled++;
     if (is_tracing())
         trace("plan_compiled", problem,
               json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", ahead));
 }
 
-void journal_fallback_declined(const char *problem)
+void trace_fallback_declined(const char *problem)
 {
     if (is_tracing())
         trace("fallback_declined", problem, NULL);
 }
 
-void journal_record(const char *problem)
+void trace_record(const char *problem)
 {
     const struct state *state = state_get();
 
-    if (state->record_path && tally_is_new(state->tally, problem))
+    if (state->record_path && run_counters_is_new(state->counters, problem))
         append_line(state->record_path, problem);
 }
 
-void journal_asked(const struct question *question)
+void trace_asked(const struct question *question)
 {
     const struct library_set *set = &question->library->set;
-    struct tally *tally = state_get()->tally;
+    struct run_counters *counters = state_get()->counters;
 
-    if (!atomic_exchange(&tally->has_environment, true)) {
-        memcpy(tally->gpu, question->device.name, sizeof tally->gpu);
-        memcpy(tally->cudnn_id, set->cudnn_id, sizeof tally->cudnn_id);
-        memcpy(tally->cublaslt_id, set->cublaslt_id, sizeof tally->cublaslt_id);
+    if (!atomic_exchange(&counters->has_environment, true)) {
+        memcpy(counters->gpu, question->device.name, sizeof counters->gpu);
+        memcpy(counters->cudnn_id, set->cudnn_id, sizeof counters->cudnn_id);
+        memcpy(counters->cublaslt_id, set->cublaslt_id, sizeof counters->cublaslt_id);
     }
-    tally->ranks |= UINT64_C(1) << MAX(rank(), 0) % 64;
+    counters->ranks |= UINT64_C(1) << MAX(rank(), 0) % 64;
     ask_tell_reasons();
 }
 
-void journal_gain(const struct question *question, double gained_us)
+void trace_gain(const struct question *question, double gained_us)
 {
-    state_get()->tally->gained_us[question->key.type - problem_types] += (int64_t)gained_us;
+    state_get()->counters->gained_us[question->key.type - problem_types] += (int64_t)gained_us;
 }
 
-void journal_waiting(void)
+void trace_waiting(void)
 {
     const struct state *state = state_get();
 
-    if (state->quiet || atomic_exchange(&state->tally->has_said_waiting, true))
+    if (state->quiet || atomic_exchange(&state->counters->has_said_waiting, true))
         return;
     dprintf(
         STDERR_FILENO, "pretune: waiting while new problems are tuned, for up to %g s in all; %s\n",

@@ -9,26 +9,26 @@
 /* In all of these `problem` is a problem's line, or NULL where none could be made. */
 
 /* `event` is "hit", "tuned" or "locked". The choices are borrowed. */
-void journal_served(const char *problem, const char *event, json_t *choices);
-void journal_step_aside(const char *problem, enum reason reason, const char *detail);
-void journal_miss(const char *other_libraries);
-void journal_strict_error(const char *problem, enum reason reason, const char *detail);
-void journal_all_banned(const char *problem, const Pretune__Candidate *ban);
-void journal_plan_loaded(const char *problem, int64_t engine, bool ahead);
-void journal_plan_compiled(const char *problem, int64_t engine, bool ahead);
-void journal_fallback_declined(const char *problem);
-void journal_record(const char *problem);
+void trace_served(const char *problem, const char *event, json_t *choices);
+void trace_step_aside(const char *problem, enum reason reason, const char *detail);
+void trace_miss(const char *other_libraries);
+void trace_strict_error(const char *problem, enum reason reason, const char *detail);
+void trace_all_banned(const char *problem, const Pretune__Candidate *ban);
+void trace_plan_loaded(const char *problem, int64_t engine, bool ahead);
+void trace_plan_compiled(const char *problem, int64_t engine, bool ahead);
+void trace_fallback_declined(const char *problem);
+void trace_record(const char *problem);
 
 /* The file of choices could not be written. If that is a lock, the run will fail. */
-void journal_choice_lost(const struct error *cause);
+void trace_choice_lost(const struct error *cause);
 
 /* Notes who asks, and about which GPU and libraries. */
-void journal_asked(const struct question *question);
+void trace_asked(const struct question *question);
 
 /* Adds to the estimate of the time gained against stock. Time that is lost is negative. */
-void journal_gain(const struct question *question, double gained_us);
+void trace_gain(const struct question *question, double gained_us);
 
 /* Says once in a run what the program is waiting for. */
-void journal_waiting(void);
+void trace_waiting(void);
 
 #endif

@@ -37,7 +37,7 @@ struct results {
 
 struct remembered {
     struct lt_query query;
-    struct usage *usage;
+    struct call_counts *usage;
     UT_hash_handle hh;
     enum verdict verdict;
     int count;
@@ -57,22 +57,22 @@ static bool recall(const struct lt_query *query, struct results *results)
         results->count = found->count;
         memcpy(results->items, found->items, (size_t)found->count * sizeof(result));
     }
-    struct usage *to_tell = found ? usage_count(found->usage) : NULL;
+    struct call_counts *to_tell = found ? call_counts_count(found->usage) : NULL;
     state_unlock(LOCK_MATMULS);
-    usage_tell(to_tell);
+    call_counts_tell(to_tell);
     return found;
 }
 
 /* Takes the usage. */
 static void remember(const struct lt_query *query, const struct results *results,
-                     struct usage *usage)
+                     struct call_counts *usage)
 {
     size_t bytes = (size_t)results->count * sizeof(result);
     struct remembered *item = malloc(sizeof *item + bytes);
     struct remembered *oldest = NULL;
 
     if (!item) {
-        usage_free(usage);
+        call_counts_free(usage);
         return;
     }
     *item =
@@ -88,7 +88,7 @@ static void remember(const struct lt_query *query, const struct results *results
     }
     state_unlock(LOCK_MATMULS);
     if (oldest)
-        usage_free(oldest->usage);
+        call_counts_free(oldest->usage);
     free(oldest);
 }
 
@@ -184,8 +184,8 @@ static void fill(const struct question *question, const struct decision *decisio
         results->count += check(vendor, a, query, &decision->picks.items[i].choice,
                                 &results->items[results->count]);
     if (is_served && results->count == 0)
-        journal_step_aside(question->key.canonical, REASON_UNUSABLE,
-                           "cuBLASLt refuses the stored algos");
+        trace_step_aside(question->key.canonical, REASON_UNUSABLE,
+                         "cuBLASLt refuses the stored algos");
     if (results->count > 0 ? results->count < results->capacity : decision->bans.count > 0)
         suggest(vendor, a, &decision->bans, results->capacity, &list);
     if (results->count == 0 && !list.ban)
@@ -193,14 +193,14 @@ static void fill(const struct question *question, const struct decision *decisio
     for (int i = 0; i < list.count && results->count < results->capacity; i++)
         results->items[results->count++] = list.items[i];
     if (results->count == 0)
-        journal_all_banned(question->key.canonical, list.ban);
+        trace_all_banned(question->key.canonical, list.ban);
     results->verdict = results->count > 0 ? VERDICT_SERVE : VERDICT_FAIL;
 }
 
 /* Returns the problem's usage, or NULL. */
-static struct usage *decide_anew(const struct host_library *library,
-                                 const struct lt_arguments *arguments, const struct lt_query *query,
-                                 struct results *results)
+static struct call_counts *decide_anew(const struct host_library *library,
+                                       const struct lt_arguments *arguments,
+                                       const struct lt_query *query, struct results *results)
 {
     struct question question = {.library = library,
                                 .family = CUBLASLT_FAMILY,
@@ -213,7 +213,7 @@ static struct usage *decide_anew(const struct host_library *library,
     struct error error;
 
     if (!lt_query_line(query, &line, &error)) {
-        journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
+        trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
         return NULL;
     }
     decide(&question, line.text, NULL, NULL, &decision);
@@ -221,8 +221,8 @@ static struct usage *decide_anew(const struct host_library *library,
         results->verdict = VERDICT_FAIL;
     else
         fill(&question, &decision, arguments, query, results);
-    struct usage *usage = usage_new(&question, &decision);
-    usage_count_call(usage);
+    struct call_counts *usage = call_counts_new(&question, &decision);
+    call_counts_count_call(usage);
     decision_free(&decision);
     key_free(&question.key);
     return usage;

@@ -112,7 +112,7 @@ cudnnStatus_t hook_cudnnBackendExecute(cudnnHandle_t handle, descriptor plan, de
     if (shadow && shadow->built && status == CUDNN_STATUS_SUCCESS)
         library_list_note_run(shadow);
     if (shadow)
-        usage_count_call(shadow->usage);
+        call_counts_count_call(shadow->usage);
     return status;
 }
 

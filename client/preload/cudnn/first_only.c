@@ -13,7 +13,7 @@ static atomic_bool has_needed_more;
 static bool takes_first_that_runs(const struct question *question)
 {
     return question->framework.is_torch && !question->framework.searches && question->key.type &&
-           question->key.type->builder == &conv_builder;
+           question->key.type->syntax == &conv_syntax;
 }
 
 /* Returns how many others there are, or 0 if the whole list is needed. The whole list is also worth

@@ -20,7 +20,7 @@ static void count_library_time(const struct shadow *heuristics, double spent_us)
     if (heuristics->list)
         heuristics->list->heuristics_us += spent_us;
     else if (offer_answers(heuristics) && heuristics->offer->counts_gain)
-        journal_gain(&heuristics->offer->question, -spent_us);
+        trace_gain(&heuristics->offer->question, -spent_us);
 }
 
 static cudnnStatus_t finalize_in_library(const struct shadow *heuristics)
@@ -37,7 +37,7 @@ static cudnnStatus_t status_after(const Pretune__Candidate *ban, const struct qu
 {
     if (!ban)
         return CUDNN_STATUS_SUCCESS;
-    journal_all_banned(key_line(&question->key), ban);
+    trace_all_banned(key_line(&question->key), ban);
     return CUDNN_STATUS_NOT_SUPPORTED;
 }
 
@@ -133,7 +133,7 @@ static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t
     if (filled > 0 && heuristics->left_out) {
         double avoided_us = spent_us * (double)(heuristics->left_out - 1);
         count_library_time(heuristics, avoided_us);
-        journal_gain(&heuristics->list->question, avoided_us);
+        trace_gain(&heuristics->list->question, avoided_us);
     }
     if (filled > 0 && heuristics->list)
         library_list_take_configs(heuristics, configs, filled);

@@ -90,7 +90,7 @@ static struct offer *new_offer(const struct question *question, struct decision 
         *decision = (struct decision){.verdict = VERDICT_SERVE};
         return offer;
     }
-    journal_step_aside(key_line(&question->key), REASON_UNUSABLE, offer->error.message);
+    trace_step_aside(key_line(&question->key), REASON_UNUSABLE, offer->error.message);
     offer_release(offer);
     return NULL;
 }
@@ -172,7 +172,7 @@ static struct offer *make_offer(const struct query *query, const struct question
     offer->heuristics_us = is_librarys && offer->decision.is_miss ? listed_us - started_us : 0;
     offer->counts_gain = stock_us > 0;
     if (offer->counts_gain)
-        journal_gain(question, stock_us - (clock_us() - started_us));
+        trace_gain(question, stock_us - (clock_us() - started_us));
     return offer;
 }
 
@@ -184,8 +184,8 @@ static void hand_out(const struct query *query, struct offer *offer)
     if (atomic_compare_exchange_strong(&query->graph->offer, &none, offer))
         offer_hold(offer);
     if (offer->decision.picks.items[0].choice.notes & NOTE_RUNTIME_COMPILED)
-        ahead_expect_gradients(&offer->question, query->heuristics->profile.address,
-                               offer->repeats_winners);
+        prefetch_expect_gradients(&offer->question, query->heuristics->profile.address,
+                                  offer->repeats_winners);
 }
 
 static void follow_library(const struct query *query, struct question *question,
@@ -223,7 +223,7 @@ enum verdict offer_make(struct shadow *heuristics, struct shadow *graph, const v
         return VERDICT_STEP_ASIDE;
     char *line = line_for(query->heuristics, query->graph, &error);
     if (!line) {
-        journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
+        trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
         return VERDICT_STEP_ASIDE;
     }
     decide(&question, line, query->heuristics->profile.address,

@@ -139,13 +139,13 @@ static enum verdict answer(struct call *call, struct question *question, const c
     if (verdict == VERDICT_SERVE &&
         (!has_deterministic(&decision->picks) ||
          (*call->count = fill(call, vendor, math, &decision->picks)) == 0)) {
-        journal_step_aside(line, REASON_UNUSABLE,
-                           "no stored candidate is deterministic, or none has the call's math type "
-                           "and fits its workspace");
+        trace_step_aside(line, REASON_UNUSABLE,
+                         "no stored candidate is deterministic, or none has the call's math type "
+                         "and fits its workspace");
         verdict = VERDICT_STEP_ASIDE;
     }
     if (verdict == VERDICT_SERVE)
-        journal_gain(question, decision_stock_us(decision, question));
+        trace_gain(question, decision_stock_us(decision, question));
     else if (verdict == VERDICT_STEP_ASIDE && question->takes_library_choice && call->is_timed &&
              question->framework.deterministic &&
              (*call->count = fill_from_heuristics(call, vendor)) > 0)
@@ -170,7 +170,7 @@ static bool serve(struct call *call, cudnnStatus_t *status)
     if (line)
         verdict = answer(call, question, line);
     else
-        journal_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
+        trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
     free(line);
     call->is_served = verdict == VERDICT_SERVE;
     *status = call->is_served ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
@@ -211,7 +211,7 @@ static bool filter(struct call *call)
     if (ban && !has_usable(call))
         *call->count = fill_from_heuristics(call, &call->question.library->vendor);
     if (ban && *call->count == 0)
-        journal_all_banned(key_line(&call->question.key), ban);
+        trace_all_banned(key_line(&call->question.key), ban);
     return !ban || *call->count > 0;
 }
 

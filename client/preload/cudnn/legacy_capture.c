@@ -78,7 +78,7 @@ char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *p
         read_filter(vendor, problem->w, &graph.tensors[CONV_W], &channels_last) &&
         read_tensor(vendor, problem->y, &graph.tensors[CONV_Y]) &&
         read_settings(vendor, problem->conv, &graph) &&
-        named_find_legacy(&graph, channels_last, &named))
+        type_match_legacy(&graph, channels_last, &named))
         line = strdup(named.text);
     if (!line)
         error_set(error, STATUS_UNSUPPORTED,

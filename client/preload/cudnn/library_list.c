@@ -71,7 +71,7 @@ static void read_suggestions(struct library_list *list, const descriptor *config
 
     list->compiles = read_engine(list, configs[0], &first) && (first.notes & NOTE_RUNTIME_COMPILED);
     if (list->compiles && !list->question.searches)
-        ahead_expect_gradients(&list->question, shadow_address(list->profile), false);
+        prefetch_expect_gradients(&list->question, shadow_address(list->profile), false);
     if (decision->is_miss && decision->feeds_daemon && list->suggested.count == 0 &&
         (list->compiles || kept_lists++ < MAX_KEPT_LISTS))
         suggestions_read(&list->question, &decision->bans, configs, count, &list->suggested);
@@ -99,7 +99,7 @@ void library_list_take_configs(const struct shadow *heuristics, const descriptor
             config->pick = (int)i + (is_fallback ? FIRST_FALLBACK_RANK : 1);
         }
     }
-    journal_gain(&list->question, started_us - clock_us());
+    trace_gain(&list->question, started_us - clock_us());
 }
 
 bool library_list_read_pick(const struct shadow *plan, struct pick *pick)
@@ -188,7 +188,7 @@ static void keep_winner(struct library_list *list)
         pick.plan = plan_save(&made, winner->stand_in ? winner->stand_in : winner->self.address);
     keep(list, &pick, true);
     free(pick.plan.data);
-    journal_gain(&list->question, started_us - clock_us());
+    trace_gain(&list->question, started_us - clock_us());
 }
 
 void library_list_note_run(const struct shadow *plan)

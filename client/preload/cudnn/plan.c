@@ -57,7 +57,7 @@ static descriptor load(const struct making *making)
             !fail(&error, STATUS_UNSUPPORTED, "the program gave cuDNN no handle to load it with");
     descriptor loaded = plan_load(&made, making->pick.plan);
     if (made.failed)
-        journal_step_aside(key_line(&making->question->key), REASON_PLAN_REFUSED, error.message);
+        trace_step_aside(key_line(&making->question->key), REASON_PLAN_REFUSED, error.message);
     return descriptors_keep(&made, made.failed ? NULL : loaded);
 }
 
@@ -71,17 +71,17 @@ static descriptor find_stand_in(struct making *making)
     if (making->plan->has_other_settings)
         return NULL;
     if (is_compiled(pick))
-        early = ahead_take(making->question, &pick->choice);
+        early = prefetch_take(making->question, &pick->choice);
     if (early.compiled.len > 0) {
         making->compiled = early.compiled;
         making->was_compiled = true;
         making->building_us = early.building_us;
-        journal_plan_compiled(line, pick->choice.algo_id, true);
+        trace_plan_compiled(line, pick->choice.algo_id, true);
         return early.plan;
     }
     descriptor loaded = early.plan || pick->plan.len == 0 ? early.plan : load(making);
     if (loaded)
-        journal_plan_loaded(line, pick->choice.algo_id, early.plan);
+        trace_plan_loaded(line, pick->choice.algo_id, early.plan);
     return loaded;
 }
 
@@ -89,7 +89,7 @@ static cudnnStatus_t build(struct making *making, bool saves)
 {
     descriptor address = making->plan->self.address;
     const struct pick *pick = &making->pick;
-    bool shares_compiler = is_compiled(pick) && helpers_are_busy();
+    bool shares_compiler = is_compiled(pick) && threads_are_busy();
     double (*clock)(void) = shares_compiler ? clock_thread_us : clock_us;
     double started_us = clock();
     cudnnStatus_t status = REAL(cudnnBackendFinalize)(address);
@@ -100,7 +100,7 @@ static cudnnStatus_t build(struct making *making, bool saves)
     if (status != CUDNN_STATUS_SUCCESS || !is_compiled(pick))
         return status;
     making->was_compiled = true;
-    journal_plan_compiled(key_line(&making->question->key), pick->choice.algo_id, false);
+    trace_plan_compiled(key_line(&making->question->key), pick->choice.algo_id, false);
     if (saves && !making->plan->has_other_settings)
         making->compiled = plan_save(&made, address);
     return status;
@@ -180,10 +180,10 @@ static cudnnStatus_t make_offered(struct shadow *plan, struct offer *offer)
         offer->has_built = true;
         if (making.pick.choice.workspace_bytes <= SMALL_WORKSPACE_BYTES)
             offer->has_built_small = true;
-        plan->usage = usage_new(&offer->question, &offer->decision);
+        plan->usage = call_counts_new(&offer->question, &offer->decision);
     }
     if (offer->counts_gain)
-        journal_gain(&offer->question, started_us - clock_us());
+        trace_gain(&offer->question, started_us - clock_us());
     free(making.compiled.data);
     return status;
 }
@@ -195,7 +195,7 @@ static void hand_to_list(struct shadow *plan, const struct pick *pick)
 {
     struct library_list *list = plan->list;
 
-    plan->usage = usage_new(&list->question, &list->decision);
+    plan->usage = call_counts_new(&list->question, &list->decision);
     plan->built = malloc(sizeof *plan->built);
     shadow_remove(plan->config);
     if (plan->built && library_list_take_plan(list, pick)) {
@@ -231,7 +231,7 @@ static cudnnStatus_t make_suggested(struct shadow *plan, const struct pick *pick
         making.pick.plan = making.compiled;
         hand_to_list(plan, &making.pick);
     }
-    journal_gain(&list->question, making.building_us - (clock_us() - started_us));
+    trace_gain(&list->question, making.building_us - (clock_us() - started_us));
     free(making.compiled.data);
     library_list_release(list);
     return status;
@@ -249,7 +249,7 @@ static void count_if_compiled(descriptor config)
         return;
     struct descriptors made = {&library->vendor, .error = &ignored};
     if (plan_read_engine(&made, config, &choice) && (choice.notes & NOTE_RUNTIME_COMPILED))
-        journal_plan_compiled(NULL, choice.algo_id, false);
+        trace_plan_compiled(NULL, choice.algo_id, false);
     descriptors_free(&made);
 }
 
@@ -291,7 +291,7 @@ static bool declines(const struct shadow *plan, int plans_tried)
 static cudnnStatus_t make_beside_offer(const struct shadow *plan, int plans_tried)
 {
     if (declines(plan, plans_tried)) {
-        journal_fallback_declined(key_line(&plan->offer->question.key));
+        trace_fallback_declined(key_line(&plan->offer->question.key));
         return CUDNN_STATUS_NOT_SUPPORTED;
     }
     cudnnStatus_t status = make_other(plan);

@@ -30,7 +30,7 @@ struct device {
 };
 
 struct task {
-    struct helper_task base;
+    struct thread_task base;
     struct question question;
     bool whole_list;
     bool may_compile;
@@ -83,13 +83,13 @@ static bool is_same_device(const struct device_facts *a, const struct device_fac
            a->compute_capability == b->compute_capability && a->sm_count == b->sm_count;
 }
 
-struct early_plan ahead_take(const struct question *question, const struct choice *choice)
+struct early_plan prefetch_take(const struct question *question, const struct choice *choice)
 {
     const char *problem = key_line(&question->key);
     struct early_plan early = {0};
     struct shelved *found;
 
-    helpers_settle(problem, host_ordinal());
+    threads_settle(problem, host_ordinal());
     state_lock(LOCK_AHEAD);
     for (found = shelf; found; found = found->next)
         if (strcmp(found->problem, problem) == 0 &&
@@ -176,10 +176,10 @@ static void load_stored(const struct task *task, const Pretune__Entry *entry)
         if (plan->candidate >= (loads_all ? entry->n_candidates : 1) ||
             !choice_from_message(entry->candidates[plan->candidate], &choice) ||
             !(choice.notes & NOTE_RUNTIME_COMPILED) || !plan_is_intact(plan) ||
-            strcmp(plan->graph, task->question.key.exact) != 0 || !helpers_enter(&task->base))
+            strcmp(plan->graph, task->question.key.exact) != 0 || !threads_enter(&task->base))
             continue;
         load(task, &choice, plan->data, (struct early_plan){0});
-        helpers_leave();
+        threads_leave();
     }
 }
 
@@ -223,7 +223,7 @@ static void compile(const struct task *task, const struct bans *bans)
 }
 
 /* The program's own request meets whatever fails here again, and reports it. */
-static void carry_out(struct helper_task *base)
+static void carry_out(struct thread_task *base)
 {
     const struct task *task = (struct task *)base;
     struct reply reply = {0};
@@ -233,14 +233,14 @@ static void carry_out(struct helper_task *base)
         !reply.entry || (task->question.takes_library_choice && reply.entry->n_plans == 0);
     if (!is_left_to_library) {
         load_stored(task, reply.entry);
-    } else if (task->may_compile && helpers_enter(base)) {
+    } else if (task->may_compile && threads_enter(base)) {
         compile(task, &reply.bans);
-        helpers_leave();
+        threads_leave();
     }
     ask_free_reply(&reply);
 }
 
-static void free_task(struct helper_task *base)
+static void free_task(struct thread_task *base)
 {
     key_free(&((struct task *)base)->question.key);
     free(base);
@@ -264,15 +264,15 @@ static void expect(const struct task *forward, const char *type)
         return;
     }
     task->base.problem = key_line(&task->question.key);
-    helpers_submit(&task->base);
+    threads_submit(&task->base);
 }
 
-void ahead_expect_gradients(const struct question *question, descriptor profile, bool whole_list)
+void prefetch_expect_gradients(const struct question *question, descriptor profile, bool whole_list)
 {
     const struct problem_type *type = question->key.type;
     const struct vendor *vendor = &question->library->vendor;
 
-    if (type->builder != &conv_builder || type->kind != OP_CONV_FORWARD ||
+    if (type->syntax != &conv_syntax || type->kind != OP_CONV_FORWARD ||
         vendor->cudnnGetVersion() < LEAST_CUDNN || (!profile && !host_context()))
         return;
     struct task forward = {{carry_out, free_task, .ordinal = host_ordinal()},
@@ -282,7 +282,7 @@ void ahead_expect_gradients(const struct question *question, descriptor profile,
                            .device = {.ordinal = host_ordinal()}};
     forward.may_compile = framework_records_gradients() && !question->searches &&
                           !(state_get()->waits_for_all && state_get()->wait_ms > 0) &&
-                          !state_get()->strict && helpers_have_core() &&
+                          !state_get()->strict && threads_have_core() &&
                           atomic_fetch_add(&unasked_compiles, 2) < MAX_UNASKED_COMPILES;
     if (profile)
         host_read_profile(vendor, profile, forward.device.profile);

@@ -12,7 +12,8 @@
 /* After a question whose first choice is compiled. It does nothing unless that is about a forward
  * convolution. `profile` is the program's, or NULL. Without `whole_list`, only the first choices'
  * plans are loaded. Never blocks. */
-void ahead_expect_gradients(const struct question *question, descriptor profile, bool whole_list);
+void prefetch_expect_gradients(const struct question *question, descriptor profile,
+                               bool whole_list);
 
 /* All zeros is none. The caller destroys the plan and frees the data. */
 struct early_plan {
@@ -23,6 +24,6 @@ struct early_plan {
 
 /* The plan of that choice for the question's line and GPU. It waits if a thread of ours
  * is at work on the problem. */
-struct early_plan ahead_take(const struct question *question, const struct choice *choice);
+struct early_plan prefetch_take(const struct question *question, const struct choice *choice);
 
 #endif

@@ -52,7 +52,7 @@ void shadow_remove(descriptor address)
         library_list_note_end(shadow);
     unbanned_free(shadow->unbanned);
     free(shadow->built);
-    usage_free(shadow->usage);
+    call_counts_free(shadow->usage);
     library_list_release(shadow->list);
     offer_release(shadow->offer);
     node_release(shadow->node);

@@ -45,11 +45,11 @@ struct shadow {
      */
     int pick;
 
-    descriptor config;    /* plans: what they are built from, or NULL */
-    struct pick *built;   /* plans of a search: what the config was, without plan data */
-    struct usage *usage;  /* plans: may be NULL */
-    descriptor stand_in;  /* plans: the loaded one, which every call is passed to */
-    bool shares_stand_in; /* the offer owns it */
+    descriptor config;         /* plans: what they are built from, or NULL */
+    struct pick *built;        /* plans of a search: what the config was, without plan data */
+    struct call_counts *usage; /* plans: may be NULL */
+    descriptor stand_in;       /* plans: the loaded one, which every call is passed to */
+    bool shares_stand_in;      /* the offer owns it */
 
     UT_hash_handle hh;
 };

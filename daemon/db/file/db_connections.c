@@ -62,7 +62,7 @@ static bool has_trouble(void)
 static bool begin_connecting(struct error *error)
 {
     pthread_mutex_lock(&connecting_lock);
-    if (peers_take_turn(TURN_TO_CONNECT, error))
+    if (peers_lock(PEERS_CONNECT_LOCK, error))
         return true;
     pthread_mutex_unlock(&connecting_lock);
     return false;
@@ -70,7 +70,7 @@ static bool begin_connecting(struct error *error)
 
 static void end_connecting(void)
 {
-    peers_end_turn(TURN_TO_CONNECT);
+    peers_unlock(PEERS_CONNECT_LOCK);
     pthread_mutex_unlock(&connecting_lock);
 }
 
@@ -87,9 +87,9 @@ static bool are_connections_outdated(void)
 
 /* Closing may empty the write-ahead log and remove it by its name, which is for the last daemon to
  * do, and only if the name still belongs to its file. */
-static void disconnect(bool has_turn)
+static void disconnect(bool has_lock)
 {
-    bool leaves_log = !has_turn || is_damaged || are_connections_outdated() || peers_exist();
+    bool leaves_log = !has_lock || is_damaged || are_connections_outdated() || peers_exist();
 
     for (int role = ROLE_COUNT - 1; role >= 0; role--) {
         if (leaves_log && connections[role].handle)
@@ -225,9 +225,9 @@ static bool replace_damaged(bool is_ours, struct error *error)
     return true;
 }
 
-static bool salvage_in_turn(bool is_ours, struct error *error)
+static bool salvage_with_lock(bool is_ours, struct error *error)
 {
-    bool ok = peers_take_turn(TURN_TO_WRITE, error) && begin_connecting(error);
+    bool ok = peers_lock(PEERS_WRITE_LOCK, error) && begin_connecting(error);
 
     if (ok) {
         ok = replace_damaged(is_ours, error);
@@ -235,7 +235,7 @@ static bool salvage_in_turn(bool is_ours, struct error *error)
     } else {
         next_salvage_ms = clock_ms() + SALVAGE_PAUSE_MS;
     }
-    peers_end_turn(TURN_TO_WRITE);
+    peers_unlock(PEERS_WRITE_LOCK);
     return ok;
 }
 
@@ -264,14 +264,14 @@ static bool thaw(void)
     return !is_frozen;
 }
 
-bool custody_open(const char *given_path, bool is_ours, struct error *error)
+bool db_connections_open(const char *given_path, bool is_ours, struct error *error)
 {
     path = given_path;
     if ((!attach(error) && error->status == STATUS_DENIED) || !begin_connecting(error))
         return false;
     bool ok = connect_all(error);
     end_connecting();
-    if (is_damaged && salvage_in_turn(is_ours, error))
+    if (is_damaged && salvage_with_lock(is_ours, error))
         ok = !is_frozen;
     if (ok && is_frozen)
         note_trouble(error);
@@ -280,28 +280,28 @@ bool custody_open(const char *given_path, bool is_ours, struct error *error)
     return ok;
 }
 
-void custody_close(void)
+void db_connections_close(void)
 {
     struct error ignored;
-    bool has_turn = !peers_exist() && begin_connecting(&ignored);
+    bool has_lock = !peers_exist() && begin_connecting(&ignored);
 
-    disconnect(has_turn);
-    if (has_turn)
+    disconnect(has_lock);
+    if (has_lock)
         end_connecting();
 }
 
-bool custody_needs_mending(void)
+bool db_connections_needs_mending(void)
 {
     return is_damaged && clock_ms() >= next_salvage_ms;
 }
 
-bool custody_mend(void)
+bool db_connections_mend(void)
 {
     struct error error;
 
     follow_replacement();
-    if (custody_needs_mending()) {
-        if (salvage_in_turn(true, &error))
+    if (db_connections_needs_mending()) {
+        if (salvage_with_lock(true, &error))
             was_reconnected = true;
         else
             note_trouble(&error);
@@ -313,26 +313,26 @@ bool custody_mend(void)
 
 /* ---- Transactions ---- */
 
-struct db *custody_begin(enum role role, bool writes, bool durable)
+struct db *db_connections_begin(enum role role, bool writes, bool durable)
 {
     struct db *db = &connections[role];
     struct error error;
-    bool has_turn = writes && peers_take_turn(TURN_TO_WRITE, &error);
+    bool has_lock = writes && peers_lock(PEERS_WRITE_LOCK, &error);
 
     follow_replacement();
     pthread_rwlock_rdlock(&connections_lock);
-    if (writes && !has_turn)
+    if (writes && !has_lock)
         db_fail(db, error.message);
     if (!is_frozen && are_connections_outdated())
         db_fail(db, "another pretuned is replacing it, so ask again");
-    if (has_turn)
+    if (has_lock)
         notices_settle();
     if (role == ROLE_WRITER) {
         changes_before = sqlite3_total_changes64(db->handle);
-        is_writing = has_turn;
+        is_writing = has_lock;
     }
     /* Only a write that was synced shows that the disk works again. */
-    (has_turn && !is_frozen ? db_begin_writing : db_begin)(db,
+    (has_lock && !is_frozen ? db_begin_writing : db_begin)(db,
                                                            durable || (writes && has_trouble()));
     return db;
 }
@@ -347,11 +347,11 @@ static bool commit(enum role role, struct error *error)
         notices_announce();
     bool ok = db_end(db, error);
     notices_settle();
-    peers_end_turn(TURN_TO_WRITE);
+    peers_unlock(PEERS_WRITE_LOCK);
     return ok;
 }
 
-bool custody_end(enum role role, uint64_t *used_bytes, struct error *error)
+bool db_connections_end(enum role role, uint64_t *used_bytes, struct error *error)
 {
     struct db *db = &connections[role];
     bool writes = role == ROLE_WRITER && !db->discards &&
@@ -363,7 +363,7 @@ bool custody_end(enum role role, uint64_t *used_bytes, struct error *error)
         is_damaged = true;
     if (!ok && role == ROLE_WRITER && is_frozen)
         *error = frozen;
-    if (!ok && custody_needs_mending())
+    if (!ok && db_connections_needs_mending())
         error_set(error, STATUS_FAILED, "%s; it is being salvaged, so ask again", error->message);
     /* What is said of a damaged file is said by its salvage. */
     if ((!ok || writes) && !is_damaged)
@@ -373,7 +373,7 @@ bool custody_end(enum role role, uint64_t *used_bytes, struct error *error)
     return ok;
 }
 
-void custody_read_stats(Pretune__DatabaseStats *stats)
+void db_connections_read_stats(Pretune__DatabaseStats *stats)
 {
     pthread_mutex_lock(&news_lock);
     stats->trouble = must_strdup(trouble.message);

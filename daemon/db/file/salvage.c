@@ -35,8 +35,8 @@ static bool fill(struct salvage *salvage, struct db *from, struct db *to, int64_
     allow_triggers(to, false);
     db_begin(to, true);
     if (version == 0)
-        losses_name(to, "nothing could be read of the damaged database, so all of its entries, "
-                        "pins and bans are lost");
+        loss_sql_name(to, "nothing could be read of the damaged database, so all of its entries, "
+                          "pins and bans are lost");
     salvage->entries = salvage_repair(to, version >= CHECKSUMS_FORMAT);
     allow_triggers(to, true);
     salvage_renew_copies(to);
@@ -81,8 +81,8 @@ bool salvage_is_needed(const char *path)
     struct db db;
 
     db_connect(&db, path, DB_FROZEN);
-    sqlite3_stmt *verdict = db_bind(&db, "PRAGMA integrity_check(1)", NULL, 0);
-    bool is_sound = db_step(&db, verdict) && strcmp(db_peek(verdict, 0), "ok") == 0;
+    sqlite3_stmt *judged = db_bind(&db, "PRAGMA integrity_check(1)", NULL, 0);
+    bool is_sound = db_step(&db, judged) && strcmp(db_peek(judged, 0), "ok") == 0;
     if (is_sound && schema_is_latest(DB_ASK(&db, "PRAGMA user_version")))
         damage_search(&db, false);
     is_sound &= !db.failed;

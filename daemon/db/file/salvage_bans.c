@@ -50,7 +50,7 @@ static void add_ban(struct db *db, sqlite3_stmt *row, const char *type)
         "iif(?3 = 'cudnn', 'cudnn_engine_' || ?4, ''))) RETURNING rowid",
         DB_INT(sqlite3_column_int64(row, ENVIRONMENT)), DB_TEXT(db_peek(row, PROBLEM)),
         DB_TEXT(db_peek(row, FAMILY)), DB_INT(sqlite3_column_int64(row, ALGO_ID)),
-        DB_TEXT(db_peek(row, KNOBS)), DB_TEXT(type), DB_INT(rows_unix_ms()));
+        DB_TEXT(db_peek(row, KNOBS)), DB_TEXT(type), DB_INT(clock_unix_ms()));
 
     DB_RUN(db, CHECKSUMS_SET_BANS " WHERE rowid = ?", DB_INT(id));
 }
@@ -67,12 +67,12 @@ static void rebuild(struct db *db, sqlite3_stmt *row)
     if (is_usable)
         add_ban(db, row, key.type->name);
     key_free(&key);
-    losses_name(db, "the ban of %.30s engine %.20s with %s%.120s for %.300s on %.60s %s",
-                db_peek(row, FAMILY), db_peek(row, ALGO_ID),
-                strcmp(knobs, "{}") == 0 ? "any knobs" : "the knobs ",
-                strcmp(knobs, "{}") == 0 ? "" : knobs, problem, db_peek(row, GPU),
-                is_usable ? "was made from the remains of a damaged one; check that it is right"
-                          : "is lost, and the damage may have changed these words");
+    loss_sql_name(db, "the ban of %.30s engine %.20s with %s%.120s for %.300s on %.60s %s",
+                  db_peek(row, FAMILY), db_peek(row, ALGO_ID),
+                  strcmp(knobs, "{}") == 0 ? "any knobs" : "the knobs ",
+                  strcmp(knobs, "{}") == 0 ? "" : knobs, problem, db_peek(row, GPU),
+                  is_usable ? "was made from the remains of a damaged one; check that it is right"
+                            : "is lost, and the damage may have changed these words");
 }
 
 void salvage_rebuild_bans(struct db *db)

@@ -62,10 +62,10 @@ static void rebuild_environments(struct db *db)
 
     while (db_step(db, row))
         if (!*db_peek(row, 2))
-            losses_name(db,
-                        "the version of the cuDNN %.32s on %.60s is lost, so errata for certain "
-                        "versions miss its entries until a problem is tuned with it",
-                        db_peek(row, 1), db_peek(row, 0));
+            loss_sql_name(db,
+                          "the version of the cuDNN %.32s on %.60s is lost, so errata for certain "
+                          "versions miss its entries until a problem is tuned with it",
+                          db_peek(row, 1), db_peek(row, 0));
     db_execute(db, CHECKSUMS_SET_ENVIRONMENTS);
 }
 
@@ -91,8 +91,8 @@ static void repair_bans(struct db *db, bool had_checksums)
         return;
     salvage_rebuild_bans(db);
     if (salvage_is_incomplete(db, "bans") && salvage_is_incomplete(db, "indexed_bans"))
-        losses_name(db, "some bans could not be read at all, so bans that are not named here may "
-                        "be lost");
+        loss_sql_name(db, "some bans could not be read at all, so bans that are not named here may "
+                          "be lost");
 }
 
 /* ---- Entries and pins ---- */
@@ -128,12 +128,12 @@ static void name_lost_pins(struct db *db, bool had_checksums)
                                  DB_INT(has_copies));
 
     while (db_step(db, row))
-        losses_name(db, "the pin of %.200s for %.300s on %.60s is lost; pin it again",
-                    db_peek(row, 0), db_peek(row, 1), db_peek(row, 2));
+        loss_sql_name(db, "the pin of %.200s for %.300s on %.60s is lost; pin it again",
+                      db_peek(row, 0), db_peek(row, 1), db_peek(row, 2));
     if (!has_copies && salvage_is_incomplete(db, "entries") &&
         salvage_is_incomplete(db, "candidates"))
-        losses_name(db, "some entries could not be read at all, so pins that are not named here "
-                        "may be lost");
+        loss_sql_name(db, "some entries could not be read at all, so pins that are not named here "
+                          "may be lost");
 }
 
 static bool passes_vetting(struct db *db, int64_t id)
@@ -141,11 +141,11 @@ static bool passes_vetting(struct db *db, int64_t id)
     Pretune__Record record = PRETUNE__RECORD__INIT;
     struct error ignored;
 
-    record.entry = rows_read_entry(db, id, true);
+    record.entry = entry_sql_read_entry(db, id, true);
     if (!record.entry)
         return false;
     ProtobufCBinaryData packed = message_pack(&record.base);
-    Pretune__Record *vetted = vet_record(packed, &ignored);
+    Pretune__Record *vetted = record_validate(packed, &ignored);
     bool sound = vetted && record.entry->effort &&
                  (record.entry->n_candidates > 0 || *record.entry->refusal);
     message_free(vetted);
@@ -199,7 +199,7 @@ static void count_loss(struct db *db, const char *things, int64_t count)
 {
     if (count > 0)
         log_warning("damaged %s removed: %" PRId64, things, count);
-    losses_count(db, things, count);
+    loss_sql_count(db, things, count);
 }
 
 static void remove_damaged_plans(struct db *db)
@@ -265,7 +265,7 @@ static void name_incomplete_tables(struct db *db)
                                 NULL, 0);
 
     while (db_step(db, row))
-        losses_name(db, "part of the table %s could not be read, and is lost", db_peek(row, 0));
+        loss_sql_name(db, "part of the table %s could not be read, and is lost", db_peek(row, 0));
 }
 
 uint64_t salvage_repair(struct db *db, bool had_checksums)

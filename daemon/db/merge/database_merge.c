@@ -12,20 +12,20 @@
 static void absorb_page(struct db *db, const Pretune__ExportPage *page, Pretune__Contents *taken)
 {
     Pretune__Contents added = PRETUNE__CONTENTS__INIT;
-    Pretune__Imported tally = {.added = &added};
+    Pretune__Imported imported = {.added = &added};
     struct error ignored;
 
     for (size_t i = 0; i < page->n_records; i++) {
-        Pretune__Record *record = vet_record(page->records[i], &ignored);
+        Pretune__Record *record = record_validate(page->records[i], &ignored);
         if (!record)
             continue;
         records_count(record, taken);
-        records_merge(db, record, &tally);
+        records_merge(db, record, &imported);
         message_free(record);
     }
 }
 
-bool absorb_results(struct db *db, struct db *from, Pretune__Contents *taken)
+bool database_merge_results(struct db *db, struct db *from, Pretune__Contents *taken)
 {
     Pretune__ExportRequest asked = PRETUNE__EXPORT_REQUEST__INIT;
     Pretune__ExportPage *page = NULL;
@@ -53,8 +53,9 @@ static void absorb_hits(struct db *db, struct db *from)
                                 NULL, 0);
 
     while (db_step(from, row)) {
-        Pretune__Entry *key = rows_read_key(row);
-        int64_t id = rows_find_entry(db, rows_find_environment(db, key->environment), key->problem);
+        Pretune__Entry *key = entry_sql_read_key(row);
+        int64_t id = entry_sql_find_entry(db, entry_sql_find_environment(db, key->environment),
+                                          key->problem);
         DB_RUN(db, "UPDATE entries SET hits = hits + ? WHERE id = ?",
                DB_INT(sqlite3_column_int64(row, 10)), DB_INT(id));
         message_free(key);
@@ -78,14 +79,14 @@ static void absorb_losses(struct db *db, struct db *from)
         from, "SELECT what || coalesce(': ' || count, '') FROM losses ORDER BY rowid", NULL, 0);
 
     while (db_step(from, row))
-        losses_name(db, "in a database that was merged into this one, %s", db_peek(row, 0));
+        loss_sql_name(db, "in a database that was merged into this one, %s", db_peek(row, 0));
 }
 
-void absorb_the_rest(struct db *db, struct db *from)
+void database_merge_the_rest(struct db *db, struct db *from)
 {
     absorb_hits(db, from);
-    ledger_absorb(db, from);
-    backlog_absorb(db, from);
+    counter_sql_absorb(db, from);
+    backlog_sql_absorb(db, from);
     absorb_folders(db, from);
     absorb_losses(db, from);
 }

@@ -8,10 +8,10 @@
 /* Merges the entries, plans, pins, bans and kernel caches as an import does, so doing it twice is
  * harmless. Sets `taken` to what it has read, and returns false if any of them had to be left out.
  */
-bool absorb_results(struct db *db, struct db *from, Pretune__Contents *taken);
+bool database_merge_results(struct db *db, struct db *from, Pretune__Contents *taken);
 
 /* Adds the counts, the entries' hits, the backlog, the added library folders and the losses. Call
- * it after absorb_results(), and only once for a database. */
-void absorb_the_rest(struct db *db, struct db *from);
+ * it after database_merge_results(), and only once for a database. */
+void database_merge_the_rest(struct db *db, struct db *from);
 
 #endif

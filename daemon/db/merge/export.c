@@ -68,7 +68,7 @@ Pretune__ExportPage *export_page(struct db *db, const Pretune__ExportRequest *as
     Pretune__Entry *after = message_unpack(&pretune__entry__descriptor, wire_of(asked->after),
                                            MAX_REQUEST_FIELDS, &ignored);
     const Pretune__Environment *from = after && after->environment ? after->environment : &none;
-    int64_t from_id = rows_find_environment(db, from);
+    int64_t from_id = entry_sql_find_environment(db, from);
     struct paging paging = {asked->filter, .page = NEW(Pretune__ExportPage)};
     sqlite3_stmt *row =
         DB_QUERY(db,
@@ -80,7 +80,7 @@ Pretune__ExportPage *export_page(struct db *db, const Pretune__ExportRequest *as
     paging.page->contents = NEW(Pretune__Contents);
     pretune__contents__init(paging.page->contents);
     while (!paging.page->next.data && db_step(db, row)) {
-        Pretune__Environment *environment = rows_read_environment(row);
+        Pretune__Environment *environment = entry_sql_read_environment(row);
         int64_t id = sqlite3_column_int64(row, 8);
         if (filter_allows_environment(asked->filter, environment))
             add_environment(db, &paging, id, environment,

@@ -18,7 +18,7 @@ static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,
 
     pretune__record__init(rows);
     rows->entry = (Pretune__Entry *)key;
-    bans_read_into(db, environment_id, rows);
+    ban_sql_read_into(db, environment_id, rows);
     rows->entry = NULL;
     ban_set_arrange(rows);
     return rows;
@@ -28,7 +28,7 @@ static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,
 static Pretune__Record *read_set(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
     Pretune__Record *set = read_ban_rows(db, environment_id, key);
-    Pretune__Record *stored = lift_rows_read(db, environment_id, key);
+    Pretune__Record *stored = lift_sql_read(db, environment_id, key);
 
     if (stored)
         ban_set_unite(set, stored);
@@ -48,8 +48,8 @@ static void write_row(struct db *db, int64_t environment_id, const Pretune__Entr
         if (!ban_set_has(rows, set->bans[i]))
             APPEND(rest.bans, rest.n_bans) = set->bans[i];
     if (!ban_set_is_empty(&rest))
-        lift_rows_write(db, environment_id, key, &rest);
-    sharing_mark(db, key, SHARING_OWED);
+        lift_sql_write(db, environment_id, key, &rest);
+    tier_sql_mark(db, key, SHARING_OWED);
     free(rest.bans);
     message_free(rows);
 }
@@ -64,7 +64,8 @@ void lifts_read_into(struct db *db, int64_t environment_id, Pretune__Record *rec
 
 int64_t lifts_read_pin_time(struct db *db, const Pretune__Entry *key)
 {
-    Pretune__Record *stored = lift_rows_read(db, rows_find_environment(db, key->environment), key);
+    Pretune__Record *stored =
+        lift_sql_read(db, entry_sql_find_environment(db, key->environment), key);
     int64_t pin_unix_ms = stored ? stored->lifts->pin_unix_ms : 0;
 
     message_free(stored);
@@ -74,7 +75,7 @@ int64_t lifts_read_pin_time(struct db *db, const Pretune__Entry *key)
 void lifts_apply_to(struct db *db, Pretune__Entry *entry)
 {
     if (entry->pinned_unix_ms > 0 && entry->pinned_unix_ms <= lifts_read_pin_time(db, entry))
-        displaced_drop_pin(entry);
+        displaced_sql_drop_pin(entry);
 }
 
 /* ---- Merging ---- */
@@ -85,12 +86,12 @@ static void delete_ban_row(struct db *db, const Pretune__Entry *key, Pretune__Ca
 
     one.n_candidates = 1;
     one.candidates = &choice;
-    bans_delete(db, &one);
+    ban_sql_delete(db, &one);
 }
 
 /* Makes the table of bans agree with the set. Returns whether it has changed. */
 static bool write_ban_rows(struct db *db, int64_t environment_id, const Pretune__Entry *key,
-                           const Pretune__Record *set, Pretune__Imported *tally)
+                           const Pretune__Record *set, Pretune__Imported *imported)
 {
     Pretune__Record *rows = read_ban_rows(db, environment_id, key);
     bool changed = false;
@@ -98,13 +99,13 @@ static bool write_ban_rows(struct db *db, int64_t environment_id, const Pretune_
     for (size_t i = 0; i < rows->n_bans; i++) {
         if (!ban_set_has(set, rows->bans[i])) {
             delete_ban_row(db, key, rows->bans[i]->candidate);
-            tally->lifted_bans++;
+            imported->lifted_bans++;
             changed = true;
         }
     }
     for (size_t i = 0; i < set->n_bans; i++) {
-        bool is_new = bans_merge(db, environment_id, key, set->bans[i]);
-        tally->added->bans += is_new;
+        bool is_new = ban_sql_merge(db, environment_id, key, set->bans[i]);
+        imported->added->bans += is_new;
         changed |= is_new;
     }
     message_free(rows);
@@ -114,7 +115,7 @@ static bool write_ban_rows(struct db *db, int64_t environment_id, const Pretune_
 static int64_t read_pin_time(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
     Pretune__Entry *entry =
-        rows_read_entry(db, rows_find_entry(db, environment_id, key->problem), false);
+        entry_sql_read_entry(db, entry_sql_find_entry(db, environment_id, key->problem), false);
     int64_t pin_unix_ms = entry ? entry->pinned_unix_ms : 0;
 
     message_free(entry);
@@ -128,27 +129,27 @@ static bool remove_pin_if_lifted(struct db *db, int64_t environment_id, const Pr
 
     if (pin_unix_ms == 0 || pin_unix_ms > lifts->pin_unix_ms)
         return false;
-    displaced_restore(db, environment_id, key);
+    displaced_sql_restore(db, environment_id, key);
     return true;
 }
 
-bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported *tally)
+bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported *imported)
 {
     const Pretune__Entry *key = theirs->entry;
 
     if (ban_set_is_empty(theirs))
         return false;
-    int64_t environment_id = rows_write_environment(db, key->environment);
+    int64_t environment_id = entry_sql_write_environment(db, key->environment);
     Pretune__Record *before = read_set(db, environment_id, key);
     Pretune__Record *set = must(message_copy(&before->base));
 
     ban_set_unite(set, theirs);
     bool changed =
-        write_ban_rows(db, environment_id, key, set, tally) || !ban_set_equal(set, before);
+        write_ban_rows(db, environment_id, key, set, imported) || !ban_set_equal(set, before);
     if (changed)
         write_row(db, environment_id, key, set);
     bool unpinned = remove_pin_if_lifted(db, environment_id, key, set->lifts);
-    tally->lifted_pins += unpinned;
+    imported->lifted_pins += unpinned;
     message_free(before);
     message_free(set);
     return changed || unpinned;
@@ -186,18 +187,18 @@ static void store_ban_lifts(struct db *db, int64_t environment_id, const Pretune
 
 void lifts_unpin(struct db *db, const Pretune__Entry *key)
 {
-    int64_t environment_id = rows_find_environment(db, key->environment);
+    int64_t environment_id = entry_sql_find_environment(db, key->environment);
 
     if (store_pin_lift(db, environment_id, key))
-        displaced_restore(db, environment_id, key);
+        displaced_sql_restore(db, environment_id, key);
 }
 
 void lifts_unban(struct db *db, const Pretune__Entry *key)
 {
     if (key->n_candidates == 0)
         return;
-    store_ban_lifts(db, rows_find_environment(db, key->environment), key);
-    bans_delete(db, key);
+    store_ban_lifts(db, entry_sql_find_environment(db, key->environment), key);
+    ban_sql_delete(db, key);
 }
 
 void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked)
@@ -211,7 +212,7 @@ void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRe
         DB_TEXT(type), DB_INT(asked->bans), DB_INT(asked->pins));
 
     while (db_step(db, row)) {
-        Pretune__Entry *key = rows_read_key(row);
+        Pretune__Entry *key = entry_sql_read_key(row);
         if (sqlite3_column_int(row, 11))
             store_pin_lift(db, sqlite3_column_int64(row, 10), key);
         else

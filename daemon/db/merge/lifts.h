@@ -19,7 +19,7 @@ void lifts_apply_to(struct db *db, Pretune__Entry *entry);
 
 /* Merges the bans and lifts of a vetted record, and removes the stored pin and bans that are
  * lifted. Adds to the tally, and returns whether anything changed. */
-bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported *tally);
+bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported *imported);
 
 /* Lifts the key's pin, if it has one. */
 void lifts_unpin(struct db *db, const Pretune__Entry *key);
@@ -27,7 +27,7 @@ void lifts_unpin(struct db *db, const Pretune__Entry *key);
 /* Lifts the stored bans of the choices that are the key's candidates. */
 void lifts_unban(struct db *db, const Pretune__Entry *key);
 
-/* Stores a lift for each pin and ban that rows_clear() is about to remove. */
+/* Stores a lift for each pin and ban that entry_sql_clear() is about to remove. */
 void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked);
 
 #endif

@@ -15,7 +15,7 @@
 
 void records_drop_plans(Pretune__Record *record)
 {
-    plans_drop(record->entry);
+    stored_plans_drop(record->entry);
     message_free(record->kernels);
     record->kernels = NULL;
 }
@@ -31,7 +31,7 @@ static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
 
     if (db_step(db, row)) {
         message_free(bare->environment);
-        bare->environment = rows_read_environment(row);
+        bare->environment = entry_sql_read_environment(row);
     }
     sqlite3_reset(row);
     return bare;
@@ -39,18 +39,18 @@ static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
 
 Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans)
 {
-    int64_t environment_id = rows_find_environment(db, key->environment);
+    int64_t environment_id = entry_sql_find_environment(db, key->environment);
     Pretune__Record *record = NEW(Pretune__Record);
 
     pretune__record__init(record);
-    record->entry =
-        rows_read_entry(db, rows_find_entry(db, environment_id, key->problem), with_plans);
+    record->entry = entry_sql_read_entry(db, entry_sql_find_entry(db, environment_id, key->problem),
+                                         with_plans);
     if (!record->entry)
         record->entry = read_bare_key(db, environment_id, key);
-    plans_arrange(record->entry);
+    stored_plans_arrange(record->entry);
     lifts_read_into(db, environment_id, record);
     if (with_plans)
-        record->kernels = kernels_read_topology(db, environment_id, key->problem);
+        record->kernels = kernel_cache_sql_read_topology(db, environment_id, key->problem);
     if (pretune__record__get_packed_size(record) > MAX_RECORD_BYTES)
         records_drop_plans(record);
     return record;
@@ -66,7 +66,7 @@ Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bo
     if (stored->entry->effort || !ban_set_is_empty(stored) || stored->kernels) {
         ProtobufCBinaryData packed = message_pack(&stored->base);
         must(packed.data);
-        sound = vet_sound_part(packed, flaw);
+        sound = record_validate_parts(packed, flaw);
         free(packed.data);
     }
     message_free(stored);
@@ -82,39 +82,40 @@ void records_count(const Pretune__Record *record, Pretune__Contents *contents)
 }
 
 static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *theirs,
-                        Pretune__Imported *tally)
+                        Pretune__Imported *imported)
 {
     Pretune__Entry *ours =
-        rows_read_entry(db, rows_find_entry(db, environment_id, theirs->problem), true);
-    size_t plans_before = ours && order_by_result(theirs, ours) == 0 ? ours->n_plans : 0;
+        entry_sql_read_entry(db, entry_sql_find_entry(db, environment_id, theirs->problem), true);
+    size_t plans_before = ours && result_order_by_result(theirs, ours) == 0 ? ours->n_plans : 0;
     bool changed = true;
 
-    plans_arrange(theirs);
-    Pretune__Entry *winner = ours ? order_join(ours, theirs, &changed) : theirs;
-    tally->added->entries += !ours;
-    tally->replaced += ours && winner == theirs;
-    tally->kept += winner == ours;
+    stored_plans_arrange(theirs);
+    Pretune__Entry *winner = ours ? result_order_join(ours, theirs, &changed) : theirs;
+    imported->added->entries += !ours;
+    imported->replaced += ours && winner == theirs;
+    imported->kept += winner == ours;
     if (changed) {
-        tally->added->plans += winner->n_plans > plans_before ? winner->n_plans - plans_before : 0;
-        rows_write_entry(db, environment_id, winner);
-        backlog_settle(db, winner);
+        imported->added->plans +=
+            winner->n_plans > plans_before ? winner->n_plans - plans_before : 0;
+        entry_sql_write_entry(db, environment_id, winner);
+        backlog_sql_settle(db, winner);
     }
     if (ours)
-        changed |= displaced_keep(db, environment_id, winner, winner == ours ? theirs : ours);
+        changed |= displaced_sql_keep(db, environment_id, winner, winner == ours ? theirs : ours);
     message_free(ours);
     return changed;
 }
 
-bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *tally)
+bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *imported)
 {
-    int64_t environment_id = rows_write_environment(db, record->entry->environment);
-    bool changed = lifts_merge(db, record, tally);
+    int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
+    bool changed = lifts_merge(db, record, imported);
 
     lifts_apply_to(db, record->entry);
     if (record->entry->effort)
-        changed |= merge_entry(db, environment_id, record->entry, tally);
-    if (record->kernels && kernels_merge(db, environment_id, record)) {
-        tally->added->kernel_caches++;
+        changed |= merge_entry(db, environment_id, record->entry, imported);
+    if (record->kernels && kernel_cache_sql_merge(db, environment_id, record)) {
+        imported->added->kernel_caches++;
         changed = true;
     }
     return changed;

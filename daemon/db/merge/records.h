@@ -8,17 +8,17 @@
  * caller frees. One that would be past MAX_RECORD_BYTES comes without plans. */
 Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans);
 
-/* The same for a record that is to leave this node. It has only the part that vet_sound_part()
- * takes, and is NULL if that is nothing. The status of `flaw` is STATUS_OK unless a part is left
- * out. */
+/* The same for a record that is to leave this node. It has only the part that
+ * record_validate_parts() takes, and is NULL if that is nothing. The status of `flaw` is STATUS_OK
+ * unless a part is left out. */
 Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bool with_plans,
                                     struct error *flaw);
 
 void records_count(const Pretune__Record *record, Pretune__Contents *contents);
 
-/* Takes a record that has passed vet_record(), and may alter it. The cache ends the same in
+/* Takes a record that has passed record_validate(), and may alter it. The cache ends the same in
  * whatever order records come. Adds to the tally, and returns whether anything changed. */
-bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *tally);
+bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *imported);
 
 /* Takes the plans and the kernel caches out. */
 void records_drop_plans(Pretune__Record *record);

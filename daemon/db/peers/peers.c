@@ -30,7 +30,7 @@ static struct {
     _Atomic bool is_delayed;
     uint32_t last_heartbeat;
     int64_t last_heartbeat_ms; /* 0 once the turn has been had */
-} turns[TURN_COUNT];
+} locks[PEERS_LOCK_COUNT];
 
 /* ---- Marks ---- */
 
@@ -80,55 +80,55 @@ bool peers_have(enum peers_mark kind, uint64_t number)
 static void *beat(void *unused)
 {
     for (;; sleep(1))
-        for (int turn = 0; turn < TURN_COUNT; turn++)
-            if (turns[turn].is_ours)
-                state->turns[turn].heartbeat++;
+        for (int lock = 0; lock < PEERS_LOCK_COUNT; lock++)
+            if (locks[lock].is_ours)
+                state->locks[lock].heartbeat++;
     return unused;
 }
 
 /* The time runs on from the last attempt, so that queued writes do not each wait it out. */
-static bool is_holder_running(enum peers_turn turn)
+static bool is_holder_running(enum peers_lock lock)
 {
-    uint32_t heartbeat = state->turns[turn].heartbeat;
+    uint32_t heartbeat = state->locks[lock].heartbeat;
 
-    if (heartbeat != turns[turn].last_heartbeat || turns[turn].last_heartbeat_ms == 0)
-        turns[turn].last_heartbeat_ms = clock_ms();
-    turns[turn].last_heartbeat = heartbeat;
-    return clock_ms() - turns[turn].last_heartbeat_ms < PATIENCE_MS;
+    if (heartbeat != locks[lock].last_heartbeat || locks[lock].last_heartbeat_ms == 0)
+        locks[lock].last_heartbeat_ms = clock_ms();
+    locks[lock].last_heartbeat = heartbeat;
+    return clock_ms() - locks[lock].last_heartbeat_ms < PATIENCE_MS;
 }
 
-bool peers_take_turn(enum peers_turn turn, struct error *error)
+bool peers_lock(enum peers_lock lock, struct error *error)
 {
     int64_t started_ms = clock_ms();
     bool is_ours;
 
     /* Whoever waits goes first. A daemon with a long queue would otherwise keep the turn. */
-    if (atomic_exchange(&state->turns[turn].is_awaited, false))
+    if (atomic_exchange(&state->locks[lock].is_awaited, false))
         usleep(2 * POLL_US);
-    while (!(is_ours = peers_claim(MARK_TURN, turn)) && is_holder_running(turn)) {
-        state->turns[turn].is_awaited = true;
-        turns[turn].is_delayed = clock_ms() - started_ms > SHORT_WRITE_MS;
+    while (!(is_ours = peers_claim(MARK_LOCK, lock)) && is_holder_running(lock)) {
+        state->locks[lock].is_awaited = true;
+        locks[lock].is_delayed = clock_ms() - started_ms > SHORT_WRITE_MS;
         usleep(POLL_US);
     }
-    turns[turn].is_delayed = false;
+    locks[lock].is_delayed = false;
     if (!is_ours)
         return fail(error, STATUS_FAILED,
                     "another pretuned was suspended while it had the database to itself");
-    state->turns[turn].heartbeat++;
-    turns[turn].last_heartbeat_ms = 0;
-    turns[turn].is_ours = true;
+    state->locks[lock].heartbeat++;
+    locks[lock].last_heartbeat_ms = 0;
+    locks[lock].is_ours = true;
     return true;
 }
 
-void peers_end_turn(enum peers_turn turn)
+void peers_unlock(enum peers_lock lock)
 {
-    if (atomic_exchange(&turns[turn].is_ours, false))
-        peers_release(MARK_TURN, turn);
+    if (atomic_exchange(&locks[lock].is_ours, false))
+        peers_release(MARK_LOCK, lock);
 }
 
-bool peers_delay(enum peers_turn turn)
+bool peers_delay(enum peers_lock lock)
 {
-    return turns[turn].is_delayed;
+    return locks[lock].is_delayed;
 }
 
 /* ---- Attaching ---- */

@@ -14,10 +14,10 @@
 #define MAX_NOTICES 16384
 
 /* What only one daemon does at a time. Whoever needs both takes them in this order. */
-enum peers_turn {
-    TURN_TO_WRITE,
-    TURN_TO_CONNECT, /* also to migrate the database, to replace it and to close it */
-    TURN_COUNT
+enum peers_lock {
+    PEERS_WRITE_LOCK,
+    PEERS_CONNECT_LOCK, /* also to migrate the database, to replace it and to close it */
+    PEERS_LOCK_COUNT
 };
 
 /* The content of the file. Only daemons of one database format share it, so it may change with the
@@ -30,7 +30,7 @@ struct shared_state {
     struct {
         _Atomic uint32_t heartbeat; /* it rises for as long as the daemon with the turn runs */
         _Atomic uint32_t is_awaited;
-    } turns[TURN_COUNT];
+    } locks[PEERS_LOCK_COUNT];
     _Atomic uint64_t notices[MAX_NOTICES];
 };
 
@@ -53,15 +53,15 @@ uint32_t peers_count_ended(void);
 
 /* Waits for as long as the daemon that has the turn runs, and fails if that one is suspended. One
  * thread asks for each turn at a time. */
-bool peers_take_turn(enum peers_turn turn, struct error *error);
-void peers_end_turn(enum peers_turn turn);
+bool peers_lock(enum peers_lock lock, struct error *error);
+void peers_unlock(enum peers_lock lock);
 
 /* Whether this daemon has been waiting for the turn for longer than a short write takes. */
-bool peers_delay(enum peers_turn turn);
+bool peers_delay(enum peers_lock lock);
 
 /* A mark is a kind and a number, of which the low 48 bits count. */
 enum peers_mark {
-    MARK_TURN,
+    MARK_LOCK,
     MARK_SEAT,
     MARK_HOST,
     MARK_GPU,

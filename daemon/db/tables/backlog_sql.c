@@ -14,21 +14,23 @@
 #define COSTLY_US 10000
 
 #define PROBLEM_COLUMNS "problem, gpu, cudnn_id, cublaslt_id"
-#define NEEDS_COLUMNS                                                                 \
+#define REQUIREMENT_COLUMNS                                                           \
     "graph, wants_plans, workspace_limit_bytes, excluded_notes, allow_down_convert, " \
     "libraries"
-#define KEY_COLUMNS PROBLEM_COLUMNS ", " NEEDS_COLUMNS ", effort, generation, clean"
+#define KEY_COLUMNS PROBLEM_COLUMNS ", " REQUIREMENT_COLUMNS ", effort, generation, clean"
 #define PLACE_COLUMNS "type, cudnn_path, cublaslt_path, uid, device, other_devices, size_kib"
 #define ROW_COLUMNS KEY_COLUMNS ", " PLACE_COLUMNS ", state, requested, calls, call_cost"
 
-#define KEY_VALUES(r)                                                                            \
-    DB_TEXT((r)->problem), DB_TEXT((r)->gpu), DB_TEXT((r)->libraries->cudnn_id),                 \
-        DB_TEXT((r)->libraries->cublaslt_id), DB_TEXT((r)->needs.graph ? (r)->needs.graph : ""), \
-        DB_INT((r)->needs.graph != NULL), DB_INT((r)->needs.constraints.workspace_limit_bytes),  \
-        DB_INT((r)->needs.constraints.excluded_notes),                                           \
-        DB_INT((r)->needs.constraints.allow_down_convert),                                       \
-        DB_INT((r)->needs.constraints.libraries), DB_INT((r)->needs.effort),                     \
-        DB_INT((r)->needs.generation), DB_INT((r)->needs.clean)
+#define KEY_VALUES(r)                                                                      \
+    DB_TEXT((r)->problem), DB_TEXT((r)->gpu), DB_TEXT((r)->libraries->cudnn_id),           \
+        DB_TEXT((r)->libraries->cublaslt_id),                                              \
+        DB_TEXT((r)->requirements.graph ? (r)->requirements.graph : ""),                   \
+        DB_INT((r)->requirements.graph != NULL),                                           \
+        DB_INT((r)->requirements.constraints.workspace_limit_bytes),                       \
+        DB_INT((r)->requirements.constraints.excluded_notes),                              \
+        DB_INT((r)->requirements.constraints.allow_down_convert),                          \
+        DB_INT((r)->requirements.constraints.libraries), DB_INT((r)->requirements.effort), \
+        DB_INT((r)->requirements.generation), DB_INT((r)->requirements.clean)
 
 #define OR_ADD_CALLS                                                                              \
     " ON CONFLICT (" KEY_COLUMNS ") DO UPDATE SET cudnn_path = excluded.cudnn_path, "             \
@@ -43,29 +45,29 @@ void backlog_row_free(struct backlog_row *row)
     free(row->problem);
     free(row->gpu);
     message_free(row->libraries);
-    needs_free(&row->needs);
+    requirements_free(&row->requirements);
     free(row->device);
     free(row->other_devices);
     message_free(row->progress);
 }
 
-int64_t backlog_size_of(const struct backlog_row *row)
+int64_t backlog_sql_size_of(const struct backlog_row *row)
 {
     return (int64_t)howmany(strlen(row->problem), KIB);
 }
 
-void backlog_write(struct db *db, const struct backlog_row *row)
+void backlog_sql_write(struct db *db, const struct backlog_row *row)
 {
     DB_RUN(db,
            "INSERT INTO backlog (" ROW_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
            "?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)" OR_ADD_CALLS,
            KEY_VALUES(row), DB_TEXT(row->type), DB_TEXT(row->libraries->cudnn_path),
            DB_TEXT(row->libraries->cublaslt_path), DB_INT(row->uid), DB_TEXT(row->device),
-           DB_TEXT(row->other_devices), DB_INT(backlog_size_of(row)), DB_INT(row->state),
+           DB_TEXT(row->other_devices), DB_INT(backlog_sql_size_of(row)), DB_INT(row->state),
            DB_INT(row->requested), DB_INT(row->calls), DB_REAL(row->call_cost));
 }
 
-bool backlog_has(struct db *db, const struct backlog_row *row)
+bool backlog_sql_has(struct db *db, const struct backlog_row *row)
 {
     return DB_RUN(db,
                   "SELECT requested FROM backlog WHERE (" KEY_COLUMNS
@@ -73,17 +75,17 @@ bool backlog_has(struct db *db, const struct backlog_row *row)
                   KEY_VALUES(row));
 }
 
-int64_t backlog_read_room(struct db *db, uid_t uid)
+int64_t backlog_sql_read_room(struct db *db, uid_t uid)
 {
     return DB_RUN(db,
                   "SELECT min(?1 - total(size_kib), ?2 - total(size_kib * (uid = ?3))) "
                   "FROM backlog WHERE requested = 1",
-                  DB_INT(MAX_BACKGROUND_PROBLEMS), DB_INT(USER_SHARE(MAX_BACKGROUND_PROBLEMS)),
+                  DB_INT(MAX_BACKGROUND_PROBLEMS), DB_INT(USER_QUOTA(MAX_BACKGROUND_PROBLEMS)),
                   DB_INT(uid));
 }
 
 /* They are taken from the user who has the most, so that one job cannot push out all others. */
-void backlog_trim(struct db *db)
+void backlog_sql_trim(struct db *db)
 {
     for (int64_t excess; (excess = DB_RUN(db,
                                           "SELECT total(size_kib) - ? FROM backlog "
@@ -98,20 +100,20 @@ void backlog_trim(struct db *db)
 }
 
 /* From KEY_COLUMNS. The needs have a graph of their own. */
-static struct needs read_needs(sqlite3_stmt *row)
+static struct requirements read_requirements(sqlite3_stmt *row)
 {
-    struct needs needs = {(Pretune__Effort)sqlite3_column_int(row, 10),
-                          .constraints = PRETUNE__CONSTRAINTS__INIT};
+    struct requirements requirements = {(Pretune__Effort)sqlite3_column_int(row, 10),
+                                        .constraints = PRETUNE__CONSTRAINTS__INIT};
 
-    needs.graph = sqlite3_column_int(row, 5) ? db_text(row, 4) : NULL;
-    needs.constraints.has_workspace_limit = true;
-    needs.constraints.workspace_limit_bytes = (uint64_t)sqlite3_column_int64(row, 6);
-    needs.constraints.excluded_notes = (uint32_t)sqlite3_column_int64(row, 7);
-    needs.constraints.allow_down_convert = sqlite3_column_int(row, 8);
-    needs.constraints.libraries = (uint32_t)sqlite3_column_int64(row, 9);
-    needs.generation = (uint32_t)sqlite3_column_int64(row, 11);
-    needs.clean = sqlite3_column_int(row, 12);
-    return needs;
+    requirements.graph = sqlite3_column_int(row, 5) ? db_text(row, 4) : NULL;
+    requirements.constraints.has_workspace_limit = true;
+    requirements.constraints.workspace_limit_bytes = (uint64_t)sqlite3_column_int64(row, 6);
+    requirements.constraints.excluded_notes = (uint32_t)sqlite3_column_int64(row, 7);
+    requirements.constraints.allow_down_convert = sqlite3_column_int(row, 8);
+    requirements.constraints.libraries = (uint32_t)sqlite3_column_int64(row, 9);
+    requirements.generation = (uint32_t)sqlite3_column_int64(row, 11);
+    requirements.clean = sqlite3_column_int(row, 12);
+    return requirements;
 }
 
 /* From KEY_COLUMNS and PLACE_COLUMNS. */
@@ -142,12 +144,12 @@ static struct backlog_row read_row(sqlite3_stmt *row)
         .problem = db_text(row, 0),
         .gpu = db_text(row, 1),
         .libraries = read_libraries(row),
-        .needs = read_needs(row),
+        .requirements = read_requirements(row),
         .uid = (uid_t)sqlite3_column_int64(row, 16),
         .device = db_text(row, 17),
         .other_devices = db_text(row, 18),
         .state = (enum backlog_state)sqlite3_column_int(row, ID_COLUMN + 1),
-        .progress = rows_read_message(row, ID_COLUMN + 2, &pretune__entry__descriptor),
+        .progress = entry_sql_read_message(row, ID_COLUMN + 2, &pretune__entry__descriptor),
     };
 }
 
@@ -157,7 +159,7 @@ static void read_rows(struct db *db, sqlite3_stmt *row, struct backlog_rows *row
         APPEND(rows->items, rows->count) = read_row(row);
 }
 
-struct backlog_rows backlog_read_due(struct db *db, size_t most_of_each)
+struct backlog_rows backlog_sql_read_due(struct db *db, size_t most_of_each)
 {
     sqlite3_stmt *owner =
         db_bind(db, "SELECT DISTINCT gpu, device, uid FROM backlog WHERE state = 0", NULL, 0);
@@ -177,27 +179,29 @@ struct backlog_rows backlog_read_due(struct db *db, size_t most_of_each)
     return rows;
 }
 
-double backlog_improvable_us(const Pretune__Entry *entry, const struct needs *needs)
+double backlog_sql_improvable_us(const Pretune__Entry *entry,
+                                 const struct requirements *requirements)
 {
     size_t place = entry && entry->effort == EFFORT_QUICK
-                       ? coverage_served_place(entry, &needs->constraints)
+                       ? hit_check_served_place(entry, &requirements->constraints)
                        : 0;
 
     return place && !entry->candidates[place - 1]->pinned ? entry->candidates[place - 1]->time_us
                                                           : 0;
 }
 
-bool backlog_is_costly(uint64_t calls, double call_us)
+bool backlog_sql_is_costly(uint64_t calls, double call_us)
 {
     return (double)calls * call_us >= COSTLY_US;
 }
 
-void backlog_close(struct db *db, int64_t id, double improvable_us)
+void backlog_sql_close(struct db *db, int64_t id, double improvable_us)
 {
     if (improvable_us > 0)
         DB_RUN(db,
-               "INSERT INTO backlog (" ROW_COLUMNS ") SELECT " PROBLEM_COLUMNS ", " NEEDS_COLUMNS
-               ", ?2, 0, 0, " PLACE_COLUMNS ", 0, 0, calls, ?3 FROM backlog "
+               "INSERT INTO backlog (" ROW_COLUMNS ") SELECT " PROBLEM_COLUMNS
+               ", " REQUIREMENT_COLUMNS ", ?2, 0, 0, " PLACE_COLUMNS
+               ", 0, 0, calls, ?3 FROM backlog "
                "WHERE id = ?1 AND state = 0 AND calls > 1 AND calls * ?3 >= ?4" OR_ADD_CALLS,
                DB_INT(id), DB_INT(EFFORT_EXHAUSTIVE), DB_REAL(improvable_us), DB_INT(COSTLY_US));
     DB_RUN(db, "DELETE FROM backlog WHERE id = ?", DB_INT(id));
@@ -207,12 +211,13 @@ void backlog_close(struct db *db, int64_t id, double improvable_us)
 static bool is_covered(const struct backlog_row *row, const Pretune__Entry *entry)
 {
     return row->state == BACKLOG_DUE || row->requested
-               ? coverage_is_complete(entry, &row->needs)
-               : !entry->stale && (!row->needs.graph || !*row->needs.graph || entry->n_plans == 0 ||
-                                   plans_have_graph(entry, row->needs.graph));
+               ? hit_check_is_complete(entry, &row->requirements)
+               : !entry->stale && (!row->requirements.graph || !*row->requirements.graph ||
+                                   entry->n_plans == 0 ||
+                                   stored_plans_have_graph(entry, row->requirements.graph));
 }
 
-void backlog_settle(struct db *db, const Pretune__Entry *entry)
+void backlog_sql_settle(struct db *db, const Pretune__Entry *entry)
 {
     const Pretune__Environment *e = entry->environment;
     struct backlog_rows rows = {0};
@@ -226,24 +231,24 @@ void backlog_settle(struct db *db, const Pretune__Entry *entry)
               &rows);
     for (struct backlog_row *row = rows.items; row && row < rows.items + rows.count; row++) {
         if (is_covered(row, entry))
-            backlog_close(db, row->id, backlog_improvable_us(entry, &row->needs));
+            backlog_sql_close(db, row->id, backlog_sql_improvable_us(entry, &row->requirements));
         backlog_row_free(row);
     }
     free(rows.items);
 }
 
-void backlog_mark_failed(struct db *db, int64_t id)
+void backlog_sql_mark_failed(struct db *db, int64_t id)
 {
     DB_RUN(db, "UPDATE backlog SET state = ? WHERE id = ?", DB_INT(BACKLOG_FAILED), DB_INT(id));
 }
 
-void backlog_retry_failed(struct db *db)
+void backlog_sql_retry_failed(struct db *db)
 {
     DB_RUN(db, "UPDATE backlog SET state = ? WHERE state = ?", DB_INT(BACKLOG_DUE),
            DB_INT(BACKLOG_FAILED));
 }
 
-void backlog_write_progress(struct db *db, int64_t id, const Pretune__Entry *progress)
+void backlog_sql_write_progress(struct db *db, int64_t id, const Pretune__Entry *progress)
 {
     ProtobufCBinaryData packed = message_pack(&progress->base);
 
@@ -251,20 +256,20 @@ void backlog_write_progress(struct db *db, int64_t id, const Pretune__Entry *pro
     free(packed.data);
 }
 
-void backlog_absorb(struct db *db, struct db *from)
+void backlog_sql_absorb(struct db *db, struct db *from)
 {
     sqlite3_stmt *theirs =
         db_bind(from, "SELECT " READ_COLUMNS " FROM backlog ORDER BY id", NULL, 0);
 
     while (db_step(from, theirs)) {
         struct backlog_row row = read_row(theirs);
-        backlog_write(db, &row);
+        backlog_sql_write(db, &row);
         backlog_row_free(&row);
     }
-    backlog_trim(db);
+    backlog_sql_trim(db);
 }
 
-Pretune__MissedListing *backlog_list(struct db *db, int64_t after_id)
+Pretune__MissedListing *backlog_sql_list(struct db *db, int64_t after_id)
 {
     Pretune__MissedListing *listing = NEW(Pretune__MissedListing);
     sqlite3_stmt *row =
@@ -285,7 +290,7 @@ Pretune__MissedListing *backlog_list(struct db *db, int64_t after_id)
     return listing;
 }
 
-Pretune__BacklogStats *backlog_count(struct db *db)
+Pretune__BacklogStats *backlog_sql_count(struct db *db)
 {
     Pretune__BacklogStats *counts = NEW(Pretune__BacklogStats);
     sqlite3_stmt *row =
@@ -305,7 +310,7 @@ Pretune__BacklogStats *backlog_count(struct db *db)
     return counts;
 }
 
-void backlog_clear(struct db *db, const char *type)
+void backlog_sql_clear(struct db *db, const char *type)
 {
     DB_RUN(db, "DELETE FROM backlog WHERE ? IN ('', type)", DB_TEXT(type));
 }

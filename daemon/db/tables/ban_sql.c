@@ -29,7 +29,7 @@ static sqlite3_stmt *select_bans(struct db *db, int64_t environment_id, const ch
 
 static Pretune__Candidate *read_banned(sqlite3_stmt *row)
 {
-    Pretune__Candidate *banned = rows_read_identity(row);
+    Pretune__Candidate *banned = entry_sql_read_identity(row);
 
     banned->reason = db_text(row, 3);
     banned->outcome = sqlite3_column_int(row, 4) ? OUTCOME_EXCLUDED : OUTCOME_BANNED;
@@ -37,7 +37,7 @@ static Pretune__Candidate *read_banned(sqlite3_stmt *row)
     return banned;
 }
 
-struct candidates bans_read(struct db *db, int64_t environment_id, const char *problem)
+struct candidates ban_sql_read(struct db *db, int64_t environment_id, const char *problem)
 {
     sqlite3_stmt *row = select_bans(db, environment_id, problem);
     struct candidates bans = {0};
@@ -47,7 +47,7 @@ struct candidates bans_read(struct db *db, int64_t environment_id, const char *p
     return bans;
 }
 
-void bans_read_into(struct db *db, int64_t environment_id, Pretune__Record *record)
+void ban_sql_read_into(struct db *db, int64_t environment_id, Pretune__Record *record)
 {
     sqlite3_stmt *row = select_bans(db, environment_id, record->entry->problem);
 
@@ -61,11 +61,11 @@ void bans_read_into(struct db *db, int64_t environment_id, Pretune__Record *reco
     }
 }
 
-bool bans_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key,
-                const Pretune__Ban *ban)
+bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                   const Pretune__Ban *ban)
 {
     const Pretune__Candidate *banned = ban->candidate;
-    char *knobs = rows_knobs_json(banned);
+    char *knobs = entry_sql_knobs_json(banned);
 
     check_bans(db, environment_id, key->problem);
     int64_t id =
@@ -83,30 +83,30 @@ bool bans_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key
     if (!id)
         return false;
     DB_RUN(db, CHECKSUMS_SET_BANS " WHERE rowid = ?", DB_INT(id));
-    sharing_mark(db, key, SHARING_OWED);
+    tier_sql_mark(db, key, SHARING_OWED);
     return true;
 }
 
-void bans_write(struct db *db, const Pretune__Entry *key, const char *origin)
+void ban_sql_write(struct db *db, const Pretune__Entry *key, const char *origin)
 {
-    int64_t environment_id = rows_write_environment(db, key->environment);
+    int64_t environment_id = entry_sql_write_environment(db, key->environment);
     Pretune__Ban ban = PRETUNE__BAN__INIT;
 
     ban.origin = (char *)origin;
-    ban.created_unix_ms = rows_unix_ms();
+    ban.created_unix_ms = clock_unix_ms();
     for (size_t i = 0; i < key->n_candidates; i++) {
         ban.candidate = key->candidates[i];
-        bans_merge(db, environment_id, key, &ban);
+        ban_sql_merge(db, environment_id, key, &ban);
     }
 }
 
-void bans_delete(struct db *db, const Pretune__Entry *key)
+void ban_sql_delete(struct db *db, const Pretune__Entry *key)
 {
-    int64_t environment_id = rows_find_environment(db, key->environment);
+    int64_t environment_id = entry_sql_find_environment(db, key->environment);
 
     for (size_t i = 0; i < key->n_candidates; i++) {
         const Pretune__Candidate *banned = key->candidates[i];
-        char *knobs = rows_knobs_json(banned);
+        char *knobs = entry_sql_knobs_json(banned);
         DB_RUN(db,
                "DELETE FROM bans WHERE environment = ? AND problem = ? AND family = ? AND "
                "algo_id = ? AND knobs = ?",
@@ -115,5 +115,5 @@ void bans_delete(struct db *db, const Pretune__Entry *key)
         free(knobs);
     }
     if (key->n_candidates > 0)
-        sharing_note_undoing(db, key);
+        tier_sql_note_undoing(db, key);
 }

@@ -6,15 +6,15 @@
 
 #include "daemon/db/tables/entry_sql.h"
 
-struct candidates bans_read(struct db *db, int64_t environment_id, const char *problem);
-void bans_read_into(struct db *db, int64_t environment_id, Pretune__Record *record);
+struct candidates ban_sql_read(struct db *db, int64_t environment_id, const char *problem);
+void ban_sql_read_into(struct db *db, int64_t environment_id, Pretune__Record *record);
 
 /* Of two bans of one choice an operator's stays, and then the later. True if this one does. */
-bool bans_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key,
-                const Pretune__Ban *ban);
+bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                   const Pretune__Ban *ban);
 
 /* The bans are the candidates of `key`, which gives nothing else but what they are for. */
-void bans_write(struct db *db, const Pretune__Entry *key, const char *origin);
-void bans_delete(struct db *db, const Pretune__Entry *key);
+void ban_sql_write(struct db *db, const Pretune__Entry *key, const char *origin);
+void ban_sql_delete(struct db *db, const Pretune__Entry *key);
 
 #endif

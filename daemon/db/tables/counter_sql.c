@@ -20,7 +20,7 @@ static const struct {
 static int64_t joined_hour;
 static size_t misses_added = TIDY_ROWS;
 
-int64_t ledger_period_s(int64_t age_s)
+int64_t counter_sql_period_s(int64_t age_s)
 {
     for (size_t i = 0; i < COUNT_OF(periods); i++)
         if (age_s > periods[i].age_s)
@@ -28,7 +28,8 @@ int64_t ledger_period_s(int64_t age_s)
     return MINUTE_S;
 }
 
-int64_t ledger_source(struct db *db, const char *gpu, const char *cudnn_id, const char *cublaslt_id)
+int64_t counter_sql_source(struct db *db, const char *gpu, const char *cudnn_id,
+                           const char *cublaslt_id)
 {
     int64_t id = DB_RUN(
         db, "SELECT id FROM count_sources WHERE gpu = ? AND cudnn_id = ? AND cublaslt_id = ?",
@@ -49,8 +50,8 @@ int64_t ledger_source(struct db *db, const char *gpu, const char *cudnn_id, cons
 
 #define ADD_COUNT "INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?)" OR_ADD
 
-void ledger_add(struct db *db, const char *name, int64_t source, const char *type,
-                const char *subject, double value)
+void counter_sql_add(struct db *db, const char *name, int64_t source, const char *type,
+                     const char *subject, double value)
 {
     if (value == 0)
         return;
@@ -59,7 +60,7 @@ void ledger_add(struct db *db, const char *name, int64_t source, const char *typ
     misses_added += *subject != '\0';
 }
 
-void ledger_absorb(struct db *db, struct db *from)
+void counter_sql_absorb(struct db *db, struct db *from)
 {
     sqlite3_stmt *row =
         db_bind(from,
@@ -68,7 +69,7 @@ void ledger_absorb(struct db *db, struct db *from)
                 NULL, 0);
 
     while (db_step(from, row)) {
-        int64_t source = ledger_source(db, db_peek(row, 6), db_peek(row, 7), db_peek(row, 8));
+        int64_t source = counter_sql_source(db, db_peek(row, 6), db_peek(row, 7), db_peek(row, 8));
         DB_RUN(db, ADD_COUNT, DB_TEXT(db_peek(row, 0)), DB_INT(sqlite3_column_int64(row, 1)),
                DB_INT(sqlite3_column_int64(row, 2)), DB_INT(source), DB_TEXT(db_peek(row, 3)),
                DB_TEXT(db_peek(row, 4)), DB_REAL(sqlite3_column_double(row, 5)));
@@ -90,16 +91,16 @@ static void join_periods(struct db *db, int64_t before_unix_s, int64_t length_s)
 /* A quarter of the problems go at a time. */
 static void drop_rare_misses(struct db *db)
 {
-    while (DB_RUN(db, "SELECT count(*) > ? FROM counts WHERE name = '" LEDGER_MISS "'",
+    while (DB_RUN(db, "SELECT count(*) > ? FROM counts WHERE name = '" COUNTER_ROW_MISS "'",
                   DB_INT(MAX_MISS_ROWS)))
         DB_RUN(db,
                "DELETE FROM counts WHERE name = ?1 AND subject IN (SELECT subject FROM counts "
                "WHERE name = ?1 GROUP BY subject ORDER BY total(value), max(start_unix_s) "
                "LIMIT (SELECT count(DISTINCT subject) / 4 + 1 FROM counts WHERE name = ?1))",
-               DB_TEXT(LEDGER_MISS));
+               DB_TEXT(COUNTER_ROW_MISS));
 }
 
-void ledger_tidy(struct db *db)
+void counter_sql_tidy(struct db *db)
 {
     int64_t now_s = time(NULL);
 

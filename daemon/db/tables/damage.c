@@ -25,7 +25,7 @@ static struct note {
 
 /* It deals with the first `count` notes, which stay in place until it is done. */
 static struct {
-    struct task task;
+    struct db_task task;
     size_t count;
     size_t key_count;
     Pretune__Entry **keys;
@@ -92,10 +92,10 @@ void damage_note(enum damaged_part part, int64_t id, const char *problem)
 static void remove_entry(struct db *db, int64_t id)
 {
     DB_RUN(db,
-           "DELETE FROM entries WHERE id = ?1 AND " ROWS_UNPINNED " AND "
+           "DELETE FROM entries WHERE id = ?1 AND " ENTRY_IS_UNPINNED " AND "
            "(SELECT " ROW_IS_DAMAGED " FROM checked_entries WHERE id = ?1)",
            DB_INT(id));
-    losses_count(db, "entries", 1);
+    loss_sql_count(db, "entries", 1);
 }
 
 /* A damaged entry must not get a new checksum. */
@@ -119,18 +119,18 @@ static void remove_plans(struct db *db, int64_t id)
 {
     int64_t removed = damage_remove_plans(db, id);
 
-    losses_count(db, "plans", removed ? removed : 1);
+    loss_sql_count(db, "plans", removed ? removed : 1);
 }
 
 static void remove_kernel_cache(struct db *db, int64_t id)
 {
     DB_RUN(db, "DELETE FROM kernel_caches WHERE rowid = ? AND " KERNEL_CACHE_IS_DAMAGED,
            DB_INT(id));
-    losses_count(db, "kernel caches", 1);
+    loss_sql_count(db, "kernel caches", 1);
 }
 
 /* What has been written anew since it was noted stays, and still counts as a loss. */
-static void remove_noted(struct task *task, struct db *db)
+static void remove_noted(struct db_task *task, struct db *db)
 {
     (void)task;
     for (size_t i = 0; i < removal.count; i++) {
@@ -138,7 +138,7 @@ static void remove_noted(struct task *task, struct db *db)
             remove_kernel_cache(db, notes[i].id);
             continue;
         }
-        Pretune__Entry *key = rows_read_key_of(db, notes[i].id);
+        Pretune__Entry *key = entry_sql_read_key_of(db, notes[i].id);
         if (!key)
             continue;
         APPEND(removal.keys, removal.key_count) = key;
@@ -148,7 +148,7 @@ static void remove_noted(struct task *task, struct db *db)
 
 static void begin_removal(uv_async_t *handle);
 
-static void on_removed(struct task *task, const struct error *error)
+static void on_removed(struct db_task *task, const struct error *error)
 {
     (void)task;
     while (removal.key_count > 0) {
@@ -175,8 +175,8 @@ static void begin_removal(uv_async_t *handle)
     pthread_mutex_unlock(&lock);
     if (removal.count == 0)
         return;
-    removal.task = (struct task){remove_noted, on_removed, .durable = false};
-    store_submit(&removal.task);
+    removal.task = (struct db_task){remove_noted, on_removed, .durable = false};
+    db_tasks_submit(&removal.task);
 }
 
 void damage_start(void)

@@ -6,9 +6,9 @@
 #include "proto/base/memory.h"
 #include "proto/wire/frame.h"
 
-void displaced_drop_pin(Pretune__Entry *entry)
+void displaced_sql_drop_pin(Pretune__Entry *entry)
 {
-    rules_pin(entry, NULL);
+    pins_and_bans_pin(entry, NULL);
     entry->pinned_unix_ms = 0;
 }
 
@@ -16,7 +16,7 @@ static Pretune__Entry *copy_without_pin(const Pretune__Entry *entry)
 {
     Pretune__Entry *copy = must(message_copy(&entry->base));
 
-    displaced_drop_pin(copy);
+    displaced_sql_drop_pin(copy);
     return copy;
 }
 
@@ -49,20 +49,20 @@ static void write_displaced(struct db *db, int64_t id, const Pretune__Entry *ent
 /* Takes both entries, and returns the one that stays. `theirs` may be NULL. */
 static Pretune__Entry *join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *changed)
 {
-    Pretune__Entry *winner = theirs ? order_join(ours, theirs, changed) : ours;
+    Pretune__Entry *winner = theirs ? result_order_join(ours, theirs, changed) : ours;
 
     message_free(winner == ours ? theirs : ours);
     return winner;
 }
 
-bool displaced_keep(struct db *db, int64_t environment_id, const Pretune__Entry *winner,
-                    const Pretune__Entry *loser)
+bool displaced_sql_keep(struct db *db, int64_t environment_id, const Pretune__Entry *winner,
+                        const Pretune__Entry *loser)
 {
     bool changed = false;
 
     if (winner->pinned_unix_ms == 0)
         return false;
-    int64_t id = rows_find_entry(db, environment_id, winner->problem);
+    int64_t id = entry_sql_find_entry(db, environment_id, winner->problem);
     Pretune__Entry *best = join(copy_without_pin(winner), read_displaced(db, id, winner), &changed);
     best = join(best, copy_without_pin(loser), &changed);
     if (changed)
@@ -71,16 +71,16 @@ bool displaced_keep(struct db *db, int64_t environment_id, const Pretune__Entry 
     return changed;
 }
 
-void displaced_restore(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+void displaced_sql_restore(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
-    int64_t id = rows_find_entry(db, environment_id, key->problem);
-    Pretune__Entry *entry = rows_read_entry(db, id, true);
+    int64_t id = entry_sql_find_entry(db, environment_id, key->problem);
+    Pretune__Entry *entry = entry_sql_read_entry(db, id, true);
 
     if (!entry)
         return;
-    displaced_drop_pin(entry);
+    displaced_sql_drop_pin(entry);
     entry = join(entry, read_displaced(db, id, key), &(bool){false});
     DB_RUN(db, "DELETE FROM displaced_entries WHERE entry = ?", DB_INT(id));
-    rows_write_entry(db, environment_id, entry);
+    entry_sql_write_entry(db, environment_id, entry);
     message_free(entry);
 }

@@ -30,7 +30,7 @@ bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *
     return false;
 }
 
-int64_t rows_unix_ms(void)
+int64_t clock_unix_ms(void)
 {
     struct timespec now;
 
@@ -38,7 +38,7 @@ int64_t rows_unix_ms(void)
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-char *rows_knobs_json(const Pretune__Candidate *candidate)
+char *entry_sql_knobs_json(const Pretune__Candidate *candidate)
 {
     json_t *knobs = json_object();
 
@@ -50,7 +50,7 @@ char *rows_knobs_json(const Pretune__Candidate *candidate)
     return text;
 }
 
-void *rows_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
+void *entry_sql_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
 {
     const uint8_t *packed = sqlite3_column_blob(row, column);
     size_t bytes = (size_t)sqlite3_column_bytes(row, column);
@@ -79,8 +79,8 @@ static void read_any_knobs(Pretune__Candidate *candidate, const char *text)
     json_decref(knobs);
 }
 
-/* For what rows_knobs_json() has written, if it has no escape. Jansson is several times slower, and
- * a hit from the disk reads the knobs of every candidate. */
+/* For what entry_sql_knobs_json() has written, if it has no escape. Jansson is several times
+ * slower, and a hit from the disk reads the knobs of every candidate. */
 static void read_plain_knobs(Pretune__Candidate *candidate, const char *at)
 {
     for (char *end; (at = strchr(at, '"')) && (end = strchr(++at, '"')) && end[1] == ':';) {
@@ -90,7 +90,7 @@ static void read_plain_knobs(Pretune__Candidate *candidate, const char *at)
     }
 }
 
-Pretune__Candidate *rows_read_identity(sqlite3_stmt *row)
+Pretune__Candidate *entry_sql_read_identity(sqlite3_stmt *row)
 {
     Pretune__Candidate *candidate = NEW(Pretune__Candidate);
     const char *knobs = db_peek(row, 2);
@@ -103,7 +103,7 @@ Pretune__Candidate *rows_read_identity(sqlite3_stmt *row)
 }
 
 /* A damaged index could hide the row or lead to another, so the copy has to agree. */
-int64_t rows_find_environment(struct db *db, const Pretune__Environment *e)
+int64_t entry_sql_find_environment(struct db *db, const Pretune__Environment *e)
 {
     int64_t id = DB_RUN(db,
                         "SELECT iif(found IS copied, found, -1) FROM (SELECT "
@@ -129,9 +129,9 @@ static void add_versions(struct db *db, int64_t id, const Pretune__Environment *
            DB_TEXT(e->cudnn_version), DB_TEXT(e->cublaslt_version), DB_INT(id));
 }
 
-int64_t rows_write_environment(struct db *db, const Pretune__Environment *e)
+int64_t entry_sql_write_environment(struct db *db, const Pretune__Environment *e)
 {
-    int64_t id = rows_find_environment(db, e);
+    int64_t id = entry_sql_find_environment(db, e);
 
     if (id)
         add_versions(db, id, e);
@@ -147,7 +147,7 @@ int64_t rows_write_environment(struct db *db, const Pretune__Environment *e)
 }
 
 /* A damaged index could lead to another key's entry, or hide one that has a pin. */
-int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem)
+int64_t entry_sql_find_entry(struct db *db, int64_t environment_id, const char *problem)
 {
     int64_t id = DB_RUN(db,
                         "SELECT coalesce((SELECT coalesce((SELECT id FROM entries NOT INDEXED "
@@ -162,7 +162,7 @@ int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *probl
     return 0;
 }
 
-char *rows_other_libraries(struct db *db, const Pretune__Environment *e, const char *problem)
+char *entry_sql_other_libraries(struct db *db, const Pretune__Environment *e, const char *problem)
 {
     sqlite3_stmt *row = DB_QUERY(
         db,
@@ -184,7 +184,7 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
                  DB_INT(id));
 
     while (db_step(db, row)) {
-        Pretune__Candidate *c = rows_read_identity(row);
+        Pretune__Candidate *c = entry_sql_read_identity(row);
         c->outcome = outcome_from_name(db_peek(row, 3));
         c->algo = db_text(row, 4);
         c->state = db_blob(row, 5);
@@ -204,7 +204,7 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
 
 static void write_candidate(struct db *db, int64_t id, size_t place, const Pretune__Candidate *c)
 {
-    char *knobs = rows_knobs_json(c);
+    char *knobs = entry_sql_knobs_json(c);
 
     DB_RUN(db,
            "REPLACE INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -245,7 +245,7 @@ static bool read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
     return are_intact;
 }
 
-Pretune__Environment *rows_read_environment(sqlite3_stmt *row)
+Pretune__Environment *entry_sql_read_environment(sqlite3_stmt *row)
 {
     Pretune__Environment *e = NEW(Pretune__Environment);
 
@@ -261,45 +261,45 @@ Pretune__Environment *rows_read_environment(sqlite3_stmt *row)
     return e;
 }
 
-Pretune__Entry *rows_read_key(sqlite3_stmt *row)
+Pretune__Entry *entry_sql_read_key(sqlite3_stmt *row)
 {
     Pretune__Entry *key = NEW(Pretune__Entry);
 
     pretune__entry__init(key);
-    key->environment = rows_read_environment(row);
+    key->environment = entry_sql_read_environment(row);
     key->type = db_text(row, 8);
     key->problem = db_text(row, 9);
     return key;
 }
 
-Pretune__Entry *rows_read_key_of(struct db *db, int64_t id)
+Pretune__Entry *entry_sql_read_key_of(struct db *db, int64_t id)
 {
     sqlite3_stmt *row =
         DB_QUERY(db,
                  "SELECT " ENVIRONMENT_COLUMNS ", type, problem FROM entries "
                  "JOIN environments ON environments.id = environment WHERE entries.id = ?",
                  DB_INT(id));
-    Pretune__Entry *key = db_step(db, row) ? rows_read_key(row) : NULL;
+    Pretune__Entry *key = db_step(db, row) ? entry_sql_read_key(row) : NULL;
 
     sqlite3_reset(row);
     return key;
 }
 
-/* `row` is that of rows_read_entry(). */
+/* `row` is that of entry_sql_read_entry(). */
 static bool check_entry(struct db *db, int64_t id, sqlite3_stmt *row)
 {
     if (sqlite3_column_int(row, 25))
         damage_fail(db, "an environment");
     else if (!sqlite3_column_int(row, 26))
         return true;
-    else if (DB_RUN(db, "SELECT 1 FROM entries WHERE id = ? AND " ROWS_UNPINNED, DB_INT(id)))
+    else if (DB_RUN(db, "SELECT 1 FROM entries WHERE id = ? AND " ENTRY_IS_UNPINNED, DB_INT(id)))
         damage_note(DAMAGED_ENTRY, id, db_peek(row, 9));
     else
         damage_fail(db, "a pinned entry");
     return false;
 }
 
-Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
+Pretune__Entry *entry_sql_read_entry(struct db *db, int64_t id, bool with_plans)
 {
     sqlite3_stmt *row = DB_QUERY(
         db,
@@ -313,7 +313,7 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
 
     if (id == 0 || !db_step(db, row) || !check_entry(db, id, row))
         return NULL;
-    Pretune__Entry *entry = rows_read_key(row);
+    Pretune__Entry *entry = entry_sql_read_key(row);
     entry->effort = effort_from_name(db_peek(row, 10));
     entry->measured = sqlite3_column_int(row, 11);
     entry->verified = sqlite3_column_int(row, 12);
@@ -323,12 +323,12 @@ Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans)
     entry->noisy = sqlite3_column_int(row, 16);
     entry->stale = sqlite3_column_int(row, 17);
     entry->rotating = sqlite3_column_int(row, 18);
-    entry->phases = rows_read_message(row, 19, &pretune__phases__descriptor);
+    entry->phases = entry_sql_read_message(row, 19, &pretune__phases__descriptor);
     entry->created_unix_ms = sqlite3_column_int64(row, 20);
     entry->pinned_unix_ms = sqlite3_column_int64(row, 21);
     entry->generation = (uint32_t)sqlite3_column_int64(row, 22);
     entry->revision = (uint32_t)sqlite3_column_int64(row, 23);
-    entry->stock = rows_read_message(row, 24, &pretune__stock_cost__descriptor);
+    entry->stock = entry_sql_read_message(row, 24, &pretune__stock_cost__descriptor);
     read_candidates(db, id, entry);
     if (with_plans && (sqlite3_column_int(row, 27) || !read_plans(db, id, entry))) {
         entry->stale = true;
@@ -375,9 +375,9 @@ static void set_checksums(struct db *db, int64_t id, size_t candidate_count)
     DB_RUN(db, CHECKSUMS_SET_ENTRIES " WHERE id = ?", DB_INT(id));
 }
 
-int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry)
+int64_t entry_sql_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry)
 {
-    int64_t id = rows_find_entry(db, environment_id, entry->problem);
+    int64_t id = entry_sql_find_entry(db, environment_id, entry->problem);
 
     write_result(db, environment_id, entry);
     if (!id)
@@ -407,7 +407,7 @@ static void read_graphs(struct db *db, Pretune__ListedEntry *listed)
         APPEND(listed->graphs, listed->n_graphs) = db_text(row, 0);
 }
 
-Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
+Pretune__Listing *entry_sql_list(struct db *db, const char *type, int64_t after_id)
 {
     Pretune__Listing *listing = NEW(Pretune__Listing);
     sqlite3_stmt *row = DB_QUERY(db,
@@ -418,7 +418,7 @@ Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
 
     pretune__listing__init(listing);
     while (listing->n_entries < LIST_PAGE_ENTRIES && db_step(db, row)) {
-        Pretune__Entry *entry = rows_read_entry(db, sqlite3_column_int64(row, 0), false);
+        Pretune__Entry *entry = entry_sql_read_entry(db, sqlite3_column_int64(row, 0), false);
         if (!entry)
             continue;
         Pretune__ListedEntry *listed = NEW(Pretune__ListedEntry);
@@ -434,7 +434,7 @@ Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id)
     return listing;
 }
 
-Pretune__Digest *rows_digest(struct db *db, const char *gpu)
+Pretune__Digest *entry_sql_digest(struct db *db, const char *gpu)
 {
     Pretune__Digest *digest = NEW(Pretune__Digest);
     /* A ban must not be missed for a damaged key, so the copies count too. */
@@ -459,10 +459,10 @@ Pretune__Digest *rows_digest(struct db *db, const char *gpu)
     return digest;
 }
 
-void rows_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
-                Pretune__Cleared *cleared)
+void entry_sql_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
+                     Pretune__Cleared *cleared)
 {
-    DB_RUN(db, "DELETE FROM entries WHERE ? IN ('', type) AND (? OR " ROWS_UNPINNED ")",
+    DB_RUN(db, "DELETE FROM entries WHERE ? IN ('', type) AND (? OR " ENTRY_IS_UNPINNED ")",
            DB_TEXT(type), DB_INT(asked->pins));
     cleared->entries = (uint64_t)sqlite3_changes(db->handle);
     DB_RUN(db, "DELETE FROM kernel_caches WHERE ? IN ('', type)", DB_TEXT(type));

@@ -12,7 +12,7 @@
         DB_INT((e)->profile), DB_TEXT((e)->cudnn_id), DB_TEXT((e)->cublaslt_id)
 
 /* A condition on a row of `entries`. It takes both the row and its copy to say so. */
-#define ROWS_UNPINNED                                                        \
+#define ENTRY_IS_UNPINNED                                                    \
     "NOT EXISTS (SELECT 1 FROM entry_copies c WHERE c.id = entries.id) AND " \
     "(pinned_unix_ms = 0 OR NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned))"
 
@@ -25,39 +25,39 @@ void candidates_free(struct candidates *candidates);
 /* True if it was there. */
 bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *candidate);
 
-int64_t rows_unix_ms(void);
-char *rows_knobs_json(const Pretune__Candidate *candidate);
+int64_t clock_unix_ms(void);
+char *entry_sql_knobs_json(const Pretune__Candidate *candidate);
 /* NULL if the column is empty. */
-void *rows_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type);
+void *entry_sql_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type);
 /* From a row that starts with family, algo_id and knobs. */
-Pretune__Candidate *rows_read_identity(sqlite3_stmt *row);
+Pretune__Candidate *entry_sql_read_identity(sqlite3_stmt *row);
 /* From a row that starts with ENVIRONMENT_COLUMNS, and for the second goes on with type and
  * problem. */
-Pretune__Environment *rows_read_environment(sqlite3_stmt *row);
-Pretune__Entry *rows_read_key(sqlite3_stmt *row);
-int64_t rows_write_environment(struct db *db, const Pretune__Environment *environment);
+Pretune__Environment *entry_sql_read_environment(sqlite3_stmt *row);
+Pretune__Entry *entry_sql_read_key(sqlite3_stmt *row);
+int64_t entry_sql_write_environment(struct db *db, const Pretune__Environment *environment);
 
 /* Both return 0 if there is no such row. */
-int64_t rows_find_environment(struct db *db, const Pretune__Environment *environment);
-int64_t rows_find_entry(struct db *db, int64_t environment_id, const char *problem);
+int64_t entry_sql_find_environment(struct db *db, const Pretune__Environment *environment);
+int64_t entry_sql_find_entry(struct db *db, int64_t environment_id, const char *problem);
 
 /* For a problem with no entry: the versions that it has one for on the same GPU, or NULL. */
-char *rows_other_libraries(struct db *db, const Pretune__Environment *environment,
-                           const char *problem);
+char *entry_sql_other_libraries(struct db *db, const Pretune__Environment *environment,
+                                const char *problem);
 
 /* Both return NULL if there is no such entry. The second also does for a damaged one, and one that
  * has damaged plans comes without those and is stale. */
-Pretune__Entry *rows_read_key_of(struct db *db, int64_t id);
-Pretune__Entry *rows_read_entry(struct db *db, int64_t id, bool with_plans);
+Pretune__Entry *entry_sql_read_key_of(struct db *db, int64_t id);
+Pretune__Entry *entry_sql_read_entry(struct db *db, int64_t id, bool with_plans);
 
 /* An entry that is there already keeps its id and its hits. Returns the id. */
-int64_t rows_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry);
+int64_t entry_sql_write_entry(struct db *db, int64_t environment_id, const Pretune__Entry *entry);
 
-Pretune__Digest *rows_digest(struct db *db, const char *gpu);
+Pretune__Digest *entry_sql_digest(struct db *db, const char *gpu);
 
 /* `type` is empty for all. */
-Pretune__Listing *rows_list(struct db *db, const char *type, int64_t after_id);
-void rows_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
-                Pretune__Cleared *cleared);
+Pretune__Listing *entry_sql_list(struct db *db, const char *type, int64_t after_id);
+void entry_sql_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
+                     Pretune__Cleared *cleared);
 
 #endif

@@ -10,7 +10,7 @@
 #include "proto/wire/frame.h"
 
 struct kernels_lookup {
-    struct task task;
+    struct db_task task;
     Pretune__Environment *environment;
     char *problem;
     Pretune__Entry *ranking;
@@ -18,7 +18,8 @@ struct kernels_lookup {
     void *context;
 };
 
-Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, const char *topology)
+Pretune__Entry *kernel_cache_sql_read_topology(struct db *db, int64_t environment_id,
+                                               const char *topology)
 {
     sqlite3_stmt *row =
         DB_QUERY(db,
@@ -35,7 +36,7 @@ Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, con
         else if (!sqlite3_column_int(row, 3))
             damage_note(DAMAGED_KERNEL_CACHE, sqlite3_column_int64(row, 1), topology);
         else
-            ranking = rows_read_message(row, 0, &pretune__entry__descriptor);
+            ranking = entry_sql_read_message(row, 0, &pretune__entry__descriptor);
     }
     return ranking;
 }
@@ -68,14 +69,14 @@ static bool can_be_verified(const char *problem)
     return problem_parse(problem, &parsed, &ignored) && parsed.graph.operation_count > 0;
 }
 
-Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
-                             const char *problem)
+Pretune__Entry *kernel_cache_sql_read(struct db *db, const Pretune__Environment *environment,
+                                      const char *problem)
 {
     if (!can_be_verified(problem))
         return NULL;
     char *topology = must(topology_of(problem));
     Pretune__Entry *ranking =
-        kernels_read_topology(db, rows_find_environment(db, environment), topology);
+        kernel_cache_sql_read_topology(db, entry_sql_find_environment(db, environment), topology);
 
     free(topology);
     drop_unverified(ranking);
@@ -98,9 +99,10 @@ static bool store(struct db *db, int64_t environment_id, const char *topology, c
     return db_changed(db);
 }
 
-bool kernels_merge(struct db *db, int64_t environment_id, const Pretune__Record *record)
+bool kernel_cache_sql_merge(struct db *db, int64_t environment_id, const Pretune__Record *record)
 {
-    Pretune__Entry *stored = kernels_read_topology(db, environment_id, record->entry->problem);
+    Pretune__Entry *stored =
+        kernel_cache_sql_read_topology(db, environment_id, record->entry->problem);
     int gain = stored ? has_verified(record->kernels) - has_verified(stored) : 1;
 
     message_free(stored);
@@ -147,10 +149,10 @@ static void take_stored_kernels(Pretune__Entry *ranking, Pretune__Entry *before)
     }
 }
 
-void kernels_write(struct db *db, const Pretune__Entry *entry)
+void kernel_cache_sql_write(struct db *db, const Pretune__Entry *entry)
 {
-    Pretune__Entry *before = kernels_read(db, entry->environment, entry->problem);
-    int64_t environment_id = rows_write_environment(db, entry->environment);
+    Pretune__Entry *before = kernel_cache_sql_read(db, entry->environment, entry->problem);
+    int64_t environment_id = entry_sql_write_environment(db, entry->environment);
     Pretune__Candidate *candidates[MAX_CACHED_KERNELS];
     Pretune__Entry merged = PRETUNE__ENTRY__INIT;
     char *topology = must(topology_of(entry->problem));
@@ -166,11 +168,11 @@ void kernels_write(struct db *db, const Pretune__Entry *entry)
     message_free(before);
 }
 
-static void read_ranking(struct task *task, struct db *db)
+static void read_ranking(struct db_task *task, struct db *db)
 {
     struct kernels_lookup *lookup = (struct kernels_lookup *)task;
 
-    lookup->ranking = kernels_read(db, lookup->environment, lookup->problem);
+    lookup->ranking = kernel_cache_sql_read(db, lookup->environment, lookup->problem);
     if (lookup->ranking && *lookup->ranking->problem) {
         free(lookup->ranking->problem);
         lookup->ranking->problem = (char *)protobuf_c_empty_string;
@@ -178,7 +180,7 @@ static void read_ranking(struct task *task, struct db *db)
 }
 
 /* What cannot be read is as good as absent. */
-static void on_ranking_read(struct task *task, const struct error *error)
+static void on_ranking_read(struct db_task *task, const struct error *error)
 {
     struct kernels_lookup *lookup = (struct kernels_lookup *)task;
 
@@ -204,7 +206,7 @@ struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, 
         .done = done,
         .context = context,
     };
-    store_look_up(&lookup->task);
+    db_tasks_look_up(&lookup->task);
     return lookup;
 }
 

@@ -10,19 +10,20 @@
  * The first gives only what another size may use: no kernel cache that was not verified at a second
  * size, and nothing at all for a graph that the reference cannot compute, such as attention. The
  * second gives what is stored. */
-Pretune__Entry *kernels_read(struct db *db, const Pretune__Environment *environment,
-                             const char *problem);
-Pretune__Entry *kernels_read_topology(struct db *db, int64_t environment_id, const char *topology);
+Pretune__Entry *kernel_cache_sql_read(struct db *db, const Pretune__Environment *environment,
+                                      const char *problem);
+Pretune__Entry *kernel_cache_sql_read_topology(struct db *db, int64_t environment_id,
+                                               const char *topology);
 
 /* Of the record's ranking and the stored one, that with verified kernels stays, or else the larger.
  * True if that is the record's. */
-bool kernels_merge(struct db *db, int64_t environment_id, const Pretune__Record *record);
+bool kernel_cache_sql_merge(struct db *db, int64_t environment_id, const Pretune__Record *record);
 
 /* Adds entry->topology to what is stored. A measured ranking goes first. */
-void kernels_write(struct db *db, const Pretune__Entry *entry);
+void kernel_cache_sql_write(struct db *db, const Pretune__Entry *entry);
 
-/* The same as kernels_read(), from the loop, and with no `problem`. `done` is called later, and
- * owns the ranking, unless the lookup is cancelled before. */
+/* The same as kernel_cache_sql_read(), from the loop, and with no `problem`. `done` is called
+ * later, and owns the ranking, unless the lookup is cancelled before. */
 struct kernels_lookup;
 typedef void kernels_done(void *context, Pretune__Entry *ranking);
 struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, const char *problem,

@@ -35,7 +35,7 @@ static Pretune__Record *read_content(sqlite3_stmt *row, int first, const Pretune
     return record;
 }
 
-Pretune__Record *lift_rows_read(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+Pretune__Record *lift_sql_read(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
     sqlite3_stmt *row =
         DB_QUERY(db, "SELECT " CONTENT_COLUMNS " FROM lifts WHERE environment = ? AND problem = ?",
@@ -50,8 +50,8 @@ Pretune__Record *lift_rows_read(struct db *db, int64_t environment_id, const Pre
     return record;
 }
 
-void lift_rows_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
-                     const Pretune__Record *record)
+void lift_sql_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                    const Pretune__Record *record)
 {
     int64_t pin_unix_ms = record->lifts ? record->lifts->pin_unix_ms : 0;
     ProtobufCBinaryData bans = message_pack(&record->base);
@@ -66,11 +66,11 @@ void lift_rows_write(struct db *db, int64_t environment_id, const Pretune__Entry
 /* ---- The check. It only reads at first, so that a start need not wait for another daemon. ---- */
 
 struct check {
-    struct task task;
+    struct db_task task;
     bool has_found;
 };
 
-static void check_rows(struct task *task, struct db *db)
+static void check_rows(struct db_task *task, struct db *db)
 {
     sqlite3_stmt *row =
         db_bind(db,
@@ -79,11 +79,11 @@ static void check_rows(struct task *task, struct db *db)
                 NULL, 0);
 
     while (db_step(db, row)) {
-        Pretune__Entry *key = rows_read_key(row);
+        Pretune__Entry *key = entry_sql_read_key(row);
         Pretune__Record *record = read_content(row, 10, key);
         ((struct check *)task)->has_found |= !record;
         if (!record && !task->only_reads) {
-            losses_name(db, DAMAGE_TEXT, key->problem);
+            loss_sql_name(db, DAMAGE_TEXT, key->problem);
             DB_RUN(db, "DELETE FROM lifts WHERE rowid = ?", DB_INT(sqlite3_column_int64(row, 13)));
         }
         message_free(record);
@@ -91,18 +91,18 @@ static void check_rows(struct task *task, struct db *db)
     }
 }
 
-static void on_checked(struct task *task, const struct error *error)
+static void on_checked(struct db_task *task, const struct error *error)
 {
     if (error || !task->only_reads || !((struct check *)task)->has_found)
         return;
-    *task = (struct task){check_rows, on_checked, .durable = true, .may_repeat = true};
-    store_submit(task);
+    *task = (struct db_task){check_rows, on_checked, .durable = true, .may_repeat = true};
+    db_tasks_submit(task);
 }
 
-void lift_rows_check(void)
+void lift_sql_check(void)
 {
     static struct check check;
 
-    check.task = (struct task){check_rows, on_checked, .only_reads = true, .may_repeat = true};
-    store_submit(&check.task);
+    check.task = (struct db_task){check_rows, on_checked, .only_reads = true, .may_repeat = true};
+    db_tasks_submit(&check.task);
 }

@@ -8,12 +8,12 @@
 
 /* Call these two inside a transaction. The first returns NULL if there is no sound row, and else a
  * record whose `lifts` is set, which the caller frees. */
-Pretune__Record *lift_rows_read(struct db *db, int64_t environment_id, const Pretune__Entry *key);
-void lift_rows_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
-                     const Pretune__Record *record);
+Pretune__Record *lift_sql_read(struct db *db, int64_t environment_id, const Pretune__Entry *key);
+void lift_sql_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                    const Pretune__Record *record);
 
 /* On the loop, once the store is open. It has the damaged rows removed and named among the losses,
- * which store_drain() waits for. */
-void lift_rows_check(void);
+ * which db_tasks_drain() waits for. */
+void lift_sql_check(void);
 
 #endif

@@ -11,10 +11,10 @@ static void record(struct db *db, const char *what, struct value count)
     DB_RUN(db,
            "INSERT INTO losses VALUES (?1, ?2, ?3) "
            "ON CONFLICT DO UPDATE SET count = count + ?2, last_unix_ms = ?3",
-           DB_TEXT(what), count, DB_INT(rows_unix_ms()));
+           DB_TEXT(what), count, DB_INT(clock_unix_ms()));
 }
 
-void losses_name(struct db *db, const char *format, ...)
+void loss_sql_name(struct db *db, const char *format, ...)
 {
     struct error sentence;
     va_list arguments;
@@ -27,7 +27,7 @@ void losses_name(struct db *db, const char *format, ...)
     log_error("%s", sentence.message);
 }
 
-void losses_count(struct db *db, const char *things, int64_t count)
+void loss_sql_count(struct db *db, const char *things, int64_t count)
 {
     char what[64];
 
@@ -36,12 +36,12 @@ void losses_count(struct db *db, const char *things, int64_t count)
         record(db, what, DB_INT(count));
 }
 
-void losses_clear(struct db *db)
+void loss_sql_clear(struct db *db)
 {
     DB_ASK(db, "DELETE FROM losses");
 }
 
-void losses_read(struct db *db, Pretune__DatabaseStats *stats)
+void loss_sql_read(struct db *db, Pretune__DatabaseStats *stats)
 {
     sqlite3_stmt *row = db_bind(db, "SELECT sentence FROM loss_sentences", NULL, 0);
     size_t more = 0;

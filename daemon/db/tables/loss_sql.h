@@ -6,13 +6,13 @@
 #include "daemon/db/sqlite/db.h"
 
 /* Records and logs a sentence, which may quote damaged text. */
-void losses_name(struct db *db, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void loss_sql_name(struct db *db, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Adds to the count of what can be made again. `things` is a plural, such as "entries". */
-void losses_count(struct db *db, const char *things, int64_t count);
+void loss_sql_count(struct db *db, const char *things, int64_t count);
 
-void losses_clear(struct db *db);
+void loss_sql_clear(struct db *db);
 
-void losses_read(struct db *db, Pretune__DatabaseStats *stats);
+void loss_sql_read(struct db *db, Pretune__DatabaseStats *stats);
 
 #endif

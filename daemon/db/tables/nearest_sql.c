@@ -36,10 +36,10 @@ static struct nearest find(struct db *db, sqlite3_stmt *row, const char *problem
     return nearest;
 }
 
-struct candidates nearest_winners(struct db *db, const Pretune__Environment *environment,
-                                  const char *type, const char *problem)
+struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment *environment,
+                                      const char *type, const char *problem)
 {
-    int64_t environment_id = rows_find_environment(db, environment);
+    int64_t environment_id = entry_sql_find_environment(db, environment);
     struct nearest nearest = find(
         db,
         DB_QUERY(db,
@@ -50,7 +50,7 @@ struct candidates nearest_winners(struct db *db, const Pretune__Environment *env
     struct candidates winners = {0};
 
     for (size_t i = 0; i < nearest.count; i++) {
-        Pretune__Entry *entry = rows_read_entry(db, nearest.items[i].id, false);
+        Pretune__Entry *entry = entry_sql_read_entry(db, nearest.items[i].id, false);
         for (size_t place = 0; entry && place < LEADERS && place < entry->n_candidates; place++)
             if (entry->candidates[place]->outcome == OUTCOME_RANKED)
                 APPEND(winners.items, winners.count) =
@@ -60,10 +60,10 @@ struct candidates nearest_winners(struct db *db, const Pretune__Environment *env
     return winners;
 }
 
-Pretune__Entry *nearest_entry(struct db *db, const Pretune__Environment *environment,
-                              const char *problem)
+Pretune__Entry *nearest_sql_entry(struct db *db, const Pretune__Environment *environment,
+                                  const char *problem)
 {
-    int64_t environment_id = rows_find_environment(db, environment);
+    int64_t environment_id = entry_sql_find_environment(db, environment);
     int64_t id = DB_RUN(db,
                         "SELECT entries.id FROM environments CROSS JOIN entries ON environment = "
                         "environments.id WHERE problem = ? ORDER BY gpu = ?, entries.id",
@@ -80,5 +80,5 @@ Pretune__Entry *nearest_entry(struct db *db, const Pretune__Environment *environ
                  problem)
                 .items[0]
                 .id;
-    return rows_read_entry(db, id, false);
+    return entry_sql_read_entry(db, id, false);
 }

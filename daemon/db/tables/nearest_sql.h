@@ -5,11 +5,11 @@
 #include "daemon/db/tables/entry_sql.h"
 
 /* The leaders of the nearest measured entries of that type and environment, nearest first. */
-struct candidates nearest_winners(struct db *db, const Pretune__Environment *environment,
-                                  const char *type, const char *problem);
+struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment *environment,
+                                      const char *type, const char *problem);
 
 /* The same problem in another environment, or else the nearest anywhere; or NULL. */
-Pretune__Entry *nearest_entry(struct db *db, const Pretune__Environment *environment,
-                              const char *problem);
+Pretune__Entry *nearest_sql_entry(struct db *db, const Pretune__Environment *environment,
+                                  const char *problem);
 
 #endif

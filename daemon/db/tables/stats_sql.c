@@ -39,7 +39,7 @@ static char *allowed_ids(struct db *db, sqlite3_stmt *row, const Pretune__Filter
 
     fputs(filter_narrows_environments(filter) ? "[-1" : "[0", stream);
     while (db_step(db, row)) {
-        Pretune__Environment *environment = rows_read_environment(row);
+        Pretune__Environment *environment = entry_sql_read_environment(row);
         if (filter_allows_environment(filter, environment))
             fprintf(stream, ",%lld", sqlite3_column_int64(row, 8));
         message_free(environment);
@@ -123,7 +123,7 @@ static void add_environments(struct db *db, const struct scope *scope, Pretune__
             continue;
         Pretune__EnvironmentStats *item = NEW(Pretune__EnvironmentStats);
         pretune__environment_stats__init(item);
-        item->environment = rows_read_environment(row);
+        item->environment = entry_sql_read_environment(row);
         item->entries = entries;
         APPEND(stats->environments, stats->n_environments) = item;
     }
@@ -133,14 +133,14 @@ static void add_environments(struct db *db, const struct scope *scope, Pretune__
 static void add_frequent_misses(struct db *db, const struct scope *scope, uint32_t most,
                                 Pretune__Stats *stats)
 {
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT subject, total(value), min(EXISTS (SELECT 1 FROM count_sources s "
-                 "CROSS JOIN environments e USING (gpu, cudnn_id, cublaslt_id) CROSS JOIN entries "
-                 "WHERE s.id = source AND environment = e.id AND problem = subject)) "
-                 "FROM counts WHERE name = '" LEDGER_MISS "' AND " IN_SCOPE " GROUP BY subject "
-                 "ORDER BY 2 DESC, 3, max(start_unix_s) DESC, 1 LIMIT ?4",
-                 SCOPE_VALUES(scope), DB_INT(MIN(most, MAX_FREQUENT_MISSES)));
+    sqlite3_stmt *row = DB_QUERY(
+        db,
+        "SELECT subject, total(value), min(EXISTS (SELECT 1 FROM count_sources s "
+        "CROSS JOIN environments e USING (gpu, cudnn_id, cublaslt_id) CROSS JOIN entries "
+        "WHERE s.id = source AND environment = e.id AND problem = subject)) "
+        "FROM counts WHERE name = '" COUNTER_ROW_MISS "' AND " IN_SCOPE " GROUP BY subject "
+        "ORDER BY 2 DESC, 3, max(start_unix_s) DESC, 1 LIMIT ?4",
+        SCOPE_VALUES(scope), DB_INT(MIN(most, MAX_FREQUENT_MISSES)));
 
     while (most > 0 && db_step(db, row)) {
         Pretune__FrequentMiss *miss = NEW(Pretune__FrequentMiss);
@@ -154,11 +154,11 @@ static void add_frequent_misses(struct db *db, const struct scope *scope, uint32
 
 static void add_reasons(struct db *db, const struct scope *scope, Pretune__Stats *stats)
 {
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT subject, total(value) FROM counts WHERE name = "
-                 "'" LEDGER_STEPPED_ASIDE "' AND " IN_TIME " GROUP BY subject ORDER BY 2 DESC, 1",
-                 DB_INT(scope->since_unix_s));
+    sqlite3_stmt *row = DB_QUERY(db,
+                                 "SELECT subject, total(value) FROM counts WHERE name = "
+                                 "'" COUNTER_ROW_STEPPED_ASIDE "' AND " IN_TIME
+                                 " GROUP BY subject ORDER BY 2 DESC, 1",
+                                 DB_INT(scope->since_unix_s));
 
     while (db_step(db, row)) {
         Pretune__ReasonCount *reason = NEW(Pretune__ReasonCount);
@@ -172,7 +172,8 @@ static void add_reasons(struct db *db, const struct scope *scope, Pretune__Stats
 static void add_launches(struct db *db, const struct scope *scope, Pretune__Stats *stats)
 {
     sqlite3_stmt *row = DB_QUERY(
-        db, "SELECT total(value) FROM counts WHERE name = '" LEDGER_LAUNCH_MS "' AND " IN_SCOPE,
+        db,
+        "SELECT total(value) FROM counts WHERE name = '" COUNTER_ROW_LAUNCH_MS "' AND " IN_SCOPE,
         SCOPE_VALUES(scope));
 
     while (db_step(db, row))
@@ -181,7 +182,8 @@ static void add_launches(struct db *db, const struct scope *scope, Pretune__Stat
 
 static void add_timeline(struct db *db, const struct scope *scope, Pretune__Stats *stats)
 {
-    int64_t length_s = ledger_period_s((stats->now_unix_ms - stats->counted_from_unix_ms) / 1000);
+    int64_t length_s =
+        counter_sql_period_s((stats->now_unix_ms - stats->counted_from_unix_ms) / 1000);
     sqlite3_stmt *row =
         DB_QUERY(db,
                  "SELECT start_unix_s / ?4 * ?4, total(value * (name = 'hits')), "
@@ -206,13 +208,13 @@ static void reset(struct db *db, const struct scope *scope)
     DB_ASK(db, "DELETE FROM count_sources WHERE id NOT IN (SELECT source FROM counts)");
 }
 
-Pretune__Stats *figures_read(struct db *db, const Pretune__StatsRequest *asked, const char *type)
+Pretune__Stats *stats_sql_read(struct db *db, const Pretune__StatsRequest *asked, const char *type)
 {
     struct scope scope = scope_of(db, asked, type);
     Pretune__Stats *stats = NEW(Pretune__Stats);
 
     pretune__stats__init(stats);
-    stats->now_unix_ms = rows_unix_ms();
+    stats->now_unix_ms = clock_unix_ms();
     for (int i = 0; i < TYPE_COUNT; i++) {
         Pretune__TypeStats *row = APPEND(stats->types, stats->n_types) = NEW(Pretune__TypeStats);
         pretune__type_stats__init(row);
@@ -231,12 +233,12 @@ Pretune__Stats *figures_read(struct db *db, const Pretune__StatsRequest *asked, 
                                    "environment IN (SELECT value FROM json_each(?))",
                                    DB_TEXT(type), DB_TEXT(scope.environments));
     pretune__database_stats__init(stats->database = NEW(Pretune__DatabaseStats));
-    losses_read(db, stats->database);
+    loss_sql_read(db, stats->database);
     if (asked->reset)
         reset(db, &scope);
     if (asked->reset && !*type && !asked->since_unix_ms &&
         !filter_narrows_environments(asked->filter))
-        losses_clear(db);
+        loss_sql_clear(db);
     free(scope.sources);
     free(scope.environments);
     return stats;

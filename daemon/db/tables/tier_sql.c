@@ -31,40 +31,40 @@ static void mark_rules(struct db *db, int64_t environment_id, const char *proble
            DB_INT(sharing), DB_INT(environment_id), DB_TEXT(problem));
 }
 
-void sharing_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing)
+void tier_sql_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing)
 {
-    int64_t environment_id = rows_find_environment(db, key->environment);
+    int64_t environment_id = entry_sql_find_environment(db, key->environment);
 
     mark_entry(db, environment_id, key->problem, sharing);
     if (sharing != SHARING_NEVER && environment_id)
         mark_rules(db, environment_id, key->problem, sharing);
 }
 
-void sharing_note_undoing(struct db *db, const Pretune__Entry *key)
+void tier_sql_note_undoing(struct db *db, const Pretune__Entry *key)
 {
-    sharing_mark(db, key, SHARING_OWED);
+    tier_sql_mark(db, key, SHARING_OWED);
 }
 
-bool sharing_take(struct db *db, Pretune__Record *theirs)
+bool tier_sql_take(struct db *db, Pretune__Record *theirs)
 {
     Pretune__Contents added = PRETUNE__CONTENTS__INIT;
-    Pretune__Imported tally = {.added = &added};
-    bool changed = lifts_merge(db, theirs, &tally);
-    int64_t environment_id = rows_find_environment(db, theirs->entry->environment);
-    Pretune__Entry *ours =
-        rows_read_entry(db, rows_find_entry(db, environment_id, theirs->entry->problem), false);
+    Pretune__Imported imported = {.added = &added};
+    bool changed = lifts_merge(db, theirs, &imported);
+    int64_t environment_id = entry_sql_find_environment(db, theirs->entry->environment);
+    Pretune__Entry *ours = entry_sql_read_entry(
+        db, entry_sql_find_entry(db, environment_id, theirs->entry->problem), false);
 
     lifts_apply_to(db, theirs->entry);
-    if (ours && order_extends(ours, theirs->entry))
+    if (ours && result_order_extends(ours, theirs->entry))
         theirs->entry->effort = 0;
     message_free(ours);
-    return records_merge(db, theirs, &tally) || changed;
+    return records_merge(db, theirs, &imported) || changed;
 }
 
-bool sharing_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *tally)
+bool tier_sql_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported)
 {
     const char *problem = record->entry->problem;
-    int64_t environment_id = rows_write_environment(db, record->entry->environment);
+    int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
     bool was_entry_owed =
         DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
                DB_INT(environment_id), DB_TEXT(problem));
@@ -73,13 +73,13 @@ bool sharing_take_common(struct db *db, Pretune__Record *record, Pretune__Import
         "SELECT coalesce(max(sharing), ?) FROM rule_sharing WHERE environment = ? AND problem = ?",
         DB_INT(SHARING_NEVER), DB_INT(environment_id), DB_TEXT(problem));
 
-    if (!records_merge(db, record, tally))
+    if (!records_merge(db, record, imported))
         return false;
     if (!was_entry_owed)
         mark_entry(db, environment_id, problem, SHARING_NEVER);
     mark_rules(db, environment_id, problem, (enum sharing)rules_before);
     /* A hit never asks the tier, so only its changes can tell of an earlier ban of this key. */
-    sharing_note_change(db, 0);
+    tier_sql_note_change(db, 0);
     return true;
 }
 
@@ -88,10 +88,10 @@ static Pretune__Entry *read_key(struct db *db, sqlite3_stmt *row, int64_t *id)
     if (!db_step(db, row))
         return NULL;
     *id = sqlite3_column_int64(row, 10);
-    return rows_read_key(row);
+    return entry_sql_read_key(row);
 }
 
-Pretune__Entry *sharing_next_owed(struct db *db, struct sharing_cursor *cursor)
+Pretune__Entry *tier_sql_next_owed(struct db *db, struct tier_sql_cursor *cursor)
 {
     sqlite3_stmt *rules = DB_QUERY(
         db, KEYS_OF("rule_sharing") "WHERE sharing = 0 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
@@ -113,14 +113,14 @@ static Pretune__Entry *read_published_rules(struct db *db, int64_t after_id, int
     return read_key(db, row, id);
 }
 
-Pretune__Entry *sharing_next_published_rules(struct db *db, struct sharing_cursor *cursor)
+Pretune__Entry *tier_sql_next_published_rules(struct db *db, struct tier_sql_cursor *cursor)
 {
     Pretune__Entry *key = read_published_rules(db, cursor->rules_id, &cursor->rules_id);
 
     return key ? key : read_published_rules(db, 0, &cursor->rules_id);
 }
 
-uint64_t sharing_count_owed(struct db *db)
+uint64_t tier_sql_count_owed(struct db *db)
 {
     return (uint64_t)DB_ASK(
         db, "SELECT (SELECT count(*) FROM entries WHERE sharing = 0) + count(*) FROM rule_sharing "
@@ -128,7 +128,7 @@ uint64_t sharing_count_owed(struct db *db)
             "entries.sharing IS NOT 0 AND environment IN (SELECT id FROM environments)");
 }
 
-int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change)
+int64_t tier_sql_meet(struct db *db, const char *identity, int64_t newest_change)
 {
     if (!DB_RUN(db, "SELECT 1 FROM tier WHERE identity = ?", DB_TEXT(identity))) {
         db_execute(db, "DELETE FROM tier; UPDATE entries SET sharing = 0 WHERE sharing = 1; "
@@ -140,7 +140,7 @@ int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change)
     return DB_ASK(db, "SELECT last_change FROM tier");
 }
 
-void sharing_note_change(struct db *db, int64_t change)
+void tier_sql_note_change(struct db *db, int64_t change)
 {
     DB_RUN(db, "UPDATE tier SET last_change = ?", DB_INT(change));
 }

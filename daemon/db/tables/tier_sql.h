@@ -14,35 +14,35 @@ enum sharing {
 };
 
 /* NEVER applies to the entry alone, and the others to the rules too. */
-void sharing_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing);
+void tier_sql_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing);
 
 /* Marks the key OWED after a pin or a ban of it has been removed. */
-void sharing_note_undoing(struct db *db, const Pretune__Entry *key);
+void tier_sql_note_undoing(struct db *db, const Pretune__Entry *key);
 
 /* Merges a vetted record from the tier, and may alter it. Returns whether anything changed. */
-bool sharing_take(struct db *db, Pretune__Record *theirs);
+bool tier_sql_take(struct db *db, Pretune__Record *theirs);
 
 /* The same as records_merge(), for a record that every node loads. The tier is owed no more than it
  * was before. */
-bool sharing_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *tally);
+bool tier_sql_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported);
 
 /* A place among the keys. All zeros is the start. */
-struct sharing_cursor {
+struct tier_sql_cursor {
     int64_t rules_id, entry_id;
 };
 
 /* Each returns a key, which the caller frees, and moves the cursor on. The first goes through all
  * that is OWED, rules first, and then returns NULL. The second goes round the keys whose rules are
  * DONE, and returns NULL only if there is none. */
-Pretune__Entry *sharing_next_owed(struct db *db, struct sharing_cursor *cursor);
-Pretune__Entry *sharing_next_published_rules(struct db *db, struct sharing_cursor *cursor);
+Pretune__Entry *tier_sql_next_owed(struct db *db, struct tier_sql_cursor *cursor);
+Pretune__Entry *tier_sql_next_published_rules(struct db *db, struct tier_sql_cursor *cursor);
 
-uint64_t sharing_count_owed(struct db *db);
+uint64_t tier_sql_count_owed(struct db *db);
 
 /* Returns the last of the tier's changes that was followed. Another tier than the last, which a
  * server is once it may have lost its data, is owed everything. Publishing merges, so it is
  * followed from `newest_change`, unless there are entries that are never published. */
-int64_t sharing_meet(struct db *db, const char *identity, int64_t newest_change);
-void sharing_note_change(struct db *db, int64_t change);
+int64_t tier_sql_meet(struct db *db, const char *identity, int64_t newest_change);
+void tier_sql_note_change(struct db *db, int64_t change);
 
 #endif

@@ -25,10 +25,10 @@
 /* A row that has been read and claimed, until a later reading no longer has it. */
 struct taken_row {
     struct backlog_row row;
-    struct site site;
+    struct placement placement;
     struct slot *slot; /* NULL once the row is ended */
-    struct slot_waiter waiter;
-    struct want *want;
+    struct slot_waiter slot_waiter;
+    struct job_waiter *waiter;
     int64_t since_ms;
     bool had_started;
     bool is_listed; /* by the last reading */
@@ -38,7 +38,7 @@ struct taken_row {
 /* A reading scans the table, waits for the inventory, waits for the rows' slots, and queues them.
  */
 static struct {
-    struct task task;
+    struct db_task task;
     struct backlog_rows rows;
     struct inventory_waiter inventory_waiter;
     size_t loading;
@@ -56,11 +56,11 @@ static bool is_stopped;
 
 static void let_go(struct taken_row *each)
 {
-    if (each->want)
-        scheduler_cancel(each->want);
+    if (each->waiter)
+        scheduler_cancel(each->waiter);
     if (each->slot)
         index_release(each->slot);
-    each->want = NULL;
+    each->waiter = NULL;
     each->slot = NULL;
 }
 
@@ -69,31 +69,31 @@ static void end_row(struct taken_row *each, const struct error *error)
     if (is_stopped)
         return;
     if (error)
-        backlog_submit_failed(each->row.id);
+        backlog_queue_submit_failed(each->row.id);
     else
-        backlog_submit_close(each->row.id,
-                             backlog_improvable_us(each->slot->entry, &each->row.needs));
+        backlog_queue_submit_close(
+            each->row.id, backlog_sql_improvable_us(each->slot->entry, &each->row.requirements));
     let_go(each);
 }
 
-static void on_tuned(void *context, struct errand_result result, const struct error *error)
+static void on_tuned(void *context, struct one_off_result result, const struct error *error)
 {
     struct taken_row *each = context;
 
     (void)result;
-    each->want = NULL;
+    each->waiter = NULL;
     end_row(each, error);
 }
 
 static void store_progress(struct taken_row *each)
 {
-    Pretune__Entry *progress = scheduler_read_progress(each->want);
+    Pretune__Entry *progress = scheduler_read_progress(each->waiter);
 
     if (progress->n_candidates <= (each->row.progress ? each->row.progress->n_candidates : 0)) {
         message_free(progress);
         return;
     }
-    backlog_submit_progress(each->row.id, progress);
+    backlog_queue_submit_progress(each->row.id, progress);
     message_free(each->row.progress);
     each->row.progress = progress;
 }
@@ -102,11 +102,11 @@ static void store_progress(struct taken_row *each)
 static void store_all_progress(uv_timer_t *timer)
 {
     for (struct taken_row *each = taken; each; each = each->next) {
-        bool has_started = each->want && scheduler_has_started(each->want);
-        if (each->want)
+        bool has_started = each->waiter && scheduler_has_started(each->waiter);
+        if (each->waiter)
             store_progress(each);
         if (each->had_started && !has_started)
-            background_read_again();
+            backlog_jobs_read_again();
         each->had_started = has_started;
     }
     if (!taken)
@@ -142,13 +142,13 @@ static bool resolve(struct taken_row *each, const struct problem_key *key, struc
         others[query.n_other_devices++] = strsep(&rest, ",");
     if (!query.device)
         return fail(error, STATUS_INVALID, "the daemon has no %.100s", row->gpu);
-    if (!target_resolve(&target, &query, shares_account(row->uid), error) ||
+    if (!target_resolve(&target, &query, quotas_account(row->uid), error) ||
         !target_can_tune(&target, error))
         return false;
-    query.effort = MIN((unsigned)row->needs.effort, EFFORT_EXHAUSTIVE);
-    row->needs.effort = target_needs(&target, &query, 0, key).effort;
-    row->needs.dynamic = key->dynamic;
-    each->site = *target_site(&target, &query);
+    query.effort = MIN((unsigned)row->requirements.effort, EFFORT_EXHAUSTIVE);
+    row->requirements.effort = target_requirements(&target, &query, 0, key).effort;
+    row->requirements.dynamic = key->dynamic;
+    each->placement = *target_placement(&target, &query);
     each->slot = index_hold(&target.environment, key->type, key->canonical);
     return true;
 }
@@ -169,35 +169,35 @@ static void end_reading(int64_t pause_ms)
     reading.is_under_way = false;
     reading.not_before_ms = MAX(reading.not_before_ms, clock_ms() + pause_ms);
     if (reading.is_due)
-        background_read_again();
+        backlog_jobs_read_again();
 }
 
 static void queue_row(struct taken_row *each)
 {
-    if (coverage_is_complete(each->slot->entry, &each->row.needs)) {
+    if (hit_check_is_complete(each->slot->entry, &each->row.requirements)) {
         end_row(each, NULL);
         return;
     }
-    each->want = scheduler_want(each->slot, &each->site, &each->row.needs, PRIORITY_BACKGROUND,
-                                on_tuned, each);
-    scheduler_resume(each->want, each->row.progress, each->since_ms);
+    each->waiter = scheduler_request(each->slot, &each->placement, &each->row.requirements,
+                                     PRIORITY_BACKGROUND, on_tuned, each);
+    scheduler_resume(each->waiter, each->row.progress, each->since_ms);
 }
 
 /* The jobs that have not started are asked for again, in the order that now holds. */
 static void queue_all(void)
 {
     for (struct taken_row *each = taken; each; each = each->next) {
-        if (each->want && !scheduler_has_started(each->want)) {
+        if (each->waiter && !scheduler_has_started(each->waiter)) {
             store_progress(each);
-            scheduler_cancel(each->want);
-            each->want = NULL;
+            scheduler_cancel(each->waiter);
+            each->waiter = NULL;
         }
     }
     for (struct taken_row *next, *each = taken; each; each = next) {
         next = each->next;
-        if (!each->want && !each->is_listed)
+        if (!each->waiter && !each->is_listed)
             forget(each);
-        else if (!each->want && each->slot)
+        else if (!each->waiter && each->slot)
             queue_row(each);
     }
     if (taken && !uv_is_active((uv_handle_t *)&progress_timer))
@@ -212,10 +212,10 @@ static void count_loaded(void)
         queue_all();
 }
 
-static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
+static void on_slot_loaded(struct slot_waiter *slot_waiter, const struct error *error)
 {
     if (error)
-        end_row(CONTAINER_OF(waiter, struct taken_row, waiter), error);
+        end_row(CONTAINER_OF(slot_waiter, struct taken_row, slot_waiter), error);
     count_loaded();
 }
 
@@ -229,8 +229,8 @@ static void load_row(struct taken_row *each)
         log_warning("cannot tune %.300s: %s", row->problem, error.message);
         end_row(each, &error);
     } else {
-        each->waiter.on_loaded = on_slot_loaded;
-        reading.loading += !index_load(each->slot, &each->waiter);
+        each->slot_waiter.on_loaded = on_slot_loaded;
+        reading.loading += !index_load(each->slot, &each->slot_waiter);
     }
     key_free(&key);
 }
@@ -264,12 +264,12 @@ static void take_row(struct backlog_row *row)
     DL_APPEND(taken, each);
 }
 
-static void take_rows(struct inventory_waiter *waiter, const struct error *error)
+static void take_rows(struct inventory_waiter *slot_waiter, const struct error *error)
 {
     bool takes = !error && !is_stopped;
 
-    (void)waiter;
-    backlog_mark_gpus();
+    (void)slot_waiter;
+    backlog_queue_mark_gpus();
     reading.loading = 1;
     for (struct taken_row *each = taken; each; each = each->next)
         each->is_listed = false;
@@ -284,13 +284,13 @@ static void take_rows(struct inventory_waiter *waiter, const struct error *error
         end_reading(TROUBLE_PAUSE_MS);
 }
 
-static void scan(struct task *task, struct db *db)
+static void scan(struct db_task *task, struct db *db)
 {
     (void)task;
-    reading.rows = backlog_read_due(db, ROWS_AT_ONCE);
+    reading.rows = backlog_sql_read_due(db, ROWS_AT_ONCE);
 }
 
-static void on_scanned(struct task *task, const struct error *error)
+static void on_scanned(struct db_task *task, const struct error *error)
 {
     (void)task;
     reading.inventory_waiter.on_known = take_rows;
@@ -309,14 +309,14 @@ static void begin_reading(uv_timer_t *timer)
         if (!each->slot)
             forget(each);
     }
-    backlog_mark_gpus();
+    backlog_queue_mark_gpus();
     reading.is_under_way = true;
     reading.is_due = false;
-    reading.task = (struct task){scan, on_scanned, .durable = false};
-    store_scan(&reading.task);
+    reading.task = (struct db_task){scan, on_scanned, .durable = false};
+    db_tasks_scan(&reading.task);
 }
 
-void background_read_again(void)
+void backlog_jobs_read_again(void)
 {
     reading.is_due = true;
     if (!reading.is_under_way && !is_stopped)
@@ -329,16 +329,16 @@ static void on_written(const struct error *error)
 {
     if (error)
         reading.not_before_ms = clock_ms() + TROUBLE_PAUSE_MS;
-    background_read_again();
+    backlog_jobs_read_again();
 }
 
 static void retry_failed(uv_timer_t *timer)
 {
     (void)timer;
-    backlog_submit_retry();
+    backlog_queue_submit_retry();
 }
 
-void background_note_change(void)
+void backlog_jobs_note_change(void)
 {
     was_changed_elsewhere = true;
 }
@@ -351,34 +351,34 @@ static void watch_peers(uv_timer_t *timer)
 
     (void)timer;
     if (was_changed_elsewhere || ended != ended_before)
-        background_read_again();
+        backlog_jobs_read_again();
     was_changed_elsewhere = false;
     ended_before = ended;
 }
 
-void background_start(void)
+void backlog_jobs_start(void)
 {
     uv_timer_init(uv_default_loop(), &peers_timer);
     uv_timer_start(&peers_timer, watch_peers, PEERS_INTERVAL_MS, PEERS_INTERVAL_MS);
     uv_timer_init(uv_default_loop(), &read_timer);
     uv_timer_init(uv_default_loop(), &progress_timer);
     uv_timer_init(uv_default_loop(), &retry_timer);
-    backlog_watch(on_written);
+    backlog_queue_watch(on_written);
     uv_timer_start(&retry_timer, retry_failed, 0, RETRY_INTERVAL_MS);
 }
 
-void background_add_stats(Pretune__Stats *stats)
+void backlog_jobs_add_stats(Pretune__Stats *stats)
 {
     uint64_t without_job = stats->backlog->quick + stats->backlog->exhaustive;
 
     for (const struct taken_row *each = taken; each && without_job > 0; each = each->next)
-        without_job -= each->want != NULL;
+        without_job -= each->waiter != NULL;
     stats->jobs_pending += without_job;
     if (stats->jobs_held > 0)
         stats->jobs_held += without_job;
 }
 
-void background_stop(void)
+void backlog_jobs_stop(void)
 {
     is_stopped = true;
     uv_timer_stop(&read_timer);

@@ -7,19 +7,19 @@
 
 #include "proto/pretune.pb-c.h"
 
-void background_start(void);
+void backlog_jobs_start(void);
 
 /* After rows have been deleted by other means than backlog.h. */
-void background_read_again(void);
+void backlog_jobs_read_again(void);
 
 /* After another daemon has changed the table. It is read again within a second. */
-void background_note_change(void);
+void backlog_jobs_note_change(void);
 
 /* Adds the rows that have no job yet to the pending and the held jobs. `stats` has the scheduler's
  * figures and the backlog's. */
-void background_add_stats(Pretune__Stats *stats);
+void backlog_jobs_add_stats(Pretune__Stats *stats);
 
 /* Stores the jobs' progress. Call it before the scheduler stops. */
-void background_stop(void);
+void backlog_jobs_stop(void);
 
 #endif

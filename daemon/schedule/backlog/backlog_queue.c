@@ -21,14 +21,14 @@ struct addition {
 };
 
 struct batch {
-    struct task task;
+    struct db_task task;
     struct addition *additions;
     int64_t droppable_kib;
     bool trims;
 };
 
 struct edit {
-    struct task task;
+    struct db_task task;
     int64_t id;
     double improvable_us;
     Pretune__Entry *progress;
@@ -39,14 +39,14 @@ static struct batch *gathering;
 static size_t being_written;
 static int64_t untrimmed_kib = TRIM_AFTER_KIB;
 
-void backlog_watch(void (*watcher)(const struct error *error))
+void backlog_queue_watch(void (*watcher)(const struct error *error))
 {
     on_written = watcher;
 }
 
 /* ---- Adding ---- */
 
-static void write_batch(struct task *task, struct db *db)
+static void write_batch(struct db_task *task, struct db *db)
 {
     const struct batch *batch = (struct batch *)task;
     const struct backlog_row *last_request = NULL;
@@ -55,18 +55,18 @@ static void write_batch(struct task *task, struct db *db)
     for (struct addition *each = batch->additions; each; each = each->next) {
         const struct backlog_row *row = &each->row;
         each->has_no_room = false;
-        if (row->requested && !backlog_has(db, row)) {
+        if (row->requested && !backlog_sql_has(db, row)) {
             if (!last_request || last_request->uid != row->uid)
-                room_kib = backlog_read_room(db, row->uid);
+                room_kib = backlog_sql_read_room(db, row->uid);
             last_request = row;
-            each->has_no_room = backlog_size_of(row) > room_kib;
-            room_kib -= each->has_no_room ? 0 : backlog_size_of(row);
+            each->has_no_room = backlog_sql_size_of(row) > room_kib;
+            room_kib -= each->has_no_room ? 0 : backlog_sql_size_of(row);
         }
         if (!each->has_no_room)
-            backlog_write(db, row);
+            backlog_sql_write(db, row);
     }
     if (batch->trims)
-        backlog_trim(db);
+        backlog_sql_trim(db);
 }
 
 static void end_addition(struct addition *addition, const struct error *error)
@@ -78,15 +78,15 @@ static void end_addition(struct addition *addition, const struct error *error)
         error_set(&full, STATUS_SHORTAGE,
                   "the backlog takes %d requested problems, and %d of one user; ask again when "
                   "some have been tuned",
-                  MAX_BACKGROUND_PROBLEMS, USER_SHARE(MAX_BACKGROUND_PROBLEMS));
-        backlog_withdraw(waiter);
+                  MAX_BACKGROUND_PROBLEMS, USER_QUOTA(MAX_BACKGROUND_PROBLEMS));
+        backlog_queue_withdraw(waiter);
         waiter->on_stored(waiter, error ? error : addition->has_no_room ? &full : NULL);
     }
     backlog_row_free(&addition->row);
     free(addition);
 }
 
-static void on_batch_written(struct task *task, const struct error *error)
+static void on_batch_written(struct db_task *task, const struct error *error)
 {
     struct batch *batch = (struct batch *)task;
 
@@ -97,10 +97,10 @@ static void on_batch_written(struct task *task, const struct error *error)
     }
     free(batch);
     if (--being_written == 0)
-        backlog_flush();
+        backlog_queue_flush();
 }
 
-void backlog_flush(void)
+void backlog_queue_flush(void)
 {
     if (!gathering)
         return;
@@ -108,48 +108,49 @@ void backlog_flush(void)
     gathering->trims = untrimmed_kib >= TRIM_AFTER_KIB;
     if (gathering->trims)
         untrimmed_kib = 0;
-    gathering->task = (struct task){write_batch, on_batch_written, .may_repeat = true};
+    gathering->task = (struct db_task){write_batch, on_batch_written, .may_repeat = true};
     being_written++;
-    store_submit(&gathering->task);
+    db_tasks_submit(&gathering->task);
     gathering = NULL;
 }
 
-bool backlog_is_written(void)
+bool backlog_queue_is_written(void)
 {
     return being_written == 0;
 }
 
-static char *name_spares(const struct site *site)
+static char *name_spares(const struct placement *placement)
 {
-    char names[MAX_DEVICES * sizeof site->home->device.uuid];
+    char names[MAX_DEVICES * sizeof placement->home->device.uuid];
     struct text text = text_on(names, sizeof names);
 
-    for (const struct lane *lane = lane_first(); lane; lane = lane->next)
-        if (site->spares & lane->bit)
-            text_add(&text, "%s,", lane->device.uuid);
+    for (const struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue;
+         gpu_queue = gpu_queue->next)
+        if (placement->spares & gpu_queue->bit)
+            text_add(&text, "%s,", gpu_queue->device.uuid);
     return must_strdup(names);
 }
 
-static struct addition *new_addition(const struct slot *slot, const struct site *site,
-                                     const struct needs *needs)
+static struct addition *new_addition(const struct slot *slot, const struct placement *placement,
+                                     const struct requirements *requirements)
 {
     struct addition *addition = NEW(struct addition);
 
     addition->row = (struct backlog_row){
         .type = must_strdup(slot->type->name),
         .problem = must_strdup(slot->problem),
-        .gpu = must_strdup(site->home->device.name),
-        .libraries = must(message_copy(&site->libraries->base)),
-        .needs = needs_copy(needs),
-        .uid = site->user->uid,
-        .device = must_strdup(site->home->device.uuid),
-        .other_devices = name_spares(site),
+        .gpu = must_strdup(placement->home->device.name),
+        .libraries = must(message_copy(&placement->libraries->base)),
+        .requirements = requirements_copy(requirements),
+        .uid = placement->user->uid,
+        .device = must_strdup(placement->home->device.uuid),
+        .other_devices = name_spares(placement),
     };
     return addition;
 }
 
 /* Another daemon may have failed rows because no daemon was known to see their GPU. */
-void backlog_mark_gpus(void)
+void backlog_queue_mark_gpus(void)
 {
     const struct device *device;
     bool is_news = false;
@@ -157,38 +158,38 @@ void backlog_mark_gpus(void)
     for (size_t i = 0; (device = inventory_at(i)); i++)
         is_news |= gpu_marks_add(device->name, device->uuid);
     if (is_news && peers_exist())
-        backlog_submit_retry();
+        backlog_queue_submit_retry();
 }
 
 static void gather(struct addition *addition)
 {
     if (!gathering) {
-        backlog_mark_gpus();
+        backlog_queue_mark_gpus();
         gathering = NEW(struct batch);
     }
     DL_APPEND(gathering->additions, addition);
     if (!addition->row.requested)
-        gathering->droppable_kib += backlog_size_of(&addition->row);
+        gathering->droppable_kib += backlog_sql_size_of(&addition->row);
     if (being_written == 0)
-        backlog_flush();
+        backlog_queue_flush();
 }
 
-void backlog_add(const struct slot *slot, const struct site *site, const struct needs *needs,
-                 struct backlog_use use)
+void backlog_queue_add(const struct slot *slot, const struct placement *placement,
+                       const struct requirements *requirements, struct backlog_use use)
 {
     if (gathering && gathering->droppable_kib >= MAX_MISSED_PROBLEMS)
         return;
-    struct addition *addition = new_addition(slot, site, needs);
+    struct addition *addition = new_addition(slot, placement, requirements);
     addition->row.state = use.frozen ? BACKLOG_FROZEN : BACKLOG_DUE;
     addition->row.calls = use.calls;
     addition->row.call_cost = use.call_cost;
     gather(addition);
 }
 
-void backlog_request(const struct slot *slot, const struct site *site, const struct needs *needs,
-                     struct backlog_waiter *waiter)
+void backlog_queue_request(const struct slot *slot, const struct placement *placement,
+                           const struct requirements *requirements, struct backlog_waiter *waiter)
 {
-    struct addition *addition = new_addition(slot, site, needs);
+    struct addition *addition = new_addition(slot, placement, requirements);
 
     addition->row.requested = true;
     addition->waiter = waiter;
@@ -197,7 +198,7 @@ void backlog_request(const struct slot *slot, const struct site *site, const str
     gather(addition);
 }
 
-void backlog_withdraw(struct backlog_waiter *waiter)
+void backlog_queue_withdraw(struct backlog_waiter *waiter)
 {
     if (waiter->addition)
         waiter->addition->waiter = NULL;
@@ -206,7 +207,7 @@ void backlog_withdraw(struct backlog_waiter *waiter)
 
 /* ---- Changing one row ---- */
 
-static void on_edited(struct task *task, const struct error *error)
+static void on_edited(struct db_task *task, const struct error *error)
 {
     struct edit *edit = (struct edit *)task;
 
@@ -216,52 +217,52 @@ static void on_edited(struct task *task, const struct error *error)
     free(edit);
 }
 
-static void submit_edit(void (*work)(struct task *task, struct db *db), struct edit given)
+static void submit_edit(void (*work)(struct db_task *task, struct db *db), struct edit given)
 {
     struct edit *edit = NEW(struct edit);
 
     *edit = given;
-    edit->task = (struct task){work, on_edited, .durable = false};
-    store_submit(&edit->task);
+    edit->task = (struct db_task){work, on_edited, .durable = false};
+    db_tasks_submit(&edit->task);
 }
 
-static void write_closing(struct task *task, struct db *db)
+static void write_closing(struct db_task *task, struct db *db)
 {
-    backlog_close(db, ((struct edit *)task)->id, ((struct edit *)task)->improvable_us);
+    backlog_sql_close(db, ((struct edit *)task)->id, ((struct edit *)task)->improvable_us);
 }
 
-void backlog_submit_close(int64_t id, double improvable_us)
+void backlog_queue_submit_close(int64_t id, double improvable_us)
 {
     submit_edit(write_closing, (struct edit){.id = id, .improvable_us = improvable_us});
 }
 
-static void write_failure(struct task *task, struct db *db)
+static void write_failure(struct db_task *task, struct db *db)
 {
-    backlog_mark_failed(db, ((struct edit *)task)->id);
+    backlog_sql_mark_failed(db, ((struct edit *)task)->id);
 }
 
-void backlog_submit_failed(int64_t id)
+void backlog_queue_submit_failed(int64_t id)
 {
     submit_edit(write_failure, (struct edit){.id = id});
 }
 
-static void write_retry(struct task *task, struct db *db)
+static void write_retry(struct db_task *task, struct db *db)
 {
     (void)task;
-    backlog_retry_failed(db);
+    backlog_sql_retry_failed(db);
 }
 
-void backlog_submit_retry(void)
+void backlog_queue_submit_retry(void)
 {
     submit_edit(write_retry, (struct edit){0});
 }
 
-static void write_progress(struct task *task, struct db *db)
+static void write_progress(struct db_task *task, struct db *db)
 {
-    backlog_write_progress(db, ((struct edit *)task)->id, ((struct edit *)task)->progress);
+    backlog_sql_write_progress(db, ((struct edit *)task)->id, ((struct edit *)task)->progress);
 }
 
-void backlog_submit_progress(int64_t id, const Pretune__Entry *progress)
+void backlog_queue_submit_progress(int64_t id, const Pretune__Entry *progress)
 {
     submit_edit(write_progress,
                 (struct edit){.id = id, .progress = must(message_copy(&progress->base))});

@@ -21,28 +21,28 @@ struct backlog_use {
 };
 
 /* `watcher` is called after each write that may have changed which rows are due. */
-void backlog_watch(void (*watcher)(const struct error *error));
+void backlog_queue_watch(void (*watcher)(const struct error *error));
 
 /* Both only borrow their arguments. The first may be dropped for room. The second is never dropped,
  * and is refused with STATUS_SHORTAGE past the limit. Its waiter, which may be NULL, is called
  * later unless it is withdrawn. */
-void backlog_add(const struct slot *slot, const struct site *site, const struct needs *needs,
-                 struct backlog_use use);
-void backlog_request(const struct slot *slot, const struct site *site, const struct needs *needs,
-                     struct backlog_waiter *waiter);
-void backlog_withdraw(struct backlog_waiter *waiter);
+void backlog_queue_add(const struct slot *slot, const struct placement *placement,
+                       const struct requirements *requirements, struct backlog_use use);
+void backlog_queue_request(const struct slot *slot, const struct placement *placement,
+                           const struct requirements *requirements, struct backlog_waiter *waiter);
+void backlog_queue_withdraw(struct backlog_waiter *waiter);
 
 /* Tells the other daemons which GPUs this one sees, so that they leave it their rows. */
-void backlog_mark_gpus(void);
+void backlog_queue_mark_gpus(void);
 
 /* Any task submitted after this sees every row so far. */
-void backlog_flush(void);
-bool backlog_is_written(void);
+void backlog_queue_flush(void);
+bool backlog_queue_is_written(void);
 
 /* These do as their namesakes in backlog_rows.h. `progress` is only borrowed. */
-void backlog_submit_close(int64_t id, double improvable_us);
-void backlog_submit_failed(int64_t id);
-void backlog_submit_retry(void);
-void backlog_submit_progress(int64_t id, const Pretune__Entry *progress);
+void backlog_queue_submit_close(int64_t id, double improvable_us);
+void backlog_queue_submit_failed(int64_t id);
+void backlog_queue_submit_retry(void);
+void backlog_queue_submit_progress(int64_t id, const Pretune__Entry *progress);
 
 #endif

@@ -5,45 +5,45 @@
 
 #include "proto/wire/stream.h"
 
-static void grant(struct turns *turns, struct turn *turn)
+static void grant(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
 {
-    turns->holder = turn;
-    turns->granted_us = clock_us();
-    turn->on_granted(turn);
+    lock->holder = lock_waiter;
+    lock->granted_us = clock_us();
+    lock_waiter->on_granted(lock_waiter);
 }
 
-static void withdraw(struct turns *turns, struct turn *turn)
+static void withdraw(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
 {
-    if (turn->waits)
-        LL_DELETE(turns->waiting, turn);
-    turn->waits = false;
+    if (lock_waiter->waits)
+        LL_DELETE(lock->waiting, lock_waiter);
+    lock_waiter->waits = false;
 }
 
-void turns_ask(struct turns *turns, struct turn *turn)
+void gpu_lock_acquire(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
 {
-    if (!turns->holder) {
-        grant(turns, turn);
-    } else if (!turn->waits && turns->holder != turn) {
-        LL_APPEND(turns->waiting, turn);
-        turn->waits = true;
+    if (!lock->holder) {
+        grant(lock, lock_waiter);
+    } else if (!lock_waiter->waits && lock->holder != lock_waiter) {
+        LL_APPEND(lock->waiting, lock_waiter);
+        lock_waiter->waits = true;
     }
 }
 
-void turns_end(struct turns *turns, struct turn *turn)
+void gpu_lock_release(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
 {
-    struct turn *next = turns->waiting;
+    struct gpu_lock_waiter *next = lock->waiting;
 
-    if (turns->holder != turn) {
-        withdraw(turns, turn);
+    if (lock->holder != lock_waiter) {
+        withdraw(lock, lock_waiter);
         return;
     }
-    turns->holder = NULL;
-    turns->held_us += clock_us() - turns->granted_us;
+    lock->holder = NULL;
+    lock->held_us += clock_us() - lock->granted_us;
     if (!next)
         return;
-    for (struct turn *other = next; other; other = other->next)
+    for (struct gpu_lock_waiter *other = next; other; other = other->next)
         if (other->priority < next->priority)
             next = other;
-    withdraw(turns, next);
-    grant(turns, next);
+    withdraw(lock, next);
+    grant(lock, next);
 }

@@ -13,23 +13,23 @@ enum priority {
 };
 
 /* Embed it in whatever takes turns. */
-struct turn {
-    void (*on_granted)(struct turn *turn);
+struct gpu_lock_waiter {
+    void (*on_granted)(struct gpu_lock_waiter *lock_waiter);
     enum priority priority;
     bool waits;
-    struct turn *next;
+    struct gpu_lock_waiter *next;
 };
 
 /* All zeros is a free GPU. */
-struct turns {
-    struct turn *holder;
-    struct turn *waiting;
+struct gpu_lock {
+    struct gpu_lock_waiter *holder;
+    struct gpu_lock_waiter *waiting;
     double granted_us;
     double held_us; /* by all the turns that have ended */
 };
 
 /* It may be granted at once. Asking again, and ending what was never asked for, do nothing. */
-void turns_ask(struct turns *turns, struct turn *turn);
-void turns_end(struct turns *turns, struct turn *turn);
+void gpu_lock_acquire(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter);
+void gpu_lock_release(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter);
 
 #endif

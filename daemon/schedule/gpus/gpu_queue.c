@@ -9,9 +9,9 @@
 #include "proto/result/candidate.h"
 #include "proto/wire/stream.h"
 
-#define FULL_CREW 8
-#define QUICK_CREW 2
-#define BACKGROUND_CREW \
+#define FULL_WORKERS 8
+#define QUICK_WORKERS 2
+#define BACKGROUND_WORKERS \
     3                    /* the driver frees contexts one by one, while an arriving program waits */
 #define WINDOW_US 700000 /* longer than a worker takes to start */
 #define CORES_PER_WORKER 2
@@ -23,136 +23,139 @@
 
 static_assert(MAX_DEVICES <= 64, "a set of GPUs is the bits of a uint64_t");
 
-static struct lane *lanes;
+static struct gpu_queue *gpu_queues;
 
-struct lane *lane_of(const struct device *device, void (*on_change)(void))
+struct gpu_queue *gpu_queue_of(const struct device *device, void (*on_change)(void))
 {
-    struct lane *lane = lanes;
+    struct gpu_queue *gpu_queue = gpu_queues;
     uint64_t bit = !device->without_context; /* such a lane is no job's spare */
 
-    for (; lane && (strcmp(lane->device.uuid, device->uuid) != 0 ||
-                    lane->device.without_context != device->without_context);
-         lane = lane->next)
-        bit <<= !lane->device.without_context;
-    if (!lane) {
-        lane = NEW(struct lane);
-        lane->bit = bit;
-        lookout_init(&lane->lookout, &lane->device, on_change);
-        LL_APPEND(lanes, lane);
+    for (; gpu_queue && (strcmp(gpu_queue->device.uuid, device->uuid) != 0 ||
+                         gpu_queue->device.without_context != device->without_context);
+         gpu_queue = gpu_queue->next)
+        bit <<= !gpu_queue->device.without_context;
+    if (!gpu_queue) {
+        gpu_queue = NEW(struct gpu_queue);
+        gpu_queue->bit = bit;
+        occupancy_monitor_init(&gpu_queue->monitor, &gpu_queue->device, on_change);
+        LL_APPEND(gpu_queues, gpu_queue);
     }
-    lane->device = *device;
-    return lane;
+    gpu_queue->device = *device;
+    return gpu_queue;
 }
 
-struct lane *lane_first(void)
+struct gpu_queue *gpu_queue_first(void)
 {
-    return lanes;
+    return gpu_queues;
 }
 
-uint64_t lane_default_workspace(const struct device *device)
+uint64_t gpu_queue_default_workspace(const struct device *device)
 {
     uint64_t bytes = device->memory_bytes / 4;
 
     return settings.gpu_memory_bytes ? MIN(bytes, settings.gpu_memory_bytes / 2) : bytes;
 }
 
-static bool is_large(const struct lane *lane, const struct demand *demand)
+static bool is_large(const struct gpu_queue *gpu_queue, const struct job_resources *resources)
 {
-    return demand->tensor_bytes > lane->device.memory_bytes / LARGE_SHARE;
+    return resources->tensor_bytes > gpu_queue->device.memory_bytes / LARGE_SHARE;
 }
 
-static bool has_one_worker(const struct lane *lane)
+static bool has_one_worker(const struct gpu_queue *gpu_queue)
 {
-    return lane->lookout.exclusive || lane->device.profile_json || settings.workers == 1 ||
-           (settings.gpu_memory_bytes && !settings.workers);
+    return gpu_queue->monitor.exclusive || gpu_queue->device.profile_json ||
+           settings.workers == 1 || (settings.gpu_memory_bytes && !settings.workers);
 }
 
-static size_t count_active(const struct lane *also)
+static size_t count_active(const struct gpu_queue *also)
 {
     size_t count = 0;
 
-    for (const struct lane *lane = lanes; lane; lane = lane->next)
-        count += lane == also || lane->running > 0;
+    for (const struct gpu_queue *gpu_queue = gpu_queues; gpu_queue; gpu_queue = gpu_queue->next)
+        count += gpu_queue == also || gpu_queue->running > 0;
     return MAX(count, 1);
 }
 
 /* Each context takes most of a gigabyte, which another program on the GPU may need. */
-static size_t crew_limit(const struct lane *lane, bool exhaustive)
+static size_t worker_limit(const struct gpu_queue *gpu_queue, bool exhaustive)
 {
-    if (has_one_worker(lane) || lane->lookout.others)
+    if (has_one_worker(gpu_queue) || gpu_queue->monitor.others)
         return 1;
     if (settings.workers)
         return settings.workers;
-    if (!lane->lookout.known)
+    if (!gpu_queue->monitor.known)
         return 1;
-    size_t limit = exhaustive ? FULL_CREW : MIN(QUICK_CREW + lane->extra_workers, FULL_CREW);
-    limit = MIN(limit, uv_available_parallelism() / CORES_PER_WORKER / count_active(lane));
-    return MAX(MIN(limit, lane->device.memory_bytes / MEMORY_PER_WORKER), 1);
+    size_t limit =
+        exhaustive ? FULL_WORKERS : MIN(QUICK_WORKERS + gpu_queue->extra_workers, FULL_WORKERS);
+    limit = MIN(limit, uv_available_parallelism() / CORES_PER_WORKER / count_active(gpu_queue));
+    return MAX(MIN(limit, gpu_queue->device.memory_bytes / MEMORY_PER_WORKER), 1);
 }
 
-bool lane_admits(const struct lane *lane, const struct demand *demand)
+bool gpu_queue_admits(const struct gpu_queue *gpu_queue, const struct job_resources *resources)
 {
-    const struct lookout *lookout = &lane->lookout;
+    const struct occupancy_monitor *monitor = &gpu_queue->monitor;
 
-    if (lane->running == 0)
+    if (gpu_queue->running == 0)
         return true;
-    if (lane->device.without_context)
-        return lane->running < MIN(uv_available_parallelism() / CORES_PER_BUILDER, FULL_CREW);
-    if (!lookout->has_report || has_one_worker(lane) || lane->running_large > 0 ||
-        is_large(lane, demand))
+    if (gpu_queue->device.without_context)
+        return gpu_queue->running <
+               MIN(uv_available_parallelism() / CORES_PER_BUILDER, FULL_WORKERS);
+    if (!monitor->has_report || has_one_worker(gpu_queue) || gpu_queue->running_large > 0 ||
+        is_large(gpu_queue, resources))
         return false;
-    if (demand->priority == PRIORITY_BACKGROUND &&
-        lane->running_at[PRIORITY_BACKGROUND] >= BACKGROUND_CREW)
+    if (resources->priority == PRIORITY_BACKGROUND &&
+        gpu_queue->running_at[PRIORITY_BACKGROUND] >= BACKGROUND_WORKERS)
         return false;
     /* A list's job may take many seconds. */
-    if (demand->priority < PRIORITY_BATCH && lane->running_at[demand->priority] == 0)
+    if (resources->priority < PRIORITY_BATCH && gpu_queue->running_at[resources->priority] == 0)
         return true;
-    return lane->running < crew_limit(lane, demand->exhaustive) &&
-           (demand->exhaustive || lane->running < lookout->workers ||
-            lane->backlog >= QUICK_JOBS_PER_WORKER * lane->running);
+    return gpu_queue->running < worker_limit(gpu_queue, resources->exhaustive) &&
+           (resources->exhaustive || gpu_queue->running < monitor->workers ||
+            gpu_queue->backlog >= QUICK_JOBS_PER_WORKER * gpu_queue->running);
 }
 
-void lane_enter(struct lane *lane, const struct demand *demand)
+void gpu_queue_enter(struct gpu_queue *gpu_queue, const struct job_resources *resources)
 {
-    lane->running++;
-    lane->running_at[demand->priority]++;
-    lane->running_large += is_large(lane, demand);
+    gpu_queue->running++;
+    gpu_queue->running_at[resources->priority]++;
+    gpu_queue->running_large += is_large(gpu_queue, resources);
 }
 
-static void review_crew(struct lane *lane)
+static void review_worker_count(struct gpu_queue *gpu_queue)
 {
     double now_us = clock_us();
-    double window_us = now_us - lane->window_start_us;
+    double window_us = now_us - gpu_queue->window_start_us;
 
-    if (lane->backlog == 0) {
-        lane->extra_workers = 0;
-        lane->window_start_us = 0;
+    if (gpu_queue->backlog == 0) {
+        gpu_queue->extra_workers = 0;
+        gpu_queue->window_start_us = 0;
     } else if (window_us > WINDOW_US) {
-        if (lane->window_start_us > 0 && lane->turns.held_us - lane->window_held_us < window_us / 2)
-            lane->extra_workers += QUICK_CREW;
-        lane->window_start_us = now_us;
-        lane->window_held_us = lane->turns.held_us;
+        if (gpu_queue->window_start_us > 0 &&
+            gpu_queue->lock.held_us - gpu_queue->window_held_us < window_us / 2)
+            gpu_queue->extra_workers += QUICK_WORKERS;
+        gpu_queue->window_start_us = now_us;
+        gpu_queue->window_held_us = gpu_queue->lock.held_us;
     }
 }
 
-void lane_leave(struct lane *lane, const struct demand *demand)
+void gpu_queue_leave(struct gpu_queue *gpu_queue, const struct job_resources *resources)
 {
-    review_crew(lane);
-    lane->running--;
-    lane->running_at[demand->priority]--;
-    lane->running_large -= lane->running_large > 0;
+    review_worker_count(gpu_queue);
+    gpu_queue->running--;
+    gpu_queue->running_at[resources->priority]--;
+    gpu_queue->running_large -= gpu_queue->running_large > 0;
 }
 
-void lane_share_cores(const struct lane *lane, Pretune__Job *job)
+void gpu_queue_share_cores(const struct gpu_queue *gpu_queue, Pretune__Job *job)
 {
-    size_t limit = crew_limit(lane, job->effort == EFFORT_EXHAUSTIVE);
-    bool is_background = lane->running == lane->running_at[PRIORITY_BACKGROUND];
-    size_t wanted = is_background ? MIN(lane->running + lane->backlog, BACKGROUND_CREW)
-                                  : lane->running + lane->backlog;
-    size_t crew = MAX(MIN(limit, wanted), 1) * count_active(lane);
+    size_t limit = worker_limit(gpu_queue, job->effort == EFFORT_EXHAUSTIVE);
+    bool is_background = gpu_queue->running == gpu_queue->running_at[PRIORITY_BACKGROUND];
+    size_t wanted = is_background ? MIN(gpu_queue->running + gpu_queue->backlog, BACKGROUND_WORKERS)
+                                  : gpu_queue->running + gpu_queue->backlog;
+    size_t worker_count = MAX(MIN(limit, wanted), 1) * count_active(gpu_queue);
     size_t cores = uv_available_parallelism();
 
-    job->crew = (uint32_t)crew;
+    job->worker_count = (uint32_t)worker_count;
     /* Threads spend part of their time waiting for that lock. */
-    job->threads = (uint32_t)MIN(MIN(howmany(3 * cores, 2 * crew), cores), MAX_THREADS);
+    job->threads = (uint32_t)MIN(MIN(howmany(3 * cores, 2 * worker_count), cores), MAX_THREADS);
 }

@@ -6,12 +6,12 @@
 #include "daemon/schedule/gpus/gpu_lock.h"
 #include "daemon/schedule/gpus/occupancy_monitor.h"
 
-struct lane {
+struct gpu_queue {
     struct device device;
     uint64_t bit; /* in a set of lanes; 0 past the 64th */
-    struct lookout lookout;
-    struct turns turns;
-    struct station *stations;
+    struct occupancy_monitor monitor;
+    struct gpu_lock lock;
+    struct supervisor *supervisors;
 
     size_t running;
     size_t running_at[PRIORITY_COUNT];
@@ -22,11 +22,11 @@ struct lane {
     size_t extra_workers;
     double window_start_us; /* 0 until a job has ended */
     double window_held_us;
-    struct lane *next;
+    struct gpu_queue *next;
 };
 
 /* What a job asks of a lane. */
-struct demand {
+struct job_resources {
     enum priority priority;
     bool exhaustive;
     uint64_t tensor_bytes;
@@ -34,17 +34,17 @@ struct demand {
 
 /* A GPU has a second lane for its workers without a context. `on_change` is called when a lane may
  * take a job that it would not before. */
-struct lane *lane_of(const struct device *device, void (*on_change)(void));
-struct lane *lane_first(void);
+struct gpu_queue *gpu_queue_of(const struct device *device, void (*on_change)(void));
+struct gpu_queue *gpu_queue_first(void);
 
-bool lane_admits(const struct lane *lane, const struct demand *demand);
-void lane_enter(struct lane *lane, const struct demand *demand);
-void lane_leave(struct lane *lane, const struct demand *demand);
+bool gpu_queue_admits(const struct gpu_queue *gpu_queue, const struct job_resources *resources);
+void gpu_queue_enter(struct gpu_queue *gpu_queue, const struct job_resources *resources);
+void gpu_queue_leave(struct gpu_queue *gpu_queue, const struct job_resources *resources);
 
 /* Sets the job's share of the cores: its `crew` and `threads`. */
-void lane_share_cores(const struct lane *lane, Pretune__Job *job);
+void gpu_queue_share_cores(const struct gpu_queue *gpu_queue, Pretune__Job *job);
 
 /* The limit for a request that gives none, and the least that a search allows. */
-uint64_t lane_default_workspace(const struct device *device);
+uint64_t gpu_queue_default_workspace(const struct device *device);
 
 #endif

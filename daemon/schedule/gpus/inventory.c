@@ -25,7 +25,7 @@ struct devices {
 };
 
 struct devices_task {
-    struct task task;
+    struct db_task task;
     char node[2048];
     struct devices devices;
 };
@@ -77,7 +77,7 @@ static void describe_node(struct text *node)
     globfree(&files);
 }
 
-static void submit(struct task task)
+static void submit(struct db_task task)
 {
     struct devices_task *made = NEW(struct devices_task);
     struct text node = text_on(made->node, sizeof made->node);
@@ -85,10 +85,10 @@ static void submit(struct task task)
     describe_node(&node);
     made->task = task;
     made->devices = known;
-    store_submit(&made->task);
+    db_tasks_submit(&made->task);
 }
 
-static void read_devices(struct task *base, struct db *db)
+static void read_devices(struct db_task *base, struct db *db)
 {
     struct devices_task *task = (struct devices_task *)base;
     sqlite3_stmt *row =
@@ -108,7 +108,7 @@ static void read_devices(struct task *base, struct db *db)
     }
 }
 
-static void on_devices_read(struct task *task, const struct error *error)
+static void on_devices_read(struct db_task *task, const struct error *error)
 {
     if (!error)
         known = ((struct devices_task *)task)->devices;
@@ -118,10 +118,10 @@ static void on_devices_read(struct task *task, const struct error *error)
 void inventory_recall(void)
 {
     if (!uses_profile())
-        submit((struct task){read_devices, on_devices_read, .only_reads = true});
+        submit((struct db_task){read_devices, on_devices_read, .only_reads = true});
 }
 
-static void write_devices(struct task *base, struct db *db)
+static void write_devices(struct db_task *base, struct db *db)
 {
     const struct devices_task *task = (struct devices_task *)base;
 
@@ -135,7 +135,7 @@ static void write_devices(struct task *base, struct db *db)
     }
 }
 
-static void on_devices_written(struct task *task, const struct error *error)
+static void on_devices_written(struct db_task *task, const struct error *error)
 {
     (void)error;
     free(task);
@@ -143,7 +143,7 @@ static void on_devices_written(struct task *task, const struct error *error)
 
 static void remember(void)
 {
-    submit((struct task){write_devices, on_devices_written, .durable = false});
+    submit((struct db_task){write_devices, on_devices_written, .durable = false});
 }
 
 static void adopt(const Pretune__Inventory *inventory)

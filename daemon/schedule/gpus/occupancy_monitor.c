@@ -15,141 +15,143 @@
 #define BUSY_PERCENT 10
 #define TRAILING_MS 1500
 
-void lookout_init(struct lookout *lookout, const struct device *device, void (*on_change)(void))
+void occupancy_monitor_init(struct occupancy_monitor *monitor, const struct device *device,
+                            void (*on_change)(void))
 {
-    *lookout = (struct lookout){device, on_change, .pause_ms = VALID_MS};
-    uv_timer_init(uv_default_loop(), &lookout->timer);
+    *monitor = (struct occupancy_monitor){device, on_change, .pause_ms = VALID_MS};
+    uv_timer_init(uv_default_loop(), &monitor->timer);
 }
 
-void lookout_worker_started(struct lookout *lookout)
+void occupancy_monitor_worker_started(struct occupancy_monitor *monitor)
 {
-    lookout->workers++;
+    monitor->workers++;
 }
 
-void lookout_worker_ended(struct lookout *lookout)
+void occupancy_monitor_worker_ended(struct occupancy_monitor *monitor)
 {
     int64_t now_ms = clock_ms();
 
-    lookout->workers--;
-    lookout->is_watching &= lookout->workers > 0;
-    lookout->just_left = 1 + (now_ms - lookout->left_ms < IN_FLIGHT_MS ? lookout->just_left : 0);
-    lookout->left_ms = now_ms;
+    monitor->workers--;
+    monitor->is_watching &= monitor->workers > 0;
+    monitor->just_left = 1 + (now_ms - monitor->left_ms < IN_FLIGHT_MS ? monitor->just_left : 0);
+    monitor->left_ms = now_ms;
 }
 
 /* Processes are counted, not named: NVML's pids may be of another namespace. */
-static void take(struct lookout *lookout, const Pretune__Occupancy *occupancy, size_t own)
+static void take(struct occupancy_monitor *monitor, const Pretune__Occupancy *occupancy, size_t own)
 {
     int64_t now_ms = clock_ms();
-    size_t leaving = now_ms - lookout->left_ms < IN_FLIGHT_MS ? lookout->just_left : 0;
+    size_t leaving = now_ms - monitor->left_ms < IN_FLIGHT_MS ? monitor->just_left : 0;
 
-    lookout->has_report = true;
-    lookout->known = occupancy->known;
-    lookout->exclusive = occupancy->exclusive;
+    monitor->has_report = true;
+    monitor->known = occupancy->known;
+    monitor->exclusive = occupancy->exclusive;
     if (occupancy->processes > own && occupancy->processes <= own + leaving) {
-        lookout->taken = true;
-        lookout->valid_until_ms = lookout->left_ms + IN_FLIGHT_MS;
+        monitor->taken = true;
+        monitor->valid_until_ms = monitor->left_ms + IN_FLIGHT_MS;
     } else {
-        lookout->others = occupancy->processes > own;
-        lookout->taken = lookout->others || (occupancy->utilization >= BUSY_PERCENT &&
-                                             now_ms - lookout->worked_ms > TRAILING_MS);
-        lookout->pause_ms = lookout->taken ? lookout->pause_ms : VALID_MS;
-        lookout->valid_until_ms = now_ms + lookout->pause_ms;
+        monitor->others = occupancy->processes > own;
+        monitor->taken = monitor->others || (occupancy->utilization >= BUSY_PERCENT &&
+                                             now_ms - monitor->worked_ms > TRAILING_MS);
+        monitor->pause_ms = monitor->taken ? monitor->pause_ms : VALID_MS;
+        monitor->valid_until_ms = now_ms + monitor->pause_ms;
     }
-    lookout->on_change();
+    monitor->on_change();
 }
 
-void lookout_take(struct lookout *lookout, const Pretune__Occupancy *occupancy, bool has_context)
+void occupancy_monitor_take(struct occupancy_monitor *monitor, const Pretune__Occupancy *occupancy,
+                            bool has_context)
 {
     if (has_context)
-        lookout->worked_ms = clock_ms();
-    take(lookout, occupancy, lookout->workers - !has_context);
+        monitor->worked_ms = clock_ms();
+    take(monitor, occupancy, monitor->workers - !has_context);
 }
 
-void lookout_note_job(struct lookout *lookout, bool noisy)
+void occupancy_monitor_note_job(struct occupancy_monitor *monitor, bool noisy)
 {
-    lookout->worked_ms = clock_ms();
+    monitor->worked_ms = clock_ms();
     if (noisy)
-        lookout->noisy_until_ms = lookout->worked_ms + TRAILING_MS + 1;
+        monitor->noisy_until_ms = monitor->worked_ms + TRAILING_MS + 1;
 }
 
 static void on_look_report(void *context, const Pretune__Report *report)
 {
-    struct lookout *lookout = context;
+    struct occupancy_monitor *monitor = context;
 
     if (report->body_case == PRETUNE__REPORT__BODY_OCCUPANCY) {
-        if (!lookout->has_looked)
-            lookout->pause_ms = MIN(lookout->pause_ms * 5 / 4, LONGEST_PAUSE_MS);
-        lookout->has_looked = true;
-        take(lookout, report->occupancy, lookout->workers);
+        if (!monitor->has_looked)
+            monitor->pause_ms = MIN(monitor->pause_ms * 5 / 4, LONGEST_PAUSE_MS);
+        monitor->has_looked = true;
+        take(monitor, report->occupancy, monitor->workers);
     }
-    if (!lookout->is_watching || !lookout->known)
-        process_kill(lookout->look, "has looked");
+    if (!monitor->is_watching || !monitor->known)
+        process_kill(monitor->look, "has looked");
 }
 
-static void start_look(struct lookout *lookout);
+static void start_look(struct occupancy_monitor *monitor);
 
 /* If the look failed, a worker will too, and that says why. */
 static void on_look_end(void *context, const struct process_end *end)
 {
-    struct lookout *lookout = context;
+    struct occupancy_monitor *monitor = context;
 
-    lookout->look = NULL;
-    if (!lookout->has_looked)
-        take(lookout, &(Pretune__Occupancy)PRETUNE__OCCUPANCY__INIT, 0);
+    monitor->look = NULL;
+    if (!monitor->has_looked)
+        take(monitor, &(Pretune__Occupancy)PRETUNE__OCCUPANCY__INIT, 0);
     /* The watch began while the last look was being ended. */
-    if (lookout->is_watching && lookout->known && !end->by_itself)
-        start_look(lookout);
-    lookout->on_change();
+    if (monitor->is_watching && monitor->known && !end->by_itself)
+        start_look(monitor);
+    monitor->on_change();
 }
 
-static void start_look(struct lookout *lookout)
+static void start_look(struct occupancy_monitor *monitor)
 {
     static const char *const arguments[] = {WORKER_LOOK_FLAG, NULL};
     struct error ignored;
 
-    if (lookout->look)
+    if (monitor->look)
         return;
-    lookout->has_looked = false;
-    lookout->look = process_start(
-        arguments, inventory_cuda_name(lookout->device),
-        (struct process_owner){on_look_report, on_look_end, lookout, .uncounted = true}, &ignored);
+    monitor->has_looked = false;
+    monitor->look = process_start(
+        arguments, inventory_cuda_name(monitor->device),
+        (struct process_owner){on_look_report, on_look_end, monitor, .uncounted = true}, &ignored);
 }
 
-void lookout_watch(struct lookout *lookout)
+void occupancy_monitor_watch(struct occupancy_monitor *monitor)
 {
-    lookout->is_watching = lookout->known && lookout->workers > 0;
-    if (lookout->is_watching)
-        start_look(lookout);
+    monitor->is_watching = monitor->known && monitor->workers > 0;
+    if (monitor->is_watching)
+        start_look(monitor);
 }
 
-void lookout_doubt(struct lookout *lookout)
+void occupancy_monitor_doubt(struct occupancy_monitor *monitor)
 {
-    lookout->pause_ms = VALID_MS;
-    lookout->valid_until_ms = 0;
+    monitor->pause_ms = VALID_MS;
+    monitor->valid_until_ms = 0;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
-    CONTAINER_OF(timer, struct lookout, timer)->on_change();
+    CONTAINER_OF(timer, struct occupancy_monitor, timer)->on_change();
 }
 
-static enum vacancy taken_until(struct lookout *lookout, int64_t wait_ms)
+static enum vacancy taken_until(struct occupancy_monitor *monitor, int64_t wait_ms)
 {
-    uv_timer_start(&lookout->timer, on_timer, (uint64_t)wait_ms + 1, 0);
+    uv_timer_start(&monitor->timer, on_timer, (uint64_t)wait_ms + 1, 0);
     return VACANCY_TAKEN;
 }
 
-enum vacancy lookout_vacancy(struct lookout *lookout)
+enum vacancy occupancy_monitor_vacancy(struct occupancy_monitor *monitor)
 {
     int64_t now_ms = clock_ms();
 
-    if (lookout->device->profile_json)
+    if (monitor->device->profile_json)
         return VACANCY_VACANT;
-    if (now_ms < lookout->noisy_until_ms)
-        return taken_until(lookout, lookout->noisy_until_ms - now_ms);
-    if (now_ms < lookout->valid_until_ms)
-        return lookout->taken ? taken_until(lookout, lookout->valid_until_ms - now_ms)
+    if (now_ms < monitor->noisy_until_ms)
+        return taken_until(monitor, monitor->noisy_until_ms - now_ms);
+    if (now_ms < monitor->valid_until_ms)
+        return monitor->taken ? taken_until(monitor, monitor->valid_until_ms - now_ms)
                               : VACANCY_VACANT;
-    start_look(lookout);
-    return !lookout->look ? VACANCY_VACANT : lookout->taken ? VACANCY_TAKEN : VACANCY_UNSEEN;
+    start_look(monitor);
+    return !monitor->look ? VACANCY_VACANT : monitor->taken ? VACANCY_TAKEN : VACANCY_UNSEEN;
 }

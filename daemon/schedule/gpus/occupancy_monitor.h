@@ -15,7 +15,7 @@ enum vacancy {
     VACANCY_TAKEN,
 };
 
-struct lookout {
+struct occupancy_monitor {
     const struct device *device;
     void (*on_change)(void);
 
@@ -40,25 +40,27 @@ struct lookout {
     uv_timer_t timer;
 };
 
-void lookout_init(struct lookout *lookout, const struct device *device, void (*on_change)(void));
+void occupancy_monitor_init(struct occupancy_monitor *monitor, const struct device *device,
+                            void (*on_change)(void));
 
-void lookout_worker_started(struct lookout *lookout);
-void lookout_worker_ended(struct lookout *lookout);
+void occupancy_monitor_worker_started(struct occupancy_monitor *monitor);
+void occupancy_monitor_worker_ended(struct occupancy_monitor *monitor);
 
 /* A worker's first report comes before it has a context. */
-void lookout_take(struct lookout *lookout, const Pretune__Occupancy *occupancy, bool has_context);
+void occupancy_monitor_take(struct occupancy_monitor *monitor, const Pretune__Occupancy *occupancy,
+                            bool has_context);
 
 /* A worker has ended a job, and has noticed other work or not. */
-void lookout_note_job(struct lookout *lookout, bool noisy);
+void occupancy_monitor_note_job(struct occupancy_monitor *monitor, bool noisy);
 
 /* Keeps looking until the GPU has no worker left. */
-void lookout_watch(struct lookout *lookout);
+void occupancy_monitor_watch(struct occupancy_monitor *monitor);
 
 /* A program may have left, so the last look no longer counts. */
-void lookout_doubt(struct lookout *lookout);
+void occupancy_monitor_doubt(struct occupancy_monitor *monitor);
 
 /* Unless it is vacant, on_change() will be called when it is worth asking again. A GPU that NVML
  * says nothing of counts as vacant. */
-enum vacancy lookout_vacancy(struct lookout *lookout);
+enum vacancy occupancy_monitor_vacancy(struct occupancy_monitor *monitor);
 
 #endif

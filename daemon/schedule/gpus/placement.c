@@ -36,24 +36,26 @@ static bool is_offered(const struct device *device, const Pretune__Query *query)
     return query->any_device;
 }
 
-struct site site_of(const struct device *device, const Pretune__LibrarySet *libraries,
-                    const Pretune__Query *query, struct account *user)
+struct placement placement_of(const struct device *device, const Pretune__LibrarySet *libraries,
+                              const Pretune__Query *query, struct account *user)
 {
-    struct site site = {lane_of(device, dispatch_soon), .libraries = intern(libraries), user};
+    struct placement placement = {gpu_queue_of(device, dispatch_soon),
+                                  .libraries = intern(libraries), user};
     const struct device *other;
 
     for (size_t i = 0; (other = inventory_at(i)); i++)
         if (strcmp(other->uuid, device->uuid) != 0 && strcmp(other->name, device->name) == 0 &&
             other->compute_capability == device->compute_capability &&
             other->sm_count == device->sm_count && is_offered(other, query))
-            site.spares |= lane_of(other, dispatch_soon)->bit;
-    return site;
+            placement.spares |= gpu_queue_of(other, dispatch_soon)->bit;
+    return placement;
 }
 
-struct site site_without_context(const struct site *site)
+struct placement placement_without_context(const struct placement *placement)
 {
-    struct device device = site->home->device;
+    struct device device = placement->home->device;
 
     device.without_context = true;
-    return (struct site){lane_of(&device, dispatch_soon), .libraries = site->libraries, site->user};
+    return (struct placement){gpu_queue_of(&device, dispatch_soon),
+                              .libraries = placement->libraries, placement->user};
 }

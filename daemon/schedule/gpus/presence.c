@@ -63,9 +63,9 @@ void presence_end(struct presence *presence)
     if (!presence->until_ms)
         return;
     DL_DELETE(presences, presence);
-    for (struct lane *lane = lane_first(); lane; lane = lane->next)
-        if (presence_names(presence, &lane->device))
-            lookout_doubt(&lane->lookout);
+    for (struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue; gpu_queue = gpu_queue->next)
+        if (presence_names(presence, &gpu_queue->device))
+            occupancy_monitor_doubt(&gpu_queue->monitor);
     while (presence->device_count > 0)
         free(presence->devices[--presence->device_count]);
     free(presence->devices);

@@ -34,27 +34,27 @@ static uint64_t tensor_bytes_of(const char *line)
     return graph_buffer_bytes(&problem.graph);
 }
 
-static bool may_use(const struct job *job, const struct lane *lane)
+static bool may_use(const struct job *job, const struct gpu_queue *gpu_queue)
 {
-    return lane == job->site.home || (job->site.spares & lane->bit);
+    return gpu_queue == job->placement.home || (job->placement.spares & gpu_queue->bit);
 }
 
 static void count_backlog(const struct job *job, int change)
 {
     lengths[job->priority] += (size_t)change;
-    for (struct lane *lane = lane_first(); lane; lane = lane->next)
-        if (may_use(job, lane))
-            lane->backlog += (size_t)change;
+    for (struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue; gpu_queue = gpu_queue->next)
+        if (may_use(job, gpu_queue))
+            gpu_queue->backlog += (size_t)change;
 }
 
 static struct line *line_of(const struct job *job)
 {
     struct line *line;
 
-    DL_SEARCH_SCALAR(lines[job->priority], line, user, job->site.user);
+    DL_SEARCH_SCALAR(lines[job->priority], line, user, job->placement.user);
     if (!line) {
         line = NEW(struct line);
-        line->user = job->site.user;
+        line->user = job->placement.user;
         DL_PREPEND(lines[job->priority], line);
     }
     return line;
@@ -63,10 +63,11 @@ static struct line *line_of(const struct job *job)
 void dispatch_enqueue(struct job *job)
 {
     bool exhaustive =
-        assignment_effort(&job->needs, job->priority, job->slot->entry) == EFFORT_EXHAUSTIVE;
+        job_run_effort(&job->requirements, job->priority, job->slot->entry) == EFFORT_EXHAUSTIVE;
 
-    job->demand = (struct demand){job->priority, exhaustive && !needs_errand(&job->needs),
-                                  tensor_bytes_of(job->slot->problem)};
+    job->resources = (struct job_resources){
+        job->priority, exhaustive && !requirements_are_one_off(&job->requirements),
+        tensor_bytes_of(job->slot->problem)};
     job->queued = true;
     struct line *line = line_of(job);
     DL_APPEND(line->jobs, job);
@@ -85,39 +86,39 @@ void dispatch_dequeue(struct job *job)
 
 void dispatch_leave(struct job *job)
 {
-    lane_leave(job->assignment.lane, &job->demand);
+    gpu_queue_leave(job->job_run.gpu_queue, &job->resources);
     dispatch_soon();
 }
 
-static void on_assignment_done(struct assignment *assignment, const struct error *error)
+static void on_run_done(struct job_run *job_run, const struct error *error)
 {
-    struct job *job = CONTAINER_OF(assignment, struct job, assignment);
+    struct job *job = CONTAINER_OF(job_run, struct job, job_run);
 
     dispatch_leave(job);
     scheduler_on_ended(job, error);
 }
 
-static void read_hints(struct task *task, struct db *db)
+static void read_hints(struct db_task *task, struct db *db)
 {
     struct job *job = CONTAINER_OF(task, struct job, hints_task);
-    struct assignment *assignment = &job->assignment;
+    struct job_run *job_run = &job->job_run;
 
-    if (job->demand.exhaustive)
-        assignment->hints =
-            nearest_winners(db, assignment->environment, job->slot->type->name, job->slot->problem);
-    if (job->needs.dynamic)
-        assignment->topology = kernels_read(db, assignment->environment, job->slot->problem);
+    if (job->resources.exhaustive)
+        job_run->hints = nearest_sql_winners(db, job_run->environment, job->slot->type->name,
+                                             job->slot->problem);
+    if (job->requirements.dynamic)
+        job_run->topology = kernel_cache_sql_read(db, job_run->environment, job->slot->problem);
 }
 
 /* A program or a client may have come since the job was given its lane. */
 static void assign(struct job *job)
 {
-    station_assign(&job->assignment);
+    supervisor_assign(&job->job_run);
     dispatch_soon();
 }
 
 /* A search does without its hints if they cannot be read. */
-static void on_hints_read(struct task *task, const struct error *error)
+static void on_hints_read(struct db_task *task, const struct error *error)
 {
     (void)error;
     assign(CONTAINER_OF(task, struct job, hints_task));
@@ -128,31 +129,33 @@ void dispatch_run(struct job *job)
     if (stopping)
         return;
     jobs_started++;
-    log_debug("starting %.300s on GPU %s", job->slot->problem, job->assignment.lane->device.alias);
-    job->hints_task = (struct task){read_hints, on_hints_read, .durable = false};
-    if (job->demand.exhaustive || job->needs.dynamic)
-        store_scan(&job->hints_task);
+    log_debug("starting %.300s on GPU %s", job->slot->problem,
+              job->job_run.gpu_queue->device.alias);
+    job->hints_task = (struct db_task){read_hints, on_hints_read, .durable = false};
+    if (job->resources.exhaustive || job->requirements.dynamic)
+        db_tasks_scan(&job->hints_task);
     else
         assign(job);
 }
 
-static void start(struct job *job, struct lane *lane)
+static void start(struct job *job, struct gpu_queue *gpu_queue)
 {
-    Pretune__Environment environment = inventory_environment(&lane->device, job->site.libraries);
+    Pretune__Environment environment =
+        inventory_environment(&gpu_queue->device, job->placement.libraries);
 
     job->started = true;
-    lane_enter(lane, &job->demand);
-    job->assignment = (struct assignment){
+    gpu_queue_enter(gpu_queue, &job->resources);
+    job->job_run = (struct job_run){
         job->slot,
-        lane,
-        job->site.libraries,
-        job->needs,
+        gpu_queue,
+        job->placement.libraries,
+        job->requirements,
         job->priority,
         &job->progress,
-        .done = on_assignment_done,
+        .done = on_run_done,
         .environment = must(message_copy(&environment.base)),
     };
-    fleet_claim(job);
+    job_lease_claim(job);
 }
 
 /* A program could start at any moment, and would find the GPU locked. */
@@ -168,82 +171,84 @@ static void leave_for_warm(struct job *job)
 
 static bool are_all_taken(const struct job *job)
 {
-    for (struct lane *lane = lane_first(); lane; lane = lane->next)
-        if (may_use(job, lane) && lookout_vacancy(&lane->lookout) != VACANCY_TAKEN)
+    for (struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue; gpu_queue = gpu_queue->next)
+        if (may_use(job, gpu_queue) &&
+            occupancy_monitor_vacancy(&gpu_queue->monitor) != VACANCY_TAKEN)
             return false;
     return true;
 }
 
 /* Whoever waits gets a vacant GPU of theirs if there is one, and otherwise the one they named. */
-static bool is_welcome(const struct job *job, struct lane *lane)
+static bool is_welcome(const struct job *job, struct gpu_queue *gpu_queue)
 {
-    bool insists = job->priority != PRIORITY_BACKGROUND && lane == job->site.home;
+    bool insists = job->priority != PRIORITY_BACKGROUND && gpu_queue == job->placement.home;
 
-    if (job->priority == PRIORITY_BACKGROUND && presence_covers(&lane->device))
+    if (job->priority == PRIORITY_BACKGROUND && presence_covers(&gpu_queue->device))
         return false;
-    return (insists && !job->site.spares) || lookout_vacancy(&lane->lookout) == VACANCY_VACANT ||
+    return (insists && !job->placement.spares) ||
+           occupancy_monitor_vacancy(&gpu_queue->monitor) == VACANCY_VACANT ||
            (insists && are_all_taken(job));
 }
 
 /* The first that the lane would take, or that has to wait for room there. */
-static struct job *first_for(struct lane *lane, const struct line *line)
+static struct job *first_for(struct gpu_queue *gpu_queue, const struct line *line)
 {
-    const struct site *turned_away = NULL;
+    const struct placement *turned_away = NULL;
 
     for (struct job *job = line->jobs; job; job = job->next) {
-        if (!may_use(job, lane) || (turned_away && turned_away->home == job->site.home &&
-                                    turned_away->spares == job->site.spares))
+        if (!may_use(job, gpu_queue) || (turned_away && turned_away->home == job->placement.home &&
+                                         turned_away->spares == job->placement.spares))
             continue;
-        if (!lane_admits(lane, &job->demand) || is_welcome(job, lane) ||
-            (job->priority == PRIORITY_BACKGROUND && lane->lookout.exclusive))
+        if (!gpu_queue_admits(gpu_queue, &job->resources) || is_welcome(job, gpu_queue) ||
+            (job->priority == PRIORITY_BACKGROUND && gpu_queue->monitor.exclusive))
             return job;
-        turned_away = &job->site;
+        turned_away = &job->placement;
     }
     return NULL;
 }
 
-static bool gives_way_to_program(const struct assignment *assignment, const void *unused)
+static bool gives_way_to_program(const struct job_run *job_run, const void *unused)
 {
     (void)unused;
-    return assignment->priority == PRIORITY_BACKGROUND;
+    return job_run->priority == PRIORITY_BACKGROUND;
 }
 
-static bool gives_way_to_own_client(const struct assignment *assignment, const void *unused)
+static bool gives_way_to_own_client(const struct job_run *job_run, const void *unused)
 {
     (void)unused;
-    return CONTAINER_OF(assignment, const struct job, assignment)->is_too_long;
+    return CONTAINER_OF(job_run, const struct job, job_run)->is_too_long;
 }
 
-static bool gives_way_to_job(const struct assignment *assignment, const void *context)
+static bool gives_way_to_job(const struct job_run *job_run, const void *context)
 {
     const struct job *waiting = context;
 
-    return CONTAINER_OF(assignment, const struct job, assignment)->demand.exhaustive &&
-           assignment->priority > waiting->priority &&
-           (assignment->priority == PRIORITY_BACKGROUND || waiting->priority == PRIORITY_BLOCKED);
+    return CONTAINER_OF(job_run, const struct job, job_run)->resources.exhaustive &&
+           job_run->priority > waiting->priority &&
+           (job_run->priority == PRIORITY_BACKGROUND || waiting->priority == PRIORITY_BLOCKED);
 }
 
-static void interrupt_jobs(struct lane *lane)
+static void interrupt_jobs(struct gpu_queue *gpu_queue)
 {
-    if (lane->lookout.others || presence_covers(&lane->device)) {
-        while (station_interrupt(lane, gives_way_to_program, NULL))
+    if (gpu_queue->monitor.others || presence_covers(&gpu_queue->device)) {
+        while (supervisor_interrupt(gpu_queue, gives_way_to_program, NULL))
             continue;
-        station_retire_idle(lane, true);
+        supervisor_retire_idle(gpu_queue, true);
     }
-    while (station_interrupt(lane, gives_way_to_own_client, NULL))
+    while (supervisor_interrupt(gpu_queue, gives_way_to_own_client, NULL))
         continue;
 }
 
 /* Where the next job finds no room, a running one may give way, for the next round. */
-static struct job *pick(struct lane *lane)
+static struct job *pick(struct gpu_queue *gpu_queue)
 {
-    for (int priority = 0; lane->backlog > 0 && priority < PRIORITY_COUNT; priority++) {
+    for (int priority = 0; gpu_queue->backlog > 0 && priority < PRIORITY_COUNT; priority++) {
         for (struct line *line = lines[priority]; line; line = line->next) {
-            struct job *job = first_for(lane, line);
+            struct job *job = first_for(gpu_queue, line);
             if (!job)
                 continue;
-            if (!lane_admits(lane, &job->demand)) {
-                station_interrupt(lane, gives_way_to_job, job);
+            if (!gpu_queue_admits(gpu_queue, &job->resources)) {
+                supervisor_interrupt(gpu_queue, gives_way_to_job, job);
                 return NULL;
             }
             DL_DELETE(lines[priority], line);
@@ -258,17 +263,18 @@ static struct job *pick(struct lane *lane)
 static void dispatch(uv_idle_t *handle)
 {
     uv_idle_stop(handle);
-    for (struct lane *lane = lane_first(); lane && !stopping; lane = lane->next) {
-        interrupt_jobs(lane);
-        struct job *job = pick(lane);
+    for (struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue && !stopping;
+         gpu_queue = gpu_queue->next) {
+        interrupt_jobs(gpu_queue);
+        struct job *job = pick(gpu_queue);
         if (!job)
             continue;
         dispatch_dequeue(job);
         dispatch_soon();
-        if (job->priority == PRIORITY_BACKGROUND && lane->lookout.exclusive)
+        if (job->priority == PRIORITY_BACKGROUND && gpu_queue->monitor.exclusive)
             leave_for_warm(job);
         else
-            start(job, lane);
+            start(job, gpu_queue);
     }
 }
 
@@ -284,11 +290,12 @@ size_t dispatch_count_held(void)
 {
     bool is_any_taken = false;
 
-    for (const struct lane *lane = lane_first(); lane; lane = lane->next) {
-        if (lane->running > 0)
+    for (const struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue;
+         gpu_queue = gpu_queue->next) {
+        if (gpu_queue->running > 0)
             return 0;
-        is_any_taken |=
-            lane->backlog > 0 && (lane->lookout.taken || presence_covers(&lane->device));
+        is_any_taken |= gpu_queue->backlog > 0 &&
+                        (gpu_queue->monitor.taken || presence_covers(&gpu_queue->device));
     }
     return is_any_taken ? lengths[PRIORITY_BACKGROUND] : 0;
 }

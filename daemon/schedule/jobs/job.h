@@ -9,19 +9,20 @@
 
 struct job {
     struct slot *slot;
-    struct site site;
-    struct needs needs;
+    struct placement placement;
+    struct requirements requirements;
     enum priority priority;
-    struct want *wants;
+    struct job_waiter *waiters;
 
     bool queued;
     bool started;
     bool is_too_long; /* it is exhaustive, and a client waits for a quick search */
-    struct progress progress;
-    struct demand demand;
-    struct assignment assignment;
-    struct task hints_task;
-    Pretune__Entry made; /* how its result was made, for order_by_making(); all zeros without one */
+    struct saved_progress progress;
+    struct job_resources resources;
+    struct job_run job_run;
+    struct db_task hints_task;
+    Pretune__Entry
+        made; /* how its result was made, for result_order_by_making(); all zeros without one */
 
     struct lease *lease;
     struct lease_watch lease_watch;
@@ -48,11 +49,11 @@ void dispatch_stop(void);
 /* ---- fleet.c ---- */
 
 /* The job has been given a lane. It runs, or leaves the lane and is concluded, now or later. */
-void fleet_claim(struct job *job);
+void job_lease_claim(struct job *job);
 
 /* A change_done() whose context is the job, which it concludes. */
-void fleet_publish(void *context, const struct error *error);
-void fleet_release(struct job *job);
+void job_lease_publish(void *context, const struct error *error);
+void job_lease_release(struct job *job);
 
 /* ---- scheduler.c ---- */
 

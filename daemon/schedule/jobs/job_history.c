@@ -24,8 +24,8 @@ static bool is_settled(const Pretune__Entry *entry, const Pretune__Candidate *ca
            (candidate->outcome == OUTCOME_RANKED || candidate->outcome == OUTCOME_REJECTED);
 }
 
-void history_begin(struct history *history, const struct candidates *progress,
-                   const Pretune__Entry *entry, const struct candidates *bans, bool afresh)
+void job_history_begin(struct job_history *history, const struct candidates *progress,
+                       const Pretune__Entry *entry, const struct candidates *bans, bool afresh)
 {
     for (size_t i = 0; i < progress->count; i++)
         put(&history->settled, progress->items[i]);
@@ -41,29 +41,30 @@ void history_begin(struct history *history, const struct candidates *progress,
             put(&history->settled, bans->items[i]);
 }
 
-void history_free(struct history *history)
+void job_history_free(struct job_history *history)
 {
     candidates_free(&history->settled);
     candidates_free(&history->inherited);
     candidates_free(&history->suspects);
     candidates_free(&history->distrusted);
-    history_step(history, NULL);
+    job_history_step(history, NULL);
 }
 
-void history_step(struct history *history, const Pretune__Candidate *candidate)
+void job_history_step(struct job_history *history, const Pretune__Candidate *candidate)
 {
     message_free(history->current);
     history->current = candidate ? must(message_copy(&candidate->base)) : NULL;
 }
 
-void history_settle(struct history *history, const Pretune__Candidate *candidate)
+void job_history_settle(struct job_history *history, const Pretune__Candidate *candidate)
 {
     candidates_remove(&history->inherited, candidate);
     put(&history->settled, candidate);
-    history_step(history, NULL);
+    job_history_step(history, NULL);
 }
 
-Pretune__Candidate *history_fault(struct history *history, const char *cause, bool wrong_result)
+Pretune__Candidate *job_history_fault(struct job_history *history, const char *cause,
+                                      bool wrong_result)
 {
     Pretune__Candidate *culprit = history->current;
     Pretune__Candidate *banned = NULL;
@@ -71,37 +72,37 @@ Pretune__Candidate *history_fault(struct history *history, const char *cause, bo
     history->faults++;
     if (!culprit) {
         history->unexplained_faults++;
-    } else if (history->scouting) {
-        Pretune__Candidate verdict = *culprit;
-        verdict.outcome = OUTCOME_REJECTED;
-        verdict.reason = (char *)cause;
-        put(&history->settled, &verdict);
+    } else if (history->prescreening) {
+        Pretune__Candidate judged = *culprit;
+        judged.outcome = OUTCOME_REJECTED;
+        judged.reason = (char *)cause;
+        put(&history->settled, &judged);
         put(&history->distrusted, culprit);
     } else if (candidates_remove(&history->suspects, culprit)) {
-        Pretune__Candidate verdict = *culprit;
-        verdict.outcome = OUTCOME_BANNED;
-        verdict.reason = (char *)cause;
-        verdict.time_us = verdict.spread = 0;
-        verdict.standing = 0;
-        verdict.pinned = false;
-        banned = put(&history->settled, &verdict);
+        Pretune__Candidate judged = *culprit;
+        judged.outcome = OUTCOME_BANNED;
+        judged.reason = (char *)cause;
+        judged.time_us = judged.spread = 0;
+        judged.standing = 0;
+        judged.pinned = false;
+        banned = put(&history->settled, &judged);
     } else {
         put(&history->suspects, culprit);
         candidates_remove(&history->settled, culprit);
         if (wrong_result)
             put(&history->distrusted, culprit);
     }
-    history_step(history, NULL);
+    job_history_step(history, NULL);
     return banned;
 }
 
-bool history_is_hopeless(const struct history *history)
+bool job_history_is_hopeless(const struct job_history *history)
 {
     return history->faults >= MAX_FAULTS || history->unexplained_faults >= MAX_UNEXPLAINED_FAULTS;
 }
 
 /* A shortage is no verdict, and a guess that was only slow is not worth a place in an entry. */
-void history_add_progress(const struct history *history, struct candidates *progress)
+void job_history_add_progress(const struct job_history *history, struct candidates *progress)
 {
     for (size_t i = 0; !history->was_shared && i < history->settled.count; i++) {
         const Pretune__Candidate *candidate = history->settled.items[i];
@@ -113,7 +114,7 @@ void history_add_progress(const struct history *history, struct candidates *prog
         candidates_remove(progress, history->inherited.items[i]);
 }
 
-void history_brief(const struct history *history, Pretune__Job *job)
+void job_history_brief(const struct job_history *history, Pretune__Job *job)
 {
     job->n_settled = history->settled.count;
     job->settled = history->settled.items;

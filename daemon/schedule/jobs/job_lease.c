@@ -22,7 +22,7 @@ static void on_lease_free(struct lease_watch *watch)
         scheduler_conclude(job, NULL);
 }
 
-void fleet_release(struct job *job)
+void job_lease_release(struct job *job)
 {
     lease_end(job->lease);
     job->lease = NULL;
@@ -32,14 +32,14 @@ static void on_claimed(struct sync_waiter *waiter, enum sync_outcome outcome)
 {
     struct job *job = CONTAINER_OF(waiter, struct job, tier_waiter);
     struct slot *slot = job->slot;
-    bool is_errand = needs_errand(&job->needs);
+    bool is_one_off = requirements_are_one_off(&job->requirements);
 
-    if (!is_errand && coverage_is_complete(slot->entry, &job->needs)) {
+    if (!is_one_off && hit_check_is_complete(slot->entry, &job->requirements)) {
         dispatch_leave(job);
         scheduler_conclude(job, NULL);
     } else if (outcome == SYNC_TAKEN && slot->leases_awaited < MAX_LEASES_AWAITED) {
         slot->leases_awaited++;
-        fleet_release(job);
+        job_lease_release(job);
         dispatch_leave(job);
         job->lease_watch.on_free = on_lease_free;
         lease_await(slot, &job->lease_watch);
@@ -50,18 +50,19 @@ static void on_claimed(struct sync_waiter *waiter, enum sync_outcome outcome)
 
 /* Only now, so that a node holds no lease for what is still in its queue. Building plans needs
  * none. */
-void fleet_claim(struct job *job)
+void job_lease_claim(struct job *job)
 {
-    job->tier_waiter = (struct sync_waiter){on_claimed, .waited_ms = job->needs.tier_waited_ms};
-    if (settings.tier.address && !needs_errand(&job->needs) &&
-        !coverage_holds(job->slot->entry, &job->needs))
+    job->tier_waiter =
+        (struct sync_waiter){on_claimed, .waited_ms = job->requirements.tier_waited_ms};
+    if (settings.tier.address && !requirements_are_one_off(&job->requirements) &&
+        !hit_check_holds(job->slot->entry, &job->requirements))
         job->lease = lease_begin(job->slot);
-    if (!job->lease || !sync_claim(job->slot, job->lease, &job->needs, &job->tier_waiter))
+    if (!job->lease || !sync_claim(job->slot, job->lease, &job->requirements, &job->tier_waiter))
         on_claimed(&job->tier_waiter, SYNC_FAILED);
 }
 
 /* The answer waits for it, since the tier may have a result that wins. */
-void fleet_publish(void *context, const struct error *error)
+void job_lease_publish(void *context, const struct error *error)
 {
     struct job *job = context;
     struct lease *lease = job->lease;

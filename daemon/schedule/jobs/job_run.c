@@ -10,22 +10,23 @@
 #include "proto/wire/stream.h"
 
 /* A search is extended at its entry's effort, unless a client is blocked meanwhile. */
-Pretune__Effort assignment_effort(const struct needs *needs, enum priority priority,
-                                  const Pretune__Entry *entry)
+Pretune__Effort job_run_effort(const struct requirements *requirements, enum priority priority,
+                               const Pretune__Entry *entry)
 {
-    if (!entry || entry->effort <= needs->effort || needs->chosen || needs->first_only)
-        return needs->effort;
-    bool hurries = priority == PRIORITY_BLOCKED && !needs->lists_engines &&
-                   entry->generation >= needs->generation;
+    if (!entry || entry->effort <= requirements->effort || requirements->chosen ||
+        requirements->first_only)
+        return requirements->effort;
+    bool hurries = priority == PRIORITY_BLOCKED && !requirements->lists_engines &&
+                   entry->generation >= requirements->generation;
     return hurries ? EFFORT_QUICK : entry->effort;
 }
 
 /* A search of less effort than its entry's would lose what it does not list itself. */
-static void list_skipped(struct assignment *assignment, const Pretune__Entry *entry)
+static void list_skipped(struct job_run *job_run, const Pretune__Entry *entry)
 {
-    struct candidates *skipped = &assignment->skipped;
+    struct candidates *skipped = &job_run->skipped;
 
-    for (size_t i = 0; entry->effort > assignment->needs.effort && i < entry->n_candidates; i++)
+    for (size_t i = 0; entry->effort > job_run->requirements.effort && i < entry->n_candidates; i++)
         if (entry->candidates[i]->outcome == OUTCOME_NO_MEMORY)
             APPEND(skipped->items, skipped->count) =
                 must(message_copy(&entry->candidates[i]->base));
@@ -34,134 +35,135 @@ static void list_skipped(struct assignment *assignment, const Pretune__Entry *en
 /* Times that other work has spoilt, or that were taken in the other mode, are no ground to build
  * on. But they do order the engines, and a quick search would lose what an exhaustive one has
  * found. So that search, and one that measures a single choice, goes on in the entry's mode. */
-static void begin_history(struct assignment *assignment, bool extends, bool builds_on)
+static void begin_history(struct job_run *job_run, bool extends, bool builds_on)
 {
-    const Pretune__Entry *entry = assignment->slot->entry;
-    const struct needs *needs = &assignment->needs;
-    struct progress *progress = assignment->progress;
+    const Pretune__Entry *entry = job_run->slot->entry;
+    const struct requirements *requirements = &job_run->requirements;
+    struct saved_progress *progress = job_run->progress;
     bool has_times = extends && entry->measured;
-    bool has_less_effort = builds_on && entry->effort > needs->effort;
-    bool keeps_times = has_times && (has_less_effort || needs_errand(needs));
+    bool has_less_effort = builds_on && entry->effort > requirements->effort;
+    bool keeps_times = has_times && (has_less_effort || requirements_are_one_off(requirements));
 
-    assignment->stays_noisy = has_less_effort && entry->noisy;
-    assignment->rotating = keeps_times ? entry->rotating : settings.rotating;
+    job_run->stays_noisy = has_less_effort && entry->noisy;
+    job_run->rotating = keeps_times ? entry->rotating : settings.rotating;
     bool retimes =
         has_times && !keeps_times && (entry->noisy || entry->rotating != settings.rotating);
-    if (progress->rotating != assignment->rotating)
+    if (progress->rotating != job_run->rotating)
         candidates_free(&progress->candidates);
-    progress->rotating = assignment->rotating;
-    history_begin(&assignment->history, &progress->candidates, builds_on ? entry : NULL,
-                  &assignment->slot->bans, !extends || retimes);
+    progress->rotating = job_run->rotating;
+    job_history_begin(&job_run->history, &progress->candidates, builds_on ? entry : NULL,
+                      &job_run->slot->bans, !extends || retimes);
 }
 
-void assignment_begin(struct assignment *assignment)
+void job_run_begin(struct job_run *job_run)
 {
-    const Pretune__Entry *entry = assignment->slot->entry;
-    struct needs *needs = &assignment->needs;
-    bool extends = entry && entry->generation >= needs->generation;
+    const Pretune__Entry *entry = job_run->slot->entry;
+    struct requirements *requirements = &job_run->requirements;
+    bool extends = entry && entry->generation >= requirements->generation;
 
-    assignment->started_us = clock_us();
-    assignment->revision = extends ? entry->revision + 1 : 0;
-    assignment->generation = extends ? entry->generation : needs->generation;
-    assignment->created_unix_ms = extends ? entry->created_unix_ms : 0;
-    needs->effort = assignment_effort(needs, assignment->priority, entry);
-    bool builds_on = entry && !needs->chosen && !needs->first_only;
-    assignment->least_effort = builds_on ? entry->effort : needs->effort;
-    begin_history(assignment, extends, builds_on);
+    job_run->started_us = clock_us();
+    job_run->revision = extends ? entry->revision + 1 : 0;
+    job_run->generation = extends ? entry->generation : requirements->generation;
+    job_run->created_unix_ms = extends ? entry->created_unix_ms : 0;
+    requirements->effort = job_run_effort(requirements, job_run->priority, entry);
+    bool builds_on = entry && !requirements->chosen && !requirements->first_only;
+    job_run->least_effort = builds_on ? entry->effort : requirements->effort;
+    begin_history(job_run, extends, builds_on);
     if (builds_on)
-        list_skipped(assignment, entry);
+        list_skipped(job_run, entry);
 }
 
-void assignment_free(struct assignment *assignment)
+void job_run_free(struct job_run *job_run)
 {
-    history_free(&assignment->history);
-    candidates_free(&assignment->skipped);
-    candidates_free(&assignment->hints);
-    message_free(assignment->topology);
-    message_free(assignment->environment);
-    message_free(assignment->entry);
-    message_free(assignment->engines);
-    *assignment = (struct assignment){0};
+    job_history_free(&job_run->history);
+    candidates_free(&job_run->skipped);
+    candidates_free(&job_run->hints);
+    message_free(job_run->topology);
+    message_free(job_run->environment);
+    message_free(job_run->entry);
+    message_free(job_run->engines);
+    *job_run = (struct job_run){0};
 }
 
 /* A fault calls for a whole search, which can take its culprit out of the ranking. */
-static void list_planned(struct assignment *assignment, Pretune__Job *job)
+static void list_planned(struct job_run *job_run, Pretune__Job *job)
 {
-    const Pretune__Entry *entry = assignment->slot->entry;
-    const struct needs *needs = &assignment->needs;
+    const Pretune__Entry *entry = job_run->slot->entry;
+    const struct requirements *requirements = &job_run->requirements;
 
-    if (needs->graph && !needs_errand(needs) && assignment->history.faults == 0 &&
-        coverage_holds(entry, needs)) {
-        struct short_list missing = plans_missing(entry, job->constraints, needs->graph);
+    if (requirements->graph && !requirements_are_one_off(requirements) &&
+        job_run->history.faults == 0 && hit_check_holds(entry, requirements)) {
+        struct short_list missing =
+            stored_plans_missing(entry, job->constraints, requirements->graph);
         for (size_t i = 0; i < missing.count; i++)
             job->planned[job->n_planned++] = entry->candidates[missing.items[i].place];
     }
-    assignment->plans_only = job->n_planned > 0;
+    job_run->plans_only = job->n_planned > 0;
 }
 
-void assignment_send(struct assignment *assignment, struct process *worker)
+void job_run_send(struct job_run *job_run, struct process *worker)
 {
-    const struct slot *slot = assignment->slot;
-    struct needs *needs = &assignment->needs;
+    const struct slot *slot = job_run->slot;
+    struct requirements *requirements = &job_run->requirements;
     struct candidates patterns =
-        rules_patterns(&slot->bans, slot->problem, assignment->environment);
+        pins_and_bans_patterns(&slot->bans, slot->problem, job_run->environment);
     Pretune__Candidate *planned[MAX_SHORT_LIST];
     Pretune__Order order = PRETUNE__ORDER__INIT;
     Pretune__Job job = PRETUNE__JOB__INIT;
 
     job.problem = (char *)slot->problem;
-    job.effort = needs->effort;
-    job.constraints = &needs->constraints;
+    job.effort = requirements->effort;
+    job.constraints = &requirements->constraints;
     job.workspace_cap_bytes = MAX(job.constraints->workspace_limit_bytes,
-                                  lane_default_workspace(&assignment->lane->device));
-    job.exact = needs->graph ? (char *)needs->graph : "";
+                                  gpu_queue_default_workspace(&job_run->gpu_queue->device));
+    job.exact = requirements->graph ? (char *)requirements->graph : "";
     job.planned = planned;
-    job.chosen = (Pretune__Candidate *)needs->chosen;
-    job.lists_engines = needs->lists_engines;
-    job.first_only = needs->first_only;
+    job.chosen = (Pretune__Candidate *)requirements->chosen;
+    job.lists_engines = requirements->lists_engines;
+    job.first_only = requirements->first_only;
     job.n_excluded = patterns.count;
     job.excluded = patterns.items;
-    job.n_hints = assignment->hints.count;
-    job.hints = assignment->hints.items;
-    job.topology = assignment->topology;
-    job.n_skipped = assignment->skipped.count;
-    job.skipped = assignment->skipped.items;
-    job.rotating = assignment->rotating;
+    job.n_hints = job_run->hints.count;
+    job.hints = job_run->hints.items;
+    job.topology = job_run->topology;
+    job.n_skipped = job_run->skipped.count;
+    job.skipped = job_run->skipped.items;
+    job.rotating = job_run->rotating;
     job.memory_budget_bytes = settings.gpu_memory_bytes;
-    lane_share_cores(assignment->lane, &job);
-    list_planned(assignment, &job);
-    history_brief(&assignment->history, &job);
+    gpu_queue_share_cores(job_run->gpu_queue, &job);
+    list_planned(job_run, &job);
+    job_history_brief(&job_run->history, &job);
     order.body_case = PRETUNE__ORDER__BODY_JOB;
     order.job = &job;
     process_send(worker, &order);
     candidates_free(&patterns);
 }
 
-bool assignment_take_result(struct assignment *assignment, const Pretune__Report *report)
+bool job_run_take_result(struct job_run *job_run, const Pretune__Report *report)
 {
-    const struct slot *slot = assignment->slot;
+    const struct slot *slot = job_run->slot;
 
-    if ((report->body_case == PRETUNE__REPORT__BODY_ENGINES) != assignment->needs.lists_engines)
+    if ((report->body_case == PRETUNE__REPORT__BODY_ENGINES) != job_run->requirements.lists_engines)
         return false;
-    if (assignment->needs.lists_engines) {
+    if (job_run->requirements.lists_engines) {
         Pretune__Engines engines = *report->engines;
         engines.problem = (char *)slot->problem;
-        engines.environment = assignment->environment;
-        assignment->engines = must(message_copy(&engines.base));
+        engines.environment = job_run->environment;
+        job_run->engines = must(message_copy(&engines.base));
         return true;
     }
     Pretune__Entry entry = *report->result;
     entry.type = (char *)slot->type->name;
     entry.problem = (char *)slot->problem;
-    entry.environment = assignment->environment;
-    entry.tuning_ms = (clock_us() - assignment->started_us) / 1e3;
-    entry.effort = MAX(entry.effort, assignment->least_effort);
-    entry.noisy |= assignment->stays_noisy;
-    entry.rotating = entry.measured && assignment->rotating;
-    entry.revision = assignment->revision;
-    entry.generation = assignment->generation;
-    entry.created_unix_ms = entry.revision ? assignment->created_unix_ms : rows_unix_ms();
-    assignment->entry = must(message_copy(&entry.base));
+    entry.environment = job_run->environment;
+    entry.tuning_ms = (clock_us() - job_run->started_us) / 1e3;
+    entry.effort = MAX(entry.effort, job_run->least_effort);
+    entry.noisy |= job_run->stays_noisy;
+    entry.rotating = entry.measured && job_run->rotating;
+    entry.revision = job_run->revision;
+    entry.generation = job_run->generation;
+    entry.created_unix_ms = entry.revision ? job_run->created_unix_ms : clock_unix_ms();
+    job_run->entry = must(message_copy(&entry.base));
     return true;
 }
 
@@ -193,16 +195,16 @@ static void fill_stock_cost(Pretune__StockCost *cost, const Pretune__Entry *entr
         cost->search_ms = seen->search_ms;
 }
 
-Pretune__Entry *assignment_merge(const struct assignment *assignment)
+Pretune__Entry *job_run_merge(const struct job_run *job_run)
 {
-    const Pretune__Entry *before = assignment->slot->entry;
-    const Pretune__Entry *result = assignment->entry;
+    const Pretune__Entry *before = job_run->slot->entry;
+    const Pretune__Entry *result = job_run->entry;
     Pretune__Phases phases = PRETUNE__PHASES__INIT;
     Pretune__StockCost stock = PRETUNE__STOCK_COST__INIT;
 
-    if (assignment->plans_only && !before)
+    if (job_run->plans_only && !before)
         return NULL;
-    Pretune__Entry entry = assignment->plans_only ? *before : *result;
+    Pretune__Entry entry = job_run->plans_only ? *before : *result;
     add_phases(&phases, before);
     add_phases(&phases, result);
     entry.phases = &phases;
@@ -214,9 +216,9 @@ Pretune__Entry *assignment_merge(const struct assignment *assignment)
     entry.n_plans = 0;
 
     Pretune__Entry *merged = must(message_copy(&entry.base));
-    rules_pin(merged, rules_pinned(before));
-    plans_adopt(merged, result);
+    pins_and_bans_pin(merged, pins_and_bans_pinned(before));
+    stored_plans_adopt(merged, result);
     if (before)
-        plans_adopt(merged, before);
+        stored_plans_adopt(merged, before);
     return merged;
 }

@@ -9,24 +9,24 @@
 #include "daemon/schedule/workers/process.h"
 
 /* What a job had measured before it was interrupted. */
-struct progress {
+struct saved_progress {
     struct candidates candidates;
     bool rotating; /* the mode in which they were timed */
 };
 
-struct assignment {
+struct job_run {
     struct slot *slot;
-    struct lane *lane;
+    struct gpu_queue *gpu_queue;
     const Pretune__LibrarySet *libraries;
-    struct needs needs; /* borrows from the job's */
+    struct requirements requirements; /* borrows from the job's */
     enum priority priority;
-    struct progress *progress; /* the job's */
+    struct saved_progress *progress; /* the job's */
     struct candidates hints;
     Pretune__Entry *topology; /* the candidates of a dynamic problem at other sizes, or NULL */
 
     /* Called once, perhaps at once. The error is STATUS_PENDING if the job has been
      * interrupted. Without one, the result is set. */
-    void (*done)(struct assignment *assignment, const struct error *error);
+    void (*done)(struct job_run *job_run, const struct error *error);
     Pretune__Environment *environment;
     Pretune__Entry *entry;
     Pretune__Engines *engines;
@@ -41,25 +41,25 @@ struct assignment {
     bool rotating;                /* the mode of every time in the result */
     struct candidates skipped;    /* by that entry's search, for lack of memory */
 
-    struct history history;
+    struct job_history history;
     bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
     double started_us;
 };
 
 /* The effort with which a job for those needs searches. `entry` may be NULL. */
-Pretune__Effort assignment_effort(const struct needs *needs, enum priority priority,
-                                  const Pretune__Entry *entry);
+Pretune__Effort job_run_effort(const struct requirements *requirements, enum priority priority,
+                               const Pretune__Entry *entry);
 
 /* After everything up to `done` is set. */
-void assignment_begin(struct assignment *assignment);
-void assignment_free(struct assignment *assignment);
+void job_run_begin(struct job_run *job_run);
+void job_run_free(struct job_run *job_run);
 
-void assignment_send(struct assignment *assignment, struct process *worker);
+void job_run_send(struct job_run *job_run, struct process *worker);
 
 /* False if the report is not the kind of result that the job asks for. */
-bool assignment_take_result(struct assignment *assignment, const Pretune__Report *report);
+bool job_run_take_result(struct job_run *job_run, const Pretune__Report *report);
 
 /* What the slot's entry becomes. NULL if only plans were built, and the entry has gone. */
-Pretune__Entry *assignment_merge(const struct assignment *assignment);
+Pretune__Entry *job_run_merge(const struct job_run *job_run);
 
 #endif

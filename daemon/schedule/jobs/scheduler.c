@@ -16,14 +16,14 @@
 /* An entry that was noisy again on a GPU that seemed vacant waits this long for another try. */
 #define REMEASURE_PAUSE_MS (10 * INT64_C(60000))
 
-struct want {
+struct job_waiter {
     struct job *job;
-    struct site site;
-    struct needs needs;
+    struct placement placement;
+    struct requirements requirements;
     enum priority priority;
-    want_done *done;
+    job_done *done;
     void *context;
-    struct want *prev, *next;
+    struct job_waiter *prev, *next;
 };
 
 struct pending_job {
@@ -36,52 +36,55 @@ static struct pending_job *pending_jobs; /* oldest first */
 static uint64_t jobs_pending;
 
 /* The earliest of those with the highest priority and then the least effort, or NULL. */
-static const struct want *most_urgent(const struct job *job)
+static const struct job_waiter *most_urgent(const struct job *job)
 {
-    const struct want *first = job->wants;
+    const struct job_waiter *first = job->waiters;
 
-    for (const struct want *want = first; want; want = want->next)
-        if (want->priority < first->priority ||
-            (want->priority == first->priority && want->needs.effort < first->needs.effort))
-            first = want;
+    for (const struct job_waiter *waiter = first; waiter; waiter = waiter->next)
+        if (waiter->priority < first->priority ||
+            (waiter->priority == first->priority &&
+             waiter->requirements.effort < first->requirements.effort))
+            first = waiter;
     return first;
 }
 
 /* The dispatcher then decides whether the job has to give way. */
-static void review_started(struct job *job, const struct want *first)
+static void review_started(struct job *job, const struct job_waiter *first)
 {
-    job->assignment.priority = first ? first->priority : PRIORITY_BACKGROUND;
+    job->job_run.priority = first ? first->priority : PRIORITY_BACKGROUND;
     job->is_too_long =
-        job->demand.exhaustive && first && first->priority != PRIORITY_BACKGROUND &&
-        assignment_effort(&first->needs, first->priority, job->slot->entry) < EFFORT_EXHAUSTIVE;
+        job->resources.exhaustive && first && first->priority != PRIORITY_BACKGROUND &&
+        job_run_effort(&first->requirements, first->priority, job->slot->entry) < EFFORT_EXHAUSTIVE;
     dispatch_soon();
 }
 
-static void follow_wants(struct job *job)
+static void follow_waiters(struct job *job)
 {
-    const struct want *first = most_urgent(job);
+    const struct job_waiter *first = most_urgent(job);
 
     if (job->started)
         review_started(job, first);
     if (!first || job->started)
         return;
     bool stays = job->queued && job->priority == first->priority &&
-                 job->needs.effort == first->needs.effort && job->site.home == first->site.home &&
-                 job->site.spares == first->site.spares && job->site.user == first->site.user;
+                 job->requirements.effort == first->requirements.effort &&
+                 job->placement.home == first->placement.home &&
+                 job->placement.spares == first->placement.spares &&
+                 job->placement.user == first->placement.user;
     if (job->queued && !stays)
         dispatch_dequeue(job);
-    needs_free(&job->needs);
-    job->needs = needs_copy(&first->needs);
-    job->site = first->site;
+    requirements_free(&job->requirements);
+    job->requirements = requirements_copy(&first->requirements);
+    job->placement = first->placement;
     job->priority = first->priority;
     if (!stays)
         dispatch_enqueue(job);
 }
 
-static void attach(struct slot *slot, struct want *want)
+static void attach(struct slot *slot, struct job_waiter *waiter)
 {
-    bool is_errand = needs_errand(&want->needs);
-    struct job *job = is_errand ? NULL : slot->job;
+    bool is_one_off = requirements_are_one_off(&waiter->requirements);
+    struct job *job = is_one_off ? NULL : slot->job;
 
     if (!job) {
         struct pending_job *pending = NEW(struct pending_job);
@@ -92,17 +95,17 @@ static void attach(struct slot *slot, struct want *want)
         index_hold_again(slot);
         jobs_pending++;
     }
-    if (!is_errand)
+    if (!is_one_off)
         slot->job = job;
-    want->job = job;
-    DL_APPEND(job->wants, want);
-    follow_wants(job);
+    waiter->job = job;
+    DL_APPEND(job->waiters, waiter);
+    follow_waiters(job);
 }
 
-static void end_want(struct want *want)
+static void end_waiter(struct job_waiter *waiter)
 {
-    needs_free(&want->needs);
-    free(want);
+    requirements_free(&waiter->requirements);
+    free(waiter);
 }
 
 static void free_job(struct job *job)
@@ -110,9 +113,9 @@ static void free_job(struct job *job)
     struct pending_job *pending = (struct pending_job *)job;
 
     DL_DELETE(pending_jobs, pending);
-    fleet_release(job);
-    assignment_free(&job->assignment);
-    needs_free(&job->needs);
+    job_lease_release(job);
+    job_run_free(&job->job_run);
+    requirements_free(&job->requirements);
     candidates_free(&job->progress.candidates);
     jobs_pending--;
     index_release(job->slot);
@@ -134,13 +137,14 @@ static void log_result(const struct slot *slot)
 
 /* Whoever asked for more than this job searched for gets a job of their own. So does everyone if
  * the entry is not the job's: cleared, or merged from elsewhere. */
-static bool is_served(const struct want *want, const struct job *job, const struct error *error)
+static bool is_served(const struct job_waiter *waiter, const struct job *job,
+                      const struct error *error)
 {
     const Pretune__Entry *entry = job->slot->entry;
-    bool is_own = entry && order_by_making(entry, &job->made) == 0;
+    bool is_own = entry && result_order_by_making(entry, &job->made) == 0;
 
-    return ((error || is_own) && needs_include(&job->needs, &want->needs)) ||
-           coverage_is_complete(entry, &want->needs);
+    return ((error || is_own) && requirements_include(&job->requirements, &waiter->requirements)) ||
+           hit_check_is_complete(entry, &waiter->requirements);
 }
 
 void scheduler_conclude(struct job *job, const struct error *error)
@@ -151,28 +155,28 @@ void scheduler_conclude(struct job *job, const struct error *error)
         log_warning("cannot tune %.300s: %s", slot->problem, error->message);
     else if (!error && slot->entry && job->made.effort)
         log_result(slot);
-    if (error || coverage_holds(slot->entry, &job->needs))
+    if (error || hit_check_holds(slot->entry, &job->requirements))
         slot->leases_awaited = 0;
     slot->job = NULL;
-    while (job->wants) {
-        struct want *want = job->wants;
-        DL_DELETE(job->wants, want);
-        if (!is_served(want, job, error)) {
-            attach(slot, want);
+    while (job->waiters) {
+        struct job_waiter *waiter = job->waiters;
+        DL_DELETE(job->waiters, waiter);
+        if (!is_served(waiter, job, error)) {
+            attach(slot, waiter);
             continue;
         }
-        want->done(want->context, (struct errand_result){0}, error);
-        end_want(want);
+        waiter->done(waiter->context, (struct one_off_result){0}, error);
+        end_waiter(waiter);
     }
     if (!error && scheduler_should_remeasure(slot))
-        scheduler_remeasure(slot, &job->site, &job->needs);
+        scheduler_remeasure(slot, &job->placement, &job->requirements);
     free_job(job);
 }
 
 static Pretune__Entry *merge(void *context, const struct slot *slot)
 {
     struct job *job = context;
-    Pretune__Entry *entry = assignment_merge(&job->assignment);
+    Pretune__Entry *entry = job_run_merge(&job->job_run);
 
     (void)slot;
     if (entry)
@@ -180,57 +184,60 @@ static Pretune__Entry *merge(void *context, const struct slot *slot)
     return entry;
 }
 
-static void end_errand(struct job *job, const struct error *error)
+static void end_one_off(struct job *job, const struct error *error)
 {
-    struct want *want = job->wants;
+    struct job_waiter *waiter = job->waiters;
 
-    want->done(want->context,
-               (struct errand_result){job->assignment.entry, job->assignment.engines}, error);
-    end_want(want);
+    waiter->done(waiter->context, (struct one_off_result){job->job_run.entry, job->job_run.engines},
+                 error);
+    end_waiter(waiter);
     free_job(job);
 }
 
 void scheduler_on_ended(struct job *job, const struct error *error)
 {
-    if (!needs_errand(&job->needs) && job->assignment.started_us > 0)
-        counts_job(job->slot, error ? (clock_us() - job->assignment.started_us) / 1e3
-                                    : job->assignment.entry->tuning_ms);
-    if (needs_errand(&job->needs)) {
-        end_errand(job, error);
+    if (!requirements_are_one_off(&job->requirements) && job->job_run.started_us > 0)
+        counts_job(job->slot, error ? (clock_us() - job->job_run.started_us) / 1e3
+                                    : job->job_run.entry->tuning_ms);
+    if (requirements_are_one_off(&job->requirements)) {
+        end_one_off(job, error);
     } else if (!error) {
-        changes_entry(job->slot, merge, fleet_publish, job);
-    } else if (error->status == STATUS_PENDING && job->wants) {
+        changes_entry(job->slot, merge, job_lease_publish, job);
+    } else if (error->status == STATUS_PENDING && job->waiters) {
         log_info("%.300s waits: %s", job->slot->problem, error->message);
-        fleet_release(job);
-        history_add_progress(&job->assignment.history, &job->progress.candidates);
-        assignment_free(&job->assignment);
+        job_lease_release(job);
+        job_history_add_progress(&job->job_run.history, &job->progress.candidates);
+        job_run_free(&job->job_run);
         job->started = job->is_too_long = false;
-        follow_wants(job);
+        follow_waiters(job);
     } else {
         scheduler_conclude(job, error);
     }
 }
 
-struct want *scheduler_want(struct slot *slot, const struct site *site, const struct needs *needs,
-                            enum priority priority, want_done *done, void *context)
+struct job_waiter *scheduler_request(struct slot *slot, const struct placement *placement,
+                                     const struct requirements *requirements,
+                                     enum priority priority, job_done *done, void *context)
 {
-    struct want *want = NEW(struct want);
+    struct job_waiter *waiter = NEW(struct job_waiter);
 
-    if (priority == PRIORITY_BLOCKED && needs->effort == EFFORT_EXHAUSTIVE && !needs_errand(needs))
+    if (priority == PRIORITY_BLOCKED && requirements->effort == EFFORT_EXHAUSTIVE &&
+        !requirements_are_one_off(requirements))
         priority = PRIORITY_BLOCKED_EXHAUSTIVE;
-    *want = (struct want){NULL, *site, needs_copy(needs), priority, done, .context = context};
-    attach(slot, want);
-    return want;
+    *waiter = (struct job_waiter){NULL,     *placement, requirements_copy(requirements),
+                                  priority, done,       .context = context};
+    attach(slot, waiter);
+    return waiter;
 }
 
-void scheduler_cancel(struct want *want)
+void scheduler_cancel(struct job_waiter *waiter)
 {
-    struct job *job = want->job;
+    struct job *job = waiter->job;
 
-    DL_DELETE(job->wants, want);
-    end_want(want);
-    if (job->wants || job->started) {
-        follow_wants(job);
+    DL_DELETE(job->waiters, waiter);
+    end_waiter(waiter);
+    if (job->waiters || job->started) {
+        follow_waiters(job);
         return;
     }
     dispatch_dequeue(job);
@@ -238,9 +245,9 @@ void scheduler_cancel(struct want *want)
     free_job(job);
 }
 
-bool scheduler_has_started(const struct want *want)
+bool scheduler_has_started(const struct job_waiter *waiter)
 {
-    return want->job->started;
+    return waiter->job->started;
 }
 
 static void copy_candidates(struct candidates *to, Pretune__Candidate *const *items, size_t count)
@@ -249,14 +256,14 @@ static void copy_candidates(struct candidates *to, Pretune__Candidate *const *it
         APPEND(to->items, to->count) = must(message_copy(&items[i]->base));
 }
 
-Pretune__Entry *scheduler_read_progress(const struct want *want)
+Pretune__Entry *scheduler_read_progress(const struct job_waiter *waiter)
 {
-    const struct job *job = want->job;
+    const struct job *job = waiter->job;
     Pretune__Entry *entry = NEW(Pretune__Entry);
     struct candidates progress = {0};
 
     copy_candidates(&progress, job->progress.candidates.items, job->progress.candidates.count);
-    history_add_progress(&job->assignment.history, &progress);
+    job_history_add_progress(&job->job_run.history, &progress);
     pretune__entry__init(entry);
     entry->candidates = progress.items;
     entry->n_candidates = progress.count;
@@ -264,10 +271,10 @@ Pretune__Entry *scheduler_read_progress(const struct want *want)
     return entry;
 }
 
-void scheduler_resume(struct want *want, const Pretune__Entry *progress, int64_t since_ms)
+void scheduler_resume(struct job_waiter *waiter, const Pretune__Entry *progress, int64_t since_ms)
 {
-    struct pending_job *pending = (struct pending_job *)want->job;
-    struct job *job = want->job;
+    struct pending_job *pending = (struct pending_job *)waiter->job;
+    struct job *job = waiter->job;
 
     pending->since_ms = MIN(pending->since_ms, since_ms);
     if (!progress || job->started || job->progress.candidates.count > 0)
@@ -281,12 +288,13 @@ bool scheduler_should_remeasure(const struct slot *slot)
     return slot->entry && slot->entry->noisy && clock_ms() >= slot->remeasure_after_ms;
 }
 
-void scheduler_remeasure(struct slot *slot, const struct site *site, const struct needs *needs)
+void scheduler_remeasure(struct slot *slot, const struct placement *placement,
+                         const struct requirements *requirements)
 {
-    struct needs clean = *needs;
+    struct requirements clean = *requirements;
 
     clean.clean = true;
-    backlog_add(slot, site, &clean, (struct backlog_use){0});
+    backlog_queue_add(slot, placement, &clean, (struct backlog_use){0});
     slot->remeasure_after_ms = clock_ms() + REMEASURE_PAUSE_MS;
 }
 
@@ -312,9 +320,8 @@ static void show_job(Pretune__Stats *stats, const struct pending_job *pending)
     pretune__pending_job__init(shown);
     shown->problem = must_strdup(job->slot->problem);
     shown->state = must_strdup(is_running(job) ? "running" : job->started ? "elsewhere" : "queued");
-    shown->priority =
-        must_strdup(priorities[job->started ? job->assignment.priority : job->priority]);
-    shown->effort = job->needs.effort;
+    shown->priority = must_strdup(priorities[job->started ? job->job_run.priority : job->priority]);
+    shown->effort = job->requirements.effort;
     shown->age_ms = clock_ms() - pending->since_ms;
 }
 

@@ -11,36 +11,38 @@
 #include "daemon/schedule/gpus/placement.h"
 
 /* One request's interest in a slot being tuned. */
-struct want;
+struct job_waiter;
 
 /* An errand's result, which is only borrowed. */
-struct errand_result {
+struct one_off_result {
     const Pretune__Entry *entry;
     const Pretune__Engines *engines;
 };
 
 /* With no error after a search, the slot's entry is what one for the want's needs has left. */
-typedef void want_done(void *context, struct errand_result result, const struct error *error);
+typedef void job_done(void *context, struct one_off_result result, const struct error *error);
 
 /* The slot must be loaded. `done` is called later, never at once, and ends the want. */
-struct want *scheduler_want(struct slot *slot, const struct site *site, const struct needs *needs,
-                            enum priority priority, want_done *done, void *context);
+struct job_waiter *scheduler_request(struct slot *slot, const struct placement *placement,
+                                     const struct requirements *requirements,
+                                     enum priority priority, job_done *done, void *context);
 
 /* Ends the caller's part in a search, and `done` is not called. A job that nobody else wants is
  * dropped, or goes on as background work if it has started. */
-void scheduler_cancel(struct want *want);
+void scheduler_cancel(struct job_waiter *waiter);
 
-bool scheduler_has_started(const struct want *want);
+bool scheduler_has_started(const struct job_waiter *waiter);
 
 /* The candidates that the want's job need not try again, in an entry that the caller frees. */
-Pretune__Entry *scheduler_read_progress(const struct want *want);
+Pretune__Entry *scheduler_read_progress(const struct job_waiter *waiter);
 
 /* For a want that is made again: gives its job that progress, which may be NULL, and its age. */
-void scheduler_resume(struct want *want, const Pretune__Entry *progress, int64_t since_ms);
+void scheduler_resume(struct job_waiter *waiter, const Pretune__Entry *progress, int64_t since_ms);
 
 /* Whether the slot's entry is noisy, and has not gone into the backlog for that lately. */
 bool scheduler_should_remeasure(const struct slot *slot);
-void scheduler_remeasure(struct slot *slot, const struct site *site, const struct needs *needs);
+void scheduler_remeasure(struct slot *slot, const struct placement *placement,
+                         const struct requirements *requirements);
 
 /* Jobs that wait for a vacant GPU do not count. */
 bool scheduler_has_jobs(void);

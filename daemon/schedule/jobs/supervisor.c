@@ -14,8 +14,8 @@
 
 #define BRIEF_IDLE_MS 300 /* long enough for the next job to be handed out */
 
-struct station {
-    struct lane *lane;
+struct supervisor {
+    struct gpu_queue *gpu_queue;
     struct process *worker;
     const Pretune__LibrarySet *libraries; /* the worker's */
     Pretune__Environment *environment;    /* with the versions that it reported */
@@ -26,77 +26,78 @@ struct station {
         WORKER_RETIRING, /* its end is no fault of any search */
     } state;
     uv_timer_t idle_timer;
-    struct turn turn;
+    struct gpu_lock_waiter lock_waiter;
 
-    struct assignment *assignment; /* NULL when idle */
-    bool wrong_result;             /* of the fault that the worker is being ended for */
-    bool was_background;           /* the last assignment */
-    bool is_over;                  /* the assignment is done once the worker has gone */
+    struct job_run *job_run; /* NULL when idle */
+    bool wrong_result;       /* of the fault that the worker is being ended for */
+    bool was_background;     /* the last assignment */
+    bool is_over;            /* the assignment is done once the worker has gone */
     struct error outcome;
-    struct station *next;
+    struct supervisor *next;
 };
 
-static void advance(struct station *station);
+static void advance(struct supervisor *supervisor);
 
-static void retire(struct station *station)
+static void retire(struct supervisor *supervisor)
 {
-    uv_timer_stop(&station->idle_timer);
-    station->state = WORKER_RETIRING;
-    process_kill(station->worker, "was retired");
+    uv_timer_stop(&supervisor->idle_timer);
+    supervisor->state = WORKER_RETIRING;
+    process_kill(supervisor->worker, "was retired");
 }
 
 static void on_idle(uv_timer_t *timer)
 {
-    retire(CONTAINER_OF(timer, struct station, idle_timer));
+    retire(CONTAINER_OF(timer, struct supervisor, idle_timer));
 }
 
-static void hand_back(struct station *station, const struct error *error)
+static void hand_back(struct supervisor *supervisor, const struct error *error)
 {
-    struct assignment *assignment = station->assignment;
+    struct job_run *job_run = supervisor->job_run;
 
-    station->assignment = NULL;
-    station->is_over = false;
-    assignment->done(assignment, error);
+    supervisor->job_run = NULL;
+    supervisor->is_over = false;
+    job_run->done(job_run, error);
 }
 
 /* A crew holds gigabytes, and the program that it has warmed the cache for may be starting. */
-static bool is_spare(const struct station *station)
+static bool is_spare(const struct supervisor *supervisor)
 {
-    for (const struct station *other = station->lane->stations; other != station;
+    for (const struct supervisor *other = supervisor->gpu_queue->supervisors; other != supervisor;
          other = other->next)
         if (other->worker && other->state != WORKER_RETIRING &&
-            other->libraries == station->libraries)
+            other->libraries == supervisor->libraries)
             return true;
     return false;
 }
 
 /* In exclusive-process mode the client's program cannot start until the worker has gone. */
-static void finish(struct station *station, const struct error *error)
+static void finish(struct supervisor *supervisor, const struct error *error)
 {
-    struct lane *lane = station->lane;
-    bool exclusive = lane->lookout.exclusive;
+    struct gpu_queue *gpu_queue = supervisor->gpu_queue;
+    bool exclusive = gpu_queue->monitor.exclusive;
 
-    station->was_background = station->assignment->priority == PRIORITY_BACKGROUND;
-    if (station->worker && station->state == WORKER_BUSY) {
-        turns_end(&lane->turns, &station->turn);
-        station->state = WORKER_IDLE;
-        process_unwatch(station->worker);
-        bool is_brief = exclusive || station->was_background || is_spare(station);
-        uv_timer_start(&station->idle_timer, on_idle,
+    supervisor->was_background = supervisor->job_run->priority == PRIORITY_BACKGROUND;
+    if (supervisor->worker && supervisor->state == WORKER_BUSY) {
+        gpu_lock_release(&gpu_queue->lock, &supervisor->lock_waiter);
+        supervisor->state = WORKER_IDLE;
+        process_unwatch(supervisor->worker);
+        bool is_brief = exclusive || supervisor->was_background || is_spare(supervisor);
+        uv_timer_start(&supervisor->idle_timer, on_idle,
                        is_brief ? BRIEF_IDLE_MS : settings.idle_timeout_ms, 0);
     }
-    if (!station->worker || !exclusive || (lane->backlog > 0 && station->state == WORKER_IDLE)) {
-        hand_back(station, error);
+    if (!supervisor->worker || !exclusive ||
+        (gpu_queue->backlog > 0 && supervisor->state == WORKER_IDLE)) {
+        hand_back(supervisor, error);
         return;
     }
-    station->is_over = true;
-    station->outcome = error ? *error : (struct error){STATUS_OK, ""};
-    retire(station);
+    supervisor->is_over = true;
+    supervisor->outcome = error ? *error : (struct error){STATUS_OK, ""};
+    retire(supervisor);
 }
 
-static void on_failure(struct station *station, const Pretune__Failure *failure)
+static void on_failure(struct supervisor *supervisor, const Pretune__Failure *failure)
 {
-    bool starting = station->state == WORKER_STARTING;
+    bool starting = supervisor->state == WORKER_STARTING;
     Pretune__Status status = failure->status;
     struct error error;
 
@@ -109,25 +110,25 @@ static void on_failure(struct station *station, const Pretune__Failure *failure)
               failure->message);
     if (starting && error.status == STATUS_FAILED) {
         inventory_doubt();
-        backoff_note(backoff_of(station->lane, station->libraries), &error);
+        backoff_note(backoff_of(supervisor->gpu_queue, supervisor->libraries), &error);
     }
     if (starting || error.status == STATUS_FAILED)
-        retire(station);
-    finish(station, &error);
+        retire(supervisor);
+    finish(supervisor, &error);
 }
 
 /* Results are stored under the key that the request gave, so the worker must be what that says. */
-static bool check_environment(const struct station *station, const Pretune__Environment *found,
-                              struct error *error)
+static bool check_environment(const struct supervisor *supervisor,
+                              const Pretune__Environment *found, struct error *error)
 {
-    const struct device *device = &station->lane->device;
+    const struct device *device = &supervisor->gpu_queue->device;
 
-    if (strcmp(found->cudnn_id, station->libraries->cudnn_id) != 0 ||
-        strcmp(found->cublaslt_id, station->libraries->cublaslt_id) != 0)
+    if (strcmp(found->cudnn_id, supervisor->libraries->cudnn_id) != 0 ||
+        strcmp(found->cublaslt_id, supervisor->libraries->cublaslt_id) != 0)
         return fail(error, STATUS_DENIED,
                     "the daemon finds other builds at %s and %s than were asked for; if they were "
                     "upgraded, restart whatever named them",
-                    station->libraries->cudnn_path, station->libraries->cublaslt_path);
+                    supervisor->libraries->cudnn_path, supervisor->libraries->cublaslt_path);
     if (device->profile_json || (strcmp(found->gpu, device->name) == 0 &&
                                  found->compute_capability == device->compute_capability &&
                                  found->sm_count == device->sm_count))
@@ -137,303 +138,315 @@ static bool check_environment(const struct station *station, const Pretune__Envi
                 found->gpu);
 }
 
-static void on_ready(struct station *station, const Pretune__Environment *found)
+static void on_ready(struct supervisor *supervisor, const Pretune__Environment *found)
 {
-    const struct device *device = &station->lane->device;
-    Pretune__Environment environment = inventory_environment(device, station->libraries);
+    const struct device *device = &supervisor->gpu_queue->device;
+    Pretune__Environment environment = inventory_environment(device, supervisor->libraries);
     struct error error;
 
-    if (!check_environment(station, found, &error)) {
-        retire(station);
-        finish(station, &error);
+    if (!check_environment(supervisor, found, &error)) {
+        retire(supervisor);
+        finish(supervisor, &error);
         return;
     }
     environment.cudnn_version = found->cudnn_version;
     environment.cublaslt_version = found->cublaslt_version;
-    message_free(station->environment);
-    station->environment = must(message_copy(&environment.base));
-    station->state = WORKER_IDLE;
-    backoff_note(backoff_of(station->lane, station->libraries), NULL);
+    message_free(supervisor->environment);
+    supervisor->environment = must(message_copy(&environment.base));
+    supervisor->state = WORKER_IDLE;
+    backoff_note(backoff_of(supervisor->gpu_queue, supervisor->libraries), NULL);
     log_info("started a worker for %s with cuDNN %s (%s) and cuBLASLt %s", device->name,
-             found->cudnn_version, station->libraries->cudnn_path, found->cublaslt_version);
-    advance(station);
+             found->cudnn_version, supervisor->libraries->cudnn_path, found->cublaslt_version);
+    advance(supervisor);
 }
 
-static void on_occupancy(struct station *station, const Pretune__Occupancy *occupancy)
+static void on_occupancy(struct supervisor *supervisor, const Pretune__Occupancy *occupancy)
 {
-    lookout_take(&station->lane->lookout, occupancy, station->state != WORKER_STARTING);
-    process_watch(station->worker, WORKER_SLOW_STEP_MS);
+    occupancy_monitor_take(&supervisor->gpu_queue->monitor, occupancy,
+                           supervisor->state != WORKER_STARTING);
+    process_watch(supervisor->worker, WORKER_SLOW_STEP_MS);
 }
 
-static void on_granted(struct turn *granted)
+static void on_granted(struct gpu_lock_waiter *granted)
 {
-    struct station *station = CONTAINER_OF(granted, struct station, turn);
-    const struct lookout *lookout = &station->lane->lookout;
+    struct supervisor *supervisor = CONTAINER_OF(granted, struct supervisor, lock_waiter);
+    const struct occupancy_monitor *monitor = &supervisor->gpu_queue->monitor;
     Pretune__Order order = PRETUNE__ORDER__INIT;
-    Pretune__Turn turn = PRETUNE__TURN__INIT;
+    Pretune__LockGranted lock_granted = PRETUNE__LOCK_GRANTED__INIT;
 
-    turn.shared = lookout->others;
-    turn.others = lookout->others || !lookout->known;
-    if (station->assignment)
-        station->assignment->history.was_shared |=
-            lookout->others || presence_covers(&station->lane->device);
-    order.body_case = PRETUNE__ORDER__BODY_TURN;
-    order.turn = &turn;
-    process_send(station->worker, &order);
+    lock_granted.shared = monitor->others;
+    lock_granted.others = monitor->others || !monitor->known;
+    if (supervisor->job_run)
+        supervisor->job_run->history.was_shared |=
+            monitor->others || presence_covers(&supervisor->gpu_queue->device);
+    order.body_case = PRETUNE__ORDER__BODY_LOCK_GRANTED;
+    order.lock_granted = &lock_granted;
+    process_send(supervisor->worker, &order);
 }
 
-static void on_turn_report(struct station *station, bool wants_turn)
+static void on_lock_report(struct supervisor *supervisor, bool wants_lock)
 {
-    if (wants_turn) {
-        process_unwatch(station->worker);
-        station->turn.priority = station->assignment->priority;
-        turns_ask(&station->lane->turns, &station->turn);
+    if (wants_lock) {
+        process_unwatch(supervisor->worker);
+        supervisor->lock_waiter.priority = supervisor->job_run->priority;
+        gpu_lock_acquire(&supervisor->gpu_queue->lock, &supervisor->lock_waiter);
     } else {
-        process_watch(station->worker, WORKER_SLOW_STEP_MS);
-        turns_end(&station->lane->turns, &station->turn);
+        process_watch(supervisor->worker, WORKER_SLOW_STEP_MS);
+        gpu_lock_release(&supervisor->gpu_queue->lock, &supervisor->lock_waiter);
     }
 }
 
-static bool on_result(struct station *station, const Pretune__Report *report)
+static bool on_result(struct supervisor *supervisor, const Pretune__Report *report)
 {
-    struct assignment *assignment = station->assignment;
+    struct job_run *job_run = supervisor->job_run;
 
-    if (!assignment_take_result(assignment, report))
+    if (!job_run_take_result(job_run, report))
         return false;
-    lookout_note_job(&station->lane->lookout, assignment->entry && assignment->entry->noisy);
-    finish(station, NULL);
+    occupancy_monitor_note_job(&supervisor->gpu_queue->monitor,
+                               job_run->entry && job_run->entry->noisy);
+    finish(supervisor, NULL);
     return true;
 }
 
-static void on_fault(struct station *station, const Pretune__Fault *fault)
+static void on_fault(struct supervisor *supervisor, const Pretune__Fault *fault)
 {
     struct error shortage;
 
     if (!fault->shortage) {
-        station->wrong_result = fault->wrong_result;
-        process_kill(station->worker, fault->cause);
+        supervisor->wrong_result = fault->wrong_result;
+        process_kill(supervisor->worker, fault->cause);
         return;
     }
     error_set(&shortage, STATUS_SHORTAGE, "%s", fault->cause);
-    retire(station);
-    finish(station, &shortage);
+    retire(supervisor);
+    finish(supervisor, &shortage);
 }
 
 /* False if a busy worker has no business sending it. */
-static bool on_progress(struct station *station, const Pretune__Report *report)
+static bool on_progress(struct supervisor *supervisor, const Pretune__Report *report)
 {
-    struct history *history = &station->assignment->history;
+    struct job_history *history = &supervisor->job_run->history;
 
     switch (report->body_case) {
     case PRETUNE__REPORT__BODY_STEP:
-        history_step(history, report->step->candidate);
+        job_history_step(history, report->step->candidate);
         history->compiling = report->step->compiling;
-        history->scouting = report->step->scouting;
-        process_watch(station->worker, report->step->allowance_ms);
+        history->prescreening = report->step->prescreening;
+        process_watch(supervisor->worker, report->step->allowance_ms);
         return true;
     case PRETUNE__REPORT__BODY_SETTLED:
-        history_settle(history, report->settled);
+        job_history_settle(history, report->settled);
         return true;
-    case PRETUNE__REPORT__BODY_WANTS_TURN:
-        on_turn_report(station, report->wants_turn);
+    case PRETUNE__REPORT__BODY_WANTS_LOCK:
+        on_lock_report(supervisor, report->wants_lock);
         return true;
     case PRETUNE__REPORT__BODY_FAULT:
-        on_fault(station, report->fault);
+        on_fault(supervisor, report->fault);
         return true;
     case PRETUNE__REPORT__BODY_RESULT:
     case PRETUNE__REPORT__BODY_ENGINES:
-        return on_result(station, report);
+        return on_result(supervisor, report);
     default:
         return false;
     }
 }
 
 /* False if the worker has no business sending it now. */
-static bool take_report(struct station *station, const Pretune__Report *report)
+static bool take_report(struct supervisor *supervisor, const Pretune__Report *report)
 {
-    if (!station->assignment)
+    if (!supervisor->job_run)
         return false;
     if (report->body_case == PRETUNE__REPORT__BODY_FAILURE)
-        on_failure(station, report->failure);
+        on_failure(supervisor, report->failure);
     else if (report->body_case == PRETUNE__REPORT__BODY_OCCUPANCY)
-        on_occupancy(station, report->occupancy);
-    else if (station->state == WORKER_STARTING && report->body_case == PRETUNE__REPORT__BODY_READY)
-        on_ready(station, report->ready);
+        on_occupancy(supervisor, report->occupancy);
+    else if (supervisor->state == WORKER_STARTING &&
+             report->body_case == PRETUNE__REPORT__BODY_READY)
+        on_ready(supervisor, report->ready);
     else
-        return station->state == WORKER_BUSY && on_progress(station, report);
+        return supervisor->state == WORKER_BUSY && on_progress(supervisor, report);
     return true;
 }
 
 static void on_report(void *context, const Pretune__Report *report)
 {
-    struct station *station = context;
+    struct supervisor *supervisor = context;
 
-    if (!take_report(station, report))
-        process_kill(station->worker, "sent a report out of turn");
+    if (!take_report(supervisor, report))
+        process_kill(supervisor->worker, "sent a report out of turn");
 }
 
-static void record_fault(struct station *station, const struct process_end *end)
+static void record_fault(struct supervisor *supervisor, const struct process_end *end)
 {
-    struct history *history = &station->assignment->history;
-    struct slot *slot = station->assignment->slot;
+    struct job_history *history = &supervisor->job_run->history;
+    struct slot *slot = supervisor->job_run->slot;
     char host[HOST_NAME_MAX + 1] = "";
     char origin[256];
 
     if (end->from_outside || (end->by_itself && history->compiling))
-        history_step(history, NULL);
+        job_history_step(history, NULL);
     log_warning("%.300s: %s: %s", slot->problem,
                 history->current ? history->current->algo : "the worker", end->cause);
 
-    Pretune__Candidate *banned = history_fault(history, end->cause, station->wrong_result);
-    station->wrong_result = false;
+    Pretune__Candidate *banned = job_history_fault(history, end->cause, supervisor->wrong_result);
+    supervisor->wrong_result = false;
     if (!banned)
         return;
     gethostname(host, sizeof host - 1);
-    snprintf(origin, sizeof origin, "%s %s", host, station->lane->device.uuid);
-    changes_ban(slot, station->environment, banned, origin, NULL, NULL);
+    snprintf(origin, sizeof origin, "%s %s", host, supervisor->gpu_queue->device.uuid);
+    changes_ban(slot, supervisor->environment, banned, origin, NULL, NULL);
     log_warning("%.300s: %s is banned", slot->problem, banned->algo);
 }
 
 static void on_end(void *context, const struct process_end *end)
 {
-    struct station *station = context;
-    struct assignment *assignment = station->assignment;
+    struct supervisor *supervisor = context;
+    struct job_run *job_run = supervisor->job_run;
     struct error error;
 
-    log_debug("a worker of GPU %s %s", station->lane->device.alias, end->cause);
-    station->worker = NULL;
-    uv_timer_stop(&station->idle_timer);
-    lookout_worker_ended(&station->lane->lookout);
-    turns_end(&station->lane->turns, &station->turn);
-    if (!assignment)
+    log_debug("a worker of GPU %s %s", supervisor->gpu_queue->device.alias, end->cause);
+    supervisor->worker = NULL;
+    uv_timer_stop(&supervisor->idle_timer);
+    occupancy_monitor_worker_ended(&supervisor->gpu_queue->monitor);
+    gpu_lock_release(&supervisor->gpu_queue->lock, &supervisor->lock_waiter);
+    if (!job_run)
         return;
-    if (station->state == WORKER_BUSY)
-        record_fault(station, end);
-    if (station->is_over) {
-        hand_back(station, station->outcome.status == STATUS_OK ? NULL : &station->outcome);
-    } else if (station->state == WORKER_STARTING) {
+    if (supervisor->state == WORKER_BUSY)
+        record_fault(supervisor, end);
+    if (supervisor->is_over) {
+        hand_back(supervisor,
+                  supervisor->outcome.status == STATUS_OK ? NULL : &supervisor->outcome);
+    } else if (supervisor->state == WORKER_STARTING) {
         error_set(&error, STATUS_FAILED, "the worker %s as it started", end->cause);
-        backoff_note(backoff_of(station->lane, station->libraries), &error);
-        finish(station, &error);
-    } else if (history_is_hopeless(&assignment->history)) {
+        backoff_note(backoff_of(supervisor->gpu_queue, supervisor->libraries), &error);
+        finish(supervisor, &error);
+    } else if (job_history_is_hopeless(&job_run->history)) {
         error_set(&error, STATUS_FAILED, "gave up after %d workers failed; the last: %s",
-                  assignment->history.faults, end->cause);
-        finish(station, &error);
+                  job_run->history.faults, end->cause);
+        finish(supervisor, &error);
     } else {
-        advance(station);
+        advance(supervisor);
     }
 }
 
-static void watch_if_background(const struct station *station)
+static void watch_if_background(const struct supervisor *supervisor)
 {
-    if (station->assignment->priority == PRIORITY_BACKGROUND)
-        lookout_watch(&station->lane->lookout);
+    if (supervisor->job_run->priority == PRIORITY_BACKGROUND)
+        occupancy_monitor_watch(&supervisor->gpu_queue->monitor);
 }
 
-static void start_worker(struct station *station)
+static void start_worker(struct supervisor *supervisor)
 {
-    const struct device *device = &station->lane->device;
-    const Pretune__LibrarySet *libraries = station->assignment->libraries;
+    const struct device *device = &supervisor->gpu_queue->device;
+    const Pretune__LibrarySet *libraries = supervisor->job_run->libraries;
     const char *mode = device->without_context ? WORKER_NO_CONTEXT_FLAG : NULL;
     const char *arguments[] = {libraries->cudnn_path, libraries->cublaslt_path,
                                device->profile_json ? device->profile_json : mode, NULL};
     struct error error;
 
-    station->state = WORKER_STARTING;
-    station->libraries = libraries;
-    if (backoff_allows(backoff_of(station->lane, libraries), &error))
-        station->worker =
+    supervisor->state = WORKER_STARTING;
+    supervisor->libraries = libraries;
+    if (backoff_allows(backoff_of(supervisor->gpu_queue, libraries), &error))
+        supervisor->worker =
             process_start(arguments, inventory_cuda_name(device),
-                          (struct process_owner){on_report, on_end, station, false}, &error);
-    if (!station->worker) {
-        finish(station, &error);
+                          (struct process_owner){on_report, on_end, supervisor, false}, &error);
+    if (!supervisor->worker) {
+        finish(supervisor, &error);
         return;
     }
-    lookout_worker_started(&station->lane->lookout);
-    watch_if_background(station);
+    occupancy_monitor_worker_started(&supervisor->gpu_queue->monitor);
+    watch_if_background(supervisor);
 }
 
 /* A worker that is starting or retiring calls this again when it has. */
-static void advance(struct station *station)
+static void advance(struct supervisor *supervisor)
 {
-    struct assignment *assignment = station->assignment;
+    struct job_run *job_run = supervisor->job_run;
 
-    if (!station->worker) {
-        start_worker(station);
-    } else if (station->state == WORKER_IDLE && station->libraries != assignment->libraries) {
-        retire(station);
-    } else if (station->state == WORKER_IDLE) {
-        uv_timer_stop(&station->idle_timer);
-        station->state = WORKER_BUSY;
-        message_free(assignment->environment);
-        assignment->environment = must(message_copy(&station->environment->base));
-        assignment_send(assignment, station->worker);
-        watch_if_background(station);
+    if (!supervisor->worker) {
+        start_worker(supervisor);
+    } else if (supervisor->state == WORKER_IDLE && supervisor->libraries != job_run->libraries) {
+        retire(supervisor);
+    } else if (supervisor->state == WORKER_IDLE) {
+        uv_timer_stop(&supervisor->idle_timer);
+        supervisor->state = WORKER_BUSY;
+        message_free(job_run->environment);
+        job_run->environment = must(message_copy(&supervisor->environment->base));
+        job_run_send(job_run, supervisor->worker);
+        watch_if_background(supervisor);
     }
 }
 
 /* An idle worker with other libraries is left for them, unless the GPU takes only one. */
-static struct station *find_station(struct lane *lane, const Pretune__LibrarySet *libraries)
+static struct supervisor *find_supervisor(struct gpu_queue *gpu_queue,
+                                          const Pretune__LibrarySet *libraries)
 {
-    struct station *found = NULL;
+    struct supervisor *found = NULL;
 
-    for (struct station *station = lane->stations; station; station = station->next) {
-        if (station->assignment)
+    for (struct supervisor *supervisor = gpu_queue->supervisors; supervisor;
+         supervisor = supervisor->next) {
+        if (supervisor->job_run)
             continue;
-        if (station->worker && (lane->lookout.exclusive ||
-                                (station->state == WORKER_IDLE && station->libraries == libraries)))
-            return station;
-        if (!station->worker || station->state == WORKER_RETIRING)
-            found = station;
+        if (supervisor->worker &&
+            (gpu_queue->monitor.exclusive ||
+             (supervisor->state == WORKER_IDLE && supervisor->libraries == libraries)))
+            return supervisor;
+        if (!supervisor->worker || supervisor->state == WORKER_RETIRING)
+            found = supervisor;
     }
     if (found)
         return found;
-    found = NEW(struct station);
-    found->lane = lane;
-    found->turn.on_granted = on_granted;
+    found = NEW(struct supervisor);
+    found->gpu_queue = gpu_queue;
+    found->lock_waiter.on_granted = on_granted;
     uv_timer_init(uv_default_loop(), &found->idle_timer);
-    LL_APPEND(lane->stations, found);
+    LL_APPEND(gpu_queue->supervisors, found);
     return found;
 }
 
-void station_assign(struct assignment *assignment)
+void supervisor_assign(struct job_run *job_run)
 {
-    struct station *station = find_station(assignment->lane, assignment->libraries);
+    struct supervisor *supervisor = find_supervisor(job_run->gpu_queue, job_run->libraries);
 
-    assignment_begin(assignment);
-    station->assignment = assignment;
-    advance(station);
+    job_run_begin(job_run);
+    supervisor->job_run = job_run;
+    advance(supervisor);
 }
 
-bool station_interrupt(struct lane *lane, station_test *gives_way, const void *context)
+bool supervisor_interrupt(struct gpu_queue *gpu_queue, supervisor_test *gives_way,
+                          const void *context)
 {
     static const struct error interrupted = {STATUS_PENDING,
                                              "it has given way to a program or a client"};
 
-    for (struct station *station = lane->stations; station; station = station->next) {
-        if (station->assignment && !station->is_over && gives_way(station->assignment, context)) {
-            retire(station);
-            finish(station, &interrupted);
+    for (struct supervisor *supervisor = gpu_queue->supervisors; supervisor;
+         supervisor = supervisor->next) {
+        if (supervisor->job_run && !supervisor->is_over &&
+            gives_way(supervisor->job_run, context)) {
+            retire(supervisor);
+            finish(supervisor, &interrupted);
             return true;
         }
     }
     return false;
 }
 
-void station_retire_idle(struct lane *lane, bool only_background)
+void supervisor_retire_idle(struct gpu_queue *gpu_queue, bool only_background)
 {
-    for (struct station *station = lane->stations; station; station = station->next)
-        if (station->worker && !station->assignment &&
-            (station->was_background || !only_background))
-            retire(station);
+    for (struct supervisor *supervisor = gpu_queue->supervisors; supervisor;
+         supervisor = supervisor->next)
+        if (supervisor->worker && !supervisor->job_run &&
+            (supervisor->was_background || !only_background))
+            retire(supervisor);
 }
 
-bool station_is_vacating(const struct lane *lane)
+bool supervisor_is_vacating(const struct gpu_queue *gpu_queue)
 {
-    for (const struct station *station = lane->stations; station; station = station->next)
-        if (station->worker &&
-            (station->state == WORKER_RETIRING ||
-             (station->assignment && station->assignment->priority == PRIORITY_BACKGROUND)))
+    for (const struct supervisor *supervisor = gpu_queue->supervisors; supervisor;
+         supervisor = supervisor->next)
+        if (supervisor->worker &&
+            (supervisor->state == WORKER_RETIRING ||
+             (supervisor->job_run && supervisor->job_run->priority == PRIORITY_BACKGROUND)))
             return true;
     return false;
 }

@@ -13,7 +13,7 @@
 
 static struct known_backoff {
     struct backoff backoff;
-    const void *lane, *libraries;
+    const void *gpu_queue, *libraries;
     struct known_backoff *next;
 } * known;
 
@@ -42,15 +42,15 @@ void backoff_note(struct backoff *backoff, const struct error *failure)
     backoff->until_ms = clock_ms() + MIN(FIRST_PAUSE_MS << doublings, LONGEST_PAUSE_MS);
 }
 
-struct backoff *backoff_of(const void *lane, const void *libraries)
+struct backoff *backoff_of(const void *gpu_queue, const void *libraries)
 {
     struct known_backoff *found = known;
 
-    while (found && (found->lane != lane || found->libraries != libraries))
+    while (found && (found->gpu_queue != gpu_queue || found->libraries != libraries))
         found = found->next;
     if (!found) {
         found = NEW(struct known_backoff);
-        found->lane = lane;
+        found->gpu_queue = gpu_queue;
         found->libraries = libraries;
         LL_PREPEND(known, found);
     }

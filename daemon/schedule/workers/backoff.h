@@ -19,7 +19,7 @@ bool backoff_allows(const struct backoff *backoff, struct error *error);
 void backoff_note(struct backoff *backoff, const struct error *failure);
 
 /* That of the workers of one GPU with one set of libraries. It lives as long as the daemon. */
-struct backoff *backoff_of(const void *lane, const void *libraries);
+struct backoff *backoff_of(const void *gpu_queue, const void *libraries);
 
 /* Ends every pause, for when the cause may have been mended. */
 void backoff_forget_all(void);

@@ -16,11 +16,11 @@ static const struct kind {
 } kinds[] = {
     [PRETUNE__ACTION__LIST_ENGINES] = {"listing engines", inspect_engines, NO_ENGINE, false},
     [PRETUNE__ACTION__EXPLAIN] = {"explaining", inspect_entry, NO_ENGINE, false},
-    [PRETUNE__ACTION__MEASURE] = {"measuring a choice", overrule_measure, ONE_ENGINE, false},
-    [PRETUNE__ACTION__PIN] = {"pinning", overrule_pin, ANY_ENGINE, true},
-    [PRETUNE__ACTION__UNPIN] = {"unpinning", overrule_unpin, NO_ENGINE, true},
-    [PRETUNE__ACTION__BAN] = {"banning", overrule_ban, ONE_ENGINE, true},
-    [PRETUNE__ACTION__UNBAN] = {"lifting bans", overrule_unban, ANY_ENGINE, true},
+    [PRETUNE__ACTION__MEASURE] = {"measuring a choice", pin_ban_measure_choice, ONE_ENGINE, false},
+    [PRETUNE__ACTION__PIN] = {"pinning", pin_ban_pin, ANY_ENGINE, true},
+    [PRETUNE__ACTION__UNPIN] = {"unpinning", pin_ban_unpin, NO_ENGINE, true},
+    [PRETUNE__ACTION__BAN] = {"banning", pin_ban_ban, ONE_ENGINE, true},
+    [PRETUNE__ACTION__UNBAN] = {"lifting bans", pin_ban_unban, ANY_ENGINE, true},
 };
 
 static void end(struct action *action)
@@ -32,7 +32,7 @@ static void end(struct action *action)
     message_free(action->found);
     message_free(action->subject);
     exchange_end(&action->exchange);
-    shares_return(action->exchange.account, SHARE_ACTIONS, 1);
+    quotas_return(action->exchange.account, QUOTA_ACTIONS, 1);
     free(action);
 }
 
@@ -52,11 +52,11 @@ void action_answer(struct action *action, const Pretune__Entry *entry)
 {
     struct addressee to = {&action->exchange, .query = action->asked->query};
 
-    answer_from_entry(&to, entry, &action->needs.constraints, "", false);
+    answer_from_entry(&to, entry, &action->requirements.constraints, "", false);
     end(action);
 }
 
-void action_run(struct action *action, const struct needs *needs, want_done *done)
+void action_run(struct action *action, const struct requirements *requirements, job_done *done)
 {
     struct error error;
 
@@ -64,18 +64,18 @@ void action_run(struct action *action, const struct needs *needs, want_done *don
         action_refuse(action, &error);
         return;
     }
-    scheduler_want(action->slot, target_site(&action->target, action->asked->query), needs,
-                   PRIORITY_BLOCKED, done, action);
+    scheduler_request(action->slot, target_placement(&action->target, action->asked->query),
+                      requirements, PRIORITY_BLOCKED, done, action);
 }
 
-void action_list_engines(struct action *action, want_done *done)
+void action_list_engines(struct action *action, job_done *done)
 {
-    struct needs needs = action->needs;
+    struct requirements requirements = action->requirements;
 
     /* The entry's own effort, so that its ranking orders the engines. */
-    needs.effort = EFFORT_HEURISTIC;
-    needs.lists_engines = true;
-    action_run(action, &needs, done);
+    requirements.effort = EFFORT_HEURISTIC;
+    requirements.lists_engines = true;
+    action_run(action, &requirements, done);
 }
 
 static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
@@ -99,8 +99,8 @@ static void on_inventory(struct inventory_waiter *waiter, const struct error *fa
         action_refuse(action, failure ? failure : &error);
         return;
     }
-    action->needs = target_needs(target, query, 0, &action->key);
-    action->needs.graph = NULL;
+    action->requirements = target_requirements(target, query, 0, &action->key);
+    action->requirements.graph = NULL;
     action->slot = index_hold(&target->environment, action->key.type, action->key.canonical);
     action->slot_waiter.on_loaded = on_slot_loaded;
     if (index_load(action->slot, &action->slot_waiter))
@@ -139,7 +139,7 @@ static bool check(struct action *action, struct error *error)
                     "an action takes a query of one problem and a known effort");
     if (kind->changes_cache && !exchange_may_change(&action->exchange, kind->name, error))
         return false;
-    return shares_check(action->exchange.account, SHARE_ACTIONS, 0, error) &&
+    return quotas_check(action->exchange.account, QUOTA_ACTIONS, 0, error) &&
            check_choice(asked, kind, error) &&
            key_read(asked->query->problems[0], &action->key, error) &&
            (!action->key.has_empty_tensor ||
@@ -151,7 +151,7 @@ void action_begin(struct connection *connection, Pretune__Request *request)
     struct action *action = NEW(struct action);
     struct error error;
 
-    shares_take(connection->account, SHARE_ACTIONS, 1);
+    quotas_take(connection->account, QUOTA_ACTIONS, 1);
     exchange_begin(&action->exchange, connection, request);
     action->asked = request->action;
     action->inventory_waiter.on_known = on_inventory;

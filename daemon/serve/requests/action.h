@@ -14,12 +14,12 @@ void action_begin(struct connection *connection, Pretune__Request *request);
 /* ---- For the files that hold the steps ---- */
 
 struct action {
-    struct task task;
+    struct db_task task;
     struct exchange exchange;
     const Pretune__ActionRequest *asked;
     struct problem_key key;
     struct target target;
-    struct needs needs;
+    struct requirements requirements;
     struct slot *slot;
     struct inventory_waiter inventory_waiter;
     struct slot_waiter slot_waiter;
@@ -37,18 +37,18 @@ void action_answer(struct action *action, const Pretune__Entry *entry);
 void action_refuse(struct action *action, const struct error *error);
 
 /* Has a worker do what `needs` says, and calls `done` with the action; or refuses it. */
-void action_run(struct action *action, const struct needs *needs, want_done *done);
-void action_list_engines(struct action *action, want_done *done);
+void action_run(struct action *action, const struct requirements *requirements, job_done *done);
+void action_list_engines(struct action *action, job_done *done);
 
 /* inspect.c */
 void inspect_engines(struct action *action);
 void inspect_entry(struct action *action);
 
 /* overrule.c */
-void overrule_measure(struct action *action);
-void overrule_pin(struct action *action);
-void overrule_unpin(struct action *action);
-void overrule_ban(struct action *action);
-void overrule_unban(struct action *action);
+void pin_ban_measure_choice(struct action *action);
+void pin_ban_pin(struct action *action);
+void pin_ban_unpin(struct action *action);
+void pin_ban_ban(struct action *action);
+void pin_ban_unban(struct action *action);
 
 #endif

@@ -21,8 +21,8 @@
 #include "daemon/tier/tier.h"
 #include "proto/base/memory.h"
 
-struct upkeep {
-    struct task task;
+struct admin_request {
+    struct db_task task;
     struct exchange exchange;
     const char *type; /* its canonical name, or empty for all */
     Pretune__Response *response;
@@ -34,37 +34,37 @@ static void apply_rules(struct db *db, const Pretune__Listing *listing)
     for (size_t i = 0; i < listing->n_entries && listing->entries[i]->entry; i++) {
         Pretune__Entry *entry = listing->entries[i]->entry;
         struct candidates bans =
-            bans_read(db, rows_find_environment(db, entry->environment), entry->problem);
-        rules_apply(entry, &bans);
+            ban_sql_read(db, entry_sql_find_environment(db, entry->environment), entry->problem);
+        pins_and_bans_apply(entry, &bans);
         candidates_free(&bans);
     }
 }
 
-static void work(struct task *task, struct db *db)
+static void work(struct db_task *task, struct db *db)
 {
-    struct upkeep *upkeep = (struct upkeep *)task;
-    const Pretune__Request *request = upkeep->exchange.request;
-    Pretune__Response *response = upkeep->response;
+    struct admin_request *admin = (struct admin_request *)task;
+    const Pretune__Request *request = admin->exchange.request;
+    Pretune__Response *response = admin->response;
 
     switch (request->body_case) {
     case PRETUNE__REQUEST__BODY_STATS:
         response->body_case = PRETUNE__RESPONSE__BODY_STATS;
-        response->stats = figures_read(db, request->stats, upkeep->type);
-        response->stats->backlog = backlog_count(db);
+        response->stats = stats_sql_read(db, request->stats, admin->type);
+        response->stats->backlog = backlog_sql_count(db);
         tier_count(db, response->stats);
         break;
     case PRETUNE__REQUEST__BODY_LIST:
         response->body_case = PRETUNE__RESPONSE__BODY_LISTING;
-        response->listing = rows_list(db, upkeep->type, request->list->after_id);
+        response->listing = entry_sql_list(db, admin->type, request->list->after_id);
         apply_rules(db, response->listing);
         break;
     case PRETUNE__REQUEST__BODY_MISSED:
         response->body_case = PRETUNE__RESPONSE__BODY_MISSED;
-        response->missed = backlog_list(db, request->missed->after_id);
+        response->missed = backlog_sql_list(db, request->missed->after_id);
         break;
     case PRETUNE__REQUEST__BODY_DIGEST:
         response->body_case = PRETUNE__RESPONSE__BODY_DIGEST;
-        response->digest = rows_digest(db, request->digest->gpu);
+        response->digest = entry_sql_digest(db, request->digest->gpu);
         /* What this cache lacks, the tier may have, and errata can hold for any problem. */
         if (settings.tier.address || errata_are_in_effect())
             response->digest->n_hashes = response->digest->complete = false;
@@ -77,61 +77,60 @@ static void work(struct task *task, struct db *db)
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
         response->cleared = NEW(Pretune__Cleared);
         pretune__cleared__init(response->cleared);
-        lifts_prepare_clear(db, upkeep->type, request->clear);
-        rows_clear(db, upkeep->type, request->clear, response->cleared);
-        backlog_clear(db, upkeep->type);
+        lifts_prepare_clear(db, admin->type, request->clear);
+        entry_sql_clear(db, admin->type, request->clear, response->cleared);
+        backlog_sql_clear(db, admin->type);
     }
 }
 
-static void complete(const struct upkeep *upkeep)
+static void complete(const struct admin_request *admin)
 {
-    Pretune__Response *response = upkeep->response;
+    Pretune__Response *response = admin->response;
 
     if (response->body_case == PRETUNE__RESPONSE__BODY_STATS) {
         scheduler_read_stats(response->stats);
-        background_add_stats(response->stats);
+        backlog_jobs_add_stats(response->stats);
         tier_read_stats(response->stats);
-        custody_read_stats(response->stats->database);
+        db_connections_read_stats(response->stats->database);
         eviction_read_stats(response->stats->database);
-        if (upkeep->exchange.request->stats->reset)
-            log_info("uid %u reset the statistics", upkeep->exchange.account->uid);
+        if (admin->exchange.request->stats->reset)
+            log_info("uid %u reset the statistics", admin->exchange.account->uid);
     }
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
-        index_forget(upkeep->type, upkeep->exchange.request->clear);
-        background_read_again();
+        index_forget(admin->type, admin->exchange.request->clear);
+        backlog_jobs_read_again();
         log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans",
-                 upkeep->exchange.account->uid, response->cleared->entries,
-                 response->cleared->bans);
+                 admin->exchange.account->uid, response->cleared->entries, response->cleared->bans);
     }
-    exchange_respond(&upkeep->exchange, response);
+    exchange_respond(&admin->exchange, response);
 }
 
-static void end(struct upkeep *upkeep, const struct error *error)
+static void end(struct admin_request *admin, const struct error *error)
 {
     if (error)
-        exchange_refuse(&upkeep->exchange, 0, error);
+        exchange_refuse(&admin->exchange, 0, error);
     else
-        complete(upkeep);
-    shares_return(upkeep->exchange.account, SHARE_UPKEEP, 1);
-    exchange_end(&upkeep->exchange);
-    message_free(upkeep->response);
-    free(upkeep);
+        complete(admin);
+    quotas_return(admin->exchange.account, QUOTA_ADMIN_REQUESTS, 1);
+    exchange_end(&admin->exchange);
+    message_free(admin->response);
+    free(admin);
 }
 
 /* What has failed may have met damage. The writer salvages the file before it tries again. */
-static void on_worked(struct task *task, const struct error *error)
+static void on_worked(struct db_task *task, const struct error *error)
 {
-    struct upkeep *upkeep = (struct upkeep *)task;
+    struct admin_request *admin = (struct admin_request *)task;
 
-    if (!error || upkeep->is_second_try) {
-        end(upkeep, error);
+    if (!error || admin->is_second_try) {
+        end(admin, error);
         return;
     }
-    upkeep->is_second_try = true;
-    message_free(upkeep->response);
-    pretune__response__init(upkeep->response = NEW(Pretune__Response));
+    admin->is_second_try = true;
+    message_free(admin->response);
+    pretune__response__init(admin->response = NEW(Pretune__Response));
     task->only_reads = !task->durable;
-    store_submit(task);
+    db_tasks_submit(task);
 }
 
 static const char *type_named(const Pretune__Request *request)
@@ -148,43 +147,43 @@ static const char *type_named(const Pretune__Request *request)
     }
 }
 
-static bool check(struct upkeep *upkeep, struct error *error)
+static bool check(struct admin_request *admin, struct error *error)
 {
-    const Pretune__Request *request = upkeep->exchange.request;
+    const Pretune__Request *request = admin->exchange.request;
     bool clearing = request->body_case == PRETUNE__REQUEST__BODY_CLEAR;
     bool resetting = request->body_case == PRETUNE__REQUEST__BODY_STATS && request->stats->reset;
     const char *name = type_named(request);
 
-    if (resetting && !exchange_may_change(&upkeep->exchange, "resetting the statistics", error))
+    if (resetting && !exchange_may_change(&admin->exchange, "resetting the statistics", error))
         return false;
-    if (clearing && !exchange_may_change(&upkeep->exchange, "clearing the cache", error))
+    if (clearing && !exchange_may_change(&admin->exchange, "clearing the cache", error))
         return false;
-    if (!shares_check(upkeep->exchange.account, SHARE_UPKEEP, 0, error))
+    if (!quotas_check(admin->exchange.account, QUOTA_ADMIN_REQUESTS, 0, error))
         return false;
     const struct problem_type *type = *name ? problem_type_find(name, error) : NULL;
-    upkeep->type = type ? type->name : "";
-    upkeep->task.durable = clearing || resetting;
+    admin->type = type ? type->name : "";
+    admin->task.durable = clearing || resetting;
     return type || !*name;
 }
 
-void upkeep_begin(struct connection *connection, Pretune__Request *request)
+void admin_begin(struct connection *connection, Pretune__Request *request)
 {
-    struct upkeep *upkeep = NEW(struct upkeep);
+    struct admin_request *admin = NEW(struct admin_request);
     struct error error;
 
-    shares_take(connection->account, SHARE_UPKEEP, 1);
-    upkeep->task = (struct task){work, on_worked, .durable = false};
-    upkeep->response = NEW(Pretune__Response);
-    pretune__response__init(upkeep->response);
-    exchange_begin(&upkeep->exchange, connection, request);
-    if (!check(upkeep, &error)) {
-        end(upkeep, &error);
+    quotas_take(connection->account, QUOTA_ADMIN_REQUESTS, 1);
+    admin->task = (struct db_task){work, on_worked, .durable = false};
+    admin->response = NEW(Pretune__Response);
+    pretune__response__init(admin->response);
+    exchange_begin(&admin->exchange, connection, request);
+    if (!check(admin, &error)) {
+        end(admin, &error);
         return;
     }
     counts_flush();
-    backlog_flush();
-    if (upkeep->task.durable)
-        store_submit(&upkeep->task);
+    backlog_queue_flush();
+    if (admin->task.durable)
+        db_tasks_submit(&admin->task);
     else
-        store_scan(&upkeep->task);
+        db_tasks_scan(&admin->task);
 }

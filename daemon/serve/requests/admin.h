@@ -6,6 +6,6 @@
 #include "daemon/serve/socket/connection.h"
 
 /* Takes the request. */
-void upkeep_begin(struct connection *connection, Pretune__Request *request);
+void admin_begin(struct connection *connection, Pretune__Request *request);
 
 #endif

@@ -65,7 +65,7 @@ static bool is_checked(const Pretune__Entry *entry, const Pretune__Plan *plan)
 /* With a `graph`, its plan too. */
 static void show(struct view *view, const Pretune__Entry *entry, size_t place, const char *graph)
 {
-    const Pretune__Plan *stored = graph ? plans_find(entry, place, graph) : NULL;
+    const Pretune__Plan *stored = graph ? stored_plans_find(entry, place, graph) : NULL;
 
     if (stored && stored->data.len > 0 && is_checked(entry, stored)) {
         Pretune__Plan *plan = &view->plans[view->entry.n_plans];
@@ -80,11 +80,11 @@ static void show(struct view *view, const Pretune__Entry *entry, size_t place, c
 static void show_compiled(struct view *view, const Pretune__Entry *entry,
                           const Pretune__Constraints *constraints, const char *graph)
 {
-    size_t first = coverage_served_place(entry, constraints);
+    size_t first = hit_check_served_place(entry, constraints);
 
     for (size_t i = 0;
          first && i < entry->n_candidates && view->entry.n_candidates < MAX_SHORT_LIST; i++) {
-        bool is_compiled = graph && plans_is_compiled(entry, i, graph);
+        bool is_compiled = graph && stored_plans_is_compiled(entry, i, graph);
         if (is_compiled || i == first - 1)
             show(view, entry, i, is_compiled ? graph : NULL);
     }
@@ -139,7 +139,7 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
     view.entry.n_candidates = view.entry.n_plans = 0;
     show_allowed(&view, query, entry, constraints, query->want_plan ? graph : NULL);
     if (!view.entry.candidates) {
-        coverage_explain_refusal(entry, constraints, &error);
+        hit_check_explain_refusal(entry, constraints, &error);
         answer_refusal(to, &error);
         return false;
     }

@@ -21,9 +21,10 @@ static bool are_workers_gone(const struct arrival *arrival)
 {
     const struct connection *connection = arrival->exchange.connection;
 
-    for (const struct lane *lane = lane_first(); connection && lane; lane = lane->next)
-        if (presence_names(&connection->presence, &lane->device) && !lane->device.without_context &&
-            station_is_vacating(lane))
+    for (const struct gpu_queue *gpu_queue = gpu_queue_first(); connection && gpu_queue;
+         gpu_queue = gpu_queue->next)
+        if (presence_names(&connection->presence, &gpu_queue->device) &&
+            !gpu_queue->device.without_context && supervisor_is_vacating(gpu_queue))
             return false;
     return true;
 }
@@ -31,7 +32,7 @@ static bool are_workers_gone(const struct arrival *arrival)
 static bool is_all_stored(const struct arrival *arrival)
 {
     (void)arrival;
-    return connection_is_all_handled() && backlog_is_written();
+    return connection_is_all_handled() && backlog_queue_is_written();
 }
 
 static void on_closed(uv_handle_t *handle)
@@ -54,9 +55,9 @@ static void check(uv_timer_t *timer)
 /* Even a worker that waits for a client's next job holds most of a gigabyte. */
 static void retire_idle_workers(const struct presence *presence)
 {
-    for (struct lane *lane = lane_first(); lane; lane = lane->next)
-        if (presence_names(presence, &lane->device) && !lane->device.without_context)
-            station_retire_idle(lane, false);
+    for (struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue; gpu_queue = gpu_queue->next)
+        if (presence_names(presence, &gpu_queue->device) && !gpu_queue->device.without_context)
+            supervisor_retire_idle(gpu_queue, false);
 }
 
 void arrival_begin(struct connection *connection, Pretune__Request *request)

@@ -13,7 +13,7 @@ static void end(struct exchange *exchange)
     struct identifying *identifying = CONTAINER_OF(exchange, struct identifying, exchange);
 
     inventory_withdraw(&identifying->waiter);
-    shares_return(exchange->account, SHARE_UPKEEP, 1);
+    quotas_return(exchange->account, QUOTA_ADMIN_REQUESTS, 1);
     exchange_end(exchange);
     free(identifying);
 }
@@ -42,11 +42,11 @@ void identify_begin(struct connection *connection, Pretune__Request *request)
     struct identifying *identifying = NEW(struct identifying);
     struct error error;
 
-    shares_take(connection->account, SHARE_UPKEEP, 1);
+    quotas_take(connection->account, QUOTA_ADMIN_REQUESTS, 1);
     exchange_begin(&identifying->exchange, connection, request);
     identifying->exchange.on_abandoned = end;
     identifying->waiter.on_known = on_inventory;
-    if (shares_check(connection->account, SHARE_UPKEEP, 0, &error))
+    if (quotas_check(connection->account, QUOTA_ADMIN_REQUESTS, 0, &error))
         inventory_await(&identifying->waiter);
     else
         on_inventory(&identifying->waiter, &error);

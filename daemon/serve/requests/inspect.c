@@ -3,7 +3,7 @@
 #include "daemon/serve/requests/action.h"
 #include "proto/result/knobs.h"
 
-static void on_engines(void *context, struct errand_result result, const struct error *error)
+static void on_engines(void *context, struct one_off_result result, const struct error *error)
 {
     struct action *action = context;
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
@@ -19,7 +19,7 @@ static void on_engines(void *context, struct errand_result result, const struct 
         list[which] = &globals[which];
     }
     globals[GLOBAL_WORKSPACE_LIMIT].default_value =
-        (int64_t)lane_default_workspace(&action->target.device);
+        (int64_t)gpu_queue_default_workspace(&action->target.device);
 
     Pretune__Engines engines = *result.engines;
     engines.n_global_knobs = GLOBAL_KNOB_COUNT;
@@ -45,27 +45,28 @@ static void explain(struct action *action, const Pretune__Entry *entry)
         shown = *entry;
         shown.n_plans = 0;
         explanation.entry = &shown;
-        explanation.served = (uint32_t)coverage_served_place(entry, &action->needs.constraints);
+        explanation.served =
+            (uint32_t)hit_check_served_place(entry, &action->requirements.constraints);
     }
-    coverage_explain_miss(entry, &action->needs, &miss);
+    hit_check_explain_miss(entry, &action->requirements, &miss);
     explanation.problem = action->key.canonical;
     explanation.environment = entry ? entry->environment : &action->target.environment;
     explanation.miss = miss.message;
     explanation.nearest = action->found;
-    explanation.constraints = &action->needs.constraints;
+    explanation.constraints = &action->requirements.constraints;
     response.body_case = PRETUNE__RESPONSE__BODY_EXPLANATION;
     response.explanation = &explanation;
     action_respond(action, &response);
 }
 
-static void find_nearest(struct task *task, struct db *db)
+static void find_nearest(struct db_task *task, struct db *db)
 {
     struct action *action = (struct action *)task;
 
-    action->found = nearest_entry(db, &action->target.environment, action->key.canonical);
+    action->found = nearest_sql_entry(db, &action->target.environment, action->key.canonical);
 }
 
-static void on_nearest_found(struct task *task, const struct error *error)
+static void on_nearest_found(struct db_task *task, const struct error *error)
 {
     if (error)
         action_refuse((struct action *)task, error);
@@ -75,9 +76,9 @@ static void on_nearest_found(struct task *task, const struct error *error)
 
 void inspect_entry(struct action *action)
 {
-    action->task = (struct task){find_nearest, on_nearest_found, .durable = false};
+    action->task = (struct db_task){find_nearest, on_nearest_found, .durable = false};
     if (action->slot->entry)
         explain(action, action->slot->entry);
     else
-        store_scan(&action->task);
+        db_tasks_scan(&action->task);
 }

@@ -7,7 +7,7 @@
 #include "proto/libs/libraries.h"
 
 struct review {
-    struct task task;
+    struct db_task task;
     struct exchange exchange; /* with no request if nobody has asked */
     const Pretune__LibrariesRequest *asked;
     Pretune__LibraryListing *added;
@@ -53,7 +53,7 @@ static bool take_out(struct db *db, const char *folder, struct error *error)
                                   "%.400s is not an added folder; pretune libs lists them", folder);
 }
 
-static void work(struct task *task, struct db *db)
+static void work(struct db_task *task, struct db *db)
 {
     struct review *review = (struct review *)task;
     const Pretune__LibrariesRequest *asked = review->asked;
@@ -71,7 +71,7 @@ static void respond(const struct exchange *exchange)
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
 
     response.body_case = PRETUNE__RESPONSE__BODY_LIBRARIES;
-    response.libraries = registry_list();
+    response.libraries = library_registry_list();
     exchange_respond(exchange, &response);
     message_free(response.libraries);
 }
@@ -88,11 +88,11 @@ static void conclude(struct review *review, const struct error *error)
                      *asked->add ? "added" : "removed", *asked->add ? asked->add : asked->remove);
         respond(&review->exchange);
     }
-    shares_return(review->exchange.account, SHARE_UPKEEP, 1);
+    quotas_return(review->exchange.account, QUOTA_ADMIN_REQUESTS, 1);
     exchange_end(&review->exchange);
 }
 
-static void done(struct task *task, const struct error *error)
+static void done(struct db_task *task, const struct error *error)
 {
     struct review *review = (struct review *)task;
 
@@ -101,7 +101,7 @@ static void done(struct task *task, const struct error *error)
     if (error || !review->added)
         message_free(review->added);
     else
-        registry_set_added(review->added);
+        library_registry_set_added(review->added);
     if (review->asked)
         conclude(review, error);
     free(review);
@@ -117,27 +117,27 @@ static bool check(const struct review *review, struct error *error)
     if (*folder != '/' || strlen(folder) >= PATH_MAX || (*asked->add && *asked->remove))
         return fail(error, STATUS_INVALID,
                     "a request adds or removes one folder, by its absolute path");
-    return shares_check(review->exchange.account, SHARE_UPKEEP, 0, error);
+    return quotas_check(review->exchange.account, QUOTA_ADMIN_REQUESTS, 0, error);
 }
 
-void folders_begin(struct connection *connection, Pretune__Request *request)
+void library_folders_begin(struct connection *connection, Pretune__Request *request)
 {
     struct review *review = NEW(struct review);
 
-    shares_take(connection->account, SHARE_UPKEEP, 1);
+    quotas_take(connection->account, QUOTA_ADMIN_REQUESTS, 1);
     exchange_begin(&review->exchange, connection, request);
     review->asked = request->libraries;
-    review->task = (struct task){work, done, .durable = true};
+    review->task = (struct db_task){work, done, .durable = true};
     if ((*review->asked->add || *review->asked->remove) && check(review, &review->refusal))
-        store_submit(&review->task);
+        db_tasks_submit(&review->task);
     else
         done(&review->task, NULL);
 }
 
-void folders_review(void)
+void library_folders_review(void)
 {
     struct review *review = NEW(struct review);
 
-    review->task = (struct task){work, done, .only_reads = true};
-    store_submit(&review->task);
+    review->task = (struct db_task){work, done, .only_reads = true};
+    db_tasks_submit(&review->task);
 }

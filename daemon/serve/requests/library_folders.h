@@ -5,9 +5,9 @@
 #include "daemon/serve/socket/connection.h"
 
 /* Takes the request. */
-void folders_begin(struct connection *connection, Pretune__Request *request);
+void library_folders_begin(struct connection *connection, Pretune__Request *request);
 
 /* Has the registry told what the folders hold now. */
-void folders_review(void);
+void library_folders_review(void);
 
 #endif

@@ -91,20 +91,21 @@ static Pretune__Candidate *choose(const Pretune__ActionRequest *asked,
     return chosen;
 }
 
-Pretune__Candidate *choose_pattern(const Pretune__ActionRequest *asked,
-                                   const Pretune__Engines *engines, const struct slot *slot,
-                                   struct error *error)
+Pretune__Candidate *named_choice_pattern(const Pretune__ActionRequest *asked,
+                                         const Pretune__Engines *engines, const struct slot *slot,
+                                         struct error *error)
 {
     return choose(asked, engines, slot, false, error);
 }
 
-Pretune__Candidate *choose_candidate(const Pretune__ActionRequest *asked,
-                                     const Pretune__Engines *engines, const struct slot *slot,
-                                     struct error *error)
+Pretune__Candidate *named_choice_candidate(const Pretune__ActionRequest *asked,
+                                           const Pretune__Engines *engines, const struct slot *slot,
+                                           struct error *error)
 {
     Pretune__Candidate *chosen = choose(asked, engines, slot, true, error);
-    struct candidates patterns = rules_patterns(&slot->bans, slot->problem, engines->environment);
-    const Pretune__Candidate *pattern = chosen ? rules_match(&patterns, chosen) : NULL;
+    struct candidates patterns =
+        pins_and_bans_patterns(&slot->bans, slot->problem, engines->environment);
+    const Pretune__Candidate *pattern = chosen ? pins_and_bans_match(&patterns, chosen) : NULL;
 
     if (pattern) {
         error_set(error, STATUS_UNSUPPORTED, "that choice of %s is excluded: %s", chosen->algo,
@@ -116,7 +117,7 @@ Pretune__Candidate *choose_candidate(const Pretune__ActionRequest *asked,
     return chosen;
 }
 
-struct candidates choose_bans(const Pretune__ActionRequest *asked, const struct slot *slot)
+struct candidates named_choice_bans(const Pretune__ActionRequest *asked, const struct slot *slot)
 {
     struct candidates found = {0};
 

@@ -26,19 +26,19 @@ static void respond_changed(void *context, const struct error *error)
         action_respond(action, &response);
 }
 
-static struct action *action_of(struct task *task)
+static struct action *action_of(struct db_task *task)
 {
     return CONTAINER_OF(task, struct action, task);
 }
 
 /* Has the database's writer do `work` on action->subject. */
-static void submit(struct action *action, void (*work)(struct task *task, struct db *db),
-                   void (*done)(struct task *task, const struct error *error))
+static void submit(struct action *action, void (*work)(struct db_task *task, struct db *db),
+                   void (*done)(struct db_task *task, const struct error *error))
 {
     if (!action->subject)
         action->subject = index_key_of(action->slot);
-    action->task = (struct task){work, done, .durable = true, .may_repeat = true};
-    store_submit(&action->task);
+    action->task = (struct db_task){work, done, .durable = true, .may_repeat = true};
+    db_tasks_submit(&action->task);
 }
 
 /* ---- Pinning ---- */
@@ -65,21 +65,21 @@ static Pretune__Entry *add_pin(void *context, const struct slot *slot)
     if (!slot->entry)
         return NULL;
     Pretune__Entry *entry = must(message_copy(&slot->entry->base));
-    rules_pin(entry, action->found ? action->found->candidates[0] : action->chosen);
-    const Pretune__Candidate *pinned = rules_pinned(entry);
+    pins_and_bans_pin(entry, action->found ? action->found->candidates[0] : action->chosen);
+    const Pretune__Candidate *pinned = pins_and_bans_pinned(entry);
     if (!pinned || pinned->outcome != OUTCOME_RANKED) {
         message_free(entry);
         return NULL;
     }
     if (action->found)
-        plans_adopt(entry, action->found);
+        stored_plans_adopt(entry, action->found);
     entry->pinned_unix_ms =
-        MAX(rows_unix_ms(), MAX(entry->pinned_unix_ms, action->lifted_pin_unix_ms) + 1);
+        MAX(clock_unix_ms(), MAX(entry->pinned_unix_ms, action->lifted_pin_unix_ms) + 1);
     action->count = 1;
     return entry;
 }
 
-static void on_lifted_pin_read(struct task *task, const struct error *error)
+static void on_lifted_pin_read(struct db_task *task, const struct error *error)
 {
     struct action *action = action_of(task);
 
@@ -90,7 +90,7 @@ static void on_lifted_pin_read(struct task *task, const struct error *error)
 }
 
 /* A lifted pin may be from a node whose clock is ahead, and the new one has to be later still. */
-static void read_lifted_pin(struct task *task, struct db *db)
+static void read_lifted_pin(struct db_task *task, struct db *db)
 {
     struct action *action = action_of(task);
 
@@ -99,14 +99,14 @@ static void read_lifted_pin(struct task *task, struct db *db)
 
 /* ---- Measuring, which pinning starts with ---- */
 
-static void on_measured(void *context, struct errand_result result, const struct error *error)
+static void on_measured(void *context, struct one_off_result result, const struct error *error)
 {
     struct action *action = context;
 
     if (error) {
         action_refuse(action, error);
     } else if (action->asked->action == PRETUNE__ACTION__MEASURE ||
-               coverage_served_place(result.entry, &action->needs.constraints) != 1) {
+               hit_check_served_place(result.entry, &action->requirements.constraints) != 1) {
         action_answer(action, result.entry);
     } else {
         action->found = must(message_copy(&result.entry->base));
@@ -114,31 +114,32 @@ static void on_measured(void *context, struct errand_result result, const struct
     }
 }
 
-static void measure_choice(void *context, struct errand_result result, const struct error *failure)
+static void measure_choice(void *context, struct one_off_result result, const struct error *failure)
 {
     struct action *action = context;
     const Pretune__Entry *entry = action->slot->entry;
-    struct needs needs = action->needs;
+    struct requirements requirements = action->requirements;
     struct error error;
 
     if (!failure)
-        action->chosen = choose_candidate(action->asked, result.engines, action->slot, &error);
+        action->chosen =
+            named_choice_candidate(action->asked, result.engines, action->slot, &error);
     if (!action->chosen) {
         action_refuse(action, failure ? failure : &error);
         return;
     }
-    needs.chosen = action->chosen;
+    requirements.chosen = action->chosen;
     if (entry && action->asked->action == PRETUNE__ACTION__PIN)
-        needs.effort = MAX(needs.effort, entry->effort);
-    action_run(action, &needs, on_measured);
+        requirements.effort = MAX(requirements.effort, entry->effort);
+    action_run(action, &requirements, on_measured);
 }
 
-void overrule_measure(struct action *action)
+void pin_ban_measure_choice(struct action *action)
 {
     action_list_engines(action, measure_choice);
 }
 
-static void pin_in_entry(void *context, struct errand_result result, const struct error *error)
+static void pin_in_entry(void *context, struct one_off_result result, const struct error *error)
 {
     struct action *action = context;
     const Pretune__Entry *entry = action->slot->entry;
@@ -148,7 +149,7 @@ static void pin_in_entry(void *context, struct errand_result result, const struc
         action_refuse(action, error);
         return;
     }
-    size_t place = coverage_served_place(entry, &action->needs.constraints);
+    size_t place = hit_check_served_place(entry, &action->requirements.constraints);
     if (*action->asked->engine) {
         action_list_engines(action, measure_choice);
     } else if (place == 0) {
@@ -160,18 +161,19 @@ static void pin_in_entry(void *context, struct errand_result result, const struc
 }
 
 /* The rest of the ranking serves the requests that the pinned candidate cannot. */
-void overrule_pin(struct action *action)
+void pin_ban_pin(struct action *action)
 {
-    if (coverage_has_answer(action->slot->entry, &action->needs))
-        pin_in_entry(action, (struct errand_result){0}, NULL);
+    if (hit_check_has_answer(action->slot->entry, &action->requirements))
+        pin_in_entry(action, (struct one_off_result){0}, NULL);
     else
-        action_run(action, &action->needs, pin_in_entry);
+        action_run(action, &action->requirements, pin_in_entry);
 }
 
 /* ---- Banning ---- */
 
 /* The ban holds even if the search for what takes its place has failed. */
-static void on_searched_again(void *context, struct errand_result result, const struct error *error)
+static void on_searched_again(void *context, struct one_off_result result,
+                              const struct error *error)
 {
     (void)result;
     (void)error;
@@ -188,8 +190,8 @@ static void on_banned(void *context, const struct error *error)
         respond_changed(action, error);
         return;
     }
-    action->needs.effort = entry->effort;
-    action_run(action, &action->needs, on_searched_again);
+    action->requirements.effort = entry->effort;
+    action_run(action, &action->requirements, on_searched_again);
 }
 
 static bool is_banned_already(const struct slot *slot, const Pretune__Candidate *pattern)
@@ -200,15 +202,15 @@ static bool is_banned_already(const struct slot *slot, const Pretune__Candidate 
     return false;
 }
 
-static void ban_choice(void *context, struct errand_result result, const struct error *failure)
+static void ban_choice(void *context, struct one_off_result result, const struct error *failure)
 {
     struct action *action = context;
-    const Pretune__Candidate *pinned = rules_pinned(action->slot->entry);
+    const Pretune__Candidate *pinned = pins_and_bans_pinned(action->slot->entry);
     struct error error;
     char reason[64];
 
     if (!failure)
-        action->chosen = choose_pattern(action->asked, result.engines, action->slot, &error);
+        action->chosen = named_choice_pattern(action->asked, result.engines, action->slot, &error);
     if (!action->chosen) {
         action_refuse(action, failure ? failure : &error);
     } else if (pinned && candidate_matches(pinned, action->chosen)) {
@@ -228,7 +230,7 @@ static void ban_choice(void *context, struct errand_result result, const struct 
     }
 }
 
-void overrule_ban(struct action *action)
+void pin_ban_ban(struct action *action)
 {
     action_list_engines(action, ban_choice);
 }
@@ -244,7 +246,7 @@ static Pretune__Entry *copy_if_unbanned(void *context, const struct slot *slot)
                                                             : NULL;
 }
 
-static void on_reread(struct task *task, const struct error *error)
+static void on_reread(struct db_task *task, const struct error *error)
 {
     struct action *action = action_of(task);
 
@@ -253,7 +255,7 @@ static void on_reread(struct task *task, const struct error *error)
 }
 
 /* The slot also has the bans that could not be stored, which reading it again would keep. */
-static void on_lifted(struct task *task, const struct error *error)
+static void on_lifted(struct db_task *task, const struct error *error)
 {
     struct action *action = action_of(task);
 
@@ -267,7 +269,7 @@ static void on_lifted(struct task *task, const struct error *error)
     submit(action, NULL, on_reread);
 }
 
-static void lift(struct task *task, struct db *db)
+static void lift(struct db_task *task, struct db *db)
 {
     struct action *action = action_of(task);
 
@@ -277,15 +279,15 @@ static void lift(struct task *task, struct db *db)
         lifts_unban(db, action->subject);
 }
 
-void overrule_unpin(struct action *action)
+void pin_ban_unpin(struct action *action)
 {
-    action->count = rules_pinned(action->slot->entry) != NULL;
+    action->count = pins_and_bans_pinned(action->slot->entry) != NULL;
     submit(action, lift, on_lifted);
 }
 
-void overrule_unban(struct action *action)
+void pin_ban_unban(struct action *action)
 {
-    struct candidates lifted = choose_bans(action->asked, action->slot);
+    struct candidates lifted = named_choice_bans(action->asked, action->slot);
     Pretune__Entry *subject = action->subject = index_key_of(action->slot);
 
     for (size_t i = 0; i < lifted.count; i++)

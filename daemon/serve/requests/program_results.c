@@ -33,7 +33,7 @@ static void end(void *context, const struct error *error)
     key_free(&keeping->key);
     message_free(keeping->record);
     exchange_end(&keeping->exchange);
-    shares_return(keeping->exchange.account, SHARE_ACTIONS, 1);
+    quotas_return(keeping->exchange.account, QUOTA_ACTIONS, 1);
     free(keeping);
 }
 
@@ -47,9 +47,9 @@ static bool is_from_search(const Pretune__Entry *entry)
 /* A later program's list replaces an earlier one's, unless only the earlier was timed. */
 static bool replaces(const Pretune__Entry *supplied, const Pretune__Entry *stored)
 {
-    static const struct needs least = {.effort = EFFORT_HEURISTIC};
+    static const struct requirements least = {.effort = EFFORT_HEURISTIC};
 
-    return supplied->stock && (!stored || (coverage_is_provisional(stored, &least) &&
+    return supplied->stock && (!stored || (hit_check_is_provisional(stored, &least) &&
                                            is_from_search(supplied) >= is_from_search(stored)));
 }
 
@@ -63,7 +63,7 @@ static Pretune__Entry *merge(void *context, const struct slot *slot)
         return NULL;
     Pretune__Entry *merged = must(message_copy(is_new ? &supplied->base : &stored->base));
     if (stored) {
-        plans_adopt(merged, is_new ? stored : supplied);
+        stored_plans_adopt(merged, is_new ? stored : supplied);
         merged->generation = stored->generation;
         merged->created_unix_ms = stored->created_unix_ms;
         merged->revision = stored->revision + is_new;
@@ -84,7 +84,7 @@ static void store(struct keeping *keeping, const Pretune__Entry *given,
     entry.environment = environment;
     entry.effort = EFFORT_HEURISTIC;
     entry.stale = true;
-    entry.created_unix_ms = rows_unix_ms();
+    entry.created_unix_ms = clock_unix_ms();
     entry.n_candidates = given->n_candidates;
     entry.candidates = given->candidates;
     entry.n_plans = given->n_plans;
@@ -93,7 +93,7 @@ static void store(struct keeping *keeping, const Pretune__Entry *given,
     record.entry = &entry;
 
     ProtobufCBinaryData packed = message_pack(&record.base);
-    keeping->record = vet_record(packed, &error);
+    keeping->record = record_validate(packed, &error);
     free(packed.data);
     if (keeping->record)
         changes_from_program(keeping->slot, merge, end, keeping);
@@ -112,7 +112,7 @@ static void store_supplied(struct keeping *keeping)
 
 /* ---- Building, for another uid ---- */
 
-static void on_built(void *context, struct errand_result result, const struct error *error)
+static void on_built(void *context, struct one_off_result result, const struct error *error)
 {
     struct keeping *keeping = context;
 
@@ -127,7 +127,8 @@ static void build(struct keeping *keeping)
 {
     const Pretune__Query *query = keeping->asked->query;
     struct slot *slot = keeping->slot;
-    struct needs needs = target_needs(&keeping->target, query, 0, &keeping->key);
+    struct requirements requirements =
+        target_requirements(&keeping->target, query, 0, &keeping->key);
     struct error ignored;
 
     if (keeping->asked->entry->n_plans == 0 || slot->is_being_built ||
@@ -135,11 +136,12 @@ static void build(struct keeping *keeping)
         end(keeping, NULL);
         return;
     }
-    struct site site = site_without_context(target_site(&keeping->target, query));
-    needs.effort = EFFORT_HEURISTIC;
-    needs.first_only = true;
+    struct placement placement =
+        placement_without_context(target_placement(&keeping->target, query));
+    requirements.effort = EFFORT_HEURISTIC;
+    requirements.first_only = true;
     slot->is_being_built = true;
-    scheduler_want(slot, &site, &needs, PRIORITY_BATCH, on_built, keeping);
+    scheduler_request(slot, &placement, &requirements, PRIORITY_BATCH, on_built, keeping);
     /* The job may take minutes to start, and needs nothing more of the request. */
     exchange_end(&keeping->exchange);
 }
@@ -193,19 +195,19 @@ static bool check(struct keeping *keeping, struct error *error)
     if (!asked->query || asked->query->n_problems != 1 || !asked->entry ||
         asked->entry->n_candidates == 0)
         return fail(error, STATUS_INVALID, "it takes one problem and its candidates");
-    return shares_check(keeping->exchange.account, SHARE_ACTIONS, 0, error) &&
+    return quotas_check(keeping->exchange.account, QUOTA_ACTIONS, 0, error) &&
            key_read(asked->query->problems[0], &keeping->key, error) &&
            (((keeping->key.type->class & (CLASS_GRAPH | CLASS_CAPTURED)) &&
              !keeping->key.has_empty_tensor) ||
             fail(error, STATUS_INVALID, "the problem is no graph of cuDNN's"));
 }
 
-void keep_begin(struct connection *connection, Pretune__Request *request)
+void program_results_begin(struct connection *connection, Pretune__Request *request)
 {
     struct keeping *keeping = NEW(struct keeping);
     struct error error;
 
-    shares_take(connection->account, SHARE_ACTIONS, 1);
+    quotas_take(connection->account, QUOTA_ACTIONS, 1);
     exchange_begin(&keeping->exchange, connection, request);
     exchange_silence(&keeping->exchange);
     keeping->asked = request->keep;

@@ -9,6 +9,6 @@
 #include "daemon/serve/socket/connection.h"
 
 /* Takes the request, which gets no response. */
-void keep_begin(struct connection *connection, Pretune__Request *request);
+void program_results_begin(struct connection *connection, Pretune__Request *request);
 
 #endif

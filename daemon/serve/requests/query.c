@@ -21,7 +21,7 @@ struct item {
     struct query *query;
     struct addressee to;
     struct problem_key key; /* all zeros once the item is done */
-    struct needs needs;
+    struct requirements requirements;
     bool ranked; /* the cache had the ranking, so at most plans were missing */
     enum {
         ITEM_LOADING,
@@ -31,17 +31,17 @@ struct item {
     bool had_job;
     bool unserved; /* a job could do more for it */
     struct slot *slot;
-    struct slot_waiter waiter;
+    struct slot_waiter slot_waiter;
     struct sync_waiter tier_waiter;
     struct kernels_lookup *lookup;
-    struct want *want;
+    struct job_waiter *waiter;
     struct backlog_waiter backlog_waiter;
 };
 
 struct query {
     struct exchange exchange;
     const Pretune__Query *asked;
-    struct inventory_waiter waiter;
+    struct inventory_waiter slot_waiter;
     struct target target;
     uv_timer_t deadline;
     bool expired;
@@ -59,7 +59,7 @@ static void release(struct query *query)
 {
     if (--query->holders > 0)
         return;
-    inventory_withdraw(&query->waiter);
+    inventory_withdraw(&query->slot_waiter);
     exchange_end(&query->exchange);
     if (query->deadline.loop)
         uv_close((uv_handle_t *)&query->deadline, on_deadline_closed);
@@ -67,9 +67,9 @@ static void release(struct query *query)
         free(query);
 }
 
-static const struct site *site_of_item(const struct item *item)
+static const struct placement *placement_of_item(const struct item *item)
 {
-    return target_site(&item->query->target, item->query->asked);
+    return target_placement(&item->query->target, item->query->asked);
 }
 
 static const Pretune__ProgramUse *use_of(const struct item *item)
@@ -88,22 +88,23 @@ static uint64_t calls_of(const struct item *item)
 static void close_item(struct item *item)
 {
     if (item->unserved && item->query->asked->keep_missed)
-        backlog_add(item->slot, site_of_item(item), &item->needs,
-                    (struct backlog_use){calls_of(item), item->key.cost, use_of(item)->frozen});
-    backlog_withdraw(&item->backlog_waiter);
+        backlog_queue_add(
+            item->slot, placement_of_item(item), &item->requirements,
+            (struct backlog_use){calls_of(item), item->key.cost, use_of(item)->frozen});
+    backlog_queue_withdraw(&item->backlog_waiter);
     sync_withdraw(&item->tier_waiter);
     if (item->lookup)
         kernels_cancel(item->lookup);
-    if (item->want)
-        scheduler_cancel(item->want);
+    if (item->waiter)
+        scheduler_cancel(item->waiter);
     if (item->slot) {
-        index_withdraw(item->slot, &item->waiter);
+        index_withdraw(item->slot, &item->slot_waiter);
         index_release(item->slot);
     }
     key_free(&item->key);
     free(item->to.other_libraries);
     candidates_free(&item->to.excluded);
-    shares_return(item->query->exchange.account, SHARE_PROBLEMS, 1);
+    quotas_return(item->query->exchange.account, QUOTA_PROBLEMS, 1);
     release(item->query);
 }
 
@@ -115,9 +116,9 @@ static void tell_exclusions(struct item *item)
 
     if (!slot || !item->query->asked->program || query_is_silent(item->query->asked))
         return;
-    *excluded =
-        rules_patterns(&slot->bans, slot->problem,
-                       slot->entry ? slot->entry->environment : &item->query->target.environment);
+    *excluded = pins_and_bans_patterns(&slot->bans, slot->problem,
+                                       slot->entry ? slot->entry->environment
+                                                   : &item->query->target.environment);
     for (size_t i = 0; i < slot->bans.count; i++)
         if (slot->bans.items[i]->outcome == OUTCOME_BANNED)
             APPEND(excluded->items, excluded->count) =
@@ -134,8 +135,9 @@ static void refuse(struct item *item, const struct error *error)
 static void answer(struct item *item)
 {
     tell_exclusions(item);
-    bool with_plan = answer_from_entry(&item->to, item->slot->entry, &item->needs.constraints,
-                                       item->key.exact, item->ranked);
+    bool with_plan =
+        answer_from_entry(&item->to, item->slot->entry, &item->requirements.constraints,
+                          item->key.exact, item->ranked);
 
     if (item->ranked && !item->query->asked->uncounted)
         counts_hit(&item->query->target.environment, item->slot, with_plan && !item->had_job);
@@ -158,21 +160,21 @@ static bool come_to_need_plans(struct item *item)
 {
     struct error ignored;
 
-    if (item->needs.graph || item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
+    if (item->requirements.graph || item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
         !(item->key.type->class & (CLASS_GRAPH | CLASS_CAPTURED)) ||
-        !plans_are_left_out(item->slot->entry, &item->needs.constraints) ||
+        !stored_plans_are_left_out(item->slot->entry, &item->requirements.constraints) ||
         !target_can_tune(&item->query->target, &ignored))
         return false;
-    item->needs.graph = item->key.exact;
+    item->requirements.graph = item->key.exact;
     return true;
 }
 
-static void on_tuned(void *context, struct errand_result result, const struct error *error)
+static void on_tuned(void *context, struct one_off_result result, const struct error *error)
 {
     struct item *item = context;
 
     (void)result;
-    item->want = NULL;
+    item->waiter = NULL;
     item->unserved = error && error->status != STATUS_DENIED;
     if (!error && come_to_need_plans(item)) {
         tune(item);
@@ -180,17 +182,17 @@ static void on_tuned(void *context, struct errand_result result, const struct er
     }
     /* With no plans, or no room to extend a search, the ranking is still the best to be had. */
     if (!error || ((item->ranked || error->status == STATUS_SHORTAGE) &&
-                   coverage_has_answer(item->slot->entry, &item->needs)))
+                   hit_check_has_answer(item->slot->entry, &item->requirements)))
         answer(item);
     else
         refuse(item, error);
 }
 
-static void on_deferred(struct backlog_waiter *waiter, const struct error *error)
+static void on_deferred(struct backlog_waiter *slot_waiter, const struct error *error)
 {
     static const struct error late = {STATUS_TIMEOUT, "the deadline passed; the tuning goes on"};
     static const struct error queued = {STATUS_PENDING, "queued for tuning"};
-    struct item *item = CONTAINER_OF(waiter, struct item, backlog_waiter);
+    struct item *item = CONTAINER_OF(slot_waiter, struct item, backlog_waiter);
 
     if (item->ranked && item->slot->entry)
         answer(item);
@@ -208,15 +210,16 @@ static void defer(struct item *item)
         return;
     }
     item->unserved = false;
-    backlog_request(item->slot, site_of_item(item), &item->needs, &item->backlog_waiter);
+    backlog_queue_request(item->slot, placement_of_item(item), &item->requirements,
+                          &item->backlog_waiter);
 }
 
 static void stop_waiting(struct item *item)
 {
-    if (!item->want)
+    if (!item->waiter)
         return;
-    scheduler_cancel(item->want);
-    item->want = NULL;
+    scheduler_cancel(item->waiter);
+    item->waiter = NULL;
     defer(item);
 }
 
@@ -229,35 +232,35 @@ static void tune(struct item *item)
     if (query->asked->mode == PRETUNE__MODE__BACKGROUND || query->expired)
         defer(item);
     else
-        item->want =
-            scheduler_want(item->slot, site_of_item(item), &item->needs, priority, on_tuned, item);
+        item->waiter = scheduler_request(item->slot, placement_of_item(item), &item->requirements,
+                                         priority, on_tuned, item);
 }
 
 /* A hit may call for a better entry: a clean one, or an exhaustive one if its calls are costly. */
 static void improve_later(struct item *item)
 {
-    double call_us = backlog_improvable_us(item->slot->entry, &item->needs);
-    bool is_costly = !item->unserved && backlog_is_costly(use_of(item)->calls, call_us);
+    double call_us = backlog_sql_improvable_us(item->slot->entry, &item->requirements);
+    bool is_costly = !item->unserved && backlog_sql_is_costly(use_of(item)->calls, call_us);
     bool is_noisy = scheduler_should_remeasure(item->slot);
-    struct needs exhaustive = item->needs;
+    struct requirements exhaustive = item->requirements;
     struct error ignored;
 
     if (use_of(item)->frozen || !(is_noisy || is_costly) ||
         !target_can_tune(&item->query->target, &ignored))
         return;
     if (is_noisy)
-        scheduler_remeasure(item->slot, site_of_item(item), &item->needs);
+        scheduler_remeasure(item->slot, placement_of_item(item), &item->requirements);
     exhaustive.effort = EFFORT_EXHAUSTIVE;
     if (is_costly)
-        backlog_add(item->slot, site_of_item(item), &exhaustive,
-                    (struct backlog_use){calls_of(item), .call_cost = call_us});
+        backlog_queue_add(item->slot, placement_of_item(item), &exhaustive,
+                          (struct backlog_use){calls_of(item), .call_cost = call_us});
 }
 
 static void refuse_miss(struct item *item)
 {
     struct error error = {STATUS_MISS, "not in the cache"};
 
-    coverage_explain_miss(item->slot->entry, &item->needs, &error);
+    hit_check_explain_miss(item->slot->entry, &item->requirements, &error);
     refuse(item, &error);
 }
 
@@ -270,10 +273,10 @@ static bool is_ranked(const struct item *item, bool tunable)
     bool makes_do =
         (lookup && asked->keep_missed) || (entry && entry->stale && (lookup || !tunable));
 
-    if (asked->program && coverage_is_provisional(entry, &item->needs))
+    if (asked->program && hit_check_is_provisional(entry, &item->requirements))
         return false;
-    return coverage_holds(entry, &item->needs) ||
-           (makes_do && coverage_has_answer(entry, &item->needs));
+    return hit_check_holds(entry, &item->requirements) ||
+           (makes_do && hit_check_has_answer(entry, &item->requirements));
 }
 
 static bool takes_provisional(const struct item *item)
@@ -282,8 +285,8 @@ static bool takes_provisional(const struct item *item)
     const Pretune__Entry *entry = item->slot->entry;
 
     return asked->program && asked->mode == PRETUNE__MODE__LOOKUP &&
-           coverage_is_provisional(entry, &item->needs) &&
-           coverage_served_place(entry, &item->needs.constraints) &&
+           hit_check_is_provisional(entry, &item->requirements) &&
+           hit_check_served_place(entry, &item->requirements.constraints) &&
            (!asked->program->searches || (entry->stock && entry->stock->search_ms > 0));
 }
 
@@ -293,7 +296,7 @@ static bool is_settled(const struct item *item)
     const Pretune__Entry *entry = item->slot->entry;
 
     return !entry->noisy && (item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
-                             !plans_are_left_out(entry, &item->needs.constraints));
+                             !stored_plans_are_left_out(entry, &item->requirements.constraints));
 }
 
 static void serve(struct item *item)
@@ -303,7 +306,7 @@ static void serve(struct item *item)
     const Pretune__Query *asked = item->query->asked;
     const struct slot *slot = item->slot;
     bool lookup = asked->mode == PRETUNE__MODE__LOOKUP;
-    bool complete = coverage_is_complete(slot->entry, &item->needs);
+    bool complete = hit_check_is_complete(slot->entry, &item->requirements);
     struct error error;
     bool tunable = !complete && (!lookup || asked->keep_missed) &&
                    target_can_tune(&item->query->target, &error);
@@ -341,15 +344,15 @@ static bool answer_from_topology(struct item *item, Pretune__Entry *ranking)
     ranking->problem = must_strdup(item->key.canonical);
     ranking->environment = must(message_copy(&query->target.environment.base));
     ranking->effort = EFFORT_HEURISTIC;
-    rules_apply(ranking, &item->slot->bans);
-    if (!coverage_served_place(ranking, &item->needs.constraints))
+    pins_and_bans_apply(ranking, &item->slot->bans);
+    if (!hit_check_served_place(ranking, &item->requirements.constraints))
         return false;
-    answer_from_entry(&item->to, ranking, &item->needs.constraints, item->key.exact, false);
+    answer_from_entry(&item->to, ranking, &item->requirements.constraints, item->key.exact, false);
     if (!query->asked->uncounted)
         counts_miss(&query->target.environment, item->slot);
     if (query->asked->mode == PRETUNE__MODE__BACKGROUND &&
         target_can_tune(&query->target, &ignored))
-        backlog_request(item->slot, site_of_item(item), &item->needs, NULL);
+        backlog_queue_request(item->slot, placement_of_item(item), &item->requirements, NULL);
     close_item(item);
     return true;
 }
@@ -367,20 +370,21 @@ static void on_kernels_read(void *context, Pretune__Entry *ranking)
 static void serve_any_size(struct item *item)
 {
     if (item->key.dynamic && item->query->asked->any_size &&
-        !coverage_has_answer(item->slot->entry, &item->needs))
+        !hit_check_has_answer(item->slot->entry, &item->requirements))
         item->lookup = kernels_look_up(&item->query->target.environment, item->key.canonical,
                                        on_kernels_read, item);
     else
         serve(item);
 }
 
-static void on_fetched(struct sync_waiter *waiter, enum sync_outcome outcome)
+static void on_fetched(struct sync_waiter *slot_waiter, enum sync_outcome outcome)
 {
-    struct item *item = CONTAINER_OF(waiter, struct item, tier_waiter);
+    struct item *item = CONTAINER_OF(slot_waiter, struct item, tier_waiter);
 
     (void)outcome;
     /* A query's problems wait side by side. */
-    item->needs.tier_waited_ms = waiter->waited_ms / (int64_t)item->query->asked->n_problems;
+    item->requirements.tier_waited_ms =
+        slot_waiter->waited_ms / (int64_t)item->query->asked->n_problems;
     serve_any_size(item);
 }
 
@@ -390,7 +394,7 @@ static bool is_for_tier(const struct item *item)
     struct error ignored;
 
     if (!settings.tier.address || use_of(item)->calls > 0 ||
-        coverage_is_complete(item->slot->entry, &item->needs))
+        hit_check_is_complete(item->slot->entry, &item->requirements))
         return false;
     bool tunable = target_can_tune(&item->query->target, &ignored);
     return !is_ranked(item, tunable) || (settings.tier.shares_plans && tunable &&
@@ -417,12 +421,12 @@ static void advance_line(struct query *query)
 }
 
 /* Jobs are queued in the query's order, whichever slots were in memory. A hit waits for nothing. */
-static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
+static void on_slot_loaded(struct slot_waiter *slot_waiter, const struct error *error)
 {
-    struct item *item = CONTAINER_OF(waiter, struct item, waiter);
+    struct item *item = CONTAINER_OF(slot_waiter, struct item, slot_waiter);
     struct query *query = item->query;
     bool may_tune = !error && query->asked->mode != PRETUNE__MODE__LOOKUP &&
-                    !coverage_is_complete(item->slot->entry, &item->needs);
+                    !hit_check_is_complete(item->slot->entry, &item->requirements);
 
     query->holders++;
     item->stage = may_tune ? ITEM_IN_LINE : ITEM_UNDER_WAY;
@@ -438,17 +442,17 @@ static void look_up(struct item *item)
 {
     const Pretune__Environment *environment = &item->query->target.environment;
 
-    item->needs =
-        target_needs(&item->query->target, item->query->asked, item->to.position - 1, &item->key);
+    item->requirements = target_requirements(&item->query->target, item->query->asked,
+                                             item->to.position - 1, &item->key);
     item->slot = index_hold(environment, item->key.type, item->key.canonical);
-    item->waiter.on_loaded = on_slot_loaded;
-    if (index_load(item->slot, &item->waiter))
-        on_slot_loaded(&item->waiter, NULL);
+    item->slot_waiter.on_loaded = on_slot_loaded;
+    if (index_load(item->slot, &item->slot_waiter))
+        on_slot_loaded(&item->slot_waiter, NULL);
 }
 
-static void on_inventory(struct inventory_waiter *waiter, const struct error *failure)
+static void on_inventory(struct inventory_waiter *slot_waiter, const struct error *failure)
 {
-    struct query *query = CONTAINER_OF(waiter, struct query, waiter);
+    struct query *query = CONTAINER_OF(slot_waiter, struct query, slot_waiter);
     struct error error;
 
     if (!failure && target_resolve(&query->target, query->asked, query->exchange.account, &error)) {
@@ -490,7 +494,7 @@ static void read_item(struct query *query, size_t index)
         return;
     }
     query->holders++;
-    shares_take(query->exchange.account, SHARE_PROBLEMS, 1);
+    quotas_take(query->exchange.account, QUOTA_PROBLEMS, 1);
 }
 
 static bool are_particulars_valid(const Pretune__Query *asked)
@@ -526,7 +530,7 @@ static bool check_query(const Pretune__Query *asked, const struct account *user,
     if (!are_particulars_valid(asked))
         return fail(error, STATUS_INVALID,
                     "a query's efforts and generations must be known ones, and one to a problem");
-    return shares_check(user, SHARE_PROBLEMS, asked->n_problems, error);
+    return quotas_check(user, QUOTA_PROBLEMS, asked->n_problems, error);
 }
 
 bool query_is_silent(const Pretune__Query *asked)
@@ -544,7 +548,7 @@ void query_begin(struct connection *connection, Pretune__Request *request)
 
     exchange_begin(&query->exchange, connection, request);
     query->exchange.on_abandoned = on_abandoned;
-    query->waiter.on_known = on_inventory;
+    query->slot_waiter.on_known = on_inventory;
     query->asked = asked;
     query->holders = 1;
     if (valid && retunes(asked))
@@ -556,7 +560,7 @@ void query_begin(struct connection *connection, Pretune__Request *request)
     for (size_t i = 0; valid && i < count; i++)
         read_item(query, i);
     if (query->holders > 1)
-        inventory_await(&query->waiter);
+        inventory_await(&query->slot_waiter);
     if (query->holders > 1 && asked->mode == PRETUNE__MODE__WAIT && asked->deadline_ms > 0) {
         uv_timer_init(uv_default_loop(), &query->deadline);
         uv_timer_start(&query->deadline, on_deadline, asked->deadline_ms, 0);

@@ -16,8 +16,8 @@ static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *
     target->libraries = &target->registered;
     target->trusted = true;
     if (!named)
-        return registry_default(&target->registered, error);
-    if (!registry_find(named, &target->registered)) {
+        return library_registry_default(&target->registered, error);
+    if (!library_registry_find(named, &target->registered)) {
         target->libraries = named;
         /* A library's path is host code. */
         target->trusted = peer == geteuid();
@@ -25,34 +25,34 @@ static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *
     return true;
 }
 
-struct needs target_needs(const struct target *target, const Pretune__Query *query, size_t index,
-                          const struct problem_key *key)
+struct requirements target_requirements(const struct target *target, const Pretune__Query *query,
+                                        size_t index, const struct problem_key *key)
 {
     const struct device *device = &target->device;
     Pretune__Effort effort = index < query->n_efforts ? query->efforts[index] : query->effort;
-    struct needs needs = {effort ? effort : EFFORT_QUICK,
-                          .constraints = PRETUNE__CONSTRAINTS__INIT};
-    Pretune__Constraints *constraints = &needs.constraints;
+    struct requirements requirements = {effort ? effort : EFFORT_QUICK,
+                                        .constraints = PRETUNE__CONSTRAINTS__INIT};
+    Pretune__Constraints *constraints = &requirements.constraints;
     const Pretune__Constraints *given = query->constraints;
 
-    needs.generation = index < query->n_generations ? query->generations[index] : 0;
-    needs.dynamic = key->dynamic;
+    requirements.generation = index < query->n_generations ? query->generations[index] : 0;
+    requirements.dynamic = key->dynamic;
     if (device->profile_json || key->is_opaque)
-        needs.effort = EFFORT_HEURISTIC;
+        requirements.effort = EFFORT_HEURISTIC;
     if ((key->type->class & (CLASS_GRAPH | CLASS_CAPTURED)) &&
         (*key->exact || (query->short_list && query->want_plan)))
-        needs.graph = key->exact;
+        requirements.graph = key->exact;
     constraints->has_workspace_limit = true;
     constraints->workspace_limit_bytes =
         given && given->has_workspace_limit
             ? MIN(given->workspace_limit_bytes, device->memory_bytes)
-            : lane_default_workspace(device);
+            : gpu_queue_default_workspace(device);
     if (given) {
         constraints->excluded_notes = given->excluded_notes;
         constraints->allow_down_convert = given->allow_down_convert;
         constraints->libraries = given->libraries;
     }
-    return needs;
+    return requirements;
 }
 
 bool target_resolve(struct target *target, const Pretune__Query *query, struct account *user,
@@ -91,9 +91,9 @@ bool target_can_tune(const struct target *target, struct error *error)
     return true;
 }
 
-const struct site *target_site(struct target *target, const Pretune__Query *query)
+const struct placement *target_placement(struct target *target, const Pretune__Query *query)
 {
-    if (!target->site.home)
-        target->site = site_of(&target->device, target->libraries, query, target->user);
-    return &target->site;
+    if (!target->placement.home)
+        target->placement = placement_of(&target->device, target->libraries, query, target->user);
+    return &target->placement;
 }

@@ -14,7 +14,7 @@ struct target {
     Pretune__LibrarySet registered; /* which `libraries` points to, if the daemon has that build */
     struct account *user;
     bool trusted;
-    struct site site; /* all zeros until target_site() */
+    struct placement placement; /* all zeros until target_placement() */
 };
 
 /* After inventory_await(). */
@@ -22,13 +22,13 @@ bool target_resolve(struct target *target, const Pretune__Query *query, struct a
                     struct error *error);
 
 /* What the query asks of the entry for its problem at `index`. It borrows from the key. */
-struct needs target_needs(const struct target *target, const Pretune__Query *query, size_t index,
-                          const struct problem_key *key);
+struct requirements target_requirements(const struct target *target, const Pretune__Query *query,
+                                        size_t index, const struct problem_key *key);
 
 /* Whether a worker may be given the target's libraries. */
 bool target_can_tune(const struct target *target, struct error *error);
 
 /* After that. */
-const struct site *target_site(struct target *target, const Pretune__Query *query);
+const struct placement *target_placement(struct target *target, const Pretune__Query *query);
 
 #endif

@@ -17,7 +17,7 @@
 
 struct upload {
     struct import import;
-    struct task spooling;
+    struct db_task spooling;
     struct exchange exchange; /* with the piece at hand, and between pieces with none */
     uint64_t id;
     uint64_t bytes;
@@ -61,10 +61,10 @@ static void on_imported(struct import *import, const struct error *error)
     struct upload *upload = CONTAINER_OF(import, struct upload, import);
 
     if (!error)
-        respond(upload, &import->tally);
+        respond(upload, &import->imported);
     if (!error && !import->dry_run)
         log_info("uid %u imported %" PRIu64 " new entries, and replaced %" PRIu64,
-                 upload->exchange.account->uid, import->added.entries, import->tally.replaced);
+                 upload->exchange.account->uid, import->added.entries, import->imported.replaced);
     end(upload, error);
 }
 
@@ -77,7 +77,7 @@ static FILE *open_spool(void)
     return fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
 }
 
-static void spool(struct task *task, struct db *db)
+static void spool(struct db_task *task, struct db *db)
 {
     struct upload *upload = CONTAINER_OF(task, struct upload, spooling);
     ProtobufCBinaryData data = upload->exchange.request->import_piece->data;
@@ -90,7 +90,7 @@ static void spool(struct task *task, struct db *db)
                   "the daemon cannot hold the bundle beside its database: %m");
 }
 
-static void on_spooled(struct task *task, const struct error *error)
+static void on_spooled(struct db_task *task, const struct error *error)
 {
     struct upload *upload = CONTAINER_OF(task, struct upload, spooling);
     const Pretune__ImportRequest *piece = upload->exchange.request->import_piece;
@@ -175,7 +175,7 @@ void upload_take(struct connection *connection, Pretune__Request *request)
     } else if (!add_piece(upload, request->import_piece, &error)) {
         end(upload, &error);
     } else {
-        upload->spooling = (struct task){spool, on_spooled, .only_reads = true};
-        store_submit(&upload->spooling);
+        upload->spooling = (struct db_task){spool, on_spooled, .only_reads = true};
+        db_tasks_submit(&upload->spooling);
     }
 }

@@ -53,19 +53,19 @@ static void count_reasons(struct connection *connection, Pretune__Request *reque
 /* Each takes the request. */
 static void (*const handlers[])(struct connection *connection, Pretune__Request *request) = {
     [PRETUNE__REQUEST__BODY_QUERY] = query_begin,
-    [PRETUNE__REQUEST__BODY_STATS] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_LIST] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_CLEAR] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_MISSED] = upkeep_begin,
-    [PRETUNE__REQUEST__BODY_DIGEST] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_STATS] = admin_begin,
+    [PRETUNE__REQUEST__BODY_LIST] = admin_begin,
+    [PRETUNE__REQUEST__BODY_CLEAR] = admin_begin,
+    [PRETUNE__REQUEST__BODY_MISSED] = admin_begin,
+    [PRETUNE__REQUEST__BODY_DIGEST] = admin_begin,
     [PRETUNE__REQUEST__BODY_PING] = answer_ping,
     [PRETUNE__REQUEST__BODY_ACTION] = action_begin,
-    [PRETUNE__REQUEST__BODY_EXPORT_PAGE] = upkeep_begin,
+    [PRETUNE__REQUEST__BODY_EXPORT_PAGE] = admin_begin,
     [PRETUNE__REQUEST__BODY_IMPORT_PIECE] = upload_take,
     [PRETUNE__REQUEST__BODY_STEPPED_ASIDE] = count_reasons,
     [PRETUNE__REQUEST__BODY_IDENTIFY] = identify_begin,
-    [PRETUNE__REQUEST__BODY_LIBRARIES] = folders_begin,
-    [PRETUNE__REQUEST__BODY_KEEP] = keep_begin,
+    [PRETUNE__REQUEST__BODY_LIBRARIES] = library_folders_begin,
+    [PRETUNE__REQUEST__BODY_KEEP] = program_results_begin,
     [PRETUNE__REQUEST__BODY_PRESENCE] = arrival_begin,
 };
 
@@ -74,7 +74,7 @@ void exchange_begin(struct exchange *exchange, struct connection *connection,
 {
     *exchange = (struct exchange){connection, request, connection->account,
                                   .bytes = connection->request_bytes};
-    shares_take(exchange->account, SHARE_REQUEST_BYTES, exchange->bytes);
+    quotas_take(exchange->account, QUOTA_REQUEST_BYTES, exchange->bytes);
     DL_APPEND(connection->exchanges, exchange);
 }
 
@@ -98,7 +98,7 @@ void exchange_end(struct exchange *exchange)
         return;
     part(exchange);
     silent_exchanges -= exchange->is_silent;
-    shares_return(exchange->account, SHARE_REQUEST_BYTES, exchange->bytes);
+    quotas_return(exchange->account, QUOTA_REQUEST_BYTES, exchange->bytes);
     message_free(exchange->request);
     exchange->request = NULL;
 }
@@ -114,7 +114,7 @@ static int descriptor_of(const struct connection *connection)
 
 bool exchange_may_change(const struct exchange *exchange, const char *what, struct error *error)
 {
-    return peer_is_admin(descriptor_of(exchange->connection), what, error);
+    return credentials_are_admin(descriptor_of(exchange->connection), what, error);
 }
 
 void exchange_respond(const struct exchange *exchange, Pretune__Response *response)
@@ -144,7 +144,7 @@ static bool check_request(const struct connection *connection, const Pretune__Re
                     request->version, PROTOCOL_VERSION);
     if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case])
         return fail(error, STATUS_BAD_VERSION, "this daemon does not know that kind of request");
-    return shares_check(connection->account, SHARE_REQUEST_BYTES, connection->request_bytes, error);
+    return quotas_check(connection->account, QUOTA_REQUEST_BYTES, connection->request_bytes, error);
 }
 
 static bool on_frame(struct channel *channel, struct wire frame, struct error *error)
@@ -205,8 +205,8 @@ static void on_end(struct channel *channel, const struct error *error)
 
     DL_DELETE(connections, connection);
     presence_end(&connection->presence);
-    shares_return(connection->account, SHARE_CONNECTIONS, 1);
-    shares_return(connection->account, SHARE_BUFFER_BYTES, connection->buffer_bytes);
+    quotas_return(connection->account, QUOTA_CONNECTIONS, 1);
+    quotas_return(connection->account, QUOTA_BUFFER_BYTES, connection->buffer_bytes);
     if (error)
         exchange_refuse(&(struct exchange){.connection = connection}, 0, error);
     while (connection->exchanges) {
@@ -228,7 +228,8 @@ static void thin_out(void)
     static uint64_t quiet_until_ms;
     struct error error;
 
-    for (struct connection *excess; (excess = crowd_find_excess(connections, &error));) {
+    for (struct connection *excess;
+         (excess = connection_limits_find_excess(connections, &error));) {
         if (uv_now(uv_default_loop()) >= quiet_until_ms) {
             quiet_until_ms = uv_now(uv_default_loop()) + QUIET_MS;
             log_warning("%s, who is uid %u", error.message, excess->account->uid);
@@ -243,8 +244,8 @@ static void on_resized(struct channel *channel, size_t buffer_bytes)
 
     if (buffer_bytes == connection->buffer_bytes)
         return;
-    shares_return(connection->account, SHARE_BUFFER_BYTES, connection->buffer_bytes);
-    shares_take(connection->account, SHARE_BUFFER_BYTES, buffer_bytes);
+    quotas_return(connection->account, QUOTA_BUFFER_BYTES, connection->buffer_bytes);
+    quotas_take(connection->account, QUOTA_BUFFER_BYTES, buffer_bytes);
     connection->buffer_bytes = buffer_bytes;
     thin_out();
 }
@@ -271,13 +272,13 @@ void connection_accept(uv_stream_t *listener)
     connection_read_all();
     channel_init(&connection->channel, &kind);
     if (uv_accept(listener, (uv_stream_t *)&connection->channel.pipe) != 0 ||
-        !peer_read_uid(descriptor_of(connection), &peer)) {
+        !credentials_read_uid(descriptor_of(connection), &peer)) {
         channel_close(&connection->channel);
         return;
     }
-    connection->account = shares_account(peer);
+    connection->account = quotas_account(peer);
     connection->last_request = ++request_count;
-    shares_take(connection->account, SHARE_CONNECTIONS, 1);
+    quotas_take(connection->account, QUOTA_CONNECTIONS, 1);
     DL_APPEND(connections, connection);
     channel_start(&connection->channel);
     thin_out();

@@ -10,7 +10,7 @@
 
 static size_t most_connections;
 
-void crowd_start(void)
+void connection_limits_start(void)
 {
     struct rlimit limit;
 
@@ -37,7 +37,7 @@ static bool is_larger(const struct connection *a, const struct connection *b)
     return a->buffer_bytes > b->buffer_bytes;
 }
 
-static struct connection *first_of_heaviest(struct connection *connections, enum share kind,
+static struct connection *first_of_heaviest(struct connection *connections, enum quota kind,
                                             bool (*is_before)(const struct connection *a,
                                                               const struct connection *b))
 {
@@ -52,21 +52,22 @@ static struct connection *first_of_heaviest(struct connection *connections, enum
     return found;
 }
 
-struct connection *crowd_find_excess(struct connection *connections, struct error *error)
+struct connection *connection_limits_find_excess(struct connection *connections,
+                                                 struct error *error)
 {
-    if (shares_total(SHARE_CONNECTIONS) > most_connections) {
+    if (quotas_total(QUOTA_CONNECTIONS) > most_connections) {
         error_set(error, STATUS_SHORTAGE,
                   "the daemon has its limit of %zu connections, and closes one of the user with "
                   "the most",
                   most_connections);
-        return first_of_heaviest(connections, SHARE_CONNECTIONS, is_more_spare);
+        return first_of_heaviest(connections, QUOTA_CONNECTIONS, is_more_spare);
     }
-    if (shares_total(SHARE_BUFFER_BYTES) > MAX_BUFFERED_BYTES) {
+    if (quotas_total(QUOTA_BUFFER_BYTES) > MAX_BUFFERED_BYTES) {
         error_set(error, STATUS_SHORTAGE,
                   "the daemon holds its limit of %s of unfinished requests and unread responses, "
                   "and closes a connection of the user with the most",
                   text_size(MAX_BUFFERED_BYTES).text);
-        return first_of_heaviest(connections, SHARE_BUFFER_BYTES, is_larger);
+        return first_of_heaviest(connections, QUOTA_BUFFER_BYTES, is_larger);
     }
     return NULL;
 }

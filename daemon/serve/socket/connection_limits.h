@@ -6,9 +6,10 @@
 #include "daemon/serve/socket/connection.h"
 
 /* Takes all the descriptors that the daemon may have. */
-void crowd_start(void);
+void connection_limits_start(void);
 
 /* The connection to close, with what to tell it; NULL while all is within the limits. */
-struct connection *crowd_find_excess(struct connection *connections, struct error *error);
+struct connection *connection_limits_find_excess(struct connection *connections,
+                                                 struct error *error);
 
 #endif

@@ -11,7 +11,7 @@ static bool read_credentials(int fd, struct ucred *peer)
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof *peer}) == 0;
 }
 
-bool peer_read_uid(int fd, uid_t *uid)
+bool credentials_read_uid(int fd, uid_t *uid)
 {
     struct ucred peer = {0};
     bool ok = read_credentials(fd, &peer);
@@ -34,9 +34,9 @@ static bool has_other_group(int fd, gid_t wanted)
     return found;
 }
 
-bool peer_is_admin(int fd, const char *what, struct error *error)
+bool credentials_are_admin(int fd, const char *what, struct error *error)
 {
-    const struct given_list *group = settings_values(&settings, setting_find("admin-group"));
+    const struct setting_values *group = settings_values(&settings, setting_find("admin-group"));
     struct ucred peer;
 
     if (!read_credentials(fd, &peer))

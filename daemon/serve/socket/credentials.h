@@ -6,9 +6,9 @@
 
 #include "proto/base/error.h"
 
-bool peer_read_uid(int fd, uid_t *uid);
+bool credentials_read_uid(int fd, uid_t *uid);
 
 /* Root, the daemon's own user, or one of the admin group. `what` is such as "importing". */
-bool peer_is_admin(int fd, const char *what, struct error *error);
+bool credentials_are_admin(int fd, const char *what, struct error *error);
 
 #endif

@@ -34,7 +34,7 @@ static Pretune__Order *await_order(Pretune__Order__BodyCase expected)
     return order;
 }
 
-Pretune__Job *report_await_job(void)
+Pretune__Job *daemon_link_await_job(void)
 {
     Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_JOB);
     Pretune__Job *job = order->job;
@@ -44,57 +44,57 @@ Pretune__Job *report_await_job(void)
     return job;
 }
 
-Pretune__Turn report_await_turn(void)
+Pretune__LockGranted daemon_link_await_lock(void)
 {
-    SEND(WANTS_TURN, wants_turn, true);
+    SEND(WANTS_LOCK, wants_lock, true);
 
-    Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_TURN);
-    Pretune__Turn turn = *order->turn;
+    Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_LOCK_GRANTED);
+    Pretune__LockGranted lock_granted = *order->lock_granted;
     message_free(order);
-    return turn;
+    return lock_granted;
 }
 
-void report_turn_end(void)
+void daemon_link_release_lock(void)
 {
-    SEND(WANTS_TURN, wants_turn, false);
+    SEND(WANTS_LOCK, wants_lock, false);
 }
 
-void report_occupancy(Pretune__Occupancy *occupancy)
+void daemon_link_report_occupancy(Pretune__Occupancy *occupancy)
 {
     SEND(OCCUPANCY, occupancy, occupancy);
 }
 
-void report_engines(Pretune__Engines *engines)
+void daemon_link_report_engines(Pretune__Engines *engines)
 {
     SEND(ENGINES, engines, engines);
 }
 
-void report_inventory(Pretune__Inventory *inventory)
+void daemon_link_report_inventory(Pretune__Inventory *inventory)
 {
     SEND(INVENTORY, inventory, inventory);
 }
 
-void report_ready(Pretune__Environment *environment)
+void daemon_link_report_ready(Pretune__Environment *environment)
 {
     SEND(READY, ready, environment);
 }
 
-void report_step(Pretune__Step *step)
+void daemon_link_report_step(Pretune__Step *step)
 {
     SEND(STEP, step, step);
 }
 
-void report_settled(Pretune__Candidate *candidate)
+void daemon_link_report_settled(Pretune__Candidate *candidate)
 {
     SEND(SETTLED, settled, candidate);
 }
 
-void report_result(Pretune__Entry *entry)
+void daemon_link_report_result(Pretune__Entry *entry)
 {
     SEND(RESULT, result, entry);
 }
 
-void report_failure(const struct error *error)
+void daemon_link_report_failure(const struct error *error)
 {
     Pretune__Failure failure = PRETUNE__FAILURE__INIT;
 
@@ -110,7 +110,7 @@ _Noreturn static void end_with(Pretune__Fault *fault)
     _exit(1);
 }
 
-void report_fault(const char *cause, bool wrong_result)
+void daemon_link_report_fault(const char *cause, bool wrong_result)
 {
     Pretune__Fault fault = PRETUNE__FAULT__INIT;
 
@@ -119,7 +119,7 @@ void report_fault(const char *cause, bool wrong_result)
     end_with(&fault);
 }
 
-void report_error(const struct error *error)
+void daemon_link_report_error(const struct error *error)
 {
     Pretune__Fault fault = PRETUNE__FAULT__INIT;
 

@@ -6,23 +6,23 @@
 #include "proto/worker.pb-c.h"
 
 /* Blocks. The caller frees the job. */
-Pretune__Job *report_await_job(void);
+Pretune__Job *daemon_link_await_job(void);
 
 /* Asks for the GPU, and blocks until it is this worker's turn. */
-Pretune__Turn report_await_turn(void);
-void report_turn_end(void);
+Pretune__LockGranted daemon_link_await_lock(void);
+void daemon_link_release_lock(void);
 
-void report_inventory(Pretune__Inventory *inventory);
-void report_ready(Pretune__Environment *environment);
-void report_step(Pretune__Step *step);
-void report_settled(Pretune__Candidate *candidate);
-void report_result(Pretune__Entry *entry);
-void report_engines(Pretune__Engines *engines);
-void report_occupancy(Pretune__Occupancy *occupancy);
-void report_failure(const struct error *error);
-_Noreturn void report_fault(const char *cause, bool wrong_result);
+void daemon_link_report_inventory(Pretune__Inventory *inventory);
+void daemon_link_report_ready(Pretune__Environment *environment);
+void daemon_link_report_step(Pretune__Step *step);
+void daemon_link_report_settled(Pretune__Candidate *candidate);
+void daemon_link_report_result(Pretune__Entry *entry);
+void daemon_link_report_engines(Pretune__Engines *engines);
+void daemon_link_report_occupancy(Pretune__Occupancy *occupancy);
+void daemon_link_report_failure(const struct error *error);
+_Noreturn void daemon_link_report_fault(const char *cause, bool wrong_result);
 
 /* A fault too, unless the error is a shortage. That fails the job, and no candidate is blamed. */
-_Noreturn void report_error(const struct error *error);
+_Noreturn void daemon_link_report_error(const struct error *error);
 
 #endif

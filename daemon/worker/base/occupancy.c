@@ -66,7 +66,7 @@ Pretune__Occupancy occupancy_report(void)
             nvml.compute_mode(device, &mode) == NVML_SUCCESS && mode == NVML_EXCLUSIVE_PROCESS;
     }
     reported_ms = clock_ms();
-    report_occupancy(&occupancy);
+    daemon_link_report_occupancy(&occupancy);
     return occupancy;
 }
 

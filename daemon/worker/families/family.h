@@ -35,12 +35,12 @@ bool listing_prepares(struct listing *listing, struct choice *choice, struct err
 struct family {
     const struct backend *backend;
     unsigned classes;
-    const struct builder *only_builder; /* if set, it takes no other types of those classes */
-    bool needs_compiler;                /* its library's list depends on NVRTC */
-    bool needs_gpu;                     /* cannot list from a device profile */
-    int quick_count;                    /* how many of its first suggestions a quick search tries */
-    bool compiles_on_demand;            /* a quick search compiles only what a request needs */
-    bool lists_by_speed;                /* a quick search gives up after a hopeless suggestion */
+    const struct type_syntax *only_builder; /* if set, it takes no other types of those classes */
+    bool needs_compiler;                    /* its library's list depends on NVRTC */
+    bool needs_gpu;                         /* cannot list from a device profile */
+    int quick_count;         /* how many of its first suggestions a quick search tries */
+    bool compiles_on_demand; /* a quick search compiles only what a request needs */
+    bool lists_by_speed;     /* a quick search gives up after a hopeless suggestion */
 
     /* Optional: describes the problem to the library. `close` follows whatever the result. */
     size_t state_bytes;

@@ -19,7 +19,7 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
 const struct family norm_family = {
     .backend = &norm_backend,
     .classes = CLASS_GRAPH,
-    .only_builder = &batchnorm_inference_builder,
+    .only_builder = &batchnorm_inference_syntax,
     .quick_count = 1,
     .list = list,
     .name = name,

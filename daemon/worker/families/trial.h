@@ -24,7 +24,7 @@ struct trial {
     double timings_us[MAX_TIMINGS];
     int timing_count;
 
-    bool in_finals;   /* the timings are those of the rounds */
+    bool is_retimed;  /* the timings are those of the rounds */
     bool unconfirmed; /* ranked for now, and not yet checked on the other test data */
     bool distrusted;  /* it has given a wrong result */
     bool faulted;     /* and that, or worse, cost this job a worker */
@@ -43,8 +43,8 @@ struct trial {
     struct build *build; /* while it is with the compiling threads */
 
     /* The knob search's. */
-    double scouted_us;     /* a rough time, of a run that was not verified */
-    double centre_us;      /* of the fastest trial that proposed compiling this one */
+    double prescreen_us;   /* a rough time, of a run that was not verified */
+    double parent_us;      /* of the fastest trial that proposed compiling this one */
     bool expanded;         /* it has been a centre */
     double engine_best_us; /* when it became one */
 };

@@ -10,99 +10,103 @@
 
 EMBED_KERNELS(worker_kernels, "daemon/worker/reference/kernels.fatbin");
 
-#define QUEUE(bench, ...) \
-    ((bench)->failed = (bench)->failed || !CUDA_CALL((bench)->vendor, &(bench)->error, __VA_ARGS__))
+#define QUEUE(session, ...) \
+    ((session)->failed =    \
+         (session)->failed || !CUDA_CALL((session)->vendor, &(session)->error, __VA_ARGS__))
 
-void *bench_allocate(struct bench *bench, uint64_t bytes, struct error *error)
+void *gpu_session_allocate(struct gpu_session *session, uint64_t bytes, struct error *error)
 {
     union {
         CUdeviceptr address;
         void *pointer;
     } memory;
 
-    return CUDA_CALL(bench->vendor, error, cuMemAlloc, &memory.address, bytes) ? memory.pointer
-                                                                               : NULL;
+    return CUDA_CALL(session->vendor, error, cuMemAlloc, &memory.address, bytes) ? memory.pointer
+                                                                                 : NULL;
 }
 
-void bench_free(struct bench *bench, void *memory)
+void gpu_session_free(struct gpu_session *session, void *memory)
 {
     if (memory)
-        bench->vendor->cuMemFree((CUdeviceptr)memory);
+        session->vendor->cuMemFree((CUdeviceptr)memory);
 }
 
-void bench_run(struct bench *bench, const char *kernel, int64_t threads, const void *arguments)
+void gpu_session_run(struct gpu_session *session, const char *kernel, int64_t threads,
+                     const void *arguments)
 {
-    int64_t most_blocks = (int64_t)bench->gpu->device.sm_count * BLOCKS_PER_SM;
+    int64_t most_blocks = (int64_t)session->gpu->device.sm_count * BLOCKS_PER_SM;
     struct kernel_launch launch = {
-        .module = bench->kernels,
+        .module = session->kernels,
         .name = kernel,
         .blocks = (uint32_t)MIN(threads / KERNEL_THREADS + 1, most_blocks),
-        .stream = bench->stream,
+        .stream = session->stream,
     };
 
-    bench->failed = bench->failed || !gpu_launch(bench->gpu, launch, arguments, &bench->error);
+    session->failed =
+        session->failed || !gpu_launch(session->gpu, launch, arguments, &session->error);
 }
 
-void bench_set(struct bench *bench, void *memory, uint8_t byte, uint64_t bytes)
+void gpu_session_set(struct gpu_session *session, void *memory, uint8_t byte, uint64_t bytes)
 {
-    QUEUE(bench, cuMemsetD8Async, (CUdeviceptr)memory, byte, bytes, bench->stream);
+    QUEUE(session, cuMemsetD8Async, (CUdeviceptr)memory, byte, bytes, session->stream);
 }
 
-void bench_read(struct bench *bench, void *host, const void *memory, uint64_t bytes)
+void gpu_session_read(struct gpu_session *session, void *host, const void *memory, uint64_t bytes)
 {
-    QUEUE(bench, cuMemcpyDtoHAsync, host, (CUdeviceptr)memory, bytes, bench->stream);
+    QUEUE(session, cuMemcpyDtoHAsync, host, (CUdeviceptr)memory, bytes, session->stream);
 }
 
-void bench_mark(struct bench *bench, CUevent event)
+void gpu_session_mark(struct gpu_session *session, CUevent event)
 {
-    QUEUE(bench, cuEventRecord, event, bench->stream);
+    QUEUE(session, cuEventRecord, event, session->stream);
 }
 
-void bench_count_bytes(struct bench *bench, int counter, void *memory, uint8_t byte, uint64_t bytes)
+void gpu_session_count_bytes(struct gpu_session *session, int counter, void *memory, uint8_t byte,
+                             uint64_t bytes)
 {
     struct count_arguments arguments = {
         .view = {memory, format_of(DTYPE_U8), 1, {(int64_t)bytes}, {1}},
         .element_count = (int64_t)bytes,
         .mask = UINT8_MAX,
         .pattern = byte,
-        .total = &bench->counters[counter],
+        .total = &session->counters[counter],
     };
 
-    bench_run(bench, "count", arguments.element_count, &arguments);
+    gpu_session_run(session, "count", arguments.element_count, &arguments);
 }
 
-void bench_wait_quietly(struct bench *bench)
+void gpu_session_wait_quietly(struct gpu_session *session)
 {
-    QUEUE(bench, cuStreamSynchronize, bench->stream);
+    QUEUE(session, cuStreamSynchronize, session->stream);
 }
 
-bool bench_wait(struct bench *bench, struct error *error)
+bool gpu_session_wait(struct gpu_session *session, struct error *error)
 {
-    bool queued = !bench->failed;
+    bool queued = !session->failed;
 
-    bench->failed = false;
-    if (!cuda_ok(bench->vendor, bench->vendor->cuStreamSynchronize(bench->stream), "the GPU",
+    session->failed = false;
+    if (!cuda_ok(session->vendor, session->vendor->cuStreamSynchronize(session->stream), "the GPU",
                  error))
         return false;
     if (!queued)
-        *error = bench->error;
+        *error = session->error;
     return queued;
 }
 
 /* Shows that the GPU works in this process, so that a later fault can be blamed on a candidate. */
-static bool run_control(struct bench *bench, struct error *error)
+static bool run_control(struct gpu_session *session, struct error *error)
 {
-    void *memory = bench_allocate(bench, CONTROL_BYTES, error);
+    void *memory = gpu_session_allocate(session, CONTROL_BYTES, error);
     uint64_t counted = 0;
 
     if (!memory)
         return false;
-    bench_set(bench, bench->counters, 0, sizeof counted);
-    bench_set(bench, memory, 0x5a, CONTROL_BYTES);
-    bench_count_bytes(bench, 0, memory, 0x5a, CONTROL_BYTES);
-    bench_read(bench, &counted, bench->counters, sizeof counted);
-    bool ran = bench_wait(bench, error);
-    bench_free(bench, memory);
+    gpu_session_set(session, session->counters, 0, sizeof counted);
+    gpu_session_set(session, memory, 0x5a, CONTROL_BYTES);
+    gpu_session_count_bytes(session, 0, memory, 0x5a, CONTROL_BYTES);
+    gpu_session_read(session, &counted, session->counters, sizeof counted);
+    bool ran = gpu_session_wait(session, error);
+    gpu_session_free(session, memory);
     return ran &&
            (counted == CONTROL_BYTES ||
             fail(error, STATUS_FAILED,
@@ -110,22 +114,23 @@ static bool run_control(struct bench *bench, struct error *error)
                  counted, CONTROL_BYTES));
 }
 
-bool bench_open(struct bench *bench, pretune_gpu *gpu, struct error *error)
+bool gpu_session_open(struct gpu_session *session, pretune_gpu *gpu, struct error *error)
 {
     const struct vendor *vendor = &gpu->vendor;
     void *gate;
 
-    *bench = (struct bench){.gpu = gpu, .vendor = vendor};
+    *session = (struct gpu_session){.gpu = gpu, .vendor = vendor};
     if (!gpu_enter(gpu, error) ||
-        !CUDA_CALL(vendor, error, cuModuleLoadData, &bench->kernels, worker_kernels) ||
-        !CUDA_CALL(vendor, error, cuStreamCreate, &bench->stream, CU_STREAM_NON_BLOCKING) ||
-        !CUDA_CALL(vendor, error, cuEventCreate, &bench->start, CU_EVENT_DEFAULT) ||
-        !CUDA_CALL(vendor, error, cuEventCreate, &bench->stop, CU_EVENT_DEFAULT) ||
-        !CUDA_CALL(vendor, error, cuMemHostAlloc, &gate, sizeof *bench->gate,
+        !CUDA_CALL(vendor, error, cuModuleLoadData, &session->kernels, worker_kernels) ||
+        !CUDA_CALL(vendor, error, cuStreamCreate, &session->stream, CU_STREAM_NON_BLOCKING) ||
+        !CUDA_CALL(vendor, error, cuEventCreate, &session->start, CU_EVENT_DEFAULT) ||
+        !CUDA_CALL(vendor, error, cuEventCreate, &session->stop, CU_EVENT_DEFAULT) ||
+        !CUDA_CALL(vendor, error, cuMemHostAlloc, &gate, sizeof *session->gate,
                    CU_MEMHOSTALLOC_DEVICEMAP))
         return false;
-    bench->gate = gate;
-    bench->gate->ticket = 0;
-    bench->counters = bench_allocate(bench, BENCH_COUNTERS * sizeof *bench->counters, error);
-    return bench->counters && run_control(bench, error);
+    session->gate = gate;
+    session->gate->ticket = 0;
+    session->counters =
+        gpu_session_allocate(session, SESSION_COUNTERS * sizeof *session->counters, error);
+    return session->counters && run_control(session, error);
 }

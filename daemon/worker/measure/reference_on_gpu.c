@@ -1,66 +1,69 @@
 #include "daemon/worker/measure/reference_on_gpu.h"
 
-struct gpu_calculator {
-    struct calculator calculator; /* first, so that the two pointers convert */
-    struct rig *rig;
+struct gpu_device {
+    struct reference_device device; /* first, so that the two pointers convert */
+    struct test_buffers *test_buffers;
     struct error *error;
 };
 
-static struct rig *rig_of(struct calculator *calculator)
+static struct test_buffers *test_buffers_of(struct reference_device *device)
 {
-    return ((struct gpu_calculator *)calculator)->rig;
+    return ((struct gpu_device *)device)->test_buffers;
 }
 
-static double *allocate(struct calculator *calculator, int64_t count)
+static double *allocate(struct reference_device *device, int64_t count)
 {
-    struct rig *rig = rig_of(calculator);
+    struct test_buffers *test_buffers = test_buffers_of(device);
     uint64_t bytes = (uint64_t)count * sizeof(double);
-    double *memory =
-        rig_borrow(rig, "the reference needs", bytes, ((struct gpu_calculator *)calculator)->error);
+    double *memory = test_buffers_borrow(test_buffers, "the reference needs", bytes,
+                                         ((struct gpu_device *)device)->error);
 
     if (memory)
-        bench_set(rig->bench, memory, 0, bytes);
+        gpu_session_set(test_buffers->session, memory, 0, bytes);
     return memory;
 }
 
-static void release(struct calculator *calculator, double *memory, int64_t count)
+static void release(struct reference_device *device, double *memory, int64_t count)
 {
-    rig_return(rig_of(calculator), memory, (uint64_t)count * sizeof(double));
+    test_buffers_return(test_buffers_of(device), memory, (uint64_t)count * sizeof(double));
 }
 
 /* A copy to pageable memory has ended when the call returns. */
-static void read_back(struct calculator *calculator, double *host, const double *memory,
+static void read_back(struct reference_device *device, double *host, const double *memory,
                       int64_t count)
 {
-    bench_read(rig_of(calculator)->bench, host, memory, (uint64_t)count * sizeof(double));
+    gpu_session_read(test_buffers_of(device)->session, host, memory,
+                     (uint64_t)count * sizeof(double));
 }
 
-static void sum(struct calculator *calculator, const struct reference_arguments *arguments)
+static void sum(struct reference_device *device, const struct reference_arguments *arguments)
 {
-    struct bench *bench = rig_of(calculator)->bench;
+    struct gpu_session *session = test_buffers_of(device)->session;
 
-    bench_run(bench, "sum_reference", INT64_MAX, arguments);
+    gpu_session_run(session, "sum_reference", INT64_MAX, arguments);
     if (arguments->scales)
-        bench_run(bench, "scale_sums", arguments->sampling.sample_count, arguments);
+        gpu_session_run(session, "scale_sums", arguments->sampling.sample_count, arguments);
 }
 
-static void pool(struct calculator *calculator, const struct reference_arguments *arguments)
+static void pool(struct reference_device *device, const struct reference_arguments *arguments)
 {
-    bench_run(rig_of(calculator)->bench, "pool_reference", arguments->sampling.sample_count,
-              arguments);
+    gpu_session_run(test_buffers_of(device)->session, "pool_reference",
+                    arguments->sampling.sample_count, arguments);
 }
 
-static void formula(struct calculator *calculator, const struct formula_arguments *arguments)
+static void formula(struct reference_device *device, const struct formula_arguments *arguments)
 {
-    bench_run(rig_of(calculator)->bench, "apply_formula", arguments->sampling.sample_count,
-              arguments);
+    gpu_session_run(test_buffers_of(device)->session, "apply_formula",
+                    arguments->sampling.sample_count, arguments);
 }
 
-bool calculate_on_gpu(struct rig *rig, const struct operation *operation, struct expected *expected,
-                      struct error *error)
+bool reference_on_gpu(struct test_buffers *test_buffers, const struct operation *operation,
+                      struct expected *expected, struct error *error)
 {
-    struct gpu_calculator gpu = {{allocate, release, read_back, sum, pool, formula}, rig, error};
+    struct gpu_device gpu = {
+        {allocate, release, read_back, sum, pool, formula}, test_buffers, error};
 
-    return calculate(&gpu.calculator, rig->graph, rig->buffers, operation, expected) &&
-           bench_wait(rig->bench, error);
+    return reference_evaluate(&gpu.device, test_buffers->graph, test_buffers->buffers, operation,
+                              expected) &&
+           gpu_session_wait(test_buffers->session, error);
 }

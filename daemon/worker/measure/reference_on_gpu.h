@@ -6,7 +6,7 @@
 #include "daemon/worker/reference/reference_eval.h"
 
 /* As calculate(), for what the rig's buffers hold. It waits for the GPU. */
-bool calculate_on_gpu(struct rig *rig, const struct operation *operation, struct expected *expected,
-                      struct error *error);
+bool reference_on_gpu(struct test_buffers *test_buffers, const struct operation *operation,
+                      struct expected *expected, struct error *error);
 
 #endif

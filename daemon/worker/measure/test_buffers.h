@@ -18,16 +18,16 @@ struct zone {
     uint64_t bytes;
 };
 
-struct rig_options {
+struct test_buffers_options {
     uint64_t budget_bytes; /* 0 for none */
     bool shared;           /* another program is on the GPU, and keeps half of the free memory */
     bool rotating;
-    bool moving; /* rig_move() is to have other places, where there is room */
+    bool moving; /* test_buffers_move() is to have other places, where there is room */
     bool scaled; /* the graph is a matrix product, and DATA_SCALED is to be had */
 };
 
-struct rig {
-    struct bench *bench;
+struct test_buffers {
+    struct gpu_session *session;
     const struct graph *problem;
     struct scaled_product scaled;
     const struct graph *graph; /* whichever of those two the present data is for */
@@ -54,34 +54,37 @@ struct rig {
     } spares;
 };
 
-/* Starts with random data. The rig needs rig_close() whatever the result. */
-bool rig_open(struct rig *rig, struct bench *bench, const struct graph *graph,
-              struct rig_options options, struct error *error);
-void rig_close(struct rig *rig);
+/* Starts with random data. The rig needs test_buffers_close() whatever the result. */
+bool test_buffers_open(struct test_buffers *test_buffers, struct gpu_session *session,
+                       const struct graph *graph, struct test_buffers_options options,
+                       struct error *error);
+void test_buffers_close(struct test_buffers *test_buffers);
 
 /* Queues filling the inputs. The same kind of data gives the same values again. */
-void rig_fill(struct rig *rig, enum test_data data);
+void test_buffers_fill(struct test_buffers *test_buffers, enum test_data data);
 
 /* Queues giving an output the values that a launch adds to, if it does. */
-void rig_fill_output(struct rig *rig, int index);
+void test_buffers_fill_output(struct test_buffers *test_buffers, int index);
 
 /* Memory that is given back within the turn. `what` begins the sentence of a shortage. */
-void *rig_borrow(struct rig *rig, const char *what, uint64_t bytes, struct error *error);
-void rig_return(struct rig *rig, void *memory, uint64_t bytes);
+void *test_buffers_borrow(struct test_buffers *test_buffers, const char *what, uint64_t bytes,
+                          struct error *error);
+void test_buffers_return(struct test_buffers *test_buffers, void *memory, uint64_t bytes);
 
 /* Fails with STATUS_SHORTAGE if the GPU has no room for it. */
-bool rig_reserve_workspace(struct rig *rig, uint64_t bytes, struct error *error);
+bool test_buffers_reserve_workspace(struct test_buffers *test_buffers, uint64_t bytes,
+                                    struct error *error);
 
 /* Frees the workspace if it is large, since other workers may need the room. */
-void rig_shrink(struct rig *rig);
+void test_buffers_shrink(struct test_buffers *test_buffers);
 
-struct operands rig_operands(const struct rig *rig);
+struct operands test_buffers_operands(const struct test_buffers *test_buffers);
 
 /* What to time the next launch on. It is valid until the next call. */
-struct operands rig_next_operands(struct rig *rig);
+struct operands test_buffers_next_operands(struct test_buffers *test_buffers);
 
 /* Which addresses share a part of the L2 cache can change a time by several percent. This has
  * launches timed on the `place`th set, or with -1 on the first again. False if nothing changes. */
-bool rig_move(struct rig *rig, int place);
+bool test_buffers_move(struct test_buffers *test_buffers, int place);
 
 #endif

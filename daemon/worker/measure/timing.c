@@ -10,25 +10,26 @@
 /* A launch that waits for the stream would otherwise wait for ever. */
 #define GATE_TIMEOUT_NS 20000000
 
-static enum run_result run(struct rig *rig, pretune_op *op, int repeats, bool timed,
-                           struct timing *timing, struct error *error)
+static enum run_result run(struct test_buffers *test_buffers, pretune_op *op, int repeats,
+                           bool timed, struct timing *timing, struct error *error)
 {
-    struct bench *bench = rig->bench;
+    struct gpu_session *session = test_buffers->session;
     bool launched = true;
     float elapsed_ms;
 
-    bench_mark(bench, bench->start);
+    gpu_session_mark(session, session->start);
     double before_us = clock_us();
     for (int i = 0; i < repeats && launched; i++) {
-        struct operands operands = timed ? rig_next_operands(rig) : rig_operands(rig);
+        struct operands operands =
+            timed ? test_buffers_next_operands(test_buffers) : test_buffers_operands(test_buffers);
         launched = op_launch(op, &operands, error);
     }
     timing->host_us = clock_us() - before_us;
-    bench_mark(bench, bench->stop);
-    bench->gate->ticket += 1;
+    gpu_session_mark(session, session->stop);
+    session->gate->ticket += 1;
 
-    if (!bench_wait(bench, error) || !CUDA_CALL(bench->vendor, error, cuEventElapsedTime,
-                                                &elapsed_ms, bench->start, bench->stop))
+    if (!gpu_session_wait(session, error) || !CUDA_CALL(session->vendor, error, cuEventElapsedTime,
+                                                        &elapsed_ms, session->start, session->stop))
         return RUN_FAULTED;
     timing->device_us = 1e3 * elapsed_ms / repeats;
     timing->late_us = clock_us() - before_us - timing->host_us - 1e3 * elapsed_ms;
@@ -36,25 +37,27 @@ static enum run_result run(struct rig *rig, pretune_op *op, int repeats, bool ti
     return launched ? RAN : RUN_REFUSED;
 }
 
-enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing *timing,
-                                 struct error *error)
+enum run_result timing_run_first(struct test_buffers *test_buffers, pretune_op *op,
+                                 struct timing *timing, struct error *error)
 {
-    return run(rig, op, 1, false, timing, error);
+    return run(test_buffers, op, 1, false, timing, error);
 }
 
-enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
+enum run_result timing_run_queued(struct test_buffers *test_buffers, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error)
 {
-    struct gate_arguments gate = {rig->bench->gate, rig->bench->gate->ticket + 1, GATE_TIMEOUT_NS};
+    struct gate_arguments gate = {test_buffers->session->gate,
+                                  test_buffers->session->gate->ticket + 1, GATE_TIMEOUT_NS};
 
-    bench_run(rig->bench, "gate", 1, &gate);
-    return run(rig, op, repeats, true, timing, error);
+    gpu_session_run(test_buffers->session, "gate", 1, &gate);
+    return run(test_buffers, op, repeats, true, timing, error);
 }
 
-bool timing_read_clock(struct bench *bench, struct error *error)
+bool timing_read_clock(struct gpu_session *session, struct error *error)
 {
-    bench_run(bench, "gate", 1, &(struct gate_arguments){bench->gate, bench->gate->ticket, 0});
-    return bench_wait(bench, error);
+    gpu_session_run(session, "gate", 1,
+                    &(struct gate_arguments){session->gate, session->gate->ticket, 0});
+    return gpu_session_wait(session, error);
 }
 
 int timing_repeats(double time_us)

@@ -19,16 +19,16 @@ struct timing {
 
 /* Runs the op once, as soon as it is launched. The first launch of a kernel loads it, which may
  * wait for an idle GPU, and that time falls between the events too. */
-enum run_result timing_run_first(struct rig *rig, pretune_op *op, struct timing *timing,
-                                 struct error *error);
+enum run_result timing_run_first(struct test_buffers *test_buffers, pretune_op *op,
+                                 struct timing *timing, struct error *error);
 
 /* Queues `repeats` launches behind a kernel that waits for the last of them, so that they run back
  * to back and their cost on the host is not timed. They may run on the rig's spare buffers. */
-enum run_result timing_run_queued(struct rig *rig, pretune_op *op, int repeats,
+enum run_result timing_run_queued(struct test_buffers *test_buffers, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error);
 
 /* Refreshes bench->gate->clock_mhz, as timing_run_queued() does before its launches. */
-bool timing_read_clock(struct bench *bench, struct error *error);
+bool timing_read_clock(struct gpu_session *session, struct error *error);
 
 /* How many launches of that length make a sample long enough for the events' resolution. */
 int timing_repeats(double time_us);

@@ -5,7 +5,7 @@
 #include "daemon/worker/measure/test_buffers.h"
 #include "daemon/worker/reference/tolerance.h"
 
-struct verdict {
+struct verification {
     enum accuracy accuracy;
     double error;
     uint64_t output_checksum;
@@ -14,13 +14,13 @@ struct verdict {
 };
 
 struct verifier {
-    struct rig *rig;
+    struct test_buffers *test_buffers;
     struct knowledge {
         bool known;
         struct expected expected[MAX_TENSORS]; /* none for a transpose, which is compared whole */
         uint64_t input_checksum;
         /* Later runs, and other knobs of one engine, often give the same bits again. */
-        struct verdict last;
+        struct verification last;
         uint32_t last_notes;
     } of[DATA_COUNT];
     double *actual;
@@ -29,7 +29,8 @@ struct verifier {
 
 /* Computes the reference for the random data. The verifier needs verifier_close() whatever the
  * result. */
-bool verifier_open(struct verifier *verifier, struct rig *rig, struct error *error);
+bool verifier_open(struct verifier *verifier, struct test_buffers *test_buffers,
+                   struct error *error);
 void verifier_close(struct verifier *verifier);
 
 /* Gives the rig that data, and computes its reference the first time. */
@@ -44,6 +45,6 @@ void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes);
 
 /* Judges what has run since. False if the GPU reports an error. */
 bool verifier_judge(struct verifier *verifier, uint32_t notes, uint64_t workspace_bytes,
-                    struct verdict *verdict, struct error *error);
+                    struct verification *verification, struct error *error);
 
 #endif

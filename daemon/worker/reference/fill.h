@@ -22,7 +22,7 @@ struct fill {
     struct view view;
     int64_t count;
     enum fill_kind kind;
-    double centre;
+    double parent;
     double parameter;
     uint64_t seed;
     int64_t rows;
@@ -87,7 +87,7 @@ SHARED_CODE uint64_t fill_bits(const struct fill *fill, int64_t index)
 
     switch (fill->kind) {
     case FILL_UNIFORM:
-        return number_encode(format, fill->centre + unit * fill->parameter);
+        return number_encode(format, fill->parent + unit * fill->parameter);
     case FILL_SIGNS:
         return number_encode(format, unit <= -fill->parameter || unit >= fill->parameter ? 0
                                      : unit < 0                                          ? -1

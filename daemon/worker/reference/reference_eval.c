@@ -23,15 +23,15 @@ struct result {
     bool shares_scale;
 };
 
-struct calculation {
-    struct calculator *calculator;
+struct reference_eval {
+    struct reference_device *device;
     const struct graph *graph;
     struct sampling sampling;
     struct view views[MAX_TENSORS]; /* of the buffers, and of what is computed whole */
     struct result results[MAX_TENSORS];
 };
 
-uint32_t calculation_steps(const struct graph *graph, const struct operation *operation)
+uint32_t reference_eval_steps(const struct graph *graph, const struct operation *operation)
 {
     uint32_t steps = 1U << (operation - graph->operations);
 
@@ -53,10 +53,10 @@ static bool is_read_by(const struct graph *graph, uint32_t steps, int tensor)
     return false;
 }
 
-bool calculation_is_due(const struct graph *graph, const struct operation *operation,
-                        bool from_outputs)
+bool reference_eval_is_due(const struct graph *graph, const struct operation *operation,
+                           bool from_outputs)
 {
-    uint32_t steps = calculation_steps(graph, operation);
+    uint32_t steps = reference_eval_steps(graph, operation);
     bool reads_output = false;
     bool writes_output = false;
 
@@ -67,10 +67,11 @@ bool calculation_is_due(const struct graph *graph, const struct operation *opera
     return writes_output && reads_output == from_outputs;
 }
 
-struct sampling calculation_sampling(const struct graph *graph, const struct operation *operation)
+struct sampling reference_eval_sampling(const struct graph *graph,
+                                        const struct operation *operation)
 {
     int64_t elements = tensor_elements(&graph->tensors[operation->outputs[0]]);
-    uint32_t steps = calculation_steps(graph, operation);
+    uint32_t steps = reference_eval_steps(graph, operation);
     int64_t terms = 1;
 
     for (int i = 0; i < graph->operation_count; i++)
@@ -87,37 +88,36 @@ static int64_t count_doubles(const struct result *result, bool whole)
     return whole ? result->sampling.sample_count : 2 * result->sampling.sample_count + 1;
 }
 
-static bool open_result(struct calculation *c, int tensor, bool whole, struct result *result)
+static bool open_result(struct reference_eval *c, int tensor, bool whole, struct result *result)
 {
     int64_t elements = tensor_elements(&c->graph->tensors[tensor]);
 
     *result =
         (struct result){.sampling = whole ? (struct sampling){elements, elements} : c->sampling};
-    result->values = c->calculator->allocate(c->calculator, count_doubles(result, whole));
+    result->values = c->device->allocate(c->device, count_doubles(result, whole));
     if (result->values && !whole)
         result->scales = result->values + result->sampling.sample_count;
     return result->values;
 }
 
-static void close_result(struct calculation *c, struct result *result)
+static void close_result(struct reference_eval *c, struct result *result)
 {
     if (result->values)
-        c->calculator->release(c->calculator, result->values,
-                               count_doubles(result, !result->scales));
+        c->device->release(c->device, result->values, count_doubles(result, !result->scales));
     *result = (struct result){0};
 }
 
-static void add_up(struct calculation *c, struct reference reference, struct result *result)
+static void add_up(struct reference_eval *c, struct reference reference, struct result *result)
 {
     struct reference_arguments arguments = {reference, result->sampling, result->values,
                                             .scales = result->scales};
 
     if (reference.kind == REFERENCE_POOL_MAX || reference.kind == REFERENCE_POOL_INDEX) {
-        c->calculator->pool(c->calculator, &arguments);
+        c->device->pool(c->device, &arguments);
         return;
     }
     result->shares_scale = true;
-    c->calculator->sum(c->calculator, &arguments);
+    c->device->sum(c->device, &arguments);
 }
 
 static const double *scales_of(const struct result *result)
@@ -141,7 +141,7 @@ static struct view view_of_whole(struct tensor tensor, double *values)
     return view_of(&tensor, values);
 }
 
-static bool apply_formula(struct calculation *c, const struct operation *operation, int port)
+static bool apply_formula(struct reference_eval *c, const struct operation *operation, int port)
 {
     const struct tensor *shape = &c->graph->tensors[operation->outputs[port]];
     struct result *result = &c->results[operation->outputs[port]];
@@ -168,13 +168,13 @@ static bool apply_formula(struct calculation *c, const struct operation *operati
             operand_of(&sums[i], view_of_whole(*shape, sums[i].values), shape);
     }
     if (ok)
-        c->calculator->formula(c->calculator, &arguments);
+        c->device->formula(c->device, &arguments);
     for (int i = 0; i < SUMS_OF_BN; i++)
         close_result(c, &sums[i]);
     return ok;
 }
 
-static bool compute(struct calculation *c, const struct operation *operation, int port)
+static bool compute(struct reference_eval *c, const struct operation *operation, int port)
 {
     int tensor = operation->outputs[port];
     bool whole = graph_needs_whole(c->graph, tensor);
@@ -196,22 +196,22 @@ void expected_free(struct expected *expected)
     *expected = (struct expected){0};
 }
 
-static void read_result(struct calculation *c, const struct result *result,
+static void read_result(struct reference_eval *c, const struct result *result,
                         struct expected *expected)
 {
     int64_t count = c->sampling.sample_count;
 
     expected_free(expected);
     *expected = (struct expected){c->sampling, NEW_ARRAY(double, count), NEW_ARRAY(double, count)};
-    c->calculator->read(c->calculator, expected->values, result->values, count);
-    c->calculator->read(c->calculator, expected->scales, scales_of(result),
-                        result->shares_scale ? 1 : count);
+    c->device->read(c->device, expected->values, result->values, count);
+    c->device->read(c->device, expected->scales, scales_of(result),
+                    result->shares_scale ? 1 : count);
     for (int64_t i = 1; result->shares_scale && i < count; i++)
         expected->scales[i] = expected->scales[0];
 }
 
 /* Runs the first of `steps`. What none of the others reads is freed. */
-static bool run_step(struct calculation *c, uint32_t steps, struct expected *expected)
+static bool run_step(struct reference_eval *c, uint32_t steps, struct expected *expected)
 {
     const struct operation *operation = &c->graph->operations[__builtin_ctz(steps)];
     uint32_t later = steps & (steps - 1);
@@ -232,15 +232,17 @@ static bool run_step(struct calculation *c, uint32_t steps, struct expected *exp
     return true;
 }
 
-bool calculate(struct calculator *calculator, const struct graph *graph, void *const *buffers,
-               const struct operation *operation, struct expected *expected)
+bool reference_evaluate(struct reference_device *device, const struct graph *graph,
+                        void *const *buffers, const struct operation *operation,
+                        struct expected *expected)
 {
-    struct calculation c = {calculator, graph, .sampling = calculation_sampling(graph, operation)};
+    struct reference_eval c = {device, graph,
+                               .sampling = reference_eval_sampling(graph, operation)};
     bool ok = true;
 
     for (int i = 0; i < graph->tensor_count; i++)
         c.views[i] = view_of(&graph->tensors[i], graph->tensors[i].is_virtual ? NULL : buffers[i]);
-    for (uint32_t steps = calculation_steps(graph, operation); ok && steps; steps &= steps - 1)
+    for (uint32_t steps = reference_eval_steps(graph, operation); ok && steps; steps &= steps - 1)
         ok = run_step(&c, steps, expected);
     for (int i = 0; i < graph->tensor_count; i++)
         close_result(&c, &c.results[i]);

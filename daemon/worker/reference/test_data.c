@@ -109,7 +109,7 @@ static void choose_statistics(struct fill *fill, int port)
         [FINALIZE_COUNT] = {FINALIZE_ELEMENTS, 0},
     };
 
-    fill->centre = ranges[port][0];
+    fill->parent = ranges[port][0];
     fill->parameter = ranges[port][1];
 }
 

@@ -95,7 +95,7 @@ struct rounding rounding_of(const struct graph *graph, int output)
     enum dtype dtype = graph->tensors[output].dtype;
     struct rounding rounding = {dtype, 1, .working = epsilon_of(dtype),
                                 .keeps_whole_numbers = true};
-    uint32_t steps = calculation_steps(graph, graph_writer(graph, output));
+    uint32_t steps = reference_eval_steps(graph, graph_writer(graph, output));
     int products = 0;
 
     for (int i = 0; i < graph->operation_count; i++) {

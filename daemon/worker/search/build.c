@@ -131,7 +131,7 @@ static struct build *find_done(struct builder_pool *pool, struct build *wanted, 
 
 static void stand_aside(struct search *search)
 {
-    turn_end(search);
+    gpu_lock_give_back(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, NULL, 2 * (uint64_t)WORKER_SLOW_STEP_MS);
 }
@@ -163,7 +163,7 @@ static void build_here(struct search *search, struct trial *trial, struct error 
         return;
     }
     if (trial_is_compiled(trial))
-        turn_end(search);
+        gpu_lock_give_back(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, search->job->careful ? trial : NULL, WORKER_SLOW_STEP_MS);
     trial->op = op_prepare_cached(search->worker->gpu, trial->family->backend, search->building,

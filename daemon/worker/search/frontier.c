@@ -10,19 +10,19 @@
  * centre may be far behind. Compiling is dear, so of those engines only the best gets that. */
 #define MAX_SCORE 1.35
 #define MAX_FIRST_SCORE 2.5
-#define FATIGUE 0.04
-#define COMPILED_FATIGUE 0.15
+#define PENALTY 0.04
+#define COMPILED_PENALTY 0.15
 #define MAX_FAULTS 2 /* of one engine, each of which costs seconds */
 #define SAME_SPEED 1.01
 #define STILL_PROMISING 1.15 /* of a proposal's centre, against its engine's best */
 
 /* Leading only a request other than the job's counts for a little less. */
-#define OTHER_AUDIENCE 1.06
+#define OTHER_CONSTRAINTS_PENALTY 1.06
 #define PYTORCH_WORKSPACE MIB
 
 struct engine {
     const struct trial *best;
-    int centres;
+    int parents;
     int faults;
     int fruitless; /* the centres that were as fast as its best */
 };
@@ -31,17 +31,17 @@ struct field {
     struct engine *engines;
     size_t engine_count;
     const struct trial *best_compiled;
-    struct audience {
+    struct constraint_set {
         Pretune__Constraints constraints;
         double best_us;
-    } audiences[5];
+    } constraint_sets[5];
 };
 
 static double time_of(const struct trial *trial)
 {
     return trial->outcome == OUTCOME_RANKED     ? trial->time_us
            : trial->distrusted                  ? 0
-           : trial->outcome == OUTCOME_REJECTED ? trial->scouted_us
+           : trial->outcome == OUTCOME_REJECTED ? trial->prescreen_us
                                                 : 0;
 }
 
@@ -53,22 +53,22 @@ static struct engine *find_engine(const struct field *field, const struct trial 
     return NULL;
 }
 
-static void find_audiences(struct field *field, const struct trials *all,
-                           const Pretune__Constraints *constraints)
+static void find_constraint_sets(struct field *field, const struct trials *all,
+                                 const Pretune__Constraints *constraints)
 {
-    struct audience *audiences = field->audiences;
+    struct constraint_set *constraint_sets = field->constraint_sets;
 
-    for (size_t i = 0; i < COUNT_OF(field->audiences); i++)
-        audiences[i].constraints = *constraints;
-    audiences[1].constraints.libraries = PRETUNE__LIBRARY__CUBLASLT;
-    audiences[2].constraints.libraries = PRETUNE__LIBRARY__CUBLASLT;
-    audiences[2].constraints.has_workspace_limit = true;
-    audiences[2].constraints.workspace_limit_bytes = PYTORCH_WORKSPACE;
-    audiences[3].constraints.excluded_notes |= NOTE_NONDETERMINISTIC;
-    audiences[4].constraints.excluded_notes |= NOTE_TF32;
-    for (size_t i = 0; i < COUNT_OF(field->audiences); i++) {
-        const struct trial *best = select_fastest(all, &audiences[i].constraints);
-        audiences[i].best_us = best ? best->time_us : 0;
+    for (size_t i = 0; i < COUNT_OF(field->constraint_sets); i++)
+        constraint_sets[i].constraints = *constraints;
+    constraint_sets[1].constraints.libraries = PRETUNE__LIBRARY__CUBLASLT;
+    constraint_sets[2].constraints.libraries = PRETUNE__LIBRARY__CUBLASLT;
+    constraint_sets[2].constraints.has_workspace_limit = true;
+    constraint_sets[2].constraints.workspace_limit_bytes = PYTORCH_WORKSPACE;
+    constraint_sets[3].constraints.excluded_notes |= NOTE_NONDETERMINISTIC;
+    constraint_sets[4].constraints.excluded_notes |= NOTE_TF32;
+    for (size_t i = 0; i < COUNT_OF(field->constraint_sets); i++) {
+        const struct trial *best = select_fastest(all, &constraint_sets[i].constraints);
+        constraint_sets[i].best_us = best ? best->time_us : 0;
     }
 }
 
@@ -77,7 +77,7 @@ static struct field survey(const struct trials *all, const Pretune__Constraints 
 {
     struct field field = {0};
 
-    find_audiences(&field, all, constraints);
+    find_constraint_sets(&field, all, constraints);
     for (size_t i = 0; i < all->count; i++) {
         const struct trial *trial = all->items[i];
         struct engine *engine = time_of(trial) > 0 ? find_engine(&field, trial) : NULL;
@@ -96,7 +96,7 @@ static struct field survey(const struct trials *all, const Pretune__Constraints 
         if (!engine)
             continue;
         engine->faults += trial->faulted;
-        engine->centres += trial->expanded;
+        engine->parents += trial->expanded;
         engine->fruitless +=
             trial->expanded && trial->engine_best_us < SAME_SPEED * time_of(engine->best);
     }
@@ -105,13 +105,14 @@ static struct field survey(const struct trials *all, const Pretune__Constraints 
 
 static double score_of(const struct field *field, const struct trial *trial)
 {
-    size_t count = trial_is_compiled(trial) ? 1 : COUNT_OF(field->audiences);
+    size_t count = trial_is_compiled(trial) ? 1 : COUNT_OF(field->constraint_sets);
     double score = INFINITY;
 
     for (size_t i = 0; i < count; i++) {
-        const struct audience *audience = &field->audiences[i];
-        if (audience->best_us > 0 && trial_allowed(trial, &audience->constraints))
-            score = fmin(score, time_of(trial) / audience->best_us * (i ? OTHER_AUDIENCE : 1));
+        const struct constraint_set *constraint_set = &field->constraint_sets[i];
+        if (constraint_set->best_us > 0 && trial_allowed(trial, &constraint_set->constraints))
+            score = fmin(score, time_of(trial) / constraint_set->best_us *
+                                    (i ? OTHER_CONSTRAINTS_PENALTY : 1));
     }
     return score;
 }
@@ -122,8 +123,8 @@ static bool may_be_far_behind(const struct field *field, const struct trial *tri
            (field->best_compiled && trial_same_engine(field->best_compiled, trial));
 }
 
-struct trial *centres_next(const struct trials *all, const Pretune__Constraints *constraints,
-                           bool compiled)
+struct trial *frontier_next(const struct trials *all, const Pretune__Constraints *constraints,
+                            bool compiled)
 {
     struct field field = survey(all, constraints);
     struct trial *next = NULL;
@@ -136,9 +137,9 @@ struct trial *centres_next(const struct trials *all, const Pretune__Constraints 
         const struct engine *engine = find_engine(&field, trial);
         if (!engine || engine->faults >= MAX_FAULTS)
             continue;
-        bool is_first = engine->centres == 0 && may_be_far_behind(&field, trial);
+        bool is_first = engine->parents == 0 && may_be_far_behind(&field, trial);
         double score = score_of(&field, trial) *
-                       (1 + engine->fruitless * (compiled ? COMPILED_FATIGUE : FATIGUE));
+                       (1 + engine->fruitless * (compiled ? COMPILED_PENALTY : PENALTY));
         if (score < least && score <= (is_first ? MAX_FIRST_SCORE : MAX_SCORE)) {
             least = score;
             next = trial;
@@ -149,19 +150,19 @@ struct trial *centres_next(const struct trials *all, const Pretune__Constraints 
     return next;
 }
 
-struct trial *centres_next_to_compile(const struct trials *all,
-                                      const Pretune__Constraints *constraints)
+struct trial *frontier_next_to_compile(const struct trials *all,
+                                       const Pretune__Constraints *constraints)
 {
     struct field field = survey(all, constraints);
     struct trial *next = NULL;
 
     for (size_t i = 0; i < all->count; i++) {
         struct trial *trial = all->items[i];
-        if (trial->outcome != OUTCOME_DEFERRED || trial->centre_us == 0 || trial->build ||
-            (next && trial->centre_us >= next->centre_us))
+        if (trial->outcome != OUTCOME_DEFERRED || trial->parent_us == 0 || trial->build ||
+            (next && trial->parent_us >= next->parent_us))
             continue;
         const struct engine *engine = find_engine(&field, trial);
-        if (engine && trial->centre_us <= STILL_PROMISING * time_of(engine->best) &&
+        if (engine && trial->parent_us <= STILL_PROMISING * time_of(engine->best) &&
             score_of(&field, engine->best) <=
                 (may_be_far_behind(&field, trial) ? MAX_FIRST_SCORE : MAX_SCORE))
             next = trial;

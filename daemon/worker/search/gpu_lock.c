@@ -6,55 +6,56 @@
 #include "proto/wire/worker_link.h"
 
 /* A short turn keeps a blocked client's wait short, and each change of turn costs about 1 ms. */
-#define LONG_TURN_US 60000
+#define LONG_HOLD_US 60000
 
-static Pretune__Turn await_turn(struct search *search)
+static Pretune__LockGranted await_lock(struct search *search)
 {
     enum phase left = phase_enter(PHASE_WAITING);
 
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     occupancy_refresh();
-    Pretune__Turn turn = report_await_turn();
-    search->noise.others = turn.others;
-    search->has_turn = true;
-    search->turn_started_us = clock_us();
+    Pretune__LockGranted lock_granted = daemon_link_await_lock();
+    search->noise.others = lock_granted.others;
+    search->has_lock = true;
+    search->locked_at_us = clock_us();
     phase_enter(left);
-    return turn;
+    return lock_granted;
 }
 
-bool turn_take_first(struct search *search, struct error *error)
+bool gpu_lock_take_first(struct search *search, struct error *error)
 {
     const Pretune__Job *job = search->job;
-    struct rig_options options = {.budget_bytes = job->memory_budget_bytes,
-                                  .rotating = job->rotating,
-                                  .moving = job->effort == EFFORT_EXHAUSTIVE,
-                                  .scaled = search->problem.type->class == CLASS_MATMUL,
-                                  .shared = await_turn(search).shared};
+    struct test_buffers_options options = {.budget_bytes = job->memory_budget_bytes,
+                                           .rotating = job->rotating,
+                                           .moving = job->effort == EFFORT_EXHAUSTIVE,
+                                           .scaled = search->problem.type->class == CLASS_MATMUL,
+                                           .shared = await_lock(search).shared};
 
     phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    return rig_open(&search->rig, &search->worker->bench, &search->problem.graph, options, error) &&
-           verifier_open(&search->verifier, &search->rig, error);
+    return test_buffers_open(&search->test_buffers, &search->worker->session,
+                             &search->problem.graph, options, error) &&
+           verifier_open(&search->verifier, &search->test_buffers, error);
 }
 
-void turn_take(struct search *search)
+void gpu_lock_take(struct search *search)
 {
-    if (!search->has_turn)
-        await_turn(search);
+    if (!search->has_lock)
+        await_lock(search);
 }
 
-void turn_end(struct search *search)
+void gpu_lock_give_back(struct search *search)
 {
-    if (!search->has_turn)
+    if (!search->has_lock)
         return;
-    search->has_turn = false;
+    search->has_lock = false;
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    rig_shrink(&search->rig);
-    report_turn_end();
+    test_buffers_shrink(&search->test_buffers);
+    daemon_link_release_lock();
 }
 
-void turn_share(struct search *search)
+void gpu_lock_yield(struct search *search)
 {
-    if (clock_us() - search->turn_started_us > LONG_TURN_US)
-        turn_end(search);
+    if (clock_us() - search->locked_at_us > LONG_HOLD_US)
+        gpu_lock_give_back(search);
 }

@@ -5,7 +5,7 @@
 #include "proto/result/short_list.h"
 
 /* Nothing is compiled as long as the best of the other sizes serves this one too. */
-void topology_adopt(struct search *search)
+void kernel_reuse_adopt(struct search *search)
 {
     const Pretune__Entry *ranking = search->job->topology;
     bool has_answer = false;
@@ -83,7 +83,7 @@ static void withdraw_faulty(struct search *search, Pretune__Entry *topology)
     }
 }
 
-void topology_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
+void kernel_reuse_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
 {
     Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
     struct short_list list = short_list_of(entry, &common);

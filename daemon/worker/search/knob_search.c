@@ -15,16 +15,16 @@
 /* Part of each compile holds a lock of the whole process, so more would only queue. In a crew they
  * have to last through the waits for a turn. */
 #define MAX_COMPILING 4
-#define MAX_COMPILING_IN_CREW 8
+#define MAX_COMPILING_BESIDE_OTHERS 8
 
 #define MAX_TRIALS 20000
 #define MAX_FAULTS 8 /* past these, knobs would only find more of the same */
 
-struct walk {
+struct knob_search {
     struct search *search;
     int64_t compile_deadline_ms;
     double gpu_ms;
-    const struct trial *centre; /* the last of those that need no compiling */
+    const struct trial *parent; /* the last of those that need no compiling */
     struct trials batch;        /* its neighbours */
     size_t next;
 };
@@ -34,7 +34,7 @@ static void try_built(struct search *search, struct trial *trial)
     if (trial->library_rank > 0)
         suggestions_try_one(search, trial);
     else if (build_trial(search, trial))
-        scout_trial(search, trial);
+        prescreen_trial(search, trial);
 }
 
 /* False if nothing was there to collect. */
@@ -50,37 +50,37 @@ static bool collect(struct search *search, bool wait)
 static struct trials expand_next(struct search *search, bool compiled, const struct trial **found)
 {
     /* A wrong kernel is often fast, and would draw the search to its like. */
-    measure_confirm(search);
+    run_trial_confirm(search);
     phase_enter(PHASE_HEURISTICS);
-    struct trial *centre = search->trials.count < MAX_TRIALS
-                               ? centres_next(&search->trials, search->job->constraints, compiled)
+    struct trial *parent = search->trials.count < MAX_TRIALS
+                               ? frontier_next(&search->trials, search->job->constraints, compiled)
                                : NULL;
 
-    *found = centre;
-    if (!centre)
+    *found = parent;
+    if (!parent)
         return (struct trials){0};
-    centre->expanded = true;
-    double time_us = centre->outcome == OUTCOME_RANKED ? centre->time_us : centre->scouted_us;
-    struct trials neighbours = neighbours_of(search, centre);
+    parent->expanded = true;
+    double time_us = parent->outcome == OUTCOME_RANKED ? parent->time_us : parent->prescreen_us;
+    struct trials neighbours = neighbours_of(search, parent);
     for (size_t i = 0; compiled && i < neighbours.count; i++) {
         struct trial *trial = neighbours.items[i];
-        trial->centre_us = trial->centre_us > 0 ? fmin(trial->centre_us, time_us) : time_us;
+        trial->parent_us = trial->parent_us > 0 ? fmin(trial->parent_us, time_us) : time_us;
     }
     return neighbours;
 }
 
 /* False if there is nothing more to compile for now. */
-static bool start_compile(struct walk *walk)
+static bool start_compile(struct knob_search *knob_search)
 {
-    struct search *search = walk->search;
+    struct search *search = knob_search->search;
     struct trial *trial;
     const struct trial *found;
 
-    if (clock_ms() > walk->compile_deadline_ms)
+    if (clock_ms() > knob_search->compile_deadline_ms)
         return false;
     do {
         free(expand_next(search, true, &found).items);
-        trial = centres_next_to_compile(&search->trials, search->job->constraints);
+        trial = frontier_next_to_compile(&search->trials, search->job->constraints);
     } while (found && !trial);
     if (!trial)
         return false;
@@ -91,55 +91,55 @@ static bool start_compile(struct walk *walk)
 }
 
 /* Whether the leader has neighbours left to try. Any other centre's are given up for them. */
-static bool follow_leader(struct walk *walk)
+static bool follow_leader(struct knob_search *knob_search)
 {
-    const struct trials *trials = &walk->search->trials;
-    const Pretune__Constraints *constraints = walk->search->job->constraints;
+    const struct trials *trials = &knob_search->search->trials;
+    const Pretune__Constraints *constraints = knob_search->search->job->constraints;
     const struct trial *leader = select_fastest(trials, constraints);
 
-    if (leader == walk->centre)
-        return walk->next < walk->batch.count;
-    walk->next = walk->batch.count;
-    return leader && leader == centres_next(trials, constraints, false);
+    if (leader == knob_search->parent)
+        return knob_search->next < knob_search->batch.count;
+    knob_search->next = knob_search->batch.count;
+    return leader && leader == frontier_next(trials, constraints, false);
 }
 
 /* False once that walk is over. */
-static bool step_precompiled(struct walk *walk)
+static bool step_precompiled(struct knob_search *knob_search)
 {
     double before_ms = phases_gpu_ms();
 
-    if (walk->gpu_ms > GPU_BUDGET_MS + GPU_OVERTIME_MS ||
-        (walk->gpu_ms > GPU_BUDGET_MS && !follow_leader(walk)))
+    if (knob_search->gpu_ms > GPU_BUDGET_MS + GPU_OVERTIME_MS ||
+        (knob_search->gpu_ms > GPU_BUDGET_MS && !follow_leader(knob_search)))
         return false;
-    if (walk->next == walk->batch.count) {
-        free(walk->batch.items);
-        walk->batch = expand_next(walk->search, false, &walk->centre);
-        walk->next = 0;
-    } else if (walk->batch.items[walk->next++]->outcome == OUTCOME_DEFERRED) {
-        try_built(walk->search, walk->batch.items[walk->next - 1]);
+    if (knob_search->next == knob_search->batch.count) {
+        free(knob_search->batch.items);
+        knob_search->batch = expand_next(knob_search->search, false, &knob_search->parent);
+        knob_search->next = 0;
+    } else if (knob_search->batch.items[knob_search->next++]->outcome == OUTCOME_DEFERRED) {
+        try_built(knob_search->search, knob_search->batch.items[knob_search->next - 1]);
     }
-    walk->gpu_ms += phases_gpu_ms() - before_ms;
-    return walk->centre;
+    knob_search->gpu_ms += phases_gpu_ms() - before_ms;
+    return knob_search->parent;
 }
 
-static void walk_knobs(struct search *search)
+static void search_knobs(struct search *search)
 {
-    int64_t budget_ms = COMPILE_BUDGET_MS * (int64_t)MAX(search->job->crew, 1);
-    struct walk walk = {search,
-                        .compile_deadline_ms = clock_ms() + budget_ms - (int64_t)phases_busy_ms()};
-    size_t most = search->job->crew > 1 ? MAX_COMPILING_IN_CREW : MAX_COMPILING;
-    bool walking = true;
+    int64_t budget_ms = COMPILE_BUDGET_MS * (int64_t)MAX(search->job->worker_count, 1);
+    struct knob_search knob_search = {search, .compile_deadline_ms = clock_ms() + budget_ms -
+                                                                     (int64_t)phases_busy_ms()};
+    size_t most = search->job->worker_count > 1 ? MAX_COMPILING_BESIDE_OTHERS : MAX_COMPILING;
+    bool searching = true;
 
     for (bool has_news = true;;) {
-        while (has_news && build_count_started(search) < most && start_compile(&walk))
+        while (has_news && build_count_started(search) < most && start_compile(&knob_search))
             continue;
-        has_news = collect(search, !walking);
-        if (!has_news && !walking)
+        has_news = collect(search, !searching);
+        if (!has_news && !searching)
             break;
         if (!has_news)
-            walking = step_precompiled(&walk);
+            searching = step_precompiled(&knob_search);
     }
-    free(walk.batch.items);
+    free(knob_search.batch.items);
     search->searched_knobs = true;
 }
 
@@ -170,7 +170,7 @@ static void start_compiles(struct search *search, const struct trials *trials)
             build_start(search, trials->items[i]);
 }
 
-void walk_exhaustively(struct search *search)
+void knob_search_run(struct search *search)
 {
     phase_enter(PHASE_HEURISTICS);
     struct trials hints = adopt_hints(search);
@@ -184,7 +184,7 @@ void walk_exhaustively(struct search *search)
     free(hints.items);
     suggestions_try(search, EFFORT_EXHAUSTIVE);
     if (search->job->faults < MAX_FAULTS)
-        walk_knobs(search);
+        search_knobs(search);
     while (collect(search, true))
         continue;
     /* Whatever failed its last check may have been the request's only answer. */

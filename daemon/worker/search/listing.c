@@ -54,7 +54,7 @@ static bool open_listing(struct search *search, const struct family *family, str
 static bool takes(const struct family *family, const struct problem_type *type)
 {
     return (family->classes & type->class) &&
-           (!family->only_builder || family->only_builder == type->builder);
+           (!family->only_builder || family->only_builder == type->syntax);
 }
 
 bool listings_open(struct search *search, struct error *error)

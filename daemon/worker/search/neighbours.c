@@ -19,7 +19,7 @@ struct values {
 struct neighbourhood {
     struct search *search;
     struct listing *listing;
-    const struct trial *centre;
+    const struct trial *parent;
     Pretune__Engine *engine;
     struct trials found;
 };
@@ -36,11 +36,11 @@ static int64_t value_at(const Pretune__KnobInfo *knob, size_t index)
 }
 
 /* A count that costs a compile is only changed a little. */
-static void list_values(const Pretune__KnobInfo *knob, const struct trial *centre,
+static void list_values(const Pretune__KnobInfo *knob, const struct trial *parent,
                         struct values *values)
 {
     static const int64_t ladder[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128};
-    int64_t now = choice_knob(&centre->choice, knob->name, knob->minimum);
+    int64_t now = choice_knob(&parent->choice, knob->name, knob->minimum);
     int64_t near[] = {2 * now, now / 2, now + MAX(now / 3, 1), now - MAX(now / 4, 1)};
     bool is_count = knob->type == KNOB_COUNT;
 
@@ -51,7 +51,7 @@ static void list_values(const Pretune__KnobInfo *knob, const struct trial *centr
                 values->items[values->count++] = value_at(knob, i);
         return;
     }
-    size_t count = COUNT_OF(near) + (trial_is_compiled(centre) ? 0 : COUNT_OF(ladder));
+    size_t count = COUNT_OF(near) + (trial_is_compiled(parent) ? 0 : COUNT_OF(ladder));
     for (size_t i = 0; i < count; i++) {
         int64_t value = i < COUNT_OF(near) ? near[i] : ladder[i - COUNT_OF(near)];
         if (value != now && value >= knob->minimum && value <= knob->maximum)
@@ -76,7 +76,7 @@ static bool propose(struct neighbourhood *around, struct choice choice, const ch
 /* Knobs depend on each other: a tile may exist at one depth only, and a split needs a reduction. */
 static void repair(struct neighbourhood *around, const Pretune__KnobInfo *changed, int64_t value)
 {
-    struct choice choice = around->centre->choice;
+    struct choice choice = around->parent->choice;
 
     choice_set_knob(&choice, changed->name, value);
     for (size_t k = 0; k < around->engine->n_knobs; k++) {
@@ -97,21 +97,21 @@ static void vary(struct neighbourhood *around, const Pretune__KnobInfo *knob)
     size_t most = around->found.count + MAX_PER_KNOB;
     struct values values;
 
-    list_values(knob, around->centre, &values);
+    list_values(knob, around->parent, &values);
     for (size_t i = 0; i < values.count && around->found.count < most; i++)
-        if (!propose(around, around->centre->choice, knob->name, values.items[i]) &&
+        if (!propose(around, around->parent->choice, knob->name, values.items[i]) &&
             (knob->type != KNOB_COUNT || count_values(knob) > FEW_VALUES))
             repair(around, knob, values.items[i]);
 }
 
-struct trials neighbours_of(struct search *search, const struct trial *centre)
+struct trials neighbours_of(struct search *search, const struct trial *parent)
 {
-    turn_end(search);
+    gpu_lock_give_back(search);
     phase_enter(PHASE_HEURISTICS);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
 
-    struct neighbourhood around = {search, listings_find(search, centre->family->backend->family),
-                                   centre, .engine = engines_describe(search, centre)};
+    struct neighbourhood around = {search, listings_find(search, parent->family->backend->family),
+                                   parent, .engine = engines_describe(search, parent)};
     for (size_t i = 0; i < around.engine->n_knobs; i++)
         vary(&around, around.engine->knobs[i]);
     message_free(around.engine);

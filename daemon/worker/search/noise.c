@@ -20,15 +20,15 @@ static double last_heard_us = -ECHO_US;
 
 static bool hears_others(struct search *search)
 {
-    struct bench *bench = &search->worker->bench;
-    struct listen_arguments arguments = {LISTEN_NS, bench->counters};
+    struct gpu_session *session = &search->worker->session;
+    struct listen_arguments arguments = {LISTEN_NS, session->counters};
     uint64_t lost_ns = 0;
     struct error error;
 
-    bench_run(bench, "listen_for_others", 1, &arguments);
-    bench_read(bench, &lost_ns, bench->counters, sizeof lost_ns);
-    if (!bench_wait(bench, &error))
-        report_error(&error);
+    gpu_session_run(session, "listen_for_others", 1, &arguments);
+    gpu_session_read(session, &lost_ns, session->counters, sizeof lost_ns);
+    if (!gpu_session_wait(session, &error))
+        daemon_link_report_error(&error);
     return lost_ns > 0;
 }
 

@@ -19,7 +19,7 @@ static bool check_plan(struct search *search, struct trial *trial, ProtobufCBina
         loaded &&
         ((data.len <= MAX_PLAN_BYTES && loaded->workspace_bytes == trial->op->workspace_bytes) ||
          fail(error, STATUS_UNSUPPORTED, "the plan is too large, or loads as another")) &&
-        (!search->measuring || measure_accepts(search, trial, loaded, error));
+        (!search->measuring || run_trial_accepts(search, trial, loaded, error));
 
     pretune_op_destroy(loaded);
     return works;
@@ -36,7 +36,7 @@ static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan 
     if (!build_op(search, trial, error))
         return false;
     if (trial_is_compiled(trial))
-        turn_end(search);
+        gpu_lock_give_back(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, trial, WORKER_SLOW_STEP_MS);
     plan->is_kernel_cache = trial->op->from_kernels;

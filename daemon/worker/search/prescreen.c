@@ -18,18 +18,18 @@ static bool time_roughly(struct search *search, struct trial *trial, double bar_
     double hopeless_us = ALONE_MARGIN * bar_us + ALONE_SLACK_US;
     struct timing timing;
 
-    if (!measure_first_run(search, trial, &timing, error))
+    if (!run_trial_first(search, trial, &timing, error))
         return false;
-    trial->scouted_us = timing.device_us - timing.host_us;
-    if (trial->scouted_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * bar_us))
+    trial->prescreen_us = timing.device_us - timing.host_us;
+    if (trial->prescreen_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * bar_us))
         return true;
-    if (!measure_sample(search, trial, 1, &timing, error))
+    if (!run_trial_sample(search, trial, 1, &timing, error))
         return false;
     int repeats = timing_repeats(timing.device_us);
     if (repeats > 1 && timing.device_us < hopeless_us &&
-        !measure_sample(search, trial, repeats, &timing, error))
+        !run_trial_sample(search, trial, repeats, &timing, error))
         return false;
-    trial->scouted_us = timing.device_us;
+    trial->prescreen_us = timing.device_us;
     return true;
 }
 
@@ -43,7 +43,7 @@ static size_t count_faster(const struct search *search, const struct trial *tria
         if (other->outcome != OUTCOME_RANKED || !trial_covers_roughly(other, trial))
             continue;
         *bar_us = fmin(*bar_us, other->time_us);
-        count += other->time_us < trial->scouted_us;
+        count += other->time_us < trial->prescreen_us;
     }
     return count;
 }
@@ -58,21 +58,21 @@ static bool could_win(struct search *search, struct trial *trial)
     count_faster(search, trial, &bar_us);
     if (!time_roughly(search, trial, bar_us, &error)) {
         search->skipped_guess |= failure_may_pass(search, trial, &error);
-        trial->scouted_us = 0;
+        trial->prescreen_us = 0;
         return false;
     }
     return count_faster(search, trial, &bar_us) <= MAX_FASTER_RIVALS &&
-           trial->scouted_us <= CLOSE * bar_us;
+           trial->prescreen_us <= CLOSE * bar_us;
 }
 
-void scout_trial(struct search *search, struct trial *trial)
+void prescreen_trial(struct search *search, struct trial *trial)
 {
-    search->scout = trial;
+    search->prescreened = trial;
     if (trial->choice.workspace_bytes <= search->job->workspace_cap_bytes &&
         (search->job->careful || could_win(search, trial)))
-        measure_trial(search, trial);
+        run_trial(search, trial);
     else
         trial_settle(trial, OUTCOME_REJECTED, "lost its first timing");
-    search->scout = NULL;
-    turn_share(search);
+    search->prescreened = NULL;
+    gpu_lock_yield(search);
 }

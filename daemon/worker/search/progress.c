@@ -12,8 +12,8 @@ void progress_step(const struct search *search, const struct trial *trial, uint6
     step.candidate = trial ? trial_to_message(trial, &search->problem.graph) : NULL;
     step.allowance_ms = allowance_ms;
     step.compiling = build_count_started(search) > 0;
-    step.scouting = trial && trial == search->scout;
-    report_step(&step);
+    step.prescreening = trial && trial == search->prescreened;
+    daemon_link_report_step(&step);
     message_free(step.candidate);
     errno = 0; /* a crash in this step is judged by it */
 }
@@ -24,6 +24,6 @@ void progress_settle(struct search *search, struct trial *trial, Pretune__Outcom
     trial_settle(trial, outcome, reason);
 
     Pretune__Candidate *candidate = trial_to_message(trial, &search->problem.graph);
-    report_settled(candidate);
+    daemon_link_report_settled(candidate);
     message_free(candidate);
 }

@@ -92,7 +92,7 @@ Pretune__Entry *result_of_search(struct search *search)
                 trial_to_message(search->trials.items[i], &search->problem.graph);
     /* What the reference cannot compute is only ever the library's choice for that very size. */
     if (search->problem.graph.dynamic && search->problem.graph.operation_count > 0)
-        topology_store(search, &ranking, entry);
+        kernel_reuse_store(search, &ranking, entry);
     plans_store_winners(search, &ranking, entry);
     free(ranking.items);
     return entry;

@@ -21,7 +21,7 @@ static const struct schedule {
 static bool deserves_timing(const struct trial *trial, const struct trial *best,
                             const struct schedule *schedule, int round)
 {
-    int count = trial->in_finals ? trial->timing_count : 0;
+    int count = trial->is_retimed ? trial->timing_count : 0;
 
     if (trial->time_us > MAX_ROUND_US ||
         trial->time_us > MAX(HOPELESS_FACTOR * best->time_us, schedule->hopeless_us))
@@ -54,8 +54,8 @@ static void revive(struct search *search, const struct trials *finalists)
         build_start(search, finalists->items[i]);
     for (size_t i = 0; i < finalists->count; i++)
         if (!finalists->items[i]->op && build_trial(search, finalists->items[i]))
-            measure_trial(search, finalists->items[i]);
-    measure_confirm(search);
+            run_trial(search, finalists->items[i]);
+    run_trial_confirm(search);
 }
 
 static void run_round(struct search *search, const struct trials *finalists, int round, int repeats)
@@ -63,28 +63,28 @@ static void run_round(struct search *search, const struct trials *finalists, int
     struct timing timing;
     struct error error;
 
-    turn_take(search);
+    gpu_lock_take(search);
     phase_enter(PHASE_TIMING);
     progress_step(search, NULL, 0);
     noise_listen(search, NULL);
-    if (rig_move(&search->rig, round) && finalists->items[0]->op)
-        measure_sample(search, finalists->items[0], 2, &timing, &error);
+    if (test_buffers_move(&search->test_buffers, round) && finalists->items[0]->op)
+        run_trial_sample(search, finalists->items[0], 2, &timing, &error);
     for (size_t i = 0; i < finalists->count; i++) {
         /* Each round starts elsewhere, so that no candidate always follows the same one. */
         struct trial *trial = finalists->items[(i + (size_t)round) % finalists->count];
         if (!trial->op)
             continue;
         int affordable = timing_repeats(trial->time_us / HOPELESS_FACTOR);
-        if (!measure_sample(search, trial, MIN(repeats, affordable), &timing, &error)) {
+        if (!run_trial_sample(search, trial, MIN(repeats, affordable), &timing, &error)) {
             failure_settle(search, trial, &error);
             continue;
         }
-        if (!trial->in_finals)
+        if (!trial->is_retimed)
             trial->timing_count = 0;
-        trial->in_finals = true;
+        trial->is_retimed = true;
         trial_add_timing(trial, timing.device_us);
     }
-    rig_move(&search->rig, -1);
+    test_buffers_move(&search->test_buffers, -1);
 }
 
 static const struct trial *leader(const struct search *search)
@@ -92,9 +92,9 @@ static const struct trial *leader(const struct search *search)
     return select_fastest(&search->trials, search->job->constraints);
 }
 
-void finals_run(struct search *search)
+void retime_contenders(struct search *search)
 {
-    measure_confirm(search);
+    run_trial_confirm(search);
     const struct trial *best = leader(search);
     /* One count for all near the leader, so that the events' own cost weighs the same on each. */
     int repeats = best ? timing_repeats(best->time_us) : 1;

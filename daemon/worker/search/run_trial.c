@@ -33,35 +33,35 @@ static bool announce(struct search *search, const struct trial *trial, const pre
     double allowance_ms = best ? LEADER_MULTIPLE * best->time_us / 1e3
                                : graph_product_count(&search->problem.graph) / SLOWEST_TERMS_PER_MS;
 
-    turn_take(search);
+    gpu_lock_take(search);
     phase_enter(phase);
     progress_step(search, trial, (uint64_t)fmin(allowance_ms + 4 * trial->time_us / 1e3, 1e9));
-    return rig_reserve_workspace(&search->rig, op->workspace_bytes, error);
+    return test_buffers_reserve_workspace(&search->test_buffers, op->workspace_bytes, error);
 }
 
 /* True if it ran. A fault does not return. */
 static bool check_run(enum run_result result, const struct error *error)
 {
     if (result == RUN_FAULTED)
-        report_error(error);
+        daemon_link_report_error(error);
     return result == RAN;
 }
 
-bool measure_first_run(struct search *search, struct trial *trial, struct timing *timing,
-                       struct error *error)
+bool run_trial_first(struct search *search, struct trial *trial, struct timing *timing,
+                     struct error *error)
 {
     return announce(search, trial, trial->op, PHASE_TIMING, error) &&
-           check_run(timing_run_first(&search->rig, trial->op, timing, error), error);
+           check_run(timing_run_first(&search->test_buffers, trial->op, timing, error), error);
 }
 
 static uint32_t read_clock(void *context)
 {
-    struct bench *bench = context;
+    struct gpu_session *session = context;
     struct error error;
 
-    if (!timing_read_clock(bench, &error))
-        report_error(&error);
-    return bench->gate->clock_mhz;
+    if (!timing_read_clock(session, &error))
+        daemon_link_report_error(&error);
+    return session->gate->clock_mhz;
 }
 
 /* True if the last sample ran at a lowered clock, and is to be taken again. Waiting would double a
@@ -71,77 +71,80 @@ static bool rest_if_throttled(struct search *search)
     struct worker *worker = search->worker;
     double start_us = clock_us();
 
-    if (!throttle_is_slow(&worker->throttle, worker->bench.gate->clock_mhz) ||
+    if (!throttle_is_slow(&worker->throttle, worker->session.gate->clock_mhz) ||
         search->job->effort != EFFORT_EXHAUSTIVE || search->noise.heard ||
         search->rested_us > MAX_REST_US)
         return false;
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    throttle_rest(&worker->throttle, read_clock, &worker->bench);
+    throttle_rest(&worker->throttle, read_clock, &worker->session);
     search->rested_us += clock_us() - start_us;
     return true;
 }
 
-bool measure_sample(struct search *search, struct trial *trial, int repeats, struct timing *timing,
-                    struct error *error)
+bool run_trial_sample(struct search *search, struct trial *trial, int repeats,
+                      struct timing *timing, struct error *error)
 {
     do {
         if (!announce(search, trial, trial->op, PHASE_TIMING, error) ||
-            !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))
+            !check_run(timing_run_queued(&search->test_buffers, trial->op, repeats, timing, error),
+                       error))
             return false;
     } while (rest_if_throttled(search));
     /* A thread that loads a kernel can hold up the launches. */
     if (timing->gate_expired && build_count_started(search) > 0 &&
-        !check_run(timing_run_queued(&search->rig, trial->op, repeats, timing, error), error))
+        !check_run(timing_run_queued(&search->test_buffers, trial->op, repeats, timing, error),
+                   error))
         return false;
     noise_listen(search, timing);
     return true;
 }
 
 /* What a scout wrote astray must not be blamed on the next candidate that is checked. */
-static void check_after_scouts(struct search *search)
+static void check_after_prescreening(struct search *search)
 {
     struct error error;
 
     if (!search->has_unchecked_runs)
         return;
-    turn_take(search);
+    gpu_lock_take(search);
     phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     if (!verifier_check_inputs(&search->verifier, &error))
-        report_error(&error);
+        daemon_link_report_error(&error);
     search->has_unchecked_runs = false;
 }
 
 /* A suggestion's wrong result does not return: whatever wrote it may have written anywhere, and the
  * library's users should be warned off by a ban. Made-up knobs that only compute wrongly are common
  * enough not to be worth two workers each. */
-static struct verdict judge(struct search *search, struct trial *trial, const pretune_op *op)
+static struct verification judge(struct search *search, struct trial *trial, const pretune_op *op)
 {
-    struct verdict verdict;
+    struct verification verification;
     struct error error;
 
     phase_enter(PHASE_VERIFYING);
-    if (!verifier_judge(&search->verifier, trial->choice.notes, op->workspace_bytes, &verdict,
+    if (!verifier_judge(&search->verifier, trial->choice.notes, op->workspace_bytes, &verification,
                         &error))
-        report_error(&error);
-    if (search->rig.data == DATA_SCALED)
-        snprintf(verdict.cause + strlen(verdict.cause),
-                 sizeof verdict.cause - strlen(verdict.cause), ", with alpha, beta and C %s",
-                 search->rig.in_place ? "in place" : "apart from D");
-    if (verdict.accuracy == WRONG && (trial->library_rank > 0 || verdict.wrote_astray))
-        report_fault(verdict.cause, true);
-    trial->distrusted |= verdict.accuracy == WRONG;
-    return verdict;
+        daemon_link_report_error(&error);
+    if (search->test_buffers.data == DATA_SCALED)
+        snprintf(verification.cause + strlen(verification.cause),
+                 sizeof verification.cause - strlen(verification.cause),
+                 ", with alpha, beta and C %s",
+                 search->test_buffers.in_place ? "in place" : "apart from D");
+    if (verification.accuracy == WRONG && (trial->library_rank > 0 || verification.wrote_astray))
+        daemon_link_report_fault(verification.cause, true);
+    trial->distrusted |= verification.accuracy == WRONG;
+    return verification;
 }
 
 static bool run_poisoned(struct search *search, const struct trial *trial, pretune_op *op,
                          struct timing *timing, struct error *error)
 {
-    check_after_scouts(search);
+    check_after_prescreening(search);
     if (!announce(search, trial, op, PHASE_VERIFYING, error))
         return false;
     verifier_poison(&search->verifier, op->workspace_bytes);
-    return check_run(timing_run_first(&search->rig, op, timing, error), error);
+    return check_run(timing_run_first(&search->test_buffers, op, timing, error), error);
 }
 
 static bool run_for_check(struct search *search, const struct trial *trial, struct error *error)
@@ -157,19 +160,19 @@ static bool run_for_check(struct search *search, const struct trial *trial, stru
 /* Notes what a verdict shows. False if it rules the trial out. Rounding that has no note is
  * accepted only of the library's first suggestion, which a program runs without pretune too, and of
  * a user's own choice. */
-static bool accept_verdict(const struct search *search, struct trial *trial,
-                           const struct verdict *verdict, struct error *error)
+static bool accept_verification(const struct search *search, struct trial *trial,
+                                const struct verification *verification, struct error *error)
 {
-    bool is_reduced = verdict->accuracy == ACCURATE_AS_REDUCED &&
+    bool is_reduced = verification->accuracy == ACCURATE_AS_REDUCED &&
                       (trial->library_rank == 1 || search->job->chosen);
 
-    trial->error = fmax(trial->error, verdict->error);
+    trial->error = fmax(trial->error, verification->error);
     if (is_reduced)
         trial->choice.notes |= NOTE_REDUCED_PRECISION;
-    if (verdict->accuracy == ACCURATE_AS_TF32)
+    if (verification->accuracy == ACCURATE_AS_TF32)
         trial->choice.notes |= NOTE_TF32;
-    return verdict->accuracy == ACCURATE || verdict->accuracy == ACCURATE_AS_TF32 || is_reduced ||
-           fail(error, STATUS_UNSUPPORTED, "%s", verdict->cause);
+    return verification->accuracy == ACCURATE || verification->accuracy == ACCURATE_AS_TF32 ||
+           is_reduced || fail(error, STATUS_UNSUPPORTED, "%s", verification->cause);
 }
 
 /* Times a trial whose first run was right. What it leaves in the output is that of a later run. */
@@ -178,18 +181,18 @@ static bool screen(struct search *search, struct trial *trial, struct timing *ti
 {
     const struct trial *best = leader(search);
 
-    if (!measure_sample(search, trial, 1, timing, error))
+    if (!run_trial_sample(search, trial, 1, timing, error))
         return false;
     double alone_us = timing->device_us;
     int repeats = timing_repeats(alone_us);
     search->gpu_time_us += alone_us;
     if (repeats > 1 && (!best || alone_us < HOPELESS_FACTOR * best->time_us + 5) &&
-        !measure_sample(search, trial, repeats, timing, error))
+        !run_trial_sample(search, trial, repeats, timing, error))
         return false;
     if (timing->device_us > DISTURBED * alone_us)
         timing->device_us = alone_us;
     /* The samples ran on buffers that are not checked, or added into the output again and again. */
-    return !(search->rig.spares.rotating ||
+    return !(search->test_buffers.spares.rotating ||
              graph_has_operation(&search->problem.graph, OP_SPARSE_GEMM)) ||
            run_for_check(search, trial, error);
 }
@@ -197,23 +200,23 @@ static bool screen(struct search *search, struct trial *trial, struct timing *ti
 static bool check_later_run(struct search *search, struct trial *trial, uint64_t first_checksum,
                             struct error *error)
 {
-    struct verdict verdict = judge(search, trial, trial->op);
+    struct verification verification = judge(search, trial, trial->op);
 
-    if (verdict.output_checksum != first_checksum)
+    if (verification.output_checksum != first_checksum)
         trial->choice.notes |= NOTE_NONDETERMINISTIC;
-    return accept_verdict(search, trial, &verdict, error);
+    return accept_verification(search, trial, &verification, error);
 }
 
 static void switch_data(struct search *search, enum test_data data)
 {
     struct error error;
 
-    check_after_scouts(search);
-    turn_take(search);
+    check_after_prescreening(search);
+    gpu_lock_take(search);
     phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     if (!verifier_switch(&search->verifier, data, &error))
-        report_error(&error);
+        daemon_link_report_error(&error);
 }
 
 /* In a long sum, rounding is larger than the few terms that a faulty split would lose. */
@@ -221,24 +224,25 @@ static bool check_on_exact_data(struct search *search, struct trial *trial, stru
 {
     if (!run_for_check(search, trial, error))
         return false;
-    struct verdict verdict = judge(search, trial, trial->op);
-    return verdict.accuracy == ACCURATE || fail(error, STATUS_UNSUPPORTED, "%s", verdict.cause);
+    struct verification verification = judge(search, trial, trial->op);
+    return verification.accuracy == ACCURATE ||
+           fail(error, STATUS_UNSUPPORTED, "%s", verification.cause);
 }
 
 /* Zero times NaN is NaN, so this is no fault. But what reads the input cannot serve everyone. */
 static bool check_on_undefined_data(struct search *search, struct trial *trial, struct error *error)
 {
-    struct verdict verdict;
+    struct verification verification;
 
     if (!run_for_check(search, trial, error))
         return false;
     if (!verifier_judge(&search->verifier, trial->choice.notes, trial->op->workspace_bytes,
-                        &verdict, error))
-        report_error(error);
-    if (verdict.wrote_astray)
-        report_fault(verdict.cause, true);
-    if (verdict.accuracy != WRONG)
-        return accept_verdict(search, trial, &verdict, error);
+                        &verification, error))
+        daemon_link_report_error(error);
+    if (verification.wrote_astray)
+        daemon_link_report_fault(verification.cause, true);
+    if (verification.accuracy != WRONG)
+        return accept_verification(search, trial, &verification, error);
     return fail(error, STATUS_UNSUPPORTED,
                 "it reads an input whose factor is 0, which may hold NaN");
 }
@@ -246,11 +250,11 @@ static bool check_on_undefined_data(struct search *search, struct trial *trial, 
 static bool check_scaled(struct search *search, struct trial *trial, struct error *error)
 {
     for (int in_place = 0; in_place <= 1; in_place++) {
-        search->rig.in_place = in_place;
+        search->test_buffers.in_place = in_place;
         if (!run_for_check(search, trial, error))
             return false;
-        struct verdict verdict = judge(search, trial, trial->op);
-        if (!accept_verdict(search, trial, &verdict, error))
+        struct verification verification = judge(search, trial, trial->op);
+        if (!accept_verification(search, trial, &verification, error))
             return false;
     }
     return true;
@@ -294,20 +298,20 @@ static bool verify_and_screen(struct search *search, struct trial *trial, struct
     if (!run_poisoned(search, trial, trial->op, &timing, error))
         return false;
     search->gpu_time_us += fmax(timing.device_us - timing.host_us, 0);
-    struct verdict verdict = judge(search, trial, trial->op);
+    struct verification verification = judge(search, trial, trial->op);
     /* It is not served either way, and this decides whether it is banned. */
-    if (verdict.accuracy == DOUBTFUL) {
+    if (verification.accuracy == DOUBTFUL) {
         switch_data(search, DATA_EXACT);
         check_on_exact_data(search, trial, error);
         switch_data(search, DATA_RANDOM);
     }
-    if (!accept_verdict(search, trial, &verdict, error))
+    if (!accept_verification(search, trial, &verification, error))
         return false;
 
     bool timed = best && timing.device_us > fmax(LONG_RUN_US, HOPELESS_FACTOR * best->time_us) &&
                  timing.host_us < LONG_RUN_HOST_SHARE * timing.device_us;
     if (!(timed ? run_for_check(search, trial, error) : screen(search, trial, &timing, error)) ||
-        !check_later_run(search, trial, verdict.output_checksum, error))
+        !check_later_run(search, trial, verification.output_checksum, error))
         return false;
     trial_add_timing(trial, timing.device_us);
     return true;
@@ -322,11 +326,11 @@ static void rank(struct search *search, struct trial *trial)
         progress_settle(search, trial, OUTCOME_RANKED, "");
 }
 
-void measure_trial(struct search *search, struct trial *trial)
+void run_trial(struct search *search, struct trial *trial)
 {
     struct error error;
 
-    if (trial->scouted_us == 0)
+    if (trial->prescreen_us == 0)
         phases_count_run();
     if (!verify_and_screen(search, trial, &error)) {
         failure_settle(search, trial, &error);
@@ -347,29 +351,29 @@ static void confirm_on(struct search *search, size_t step)
         struct trial *trial = search->trials.items[i];
         if (!trial->unconfirmed || !needs_check_on(search, trial, confirmation->data))
             continue;
-        if (search->rig.data != confirmation->data)
+        if (search->test_buffers.data != confirmation->data)
             switch_data(search, confirmation->data);
         if (!confirmation->check(search, trial, &error))
             failure_settle(search, trial, &error);
         else if (!needs_confirming(search, trial, step + 1))
             rank(search, trial);
-        turn_share(search);
+        gpu_lock_yield(search);
     }
 }
 
-void measure_confirm(struct search *search)
+void run_trial_confirm(struct search *search)
 {
     for (size_t step = 0; step < COUNT_OF(confirmations); step++)
         confirm_on(search, step);
     for (size_t i = 0; i < search->trials.count; i++)
         if (search->trials.items[i]->unconfirmed)
             rank(search, search->trials.items[i]);
-    if (search->rig.data != DATA_RANDOM)
+    if (search->test_buffers.data != DATA_RANDOM)
         switch_data(search, DATA_RANDOM);
 }
 
-bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op,
-                     struct error *error)
+bool run_trial_accepts(struct search *search, struct trial *trial, pretune_op *op,
+                       struct error *error)
 {
     struct trial suggested = *trial;
     struct timing timing;
@@ -378,6 +382,7 @@ bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op,
     suggested.library_rank += trial->library_rank == 0;
     if (!run_poisoned(search, trial, op, &timing, error))
         return false;
-    struct verdict verdict = judge(search, &suggested, op);
-    return verdict.accuracy == ACCURATE || fail(error, STATUS_UNSUPPORTED, "%s", verdict.cause);
+    struct verification verification = judge(search, &suggested, op);
+    return verification.accuracy == ACCURATE ||
+           fail(error, STATUS_UNSUPPORTED, "%s", verification.cause);
 }

@@ -8,23 +8,23 @@
 static bool start_measuring(struct search *search, struct error *error)
 {
     search->measuring = search->job->effort != EFFORT_HEURISTIC && search->trials.count > 0;
-    return !search->measuring || turn_take_first(search, error);
+    return !search->measuring || gpu_lock_take_first(search, error);
 }
 
 static Pretune__Entry *tune(struct search *search, struct error *error)
 {
     if (!listings_fill(search, error))
         return NULL;
-    topology_adopt(search);
+    kernel_reuse_adopt(search);
     if (!start_measuring(search, error))
         return NULL;
     if (search->job->effort == EFFORT_EXHAUSTIVE && search->measuring)
-        walk_exhaustively(search);
+        knob_search_run(search);
     else
         suggestions_try(search, search->job->effort);
     build_stop(search);
     if (search->measuring)
-        finals_run(search);
+        retime_contenders(search);
 
     /* What a broken installation could not build is not to be remembered as unsupported. */
     if (search->failure.status != STATUS_OK &&
@@ -72,7 +72,7 @@ static Pretune__Entry *try_chosen(struct search *search, struct error *error)
     if (trial->outcome == OUTCOME_DEFERRED)
         suggestions_try_one(search, trial);
     if (search->measuring)
-        finals_run(search);
+        retime_contenders(search);
 
     struct trials only = {&trial, 1};
     Pretune__Entry *entry = result_of_trials(search, &only);
@@ -94,7 +94,7 @@ static bool read_problem(struct search *search, struct error *error)
 
 static void clean_up(struct search *search)
 {
-    turn_end(search);
+    gpu_lock_give_back(search);
     build_stop(search);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
     phase_enter(PHASE_BUILDING);
@@ -102,7 +102,7 @@ static void clean_up(struct search *search)
     listings_close(search);
     phase_enter(PHASE_VERIFYING);
     verifier_close(&search->verifier);
-    rig_close(&search->rig);
+    test_buffers_close(&search->test_buffers);
 }
 
 void search_run(struct worker *worker, const Pretune__Job *job)
@@ -121,14 +121,14 @@ void search_run(struct worker *worker, const Pretune__Job *job)
     clean_up(&search);
 
     if (search.lack.status != STATUS_OK) {
-        report_failure(&search.lack);
+        daemon_link_report_failure(&search.lack);
     } else if (entry) {
         entry->phases = phases_to_message();
-        report_result(entry);
+        daemon_link_report_result(entry);
     } else if (engines) {
-        report_engines(engines);
+        daemon_link_report_engines(engines);
     } else {
-        report_failure(&error);
+        daemon_link_report_failure(&error);
     }
     message_free(entry);
     message_free(engines);

@@ -14,7 +14,7 @@
 /* What outlives a job. */
 struct worker {
     pretune_gpu *gpu;
-    struct bench bench;                   /* unused with a device profile */
+    struct gpu_session session;           /* unused with a device profile */
     const struct family *const *families; /* ends with NULL */
     struct throttle throttle;
 };
@@ -32,12 +32,12 @@ struct search {
     struct builder_pool *pool; /* NULL until something is compiled */
 
     bool measuring;
-    struct rig rig;
+    struct test_buffers test_buffers;
     struct verifier verifier;
-    bool has_turn;
-    double turn_started_us;
-    const struct trial *scout; /* the guess that is being tried, or NULL */
-    bool has_unchecked_runs;   /* scouts have run since the inputs were last checked */
+    bool has_lock;
+    double locked_at_us;
+    const struct trial *prescreened; /* the guess that is being tried, or NULL */
+    bool has_unchecked_runs;         /* scouts have run since the inputs were last checked */
     struct {
         bool others; /* as of the last turn */
         bool heard;
@@ -90,10 +90,10 @@ void suggestions_try_one(struct search *search, struct trial *trial);
 /* ---- neighbours.c, walk.c ---- */
 
 /* The untried trials that differ from `centre` in one knob, or in two where one is refused. */
-struct trials neighbours_of(struct search *search, const struct trial *centre);
+struct trials neighbours_of(struct search *search, const struct trial *parent);
 
 /* Tries everything that is listed, and searches the knobs. */
-void walk_exhaustively(struct search *search);
+void knob_search_run(struct search *search);
 
 /* ---- build.c ---- */
 
@@ -116,40 +116,40 @@ void build_stop(struct search *search);
 
 /* A GPU's workers take turns, so that one measures while the others list and compile. All of these
  * may be repeated. The first turn sets up the rig, and fails if there is no room for it. */
-bool turn_take_first(struct search *search, struct error *error);
-void turn_take(struct search *search);
-void turn_end(struct search *search);
+bool gpu_lock_take_first(struct search *search, struct error *error);
+void gpu_lock_take(struct search *search);
+void gpu_lock_give_back(struct search *search);
 /* Ends a turn that has gone on for a while. */
-void turn_share(struct search *search);
+void gpu_lock_yield(struct search *search);
 
 /* ---- measure.c ---- */
 
-/* Verifies and times a built trial, and settles it. measure_confirm() must follow. */
-void measure_trial(struct search *search, struct trial *trial);
+/* Verifies and times a built trial, and settles it. run_trial_confirm() must follow. */
+void run_trial(struct search *search, struct trial *trial);
 
 /* Runs the checks for which the inputs have to change: on undefined inputs, on whole numbers, and
  * of a matrix product's scaled form. */
-void measure_confirm(struct search *search);
+void run_trial_confirm(struct search *search);
 
 /* Whether another op for a ranked trial, such as one loaded from its plan, is right too. */
-bool measure_accepts(struct search *search, struct trial *trial, pretune_op *op,
-                     struct error *error);
+bool run_trial_accepts(struct search *search, struct trial *trial, pretune_op *op,
+                       struct error *error);
 
 /* Neither checks the output. Both fail if the library refuses or the workspace cannot be had. */
-bool measure_first_run(struct search *search, struct trial *trial, struct timing *timing,
-                       struct error *error);
-bool measure_sample(struct search *search, struct trial *trial, int repeats, struct timing *timing,
-                    struct error *error);
+bool run_trial_first(struct search *search, struct trial *trial, struct timing *timing,
+                     struct error *error);
+bool run_trial_sample(struct search *search, struct trial *trial, int repeats,
+                      struct timing *timing, struct error *error);
 
 /* ---- scout.c ---- */
 
-/* Times a built trial first, and goes on to measure_trial() only if it could win some request. */
-void scout_trial(struct search *search, struct trial *trial);
+/* Times a built trial first, and goes on to run_trial() only if it could win some request. */
+void prescreen_trial(struct search *search, struct trial *trial);
 
 /* ---- finals.c ---- */
 
 /* Times the contenders again, in interleaved rounds. */
-void finals_run(struct search *search);
+void retime_contenders(struct search *search);
 
 /* ---- noise.c ---- */
 
@@ -186,10 +186,10 @@ void plans_store_all(struct search *search, const struct trials *trials, Pretune
 /* ---- topology.c ---- */
 
 /* Takes in the job's candidates from other sizes, after the listing. */
-void topology_adopt(struct search *search);
+void kernel_reuse_adopt(struct search *search);
 
 /* Sets entry->topology from the entry's `ranking`. */
-void topology_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry);
+void kernel_reuse_store(struct search *search, const struct trials *ranking, Pretune__Entry *entry);
 
 /* ---- second_size.c ---- */
 

@@ -73,42 +73,44 @@ static bool find_other_size(const struct search *search, const struct trial *tri
     return earlier && read_other_size(search, trial, kernels, earlier->problem, other);
 }
 
-static bool runs_right(struct rig *rig, struct verifier *verifier, pretune_op *op)
+static bool runs_right(struct test_buffers *test_buffers, struct verifier *verifier, pretune_op *op)
 {
-    struct verdict verdict;
+    struct verification verification;
     struct timing timing;
     struct error error;
 
-    if (!rig_reserve_workspace(rig, op->workspace_bytes, &error))
+    if (!test_buffers_reserve_workspace(test_buffers, op->workspace_bytes, &error))
         return false;
     verifier_poison(verifier, op->workspace_bytes);
-    enum run_result result = timing_run_first(rig, op, &timing, &error);
+    enum run_result result = timing_run_first(test_buffers, op, &timing, &error);
     if (result == RUN_REFUSED)
         return false;
     if (result == RUN_FAULTED ||
-        !verifier_judge(verifier, op->choice.notes, op->workspace_bytes, &verdict, &error))
-        report_error(&error);
-    if (verdict.wrote_astray)
-        report_fault(verdict.cause, false);
-    return verdict.accuracy == ACCURATE;
+        !verifier_judge(verifier, op->choice.notes, op->workspace_bytes, &verification, &error))
+        daemon_link_report_error(&error);
+    if (verification.wrote_astray)
+        daemon_link_report_fault(verification.cause, false);
+    return verification.accuracy == ACCURATE;
 }
 
 /* The step names no candidate. A fault here says nothing against the kernel at its own size, so it
  * bans nothing, and the worker that takes over is careful and shares no kernel. */
 static bool verify(struct search *search, pretune_op *op)
 {
-    struct rig_options options = {.budget_bytes = MAX(search->rig.room_bytes, 1)};
+    struct test_buffers_options options = {.budget_bytes = MAX(search->test_buffers.room_bytes, 1)};
     struct verifier verifier = {0};
     struct error ignored;
-    struct rig rig;
+    struct test_buffers test_buffers;
 
-    turn_take(search);
+    gpu_lock_take(search);
     phase_enter(PHASE_VERIFYING);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    bool is_right = rig_open(&rig, &search->worker->bench, &op->graph, options, &ignored) &&
-                    verifier_open(&verifier, &rig, &ignored) && runs_right(&rig, &verifier, op);
+    bool is_right =
+        test_buffers_open(&test_buffers, &search->worker->session, &op->graph, options, &ignored) &&
+        verifier_open(&verifier, &test_buffers, &ignored) &&
+        runs_right(&test_buffers, &verifier, op);
     verifier_close(&verifier);
-    rig_close(&rig);
+    test_buffers_close(&test_buffers);
     return is_right;
 }
 

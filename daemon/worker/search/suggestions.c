@@ -26,10 +26,10 @@ void suggestions_try_one(struct search *search, struct trial *trial)
     if (!build_trial(search, trial) || !check_workspace(search, trial))
         return;
     if (search->measuring)
-        measure_trial(search, trial);
+        run_trial(search, trial);
     else
         progress_settle(search, trial, OUTCOME_RANKED, "");
-    turn_share(search);
+    gpu_lock_yield(search);
 }
 
 static bool is_still_worth_trying(const struct search *search, const struct trial *trial,
@@ -74,6 +74,6 @@ void suggestions_try(struct search *search, Pretune__Effort effort)
     while (has_time(search, effort) && try_all(search, pick(search, effort), effort))
         continue;
     do
-        measure_confirm(search);
+        run_trial_confirm(search);
     while (try_all(search, select_for_request(&search->trials, constraints), effort));
 }
