@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "client/gpu/runtime/op.h"
-#include "client/sized.h"
+#include "proto/base/sized.h"
 #include "proto/types/sparse.h"
 
 #define WORKSPACE_ALIGNMENT 256

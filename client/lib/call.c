@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "client/sized.h"
 #include "proto/base/paths.h"
+#include "proto/base/sized.h"
 #include "proto/cudnn/captured.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "client/sized.h"
 #include "proto/base/limits.h"
 #include "proto/base/paths.h"
+#include "proto/base/sized.h"
 
 #define DEFAULT_TIMEOUT_MS 15000
 #define CANCEL_CHECK_MS 40

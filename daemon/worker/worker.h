@@ -2,7 +2,7 @@
 #ifndef DAEMON_WORKER_WORKER_H
 #define DAEMON_WORKER_WORKER_H
 
-#include "daemon/worker/families/family.h"
+#include "daemon/worker/trials/lister.h"
 
 /* Takes the arguments of proto/wire/worker_link.h. `families` ends with NULL. */
 int worker_main(int argc, char **argv, const struct family *const *families);

@@ -1,7 +1,7 @@
 /* What kernel_times.py times, as a library for ctypes: a daemon's answers, and the libraries' own
  * suggestions. Each function that returns an op returns NULL if there is none. */
 #include "client/gpu/families/cublaslt/cublaslt.h"
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 #include "proto/base/memory.h"
 
 #define MAX_RESULTS 8

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 #include "daemon/worker/worker.h"
 #include "proto/base/paths.h"
 #include "proto/types/matmul.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "daemon/worker/families/cublaslt_algo.h"
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 
 #define MAX_SUGGESTIONS 16
 #define MAX_ALGOS 256

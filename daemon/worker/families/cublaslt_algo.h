@@ -3,7 +3,7 @@
 #define DAEMON_WORKER_FAMILIES_CUBLASLT_ALGO_H
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
-#include "daemon/worker/families/family.h"
+#include "daemon/worker/trials/lister.h"
 
 /* The family's state: the problem without TF32, and with it if it allows that. */
 struct lt_source {

@@ -5,7 +5,7 @@
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "daemon/worker/families/cudnn_reasons.h"
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 #include "proto/result/cudnn_knobs.h"
 #include "proto/result/short_list.h"
 #include "proto/wire/stream.h"

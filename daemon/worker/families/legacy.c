@@ -1,6 +1,6 @@
 /* Each algo of cuDNN's legacy convolution API with each math type. */
 #include "client/gpu/families/cudnn/legacy.h"
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 #include "proto/types/conv.h"
 
 #define MAX_SUGGESTIONS 32

@@ -1,5 +1,5 @@
 /* Batch-norm inference with our own kernel. */
-#include "daemon/worker/families/family.h"
+#include "daemon/worker/trials/lister.h"
 #include "proto/types/fused.h"
 
 static bool list(struct listing *listing, struct error *error)

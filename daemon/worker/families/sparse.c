@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "client/gpu/families/sparse/sparse.h"
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 #include "proto/base/memory.h"
 
 /* A tile may be this much wider than the smallest that holds the matrix, and need this many tiles

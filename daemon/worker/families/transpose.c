@@ -3,7 +3,7 @@
 
 #include "client/gpu/families/transpose/copy.h"
 #include "client/gpu/families/transpose/copy_tile.h"
-#include "daemon/worker/families/family.h"
+#include "daemon/worker/trials/lister.h"
 
 #define MAX_TILINGS 64
 

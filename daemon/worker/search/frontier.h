@@ -2,7 +2,7 @@
 #ifndef DAEMON_WORKER_SEARCH_FRONTIER_H
 #define DAEMON_WORKER_SEARCH_FRONTIER_H
 
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 
 /* Among the compiled trials or among the others, the most promising that has not been a centre, or
  * NULL if none is worth it. An engine loses promise with each centre that led nowhere. */

@@ -3,7 +3,7 @@
 #ifndef DAEMON_WORKER_SEARCH_SELECTION_H
 #define DAEMON_WORKER_SEARCH_SELECTION_H
 
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 
 /* The deferred trials that the effort calls for. Whatever a request excludes by library, numerical
  * class or workspace, the first suggestion that it allows is among the ranked and these. Call it

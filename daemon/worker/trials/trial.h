@@ -1,8 +1,8 @@
 /* The candidates of one search, and what is known of each. */
-#ifndef DAEMON_WORKER_FAMILIES_TRIAL_H
-#define DAEMON_WORKER_FAMILIES_TRIAL_H
+#ifndef DAEMON_WORKER_TRIALS_TRIAL_H
+#define DAEMON_WORKER_TRIALS_TRIAL_H
 
-#include "daemon/worker/families/family.h"
+#include "daemon/worker/trials/lister.h"
 
 #define MAX_TIMINGS 15
 

@@ -1,6 +1,6 @@
 /* A family of candidates: where they come from, and the backend that runs them. */
-#ifndef DAEMON_WORKER_FAMILIES_FAMILY_H
-#define DAEMON_WORKER_FAMILIES_FAMILY_H
+#ifndef DAEMON_WORKER_TRIALS_LISTER_H
+#define DAEMON_WORKER_TRIALS_LISTER_H
 
 #include "client/gpu/runtime/op.h"
 #include "proto/result/candidate.h"

@@ -1,6 +1,6 @@
 /* Reading the size-first option structs of the public headers. */
-#ifndef CLIENT_SIZED_H
-#define CLIENT_SIZED_H
+#ifndef PROTO_BASE_SIZED_H
+#define PROTO_BASE_SIZED_H
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/worker/families/trial.h"
+#include "daemon/worker/trials/trial.h"
 
 #include <math.h>
 
