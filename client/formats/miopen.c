@@ -6,6 +6,7 @@
 
 #include "client/formats/format.h"
 #include "proto/base/memory.h"
+#include "proto/problem/problem.h"
 #include "proto/types/conv.h"
 
 #define PROGRAM "MIOpenDriver"

@@ -3,6 +3,7 @@
 
 #include "client/lib/answer.h"
 #include "client/lib/call.h"
+#include "proto/base/clock.h"
 
 #define PLANS_AT_ONCE 128 /* the daemon holds only so many bytes that a client has not read */
 

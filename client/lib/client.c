@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/paths.h"
 #include "proto/base/sized.h"

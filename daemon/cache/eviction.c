@@ -7,10 +7,10 @@
 #include "daemon/cache/index.h"
 #include "daemon/db/db_tasks.h"
 #include "daemon/settings/settings.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/wire/frame.h"
-#include "proto/wire/stream.h"
 
 #define VICTIMS_AT_ONCE 65536
 #define BATCH 256 /* other writes wait for one */

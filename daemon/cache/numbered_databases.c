@@ -16,9 +16,9 @@
 #include "daemon/db/file/schema.h"
 #include "daemon/db/merge/database_merge.h"
 #include "daemon/db/peers/notices.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
-#include "proto/wire/stream.h"
 
 #define FIRST_NUMBER 2
 #define LAST_NUMBER 64

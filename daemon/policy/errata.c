@@ -9,6 +9,7 @@
 #include "daemon/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/problem/known_errata.h"
+#include "proto/problem/problem.h"
 #include "proto/result/candidate.h"
 #include "proto/result/cudnn_knobs.h"
 #include "proto/types/conv.h"

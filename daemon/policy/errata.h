@@ -2,7 +2,8 @@
 #ifndef DAEMON_POLICY_ERRATA_H
 #define DAEMON_POLICY_ERRATA_H
 
-#include "daemon/db/tables/entry_sql.h"
+#include "daemon/policy/candidates.h"
+#include "proto/base/error.h"
 
 struct errata {
     struct erratum *rules;

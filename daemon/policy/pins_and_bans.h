@@ -3,7 +3,7 @@
 #ifndef DAEMON_POLICY_PINS_AND_BANS_H
 #define DAEMON_POLICY_PINS_AND_BANS_H
 
-#include "daemon/db/tables/entry_sql.h"
+#include "daemon/policy/candidates.h"
 
 /* The operator's bans among `bans`, and the errata. The caller frees them. */
 struct candidates pins_and_bans_patterns(const struct candidates *bans, const char *problem,

@@ -8,8 +8,8 @@
 #include "daemon/settings/settings.h"
 #include "daemon/tier/redis_conn.h"
 #include "daemon/tier/tier_keys.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 #define EXTENSIONS_PER_TERM 3
 #define SHORTEST_POLL_MS 20

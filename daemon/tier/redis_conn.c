@@ -8,8 +8,8 @@
 #include "daemon/settings/settings.h"
 #include "daemon/settings/tier_address.h"
 #include "daemon/tier/redis_uv.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 #define IS_REPLICA "it is a read-only replica"
 #define FIRST_PAUSE_MS 50

@@ -10,9 +10,9 @@
 #include "daemon/tier/redis_conn.h"
 #include "daemon/tier/tier_keys.h"
 #include "daemon/tier/tier_value.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/frame.h"
-#include "proto/wire/stream.h"
 
 /* Against other nodes that change the record again and again. */
 #define MAX_ROUNDS 8

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "proto/base/text.h"
-#include "proto/types/sparse.h"
 
 int64_t tensor_elements(const struct tensor *tensor)
 {
@@ -252,6 +251,11 @@ bool graph_has_empty_outputs(const struct graph *graph)
     return true;
 }
 
+int64_t graph_typical_rows(const struct graph *graph)
+{
+    return graph->tensors[SPARSE_GATHER].dims[0] / 4 * 3 + 5;
+}
+
 int64_t graph_term_count(const struct graph *graph, const struct operation *operation)
 {
     const struct tensor *left = &graph->tensors[operation->inputs[0]];
@@ -278,7 +282,7 @@ int64_t graph_term_count(const struct graph *graph, const struct operation *oper
             window *= operation->conv.window[i];
         return window;
     case OP_SPARSE_GEMM:
-        return operation->sparse == SPARSE_TN ? sparse_shape_of(graph).typical_rows : left->dims[1];
+        return operation->sparse == SPARSE_TN ? graph_typical_rows(graph) : left->dims[1];
     default:
         return 1;
     }

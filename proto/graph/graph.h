@@ -80,6 +80,10 @@ bool graph_has_operation(const struct graph *graph, enum operation_kind kind);
 bool graph_has_empty_tensor(const struct graph *graph);
 bool graph_has_empty_outputs(const struct graph *graph);
 
+/* The row count at which a sparse graph is timed. It lies in the middle of its bucket, and is no
+ * multiple of a tile. */
+int64_t graph_typical_rows(const struct graph *graph);
+
 /* How many terms are summed into one of the operation's output elements, at most. */
 int64_t graph_term_count(const struct graph *graph, const struct operation *operation);
 /* And into those of all operations. */

@@ -2,6 +2,7 @@
 #ifndef PROTO_PROBLEM_LT_PRODUCT_H
 #define PROTO_PROBLEM_LT_PRODUCT_H
 
+#include "proto/problem/problem.h"
 #include "proto/types/matmul.h"
 
 enum {

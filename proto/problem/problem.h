@@ -4,52 +4,14 @@
 
 #include <assert.h>
 
-#include "proto/types/words.h"
+#include "proto/types/problem_type.h"
 
 enum {
     TYPE_COUNT = 23
 };
 static_assert(TYPE_COUNT <= 32, "the types that a run disables are the bits of a uint32_t");
 
-/* Which API a type's answers are for. Candidate families are chosen by it. */
-enum problem_class {
-    CLASS_GRAPH = 1,
-    CLASS_LEGACY_CONV = 2,
-    CLASS_MATMUL = 4,
-    CLASS_TRANSPOSE = 8,
-    CLASS_CAPTURED = 16, /* a cuDNN graph with no named type */
-    CLASS_SPARSE = 32,
-};
-
-struct problem_type;
-
-/* Turns words into a graph, and a graph back into words. */
-struct type_syntax {
-    const char *required;
-    const char *optional;
-    bool (*build)(struct words *words, const struct problem_type *type, struct graph *graph);
-    /* Optional: drops what was written and does not bear on which candidate is fastest. */
-    void (*canonicalize)(struct graph *graph);
-    /* For proto/problem/type_match.h, a fused type's takes any graph that has an operation of its
-     * kind. */
-    void (*describe)(const struct graph *graph, struct text *text);
-    bool fills_empty_sums; /* with no terms, its one output is all zeros */
-};
-
-struct problem_type {
-    const char *name;
-    const struct type_syntax *syntax; /* NULL for `graph` */
-    enum problem_class class;
-    enum operation_kind kind; /* of the operation at its heart */
-};
-
 extern const struct problem_type problem_types[TYPE_COUNT];
-
-struct problem {
-    const struct problem_type *type;
-    struct graph graph; /* canonical */
-    struct graph exact; /* as written if the line gives `uids`, and otherwise canonical too */
-};
 
 /* Finds a type by name, in any letter case. */
 const struct problem_type *problem_type_find(const char *name, struct error *error);

@@ -2,7 +2,7 @@
 #ifndef PROTO_TYPES_CONV_H
 #define PROTO_TYPES_CONV_H
 
-#include "proto/problem/problem.h"
+#include "proto/types/problem_type.h"
 
 #define CUDNN_ALIGNMENT_CAP 32
 

@@ -2,8 +2,8 @@
 #ifndef PROTO_TYPES_FUSED_H
 #define PROTO_TYPES_FUSED_H
 
-#include "proto/problem/problem.h"
 #include "proto/types/graph_builder.h"
+#include "proto/types/problem_type.h"
 
 /* What cuDNN's batch-norm patterns ask for, and no engine of theirs gains from more. */
 #define FUSED_ALIGNMENT_CAP 16

@@ -6,7 +6,7 @@
 #ifndef PROTO_TYPES_MATMUL_H
 #define PROTO_TYPES_MATMUL_H
 
-#include "proto/problem/problem.h"
+#include "proto/types/problem_type.h"
 
 #define CUBLASLT_ALIGNMENT_CAP 256
 

@@ -2,7 +2,7 @@
 #ifndef PROTO_TYPES_POOL_H
 #define PROTO_TYPES_POOL_H
 
-#include "proto/problem/problem.h"
+#include "proto/types/problem_type.h"
 
 extern const struct type_syntax pool_syntax;
 

@@ -9,13 +9,11 @@
 
 struct sparse_shape sparse_shape_of(const struct graph *graph)
 {
-    int64_t most_rows = graph->tensors[SPARSE_GATHER].dims[0];
-
     return (struct sparse_shape){
         .form = graph->operations[0].sparse,
         .dtype = graph->tensors[SPARSE_A].dtype,
-        .most_rows = most_rows,
-        .typical_rows = most_rows / 4 * 3 + 5,
+        .most_rows = graph->tensors[SPARSE_GATHER].dims[0],
+        .typical_rows = graph_typical_rows(graph),
         .k = graph->tensors[SPARSE_A].dims[1],
         .n = graph->tensors[SPARSE_D].dims[1],
     };

@@ -6,16 +6,15 @@
 #ifndef PROTO_TYPES_SPARSE_H
 #define PROTO_TYPES_SPARSE_H
 
-#include "proto/problem/problem.h"
+#include "proto/types/problem_type.h"
 
 struct sparse_shape {
     enum sparse_form form;
     enum dtype dtype;
     int64_t most_rows;
-    int64_t
-        typical_rows; /* what is timed: in the middle of the bucket, and no multiple of a tile */
-    int64_t k;        /* the channels of A */
-    int64_t n;        /* and of the matrix that `scatter` points into */
+    int64_t typical_rows;
+    int64_t k; /* the channels of A */
+    int64_t n; /* and of the matrix that `scatter` points into */
 };
 
 extern const struct type_syntax sparse_f16_nn_syntax;

@@ -3,7 +3,7 @@
 #ifndef PROTO_TYPES_TRANSPOSE_H
 #define PROTO_TYPES_TRANSPOSE_H
 
-#include "proto/problem/problem.h"
+#include "proto/types/problem_type.h"
 
 enum {
     TRANSPOSE_X,

@@ -9,41 +9,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 
 #define READ_BYTES (64 * KIB)
 #define SPIN_US 60
 #define NAP_US 10000
 #define LONGEST_NAP_US 25000 /* the kernel rounds a nap up to its ticks */
-
-double clock_us(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
-int64_t clock_ms(void)
-{
-    return (int64_t)(clock_us() / 1e3);
-}
-
-double clock_thread_us(void)
-{
-    struct timespec used;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (double)used.tv_sec * 1e6 + (double)used.tv_nsec / 1e3;
-}
-
-int64_t clock_coarse_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static bool await(int fd, short events, int64_t deadline_ms, struct error *error)
 {

@@ -14,14 +14,6 @@ struct stream {
     struct pace pace;
 };
 
-/* The monotonic clock that deadlines are on. */
-int64_t clock_ms(void);
-double clock_us(void);
-/* The processor time of the calling thread. It does not grow while the thread waits for a lock. */
-double clock_thread_us(void);
-/* Quicker to read, and a few milliseconds behind. */
-int64_t clock_coarse_ms(void);
-
 /* For a peer that mostly answers sooner than a thread goes to sleep and wakes. */
 void stream_make_eager(struct stream *stream);
 

@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "client/lib/client.h"
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 

@@ -9,9 +9,9 @@
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/gpu/runtime/kernel_cache.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/stream.h"
 
 static json_t *figures;
 static double phase_started_us;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 #define ROUNDS 21
 #define CALLS 2000

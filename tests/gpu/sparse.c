@@ -3,6 +3,7 @@
 #include "proto/types/sparse.h"
 #include "daemon/worker/reference/views.h"
 #include "proto/base/memory.h"
+#include "proto/problem/problem.h"
 #include "tests/gpu/fixture.h"
 
 SUITE(sparse, 400);

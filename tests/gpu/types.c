@@ -2,6 +2,7 @@
  */
 #include "daemon/worker/reference/views.h"
 #include "proto/base/memory.h"
+#include "proto/problem/problem.h"
 #include "proto/types/sparse.h"
 #include "proto/types/transpose.h"
 #include "tests/gpu/fixture.h"

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/libs/libraries.h"
 #include "tests/support/fleet.h"

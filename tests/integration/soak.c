@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"

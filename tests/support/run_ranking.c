@@ -5,6 +5,7 @@
 #include "client/gpu/runtime/gpu.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
+#include "proto/problem/problem.h"
 #include "proto/types/sparse.h"
 #include "tests/support/host_data.h"
 

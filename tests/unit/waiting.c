@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/base/clock.h"
 #include "proto/wire/stream.h"
 #include "tests/unit/helpers.h"
 

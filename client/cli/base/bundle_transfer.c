@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/result/filter.h"

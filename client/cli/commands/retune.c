@@ -7,6 +7,7 @@
 #include "client/formats/lists.h"
 #include "client/lib/answer.h"
 #include "client/lib/call.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"

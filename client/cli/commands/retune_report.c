@@ -3,6 +3,7 @@
 
 #include "client/cli/base/output.h"
 #include "client/cli/commands/retune.h"
+#include "proto/base/clock.h"
 
 /* Two timings of one kernel differ by up to this. */
 #define NOISE 1.02

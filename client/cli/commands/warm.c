@@ -4,6 +4,7 @@
 #include "client/cli/commands/missed.h"
 #include "client/cli/commands/shard.h"
 #include "client/lib/answer.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 struct warming {

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/cli/base/output.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "client/cli/doctor/doctor.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
-#include "proto/wire/stream.h"
 
 __attribute__((format(printf, 2, 0))) static void
 write_sentence(struct error *sentence, const char *format, va_list arguments)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "client/cli/base/progress_bar.h"
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/paths.h"
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "client/cli/run/launch.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 

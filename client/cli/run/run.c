@@ -19,6 +19,7 @@
 #include "client/cli/run/summary.h"
 #include "client/run/reasons.h"
 #include "client/run/variables.h"
+#include "proto/base/clock.h"
 #include "proto/base/paths.h"
 
 /* As shells have them. */

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 /* A scheduler signals a job's processes one after another, and timeout(1) signals its child and
  * then its group. */

@@ -11,6 +11,7 @@
 #include "client/preload/core/trace.h"
 #include "client/run/reasons.h"
 #include "client/run/variables.h"
+#include "proto/base/clock.h"
 #include "proto/base/paths.h"
 #include "proto/problem/known_errata.h"
 

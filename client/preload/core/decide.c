@@ -8,10 +8,10 @@
 #include "client/preload/core/state.h"
 #include "client/preload/core/trace.h"
 #include "client/run/lock_file.h"
+#include "proto/base/clock.h"
 #include "proto/result/candidate.h"
 #include "proto/types/conv.h"
 #include "proto/wire/frame.h"
-#include "proto/wire/stream.h"
 
 static struct lock_file run_choices;
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/preload/core/state.h"
+#include "proto/base/clock.h"
 
 #define COMMON_MISSES 8
 #define FRESH_MS 30000

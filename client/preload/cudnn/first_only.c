@@ -2,9 +2,9 @@
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/preload/cudnn/library_list.h"
+#include "proto/base/clock.h"
 #include "proto/result/candidate.h"
 #include "proto/types/conv.h"
-#include "proto/wire/stream.h"
 
 static atomic_bool has_shortened;
 /* A program that has needed more once, as with TF32 off, will again. */

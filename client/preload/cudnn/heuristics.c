@@ -7,7 +7,7 @@
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/unbanned.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 static bool adds_library_list(const struct offer *offer)
 {

@@ -6,9 +6,9 @@
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"
 #include "client/preload/cudnn/suggestions.h"
+#include "proto/base/clock.h"
 #include "proto/problem/capture.h"
 #include "proto/result/short_list.h"
-#include "proto/wire/stream.h"
 
 #define REPEATS 10 /* PyTorch's cudnn.benchmark_limit */
 

@@ -7,8 +7,8 @@
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/prefetch.h"
 #include "client/preload/cudnn/suggestions.h"
+#include "proto/base/clock.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/stream.h"
 
 /* A process with more has ever new shapes, and from then on only what it compiles is kept. */
 #define MAX_KEPT_LISTS 1024

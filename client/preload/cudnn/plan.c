@@ -12,9 +12,9 @@
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"
 #include "client/preload/cudnn/suggestions.h"
+#include "proto/base/clock.h"
 #include "proto/result/candidate.h"
 #include "proto/result/short_list.h"
-#include "proto/wire/stream.h"
 
 /* Asking cuDNN whether a plan was compiled costs as much as building one that was not. Compiling
  * takes tens of milliseconds even from NVIDIA's JIT cache. */

@@ -7,10 +7,10 @@
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/preload/core/state.h"
 #include "client/preload/core/threads.h"
+#include "proto/base/clock.h"
 #include "proto/result/candidate.h"
 #include "proto/types/conv.h"
 #include "proto/wire/frame.h"
-#include "proto/wire/stream.h"
 
 /* Past these, a program that never asks costs no more. */
 #define MAX_SHELVED 128

@@ -8,8 +8,8 @@
 #include "daemon/db/file/schema.h"
 #include "daemon/db/peers/notices.h"
 #include "daemon/db/peers/peers.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 #define THAW_PAUSE_MS 1000
 #define SALVAGE_PAUSE_MS 60000 /* after one that failed, most likely for want of room */

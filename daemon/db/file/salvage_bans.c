@@ -4,6 +4,7 @@
 
 #include "daemon/db/tables/entry_sql.h"
 #include "daemon/db/tables/loss_sql.h"
+#include "proto/base/clock.h"
 #include "proto/problem/key.h"
 #include "proto/storage/checksums.h"
 

@@ -11,8 +11,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/paths.h"
-#include "proto/wire/stream.h"
 
 #define NUMBERS (UINT64_C(1) << 48) /* of each kind of mark */
 #define MAX_SEATS 4096

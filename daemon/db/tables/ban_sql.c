@@ -2,6 +2,7 @@
 
 #include "daemon/db/tables/damage.h"
 #include "daemon/db/tables/tier_sql.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/checksums.h"

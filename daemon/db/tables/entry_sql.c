@@ -10,34 +10,6 @@
 #include "proto/storage/checksums.h"
 #include "proto/wire/frame.h"
 
-void candidates_free(struct candidates *candidates)
-{
-    for (size_t i = 0; i < candidates->count; i++)
-        message_free(candidates->items[i]);
-    free(candidates->items);
-    *candidates = (struct candidates){0};
-}
-
-bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *candidate)
-{
-    for (size_t i = 0; i < candidates->count; i++) {
-        if (candidate_same(candidates->items[i], candidate)) {
-            message_free(candidates->items[i]);
-            candidates->items[i] = candidates->items[--candidates->count];
-            return true;
-        }
-    }
-    return false;
-}
-
-int64_t clock_unix_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 char *entry_sql_knobs_json(const Pretune__Candidate *candidate)
 {
     json_t *knobs = json_object();

@@ -4,6 +4,7 @@
 #define DAEMON_DB_TABLES_ENTRY_SQL_H
 
 #include "daemon/db/sqlite/db.h"
+#include "daemon/policy/candidates.h"
 
 #define ENVIRONMENT_KEY "gpu, compute_capability, sm_count, profile, cudnn_id, cublaslt_id"
 #define ENVIRONMENT_COLUMNS ENVIRONMENT_KEY ", cudnn_version, cublaslt_version"
@@ -16,16 +17,6 @@
     "NOT EXISTS (SELECT 1 FROM entry_copies c WHERE c.id = entries.id) AND " \
     "(pinned_unix_ms = 0 OR NOT EXISTS (SELECT 1 FROM candidates WHERE entry = id AND pinned))"
 
-struct candidates {
-    Pretune__Candidate **items;
-    size_t count;
-};
-
-void candidates_free(struct candidates *candidates);
-/* True if it was there. */
-bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *candidate);
-
-int64_t clock_unix_ms(void);
 char *entry_sql_knobs_json(const Pretune__Candidate *candidate);
 /* NULL if the column is empty. */
 void *entry_sql_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type);

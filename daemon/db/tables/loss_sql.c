@@ -2,6 +2,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/db/tables/entry_sql.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 #define MAX_SHOWN 1000

@@ -7,6 +7,7 @@
 #include "daemon/db/tables/counter_sql.h"
 #include "daemon/db/tables/entry_sql.h"
 #include "daemon/db/tables/loss_sql.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/problem/problem.h"
 #include "proto/result/filter.h"

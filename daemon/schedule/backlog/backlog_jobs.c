@@ -11,9 +11,9 @@
 #include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/scheduler.h"
 #include "daemon/serve/requests/target.h"
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 #define ROWS_AT_ONCE 64 /* enough for a GPU to take on all its workers */
 #define READ_PAUSE_MS 100

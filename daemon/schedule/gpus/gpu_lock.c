@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <utlist.h>
 
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 static void grant(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
 {

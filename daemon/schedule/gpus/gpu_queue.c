@@ -4,10 +4,10 @@
 #include <utlist.h>
 
 #include "daemon/settings/settings.h"
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/stream.h"
 
 #define FULL_WORKERS 8
 #define QUICK_WORKERS 2

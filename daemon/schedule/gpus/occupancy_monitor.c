@@ -4,7 +4,7 @@
 
 #include "daemon/base/channel.h"
 #include "daemon/schedule/workers/process.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 #include "proto/wire/worker_link.h"
 
 #define VALID_MS 500

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "daemon/schedule/jobs/job.h"
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/wire/stream.h"

@@ -4,7 +4,7 @@
 #ifndef DAEMON_SCHEDULE_JOBS_JOB_HISTORY_H
 #define DAEMON_SCHEDULE_JOBS_JOB_HISTORY_H
 
-#include "daemon/db/tables/entry_sql.h"
+#include "daemon/policy/candidates.h"
 #include "proto/worker.pb-c.h"
 
 /* All zeros is an empty history. It keeps copies of what it is given. */

@@ -5,9 +5,9 @@
 #include "daemon/policy/pins_and_bans.h"
 #include "daemon/policy/stored_plans.h"
 #include "daemon/settings/settings.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/frame.h"
-#include "proto/wire/stream.h"
 
 /* A search is extended at its entry's effort, unless a client is blocked meanwhile. */
 Pretune__Effort job_run_effort(const struct requirements *requirements, enum priority priority,

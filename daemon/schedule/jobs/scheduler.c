@@ -9,9 +9,9 @@
 #include "daemon/policy/result_order.h"
 #include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/job.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/frame.h"
-#include "proto/wire/stream.h"
 
 /* An entry that was noisy again on a GPU that seemed vacant waits this long for another try. */
 #define REMEASURE_PAUSE_MS (10 * INT64_C(60000))

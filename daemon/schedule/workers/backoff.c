@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <utlist.h>
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 #define FREE_FAILURES 2
 #define FIRST_PAUSE_MS INT64_C(1000)

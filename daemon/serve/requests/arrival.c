@@ -2,8 +2,8 @@
 
 #include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/supervisor.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 #define CHECK_INTERVAL_MS 2
 #define LONGEST_VACATING_MS 400 /* a program is held up no longer, whatever its GPU still holds */

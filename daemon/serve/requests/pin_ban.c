@@ -9,6 +9,7 @@
 #include "daemon/policy/stored_plans.h"
 #include "daemon/serve/requests/action.h"
 #include "daemon/serve/requests/named_choice.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 static void respond_changed(void *context, const struct error *error)

@@ -9,6 +9,7 @@
 #include "daemon/policy/stored_plans.h"
 #include "daemon/schedule/jobs/scheduler.h"
 #include "daemon/serve/requests/target.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 struct keeping {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "daemon/worker/base/daemon_link.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 #define RECENT_MS 200
 

@@ -1,7 +1,7 @@
 #include "daemon/worker/base/phases.h"
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 
 static struct stopwatch {
     enum phase phase;

@@ -6,9 +6,9 @@
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "daemon/worker/families/cudnn_reasons.h"
 #include "daemon/worker/trials/trial.h"
+#include "proto/base/clock.h"
 #include "proto/result/cudnn_knobs.h"
 #include "proto/result/short_list.h"
-#include "proto/wire/stream.h"
 
 /* A convolution's engine 0 is a plain loop, which takes over a millisecond for this many. */
 #define NAIVE_PRODUCTS 0x1p28

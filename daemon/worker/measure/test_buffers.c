@@ -3,9 +3,9 @@
 #include <sys/param.h>
 
 #include "daemon/worker/reference/views.h"
+#include "proto/base/clock.h"
 #include "proto/types/matmul.h"
 #include "proto/types/sparse.h"
-#include "proto/wire/stream.h"
 
 #define ZONE_ALIGNMENT 256
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 #define SAMPLE_US 400
 #define MAX_REPEATS 20

@@ -4,8 +4,8 @@
 #include <utlist.h>
 
 #include "daemon/worker/search/search.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/stream.h"
 #include "proto/wire/worker_link.h"
 
 #define MAX_THREADS 16

@@ -2,7 +2,7 @@
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/base/occupancy.h"
 #include "daemon/worker/search/search.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 #include "proto/wire/worker_link.h"
 
 /* A short turn keeps a blocked client's wait short, and each change of turn costs about 1 ms. */

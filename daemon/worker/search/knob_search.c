@@ -6,7 +6,7 @@
 
 #include "daemon/worker/search/frontier.h"
 #include "daemon/worker/search/search.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 #define GPU_BUDGET_MS 900
 #define GPU_OVERTIME_MS 400    /* to look around a leader that came late */

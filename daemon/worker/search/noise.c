@@ -2,7 +2,7 @@
  * one process at a time, so a kernel that watches the clock sees the others' time slices. */
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/search/search.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 
 #define LISTEN_NS 3000000 /* longer than a time slice */
 #define PAUSE_US 10000    /* between two listens */

@@ -4,7 +4,7 @@
 
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/search/search.h"
-#include "proto/wire/stream.h"
+#include "proto/base/clock.h"
 #include "proto/wire/worker_link.h"
 
 /* A first run this long is its own timing, if loading the kernel was no real part of it. */

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "daemon/worker/search/search.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/problem/key.h"
-#include "proto/wire/stream.h"
 
 /* A search does not compile the suggestions that are unlikely to win. These are about the mean
  * times of such a compile in the first step of the models in docs/performance.md, with an empty JIT
