@@ -17,7 +17,6 @@ $(DAEMON_A): $(filter-out %/main.o $(OBJ)/daemon/worker/%,$(call objects_under,d
 # A C file may embed the kernels of any .cu file in its folder.
 $(foreach source,$(filter %.cu,$(SOURCES)), \
 	$(eval $(call objects,$(dir $(source))*.c): $(source:%.cu=$(GEN)/%.fatbin)))
-$(OBJ)/client/gpu/runtime/gpu.o: $(GEN)/client/gpu/families/transpose/copy.fatbin
 $(OBJ)/daemon/worker/measure/gpu_session.o: $(GEN)/daemon/worker/reference/kernels.fatbin
 $(OBJ)/daemon/db/file/schema.o: $(GEN)/schema/migrations.inc
 $(OBJ)/client/cli/stats/report.o: $(wildcard client/cli/stats/page/*)

@@ -7,18 +7,8 @@
 
 #define WORKSPACE_ALIGNMENT 256
 
-static const struct backend *const backends[] = {
-    &cudnn_backend,
-    &legacy_backend,
-    &cublaslt_backend,
-    &cudnn_transform_backend,
-    &cublaslt_transform_backend,
-    &copy_backend,
-    &sparse_fused_backend,
-    &sparse_separate_backend,
-    &norm_backend,
-    &empty_backend,
-};
+#define LIST_BACKEND(id, ...) &id##_backend,
+static const struct backend *const backends[] = {&empty_backend, FAMILY_TABLE(LIST_BACKEND)};
 
 static _Thread_local struct error last_error;
 
@@ -96,8 +86,8 @@ static bool read_candidate(const pretune_candidate *candidate, const struct prob
         fits = fits && choice_set_knob(choice, candidate->knobs[i].name, candidate->knobs[i].value);
     for (size_t i = 0; fits && i < COUNT_OF(backends); i++) {
         *backend = backends[i];
-        if (strcmp(backends[i]->family, candidate->family) == 0 &&
-            (backends[i]->classes & problem->type->class))
+        if (strcmp(backends[i]->family->name, candidate->family) == 0 &&
+            backends[i]->family->supports(problem))
             return true;
     }
     return fail(error, STATUS_UNSUPPORTED, "this version of libpretune-gpu cannot run %s",

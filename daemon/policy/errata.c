@@ -8,6 +8,7 @@
 #include "daemon/base/json_file.h"
 #include "daemon/base/log.h"
 #include "proto/base/memory.h"
+#include "proto/families/family_table.h"
 #include "proto/problem/known_errata.h"
 #include "proto/problem/problem.h"
 #include "proto/result/candidate.h"
@@ -135,7 +136,7 @@ static bool read_rule(json_t *object, struct errata *errata, struct error *error
                  operation);
     rule.pattern = NEW(Pretune__Candidate);
     pretune__candidate__init(rule.pattern);
-    rule.pattern->family = must_strdup(CUDNN_FAMILY);
+    rule.pattern->family = must_strdup(cudnn_family.name);
     rule.pattern->outcome = OUTCOME_EXCLUDED;
     rule.pattern->reason = must_strdup(reason);
     bool ok = read_engine(engine, rule.pattern, error) && read_knobs(knobs, rule.pattern, error) &&

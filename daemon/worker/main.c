@@ -2,7 +2,7 @@
 
 int main(int argc, char **argv)
 {
-    static const struct family *const families[] = {BUILT_IN_FAMILIES, NULL};
+    static const struct lister *const listers[] = {ALL_LISTERS NULL};
 
-    return worker_main(argc, argv, families);
+    return worker_main(argc, argv, listers);
 }

@@ -126,9 +126,9 @@ _Noreturn static void look_until_killed(void)
         occupancy_report();
 }
 
-int worker_main(int argc, char **argv, const struct family *const *families)
+int worker_main(int argc, char **argv, const struct lister *const *listers)
 {
-    struct worker worker = {.families = families};
+    struct worker worker = {.listers = listers};
     bool probing = argc == 2 && strcmp(argv[1], WORKER_PROBE_FLAG) == 0;
     bool looking = argc == 2 && strcmp(argv[1], WORKER_LOOK_FLAG) == 0;
     struct error error;

@@ -5,6 +5,6 @@
 #include "daemon/worker/trials/lister.h"
 
 /* Takes the arguments of proto/wire/worker_link.h. `families` ends with NULL. */
-int worker_main(int argc, char **argv, const struct family *const *families);
+int worker_main(int argc, char **argv, const struct lister *const *listers);
 
 #endif

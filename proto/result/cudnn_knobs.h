@@ -5,8 +5,6 @@
 
 #include "proto/result/knobs.h"
 
-#define CUDNN_FAMILY "cudnn"
-
 void cudnn_knob_write_name(unsigned number, char *name, size_t size);
 
 /* An unknown name gives a number that cuDNN refuses. */

@@ -70,19 +70,19 @@ pretune_op *contender_cudnn(const char *problem, size_t index)
 {
     struct problem read = parsed(problem);
     struct trials trials = {0};
-    struct listing listing = {the_gpu(), &read.graph, .family = &cudnn_family,
-                              .state = NEW_ARRAY(char, cudnn_family.state_bytes),
+    struct listing listing = {the_gpu(), &read.graph, .lister = &cudnn_lister,
+                              .state = NEW_ARRAY(char, cudnn_lister.state_bytes),
                               .trials = &trials};
     pretune_op *op = NULL;
     struct error error;
 
-    if (!cudnn_family.open(&listing, &error) || !cudnn_family.list(&listing, &error))
+    if (!cudnn_lister.open(&listing, &error) || !cudnn_lister.list(&listing, &error))
         give_up(error.message);
     for (size_t i = 0; i < trials.count; i++)
         if (!(trials.items[i]->choice.notes & NOTE_DOWN_CONVERT) && index-- == 0)
             op = op_prepare(the_gpu(), &cudnn_backend, &read.graph, &trials.items[i]->choice, NULL,
                             &error);
-    cudnn_family.close(&listing);
+    cudnn_lister.close(&listing);
     free(listing.state);
     trials_free_all(&trials);
     return op;

@@ -117,7 +117,7 @@ static bool prepare(pretune_op *op, struct error *error)
         graph.tensors[MATMUL_A].dims[1] = graph.tensors[MATMUL_B].dims[2] /= NARROW_PARTS;
     if (op->choice.algo_id == LOSES_TERMS)
         graph.tensors[MATMUL_A].dims[1] = graph.tensors[MATMUL_B].dims[2] -= 8;
-    faulty->honest = op_prepare(op->gpu, first_suggestion.family->backend, &graph,
+    faulty->honest = op_prepare(op->gpu, first_suggestion.lister->backend, &graph,
                                 &first_suggestion.choice, NULL, error);
     if (faulty->honest)
         op->workspace_bytes = faulty->honest->workspace_bytes;
@@ -263,26 +263,35 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
     text_add(text, "%s", fault_names[choice->algo_id]);
 }
 
+static bool supports(const struct problem *problem)
+{
+    (void)problem;
+    return true;
+}
+
 int main(int argc, char **argv)
 {
+    static const struct family family = {"faulty", 1, PRETUNE__LIBRARY__CUDNN, LIBRARY_KERNELS,
+                                         supports};
     static const struct backend backend = {
-        .family = "faulty",
-        .library = PRETUNE__LIBRARY__CUDNN,
+        .family = &family,
         .takes_scaling = true,
         .state_bytes = sizeof(struct faulty),
         .prepare = prepare,
         .launch = launch,
         .release = release,
     };
-    static const struct family faulty = {
-        .backend = &backend, .classes = ~0U, .quick_count = INT_MAX, .list = list, .name = name};
-    const struct family *families[] = {BUILT_IN_FAMILIES, &faulty, NULL};
+    static const struct lister faulty = {
+        .backend = &backend, .quick_count = INT_MAX, .list = list, .name = name};
+    const struct lister *listers[] = {ALL_LISTERS & faulty, NULL};
     struct backend shared_backend = cudnn_backend;
-    struct family shared = cudnn_family;
+    struct lister shared = cudnn_lister;
 
     shared_backend.launch = launch_shared;
     shared.backend = &shared_backend;
-    if (is_wanted("shared_"))
-        families[0] = &shared;
-    return worker_main(argc, argv, families);
+    shared.adapt = NULL;
+    for (size_t i = 0; is_wanted("shared_") && listers[i]; i++)
+        if (listers[i] == &cudnn_lister)
+            listers[i] = &shared;
+    return worker_main(argc, argv, listers);
 }

@@ -4,7 +4,7 @@
 
 #define COMPILED NOTE_RUNTIME_COMPILED
 
-static const struct family family = {.backend = &cudnn_backend};
+static const struct lister family = {.backend = &cudnn_backend};
 static const Pretune__Constraints anything = PRETUNE__CONSTRAINTS__INIT;
 static struct trials all;
 

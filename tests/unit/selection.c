@@ -4,7 +4,7 @@
 #include "daemon/worker/search/selection.h"
 #include "tests/unit/helpers.h"
 
-static const struct family family = {
+static const struct lister family = {
     .backend = &cudnn_backend, .quick_count = 4, .lists_by_speed = true};
 static struct trials all;
 

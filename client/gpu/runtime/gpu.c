@@ -8,8 +8,6 @@
 #include "client/gpu/runtime/kernel.h"
 #include "proto/base/text.h"
 
-EMBED_KERNELS(copy_kernels, "client/gpu/families/transpose/copy.fatbin");
-
 static void write_uuid(const CUuuid *uuid, struct device_facts *facts)
 {
     struct text text = text_on(facts->uuid, sizeof facts->uuid);
@@ -98,8 +96,7 @@ static bool attach(pretune_gpu *gpu, int ordinal, struct error *error)
         return false;
     gpu->environment.compute_capability = gpu->device.compute_capability;
     gpu->environment.sm_count = gpu->device.sm_count;
-    bool ok = CUDA_CALL(vendor, error, cuModuleLoadData, &gpu->kernels, copy_kernels) &&
-              CUDNN_CALL(vendor, error, cudnnCreate, &gpu->cudnn) &&
+    bool ok = CUDNN_CALL(vendor, error, cudnnCreate, &gpu->cudnn) &&
               CUBLASLT_CALL(vendor, error, cublasLtCreate, &gpu->cublaslt);
     gpu_leave(gpu);
     return ok;
@@ -162,14 +159,13 @@ void pretune_gpu_close(pretune_gpu *gpu)
             gpu->vendor.cublasLtDestroy(gpu->cublaslt);
         if (gpu->cudnn)
             gpu->vendor.cudnnDestroy(gpu->cudnn);
-        if (gpu->kernels)
-            gpu->vendor.cuModuleUnload(gpu->kernels);
-        for (int i = 0; i < MODULE_COUNT; i++)
-            if (gpu->modules[i])
-                gpu->vendor.cuModuleUnload(gpu->modules[i]);
+        for (struct gpu_module *module = gpu->modules; module; module = module->next)
+            gpu->vendor.cuModuleUnload(module->handle);
         gpu_leave(gpu);
         gpu->vendor.cuDevicePrimaryCtxRelease(gpu->device.handle);
     }
+    for (struct gpu_module *module; (module = gpu->modules); free(module))
+        gpu->modules = module->next;
     pthread_mutex_destroy(&gpu->launching);
     free(gpu);
 }
@@ -187,13 +183,31 @@ void gpu_leave(pretune_gpu *gpu)
         gpu->vendor.cuCtxPopCurrent(&left);
 }
 
-CUmodule gpu_module(pretune_gpu *gpu, enum gpu_module which, const void *image, struct error *error)
+static struct gpu_module *load_module(pretune_gpu *gpu, const void *image, struct error *error)
+{
+    struct gpu_module *module = calloc(1, sizeof *module);
+
+    if (!module) {
+        error_set(error, STATUS_SHORTAGE, "out of memory");
+        return NULL;
+    }
+    *module = (struct gpu_module){image, .next = gpu->modules};
+    if (CUDA_CALL(&gpu->vendor, error, cuModuleLoadData, &module->handle, image))
+        return gpu->modules = module;
+    free(module);
+    return NULL;
+}
+
+CUmodule gpu_module(pretune_gpu *gpu, const void *image, struct error *error)
 {
     pthread_mutex_lock(&gpu->launching);
-    bool loaded = gpu->modules[which] ||
-                  CUDA_CALL(&gpu->vendor, error, cuModuleLoadData, &gpu->modules[which], image);
+    struct gpu_module *module = gpu->modules;
+    while (module && module->image != image)
+        module = module->next;
+    if (!module)
+        module = load_module(gpu, image, error);
     pthread_mutex_unlock(&gpu->launching);
-    return loaded ? gpu->modules[which] : NULL;
+    return module ? module->handle : NULL;
 }
 
 bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,

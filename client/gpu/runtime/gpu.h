@@ -17,13 +17,11 @@ struct device_facts {
     uint64_t l2_bytes;
 };
 
-/* The kernels that few programs need, which are loaded at their first use. */
-enum gpu_module {
-    MODULE_SPARSE_FUSED,
-    MODULE_SPARSE_MOVE,
-    MODULE_NORM,
-    MODULE_PLANES,
-    MODULE_COUNT
+/* The kernels of one .cu file, which are loaded at their first use. */
+struct gpu_module {
+    const void *image;
+    CUmodule handle;
+    struct gpu_module *next;
 };
 
 struct pretune_gpu {
@@ -36,8 +34,7 @@ struct pretune_gpu {
 
     struct device_facts device;
     CUcontext context;
-    CUmodule kernels;
-    CUmodule modules[MODULE_COUNT];
+    struct gpu_module *modules;
     cudnnHandle_t cudnn;
     cublasLtHandle_t cublaslt;
     pthread_mutex_t launching; /* the cuDNN handle has one stream at a time */
@@ -64,8 +61,7 @@ void gpu_leave(pretune_gpu *gpu);
 
 /* Both need the GPU's context. The second lets a kernel have that much shared memory, and fails
  * with STATUS_UNSUPPORTED if this GPU lacks either. */
-CUmodule gpu_module(pretune_gpu *gpu, enum gpu_module which, const void *image,
-                    struct error *error);
+CUmodule gpu_module(pretune_gpu *gpu, const void *image, struct error *error);
 bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,
                       struct error *error);
 

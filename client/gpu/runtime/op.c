@@ -64,7 +64,7 @@ bool op_launch(pretune_op *op, const struct operands *operands, struct error *er
     if (!gpu_enter(gpu, error))
         return false;
     pthread_mutex_lock(&gpu->launching);
-    bool ok = (op->backend->library != PRETUNE__LIBRARY__CUDNN ||
+    bool ok = (op->backend->family->library != PRETUNE__LIBRARY__CUDNN ||
                CUDNN_CALL(&gpu->vendor, error, cudnnSetStream, gpu->cudnn, operands->stream)) &&
               op->backend->launch(op, operands, error);
     pthread_mutex_unlock(&gpu->launching);

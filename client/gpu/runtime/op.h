@@ -4,6 +4,7 @@
 
 #include "client/gpu/runtime/choice.h"
 #include "client/gpu/runtime/gpu.h"
+#include "proto/families/family_table.h"
 #include "proto/problem/problem.h"
 
 /* Makes a matrix product D = alpha op(A) op(B) + beta C, before its epilogue. The factors are on
@@ -24,9 +25,7 @@ struct operands {
 };
 
 struct backend {
-    const char *family;
-    Pretune__Library library;
-    unsigned classes;   /* the problem classes that it runs */
+    const struct family *family;
     bool takes_scaling; /* programs run its candidates with an alpha, a beta and a C of their own */
     size_t state_bytes;
     /* Fills in op->state, which starts zeroed, and op->workspace_bytes. May run on any thread. */
@@ -47,15 +46,10 @@ struct backend {
                          ProtobufCBinaryData kernels);
 };
 
-extern const struct backend cudnn_backend;
-extern const struct backend legacy_backend;
-extern const struct backend cublaslt_backend;
-extern const struct backend cudnn_transform_backend;
-extern const struct backend cublaslt_transform_backend;
-extern const struct backend copy_backend;
-extern const struct backend sparse_fused_backend;
-extern const struct backend sparse_separate_backend;
-extern const struct backend norm_backend;
+#define DECLARE_BACKEND(id, ...) extern const struct backend id##_backend;
+FAMILY_TABLE(DECLARE_BACKEND)
+
+/* It answers problems with an empty tensor. They have no entries, so it has no row in the table. */
 extern const struct backend empty_backend;
 
 struct pretune_op {

@@ -130,10 +130,10 @@ static const Pretune__Candidate *ban_of(const struct vendor *vendor, const struc
                                         const result *suggested)
 {
     struct choice choice = lt_read_choice(vendor, &suggested->algo);
-    const Pretune__Candidate *ban = bans_find(bans, CUBLASLT_FAMILY, &choice);
+    const Pretune__Candidate *ban = bans_find(bans, cublaslt_family.name, &choice);
 
     choice_set_knob(&choice, LT_TF32_KNOB, 1);
-    return ban ? ban : bans_find(bans, CUBLASLT_FAMILY, &choice);
+    return ban ? ban : bans_find(bans, cublaslt_family.name, &choice);
 }
 
 /* The library's own list. The first suggestion that is not banned takes the place of each that is,
@@ -203,7 +203,7 @@ static struct call_counts *decide_anew(const struct host_library *library,
                                        const struct lt_query *query, struct results *results)
 {
     struct question question = {.library = library,
-                                .family = CUBLASLT_FAMILY,
+                                .family = cublaslt_family.name,
                                 .constraints = constraints_of(query),
                                 .max_candidates = ASKED_CANDIDATES,
                                 .framework = {.deterministic = query->deterministic},

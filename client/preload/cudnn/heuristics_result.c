@@ -204,7 +204,7 @@ static void follow_library(const struct query *query, struct question *question,
 static struct question new_question(const void *caller)
 {
     struct question question = {.library = host_cudnn(),
-                                .family = CUDNN_FAMILY,
+                                .family = cudnn_family.name,
                                 .constraints = PRETUNE__CONSTRAINTS__INIT,
                                 .framework = framework_read(caller)};
 

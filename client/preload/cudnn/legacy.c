@@ -95,7 +95,7 @@ static const Pretune__Candidate *ban_of(const struct call *call, const result *f
     struct choice choice = {.algo_id = found->algo};
 
     choice_set_knob(&choice, LEGACY_MATH_KNOB, found->mathType);
-    return bans_find(&call->decision.bans, LEGACY_FAMILY, &choice);
+    return bans_find(&call->decision.bans, legacy_family.name, &choice);
 }
 
 /* What cuDNN's own timing finds differs between runs, and what its heuristics say does not. */
@@ -162,7 +162,7 @@ static bool serve(struct call *call, cudnnStatus_t *status)
     struct error error;
 
     *question =
-        (struct question){.family = LEGACY_FAMILY, .constraints = PRETUNE__CONSTRAINTS__INIT};
+        (struct question){.family = legacy_family.name, .constraints = PRETUNE__CONSTRAINTS__INIT};
     if (!p->x || !p->w || !p->y || !p->conv || !call->count || !call->results ||
         call->capacity < 1 || state_disables_all() || !(question->library = host_cudnn()))
         return false;

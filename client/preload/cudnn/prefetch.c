@@ -197,7 +197,7 @@ static descriptor find_first_choice(const struct task *task, struct descriptors 
     int64_t count = plan_suggest(made, descriptor_of_graph(made, &problem.exact), CUDNN_HEUR_MODE_A,
                                  FIRST_SUGGESTIONS, configs);
     for (int64_t i = 0; i < count && plan_read_config(made, configs[i], choice); i++)
-        if (!(choice->notes & filtered) && !bans_find(bans, CUDNN_FAMILY, choice))
+        if (!(choice->notes & filtered) && !bans_find(bans, cudnn_family.name, choice))
             return configs[i];
     return NULL;
 }

@@ -77,7 +77,7 @@ void suggestions_read(const struct question *question, const struct bans *bans,
             continue;
         bool is_read = suggestions_read_one(question, configs[i], &pick.choice);
         if (is_read &&
-            (is_covered(picks, &pick.choice) || bans_find(bans, CUDNN_FAMILY, &pick.choice)))
+            (is_covered(picks, &pick.choice) || bans_find(bans, cudnn_family.name, &pick.choice)))
             continue;
         if (!is_read || !add_pick(picks, &pick)) {
             picks_free(picks);
@@ -117,7 +117,8 @@ struct kept_pick {
 static void add_to_entry(Pretune__Entry *entry, struct kept_pick *kept, const struct pick *pick,
                          const char *graph)
 {
-    Pretune__Candidate *candidate = choice_to_message(&pick->choice, CUDNN_FAMILY, &kept->parts);
+    Pretune__Candidate *candidate =
+        choice_to_message(&pick->choice, cudnn_family.name, &kept->parts);
 
     snprintf(kept->algo, sizeof kept->algo, CUDNN_ENGINE_PREFIX "%" PRId64, pick->choice.algo_id);
     candidate->algo = kept->algo;

@@ -33,7 +33,7 @@ static bool has_banned(struct descriptors *made, const struct bans *bans, const 
         made->failed = false;
         if (plan_read_engine(made, configs[i], &choice) && bans_name_algo(bans, choice.algo_id) &&
             (!plan_read_config(made, configs[i], &choice) ||
-             bans_find(bans, CUDNN_FAMILY, &choice)))
+             bans_find(bans, cudnn_family.name, &choice)))
             return true;
     }
     return false;
@@ -49,7 +49,7 @@ static struct item read_item(struct unbanned *list, descriptor graph, const stru
     made->failed = false;
     if (!plan_read_config(made, config, &item.choice))
         return item;
-    const Pretune__Candidate *ban = bans_find(bans, CUDNN_FAMILY, &item.choice);
+    const Pretune__Candidate *ban = bans_find(bans, cudnn_family.name, &item.choice);
     if (ban) {
         list->first_ban = list->first_ban ? list->first_ban : ban;
         return item;

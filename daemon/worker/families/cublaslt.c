@@ -112,7 +112,7 @@ static bool is_listed(const struct listing *listing, int id, bool tf32)
 {
     for (size_t i = 0; i < listing->trials->count; i++) {
         const struct trial *trial = listing->trials->items[i];
-        if (trial->family == listing->family && trial->choice.algo_id == id &&
+        if (trial->lister == listing->lister && trial->choice.algo_id == id &&
             choice_knob(&trial->choice, LT_TF32_KNOB, 0) == tf32)
             return true;
     }
@@ -153,9 +153,8 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
     text_add(text, "cublaslt_algo_%" PRId64, choice->algo_id);
 }
 
-const struct family cublaslt_family = {
+const struct lister cublaslt_lister = {
     .backend = &cublaslt_backend,
-    .classes = CLASS_MATMUL,
     .needs_gpu = true,
     .quick_count = 16,
     .state_bytes = sizeof(struct lt_source),

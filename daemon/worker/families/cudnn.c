@@ -122,7 +122,7 @@ static bool offer_mode(struct listing *listing, descriptor graph, cudnnBackendHe
 {
     struct descriptors made = descriptors_for(listing->gpu, why_none);
     /* A program asks cuBLASLt about a matrix product. */
-    bool is_usual = mode != CUDNN_HEUR_MODE_B && listing->family == &cudnn_family;
+    bool is_usual = mode != CUDNN_HEUR_MODE_B && listing->lister == &cudnn_lister;
     double started_us = clock_thread_us();
     descriptor configs[MAX_SUGGESTIONS];
     int64_t count =
@@ -172,7 +172,7 @@ static void propose_splits(struct listing *listing, size_t first)
         struct choice choice = listing->trials->items[i]->choice;
         if (trial_is_compiled(listing->trials->items[i]) && choice.knob_count == 0 &&
             choice_set_knob(&choice, SPLIT_KNOB, split) && configure(listing, &choice, &ignored))
-            trial_new(listing->trials, listing->family, &choice);
+            trial_new(listing->trials, listing->lister, &choice);
     }
 }
 
@@ -279,12 +279,12 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
     text_add(text, CUDNN_ENGINE_PREFIX "%" PRId64, choice->algo_id);
 }
 
-const struct family cudnn_family = {
+/* cuBLASLt serves most products, so a quick search tries these only for a request that needs them.
+ */
+static const struct lister cudnn_matmul_lister = {
     .backend = &cudnn_backend,
-    .classes = CLASS_GRAPH | CLASS_CAPTURED,
     .needs_compiler = true,
-    .quick_count = 10,
-    .lists_by_speed = true,
+    .compiles_on_demand = true,
     .state_bytes = sizeof(struct source),
     .open = open_source,
     .close = close_source,
@@ -294,11 +294,17 @@ const struct family cudnn_family = {
     .name = name,
 };
 
-const struct family cudnn_matmul_family = {
+static const struct lister *adapt(const struct problem *problem)
+{
+    return problem->type->class == CLASS_MATMUL ? &cudnn_matmul_lister : &cudnn_lister;
+}
+
+const struct lister cudnn_lister = {
     .backend = &cudnn_backend,
-    .classes = CLASS_MATMUL,
     .needs_compiler = true,
-    .compiles_on_demand = true,
+    .quick_count = 10,
+    .lists_by_speed = true,
+    .adapt = adapt,
     .state_bytes = sizeof(struct source),
     .open = open_source,
     .close = close_source,

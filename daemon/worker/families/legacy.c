@@ -173,9 +173,8 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
              algo ? algo->name : "UNKNOWN");
 }
 
-const struct family legacy_family = {
+const struct lister legacy_lister = {
     .backend = &legacy_backend,
-    .classes = CLASS_LEGACY_CONV,
     .needs_compiler = true,
     .needs_gpu = true,
     .quick_count = INT_MAX,

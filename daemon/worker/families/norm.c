@@ -16,10 +16,8 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
     text_add(text, "pretune_normalize");
 }
 
-const struct family norm_family = {
+const struct lister norm_lister = {
     .backend = &norm_backend,
-    .classes = CLASS_GRAPH,
-    .only_builder = &batchnorm_inference_syntax,
     .quick_count = 1,
     .list = list,
     .name = name,

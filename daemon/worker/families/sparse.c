@@ -102,9 +102,8 @@ static void name_fused(const struct graph *graph, const struct choice *choice, s
     text_add(text, "pretune_fused");
 }
 
-const struct family sparse_fused_family = {
+const struct lister sparse_fused_lister = {
     .backend = &sparse_fused_backend,
-    .classes = CLASS_SPARSE,
     .needs_gpu = true,
     .quick_count = INT_MAX,
     .list = list_fused,
@@ -130,18 +129,18 @@ static bool open_separate(struct listing *listing, struct error *error)
         .gpu = listing->gpu,
         .graph = &middle->product.graph,
         .workspace_cap_bytes = listing->workspace_cap_bytes,
-        .family = &cublaslt_family,
-        .state = NEW_ARRAY(char, cublaslt_family.state_bytes),
+        .lister = &cublaslt_lister,
+        .state = NEW_ARRAY(char, cublaslt_lister.state_bytes),
         .trials = &middle->trials,
     };
-    return cublaslt_family.open(&middle->listing, error);
+    return cublaslt_lister.open(&middle->listing, error);
 }
 
 static void close_separate(struct listing *listing)
 {
     struct middle *middle = listing->state;
 
-    cublaslt_family.close(&middle->listing);
+    cublaslt_lister.close(&middle->listing);
     free(middle->listing.state);
     trials_free_all(&middle->trials);
 }
@@ -151,7 +150,7 @@ static bool list_separate(struct listing *listing, struct error *error)
     struct middle *middle = listing->state;
     int offered[2] = {0};
 
-    if (!cublaslt_family.list(&middle->listing, error))
+    if (!cublaslt_lister.list(&middle->listing, error))
         return false;
     for (size_t i = 0; i < middle->trials.count; i++) {
         struct choice choice = middle->trials.items[i]->choice;
@@ -169,9 +168,8 @@ static void name_separate(const struct graph *graph, const struct choice *choice
     text_add(text, "separate_cublaslt_algo_%" PRId64, choice->algo_id);
 }
 
-const struct family sparse_separate_family = {
+const struct lister sparse_separate_lister = {
     .backend = &sparse_separate_backend,
-    .classes = CLASS_SPARSE,
     .needs_gpu = true,
     .quick_count = INT_MAX,
     .state_bytes = sizeof(struct middle),

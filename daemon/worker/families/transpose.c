@@ -111,9 +111,8 @@ static void name_cublaslt(const struct graph *graph, const struct choice *choice
     text_add(text, "cublasLtMatrixTransform");
 }
 
-const struct family copy_family = {
+const struct lister copy_lister = {
     .backend = &copy_backend,
-    .classes = CLASS_TRANSPOSE,
     .quick_count = INT_MAX,
     .list = list_own,
     .ranges = ranges,
@@ -121,17 +120,15 @@ const struct family copy_family = {
     .name = name_own,
 };
 
-const struct family cudnn_transform_family = {
+const struct lister cudnn_transform_lister = {
     .backend = &cudnn_transform_backend,
-    .classes = CLASS_TRANSPOSE,
     .needs_gpu = true,
     .list = list_transform,
     .name = name_cudnn,
 };
 
-const struct family cublaslt_transform_family = {
+const struct lister cublaslt_transform_lister = {
     .backend = &cublaslt_transform_backend,
-    .classes = CLASS_TRANSPOSE,
     .needs_gpu = true,
     .list = list_transform,
     .name = name_cublaslt,

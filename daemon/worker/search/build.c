@@ -100,7 +100,7 @@ void build_start(struct search *search, struct trial *trial)
         return;
     trial->build = NEW(struct build);
     *trial->build = (struct build){
-        trial,         search->worker->gpu,      trial->family->backend, search->building,
+        trial,         search->worker->gpu,      trial->lister->backend, search->building,
         trial->choice, .kernels = trial->kernels};
     pthread_mutex_lock(&pool->lock);
     DL_APPEND(pool->builds, trial->build);
@@ -166,7 +166,7 @@ static void build_here(struct search *search, struct trial *trial, struct error 
         gpu_lock_give_back(search);
     phase_enter(PHASE_BUILDING);
     progress_step(search, search->job->careful ? trial : NULL, WORKER_SLOW_STEP_MS);
-    trial->op = op_prepare_cached(search->worker->gpu, trial->family->backend, search->building,
+    trial->op = op_prepare_cached(search->worker->gpu, trial->lister->backend, search->building,
                                   &trial->choice, trial->kernels, error);
 }
 

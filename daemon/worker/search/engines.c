@@ -4,48 +4,13 @@
 #include "daemon/worker/search/search.h"
 #include "proto/base/memory.h"
 
-Pretune__KnobInfo *ranges_add(Pretune__Engine *engine, struct knob_kind kind, int64_t minimum,
-                              int64_t maximum)
-{
-    Pretune__KnobInfo *knob = NEW(Pretune__KnobInfo);
-
-    pretune__knob_info__init(knob);
-    knob->name = must_strdup(kind.name);
-    knob->type = kind.type;
-    knob->description = must_strdup(kind.description);
-    knob->minimum = minimum;
-    knob->maximum = maximum > minimum ? maximum : minimum;
-    knob->stride = 1;
-    APPEND(engine->knobs, engine->n_knobs) = knob;
-    return knob;
-}
-
-static int compare_values(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-void ranges_add_values(Pretune__Engine *engine, struct knob_kind kind, const int32_t *values,
-                       size_t count)
-{
-    if (count == 0)
-        return;
-    Pretune__KnobInfo *knob = ranges_add(engine, kind, 0, 0);
-    for (size_t i = 0; i < count; i++)
-        APPEND(knob->values, knob->n_values) = values[i];
-    qsort(knob->values, count, sizeof *knob->values, compare_values);
-    knob->minimum = knob->values[0];
-    knob->maximum = knob->values[count - 1];
-}
-
 Pretune__Engine *engines_describe(struct search *search, const struct trial *trial)
 {
     Pretune__Engine *engine = NEW(Pretune__Engine);
 
     pretune__engine__init(engine);
-    if (trial->family->ranges)
-        trial->family->ranges(listings_find(search, trial->family->backend->family), &trial->choice,
+    if (trial->lister->ranges)
+        trial->lister->ranges(listings_find(search, trial_family(trial)->name), &trial->choice,
                               engine);
     return engine;
 }
@@ -55,7 +20,7 @@ static void add_engine(struct search *search, const struct trial *trial, Pretune
     for (size_t i = 0; i < engines->n_engines; i++) {
         const Pretune__Candidate *best = engines->engines[i]->best;
         if (best->algo_id == trial->choice.algo_id &&
-            strcmp(best->family, trial->family->backend->family) == 0)
+            strcmp(best->family, trial_family(trial)->name) == 0)
             return;
     }
     Pretune__Engine *engine = engines_describe(search, trial);

@@ -22,7 +22,7 @@ void kernel_reuse_adopt(struct search *search)
             continue;
         trial->kernels = known->kernel_cache;
         trial->inherited = !trial_is_compiled(trial) ||
-                           listing->family->backend->holds_kernel(listing->gpu, listing->graph,
+                           listing->lister->backend->holds_kernel(listing->gpu, listing->graph,
                                                                   &trial->choice, trial->kernels);
         has_answer |= i == 0 && trial->inherited &&
                       (trial->outcome == OUTCOME_DEFERRED || trial->outcome == OUTCOME_RANKED);
@@ -46,7 +46,7 @@ static bool leads_a_class(const struct short_list *list, size_t place)
 static bool gather_kernels(struct search *search, const struct trial *trial,
                            ProtobufCBinaryData *kernels)
 {
-    const struct backend *backend = trial->family->backend;
+    const struct backend *backend = trial->lister->backend;
     ProtobufCBinaryData own;
     struct error ignored;
 

@@ -151,7 +151,7 @@ static struct trials adopt_hints(struct search *search)
     for (size_t i = 0; i < search->job->n_hints; i++) {
         struct listing *listing = listings_find(search, search->job->hints[i]->family);
         struct choice choice;
-        if (!listing || !listing->family->configure ||
+        if (!listing || !listing->lister->configure ||
             !choice_from_message(search->job->hints[i], &choice))
             continue;
         choice.state_bytes = 0;

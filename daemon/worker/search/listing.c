@@ -5,7 +5,7 @@
 #include "proto/wire/frame.h"
 
 /* True unless the failure ends the job. */
-static bool note_refusal(struct search *search, const struct family *family,
+static bool note_refusal(struct search *search, const struct lister *lister,
                          const struct error *error)
 {
     struct error *refusal = &search->refusal;
@@ -13,25 +13,25 @@ static bool note_refusal(struct search *search, const struct family *family,
     if (error->status != STATUS_UNSUPPORTED)
         return false;
     error_set(refusal, STATUS_UNSUPPORTED, "%s%s%s: %s", refusal->message,
-              *refusal->message ? "; " : "", family->backend->family, error->message);
+              *refusal->message ? "; " : "", lister->backend->family->name, error->message);
     return true;
 }
 
 static void close_listing(struct listing *listing)
 {
-    if (listing->family->close)
-        listing->family->close(listing);
+    if (listing->lister->close)
+        listing->lister->close(listing);
     free(listing->state);
 }
 
-static bool open_listing(struct search *search, const struct family *family, struct error *error)
+static bool open_listing(struct search *search, const struct lister *lister, struct error *error)
 {
     const Pretune__Job *job = search->job;
     struct listing *listing = &search->listings[search->listing_count];
 
-    if (family->needs_gpu && search->worker->gpu->profile)
+    if (lister->needs_gpu && search->worker->gpu->profile)
         return fail(error, STATUS_UNSUPPORTED, "a device profile is not enough; it needs a GPU");
-    if (family->needs_compiler && !resources_check_compiler(search->worker->gpu, error))
+    if (lister->needs_compiler && !resources_check_compiler(search->worker->gpu, error))
         return false;
     *listing = (struct listing){
         .gpu = search->worker->gpu,
@@ -39,11 +39,11 @@ static bool open_listing(struct search *search, const struct family *family, str
         .exhaustive = job->effort == EFFORT_EXHAUSTIVE || job->lists_engines,
         .first_only = job->first_only,
         .workspace_cap_bytes = job->workspace_cap_bytes,
-        .family = family,
-        .state = NEW_ARRAY(char, family->state_bytes),
+        .lister = lister,
+        .state = NEW_ARRAY(char, lister->state_bytes),
         .trials = &search->trials,
     };
-    if (family->open && !family->open(listing, error)) {
+    if (lister->open && !lister->open(listing, error)) {
         close_listing(listing);
         return false;
     }
@@ -51,18 +51,20 @@ static bool open_listing(struct search *search, const struct family *family, str
     return true;
 }
 
-static bool takes(const struct family *family, const struct problem_type *type)
-{
-    return (family->classes & type->class) &&
-           (!family->only_builder || family->only_builder == type->syntax);
-}
-
 bool listings_open(struct search *search, struct error *error)
 {
-    for (const struct family *const *family = search->worker->families; *family; family++)
-        if (takes(*family, search->problem.type) && !open_listing(search, *family, error) &&
-            !note_refusal(search, *family, error))
+    size_t count = 0;
+
+    while (search->worker->listers[count])
+        count++;
+    search->listings = NEW_ARRAY(struct listing, count);
+    for (const struct lister *const *each = search->worker->listers; *each; each++) {
+        if (!(*each)->backend->family->supports(&search->problem))
+            continue;
+        const struct lister *lister = (*each)->adapt ? (*each)->adapt(&search->problem) : *each;
+        if (!open_listing(search, lister, error) && !note_refusal(search, lister, error))
             return false;
+    }
     return true;
 }
 
@@ -70,12 +72,13 @@ void listings_close(struct search *search)
 {
     while (search->listing_count > 0)
         close_listing(&search->listings[--search->listing_count]);
+    free(search->listings);
 }
 
 struct listing *listings_find(struct search *search, const char *family)
 {
     for (size_t i = 0; i < search->listing_count; i++)
-        if (strcmp(search->listings[i].family->backend->family, family) == 0)
+        if (strcmp(search->listings[i].lister->backend->family->name, family) == 0)
             return &search->listings[i];
     return NULL;
 }
@@ -87,9 +90,9 @@ struct trial *listings_adopt(struct search *search, const Pretune__Candidate *ca
 
     if (!listing || !choice_from_message(candidate, &choice))
         return NULL;
-    struct trial *trial = trials_find(&search->trials, listing->family, &choice);
+    struct trial *trial = trials_find(&search->trials, listing->lister, &choice);
     if (!trial)
-        return trial_new(&search->trials, listing->family, &choice);
+        return trial_new(&search->trials, listing->lister, &choice);
     /* A ban holds only what identifies its candidate. */
     if (candidate->outcome != OUTCOME_BANNED)
         trial->choice = choice;
@@ -164,7 +167,7 @@ bool listings_fill(struct search *search, struct error *error)
     phase_enter(PHASE_HEURISTICS);
     for (size_t i = 0; i < search->listing_count; i++) {
         struct listing *listing = &search->listings[i];
-        if (!listing->family->list(listing, error) && !note_refusal(search, listing->family, error))
+        if (!listing->lister->list(listing, error) && !note_refusal(search, listing->lister, error))
             return false;
         if (listing->shortage.status != STATUS_OK) {
             *error = listing->shortage;
@@ -179,16 +182,16 @@ bool listings_fill(struct search *search, struct error *error)
 struct trial *listings_propose(struct search *search, struct listing *listing, struct choice choice,
                                struct error *error)
 {
-    const struct family *family = listing->family;
-    struct trial *trial = trials_find(&search->trials, family, &choice);
+    const struct lister *lister = listing->lister;
+    struct trial *trial = trials_find(&search->trials, lister, &choice);
 
     if (trial)
         return trial;
-    if (family->configure && !family->configure(listing, &choice, error))
+    if (lister->configure && !lister->configure(listing, &choice, error))
         return NULL;
-    trial = trials_find(&search->trials, family, &choice);
+    trial = trials_find(&search->trials, lister, &choice);
     if (!trial) {
-        trial = trial_new(&search->trials, family, &choice);
+        trial = trial_new(&search->trials, lister, &choice);
         apply_exclusions(search, trial);
     }
     return trial;

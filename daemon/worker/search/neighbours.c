@@ -110,7 +110,7 @@ struct trials neighbours_of(struct search *search, const struct trial *parent)
     phase_enter(PHASE_HEURISTICS);
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
 
-    struct neighbourhood around = {search, listings_find(search, parent->family->backend->family),
+    struct neighbourhood around = {search, listings_find(search, trial_family(parent)->name),
                                    parent, .engine = engines_describe(search, parent)};
     for (size_t i = 0; i < around.engine->n_knobs; i++)
         vary(&around, around.engine->knobs[i]);

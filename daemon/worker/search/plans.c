@@ -10,7 +10,7 @@ static bool check_plan(struct search *search, struct trial *trial, ProtobufCBina
                        struct error *error)
 {
     pretune_gpu *gpu = search->worker->gpu;
-    const struct backend *backend = trial->family->backend;
+    const struct backend *backend = trial->lister->backend;
     pretune_op *loaded =
         trial->op->from_kernels
             ? op_prepare_cached(gpu, backend, search->building, &trial->choice, data, error)
@@ -30,7 +30,7 @@ static bool check_plan(struct search *search, struct trial *trial, ProtobufCBina
 static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan *plan,
                       struct error *error)
 {
-    const struct backend *backend = trial->family->backend;
+    const struct backend *backend = trial->lister->backend;
     ProtobufCBinaryData data;
 
     if (!build_op(search, trial, error))
@@ -100,8 +100,8 @@ static void pick(struct trials *picked, const struct trials *ranking, struct sho
 {
     for (size_t i = 0; i < list.count; i++) {
         struct trial *trial = ranking->items[list.items[i].place];
-        if (list.items[i].has_use_for_plan && trial->family->backend->save &&
-            !trials_find(picked, trial->family, &trial->choice))
+        if (list.items[i].has_use_for_plan && trial->lister->backend->save &&
+            !trials_find(picked, trial->lister, &trial->choice))
             trials_add(picked, trial);
     }
 }
@@ -115,7 +115,7 @@ void plans_store_winners(struct search *search, const struct trials *ranking, Pr
     pick(&picked, ranking, short_list_of(entry, search->job->constraints));
     pick(&picked, ranking, short_list_of(entry, &common));
     if (deterministic && trial_is_compiled(deterministic) &&
-        !trials_find(&picked, deterministic->family, &deterministic->choice))
+        !trials_find(&picked, deterministic->lister, &deterministic->choice))
         trials_add(&picked, deterministic);
     store_for(search, search->exact, &picked, ranking, entry);
     if (strcmp(search->job->exact, search->exact) != 0)

@@ -276,7 +276,7 @@ static bool needs_check_on(const struct search *search, const struct trial *tria
     const struct graph *graph = &search->problem.graph;
 
     if (data == DATA_SCALED)
-        return search->problem.type->class == CLASS_MATMUL && trial->family->backend->takes_scaling;
+        return search->problem.type->class == CLASS_MATMUL && trial->lister->backend->takes_scaling;
     return data == DATA_EXACT ? tolerance_wants_exact_data(graph, trial->choice.notes)
                               : test_data_has_undefined(graph);
 }

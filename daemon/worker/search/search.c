@@ -76,7 +76,7 @@ static Pretune__Entry *try_chosen(struct search *search, struct error *error)
 
     struct trials only = {&trial, 1};
     Pretune__Entry *entry = result_of_trials(search, &only);
-    if (trial->outcome == OUTCOME_RANKED && trial->family->backend->save)
+    if (trial->outcome == OUTCOME_RANKED && trial->lister->backend->save)
         plans_store_all(search, &only, entry);
     return entry;
 }

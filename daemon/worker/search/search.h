@@ -9,13 +9,11 @@
 #include "daemon/worker/search/selection.h"
 #include "proto/worker.pb-c.h"
 
-#define MAX_FAMILIES 16
-
 /* What outlives a job. */
 struct worker {
     pretune_gpu *gpu;
-    struct gpu_session session;           /* unused with a device profile */
-    const struct family *const *families; /* ends with NULL */
+    struct gpu_session session;          /* unused with a device profile */
+    const struct lister *const *listers; /* ends with NULL */
     struct throttle throttle;
 };
 
@@ -26,7 +24,7 @@ struct search {
     const char *line;             /* that it was read from */
     const char *exact;            /* which of its graphs that is, as a plan names it */
     const struct graph *building; /* what ops are built for: the problem, or an exact graph of it */
-    struct listing listings[MAX_FAMILIES]; /* of the families that took the problem */
+    struct listing *listings;     /* of the families that took the problem */
     size_t listing_count;
     struct trials trials;
     struct builder_pool *pool; /* NULL until something is compiled */

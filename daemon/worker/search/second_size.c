@@ -51,7 +51,7 @@ static bool read_other_size(const struct search *search, const struct trial *tri
     return strcmp(line, search->line) != 0 && problem_parse(line, other, &ignored) &&
            other->graph.dynamic && other->graph.operation_count > 0 &&
            !graph_has_empty_tensor(&other->graph) &&
-           trial->family->backend->holds_kernel(search->worker->gpu, &other->graph, &trial->choice,
+           trial->lister->backend->holds_kernel(search->worker->gpu, &other->graph, &trial->choice,
                                                 kernels);
 }
 
@@ -125,7 +125,7 @@ bool second_size_accepts(struct search *search, const struct trial *trial,
     if (!search->measuring || search->job->careful ||
         !find_other_size(search, trial, kernels, &other))
         return false;
-    pretune_op *op = op_prepare_cached(search->worker->gpu, trial->family->backend, &other.graph,
+    pretune_op *op = op_prepare_cached(search->worker->gpu, trial->lister->backend, &other.graph,
                                        &trial->choice, kernels, &ignored);
     bool is_right = op && op->from_kernels && verify(search, op);
     pretune_op_destroy(op);

@@ -19,9 +19,9 @@ bool select_is_outrun(const struct trials *all, const struct trial *trial)
 {
     double best_us = INFINITY;
 
-    for (size_t i = 0; trial->family->lists_by_speed && all->items[i] != trial; i++) {
+    for (size_t i = 0; trial->lister->lists_by_speed && all->items[i] != trial; i++) {
         const struct trial *other = all->items[i];
-        if (other->outcome != OUTCOME_RANKED || other->family != trial->family)
+        if (other->outcome != OUTCOME_RANKED || other->lister != trial->lister)
             continue;
         if (other->time_us > fmax(LONG_RUN_US, OUTRUN_FACTOR * best_us))
             return true;
@@ -69,10 +69,10 @@ static bool is_among_first(const struct trial *trial, const struct trials *befor
 
     for (size_t i = 0; i < before->count; i++) {
         const struct trial *other = before->items[i];
-        same_family += other->family == trial->family && !(other->choice.notes & NOTE_DOWN_CONVERT);
+        same_family += other->lister == trial->lister && !(other->choice.notes & NOTE_DOWN_CONVERT);
         same_class += trial_covers_class(other, trial);
     }
-    return same_family < trial->family->quick_count || same_class < QUICK_PER_CLASS;
+    return same_family < trial->lister->quick_count || same_class < QUICK_PER_CLASS;
 }
 
 static bool is_wanted(const struct trials *all, const struct trial *trial,
@@ -87,7 +87,7 @@ static bool is_wanted(const struct trials *all, const struct trial *trial,
         return trial->distrusted;
     if (effort == EFFORT_EXHAUSTIVE)
         return true;
-    if (trial->postponed || (trial->family->compiles_on_demand && trial_is_compiled(trial)))
+    if (trial->postponed || (trial->lister->compiles_on_demand && trial_is_compiled(trial)))
         return false;
     return !is_covered(trial, before, naive || trial_is_compiled(trial)) ||
            (quick && !naive && !(trial->choice.notes & NOTE_DOWN_CONVERT) &&

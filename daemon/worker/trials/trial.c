@@ -26,53 +26,23 @@ void trials_free_all(struct trials *trials)
     *trials = (struct trials){0};
 }
 
-struct trial *trials_find(const struct trials *trials, const struct family *family,
+struct trial *trials_find(const struct trials *trials, const struct lister *lister,
                           const struct choice *choice)
 {
     for (size_t i = 0; i < trials->count; i++)
-        if (trials->items[i]->family == family && choice_same(&trials->items[i]->choice, choice))
+        if (trials->items[i]->lister == lister && choice_same(&trials->items[i]->choice, choice))
             return trials->items[i];
     return NULL;
 }
 
-struct trial *trial_new(struct trials *trials, const struct family *family,
+struct trial *trial_new(struct trials *trials, const struct lister *lister,
                         const struct choice *choice)
 {
     struct trial *trial = NEW(struct trial);
 
-    *trial = (struct trial){family, *choice, .outcome = OUTCOME_DEFERRED};
+    *trial = (struct trial){lister, *choice, .outcome = OUTCOME_DEFERRED};
     trials_add(trials, trial);
     return trial;
-}
-
-struct trial *listing_add(struct listing *listing, const struct choice *choice)
-{
-    struct trial *trial = trials_find(listing->trials, listing->family, choice);
-
-    if (!trial) {
-        trial = trial_new(listing->trials, listing->family, choice);
-        trial->library_rank = (uint32_t)listing->trials->count;
-    }
-    return trial;
-}
-
-bool listing_skip(struct listing *listing, const struct error *error)
-{
-    if (error->status == STATUS_SHORTAGE)
-        listing->shortage = *error;
-    return false;
-}
-
-bool listing_prepares(struct listing *listing, struct choice *choice, struct error *error)
-{
-    pretune_op *op =
-        op_prepare(listing->gpu, listing->family->backend, listing->graph, choice, NULL, error);
-
-    if (!op)
-        return listing_skip(listing, error);
-    choice->workspace_bytes = op->workspace_bytes;
-    pretune_op_destroy(op);
-    return true;
 }
 
 void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason)
@@ -113,6 +83,11 @@ void trial_add_timing(struct trial *trial, double time_us)
     trial->spread = median(deviations, trial->timing_count) / trial->time_us;
 }
 
+const struct family *trial_family(const struct trial *trial)
+{
+    return trial->lister->backend->family;
+}
+
 bool trial_is_compiled(const struct trial *trial)
 {
     return trial->choice.notes & NOTE_RUNTIME_COMPILED;
@@ -120,18 +95,18 @@ bool trial_is_compiled(const struct trial *trial)
 
 bool trial_same_engine(const struct trial *a, const struct trial *b)
 {
-    return a->family == b->family && a->choice.algo_id == b->choice.algo_id;
+    return a->lister == b->lister && a->choice.algo_id == b->choice.algo_id;
 }
 
 bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints)
 {
-    return constraints_allow(constraints, trial->family->backend->library, trial->choice.notes,
+    return constraints_allow(constraints, trial_family(trial)->library, trial->choice.notes,
                              trial->choice.workspace_bytes);
 }
 
 bool trial_covers_class(const struct trial *a, const struct trial *b)
 {
-    return a->family->backend->library == b->family->backend->library &&
+    return trial_family(a)->library == trial_family(b)->library &&
            !(a->choice.notes & ~b->choice.notes & CLASS_NOTES);
 }
 
@@ -156,13 +131,14 @@ Pretune__Candidate *trial_to_message(const struct trial *trial, const struct gra
 {
     const struct choice *choice = &trial->choice;
     struct choice_message parts;
-    Pretune__Candidate message = *choice_to_message(choice, trial->family->backend->family, &parts);
+    Pretune__Candidate message = *choice_to_message(choice, trial_family(trial)->name, &parts);
     char algo[96];
     struct text name = text_on(algo, sizeof algo);
 
-    trial->family->name(graph, choice, &name);
+    trial->lister->name(graph, choice, &name);
     message.algo = algo;
-    message.library = trial->family->backend->library;
+    message.family_version = trial_family(trial)->version;
+    message.library = trial_family(trial)->library;
     message.time_us = trial->time_us;
     message.spread = trial->spread;
     message.error = trial->error;

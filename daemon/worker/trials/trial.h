@@ -12,7 +12,7 @@
 #define LONG_RUN_US 2000
 
 struct trial {
-    const struct family *family;
+    const struct lister *lister;
     struct choice choice;
     uint32_t library_rank; /* 0 if the knob search found it */
     Pretune__Outcome outcome;
@@ -57,11 +57,11 @@ struct trials {
 
 void trials_add(struct trials *trials, struct trial *trial);
 void trials_free_all(struct trials *trials);
-struct trial *trials_find(const struct trials *trials, const struct family *family,
+struct trial *trials_find(const struct trials *trials, const struct lister *lister,
                           const struct choice *choice);
 
 /* Appends a deferred trial. */
-struct trial *trial_new(struct trials *trials, const struct family *family,
+struct trial *trial_new(struct trials *trials, const struct lister *lister,
                         const struct choice *choice);
 
 /* Sets the outcome. Unless the trial is ranked, its op goes and `reason` says why. An excluded one
@@ -71,6 +71,7 @@ void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *rea
 /* Adds a timing, and updates the median and the spread. */
 void trial_add_timing(struct trial *trial, double time_us);
 
+const struct family *trial_family(const struct trial *trial);
 bool trial_is_compiled(const struct trial *trial);
 bool trial_same_engine(const struct trial *a, const struct trial *b);
 bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints);

@@ -157,9 +157,7 @@ static void release(pretune_op *op)
 }
 
 const struct backend cublaslt_backend = {
-    .family = CUBLASLT_FAMILY,
-    .library = PRETUNE__LIBRARY__CUBLASLT,
-    .classes = CLASS_MATMUL,
+    .family = &cublaslt_family,
     .takes_scaling = true,
     .state_bytes = sizeof(struct lt_matmul),
     .prepare = prepare,

@@ -6,8 +6,6 @@
 #include "client/gpu/runtime/vendor.h"
 #include "proto/result/knobs.h"
 
-#define CUBLASLT_FAMILY "cublaslt"
-
 enum lt_setting_index {
     LT_TILE,
     LT_STAGES,

@@ -321,9 +321,7 @@ static void release(pretune_op *op)
 }
 
 const struct backend cudnn_backend = {
-    .family = CUDNN_FAMILY,
-    .library = PRETUNE__LIBRARY__CUDNN,
-    .classes = CLASS_GRAPH | CLASS_CAPTURED | CLASS_MATMUL,
+    .family = &cudnn_family,
     .state_bytes = sizeof(struct plan_state),
     .prepare = prepare,
     .launch = launch,

@@ -5,7 +5,6 @@
 #include "client/gpu/runtime/descriptors.h"
 #include "client/gpu/runtime/op.h"
 
-#define CUDNN_FAMILY "cudnn"
 #define CUDNN_ENGINE_PREFIX "cudnn_engine_"
 
 #define MAX_SUGGESTIONS 200

@@ -176,7 +176,7 @@ static bool prepare(pretune_op *op, struct error *error)
         !ask_workspace(op, &bytes, error))
         return false;
     op->workspace_bytes = legacy->staged_bytes + bytes;
-    return true;
+    return legacy->staged_bytes == 0 || (legacy->copy_module = copy_module(op->gpu, error));
 }
 
 static bool convolve(const pretune_op *op, const struct operands *operands, struct error *error)
@@ -208,7 +208,8 @@ static bool convolve(const pretune_op *op, const struct operands *operands, stru
 static bool copy_stage(const pretune_op *op, int index, const struct operands *operands,
                        struct error *error)
 {
-    const struct stage *stage = &((const struct legacy_conv *)op->state)->stages[index];
+    const struct legacy_conv *legacy = op->state;
+    const struct stage *stage = &legacy->stages[index];
     const struct tensor *tensor = &op->graph.tensors[index];
     void *data = operands->buffers[index];
 
@@ -217,10 +218,12 @@ static bool copy_stage(const pretune_op *op, int index, const struct operands *o
     char *copy = (char *)operands->workspace + stage->offset_bytes;
     char *inside = copy + stage->inside_offset_bytes;
     if (index == graph_output_index(&op->graph))
-        return copy_tensor(op->gpu, &stage->inside, inside, tensor, data, operands->stream, error);
+        return copy_tensor(op->gpu, legacy->copy_module, &stage->inside, inside, tensor, data,
+                           operands->stream, error);
     return (index != CONV_X || CUDA_CALL(&op->gpu->vendor, error, cuMemsetD8Async,
                                          (CUdeviceptr)copy, 0, stage->bytes, operands->stream)) &&
-           copy_tensor(op->gpu, tensor, data, &stage->inside, inside, operands->stream, error);
+           copy_tensor(op->gpu, legacy->copy_module, tensor, data, &stage->inside, inside,
+                       operands->stream, error);
 }
 
 static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
@@ -246,9 +249,7 @@ static void release(pretune_op *op)
 }
 
 const struct backend legacy_backend = {
-    .family = LEGACY_FAMILY,
-    .library = PRETUNE__LIBRARY__CUDNN,
-    .classes = CLASS_LEGACY_CONV,
+    .family = &legacy_family,
     .state_bytes = sizeof(struct legacy_conv),
     .prepare = prepare,
     .launch = launch,

@@ -4,7 +4,6 @@
 
 #include "client/gpu/runtime/op.h"
 
-#define LEGACY_FAMILY "cudnn_legacy"
 #define LEGACY_MATH_KNOB "math_type" /* a cudnnMathType_t */
 #define LEGACY_REPACK_KNOB "repack"  /* 1 to hand cuDNN packed nchw copies of the tensors */
 
@@ -24,6 +23,7 @@ struct legacy_conv {
     cudnnConvolutionDescriptor_t conv;
     struct stage stages[3];
     uint64_t staged_bytes;
+    CUmodule copy_module; /* set only in an op that has stages */
 };
 
 /* Reads the choice's knobs. `legacy` starts zeroed, and needs legacy_free() whatever the result. */

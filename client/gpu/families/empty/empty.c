@@ -1,6 +1,15 @@
 /* Problems with an empty tensor. */
 #include "client/gpu/runtime/op.h"
 
+static bool supports_any(const struct problem *problem)
+{
+    (void)problem;
+    return true;
+}
+
+static const struct family empty_family = {EMPTY_FAMILY, 1, PRETUNE__LIBRARY__BUILTIN,
+                                           LIBRARY_KERNELS, supports_any};
+
 static bool prepare(pretune_op *op, struct error *error)
 {
     return graph_has_empty_tensor(&op->graph) ||
@@ -17,9 +26,7 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
 }
 
 const struct backend empty_backend = {
-    .family = EMPTY_FAMILY,
-    .library = PRETUNE__LIBRARY__BUILTIN,
-    .classes = ~0U,
+    .family = &empty_family,
     .prepare = prepare,
     .launch = launch,
 };

@@ -40,8 +40,7 @@ static bool prepare(pretune_op *op, struct error *error)
     snprintf(state->kernel, sizeof state->kernel, "normalize_%s%s", dtypes[x->dtype].name,
              is_wide ? "_wide" : "");
     state->launch = (struct kernel_launch){.name = state->kernel, .blocks = (uint32_t)blocks};
-    return op->gpu->profile ||
-           (state->launch.module = gpu_module(op->gpu, MODULE_NORM, norm_kernels, error));
+    return op->gpu->profile || (state->launch.module = gpu_module(op->gpu, norm_kernels, error));
 }
 
 static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
@@ -59,9 +58,7 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
 }
 
 const struct backend norm_backend = {
-    .family = "pretune_norm",
-    .library = PRETUNE__LIBRARY__BUILTIN,
-    .classes = CLASS_GRAPH,
+    .family = &norm_family,
     .state_bytes = sizeof(struct norm_state),
     .prepare = prepare,
     .launch = launch,

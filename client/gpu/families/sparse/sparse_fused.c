@@ -66,7 +66,7 @@ static bool prepare(pretune_op *op, struct error *error)
     snprintf(state->kernel, sizeof state->kernel, "fused_%s_%s_%d",
              use_tf32 ? "tf32" : dtypes[shape.dtype].name, forms[shape.form], (int)number);
     state->shared_bytes = (uint32_t)shared_bytes(state, shape);
-    state->module = gpu_module(op->gpu, MODULE_SPARSE_FUSED, fused_kernels, error);
+    state->module = gpu_module(op->gpu, fused_kernels, error);
     return state->module &&
            gpu_allow_shared(op->gpu, state->module, state->kernel, state->shared_bytes, error);
 }
@@ -102,9 +102,7 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
 }
 
 const struct backend sparse_fused_backend = {
-    .family = "pretune_sparse",
-    .library = PRETUNE__LIBRARY__BUILTIN,
-    .classes = CLASS_SPARSE,
+    .family = &sparse_fused_family,
     .state_bytes = sizeof(struct fused_state),
     .prepare = prepare,
     .launch = launch,

@@ -81,7 +81,7 @@ static bool prepare(pretune_op *op, struct error *error)
 
     if (op->choice.state_bytes != sizeof(cublasLtMatmulAlgo_t))
         return fail(error, STATUS_INVALID, "the candidate holds no cuBLASLt algo");
-    state->module = gpu_module(op->gpu, MODULE_SPARSE_MOVE, move_kernels, error);
+    state->module = gpu_module(op->gpu, move_kernels, error);
     if (!state->module || !describe(op, shape.most_rows, &state->library_bytes, error))
         return false;
     state->second_offset = column_bytes * (uint64_t)shape.k;
@@ -160,9 +160,7 @@ static void release(pretune_op *op)
 }
 
 const struct backend sparse_separate_backend = {
-    .family = "gather_cublaslt_scatter",
-    .library = PRETUNE__LIBRARY__CUBLASLT,
-    .classes = CLASS_SPARSE,
+    .family = &sparse_separate_family,
     .state_bytes = sizeof(struct separate_state),
     .prepare = prepare,
     .launch = launch,

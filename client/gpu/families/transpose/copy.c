@@ -8,6 +8,7 @@
 #include "client/gpu/families/transpose/copy_tile.h"
 #include "proto/types/transpose.h"
 
+EMBED_KERNELS(copy_kernels, "client/gpu/families/transpose/copy.fatbin");
 EMBED_KERNELS(planes_kernels, "client/gpu/families/transpose/copy_planes.fatbin");
 
 struct copy_state {
@@ -40,8 +41,8 @@ static bool set_grid(struct copy_state *state, const char *kernel, int element_b
            fail(error, STATUS_UNSUPPORTED, "%" PRId64 " blocks do not fit in one grid", blocks);
 }
 
-static bool plan_direct(const struct copy_shape *shape, struct copy_state *state,
-                        struct error *error)
+static bool set_up_direct(const struct copy_shape *shape, struct copy_state *state,
+                          struct error *error)
 {
     int64_t elements = count_elements(shape);
 
@@ -50,8 +51,8 @@ static bool plan_direct(const struct copy_shape *shape, struct copy_state *state
                     howmany(elements, (int64_t)KERNEL_THREADS * COPY_UNROLL), error);
 }
 
-static bool plan_tiled(const struct graph *graph, const struct choice *choice,
-                       struct copy_state *state, struct error *error)
+static bool set_up_tiled(const struct graph *graph, const struct choice *choice,
+                         struct copy_state *state, struct error *error)
 {
     struct tiling tiling;
 
@@ -63,7 +64,7 @@ static bool plan_tiled(const struct graph *graph, const struct choice *choice,
                     tiling.tiles, error);
 }
 
-static bool plan_planes(pretune_op *op, struct copy_state *state, struct error *error)
+static bool set_up_planes(pretune_op *op, struct copy_state *state, struct error *error)
 {
     struct planes planes;
     char kernel[16];
@@ -73,9 +74,7 @@ static bool plan_planes(pretune_op *op, struct copy_state *state, struct error *
     state->planes = planes.arguments;
     snprintf(kernel, sizeof kernel, "%s_%d", planes.is_split ? "split" : "join", planes.channels);
     return set_grid(state, kernel, planes.element_bytes,
-                    howmany(planes.arguments.threads, KERNEL_THREADS), error) &&
-           (op->gpu->profile ||
-            (state->module = gpu_module(op->gpu, MODULE_PLANES, planes_kernels, error)));
+                    howmany(planes.arguments.threads, KERNEL_THREADS), error);
 }
 
 /* All kinds of arguments start with the two pointers. */
@@ -90,33 +89,47 @@ static bool run(const pretune_gpu *gpu, struct copy_state *state, const void *fr
     return gpu_launch(gpu, launch, &state->direct, error);
 }
 
-bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *from_data,
-                 const struct tensor *to, void *to_data, CUstream stream, struct error *error)
+CUmodule copy_module(pretune_gpu *gpu, struct error *error)
+{
+    return gpu_module(gpu, copy_kernels, error);
+}
+
+bool copy_tensor(const pretune_gpu *gpu, CUmodule module, const struct tensor *from,
+                 const void *from_data, const struct tensor *to, void *to_data, CUstream stream,
+                 struct error *error)
 {
     struct copy_shape shape = copy_shape_between(from, to, COPY_WIDEST_BYTES);
-    struct copy_state state = {.module = gpu->kernels};
+    struct copy_state state = {.module = module};
 
-    return plan_direct(&shape, &state, error) &&
+    return set_up_direct(&shape, &state, error) &&
            run(gpu, &state, from_data, to_data, stream, error);
 }
 
-static bool prepare(pretune_op *op, struct error *error)
+static bool set_up_launch(pretune_op *op, struct error *error)
 {
     struct copy_shape shape = copy_shape_of_transpose(&op->graph, COPY_WIDEST_BYTES);
     struct copy_state *state = op->state;
 
-    state->module = op->gpu->kernels;
     switch (op->choice.algo_id) {
     case COPY_DIRECT:
-        return plan_direct(&shape, state, error);
+        return set_up_direct(&shape, state, error);
     case COPY_TILED:
-        return plan_tiled(&op->graph, &op->choice, state, error);
+        return set_up_tiled(&op->graph, &op->choice, state, error);
     case COPY_PLANES:
-        return plan_planes(op, state, error);
+        return set_up_planes(op, state, error);
     default:
         return fail(error, STATUS_UNSUPPORTED, "this version has no transpose kernel %" PRId64,
                     op->choice.algo_id);
     }
+}
+
+static bool prepare(pretune_op *op, struct error *error)
+{
+    const char *image = op->choice.algo_id == COPY_PLANES ? planes_kernels : copy_kernels;
+    struct copy_state *state = op->state;
+
+    return set_up_launch(op, error) &&
+           (op->gpu->profile || (state->module = gpu_module(op->gpu, image, error)));
 }
 
 static bool launch(pretune_op *op, const struct operands *operands, struct error *error)
@@ -126,9 +139,7 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
 }
 
 const struct backend copy_backend = {
-    .family = "pretune",
-    .library = PRETUNE__LIBRARY__BUILTIN,
-    .classes = CLASS_TRANSPOSE,
+    .family = &copy_family,
     .state_bytes = sizeof(struct copy_state),
     .prepare = prepare,
     .launch = launch,

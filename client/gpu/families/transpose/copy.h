@@ -11,8 +11,12 @@ enum copy_algo {
     COPY_PLANES, /* between planes and pixels of a few channels */
 };
 
+/* Returns the module that copy_tensor() needs. Call it while an op is prepared. */
+CUmodule copy_module(pretune_gpu *gpu, struct error *error);
+
 /* Queues a copy between two tensors of the same sizes and type, with the direct kernel. */
-bool copy_tensor(const pretune_gpu *gpu, const struct tensor *from, const void *from_data,
-                 const struct tensor *to, void *to_data, CUstream stream, struct error *error);
+bool copy_tensor(const pretune_gpu *gpu, CUmodule module, const struct tensor *from,
+                 const void *from_data, const struct tensor *to, void *to_data, CUstream stream,
+                 struct error *error);
 
 #endif

@@ -123,9 +123,7 @@ static void release(pretune_op *op)
 }
 
 const struct backend cudnn_transform_backend = {
-    .family = "cudnn_transform",
-    .library = PRETUNE__LIBRARY__CUDNN,
-    .classes = CLASS_TRANSPOSE,
+    .family = &cudnn_transform_family,
     .state_bytes = sizeof(struct transform),
     .prepare = prepare_cudnn,
     .launch = launch_cudnn,
@@ -133,9 +131,7 @@ const struct backend cudnn_transform_backend = {
 };
 
 const struct backend cublaslt_transform_backend = {
-    .family = "cublaslt_transform",
-    .library = PRETUNE__LIBRARY__CUBLASLT,
-    .classes = CLASS_TRANSPOSE,
+    .family = &cublaslt_transform_family,
     .state_bytes = sizeof(struct transform),
     .prepare = prepare_cublaslt,
     .launch = launch_cublaslt,
