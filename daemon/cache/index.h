@@ -23,7 +23,7 @@ struct slot {
     struct candidates bans;
     char *other_libraries; /* from entry_sql_other_libraries(), until the slot has an entry */
     struct job *job;       /* the scheduler's, as are the next two */
-    int64_t remeasure_after_ms;
+    int64_t redo_after_ms;
     int leases_awaited;
     struct change *changes; /* those of changes.h that have not landed */
     size_t unwritten_bans;

@@ -54,6 +54,7 @@ static int compare_wholly(const void *left, const void *right)
     int order = compare_identities(left, right);
 
     order = order ? order : COMPARE(b->candidate->outcome, a->candidate->outcome);
+    order = order ? order : COMPARE(b->candidate->family_version, a->candidate->family_version);
     order = order ? order : strcmp(b->origin, a->origin);
     order = order ? order : strcmp(b->candidate->reason, a->candidate->reason);
     return order ? order : strcmp(b->candidate->algo, a->candidate->algo);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/policy/family_versions.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -57,15 +58,29 @@ static bool is_thorough(const Pretune__Entry *entry, const struct requirements *
     return entry->effort >= requirements->effort && entry->generation >= requirements->generation;
 }
 
+static bool has_changed_kernel(const Pretune__Entry *entry)
+{
+    for (size_t i = 0; i < entry->n_candidates; i++)
+        if (entry->candidates[i]->standing && family_versions_kernel_differs(entry->candidates[i]))
+            return true;
+    return false;
+}
+
+/* Whether a search might find something for a request that no ranked candidate serves. */
+static bool may_have_more(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
+{
+    return smallest(entry, OUTCOME_DEFERRED, constraints) || entry->outdated ||
+           has_changed_kernel(entry);
+}
+
 bool hit_check_holds(const Pretune__Entry *entry, const struct requirements *requirements)
 {
     const Pretune__Constraints *constraints = &requirements->constraints;
 
     return entry && is_thorough(entry, requirements) && !entry->stale &&
-           !(requirements->clean && entry->noisy) &&
+           !(requirements->clean && (entry->noisy || entry->outdated)) &&
            !smallest(entry, OUTCOME_NO_MEMORY, constraints) &&
-           (smallest(entry, OUTCOME_RANKED, constraints) ||
-            !smallest(entry, OUTCOME_DEFERRED, constraints));
+           (smallest(entry, OUTCOME_RANKED, constraints) || !may_have_more(entry, constraints));
 }
 
 bool hit_check_is_complete(const Pretune__Entry *entry, const struct requirements *requirements)
@@ -117,6 +132,8 @@ void hit_check_explain_miss(const Pretune__Entry *entry, const struct requiremen
         error_set(error, STATUS_MISS,
                   "the cached search skipped %s, whose workspace of %s this request allows",
                   starved->algo, text_size(starved->workspace_bytes).text);
+    else if (entry->outdated || has_changed_kernel(entry))
+        error_set(error, STATUS_MISS, "the cached search was made with another version's kernels");
     else
         error_set(error, STATUS_MISS, "the cached search skipped all that this request allows");
 }

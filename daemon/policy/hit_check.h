@@ -12,7 +12,7 @@ struct requirements {
     const char *graph;
     uint32_t generation; /* an entry of an earlier one is tuned afresh */
     bool dynamic;
-    bool clean;             /* a noisy entry will not do */
+    bool clean;             /* a noisy or outdated entry will not do */
     int64_t tier_waited_ms; /* by the request, before it came to want a job */
 
     /* Each makes it an errand. The candidate is only ever borrowed. */

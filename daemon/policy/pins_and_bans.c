@@ -1,6 +1,7 @@
 #include "daemon/policy/pins_and_bans.h"
 
 #include "daemon/policy/errata.h"
+#include "daemon/policy/family_versions.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/wire/frame.h"
@@ -90,6 +91,10 @@ static bool apply_to(Pretune__Candidate *candidate, const struct candidates *ban
         candidate->pinned = false;
     } else if (pattern && before != OUTCOME_REJECTED) {
         set_outcome(candidate, OUTCOME_EXCLUDED, pattern->reason);
+    } else if (candidate->standing && family_versions_kernel_differs(candidate)) {
+        set_outcome(candidate, OUTCOME_EXCLUDED,
+                    "it was measured with another version of pretune's kernel");
+        return false;
     } else if (before == OUTCOME_EXCLUDED || before == OUTCOME_BANNED) {
         set_outcome(candidate, candidate->standing ? OUTCOME_RANKED : OUTCOME_DEFERRED, "");
     }
@@ -105,6 +110,8 @@ void pins_and_bans_apply(Pretune__Entry *entry, const struct candidates *bans)
     for (size_t i = 0; i < entry->n_candidates; i++)
         entry->stale |= apply_to(entry->candidates[i], bans, &patterns);
     candidates_free(&patterns);
+    entry->outdated = family_versions_are_outdated(entry);
+    entry->exhaustive &= !entry->outdated;
     arrange(entry);
 }
 

@@ -136,6 +136,18 @@ static const char *flaw_of_plans(const Pretune__Entry *entry)
     return NULL;
 }
 
+static const char *flaw_of_searched(const Pretune__Entry *entry)
+{
+    Pretune__SearchedFamily *const *searched = entry->searched;
+
+    REQUIRE(entry->n_searched <= MAX_RECORD_ITEMS, "it names too many families");
+    for (size_t i = 0; i < entry->n_searched; i++)
+        REQUIRE(is_name(searched[i]->name) && searched[i]->version > 0 &&
+                    (i == 0 || strcmp(searched[i - 1]->name, searched[i]->name) < 0),
+                "its families lack a version, or are not in the order of their names");
+    return NULL;
+}
+
 static bool are_phases(const Pretune__Phases *p)
 {
     return !p ||
@@ -162,6 +174,7 @@ static const char *flaw_of_result(Pretune__Entry *entry)
             "its times or counts are past the limits");
     const char *flaw = flaw_of_candidates(entry);
     flaw = flaw ? flaw : flaw_of_ranking(entry);
+    flaw = flaw ? flaw : flaw_of_searched(entry);
     return flaw ? flaw : flaw_of_plans(entry);
 }
 
@@ -249,6 +262,7 @@ static bool check(Pretune__Record *record, struct error *error)
         return fail(error, STATUS_INVALID, "%.120s: %s", record->entry->problem,
                     flaw ? flaw : error->message);
     convert_undoing(record);
+    record->entry->outdated = false;
     return true;
 }
 

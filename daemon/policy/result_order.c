@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "daemon/policy/family_versions.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/memory.h"
 #include "proto/wire/frame.h"
@@ -15,6 +16,7 @@ int result_order_by_making(const Pretune__Entry *a, const Pretune__Entry *b)
         LESSER_WINS(b->pinned_unix_ms, a->pinned_unix_ms),
         LESSER_WINS(b->generation, a->generation),
         LESSER_WINS(b->effort, a->effort),
+        LESSER_WINS(family_versions_width(b), family_versions_width(a)),
         LESSER_WINS(a->noisy, b->noisy),
         LESSER_WINS(a->created_unix_ms, b->created_unix_ms),
         LESSER_WINS(b->revision, a->revision),
@@ -61,6 +63,7 @@ static uint64_t hash_all_but_plans(const Pretune__Entry *entry)
 
     part.environment = NULL;
     part.n_plans = 0;
+    part.outdated = false;
     return hash_of(&part.base);
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/base/quotas.h"
 #include "daemon/db/peers/gpu_marks.h"
 #include "daemon/db/tables/entry_sql.h"
+#include "daemon/policy/family_versions.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
@@ -229,8 +230,10 @@ void backlog_sql_settle(struct db *db, const Pretune__Entry *entry)
                        DB_TEXT(entry->problem), DB_TEXT(e->gpu), DB_TEXT(e->cudnn_id),
                        DB_TEXT(e->cublaslt_id)),
               &rows);
+    Pretune__Entry checked = *entry;
+    checked.outdated = rows.count > 0 && family_versions_are_outdated(entry);
     for (struct backlog_row *row = rows.items; row && row < rows.items + rows.count; row++) {
-        if (is_covered(row, entry))
+        if (is_covered(row, &checked))
             backlog_sql_close(db, row->id, backlog_sql_improvable_us(entry, &row->requirements));
         backlog_row_free(row);
     }

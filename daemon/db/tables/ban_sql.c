@@ -2,10 +2,12 @@
 
 #include "daemon/db/tables/damage.h"
 #include "daemon/db/tables/tier_sql.h"
+#include "daemon/policy/family_versions.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/checksums.h"
+#include "proto/wire/frame.h"
 
 /* A ban whose key is damaged is not found at all, and then there are fewer bans than copies. */
 static void check_bans(struct db *db, int64_t environment_id, const char *problem)
@@ -21,11 +23,11 @@ static void check_bans(struct db *db, int64_t environment_id, const char *proble
 static sqlite3_stmt *select_bans(struct db *db, int64_t environment_id, const char *problem)
 {
     check_bans(db, environment_id, problem);
-    return DB_QUERY(
-        db,
-        "SELECT family, algo_id, knobs, cause, by_operator, algo, origin, "
-        "created_unix_ms FROM bans WHERE environment = ? AND problem = ? ORDER BY 1, 2, 3",
-        DB_INT(environment_id), DB_TEXT(problem));
+    return DB_QUERY(db,
+                    "SELECT family, algo_id, knobs, cause, by_operator, algo, origin, "
+                    "created_unix_ms, family_version FROM bans WHERE environment = ? AND problem = "
+                    "? ORDER BY 1, 2, 3",
+                    DB_INT(environment_id), DB_TEXT(problem));
 }
 
 static Pretune__Candidate *read_banned(sqlite3_stmt *row)
@@ -35,6 +37,7 @@ static Pretune__Candidate *read_banned(sqlite3_stmt *row)
     banned->reason = db_text(row, 3);
     banned->outcome = sqlite3_column_int(row, 4) ? OUTCOME_EXCLUDED : OUTCOME_BANNED;
     banned->algo = db_text(row, 5);
+    banned->family_version = (uint32_t)sqlite3_column_int64(row, 8);
     return banned;
 }
 
@@ -43,8 +46,13 @@ struct candidates ban_sql_read(struct db *db, int64_t environment_id, const char
     sqlite3_stmt *row = select_bans(db, environment_id, problem);
     struct candidates bans = {0};
 
-    while (db_step(db, row))
-        APPEND(bans.items, bans.count) = read_banned(row);
+    while (db_step(db, row)) {
+        Pretune__Candidate *banned = read_banned(row);
+        if (family_versions_end_ban(banned))
+            message_free(banned);
+        else
+            APPEND(bans.items, bans.count) = banned;
+    }
     return bans;
 }
 
@@ -71,15 +79,18 @@ bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *
     check_bans(db, environment_id, key->problem);
     int64_t id =
         DB_RUN(db,
-               "INSERT INTO bans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, 0) "
-               "ON CONFLICT DO UPDATE SET (cause, origin, created_unix_ms, by_operator, algo) = "
-               "(?7, ?8, ?9, ?10, ?11) "
-               "WHERE (?10, ?9, ?8, ?7, ?11) > (by_operator, created_unix_ms, origin, cause, algo) "
+               "INSERT INTO bans VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, 0, ?12) "
+               "ON CONFLICT DO UPDATE SET (cause, origin, created_unix_ms, by_operator, algo, "
+               "family_version) = "
+               "(?7, ?8, ?9, ?10, ?11, ?12) "
+               "WHERE (?10, ?12, ?9, ?8, ?7, ?11) > (by_operator, family_version, created_unix_ms, "
+               "origin, cause, algo) "
                "RETURNING rowid",
                DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(banned->family),
                DB_INT(banned->algo_id), DB_TEXT(knobs), DB_TEXT(key->type), DB_TEXT(banned->reason),
                DB_TEXT(ban->origin), DB_INT(ban->created_unix_ms),
-               DB_INT(banned->outcome == OUTCOME_EXCLUDED), DB_TEXT(banned->algo));
+               DB_INT(banned->outcome == OUTCOME_EXCLUDED), DB_TEXT(banned->algo),
+               DB_INT(banned->family_version));
     free(knobs);
     if (!id)
         return false;

@@ -148,12 +148,12 @@ char *entry_sql_other_libraries(struct db *db, const Pretune__Environment *e, co
 
 static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
 {
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT family, algo_id, knobs, outcome, algo, state, library, workspace_bytes, "
-                 "notes, time_us, spread, error, library_rank, reason, standing, pinned "
-                 "FROM candidates WHERE entry = ? ORDER BY place",
-                 DB_INT(id));
+    sqlite3_stmt *row = DB_QUERY(
+        db,
+        "SELECT family, algo_id, knobs, outcome, algo, state, library, workspace_bytes, "
+        "notes, time_us, spread, error, library_rank, reason, standing, pinned, family_version "
+        "FROM candidates WHERE entry = ? ORDER BY place",
+        DB_INT(id));
 
     while (db_step(db, row)) {
         Pretune__Candidate *c = entry_sql_read_identity(row);
@@ -170,6 +170,7 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
         c->reason = db_text(row, 13);
         c->standing = (uint32_t)sqlite3_column_int64(row, 14);
         c->pinned = sqlite3_column_int(row, 15);
+        c->family_version = (uint32_t)sqlite3_column_int64(row, 16);
         APPEND(entry->candidates, entry->n_candidates) = c;
     }
 }
@@ -178,13 +179,15 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
 {
     char *knobs = entry_sql_knobs_json(c);
 
-    DB_RUN(db,
-           "REPLACE INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-           DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
-           DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state),
-           DB_INT(c->library), DB_INT(c->workspace_bytes), DB_INT(c->notes),
-           c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL, DB_REAL(c->spread), DB_REAL(c->error),
-           DB_INT(c->library_rank), DB_TEXT(c->reason), DB_INT(c->standing), DB_INT(c->pinned));
+    DB_RUN(
+        db,
+        "REPLACE INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
+        DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state), DB_INT(c->library),
+        DB_INT(c->workspace_bytes), DB_INT(c->notes),
+        c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL, DB_REAL(c->spread), DB_REAL(c->error),
+        DB_INT(c->library_rank), DB_TEXT(c->reason), DB_INT(c->standing), DB_INT(c->pinned),
+        DB_INT(c->family_version));
     free(knobs);
 }
 
@@ -257,6 +260,35 @@ Pretune__Entry *entry_sql_read_key_of(struct db *db, int64_t id)
     return key;
 }
 
+static void read_searched(Pretune__Entry *entry, const char *text)
+{
+    json_t *versions = json_loads(text, 0, NULL);
+    const char *name;
+    json_t *version;
+
+    json_object_foreach (versions, name, version) {
+        Pretune__SearchedFamily *searched = NEW(Pretune__SearchedFamily);
+        pretune__searched_family__init(searched);
+        searched->name = must_strdup(name);
+        searched->version = (uint32_t)json_integer_value(version);
+        APPEND(entry->searched, entry->n_searched) = searched;
+    }
+    json_decref(versions);
+}
+
+/* The caller frees the text. */
+static char *searched_json(const Pretune__Entry *entry)
+{
+    json_t *versions = json_object();
+
+    for (size_t i = 0; i < entry->n_searched; i++)
+        json_object_set_new(versions, entry->searched[i]->name,
+                            json_integer(entry->searched[i]->version));
+    char *text = must(json_dumps(versions, JSON_COMPACT));
+    json_decref(versions);
+    return text;
+}
+
 /* `row` is that of entry_sql_read_entry(). */
 static bool check_entry(struct db *db, int64_t id, sqlite3_stmt *row)
 {
@@ -278,7 +310,7 @@ Pretune__Entry *entry_sql_read_entry(struct db *db, int64_t id, bool with_plans)
         "SELECT " ENVIRONMENT_COLUMNS ", type, problem, effort, measured, verified, "
         "exhaustive, refusal, tuning_ms, noisy, stale, rotating, phases, created_unix_ms, "
         "pinned_unix_ms, generation, revision, stock, v.id IS NULL OR v.checksum IS NOT v.actual, "
-        "e.checksum IS NOT e.actual, " PLANS_ARE_MISLABELLED " "
+        "e.checksum IS NOT e.actual, " PLANS_ARE_MISLABELLED ", searched "
         "FROM checked_entries e LEFT JOIN checked_environments v ON v.id = environment "
         "WHERE e.id = ?",
         DB_INT(id));
@@ -301,6 +333,7 @@ Pretune__Entry *entry_sql_read_entry(struct db *db, int64_t id, bool with_plans)
     entry->generation = (uint32_t)sqlite3_column_int64(row, 22);
     entry->revision = (uint32_t)sqlite3_column_int64(row, 23);
     entry->stock = entry_sql_read_message(row, 24, &pretune__stock_cost__descriptor);
+    read_searched(entry, db_peek(row, 28));
     read_candidates(db, id, entry);
     if (with_plans && (sqlite3_column_int(row, 27) || !read_plans(db, id, entry))) {
         entry->stale = true;
@@ -313,6 +346,7 @@ static void write_result(struct db *db, int64_t environment_id, const Pretune__E
 {
     ProtobufCBinaryData phases = {0};
     ProtobufCBinaryData stock = {0};
+    char *searched = searched_json(entry);
 
     if (entry->phases)
         phases = message_pack(&entry->phases->base);
@@ -321,19 +355,21 @@ static void write_result(struct db *db, int64_t environment_id, const Pretune__E
     DB_RUN(db,
            "INSERT INTO entries "
            "VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, ?11, ?12, ?13, ?14, ?15, "
-           "?16, ?17, 0, 0, nullif(?18, 0), ?19, ?20, 0, 0) "
+           "?16, ?17, 0, 0, nullif(?18, 0), ?19, ?20, 0, 0, nullif(?21, '{}')) "
            "ON CONFLICT (environment, problem) DO UPDATE SET effort = ?4, measured = ?5, "
            "verified = ?6, exhaustive = ?7, refusal = ?8, tuning_ms = ?9, created_unix_ms = ?10, "
            "noisy = ?11, "
            "stale = ?12, rotating = ?13, phases = ?14, pinned_unix_ms = ?15, generation = ?16, "
-           "revision = ?17, sharing = 0, gain = nullif(?18, 0), used_unix_s = ?19, stock = ?20",
+           "revision = ?17, sharing = 0, gain = nullif(?18, 0), used_unix_s = ?19, stock = ?20, "
+           "searched = excluded.searched",
            DB_INT(environment_id), DB_TEXT(entry->problem), DB_TEXT(entry->type),
            DB_TEXT(effort_name(entry->effort)), DB_INT(entry->measured), DB_INT(entry->verified),
            DB_INT(entry->exhaustive), DB_TEXT(entry->refusal), DB_REAL(entry->tuning_ms),
            DB_INT(entry->created_unix_ms), DB_INT(entry->noisy), DB_INT(entry->stale),
            DB_INT(entry->rotating), DB_BLOB(phases), DB_INT(entry->pinned_unix_ms),
            DB_INT(entry->generation), DB_INT(entry->revision), DB_REAL(entry_gain(entry)),
-           DB_INT(time(NULL)), DB_BLOB(stock));
+           DB_INT(time(NULL)), DB_BLOB(stock), DB_TEXT(searched));
+    free(searched);
     free(phases.data);
     free(stock.data);
 }

@@ -356,8 +356,15 @@ static void watch_peers(uv_timer_t *timer)
     ended_before = ended;
 }
 
+static void on_searched(struct slot *slot, const struct placement *placement,
+                        const struct requirements *requirements)
+{
+    backlog_queue_redo(slot, placement, requirements, (struct backlog_use){0});
+}
+
 void backlog_jobs_start(void)
 {
+    scheduler_watch(on_searched);
     uv_timer_init(uv_default_loop(), &peers_timer);
     uv_timer_start(&peers_timer, watch_peers, PEERS_INTERVAL_MS, PEERS_INTERVAL_MS);
     uv_timer_init(uv_default_loop(), &read_timer);

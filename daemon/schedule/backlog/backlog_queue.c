@@ -5,10 +5,13 @@
 #include "daemon/db/db_tasks.h"
 #include "daemon/db/peers/gpu_marks.h"
 #include "daemon/db/peers/peers.h"
+#include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/wire/frame.h"
+
+#define REDO_PAUSE_MS (10 * INT64_C(60000))
 
 /* Trimming reads the whole table, so it is done once for this much that has been added. */
 #define TRIM_AFTER_KIB 256
@@ -184,6 +187,21 @@ void backlog_queue_add(const struct slot *slot, const struct placement *placemen
     addition->row.calls = use.calls;
     addition->row.call_cost = use.call_cost;
     gather(addition);
+}
+
+void backlog_queue_redo(struct slot *slot, const struct placement *placement,
+                        const struct requirements *requirements, struct backlog_use use)
+{
+    const Pretune__Entry *entry = slot->entry;
+    struct requirements clean = *requirements;
+
+    if (!entry || !(entry->outdated || (entry->noisy && !use.frozen)) ||
+        clock_ms() < slot->redo_after_ms)
+        return;
+    clean.clean = true;
+    backlog_queue_add(slot, placement, &clean, use);
+    if (!use.frozen)
+        slot->redo_after_ms = clock_ms() + REDO_PAUSE_MS;
 }
 
 void backlog_queue_request(const struct slot *slot, const struct placement *placement,

@@ -32,6 +32,12 @@ void backlog_queue_request(const struct slot *slot, const struct placement *plac
                            const struct requirements *requirements, struct backlog_waiter *waiter);
 void backlog_queue_withdraw(struct backlog_waiter *waiter);
 
+/* Adds the slot's entry to be searched again if it is outdated, or if it is noisy and the program
+ * that uses it is not frozen. It does so at most once in ten minutes, since the GPU may stay
+ * shared. */
+void backlog_queue_redo(struct slot *slot, const struct placement *placement,
+                        const struct requirements *requirements, struct backlog_use use);
+
 /* Tells the other daemons which GPUs this one sees, so that they leave it their rows. */
 void backlog_queue_mark_gpus(void);
 

@@ -21,9 +21,7 @@ struct job {
     struct job_resources resources;
     struct job_run job_run;
     struct db_task hints_task;
-    Pretune__Entry
-        made; /* how its result was made, for result_order_by_making(); all zeros without one */
-
+    Pretune__Entry *made; /* its result without the candidates and plans, or NULL */
     struct lease *lease;
     struct lease_watch lease_watch;
     struct sync_waiter tier_waiter;

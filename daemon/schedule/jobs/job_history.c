@@ -1,5 +1,6 @@
 #include "daemon/schedule/jobs/job_history.h"
 
+#include "daemon/policy/family_versions.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/wire/frame.h"
@@ -18,6 +19,8 @@ static Pretune__Candidate *put(struct candidates *list, const Pretune__Candidate
 
 static bool is_settled(const Pretune__Entry *entry, const Pretune__Candidate *candidate)
 {
+    if (family_versions_differ(candidate))
+        return false;
     if (candidate->outcome == OUTCOME_EXCLUDED)
         return candidate->standing > 0;
     return entry->measured &&
@@ -28,7 +31,8 @@ void job_history_begin(struct job_history *history, const struct candidates *pro
                        const Pretune__Entry *entry, const struct candidates *bans, bool afresh)
 {
     for (size_t i = 0; i < progress->count; i++)
-        put(&history->settled, progress->items[i]);
+        if (!family_versions_differ(progress->items[i]))
+            put(&history->settled, progress->items[i]);
     for (size_t i = 0; entry && i < entry->n_candidates; i++) {
         const Pretune__Candidate *candidate = entry->candidates[i];
         if (!afresh && is_settled(entry, candidate))

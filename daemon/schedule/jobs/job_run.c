@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "daemon/policy/family_versions.h"
 #include "daemon/policy/pins_and_bans.h"
 #include "daemon/policy/stored_plans.h"
 #include "daemon/settings/settings.h"
@@ -21,15 +22,19 @@ Pretune__Effort job_run_effort(const struct requirements *requirements, enum pri
     return hurries ? EFFORT_QUICK : entry->effort;
 }
 
-/* A search of less effort than its entry's would lose what it does not list itself. */
-static void list_skipped(struct job_run *job_run, const Pretune__Entry *entry)
+/* The search need not list these itself. One of less effort than its entry's would lose what had no
+ * memory, and any would lose the knobs that were found with another version of their family. */
+static void list_retried(struct job_run *job_run, const Pretune__Entry *entry)
 {
-    struct candidates *skipped = &job_run->skipped;
+    struct candidates *retried = &job_run->retried;
 
-    for (size_t i = 0; entry->effort > job_run->requirements.effort && i < entry->n_candidates; i++)
-        if (entry->candidates[i]->outcome == OUTCOME_NO_MEMORY)
-            APPEND(skipped->items, skipped->count) =
-                must(message_copy(&entry->candidates[i]->base));
+    for (size_t i = 0; i < entry->n_candidates; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        if ((candidate->outcome == OUTCOME_NO_MEMORY &&
+             entry->effort > job_run->requirements.effort) ||
+            (candidate->standing && family_versions_differ(candidate)))
+            APPEND(retried->items, retried->count) = must(message_copy(&candidate->base));
+    }
 }
 
 /* Times that other work has spoilt, or that were taken in the other mode, are no ground to build
@@ -70,13 +75,13 @@ void job_run_begin(struct job_run *job_run)
     job_run->least_effort = builds_on ? entry->effort : requirements->effort;
     begin_history(job_run, extends, builds_on);
     if (builds_on)
-        list_skipped(job_run, entry);
+        list_retried(job_run, entry);
 }
 
 void job_run_free(struct job_run *job_run)
 {
     job_history_free(&job_run->history);
-    candidates_free(&job_run->skipped);
+    candidates_free(&job_run->retried);
     candidates_free(&job_run->hints);
     message_free(job_run->topology);
     message_free(job_run->environment);
@@ -126,8 +131,8 @@ void job_run_send(struct job_run *job_run, struct process *worker)
     job.n_hints = job_run->hints.count;
     job.hints = job_run->hints.items;
     job.topology = job_run->topology;
-    job.n_skipped = job_run->skipped.count;
-    job.skipped = job_run->skipped.items;
+    job.n_retried = job_run->retried.count;
+    job.retried = job_run->retried.items;
     job.rotating = job_run->rotating;
     job.memory_budget_bytes = settings.gpu_memory_bytes;
     gpu_queue_share_cores(job_run->gpu_queue, &job);
@@ -214,8 +219,13 @@ Pretune__Entry *job_run_merge(const struct job_run *job_run)
     entry.tuning_ms = result->tuning_ms + (before ? before->tuning_ms : 0);
     entry.pinned_unix_ms = before ? before->pinned_unix_ms : 0;
     entry.n_plans = 0;
+    entry.n_searched = before ? before->n_searched : 0;
+    entry.searched = before ? before->searched : NULL;
 
     Pretune__Entry *merged = must(message_copy(&entry.base));
+    /* A search of less effort than the entry claims has not covered what the entry lacked. */
+    if (!job_run->plans_only && job_run->requirements.effort >= job_run->least_effort)
+        family_versions_record(merged);
     pins_and_bans_pin(merged, pins_and_bans_pinned(before));
     stored_plans_adopt(merged, result);
     if (before)

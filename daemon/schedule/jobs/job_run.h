@@ -39,7 +39,7 @@ struct job_run {
     Pretune__Effort least_effort; /* of the result: that of the entry which it extends */
     bool stays_noisy;             /* it builds on that entry's noisy times */
     bool rotating;                /* the mode of every time in the result */
-    struct candidates skipped;    /* by that entry's search, for lack of memory */
+    struct candidates retried;    /* of that entry, which the search is to try again */
 
     struct job_history history;
     bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */

@@ -7,14 +7,10 @@
 #include "daemon/cache/changes.h"
 #include "daemon/cache/counts.h"
 #include "daemon/policy/result_order.h"
-#include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/job.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/frame.h"
-
-/* An entry that was noisy again on a GPU that seemed vacant waits this long for another try. */
-#define REMEASURE_PAUSE_MS (10 * INT64_C(60000))
 
 struct job_waiter {
     struct job *job;
@@ -34,6 +30,7 @@ struct pending_job {
 
 static struct pending_job *pending_jobs; /* oldest first */
 static uint64_t jobs_pending;
+static scheduler_watcher *watcher;
 
 /* The earliest of those with the highest priority and then the least effort, or NULL. */
 static const struct job_waiter *most_urgent(const struct job *job)
@@ -117,6 +114,7 @@ static void free_job(struct job *job)
     job_run_free(&job->job_run);
     requirements_free(&job->requirements);
     candidates_free(&job->progress.candidates);
+    message_free(job->made);
     jobs_pending--;
     index_release(job->slot);
     free(pending);
@@ -141,7 +139,7 @@ static bool is_served(const struct job_waiter *waiter, const struct job *job,
                       const struct error *error)
 {
     const Pretune__Entry *entry = job->slot->entry;
-    bool is_own = entry && result_order_by_making(entry, &job->made) == 0;
+    bool is_own = entry && job->made && result_order_by_making(entry, job->made) == 0;
 
     return ((error || is_own) && requirements_include(&job->requirements, &waiter->requirements)) ||
            hit_check_is_complete(entry, &waiter->requirements);
@@ -153,7 +151,7 @@ void scheduler_conclude(struct job *job, const struct error *error)
 
     if (error && error->status != STATUS_PENDING)
         log_warning("cannot tune %.300s: %s", slot->problem, error->message);
-    else if (!error && slot->entry && job->made.effort)
+    else if (!error && slot->entry && job->made)
         log_result(slot);
     if (error || hit_check_holds(slot->entry, &job->requirements))
         slot->leases_awaited = 0;
@@ -168,8 +166,8 @@ void scheduler_conclude(struct job *job, const struct error *error)
         waiter->done(waiter->context, (struct one_off_result){0}, error);
         end_waiter(waiter);
     }
-    if (!error && scheduler_should_remeasure(slot))
-        scheduler_remeasure(slot, &job->placement, &job->requirements);
+    if (!error && watcher)
+        watcher(slot, &job->placement, &job->requirements);
     free_job(job);
 }
 
@@ -179,8 +177,13 @@ static Pretune__Entry *merge(void *context, const struct slot *slot)
     Pretune__Entry *entry = job_run_merge(&job->job_run);
 
     (void)slot;
-    if (entry)
-        job->made = *entry;
+    if (entry) {
+        Pretune__Entry made = *entry;
+        made.n_candidates = made.n_plans = 0;
+        made.topology = NULL;
+        message_free(job->made);
+        job->made = must(message_copy(&made.base));
+    }
     return entry;
 }
 
@@ -283,19 +286,9 @@ void scheduler_resume(struct job_waiter *waiter, const Pretune__Entry *progress,
     job->progress.rotating = progress->rotating;
 }
 
-bool scheduler_should_remeasure(const struct slot *slot)
+void scheduler_watch(scheduler_watcher *given)
 {
-    return slot->entry && slot->entry->noisy && clock_ms() >= slot->remeasure_after_ms;
-}
-
-void scheduler_remeasure(struct slot *slot, const struct placement *placement,
-                         const struct requirements *requirements)
-{
-    struct requirements clean = *requirements;
-
-    clean.clean = true;
-    backlog_queue_add(slot, placement, &clean, (struct backlog_use){0});
-    slot->remeasure_after_ms = clock_ms() + REMEASURE_PAUSE_MS;
+    watcher = given;
 }
 
 bool scheduler_has_jobs(void)

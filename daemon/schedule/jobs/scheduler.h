@@ -39,10 +39,10 @@ Pretune__Entry *scheduler_read_progress(const struct job_waiter *waiter);
 /* For a want that is made again: gives its job that progress, which may be NULL, and its age. */
 void scheduler_resume(struct job_waiter *waiter, const Pretune__Entry *progress, int64_t since_ms);
 
-/* Whether the slot's entry is noisy, and has not gone into the backlog for that lately. */
-bool scheduler_should_remeasure(const struct slot *slot);
-void scheduler_remeasure(struct slot *slot, const struct placement *placement,
-                         const struct requirements *requirements);
+/* The watcher is called after each search that has ended without an error. */
+typedef void scheduler_watcher(struct slot *slot, const struct placement *placement,
+                               const struct requirements *requirements);
+void scheduler_watch(scheduler_watcher *given);
 
 /* Jobs that wait for a vacant GPU do not count. */
 bool scheduler_has_jobs(void);

@@ -236,20 +236,23 @@ static void tune(struct item *item)
                                          priority, on_tuned, item);
 }
 
-/* A hit may call for a better entry: a clean one, or an exhaustive one if its calls are costly. */
+/* A hit may call for a better entry: a clean and current one, or an exhaustive one if its calls are
+ * costly. */
 static void improve_later(struct item *item)
 {
-    double call_us = backlog_sql_improvable_us(item->slot->entry, &item->requirements);
-    bool is_costly = !item->unserved && backlog_sql_is_costly(use_of(item)->calls, call_us);
-    bool is_noisy = scheduler_should_remeasure(item->slot);
+    const Pretune__Entry *entry = item->slot->entry;
+    bool frozen = use_of(item)->frozen;
+    double call_us = backlog_sql_improvable_us(entry, &item->requirements);
+    bool is_costly =
+        !frozen && !item->unserved && backlog_sql_is_costly(use_of(item)->calls, call_us);
     struct requirements exhaustive = item->requirements;
     struct error ignored;
 
-    if (use_of(item)->frozen || !(is_noisy || is_costly) ||
+    if (!(entry->noisy || entry->outdated || is_costly) ||
         !target_can_tune(&item->query->target, &ignored))
         return;
-    if (is_noisy)
-        scheduler_remeasure(item->slot, placement_of_item(item), &item->requirements);
+    backlog_queue_redo(item->slot, placement_of_item(item), &item->requirements,
+                       (struct backlog_use){calls_of(item), item->key.cost, frozen});
     exhaustive.effort = EFFORT_EXHAUSTIVE;
     if (is_costly)
         backlog_queue_add(item->slot, placement_of_item(item), &exhaustive,
@@ -295,8 +298,9 @@ static bool is_settled(const struct item *item)
 {
     const Pretune__Entry *entry = item->slot->entry;
 
-    return !entry->noisy && (item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
-                             !stored_plans_are_left_out(entry, &item->requirements.constraints));
+    return !entry->noisy && !entry->outdated &&
+           (item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
+            !stored_plans_are_left_out(entry, &item->requirements.constraints));
 }
 
 static void serve(struct item *item)
@@ -345,6 +349,7 @@ static bool answer_from_topology(struct item *item, Pretune__Entry *ranking)
     ranking->environment = must(message_copy(&query->target.environment.base));
     ranking->effort = EFFORT_HEURISTIC;
     pins_and_bans_apply(ranking, &item->slot->bans);
+    ranking->outdated = false;
     if (!hit_check_served_place(ranking, &item->requirements.constraints))
         return false;
     answer_from_entry(&item->to, ranking, &item->requirements.constraints, item->key.exact, false);

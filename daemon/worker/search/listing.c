@@ -133,8 +133,8 @@ static void adopt_settled(struct search *search, const Pretune__Candidate *known
     trial_settle(trial, has_place ? OUTCOME_RANKED : known->outcome, known->reason);
 }
 
-/* A search of less effort may not list it. */
-static void adopt_skipped(struct search *search, const Pretune__Candidate *known)
+/* This search may not list it. */
+static void adopt_retried(struct search *search, const Pretune__Candidate *known)
 {
     struct trial *trial = listings_adopt(search, known);
 
@@ -154,8 +154,8 @@ void listings_adopt_history(struct search *search)
         if (trial)
             trial->distrusted = trial->faulted = true;
     }
-    for (size_t i = 0; i < job->n_skipped; i++)
-        adopt_skipped(search, job->skipped[i]);
+    for (size_t i = 0; i < job->n_retried; i++)
+        adopt_retried(search, job->retried[i]);
     for (size_t i = 0; i < job->n_settled; i++)
         adopt_settled(search, job->settled[i]);
     for (size_t i = 0; i < search->trials.count; i++)

@@ -31,7 +31,7 @@ struct trial {
     bool naive;       /* known to take very long, as the library's last resort */
     bool is_usual;    /* the queries that a program makes list it */
     bool pinned;
-    bool overdue;                /* an earlier search of more effort had no memory for it */
+    bool overdue;                /* an earlier search has left it to be tried again */
     bool inherited;              /* from another size of a dynamic problem, with any `kernels` */
     bool postponed;              /* it needs compiling, and inherited ones do not */
     ProtobufCBinaryData kernels; /* the job's */
