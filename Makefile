@@ -7,7 +7,7 @@
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
 # make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
-# make bench-lookup  measures hits beside Redis, under load and in a large cache
+# make bench-lookup  measures hits when idle, under load and in a large cache
 # make soak     kills the daemon 1,000 times under writes, and then loads it for 20 minutes
 # make fuzz     fuzzes each reader for FUZZ_SECONDS (600), or those in FUZZ_TARGETS
 # make install  builds, and installs under PREFIX (/usr/local) and DESTDIR; make uninstall undoes that

@@ -75,6 +75,17 @@ static bool check_environment(const pretune_environment *own, const pretune_envi
     return true;
 }
 
+/* The daemon may be of another version, whose time and verification say nothing of our kernel. */
+static bool check_version(const struct family *family, const pretune_candidate *candidate,
+                          struct error *error)
+{
+    return family->kernels == LIBRARY_KERNELS || family->version == candidate->family_version ||
+           fail(error, STATUS_UNSUPPORTED,
+                "%s was verified with version %u of the family %s, and this libpretune-gpu has "
+                "version %u; use a daemon of the same release",
+                candidate->algo, candidate->family_version, family->name, family->version);
+}
+
 static bool read_candidate(const pretune_candidate *candidate, const struct problem *problem,
                            const struct backend **backend, struct choice *choice,
                            struct error *error)
@@ -88,7 +99,7 @@ static bool read_candidate(const pretune_candidate *candidate, const struct prob
         *backend = backends[i];
         if (strcmp(backends[i]->family->name, candidate->family) == 0 &&
             backends[i]->family->supports(problem))
-            return true;
+            return check_version(backends[i]->family, candidate, error);
     }
     return fail(error, STATUS_UNSUPPORTED, "this version of libpretune-gpu cannot run %s",
                 candidate->algo);

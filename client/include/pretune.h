@@ -116,6 +116,7 @@ typedef struct pretune_candidate {
      * it only for a graph with the uids that it was compiled for. */
     const void *kernel_cache;
     size_t kernel_cache_bytes;
+    uint32_t family_version; /* with which it was measured; from 1 */
 } pretune_candidate;
 
 /* What an answer is valid for. */

@@ -1,17 +1,18 @@
-/* Public answers, read from the daemon's responses. */
+/* This module shows the daemon's responses as the structs of pretune.h. An answer owns its response
+ * and points into it. It never changes, so any thread may read it. */
 #ifndef CLIENT_LIB_ANSWER_H
 #define CLIENT_LIB_ANSWER_H
 
 #include "client/include/pretune.h"
-#include "client/lib/reply.h"
-
-pretune_answer *answer_from_reply(const struct packed_reply *reply, struct error *error);
+#include "proto/base/error.h"
 
 /* Takes the response, also when it holds a refusal and the result is NULL. */
 pretune_answer *answer_from_response(Pretune__Response *response, struct error *error);
 
-/* The message behind an answer, which owns it. The first is NULL if it cannot be unpacked. */
+/* Returns the message behind an answer, which owns it. */
 const Pretune__Entry *answer_entry(const pretune_answer *answer);
-const Pretune__Engines *answer_engines(const pretune_engines *engines);
+
+/* The result points into the message, and into `knobs`, which has room for MAX_KNOBS. */
+pretune_candidate answer_view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs);
 
 #endif

@@ -28,7 +28,7 @@ static bool exchange(struct batch *batch, char **problems, const size_t *indices
     Pretune__Effort efforts[MAX_BATCH];
     uint32_t generations[MAX_BATCH];
     bool answered[MAX_BATCH] = {false};
-    struct packed_reply reply;
+    Pretune__Response *response;
     int64_t silent_ms = call_start_clock(call);
     Pretune__Query query = call->query;
 
@@ -43,23 +43,25 @@ static bool exchange(struct batch *batch, char **problems, const size_t *indices
     request.body_case = PRETUNE__REQUEST__BODY_QUERY;
     request.query = &query;
     struct connection *connection =
-        client_send(call->client, &request, silent_ms, call->cancel, &reply, error);
+        client_send(call->client, &request, silent_ms, call->cancel, &response, error);
     for (size_t left = count; connection;) {
-        size_t at = (size_t)reply.position - 1;
+        size_t at = (size_t)response->position - 1;
         if (at >= count || answered[at]) {
             error_set(error, STATUS_FAILED, "the daemon answered a problem that was not asked");
+            message_free(response);
             break;
         }
         answered[at] = true;
         int64_t before_ms = clock_coarse_ms();
-        deliver(batch, indices[at], answer_from_reply(&reply, error), error);
+        deliver(batch, indices[at], answer_from_response(response, error), error);
         if (--left == 0) {
             pool_return(&call->client->pool, connection);
             return true;
         }
         /* Time in the callback is not the daemon's. */
         silent_ms += silent_ms == NO_DEADLINE ? 0 : clock_coarse_ms() - before_ms;
-        if (!client_receive(call->client, connection, silent_ms, &reply, error))
+        response = client_receive(call->client, connection, silent_ms, error);
+        if (!response)
             break;
     }
     connection_close(connection);

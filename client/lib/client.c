@@ -81,30 +81,38 @@ void pretune_client_close(pretune_client *client)
     free(client);
 }
 
-static bool receive(struct connection *connection, int64_t deadline_ms, struct packed_reply *reply,
-                    struct error *error)
+static Pretune__Response *receive(struct connection *connection, int64_t deadline_ms,
+                                  struct error *error)
 {
-    struct wire frame;
+    Pretune__Response *response =
+        stream_receive(&connection->stream, &pretune__response__descriptor, deadline_ms, error);
 
-    return stream_receive_frame(&connection->stream, deadline_ms, &frame, error) &&
-           reply_read(frame, reply, error) && (reply->position > 0 || reply_check(reply, error)) &&
-           (reply->id == connection->last_id ||
-            fail(error, STATUS_FAILED, "the daemon answered a request that was not made"));
+    if (!response)
+        return NULL;
+    if (response->position == 0 && response->status != STATUS_OK)
+        error_set(error, response->status, "%s", response->message);
+    else if (response->id != connection->last_id)
+        error_set(error, STATUS_FAILED, "the daemon answered a request that was not made");
+    else
+        return response;
+    message_free(response);
+    return NULL;
 }
 
-static bool receive_unless_cancelled(struct connection *connection, int64_t deadline_ms,
-                                     struct packed_reply *reply, struct error *error)
+static Pretune__Response *receive_unless_cancelled(struct connection *connection,
+                                                   int64_t deadline_ms, struct error *error)
 {
     if (!connection->cancel)
-        return receive(connection, deadline_ms, reply, error);
+        return receive(connection, deadline_ms, error);
     while (!*connection->cancel) {
         int64_t until_ms = MIN(deadline_ms, clock_ms() + CANCEL_CHECK_MS);
-        if (receive(connection, until_ms, reply, error))
-            return true;
-        if (error->status != STATUS_TIMEOUT || until_ms == deadline_ms || clock_ms() < until_ms)
-            return false;
+        Pretune__Response *response = receive(connection, until_ms, error);
+        if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
+            clock_ms() < until_ms)
+            return response;
     }
-    return fail(error, STATUS_FAILED, "the call was cancelled");
+    error_set(error, STATUS_FAILED, "the call was cancelled");
+    return NULL;
 }
 
 static bool send_request(const pretune_client *client, struct connection *connection,
@@ -120,31 +128,32 @@ bool client_ping(pretune_client *client, struct error *error)
     struct connection *connection = connection_open(client->socket_path, client->timeout_ms, error);
     Pretune__PingRequest body = PRETUNE__PING_REQUEST__INIT;
     Pretune__Request request = PRETUNE__REQUEST__INIT;
-    struct packed_reply reply;
+    Pretune__Response *response = NULL;
 
     body.find_gpus = true;
     request.body_case = PRETUNE__REQUEST__BODY_PING;
     request.ping = &body;
-    if (!connection || !send_request(client, connection, &request, error) ||
-        !receive(connection, clock_ms() + client->timeout_ms, &reply, error)) {
+    if (connection && send_request(client, connection, &request, error))
+        response = receive(connection, clock_ms() + client->timeout_ms, error);
+    if (!response) {
         connection_close(connection);
         return false;
     }
+    message_free(response);
     pool_return(&client->pool, connection);
     return true;
 }
 
-bool client_receive(pretune_client *client, struct connection *connection, int64_t deadline_ms,
-                    struct packed_reply *reply, struct error *error)
+Pretune__Response *client_receive(pretune_client *client, struct connection *connection,
+                                  int64_t deadline_ms, struct error *error)
 {
     for (;;) {
         int64_t until_ms =
             client->pings ? MIN(deadline_ms, clock_ms() + client->timeout_ms) : deadline_ms;
-        if (receive_unless_cancelled(connection, until_ms, reply, error))
-            return true;
-        if (error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
+        Pretune__Response *response = receive_unless_cancelled(connection, until_ms, error);
+        if (response || error->status != STATUS_TIMEOUT || until_ms == deadline_ms ||
             !client_ping(client, error))
-            return false;
+            return response;
         if (client->on_ping)
             client->on_ping();
     }
@@ -154,16 +163,16 @@ bool client_receive(pretune_client *client, struct connection *connection, int64
 static void read_parting(struct connection *connection, struct error *error)
 {
     struct error parting;
-    struct packed_reply reply;
+    Pretune__Response *response = receive(connection, clock_ms() + 1, &parting);
 
-    if (!receive(connection, clock_ms() + 1, &reply, &parting) &&
-        (parting.status == STATUS_SHORTAGE || parting.status == STATUS_INVALID))
+    if (!response && (parting.status == STATUS_SHORTAGE || parting.status == STATUS_INVALID))
         *error = parting;
+    message_free(response);
 }
 
 struct connection *client_send(pretune_client *client, Pretune__Request *request,
                                int64_t deadline_ms, const volatile int *cancel,
-                               struct packed_reply *first, struct error *error)
+                               Pretune__Response **first, struct error *error)
 {
     for (;;) {
         struct connection *connection = pool_take(first ? &client->pool : &client->told);
@@ -174,7 +183,7 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
             return NULL;
         connection->cancel = cancel;
         if (send_request(client, connection, request, error)) {
-            if (!first || client_receive(client, connection, deadline_ms, first, error))
+            if (!first || (*first = client_receive(client, connection, deadline_ms, error)))
                 return connection;
         } else if (!was_idle && error->status == STATUS_NO_DAEMON) {
             read_parting(connection, error);
@@ -189,15 +198,12 @@ Pretune__Response *client_exchange(pretune_client *client, Pretune__Request *req
                                    int64_t deadline_ms, const volatile int *cancel,
                                    struct error *error)
 {
-    struct packed_reply reply;
+    Pretune__Response *response = NULL;
     struct connection *connection =
-        client_send(client, request, deadline_ms, cancel, &reply, error);
-    Pretune__Response *response = connection ? reply_unpack(&reply, error) : NULL;
+        client_send(client, request, deadline_ms, cancel, &response, error);
 
-    if (response)
+    if (connection)
         pool_return(&client->pool, connection);
-    else
-        connection_close(connection);
     return response;
 }
 

@@ -5,7 +5,6 @@
 
 #include "client/include/pretune.h"
 #include "client/lib/connection.h"
-#include "client/lib/reply.h"
 #include "proto/libs/libraries.h"
 
 struct pretune_client {
@@ -28,11 +27,11 @@ pretune_status client_report(const struct error *error);
  * holds for the connection's later responses too. */
 struct connection *client_send(pretune_client *client, Pretune__Request *request,
                                int64_t deadline_ms, const volatile int *cancel,
-                               struct packed_reply *first, struct error *error);
+                               Pretune__Response **first, struct error *error);
 
-/* A response that refuses the whole request is a failure. */
-bool client_receive(pretune_client *client, struct connection *connection, int64_t deadline_ms,
-                    struct packed_reply *reply, struct error *error);
+/* A response that refuses the whole request is a failure. The caller frees any other. */
+Pretune__Response *client_receive(pretune_client *client, struct connection *connection,
+                                  int64_t deadline_ms, struct error *error);
 
 /* For a request with one response, which the caller frees. */
 Pretune__Response *client_exchange(pretune_client *client, Pretune__Request *request,

@@ -76,7 +76,6 @@ static struct connection *open_path(const char *path, int64_t timeout_ms, struct
         error_set(error, STATUS_SHORTAGE, "cannot make a socket: %m");
     } else if (connect_socket(fd, path, timeout_ms, error)) {
         *connection = (struct connection){{.fd = fd}, .owner = getpid(), .inode = inode_of(fd)};
-        stream_make_eager(&connection->stream);
         return connection;
     }
     if (fd >= 0)

@@ -1,4 +1,5 @@
-/* Public lists of engines, as views of the daemon's responses. */
+#include "client/lib/engines.h"
+
 #include <assert.h>
 #include <stdlib.h>
 
@@ -30,30 +31,6 @@ struct engines {
     const pretune_engine **list;
     struct engine_view items[];
 };
-
-/* It points into the message, and into `knobs`, which has room for them all. */
-static pretune_candidate view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs)
-{
-    for (size_t i = 0; i < candidate->n_knobs; i++)
-        knobs[i] = (pretune_knob){candidate->knobs[i]->name, candidate->knobs[i]->value};
-    return (pretune_candidate){
-        .family = candidate->family,
-        .algo = candidate->algo,
-        .algo_id = candidate->algo_id,
-        .knob_count = candidate->n_knobs,
-        .knobs = knobs,
-        .state = candidate->state.data,
-        .state_bytes = candidate->state.len,
-        .workspace_bytes = candidate->workspace_bytes,
-        .library = candidate->library,
-        .notes = candidate->notes,
-        .time_us = candidate->time_us,
-        .spread = candidate->spread,
-        .pinned = candidate->pinned,
-        .kernel_cache = candidate->kernel_cache.data,
-        .kernel_cache_bytes = candidate->kernel_cache.len,
-    };
-}
 
 static const pretune_knob_info *const *view_knobs(struct knobs_view *view,
                                                   Pretune__KnobInfo *const *knobs, size_t count)
@@ -92,7 +69,7 @@ static void view_engine(struct engine_view *item, const Pretune__Engine *engine)
     Pretune__Outcome outcome = engine->best->outcome;
     bool usable = outcome == OUTCOME_RANKED || outcome == OUTCOME_DEFERRED;
 
-    item->best = view_candidate(engine->best, item->settings);
+    item->best = answer_view_candidate(engine->best, item->settings);
     item->view = (pretune_engine){
         .name = engine->best->algo,
         .best = &item->best,
@@ -158,7 +135,7 @@ void pretune_engines_free(pretune_engines *engines)
     free(engines);
 }
 
-const Pretune__Engines *answer_engines(const pretune_engines *engines)
+const Pretune__Engines *engines_message(const pretune_engines *engines)
 {
     return ((const struct engines *)engines)->response->engines;
 }
@@ -172,7 +149,7 @@ static bool check_knob(const pretune_engines *engines, const char *engine_name, 
         return knob_check_global(name, value, &which, error);
     if (!engines || !engine_name || !name)
         return fail(error, STATUS_INVALID, "the list, the engine or the knob's name is NULL");
-    const Pretune__Engine *engine = engine_find(answer_engines(engines), engine_name, error);
+    const Pretune__Engine *engine = engine_find(engines_message(engines), engine_name, error);
     const Pretune__KnobInfo *knob = engine ? engine_find_knob(engine, name, error) : NULL;
     return knob && engine_check_value(engine, knob, value, error);
 }

@@ -112,33 +112,15 @@ static void flush_all(uv_prepare_t *handle)
     }
 }
 
-static void enqueue(struct channel *channel)
-{
-    if (!channel->queued)
-        DL_APPEND(unflushed, channel);
-    channel->queued = true;
-}
-
 void channel_send(struct channel *channel, const ProtobufCMessage *message)
 {
     if (is_closing(channel))
         return;
     if (!frame_append(&channel->output, message))
         must(NULL);
-    enqueue(channel);
-}
-
-uint8_t *channel_make_room(struct channel *channel, size_t bytes)
-{
-    if (!buffer_reserve(&channel->output, bytes))
-        must(NULL);
-    return channel->output.data + channel->output.end;
-}
-
-void channel_send_room(struct channel *channel, const uint8_t *end)
-{
-    channel->output.end = (size_t)(end - channel->output.data);
-    enqueue(channel);
+    if (!channel->queued)
+        DL_APPEND(unflushed, channel);
+    channel->queued = true;
 }
 
 void channel_end(struct channel *channel, const struct error *error)

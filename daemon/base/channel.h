@@ -49,10 +49,6 @@ void channel_stop(struct channel *channel);
 /* What is sent in one turn of the loop leaves in one write. It never calls back. */
 void channel_send(struct channel *channel, const ProtobufCMessage *message);
 
-/* The same for frames that the caller packs: it gets room for `bytes`, and says where they end. */
-uint8_t *channel_make_room(struct channel *channel, size_t bytes);
-void channel_send_room(struct channel *channel, const uint8_t *end);
-
 size_t channel_count_unsent(const struct channel *channel);
 
 /* Calls on_end(), and closes. */

@@ -4,7 +4,6 @@
 
 #include "daemon/base/channel.h"
 #include "daemon/base/log.h"
-#include "daemon/cache/response_cache.h"
 #include "daemon/db/db_tasks.h"
 #include "daemon/db/merge/lifts.h"
 #include "daemon/db/peers/notices.h"
@@ -209,7 +208,6 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
 
     APPEND(slot->bans.items, slot->bans.count) = copy;
     slot->unwritten_bans++;
-    memos_drop(slot);
     pins_and_bans_apply(slot->entry, &slot->bans);
     change->origin = must_strdup(origin);
     change->entry = key_with_ban(slot, environment, copy);

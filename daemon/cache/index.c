@@ -4,7 +4,6 @@
 
 #include "daemon/base/heap_size.h"
 #include "daemon/cache/index_limit.h"
-#include "daemon/cache/response_cache.h"
 #include "daemon/db/db_tasks.h"
 #include "daemon/db/peers/notices.h"
 #include "daemon/db/tables/ban_sql.h"
@@ -48,7 +47,6 @@ static void count_bytes(struct slot *slot)
 
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
 {
-    memos_drop(slot);
     message_free(slot->entry);
     free(slot->other_libraries);
     slot->other_libraries = NULL;
@@ -63,7 +61,6 @@ static void evict(struct slot *slot)
     DL_DELETE(unheld, slot);
     HASH_DEL(slots, slot);
     total_bytes -= slot->bytes;
-    memos_drop(slot);
     message_free(slot->entry);
     candidates_free(&slot->bans);
     free(slot->other_libraries);
@@ -144,31 +141,17 @@ void index_hold_again(struct slot *slot)
     slot->holders++;
 }
 
-void index_touch(struct slot *slot)
-{
-    slot->was_touched = true;
-}
-
 static size_t held_bytes(void)
 {
-    return total_bytes + (slots ? heap_size_of_block(slots->hh.tbl->buckets) : 0) + memos_bytes();
+    return total_bytes + (slots ? heap_size_of_block(slots->hh.tbl->buckets) : 0);
 }
 
-/* One that was touched goes to the back once more. */
 static void trim(void)
 {
     size_t allowed_bytes = index_limit_bytes(held_bytes());
 
-    while (slots && unheld && held_bytes() > allowed_bytes) {
-        struct slot *oldest = unheld;
-        if (oldest->was_touched) {
-            oldest->was_touched = false;
-            DL_DELETE(unheld, oldest);
-            DL_APPEND(unheld, oldest);
-        } else {
-            evict(oldest);
-        }
-    }
+    while (slots && unheld && held_bytes() > allowed_bytes)
+        evict(unheld);
 }
 
 void index_release(struct slot *slot)
@@ -180,7 +163,6 @@ void index_release(struct slot *slot)
 
 void index_review(void)
 {
-    memos_drop_all();
     trim();
     for (struct slot *slot = slots; slot; slot = slot->hh.next)
         pins_and_bans_apply(slot->entry, &slot->bans);
@@ -293,7 +275,6 @@ bool index_load(struct slot *slot, struct slot_waiter *waiter)
 
 static void outdate(struct slot *slot)
 {
-    memos_drop(slot);
     if (slot->holders == 0)
         evict(slot);
     else if (slot->state == SLOT_READ)
@@ -366,7 +347,6 @@ void index_forget(const char *type, const Pretune__ClearRequest *cleared)
         if (*type && strcmp(type, slot->type->name) != 0)
             continue;
         slot->is_outdated = true;
-        memos_drop(slot);
         if (cleared->bans)
             candidates_free(&slot->bans);
         if (cleared->pins || !pins_and_bans_pinned(slot->entry))

@@ -29,7 +29,6 @@ struct slot {
     size_t unwritten_bans;
     bool is_being_built; /* for a program of another uid */
     struct sync *fetch;  /* the tier's */
-    struct memo *memos;  /* newest first */
 
     /* The rest is the index's own. */
     enum {
@@ -39,7 +38,6 @@ struct slot {
     } state;
     bool was_read;    /* so it has content, which is out of date unless the state is SLOT_READ */
     bool is_outdated; /* a write has landed since its reading began */
-    bool was_touched;
     struct slot_waiter *waiters;
     size_t holders;
     size_t bytes;
@@ -53,9 +51,6 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
                         const char *problem);
 void index_hold_again(struct slot *slot);
 void index_release(struct slot *slot);
-
-/* Counts as a use. */
-void index_touch(struct slot *slot);
 
 /* True if the slot can be used at once. Otherwise the waiter is called later, unless it is
  * withdrawn. */

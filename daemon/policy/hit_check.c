@@ -69,8 +69,7 @@ static bool has_changed_kernel(const Pretune__Entry *entry)
 /* Whether a search might find something for a request that no ranked candidate serves. */
 static bool may_have_more(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
 {
-    return smallest(entry, OUTCOME_DEFERRED, constraints) || entry->outdated ||
-           has_changed_kernel(entry);
+    return smallest(entry, OUTCOME_DEFERRED, constraints) || has_changed_kernel(entry);
 }
 
 bool hit_check_holds(const Pretune__Entry *entry, const struct requirements *requirements)
@@ -132,7 +131,7 @@ void hit_check_explain_miss(const Pretune__Entry *entry, const struct requiremen
         error_set(error, STATUS_MISS,
                   "the cached search skipped %s, whose workspace of %s this request allows",
                   starved->algo, text_size(starved->workspace_bytes).text);
-    else if (entry->outdated || has_changed_kernel(entry))
+    else if (has_changed_kernel(entry))
         error_set(error, STATUS_MISS, "the cached search was made with another version's kernels");
     else
         error_set(error, STATUS_MISS, "the cached search skipped all that this request allows");

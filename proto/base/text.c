@@ -35,11 +35,8 @@ void text_add_count(struct text *text, uint64_t count, const char *one, const ch
 
 void text_add_numbers(struct text *text, const int64_t *values, int count, char separator)
 {
-    for (int i = 0; i < count; i++) {
-        if (i > 0)
-            text_add(text, "%c", separator);
-        text_add(text, "%" PRId64, values[i]);
-    }
+    for (int i = 0; i < count; i++)
+        text_add(text, "%.*s%" PRId64, i > 0, &separator, values[i]);
 }
 
 static bool is_printable(uint32_t code)

@@ -81,7 +81,8 @@ bool words_split(struct words *words, const char *line, struct error *error)
 static const char *find_value(const struct words *words, const char *name, size_t length)
 {
     for (int i = 0; i < words->count; i++)
-        if (strncmp(words->items[i].name, name, length) == 0 && !words->items[i].name[length])
+        if (*words->items[i].name == *name && strncmp(words->items[i].name, name, length) == 0 &&
+            !words->items[i].name[length])
             return words->items[i].value;
     return NULL;
 }

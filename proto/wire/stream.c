@@ -5,17 +5,14 @@
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 
 #define READ_BYTES (64 * KIB)
-#define SPIN_US 60
-#define NAP_US 10000
-#define LONGEST_NAP_US 25000 /* the kernel rounds a nap up to its ticks */
+#define POLLING_US 60
+#define WAITS_AFTER_VAIN_POLLING 32
 
 static bool await(int fd, short events, int64_t deadline_ms, struct error *error)
 {
@@ -53,68 +50,43 @@ bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t
     return ok;
 }
 
-void stream_make_eager(struct stream *stream)
-{
-    struct timeval nap = {.tv_usec = NAP_US};
-
-    stream->is_eager = setsockopt(stream->fd, SOL_SOCKET, SO_RCVTIMEO, &nap, sizeof nap) == 0;
-}
-
-/* As recv(). */
-static ssize_t take_bytes(struct stream *stream, int flags)
+/* Returns what recv() does. */
+static ssize_t take_bytes(struct stream *stream)
 {
     struct buffer *input = &stream->input;
-    ssize_t got = recv(stream->fd, input->data + input->end, input->capacity - input->end, flags);
+    ssize_t got =
+        recv(stream->fd, input->data + input->end, input->capacity - input->end, MSG_DONTWAIT);
 
     input->end += (size_t)MAX(got, 0);
     return got;
 }
 
-static bool spin(struct stream *stream, double until_us)
+/* A hit is answered sooner than a thread goes to sleep and wakes. Polling in vain only takes time
+ * from the peer, so the next waits sleep at once. */
+static bool poll_briefly(struct stream *stream)
 {
-    bool has_bytes = false;
-    bool is_in_time = true;
-
-    /* A peer that shares our core often answers before we look, which says nothing for spinning. */
-    if (take_bytes(stream, MSG_DONTWAIT) > 0)
-        return true;
-    while (!has_bytes && is_in_time) {
-        has_bytes = take_bytes(stream, MSG_DONTWAIT) > 0;
-        is_in_time = clock_us() < until_us;
+    if (stream->waits_without_polling > 0) {
+        stream->waits_without_polling--;
+        return false;
     }
-    pace_note_spin(&stream->pace, is_in_time);
-    return has_bytes;
-}
-
-/* Linux wakes a thread that naps in recv() as soon as the peer reads the request, so its core is
- * up when the answer comes. poll() spares the peer that work. */
-static bool read_eagerly(struct stream *stream, double now_us, int64_t deadline_ms)
-{
-    if (!stream->is_eager || !pace_is_prompt(&stream->pace))
-        return false;
-    if (pace_take_spin(&stream->pace) && spin(stream, now_us + SPIN_US))
-        return true;
-    return now_us + LONGEST_NAP_US < 1e3 * (double)deadline_ms && take_bytes(stream, 0) > 0;
-}
-
-static bool read_patiently(struct stream *stream, int64_t deadline_ms, struct error *error)
-{
-    if (!await(stream->fd, POLLIN, deadline_ms, error))
-        return false;
-    ssize_t got = take_bytes(stream, MSG_DONTWAIT);
-    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)) ||
-           fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
+    for (double until_us = clock_us() + POLLING_US; clock_us() < until_us;)
+        if (take_bytes(stream) > 0)
+            return true;
+    stream->waits_without_polling = WAITS_AFTER_VAIN_POLLING;
+    return false;
 }
 
 static bool read_more(struct stream *stream, int64_t deadline_ms, struct error *error)
 {
     if (!buffer_reserve(&stream->input, READ_BYTES))
         return fail(error, STATUS_SHORTAGE, "out of memory");
-    double began_us = clock_us();
-    bool ok =
-        read_eagerly(stream, began_us, deadline_ms) || read_patiently(stream, deadline_ms, error);
-    pace_note_wait(&stream->pace, clock_us() - began_us);
-    return ok;
+    if (poll_briefly(stream))
+        return true;
+    if (!await(stream->fd, POLLIN, deadline_ms, error))
+        return false;
+    ssize_t got = take_bytes(stream);
+    return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR)) ||
+           fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
 }
 
 bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,

@@ -3,19 +3,14 @@
 #define PROTO_WIRE_STREAM_H
 
 #include "proto/wire/frame.h"
-#include "proto/wire/pace.h"
 
 #define NO_DEADLINE INT64_MAX
 
 struct stream {
     struct buffer input;
     int fd;
-    bool is_eager;
-    struct pace pace;
+    unsigned waits_without_polling;
 };
-
-/* For a peer that mostly answers sooner than a thread goes to sleep and wakes. */
-void stream_make_eager(struct stream *stream);
 
 /* Both fail with STATUS_TIMEOUT at the deadline and STATUS_NO_DAEMON when the peer is gone.
  * Neither raises SIGPIPE. The caller frees what it receives with message_free(). */

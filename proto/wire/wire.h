@@ -8,17 +8,12 @@
 #include <stdint.h>
 #include <string.h>
 
-#define WIRE_MAX_NUMBER_BYTES 10
-
 enum wire_type {
     WIRE_NUMBER = 0,
     WIRE_FIXED64 = 1,
     WIRE_BYTES = 2,
     WIRE_FIXED32 = 5,
 };
-
-/* What stands before a field's value. */
-#define WIRE_TAG(number, type) ((number) << 3 | (type))
 
 /* The bytes that are left. They are only borrowed. */
 struct wire {
@@ -77,8 +72,7 @@ static inline bool wire_value(struct wire *wire, struct wire_field *field)
 }
 
 /* False at the end, and at a malformed field, which is then left. */
-__attribute__((always_inline)) static inline bool wire_next(struct wire *wire,
-                                                            struct wire_field *field)
+static inline bool wire_next(struct wire *wire, struct wire_field *field)
 {
     struct wire rest = *wire;
 
@@ -87,28 +81,6 @@ __attribute__((always_inline)) static inline bool wire_next(struct wire *wire,
         return false;
     *wire = rest;
     return true;
-}
-
-static inline double wire_double(const struct wire_field *field)
-{
-    double value;
-
-    memcpy(&value, &field->value, sizeof value);
-    return value;
-}
-
-/* Both return where the next byte goes. A field whose value is 0 is left out. */
-static inline uint8_t *wire_put_number(uint8_t *to, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *to++ = (uint8_t)(number | 0x80);
-    *to = (uint8_t)number;
-    return to + 1;
-}
-
-static inline uint8_t *wire_put_field(uint8_t *to, uint64_t tag, uint64_t value)
-{
-    return value ? wire_put_number(wire_put_number(to, tag), value) : to;
 }
 
 #endif

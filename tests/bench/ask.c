@@ -1,10 +1,9 @@
-/* The load of lookup.py, through libpretune or hiredis. It prints its figures as JSON.
+/* The load of lookup.py, through libpretune. It prints its figures as JSON.
  *
- *     bench-ask pretune|redis SOCKET PROBLEM KEYS STRIDE CLIENTS BATCH MILLISECONDS [plan]
+ *     bench-ask SOCKET PROBLEM KEYS STRIDE CLIENTS BATCH MILLISECONDS [plan]
  *
- * A key is the problem with a random one of 1, 1 + STRIDE, ... for its "%d". Redis's are the same
- * texts. With 0 clients it asks for each key once, and prints the size of the daemon's response. */
-#include <hiredis/hiredis.h>
+ * A key is the problem with a random one of 1, 1 + STRIDE, ... for its "%d". With 0 clients it asks
+ * for each key once, and prints the size of the daemon's response. */
 #include <pthread.h>
 
 #include "client/lib/client.h"
@@ -14,7 +13,7 @@
 
 #define MAX_SAMPLES 4000000
 
-static bool is_redis, wants_plan;
+static bool wants_plan;
 static const char *socket_path;
 static char **keys;
 static size_t key_count, batch;
@@ -25,7 +24,6 @@ struct asker {
     pthread_t thread;
     unsigned seed;
     pretune_client *client;
-    redisContext *redis;
     double *samples_us;
     size_t calls;
     double took_us;
@@ -46,7 +44,7 @@ static void take(void *context, size_t index, pretune_status status, pretune_ans
     pretune_answer_free(answer);
 }
 
-static void ask_pretune(struct asker *asker, const char **asked, size_t count)
+static void ask(struct asker *asker, const char **asked, size_t count)
 {
     pretune_request request = PRETUNE_REQUEST_INIT;
 
@@ -55,32 +53,12 @@ static void ask_pretune(struct asker *asker, const char **asked, size_t count)
         die(pretune_error());
 }
 
-static void ask_redis(struct asker *asker, const char **asked, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        redisAppendCommandArgv(asker->redis, 2, (const char *[]){"GET", asked[i]}, NULL);
-    for (size_t i = 0; i < count; i++) {
-        redisReply *reply;
-        if (redisGetReply(asker->redis, (void **)&reply) != REDIS_OK ||
-            reply->type != REDIS_REPLY_STRING)
-            die("Redis has no value");
-        freeReplyObject(reply);
-    }
-}
-
-static void ask(struct asker *asker, const char **asked, size_t count)
-{
-    (is_redis ? ask_redis : ask_pretune)(asker, asked, count);
-}
-
 static void open_asker(struct asker *asker)
 {
     pretune_client_options options = PRETUNE_CLIENT_OPTIONS_INIT;
 
     options.socket_path = socket_path;
-    if (is_redis)
-        asker->redis = redisConnectUnix(socket_path);
-    if (is_redis ? asker->redis->err : pretune_client_open(&options, &asker->client) != PRETUNE_OK)
+    if (pretune_client_open(&options, &asker->client) != PRETUNE_OK)
         die("cannot connect");
 }
 
@@ -164,22 +142,21 @@ static size_t number(const char *text)
 
 int main(int argc, char **argv)
 {
-    const char *gap = argc >= 9 ? strstr(argv[3], "%d") : NULL;
+    const char *gap = argc >= 8 ? strstr(argv[2], "%d") : NULL;
 
-    if (!gap || number(argv[4]) == 0 || number(argv[7]) > MAX_BATCH)
+    if (!gap || number(argv[3]) == 0 || number(argv[6]) > MAX_BATCH)
         die("see the usage in tests/bench/ask.c");
-    is_redis = strcmp(argv[1], "redis") == 0;
-    socket_path = argv[2];
-    key_count = number(argv[4]);
+    socket_path = argv[1];
+    key_count = number(argv[3]);
     keys = NEW_ARRAY(char *, key_count);
     for (size_t i = 0; i < key_count; i++)
-        keys[i] = must_format("%.*s%zu%s", (int)(gap - argv[3]), argv[3], 1 + i * number(argv[5]),
+        keys[i] = must_format("%.*s%zu%s", (int)(gap - argv[2]), argv[2], 1 + i * number(argv[4]),
                               gap + 2);
-    batch = number(argv[7]);
-    duration_us = 1e3 * (double)number(argv[8]);
-    wants_plan = argc > 9;
-    if (number(argv[6]) > 0)
-        measure(number(argv[6]));
+    batch = number(argv[6]);
+    duration_us = 1e3 * (double)number(argv[7]);
+    wants_plan = argc > 8;
+    if (number(argv[5]) > 0)
+        measure(number(argv[5]));
     else
         touch_all();
     return 0;

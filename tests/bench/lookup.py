@@ -1,4 +1,4 @@
-"""Hits beside Redis's GET, under load, and in a large cache: lookup.py [ROW...]
+"""Hits when idle, under load, and in a large cache: lookup.py [ROW...]
 
 The entries are copies of one that the real cuDNN made for a device profile, so no GPU is used.
 """
@@ -29,7 +29,6 @@ ROUND_MS = 200
 class Load:
     socket: Path
     stride: int
-    system: str = "pretune"
     keys: int = HOT_KEYS
     clients: int = 1
     batch: int = 1
@@ -37,7 +36,7 @@ class Load:
 
     def run(self, milliseconds: int = ROUND_MS) -> Figures:
         numbers = (self.keys, self.stride, self.clients, self.batch, milliseconds)
-        command = [str(HERE / "bench-ask"), self.system, str(self.socket), PROBLEM]
+        command = [str(HERE / "bench-ask"), str(self.socket), PROBLEM]
         command += [*map(str, numbers), *["plan"] * self.with_plan]
         figures: Figures = json.loads(subprocess.check_output(command))
         return figures
@@ -67,42 +66,17 @@ def filled(entries: int) -> Iterator[tuple[Pretune, Load]]:
         yield pretune, load
 
 
-@contextmanager
-def redis_like(load: Load, entries: int) -> Iterator[Load]:
-    """With as many keys, values of the size of the daemon's responses, and nothing on disk."""
-    socket, value = load.socket.with_name("redis"), "v" * load.touch()
-    command = ["redis-server", "--port", "0", "--unixsocket", str(socket), "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            while not socket.exists():
-                time.sleep(0.01)
-            lines = "".join(f'SET "{PROBLEM % n}" {value}\r\n' for n in range(1, entries + 1))
-            pipe = ["redis-cli", "-s", str(socket), "--pipe"]
-            subprocess.run(pipe, input=lines, text=True, stdout=subprocess.DEVNULL, check=True)
-            yield replace(load, system="redis", socket=socket)
-        finally:
-            server.terminate()
-
-
-def bench_redis(entries: int = 100_000) -> None:
-    cases = (
-        ("1 client, median", 1, 1, "p50_us"),
-        ("64 clients", 64, 1, "per_s"),
-        ("batches of 64", 1, 64, "per_s"),
-        ("batches of 1,024", 1, 1024, "per_s"),
-    )
+def bench_idle(entries: int = 100_000) -> None:
     with filled(entries) as (_, plain):
         for load in (plain, replace(plain, with_plan=True)):
-            with redis_like(load, entries) as redis:
-                print(f"{load.touch():,} bytes, {'with' if load.with_plan else 'without'} the plan")
-                for name, clients, batch, figure in cases:
-                    pair = (replace(each, clients=clients, batch=batch) for each in (load, redis))
-                    ours, theirs = (each[figure] for each in in_turn(*pair))
-                    unit = "{:,.1f} us" if figure == "p50_us" else "{:,.0f} a second"
-                    print(
-                        f"  {name}: {unit.format(ours)}, Redis {unit.format(theirs)};"
-                        f" {ours / theirs:.2f} times"
-                    )
+            size = load.touch()
+            one, many, batches = in_turn(load, replace(load, clients=64), replace(load, batch=64))
+            print(
+                f"{size:,} bytes, {'with' if load.with_plan else 'without'} the plan:"
+                f" 1 client, median {one['p50_us']:.1f} us;"
+                f" 64 clients, {many['per_s']:,.0f} a second;"
+                f" batches of 64, {batches['per_s']:,.0f} a second"
+            )
 
 
 @contextmanager
@@ -204,7 +178,7 @@ def bench_size(sizes: tuple[int, int] = (100_000, 1_000_000)) -> None:
             )
 
 
-ROWS: dict[str, Callable[[], None]] = {"redis": bench_redis, "busy": bench_busy, "size": bench_size}
+ROWS: dict[str, Callable[[], None]] = {"idle": bench_idle, "busy": bench_busy, "size": bench_size}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(ROWS):

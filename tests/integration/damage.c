@@ -38,7 +38,7 @@ static void make_database(void)
     assert_exit(CLI("tune", BANNED), 0);
     stop();
     sql_with_checksums("INSERT INTO bans SELECT environment, problem, 'scripted', 2, '{}', type, "
-                       "'a cause', 'an operator', 1, 1, 'atomic', 0 FROM entries "
+                       "'a cause', 'an operator', 1, 1, 'atomic', 0, 0 FROM entries "
                        "WHERE problem LIKE '" BANNED " %'");
     start();
     export_as("intact.bundle");

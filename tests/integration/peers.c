@@ -46,7 +46,6 @@ static void suspend(pid_t daemon)
     cr_assert_eq(waitpid(daemon, NULL, WUNTRACED), daemon);
 }
 
-/* The second answer comes from the first one's memo. */
 static const char *served_by(const char *name, const char *problem)
 {
     const char *winner = ON(name, winner_of(problem));

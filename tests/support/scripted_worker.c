@@ -289,7 +289,7 @@ static void run_job(const Pretune__Job *job)
     char line[256];
     snprintf(line, sizeof line, "%d %.200s %zu", own_gpu(), job->problem, job->n_hints);
     log_line(JOB_LOG, line);
-    snprintf(line, sizeof line, "%s %zu", job->rotating ? "rotating" : "warm", job->n_skipped);
+    snprintf(line, sizeof line, "%s %zu", job->rotating ? "rotating" : "warm", job->n_retried);
     log_line(MODE_LOG, line);
     look();
     if (cue == CUE_TURNS)

@@ -191,12 +191,9 @@ Test(properties, a_frame_reads_back_in_place_and_unpacked_however_it_is_cut)
                 cr_assert_fail("%s", error.message);
         }
         Pretune__Response *got = must(message_unpack(sent.base.descriptor, body, 3, &error));
-        uint8_t own[2 * WIRE_MAX_NUMBER_BYTES];
-        size_t own_bytes = (size_t)(wire_put_field(own, WIRE_TAG(2, WIRE_NUMBER), sent.id) - own);
         cr_assert(packed.start == packed.end && got->id == sent.id &&
                   got->position == sent.position && strcmp(got->message, sent.message) == 0 &&
-                  memcmp(own, body.at, own_bytes) == 0 && wire_next(&body, &field) &&
-                  field.value == sent.id);
+                  wire_next(&body, &field) && field.value == sent.id);
         message_free(got);
         free(sent.message);
         buffer_free(&packed);

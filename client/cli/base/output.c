@@ -8,11 +8,6 @@
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 
-const Pretune__Entry *output_entry_of(const pretune_answer *answer)
-{
-    return must((void *)answer_entry(answer));
-}
-
 void output_json_to(FILE *stream, json_t *value)
 {
     json_dumpf(value, stream, JSON_REAL_PRECISION(7));
@@ -92,6 +87,16 @@ json_t *output_environment_json(const Pretune__Environment *e)
                      "cublaslt_version", e->cublaslt_version, "cublaslt_id", e->cublaslt_id);
 }
 
+static json_t *searched_json(const Pretune__Entry *entry)
+{
+    json_t *versions = entry->n_searched ? json_object() : json_null();
+
+    for (size_t i = 0; i < entry->n_searched; i++)
+        json_object_set_new(versions, entry->searched[i]->name,
+                            json_integer(entry->searched[i]->version));
+    return versions;
+}
+
 json_t *output_entry_json(const Pretune__Entry *entry)
 {
     bool has_winner = entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED;
@@ -111,6 +116,8 @@ json_t *output_entry_json(const Pretune__Entry *entry)
                           "tuning_ms", entry->tuning_ms, "environment",
                           output_environment_json(entry->environment), "candidates",
                           candidates_json(entry)));
+    json_object_update_new(object, json_pack("{so sb}", "searched", searched_json(entry),
+                                             "outdated", entry->outdated));
     return object;
 }
 
@@ -131,10 +138,11 @@ struct long_text output_quality(const Pretune__Entry *entry)
 {
     struct long_text result;
 
-    snprintf(result.text, sizeof result.text, "%s%s%s",
+    snprintf(result.text, sizeof result.text, "%s%s%s%s",
              entry->measured ? "measured, verified" : "unmeasured, unverified",
              entry->exhaustive ? ", exhaustive" : "",
-             entry->noisy ? ", noisy (other work was on the GPU)" : "");
+             entry->noisy ? ", noisy (other work was on the GPU)" : "",
+             entry->outdated ? ", outdated (this version has more to try)" : "");
     return result;
 }
 

@@ -7,9 +7,6 @@
 
 #include "client/lib/client.h"
 
-/* The message behind an answer, which owns it. */
-const Pretune__Entry *output_entry_of(const pretune_answer *answer);
-
 /* Prints the value on one line, and frees it. */
 void output_json(json_t *value);
 void output_json_to(FILE *stream, json_t *value);

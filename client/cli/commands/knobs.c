@@ -3,7 +3,7 @@
 
 #include "client/cli/base/commands.h"
 #include "client/cli/base/output.h"
-#include "client/lib/answer.h"
+#include "client/lib/engines.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"
 
@@ -102,9 +102,9 @@ static pretune_status list(const struct options *options, pretune_client *client
     pretune_status status = pretune_list_engines(client, problem, &options->request, &engines);
 
     if (engines && options->json)
-        print_json(answer_engines(engines));
+        print_json(engines_message(engines));
     else if (engines)
-        print_text(answer_engines(engines), client);
+        print_text(engines_message(engines), client);
     pretune_engines_free(engines);
     return status;
 }

@@ -157,12 +157,12 @@ static void on_answer(void *context, size_t index, pretune_status status, pretun
         item->error = must_strdup(pretune_error());
     }
     if (answer && strcmp(plan->lines.items[index]->text, item->old->entry->problem) == 0) {
-        item->after = winner_of(output_entry_of(answer), &plan->call.constraints);
+        item->after = winner_of(answer_entry(answer), &plan->call.constraints);
         item->cached = answer->cached;
         item->noisy = answer->noisy;
         /* This one has the versions. */
         message_free(retuning->environment);
-        retuning->environment = must(message_copy(&output_entry_of(answer)->environment->base));
+        retuning->environment = must(message_copy(&answer_entry(answer)->environment->base));
     }
     pretune_answer_free(answer);
     progress_draw(++plan->answered, plan->lines.count, (clock_us() - retuning->started_us) / 1e6);

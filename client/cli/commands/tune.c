@@ -21,7 +21,7 @@ static void print_ranking(const Pretune__Entry *entry)
 
 static void print_text(const pretune_answer *answer, const pretune_client *client)
 {
-    const Pretune__Entry *entry = output_entry_of(answer);
+    const Pretune__Entry *entry = answer_entry(answer);
     const Pretune__Candidate *best = entry->candidates[0];
 
     printf("%s\n  algo       %s %s\n", entry->problem, best->algo, output_knobs(best).text);
@@ -46,7 +46,7 @@ static void print_json(const pretune_answer *answer)
 {
     json_t *object = json_pack("{ss}", "status", "ok");
 
-    json_object_update_new(object, output_entry_json(output_entry_of(answer)));
+    json_object_update_new(object, output_entry_json(answer_entry(answer)));
     json_object_set_new(object, "cached", json_boolean(answer->cached));
     output_json(object);
 }

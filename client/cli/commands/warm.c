@@ -39,7 +39,7 @@ static void record_json(struct warming *warming, size_t index, pretune_status st
                   (json_int_t)item->line, "status", cli_status_name((Pretune__Status)status));
 
     if (answer) {
-        json_object_update_new(result, output_entry_json(output_entry_of(answer)));
+        json_object_update_new(result, output_entry_json(answer_entry(answer)));
         json_object_set_new(result, "cached", json_boolean(answer->cached));
         json_object_del(result, "environment");
     } else {
@@ -50,7 +50,7 @@ static void record_json(struct warming *warming, size_t index, pretune_status st
 
 static void count_answer(struct warming *warming, const pretune_answer *answer)
 {
-    const Pretune__Environment *environment = output_entry_of(answer)->environment;
+    const Pretune__Environment *environment = answer_entry(answer)->environment;
 
     warming->cached += answer->cached;
     warming->tuned += !answer->cached;

@@ -10,7 +10,6 @@
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/time_text.h"
-#include "proto/result/filter.h"
 
 #define FREQUENT_MISSES 10
 #define WATCH_INTERVAL_MS 2000
@@ -58,15 +57,7 @@ Pretune__Response *stats_fetch(const struct options *options, Pretune__StatsRequ
         moment_read(options->since, &asked.since_unix_ms);
     request.body_case = PRETUNE__REQUEST__BODY_STATS;
     request.stats = &asked;
-    Pretune__Response *response = cli_call(options, &request, PRETUNE__RESPONSE__BODY_STATS, error);
-    if (!response || response->stats->now_unix_ms ||
-        !(options->since || options->type || asked.reset ||
-          filter_narrows_environments(asked.filter)))
-        return response;
-    message_free(response);
-    error_set(error, STATUS_BAD_VERSION,
-              "the daemon is too old to narrow or reset its statistics; restart it");
-    return NULL;
+    return cli_call(options, &request, PRETUNE__RESPONSE__BODY_STATS, error);
 }
 
 struct showing {

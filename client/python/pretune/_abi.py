@@ -56,6 +56,7 @@ class Candidate(Structure):
         ("pinned", c_bool),
         ("kernel_cache", c_void_p),
         ("kernel_cache_bytes", c_size_t),
+        ("family_version", c_uint32),
     ]
 
 

@@ -7,7 +7,6 @@
 #include <utlist.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cache/response_cache.h"
 #include "daemon/db/db_tasks.h"
 #include "daemon/schedule/gpus/profile.h"
 #include "daemon/schedule/workers/backoff.h"
@@ -295,6 +294,5 @@ void inventory_doubt(void)
     if (uses_profile())
         return;
     known.count = 0;
-    memos_drop_all();
     remember();
 }

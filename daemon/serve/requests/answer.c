@@ -2,7 +2,6 @@
 
 #include "daemon/policy/hit_check.h"
 #include "daemon/policy/stored_plans.h"
-#include "daemon/serve/requests/fast_path.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -44,8 +43,6 @@ static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool c
     answer.provisional = to->provisional;
     response.body_case = PRETUNE__RESPONSE__BODY_ANSWER;
     response.answer = &answer;
-    if (to->memo_slot)
-        express_learn(to->memo_slot, to->query, to->position - 1, &response, entry->n_plans > 0);
     send_to(to, &response);
 }
 

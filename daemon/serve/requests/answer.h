@@ -15,7 +15,6 @@ struct addressee {
     char *other_libraries; /* may be NULL */
     struct candidates excluded;
     bool provisional;
-    struct slot *memo_slot; /* that is to keep the answer for the next such query, or NULL */
 };
 
 void answer_refusal(const struct addressee *to, const struct error *error);

@@ -293,19 +293,22 @@ static bool takes_provisional(const struct item *item)
            (!asked->program->searches || (entry->stock && entry->stock->search_ms > 0));
 }
 
-/* Whether a hit calls for no tuning, now or later, whoever asks. */
-static bool is_settled(const struct item *item)
+/* An outdated entry is served as it is, unless it has nothing for a client that would tune. */
+static void come_to_need_extension(struct item *item)
 {
     const Pretune__Entry *entry = item->slot->entry;
+    struct error ignored;
 
-    return !entry->noisy && !entry->outdated &&
-           (item->query->asked->mode == PRETUNE__MODE__LOOKUP ||
-            !stored_plans_are_left_out(entry, &item->requirements.constraints));
+    item->requirements.clean |= entry && entry->outdated &&
+                                item->query->asked->mode != PRETUNE__MODE__LOOKUP &&
+                                !hit_check_served_place(entry, &item->requirements.constraints) &&
+                                target_can_tune(&item->query->target, &ignored);
 }
 
 static void serve(struct item *item)
 {
     come_to_need_plans(item);
+    come_to_need_extension(item);
 
     const Pretune__Query *asked = item->query->asked;
     const struct slot *slot = item->slot;
@@ -324,9 +327,6 @@ static void serve(struct item *item)
         item->to.other_libraries = must_strdup(slot->other_libraries);
     if (item->ranked && (!lookup || asked->keep_missed))
         improve_later(item);
-
-    if (complete && is_settled(item))
-        item->to.memo_slot = item->slot;
 
     if (tunable && !lookup)
         tune(item);

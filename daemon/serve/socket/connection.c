@@ -9,7 +9,6 @@
 #include "daemon/serve/requests/action.h"
 #include "daemon/serve/requests/admin.h"
 #include "daemon/serve/requests/arrival.h"
-#include "daemon/serve/requests/fast_path.h"
 #include "daemon/serve/requests/identify.h"
 #include "daemon/serve/requests/library_folders.h"
 #include "daemon/serve/requests/program_results.h"
@@ -153,8 +152,6 @@ static bool on_frame(struct channel *channel, struct wire frame, struct error *e
 
     connection->last_request = ++request_count;
     connection->was_silent = false;
-    if (express_answer(channel, frame))
-        return true;
     Pretune__Request *request =
         message_unpack(&pretune__request__descriptor, frame, MAX_REQUEST_FIELDS, error);
     if (!request)
