@@ -9,7 +9,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/storage/bundle.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define VALUE_COLUMNS 40
 

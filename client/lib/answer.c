@@ -6,7 +6,7 @@
 #include "proto/base/limits.h"
 #include "proto/families/family_table.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* Public constants go over the wire as they are. */
 #define SAME(public, wire) static_assert((int)(public) == (int)(wire), #public)

@@ -4,6 +4,7 @@
 #include "client/lib/answer.h"
 #include "client/lib/call.h"
 #include "proto/base/clock.h"
+#include "proto/wire/message.h"
 
 #define PLANS_AT_ONCE 128 /* the daemon holds only so many bytes that a client has not read */
 

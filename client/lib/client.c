@@ -7,6 +7,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/paths.h"
 #include "proto/base/sized.h"
+#include "proto/wire/message.h"
 
 #define DEFAULT_TIMEOUT_MS 15000
 #define CANCEL_CHECK_MS 40

@@ -7,6 +7,7 @@
 #include "client/lib/call.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"
+#include "proto/wire/message.h"
 
 static_assert((int)PRETUNE_KNOB_COUNT == (int)KNOB_COUNT &&
                   (int)PRETUNE_KNOB_BYTES == (int)KNOB_BYTES,

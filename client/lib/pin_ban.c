@@ -1,6 +1,7 @@
 /* Pins and bans. */
 #include "client/lib/answer.h"
 #include "client/lib/call.h"
+#include "proto/wire/message.h"
 
 pretune_status pretune_pin(pretune_client *client, const char *problem,
                            const pretune_request *request, pretune_answer **answer)

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "proto/wire/message.h"
+
 void outbox_open(struct outbox *outbox, const pretune_client *daemon)
 {
     if (daemon && daemon->socket_path) {

@@ -16,7 +16,7 @@
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 struct change {
     struct db_task task;

@@ -11,7 +11,7 @@
 #include "proto/libs/identity.h"
 #include "proto/result/filter.h"
 #include "proto/result/reason.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define FLUSH_DELAY_MS 250
 #define RETRY_DELAY_MS 2000

@@ -10,7 +10,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define VICTIMS_AT_ONCE 65536
 #define BATCH 256 /* other writes wait for one */

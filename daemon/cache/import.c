@@ -16,7 +16,7 @@
 #include "proto/problem/key.h"
 #include "proto/result/filter.h"
 #include "proto/storage/bundle.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define RECORDS_PER_CHECK 256
 

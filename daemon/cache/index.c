@@ -10,7 +10,7 @@
 #include "daemon/policy/pins_and_bans.h"
 #include "proto/base/memory.h"
 #include "proto/problem/key.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static struct slot *slots;
 static struct slot *unheld;

@@ -5,7 +5,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 void candidates_free(struct candidates *candidates)
 {

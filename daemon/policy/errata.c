@@ -14,7 +14,7 @@
 #include "proto/result/candidate.h"
 #include "proto/result/cudnn_knobs.h"
 #include "proto/types/conv.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define ANY (-1)
 #define SHAPE_RANK 4

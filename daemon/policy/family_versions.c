@@ -2,7 +2,7 @@
 
 #include "proto/base/memory.h"
 #include "proto/problem/problem.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* What an entry that names no families has covered: those of release 0.1.0, each at version 1. This
  * describes stored data, so it does not follow the table. */

@@ -4,7 +4,7 @@
 #include "daemon/policy/family_versions.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* A pinned candidate was timed apart from the others, so it must beat them clearly to stand first.
  */

@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 Pretune__Entry *record_key_copy(const Pretune__Entry *entry)
 {

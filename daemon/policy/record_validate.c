@@ -11,7 +11,7 @@
 #include "proto/libs/identity.h"
 #include "proto/problem/key.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define MAX_NAME_BYTES 255
 #define MAX_REASON_BYTES 1024

@@ -6,7 +6,7 @@
 #include "daemon/policy/family_versions.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define LESSER_WINS(a, b) (((a) > (b)) - ((a) < (b)))
 

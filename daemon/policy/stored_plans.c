@@ -3,7 +3,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/problem/key.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 const Pretune__Plan *stored_plans_find(const Pretune__Entry *entry, size_t place, const char *graph)
 {

@@ -3,7 +3,7 @@
 #include "daemon/base/intern.h"
 #include "proto/base/memory.h"
 #include "proto/libs/libraries.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static struct library_registry in_effect;
 static Pretune__LibraryListing *added;

@@ -12,7 +12,7 @@
 #include "daemon/tier/tier_value.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* Against other nodes that change the record again and again. */
 #define MAX_ROUNDS 8

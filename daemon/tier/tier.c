@@ -10,7 +10,7 @@
 #include "daemon/tier/sync.h"
 #include "daemon/tier/tier_keys.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define PAGE_CHANGES 256
 

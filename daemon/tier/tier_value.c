@@ -14,7 +14,7 @@
 #include "daemon/settings/settings.h"
 #include "proto/base/memory.h"
 #include "proto/storage/bundle.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 void tier_value_free(struct tier_value *value)
 {

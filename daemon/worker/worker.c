@@ -13,7 +13,7 @@
 #include "daemon/worker/search/search.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
 #define BUILDER_NICENESS 10 /* it runs beside a program */

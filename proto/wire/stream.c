@@ -9,6 +9,7 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
+#include "proto/wire/message.h"
 
 #define READ_BYTES (64 * KIB)
 #define POLLING_US 60

@@ -5,7 +5,7 @@
 #include "daemon/db/file/schema.h"
 #include "daemon/db/merge/records.h"
 #include "daemon/policy/record_validate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/fuzz/fuzz.h"
 
 static struct db db;

@@ -3,6 +3,7 @@
 #include "proto/wire/frame.h"
 #include "client/lib/answer.h"
 #include "proto/base/limits.h"
+#include "proto/wire/message.h"
 #include "proto/worker.pb-c.h"
 #include "tests/fuzz/fuzz.h"
 

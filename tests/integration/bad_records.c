@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "proto/storage/bundle.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/preloading.h"

@@ -6,6 +6,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/libs/libraries.h"
+#include "proto/wire/message.h"
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 

@@ -6,7 +6,7 @@
 #include "proto/problem/key.h"
 #include "proto/problem/topology.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/graphs.h"

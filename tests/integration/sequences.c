@@ -13,7 +13,7 @@
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/bundle.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/support/fleet.h"
 
 SUITE(sequences, 600);

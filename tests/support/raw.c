@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "proto/base/paths.h"
+#include "proto/wire/message.h"
 
 struct stream raw_connect(void)
 {

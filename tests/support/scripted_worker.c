@@ -11,7 +11,7 @@
 #include "proto/libs/libraries.h"
 #include "proto/problem/problem.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 #include "tests/support/script.h"
 

@@ -1,6 +1,7 @@
 /* Frames, sizes and device names. */
 #include "proto/base/paths.h"
 #include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/unit/helpers.h"
 
 Test(frame, arrives_a_byte_at_a_time)

@@ -6,6 +6,7 @@
 #include "proto/problem/key.h"
 #include "proto/types/matmul.h"
 #include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/unit/helpers.h"
 
 static unsigned short seed[3] = {1, 2, 3};

@@ -9,7 +9,7 @@
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/bundle.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "tests/unit/helpers.h"
 
 #define PROBLEM                                                                           \

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/base/clock.h"
+#include "proto/wire/message.h"
 #include "proto/wire/stream.h"
 #include "tests/unit/helpers.h"
 

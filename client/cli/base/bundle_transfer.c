@@ -6,6 +6,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/result/filter.h"
+#include "proto/wire/message.h"
 
 #define PIECE_BYTES MIB
 #define PATIENCE_MS (60 * INT64_C(60000)) /* a request may wait for another import to be merged */

@@ -6,6 +6,7 @@
 #include "proto/problem/key.h"
 #include "proto/problem/topology.h"
 #include "proto/result/filter.h"
+#include "proto/wire/message.h"
 
 /* A dynamic problem's kernel caches go with it. */
 static void add_problem(Pretune__Filter *filter, const char *line)

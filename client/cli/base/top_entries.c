@@ -5,7 +5,7 @@
 
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 const Pretune__Candidate *ranking_winner(const Pretune__Entry *entry)
 {

@@ -3,6 +3,7 @@
 
 #include "client/cli/base/commands.h"
 #include "client/cli/base/output.h"
+#include "proto/wire/message.h"
 
 int command_clear(const struct options *options)
 {

@@ -8,6 +8,7 @@
 #include "client/lib/call.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
+#include "proto/wire/message.h"
 
 #define BAR_COLUMNS 24
 #define LONGEST_BAR 3 /* times the fastest; a slower candidate's bar is cut off */

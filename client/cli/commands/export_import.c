@@ -9,6 +9,7 @@
 #include "client/cli/base/output.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
+#include "proto/wire/message.h"
 
 static json_t *contents_json(const Pretune__Contents *c)
 {

@@ -3,6 +3,7 @@
 #include "client/cli/base/output.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
+#include "proto/wire/message.h"
 
 static void print_json(const Pretune__LibraryListing *listing)
 {

@@ -10,6 +10,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
+#include "proto/wire/message.h"
 
 /* A cache can be larger than is worth holding. A longer table is printed in parts, each with its
  * own widths, and past the second limit the sorting is done in temporary files. */

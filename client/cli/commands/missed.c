@@ -1,6 +1,7 @@
 #include "client/cli/commands/missed.h"
 
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 /* The daemon's word is taken for the files, which may not be visible from here. */
 static struct part *part_for(const struct options *options, struct parts *parts, size_t first,

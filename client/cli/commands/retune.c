@@ -12,6 +12,7 @@
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 #include "proto/result/filter.h"
+#include "proto/wire/message.h"
 
 struct plan {
     struct retuning retuning;

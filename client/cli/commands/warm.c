@@ -6,6 +6,7 @@
 #include "client/lib/answer.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 struct warming {
     struct parts parts;

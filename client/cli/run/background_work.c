@@ -13,6 +13,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/paths.h"
+#include "proto/wire/message.h"
 
 #define SHARE_OF_PROGRAM 20 /* one part in this many */
 #define LEAST_MS 10000

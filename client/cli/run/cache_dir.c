@@ -6,6 +6,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/result/filter.h"
+#include "proto/wire/message.h"
 
 #define MAX_LISTINGS 4
 

@@ -11,6 +11,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/result/filter.h"
+#include "proto/wire/message.h"
 
 #define SAVED_PATTERN "*/run-????????????????" BUNDLE_SUFFIX
 #define MOST_SAVED 8 /* past which they are joined */

@@ -10,6 +10,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/version.h"
 #include "proto/result/candidate.h"
+#include "proto/wire/message.h"
 
 #define SHOWN_ENTRIES 5000
 #define SHOWN_COSTLY 6

@@ -10,6 +10,7 @@
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/time_text.h"
+#include "proto/wire/message.h"
 
 #define FREQUENT_MISSES 10
 #define WATCH_INTERVAL_MS 2000

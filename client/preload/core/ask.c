@@ -14,6 +14,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
 #include "proto/problem/known_errata.h"
+#include "proto/wire/message.h"
 
 #define SILENCE_MS 2000 /* after which the daemon is pinged, and after as long again is hung */
 #define ANSWER_MS 30000 /* beyond any tuning: a daemon may have to find the node's GPUs first */

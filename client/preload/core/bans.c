@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 void bans_add(struct bans *bans, const Pretune__Candidate *ban)
 {

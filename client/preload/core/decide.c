@@ -11,7 +11,7 @@
 #include "proto/base/clock.h"
 #include "proto/result/candidate.h"
 #include "proto/types/conv.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static struct lock_file run_choices;
 

@@ -5,6 +5,7 @@
 
 #include "client/preload/core/state.h"
 #include "proto/base/clock.h"
+#include "proto/wire/message.h"
 
 #define COMMON_MISSES 8
 #define FRESH_MS 30000

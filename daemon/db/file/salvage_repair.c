@@ -11,7 +11,7 @@
 #include "daemon/policy/record_validate.h"
 #include "proto/base/memory.h"
 #include "proto/storage/checksums.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static int64_t count_changes(struct db *db, char *sql)
 {

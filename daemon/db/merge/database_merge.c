@@ -7,7 +7,7 @@
 #include "daemon/db/tables/loss_sql.h"
 #include "daemon/policy/record_validate.h"
 #include "proto/base/limits.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static void absorb_page(struct db *db, const Pretune__ExportPage *page, Pretune__Contents *taken)
 {

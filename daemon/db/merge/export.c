@@ -4,7 +4,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/result/filter.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* Other work on the database waits for a page. */
 #define PAGE_BYTES (2 * MIB)

@@ -8,7 +8,7 @@
 #include "daemon/db/tables/tier_sql.h"
 #include "daemon/policy/ban_set.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* The rows of the table of bans, in a record without an entry. */
 static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,

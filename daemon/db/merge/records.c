@@ -11,7 +11,7 @@
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 void records_drop_plans(Pretune__Record *record)
 {

@@ -9,7 +9,7 @@
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* The GPU time that programs must have spent in a problem before it is searched exhaustively. */
 #define COSTLY_US 10000

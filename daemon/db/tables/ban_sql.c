@@ -7,7 +7,7 @@
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/checksums.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* A ban whose key is damaged is not found at all, and then there are fewer bans than copies. */
 static void check_bans(struct db *db, int64_t environment_id, const char *problem)

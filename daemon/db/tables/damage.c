@@ -9,7 +9,7 @@
 #include "daemon/db/tables/loss_sql.h"
 #include "proto/base/memory.h"
 #include "proto/storage/checksums.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* What does not fit is noted when it is next read. */
 #define MAX_NOTES 4096

@@ -4,7 +4,7 @@
 #include "daemon/policy/record_key.h"
 #include "daemon/policy/result_order.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 void displaced_sql_drop_pin(Pretune__Entry *entry)
 {

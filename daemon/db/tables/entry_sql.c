@@ -8,7 +8,7 @@
 #include "proto/problem/key.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/checksums.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 char *entry_sql_knobs_json(const Pretune__Candidate *candidate)
 {

@@ -7,7 +7,7 @@
 #include "proto/problem/problem.h"
 #include "proto/problem/topology.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 struct kernels_lookup {
     struct db_task task;

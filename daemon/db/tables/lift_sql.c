@@ -6,7 +6,7 @@
 #include "daemon/policy/ban_set.h"
 #include "daemon/policy/record_key.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define CONTENT_COLUMNS "pin_unix_ms, bans, lifts.checksum"
 #define DAMAGE_TEXT \

@@ -3,7 +3,7 @@
 #include "proto/base/memory.h"
 #include "proto/problem/similar.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define NEWEST_SEARCHED 10000
 #define NEIGHBOURS 6

@@ -11,7 +11,7 @@
 #include "proto/base/memory.h"
 #include "proto/problem/problem.h"
 #include "proto/result/filter.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* What a request is about. The ids are JSON arrays. */
 struct scope {

@@ -3,7 +3,7 @@
 #include "daemon/db/merge/lifts.h"
 #include "daemon/db/merge/records.h"
 #include "daemon/policy/result_order.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define KEYS_OF(table)                                                            \
     "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " table ".id FROM " table " " \

@@ -14,6 +14,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 #define ROWS_AT_ONCE 64 /* enough for a GPU to take on all its workers */
 #define READ_PAUSE_MS 100

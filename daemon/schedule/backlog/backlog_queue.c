@@ -9,7 +9,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define REDO_PAUSE_MS (10 * INT64_C(60000))
 

@@ -4,7 +4,7 @@
 
 #include "daemon/schedule/jobs/job.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static Pretune__LibrarySet **known;
 static size_t known_count;

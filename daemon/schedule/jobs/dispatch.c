@@ -9,6 +9,7 @@
 #include "daemon/schedule/jobs/job.h"
 #include "daemon/schedule/jobs/supervisor.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 /* One user's jobs of one priority. Users take turns: whose job has started goes to the back. */
 struct line {

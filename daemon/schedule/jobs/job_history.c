@@ -3,7 +3,7 @@
 #include "daemon/policy/family_versions.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 #define MAX_FAULTS 32
 #define MAX_UNEXPLAINED_FAULTS 3

@@ -8,7 +8,7 @@
 #include "daemon/settings/settings.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* A search is extended at its entry's effort, unless a client is blocked meanwhile. */
 Pretune__Effort job_run_effort(const struct requirements *requirements, enum priority priority,

@@ -10,7 +10,7 @@
 #include "daemon/schedule/jobs/job.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 struct job_waiter {
     struct job *job;

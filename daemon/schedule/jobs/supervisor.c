@@ -10,6 +10,7 @@
 #include "daemon/schedule/workers/backoff.h"
 #include "daemon/settings/settings.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
 #define BRIEF_IDLE_MS 300 /* long enough for the next job to be handed out */

@@ -9,6 +9,7 @@
 #include "daemon/settings/settings.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
 struct process {

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 static const struct kind {
     const char *name;

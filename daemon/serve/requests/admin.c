@@ -20,6 +20,7 @@
 #include "daemon/settings/settings.h"
 #include "daemon/tier/tier.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 struct admin_request {
     struct db_task task;

@@ -4,6 +4,7 @@
 #include "daemon/schedule/jobs/supervisor.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 #define CHECK_INTERVAL_MS 2
 #define LONGEST_VACATING_MS 400 /* a program is held up no longer, whatever its GPU still holds */

@@ -5,6 +5,7 @@
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/libs/libraries.h"
+#include "proto/wire/message.h"
 
 struct review {
     struct db_task task;

@@ -6,7 +6,7 @@
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 static bool has_asked_knobs(const Pretune__Candidate *candidate,
                             const Pretune__ActionRequest *asked)

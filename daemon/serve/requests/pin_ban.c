@@ -11,6 +11,7 @@
 #include "daemon/serve/requests/named_choice.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 static void respond_changed(void *context, const struct error *error)
 {

@@ -11,6 +11,7 @@
 #include "daemon/serve/requests/target.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 struct keeping {
     struct exchange exchange;

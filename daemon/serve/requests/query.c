@@ -13,7 +13,7 @@
 #include "daemon/settings/settings.h"
 #include "daemon/tier/sync.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* One problem. It is read, waits for the inventory, waits for its slot, perhaps waits for the tier
  * and then for a job or its row in the backlog, and is answered. */

@@ -12,6 +12,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/base/text.h"
+#include "proto/wire/message.h"
 
 #define MAX_UPLOADS 256
 

@@ -18,6 +18,7 @@
 #include "daemon/serve/socket/credentials.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
+#include "proto/wire/message.h"
 
 #define REST_MS 20
 #define QUIET_MS 10000 /* between warnings */

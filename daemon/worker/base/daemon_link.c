@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "proto/wire/message.h"
 #include "proto/wire/stream.h"
 #include "proto/wire/worker_link.h"
 

@@ -2,7 +2,7 @@
 #include "daemon/worker/base/resources.h"
 #include "daemon/worker/search/search.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* True unless the failure ends the job. */
 static bool note_refusal(struct search *search, const struct lister *lister,

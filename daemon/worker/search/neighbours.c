@@ -3,7 +3,7 @@
 
 #include "daemon/worker/search/search.h"
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
 #define MAX_VALUES 1024

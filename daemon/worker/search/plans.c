@@ -2,7 +2,7 @@
 #include "daemon/worker/search/search.h"
 #include "proto/base/memory.h"
 #include "proto/result/short_list.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
 /* Clients run what the plan loads as, so that is checked like any candidate. */

@@ -3,7 +3,7 @@
 
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/search/search.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 void progress_step(const struct search *search, const struct trial *trial, uint64_t allowance_ms)
 {

@@ -2,7 +2,7 @@
 
 #include "daemon/worker/base/daemon_link.h"
 #include "proto/cudnn/captured.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
 static bool start_measuring(struct search *search, struct error *error)

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "proto/base/memory.h"
-#include "proto/wire/frame.h"
+#include "proto/wire/message.h"
 
 /* The notes that requests commonly exclude. A search keeps a winner for each mix of them. */
 #define CLASS_NOTES \
