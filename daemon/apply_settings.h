@@ -1,6 +1,5 @@
 /* Putting the settings, and the files that they name, into effect: all of them or none. */
-#ifndef DAEMON_APPLY_SETTINGS_H
-#define DAEMON_APPLY_SETTINGS_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -8,5 +7,3 @@ bool apply_settings_at_start(struct error *error);
 
 /* For SIGHUP. What needs a restart is logged and left. */
 bool apply_settings_again(struct error *error);
-
-#endif

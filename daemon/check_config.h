@@ -1,11 +1,8 @@
 /* pretuned --check-config. */
-#ifndef DAEMON_CHECK_CONFIG_H
-#define DAEMON_CHECK_CONFIG_H
+#pragma once
 
 #include "proto/base/error.h"
 
 /* After apply_settings_at_start(): checks what only starting would find, and prints the settings.
  * It writes no file and takes no lock, so it may run beside the daemon. */
 bool check_config(struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What systemd passes and is told. Without it, nothing here does anything. */
-#ifndef DAEMON_SYSTEMD_H
-#define DAEMON_SYSTEMD_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -17,5 +16,3 @@ bool systemd_take_socket(struct passed_socket *passed, struct error *error);
 void systemd_ready(const char *status);
 void systemd_reloading(void);
 void systemd_stopping(void);
-
-#endif

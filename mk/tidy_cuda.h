@@ -1,7 +1,6 @@
 /* The little of CUDA that our kernels use, for clang-tidy, which cannot read a newer toolkit's
  * headers. */
-#ifndef MK_TIDY_CUDA_H
-#define MK_TIDY_CUDA_H
+#pragma once
 
 #define __CUDACC__
 #define __device__ __attribute__((device))
@@ -24,5 +23,3 @@ template <typename Number> __device__ Number atomicAdd(Number *total, Number val
 template <typename Number> __device__ Number atomicMax(Number *largest, Number value);
 template <typename Number>
 __device__ Number __shfl_xor_sync(unsigned mask, Number value, int lanes);
-
-#endif

@@ -1,6 +1,5 @@
 /* A convolution, from the descriptors that one record of cuDNN's log prints. */
-#ifndef CLIENT_FORMATS_CUDNN_CONV_H
-#define CLIENT_FORMATS_CUDNN_CONV_H
+#pragma once
 
 #include "client/formats/cudnn_record.h"
 #include "proto/problem/problem.h"
@@ -11,5 +10,3 @@ bool cudnn_conv_legacy(const struct field *call, enum operation_kind kind,
 
 /* `printed` is an operation graph. False unless it is one convolution, of a named type. */
 bool cudnn_conv_graph(const struct field *printed, struct problem_text *line, struct error *error);
-
-#endif

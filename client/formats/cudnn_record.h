@@ -4,8 +4,7 @@
  *     i!     xDesc: type=cudnnTensorDescriptor_t:
  *     i!         dimA: type=int; val=[4,8,32,32];
  *     i! Process=1108; Thread=1185; ... */
-#ifndef CLIENT_FORMATS_CUDNN_RECORD_H
-#define CLIENT_FORMATS_CUDNN_RECORD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -54,5 +53,3 @@ int field_numbers(const struct field *field, int capacity, int64_t *values);
 
 /* Of its type and all that it holds, whatever its own name and depth. */
 uint64_t field_key(const struct field *field);
-
-#endif

@@ -1,7 +1,6 @@
 /* The descriptors of cuDNN's graph API, made again from the calls in its log. The key of a `graph`
  * problem holds just the attributes that the program has set, which only those calls tell. */
-#ifndef CLIENT_FORMATS_CUDNN_REPLAY_H
-#define CLIENT_FORMATS_CUDNN_REPLAY_H
+#pragma once
 
 #include "client/formats/cudnn_record.h"
 #include "client/formats/recent.h"
@@ -29,5 +28,3 @@ struct node *replay_finalize(struct replay *replay, const struct record *record,
 
 /* The thread's latest tensor with that uid, which is only lent. NULL if there is none. */
 struct node *replay_tensor(const struct replay *replay, uint64_t thread, const char *uid);
-
-#endif

@@ -1,7 +1,6 @@
 /* cuDNN's log leaves the tensor B out of a binary select, which attention has for its mask. Only
  * the JSON that pictures the whole graph names it. */
-#ifndef CLIENT_FORMATS_CUDNN_SELECT_H
-#define CLIENT_FORMATS_CUDNN_SELECT_H
+#pragma once
 
 #include "client/formats/cudnn_replay.h"
 
@@ -12,5 +11,3 @@ bool select_is_incomplete(const struct node *graph);
  * returns one that is as complete as it can be made. */
 struct node *select_complete(struct node *graph, const struct replay *replay,
                              const struct record *picture);
-
-#endif

@@ -1,6 +1,5 @@
 /* One file of problems, in whichever format. */
-#ifndef CLIENT_FORMATS_FILE_H
-#define CLIENT_FORMATS_FILE_H
+#pragma once
 
 #include "client/formats/format.h"
 
@@ -10,5 +9,3 @@ const struct format *file_find_format(const char *name, struct error *error);
 /* Adds the file's problems, and names what is bad on standard error. With no `format`, the first
  * line that is surely of one decides. */
 void file_read(struct problem_list *list, const char *path, const struct format *format);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the formats find in one file. A log repeats itself, so each thing counts once. */
-#ifndef CLIENT_FORMATS_FINDINGS_H
-#define CLIENT_FORMATS_FINDINGS_H
+#pragma once
 
 #include "client/formats/lists.h"
 #include "client/formats/recent.h"
@@ -27,5 +26,3 @@ void findings_add(struct findings *findings, size_t line, const char *text);
 /* Names a problem that cannot be used, unless one with that key has been, for the same cause. */
 void findings_refuse(struct findings *findings, size_t line, uint64_t key,
                      const struct error *cause);
-
-#endif

@@ -1,7 +1,6 @@
 /* Other tools' lists and logs. A format is given a file's lines one by one, and tells `findings`
  * of the problems in them. */
-#ifndef CLIENT_FORMATS_FORMAT_H
-#define CLIENT_FORMATS_FORMAT_H
+#pragma once
 
 #include "client/formats/findings.h"
 
@@ -23,5 +22,3 @@ extern const struct format tunableop_format;
 extern const struct format cudnn_log_format;
 extern const struct format cublaslt_log_format;
 extern const struct format frontend_format;
-
-#endif

@@ -1,6 +1,5 @@
 /* From the JSON of one of cudnn-frontend's graphs to the descriptors that it would give cuDNN. */
-#ifndef CLIENT_FORMATS_FRONTEND_GRAPH_H
-#define CLIENT_FORMATS_FRONTEND_GRAPH_H
+#pragma once
 
 #include <jansson.h>
 
@@ -8,5 +7,3 @@
 
 /* The graph is changed. The caller frees the line. */
 char *frontend_graph_line(json_t *graph, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* cuDNN's numbers for the names in cudnn-frontend's JSON. */
-#ifndef CLIENT_FORMATS_FRONTEND_NAMES_H
-#define CLIENT_FORMATS_FRONTEND_NAMES_H
+#pragma once
 
 #include "proto/types/words.h"
 
@@ -9,5 +8,3 @@ extern const struct spelling frontend_conv_modes[];
 extern const struct spelling frontend_pointwise_modes[];
 extern const struct spelling frontend_resample_modes[];
 extern const struct spelling frontend_padding_modes[];
-
-#endif

@@ -1,7 +1,6 @@
 /* The tensors of a cudnn-frontend graph. It logs a graph before it validates it, so whatever the
  * program has left to it is filled in here, by its rules. */
-#ifndef CLIENT_FORMATS_FRONTEND_TENSORS_H
-#define CLIENT_FORMATS_FRONTEND_TENSORS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -21,5 +20,3 @@ int frontend_numbers(const json_t *object, const char *name, int64_t max, int64_
  * ports in the order of proto/graph/operation.h, and end with NULL. */
 void frontend_fill_outputs(const json_t *graph, json_t *node, enum operation_kind kind,
                            const char *const *inputs);
-
-#endif

@@ -1,6 +1,5 @@
 /* The lines of a file, which may be compressed with gzip. */
-#ifndef CLIENT_FORMATS_LINES_H
-#define CLIENT_FORMATS_LINES_H
+#pragma once
 
 #include <zlib.h>
 
@@ -20,5 +19,3 @@ void lines_close(struct lines *lines);
 /* The next line, without any BOM or its end: LF, CRLF or CR. It lives until the next call. NULL at
  * the end, and with `error` set if that came early. */
 const char *lines_next(struct lines *lines, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The problems of lists and logs, in any format of client/formats/. */
-#ifndef CLIENT_FORMATS_LISTS_H
-#define CLIENT_FORMATS_LISTS_H
+#pragma once
 
 #include <uthash.h>
 
@@ -28,5 +27,3 @@ void lists_read(struct problem_list *list, char *const *paths, int path_count, c
 /* Adds the text unless the list has it. */
 void lists_add(struct problem_list *list, const char *file, size_t line, const char *text);
 void lists_free(struct problem_list *list);
-
-#endif

@@ -1,6 +1,5 @@
 /* A table that forgets its oldest entries, so that a file of any length takes bounded memory. */
-#ifndef CLIENT_FORMATS_RECENT_H
-#define CLIENT_FORMATS_RECENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,5 +22,3 @@ void *recent_get(const struct recent *table, uint64_t key);
 bool recent_put(struct recent *table, uint64_t key, void *value);
 
 void recent_free(struct recent *table);
-
-#endif

@@ -1,7 +1,6 @@
 /* This module shows the daemon's responses as the structs of pretune.h. An answer owns its response
  * and points into it. It never changes, so any thread may read it. */
-#ifndef CLIENT_LIB_ANSWER_H
-#define CLIENT_LIB_ANSWER_H
+#pragma once
 
 #include "client/include/pretune.h"
 #include "proto/base/error.h"
@@ -14,5 +13,3 @@ const Pretune__Entry *answer_entry(const pretune_answer *answer);
 
 /* The result points into the message, and into `knobs`, which has room for MAX_KNOBS. */
 pretune_candidate answer_view_candidate(const Pretune__Candidate *candidate, pretune_knob *knobs);
-
-#endif

@@ -1,6 +1,5 @@
 /* A pretune_request as the messages that carry it. */
-#ifndef CLIENT_LIB_CALL_H
-#define CLIENT_LIB_CALL_H
+#pragma once
 
 #include "client/lib/client.h"
 #include "proto/base/limits.h"
@@ -49,5 +48,3 @@ Pretune__Response *call_act(struct call *call, Pretune__Action action, const cha
 Pretune__Response *client_act(pretune_client *client, Pretune__Action action, const char *problem,
                               const pretune_request *request, Pretune__Response__BodyCase expected,
                               struct error *error);
-
-#endif

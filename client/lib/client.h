@@ -1,7 +1,6 @@
 /* The client, and the exchange of one request for its responses. The CLI uses this for the requests
  * that have no public function. */
-#ifndef CLIENT_LIB_CLIENT_H
-#define CLIENT_LIB_CLIENT_H
+#pragma once
 
 #include "client/include/pretune.h"
 #include "client/lib/connection.h"
@@ -54,5 +53,3 @@ bool client_tell(pretune_client *client, Pretune__Request *request, struct error
 /* Whether a daemon answers in time, which then starts looking for its GPUs.
  * The connection then stays in the pool. */
 bool client_ping(pretune_client *client, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Connections to the daemon, and a pool of idle ones. A call has a connection to itself, so no
  * thread waits behind another's tuning. The pool holds no lock that a fork could leave taken. */
-#ifndef CLIENT_LIB_CONNECTION_H
-#define CLIENT_LIB_CONNECTION_H
+#pragma once
 
 #include <stdatomic.h>
 #include <sys/types.h>
@@ -29,5 +28,3 @@ void connection_close(struct connection *connection);
 struct connection *pool_take(struct pool *pool);
 void pool_return(struct pool *pool, struct connection *connection);
 void pool_drain(struct pool *pool);
-
-#endif

@@ -1,13 +1,10 @@
 /* This module shows the daemon's list of a problem's engines as the structs of pretune.h, and
  * checks knobs against it. A list owns its response and never changes, so any thread may read it.
  */
-#ifndef CLIENT_LIB_ENGINES_H
-#define CLIENT_LIB_ENGINES_H
+#pragma once
 
 #include "client/include/pretune.h"
 #include "proto/base/error.h"
 
 /* Returns the message behind a list, which owns it. */
 const Pretune__Engines *engines_message(const pretune_engines *engines);
-
-#endif

@@ -4,8 +4,7 @@
  *     {"gpu": ..., "cudnn": ID, "cublaslt": ID, "problem": ..., "limits": ..., "choices": [...]}
  *
  * The first five are the question. No choices means the library's own. */
-#ifndef CLIENT_RUN_LOCK_FILE_H
-#define CLIENT_RUN_LOCK_FILE_H
+#pragma once
 
 #include <jansson.h>
 #include <stdio.h>
@@ -48,5 +47,3 @@ bool lock_file_read_line(FILE *file, struct lock_file_line *line);
 /* Refuses a file that is past a limit, or has a line that the others would pass over. A line of an
  * unknown type is only named, on standard error. A missing file is fine. */
 bool lock_file_check(const char *path, struct error *error);
-
-#endif

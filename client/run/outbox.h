@@ -3,8 +3,7 @@
  * is in memory that the run shares, so what a process has left there outlives it.
  *
  * Nobody waits for the outbox. Whoever finds it busy, full or closed sends the request itself. */
-#ifndef CLIENT_RUN_OUTBOX_H
-#define CLIENT_RUN_OUTBOX_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -32,5 +31,3 @@ bool outbox_add(struct outbox *outbox, const pretune_client *daemon, Pretune__Re
  */
 void outbox_send(struct outbox *outbox, pretune_client *daemon);
 void outbox_close(struct outbox *outbox, pretune_client *daemon);
-
-#endif

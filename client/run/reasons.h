@@ -1,7 +1,6 @@
 /* Telling the daemon why the preload has stepped aside and what time it has gained, for its
  * statistics. */
-#ifndef CLIENT_RUN_REASONS_H
-#define CLIENT_RUN_REASONS_H
+#pragma once
 
 #include "client/lib/client.h"
 #include "client/run/run_counters.h"
@@ -11,5 +10,3 @@
 /* Sends the counts that have not been sent, if there are any, and awaits no response. After a
  * failure they are still to be sent. One caller at a time. */
 bool reasons_tell(struct run_counters *counters, pretune_client *daemon, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What all processes of one run count together, in a file that each of them maps. */
-#ifndef CLIENT_RUN_RUN_COUNTERS_H
-#define CLIENT_RUN_RUN_COUNTERS_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -76,5 +75,3 @@ bool run_counters_is_new(struct run_counters *counters, const char *text);
 /* Returns the first claim that any process has made for the hash. CLAIM_NONE only looks. Once the
  * table is full, new hashes are the file's. */
 enum claim run_counters_claim(struct run_counters *counters, uint64_t hash, enum claim claim);
-
-#endif

@@ -1,6 +1,5 @@
 /* How `pretune run` and `pretune env` talk to the preload. See docs/frameworks.md. */
-#ifndef CLIENT_RUN_VARIABLES_H
-#define CLIENT_RUN_VARIABLES_H
+#pragma once
 
 #include "proto/problem/problem.h"
 
@@ -32,5 +31,3 @@ bool variables_read_wait(const char *text, int64_t *wait_ms);
 /* Reads type names, or "all", between commas or blanks: a bit for each of problem_types. On failure
  * the bits are those of the names that were understood. */
 bool variables_read_types(const char *text, uint32_t *types, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Frames over a libuv pipe, to a client or a worker. */
-#ifndef DAEMON_BASE_CHANNEL_H
-#define DAEMON_BASE_CHANNEL_H
+#pragma once
 
 #include <stddef.h>
 #include <uv.h>
@@ -56,5 +55,3 @@ void channel_end(struct channel *channel, const struct error *error);
 
 /* Sends what the socket takes at once. Closing twice is harmless. */
 void channel_close(struct channel *channel);
-
-#endif

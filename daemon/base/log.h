@@ -1,6 +1,5 @@
 /* The daemon's log, on standard error. A message is one line, whatever it quotes. */
-#ifndef DAEMON_BASE_LOG_H
-#define DAEMON_BASE_LOG_H
+#pragma once
 
 enum log_level {
     LEVEL_ERROR,
@@ -18,5 +17,3 @@ void log_line(enum log_level level, const char *format, ...) __attribute__((form
 #define log_warning(...) log_line(LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_line(LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_line(LEVEL_DEBUG, __VA_ARGS__)
-
-#endif

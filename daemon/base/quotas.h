@@ -1,7 +1,6 @@
 /* What clients may have the daemon hold. One user gets at most three quarters of each kind, so that
  * there is always room for another. */
-#ifndef DAEMON_BASE_QUOTAS_H
-#define DAEMON_BASE_QUOTAS_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -38,5 +37,3 @@ void quotas_take(struct account *account, enum quota kind, size_t amount);
 void quotas_return(struct account *account, enum quota kind, size_t amount);
 
 size_t quotas_total(enum quota kind);
-
-#endif

@@ -1,6 +1,5 @@
 /* Changing a loaded slot, in memory and on disk. Each calls back on the loop, after the commit. */
-#ifndef DAEMON_CACHE_CHANGES_H
-#define DAEMON_CACHE_CHANGES_H
+#pragma once
 
 #include "daemon/cache/index.h"
 
@@ -23,5 +22,3 @@ void changes_from_program(struct slot *slot, change_maker *make, change_done *do
 void changes_ban(struct slot *slot, const Pretune__Environment *environment,
                  const Pretune__Candidate *ban, const char *origin, change_done *done,
                  void *context);
-
-#endif

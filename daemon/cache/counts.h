@@ -1,6 +1,5 @@
 /* Counting. Counts gather in memory and reach the database four times a second. */
-#ifndef DAEMON_CACHE_COUNTS_H
-#define DAEMON_CACHE_COUNTS_H
+#pragma once
 
 #include "daemon/cache/index.h"
 
@@ -17,5 +16,3 @@ void counts_time_gained(const Pretune__Environment *environment, const Pretune__
 
 /* Any task submitted after this sees every count so far. */
 void counts_flush(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Keeps the database within db-size. Past it, things go until nine tenths are left: first stored
  * plans, then kernel caches, then entries; the least used first, and nothing that is pinned. */
-#ifndef DAEMON_CACHE_EVICTION_H
-#define DAEMON_CACHE_EVICTION_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -15,5 +14,3 @@ void eviction_note_size(uint64_t used_bytes);
 void eviction_review(void);
 
 void eviction_read_stats(Pretune__DatabaseStats *stats);
-
-#endif

@@ -1,7 +1,6 @@
 /* Merging bundles into the cache, all of them or nothing. A record that this version cannot use is
  * skipped and named, and costs only itself. */
-#ifndef DAEMON_CACHE_IMPORT_H
-#define DAEMON_CACHE_IMPORT_H
+#pragma once
 
 #include <stdio.h>
 
@@ -46,5 +45,3 @@ void import_free(struct import *import);
 /* For starting: checks the stored lifts, merges the bundles at these paths, which may be folders,
  * and waits for that. */
 bool import_at_start(const char *const *paths, size_t count, struct error *error);
-
-#endif

@@ -1,8 +1,7 @@
 /* The cache as the loop sees it: a slot for each key in use, and for the most recently used others
  * up to --index-size. A slot mirrors the database, with the bans and errata applied. One that
  * another daemon has changed is dropped, or if it is held, has to be loaded again. */
-#ifndef DAEMON_CACHE_INDEX_H
-#define DAEMON_CACHE_INDEX_H
+#pragma once
 
 #include <uthash.h>
 
@@ -80,5 +79,3 @@ void index_review(void);
 
 /* Follows a entry_sql_clear() that has been committed. */
 void index_forget(const char *type, const Pretune__ClearRequest *cleared);
-
-#endif

@@ -5,8 +5,7 @@
  * left. So the daemon looks at its resident memory as the index grows. Near the limit it gives free
  * pages back to the kernel, and lowers the allowance by what is still too much. For the loop's
  * thread. */
-#ifndef DAEMON_CACHE_INDEX_LIMIT_H
-#define DAEMON_CACHE_INDEX_LIMIT_H
+#pragma once
 
 #include <stddef.h>
 
@@ -15,5 +14,3 @@ void index_limit_note_growth(size_t added_bytes);
 
 /* `held_bytes` is what the index holds now. */
 size_t index_limit_bytes(size_t held_bytes);
-
-#endif

@@ -3,12 +3,9 @@
  * that is on the disk. One that could not be read whole is renamed instead. From one that such a
  * daemon is still using the results are merged at once, and all of it when that daemon has ended.
  */
-#ifndef DAEMON_CACHE_NUMBERED_DATABASES_H
-#define DAEMON_CACHE_NUMBERED_DATABASES_H
+#pragma once
 
 /* Has the store merge those that are there, and looks for more every few seconds. It borrows the
  * path, which is the one that the settings give. */
 void numbered_databases_start(const char *db_path);
 void numbered_databases_stop(void);
-
-#endif

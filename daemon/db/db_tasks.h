@@ -1,8 +1,7 @@
 /* Database work, off the loop. Each task is a transaction. There are three threads, so that neither
  * a long write nor a long read holds up a hit; each runs and finishes its tasks in order. Other
  * daemons may write the database between any two tasks. */
-#ifndef DAEMON_DB_DB_TASKS_H
-#define DAEMON_DB_DB_TASKS_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -48,5 +47,3 @@ void db_tasks_scan(struct db_task *task);
 /* Runs the loop until no task is left. For starting and stopping only. */
 void db_tasks_drain(void);
 void db_tasks_close(void);
-
-#endif

@@ -2,8 +2,7 @@
  * time at which it was made, and a lift names exactly the bans that it takes back. So a ban that
  * another node made stays, even if it is of the same choice, and the order of merges does not
  * matter. Each record here owns its bans and lifts. */
-#ifndef DAEMON_POLICY_BAN_SET_H
-#define DAEMON_POLICY_BAN_SET_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -26,5 +25,3 @@ bool ban_set_equal(const Pretune__Record *a, const Pretune__Record *b);
 
 /* Several bans of one choice count once. */
 size_t ban_set_count_choices(const Pretune__Record *record);
-
-#endif

@@ -1,7 +1,6 @@
 /* This module holds a set of candidates outside any entry, such as the bans of a problem. The set
  * owns its items, and all zeros is an empty one. One thread uses a set at a time. */
-#ifndef DAEMON_POLICY_CANDIDATES_H
-#define DAEMON_POLICY_CANDIDATES_H
+#pragma once
 
 #include "proto/result/candidate.h"
 
@@ -15,5 +14,3 @@ void candidates_free(struct candidates *candidates);
 
 /* Frees the item that is the same choice, and returns whether there was one. The order changes. */
 bool candidates_remove(struct candidates *candidates, const Pretune__Candidate *candidate);
-
-#endif

@@ -1,6 +1,5 @@
 /* cudnn-frontend's errata file: rules that keep engines from being used. */
-#ifndef DAEMON_POLICY_ERRATA_H
-#define DAEMON_POLICY_ERRATA_H
+#pragma once
 
 #include "daemon/policy/candidates.h"
 #include "proto/base/error.h"
@@ -24,5 +23,3 @@ bool errata_are_in_effect(void);
  * for the problem in that version. Any thread may call it. */
 void errata_add_patterns(const char *problem, const char *cudnn_version,
                          struct candidates *patterns);
-
-#endif

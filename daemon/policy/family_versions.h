@@ -8,8 +8,7 @@
  * verified it. A ban for a fault of such a kernel ends with the next version.
  *
  * The module keeps no state, and any thread may call it. */
-#ifndef DAEMON_POLICY_FAMILY_VERSIONS_H
-#define DAEMON_POLICY_FAMILY_VERSIONS_H
+#pragma once
 
 #include "proto/families/family_table.h"
 
@@ -33,5 +32,3 @@ bool family_versions_kernel_differs(const Pretune__Candidate *candidate);
 
 /* Says whether the ban is for a fault of a kernel of ours that has been replaced since. */
 bool family_versions_end_ban(const Pretune__Candidate *ban);
-
-#endif

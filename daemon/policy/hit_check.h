@@ -1,7 +1,6 @@
 /* What a stored entry can say to a request. Constraints are no part of the key: they filter the
  * entry's one ranking. */
-#ifndef DAEMON_POLICY_HIT_CHECK_H
-#define DAEMON_POLICY_HIT_CHECK_H
+#pragma once
 
 #include "daemon/policy/requirements.h"
 #include "proto/result/candidate.h"
@@ -29,5 +28,3 @@ void hit_check_explain_miss(const Pretune__Entry *entry, const struct requiremen
 /* Says why the constraints allow none of the entry's ranked candidates. */
 void hit_check_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
                                struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* What operators lay over a search's ranking: a pin, bans and errata. Each candidate keeps its
  * standing, so that taking any of them back restores the order. */
-#ifndef DAEMON_POLICY_PINS_AND_BANS_H
-#define DAEMON_POLICY_PINS_AND_BANS_H
+#pragma once
 
 #include "daemon/policy/candidates.h"
 
@@ -23,5 +22,3 @@ const Pretune__Candidate *pins_and_bans_pinned(const Pretune__Entry *entry);
 /* Moves the pin to that candidate, or with NULL removes it. A ranked candidate that the entry lacks
  * is added. */
 void pins_and_bans_pin(Pretune__Entry *entry, const Pretune__Candidate *candidate);
-
-#endif

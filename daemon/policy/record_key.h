@@ -1,6 +1,5 @@
 /* The key of a record: an entry of which only the type, the problem and the environment count. */
-#ifndef DAEMON_POLICY_RECORD_KEY_H
-#define DAEMON_POLICY_RECORD_KEY_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -9,5 +8,3 @@ Pretune__Entry *record_key_copy(const Pretune__Entry *entry);
 
 /* A checksum of data that is stored for the key. It does not match under any other key. */
 uint64_t record_key_checksum(const Pretune__Entry *key, ProtobufCBinaryData data);
-
-#endif

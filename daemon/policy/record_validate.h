@@ -1,7 +1,6 @@
 /* What a record from a bundle or the tier must be before it is stored. Records are checked
  * in the same way before they leave, so that whatever is written can be read. */
-#ifndef DAEMON_POLICY_RECORD_VALIDATE_H
-#define DAEMON_POLICY_RECORD_VALIDATE_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -11,5 +10,3 @@ Pretune__Record *record_validate(ProtobufCBinaryData packed, struct error *error
 /* The same, but of a record with a flaw it returns the key with the sound bans and lifts, or NULL
  * if there are none. The status of `flaw` is STATUS_OK only if the record is whole. */
 Pretune__Record *record_validate_parts(ProtobufCBinaryData packed, struct error *flaw);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a request asks of the entry for its problem. */
-#ifndef DAEMON_POLICY_REQUIREMENTS_H
-#define DAEMON_POLICY_REQUIREMENTS_H
+#pragma once
 
 #include "proto/result/candidate.h"
 
@@ -28,5 +27,3 @@ void requirements_free(struct requirements *requirements);
 
 /* Whether a search that was made for `a` is as good as one made for `b`. */
 bool requirements_include(const struct requirements *a, const struct requirements *b);
-
-#endif

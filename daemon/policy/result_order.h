@@ -1,7 +1,6 @@
 /* The one order between two results for one key. Each comparison is negative if `a` wins, and
  * refines the one before it. */
-#ifndef DAEMON_POLICY_RESULT_ORDER_H
-#define DAEMON_POLICY_RESULT_ORDER_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -23,5 +22,3 @@ Pretune__Entry *result_order_join(Pretune__Entry *ours, Pretune__Entry *theirs, 
 /* Whether `a` is a later state of the search that made `b`. Where it was made it stays, even if it
  * has become noisy: `b` could not serve the request that it was made for. */
 bool result_order_extends(const Pretune__Entry *a, const Pretune__Entry *b);
-
-#endif

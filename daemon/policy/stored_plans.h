@@ -1,6 +1,5 @@
 /* An entry's stored plans. `graph` is a problem's exact text, or empty for the canonical one. */
-#ifndef DAEMON_POLICY_STORED_PLANS_H
-#define DAEMON_POLICY_STORED_PLANS_H
+#pragma once
 
 #include "proto/result/short_list.h"
 
@@ -34,5 +33,3 @@ uint64_t stored_plans_fingerprint(const Pretune__Entry *entry);
 /* Whether the entry has come without plans, and its short list would have to be compiled. */
 bool stored_plans_are_left_out(const Pretune__Entry *entry,
                                const Pretune__Constraints *constraints);
-
-#endif

@@ -1,6 +1,5 @@
 /* The daemon's files: their default places, and the locks beside them. */
-#ifndef DAEMON_SETTINGS_DAEMON_FILES_H
-#define DAEMON_SETTINGS_DAEMON_FILES_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -34,5 +33,3 @@ const char *daemon_files_resolve(const char *path);
 /* Whether a daemon has opened the database at this resolved path before, as the second notes. */
 bool daemon_files_knows_db(const char *path);
 void daemon_files_mark_db(const char *path);
-
-#endif

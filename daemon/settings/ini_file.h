@@ -1,7 +1,6 @@
 /* The config file: INI, whose names are the settings'. Every text that comes from here is kept().
  */
-#ifndef DAEMON_SETTINGS_INI_FILE_H
-#define DAEMON_SETTINGS_INI_FILE_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -21,5 +20,3 @@ const char *ini_file_path_of(const struct ini_line *line);
 
 /* The content of a file that holds one secret, without a byte order mark or line ends. */
 const char *ini_file_read_secret(const char *path, struct error *error);
-
-#endif

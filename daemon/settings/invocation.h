@@ -1,6 +1,5 @@
 /* How the daemon was started: its flags and its variables, which no reload changes. */
-#ifndef DAEMON_SETTINGS_INVOCATION_H
-#define DAEMON_SETTINGS_INVOCATION_H
+#pragma once
 
 #include "daemon/settings/setting_table.h"
 
@@ -18,5 +17,3 @@ bool invocation_read_flags(int argc, char **argv, struct error *error);
 
 /* After that. A secret leaves the environment, and a daemon on demand its working folder. */
 bool invocation_read_variables(struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* The libraries that the daemon loads for any client: its default ones, those of allow-libs, and
  * those that an administrator has added. */
-#ifndef DAEMON_SETTINGS_LIBRARY_REGISTRY_H
-#define DAEMON_SETTINGS_LIBRARY_REGISTRY_H
+#pragma once
 
 #include "daemon/settings/settings.h"
 
@@ -30,5 +29,3 @@ bool library_registry_default(Pretune__LibrarySet *set, struct error *error);
 
 /* The daemon's own files of the builds that a client names. The two may be in different sets. */
 bool library_registry_find(const Pretune__LibrarySet *named, Pretune__LibrarySet *set);
-
-#endif

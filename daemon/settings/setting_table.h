@@ -1,6 +1,5 @@
 /* What can be set. Each setting is a flag, a variable and a line of the config. */
-#ifndef DAEMON_SETTINGS_SETTING_TABLE_H
-#define DAEMON_SETTINGS_SETTING_TABLE_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -69,5 +68,3 @@ bool setting_is_path(const struct setting *setting, const char *text);
 /* Checks the value's text, and sets its number. The message follows the setting's name, and quotes
  * nothing that might be secret. */
 bool setting_read(struct setting_value *value, struct error *error);
-
-#endif

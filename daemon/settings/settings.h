@@ -1,7 +1,6 @@
 /* The settings in effect: each from a flag, a variable, the config or its default, in that order.
  */
-#ifndef DAEMON_SETTINGS_SETTINGS_H
-#define DAEMON_SETTINGS_SETTINGS_H
+#pragma once
 
 #include "daemon/base/log.h"
 #include "daemon/settings/setting_table.h"
@@ -65,5 +64,3 @@ bool settings_differ(const struct settings *loaded, const struct setting *settin
 
 /* Puts its value into effect, and leaves it the old one. */
 void settings_exchange(struct settings *loaded, const struct setting *setting);
-
-#endif

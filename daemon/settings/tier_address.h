@@ -1,6 +1,5 @@
 /* Where the tier's server is. */
-#ifndef DAEMON_SETTINGS_TIER_ADDRESS_H
-#define DAEMON_SETTINGS_TIER_ADDRESS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -14,5 +13,3 @@ struct tier_address {
 
 /* It may start with redis://, valkey:// or unix://. */
 bool tier_address_read(const char *text, struct tier_address *address);
-
-#endif

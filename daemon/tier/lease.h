@@ -1,6 +1,5 @@
 /* Leases: a key in the tier, with an expiry, that says which node is tuning a problem. */
-#ifndef DAEMON_TIER_LEASE_H
-#define DAEMON_TIER_LEASE_H
+#pragma once
 
 #include "daemon/cache/index.h"
 
@@ -37,5 +36,3 @@ size_t lease_count_awaited(void);
 
 /* Gives every lease up, and calls nobody any more. */
 void lease_stop(void);
-
-#endif

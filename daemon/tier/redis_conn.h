@@ -1,6 +1,5 @@
 /* The connection to Valkey or Redis. It comes back by itself, and nothing waits for that. */
-#ifndef DAEMON_TIER_REDIS_CONN_H
-#define DAEMON_TIER_REDIS_CONN_H
+#pragma once
 
 #include <hiredis/hiredis.h>
 #include <stdbool.h>
@@ -25,5 +24,3 @@ typedef void redis_conn_done(void *context, const redisReply *reply);
 /* `format` is hiredis's. After true, `done` is called later, unless it is NULL. */
 bool redis_conn_send(redis_conn_done *done, void *context, const char *format, ...);
 bool redis_conn_send_words(redis_conn_done *done, void *context, size_t count, const char **words);
-
-#endif

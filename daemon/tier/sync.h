@@ -1,6 +1,5 @@
 /* Bringing one slot and the tier into line. Each kind first merges what the tier has. */
-#ifndef DAEMON_TIER_SYNC_H
-#define DAEMON_TIER_SYNC_H
+#pragma once
 
 #include "daemon/policy/hit_check.h"
 #include "daemon/tier/lease.h"
@@ -39,5 +38,3 @@ bool sync_publish(struct slot *slot, struct lease *lease, struct sync_waiter *wa
 void sync_withdraw(struct sync_waiter *waiter);
 
 void sync_read_stats(Pretune__TierStats *stats);
-
-#endif

@@ -1,7 +1,6 @@
 /* The tier as a whole. In rounds, the node follows the records that others have written, and
  * publishes whatever no job has. Without an address, nothing here does anything. */
-#ifndef DAEMON_TIER_TIER_H
-#define DAEMON_TIER_TIER_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 #include "daemon/settings/settings.h"
@@ -15,5 +14,3 @@ void tier_review(const struct tier_settings *before);
 /* The first runs inside a transaction, and the second afterwards on the loop. */
 void tier_count(struct db *db, Pretune__Stats *stats);
 void tier_read_stats(Pretune__Stats *stats);
-
-#endif

@@ -1,6 +1,5 @@
 /* A key's value in the tier, and what it and the database have for each other. */
-#ifndef DAEMON_TIER_TIER_VALUE_H
-#define DAEMON_TIER_TIER_VALUE_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -22,5 +21,3 @@ struct tier_merge {
 /* Inside a transaction: merges theirs, and notes whether the tier is owed anything. */
 void tier_value_merge(struct db *db, const Pretune__Entry *key, const struct tier_value *theirs,
                       struct tier_merge *merge);
-
-#endif

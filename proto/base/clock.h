@@ -1,6 +1,5 @@
 /* This module reads the clocks. It keeps no state, and any thread may call it. */
-#ifndef PROTO_BASE_CLOCK_H
-#define PROTO_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 
@@ -15,5 +14,3 @@ double clock_thread_us(void);
 
 /* Returns the time of day, for what is stored or compared between machines. */
 int64_t clock_unix_ms(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* An error is a status and a sentence that names the thing, the cause and the way out. */
-#ifndef PROTO_BASE_ERROR_H
-#define PROTO_BASE_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -31,5 +30,3 @@ void error_set(struct error *error, Pretune__Status status, const char *format, 
 
 /* For `return fail(error, STATUS_INVALID, "...")` in a function that returns success. */
 #define fail(...) (error_set(__VA_ARGS__), false)
-
-#endif

@@ -1,6 +1,5 @@
 /* Every stated limit. The pages in docs/ give them to users, each with its subject. */
-#ifndef PROTO_BASE_LIMITS_H
-#define PROTO_BASE_LIMITS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -75,5 +74,3 @@
 #define MAX_WORKERS 64 /* for one GPU */
 #define MAX_LIBRARY_FOLDERS 256
 #define MAX_ERRATA_BYTES MIB
-
-#endif

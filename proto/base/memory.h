@@ -1,6 +1,5 @@
 /* Allocation that aborts when memory runs out: for the executables, never the libraries. */
-#ifndef PROTO_BASE_MEMORY_H
-#define PROTO_BASE_MEMORY_H
+#pragma once
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -52,5 +51,3 @@ __attribute__((format(printf, 1, 2))) static inline char *must_format(const char
     va_end(arguments);
     return must(length < 0 ? NULL : text);
 }
-
-#endif

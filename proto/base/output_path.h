@@ -1,7 +1,6 @@
 /* Every file that a user names as an output is checked here before it is emptied, appended to or
  * replaced, so that a slip on the command line cannot destroy a database. */
-#ifndef PROTO_BASE_OUTPUT_PATH_H
-#define PROTO_BASE_OUTPUT_PATH_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -9,5 +8,3 @@
  * the files beside it (-wal, -shm, -journal, -peers and .lock), whether or not that file exists
  * yet. It also fails for a file that it cannot read. It changes nothing, and allocates nothing. */
 bool output_path_check(const char *path, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Where sockets and programs are. Every `path` here has room for PATH_MAX bytes, and a function
  * returns false if its result does not fit. */
-#ifndef PROTO_BASE_PATHS_H
-#define PROTO_BASE_PATHS_H
+#pragma once
 
 #include <limits.h>
 #include <sys/types.h>
@@ -39,5 +38,3 @@ bool path_to_socket_address(const char *path, struct sockaddr_un *address, struc
 /* Copies the `ordinal`th name out of a CUDA_VISIBLE_DEVICES list, or the ordinal itself if
  * `visible` is NULL. False if the list is shorter. */
 bool device_name_at(const char *visible, unsigned ordinal, char *name, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading the size-first option structs of the public headers. */
-#ifndef PROTO_BASE_SIZED_H
-#define PROTO_BASE_SIZED_H
+#pragma once
 
 #include <string.h>
 
@@ -25,5 +24,3 @@ static inline bool sized_read(void *own, size_t own_size, const void *given, str
     memcpy(own, given, size < own_size ? size : own_size);
     return true;
 }
-
-#endif

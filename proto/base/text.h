@@ -1,6 +1,5 @@
 /* Building and reading short strings. */
-#ifndef PROTO_BASE_TEXT_H
-#define PROTO_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ bool text_read_number(const char *text, uint64_t max, uint64_t *value);
 
 /* Reads "4096", "64MiB", "1.5 GiB" or "10MB". K, M and G alone are binary. */
 bool text_read_size(const char *text, uint64_t *bytes);
-
-#endif

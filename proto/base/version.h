@@ -1,7 +1,4 @@
-#ifndef PROTO_BASE_VERSION_H
-#define PROTO_BASE_VERSION_H
+#pragma once
 
 #define VERSION "0.1.0"
 #define APPLICATION_ID 0x5054554e /* "PTUN", in the header of every database */
-
-#endif

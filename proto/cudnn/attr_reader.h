@@ -1,6 +1,5 @@
 /* Reads a node's attributes, and knows whether that was all of them. The first failure sticks. */
-#ifndef PROTO_CUDNN_ATTR_READER_H
-#define PROTO_CUDNN_ATTR_READER_H
+#pragma once
 
 #include <stddef.h>
 
@@ -27,5 +26,3 @@ double attr_reader_real(struct attr_reader *reader, int32_t name, double fallbac
 void attr_reader_require(struct attr_reader *reader, bool holds);
 
 bool attr_reader_took_all(const struct attr_reader *reader);
-
-#endif

@@ -7,8 +7,7 @@
  * Every value is a whole number: a float is its bits, a fraction is two values, and a descriptor is
  * the index of an earlier one. The last descriptor is the operation graph. cuDNN's numbers are part
  * of its ABI, so an operation needs no support here to be captured and built again. */
-#ifndef PROTO_CUDNN_CAPTURED_H
-#define PROTO_CUDNN_CAPTURED_H
+#pragma once
 
 #include <jansson.h>
 
@@ -58,5 +57,3 @@ int64_t captured_number(const json_t *array, size_t index);
 
 /* NULL if the descriptor lacks it. */
 json_t *captured_attribute(const json_t *descriptor, int64_t name);
-
-#endif

@@ -1,7 +1,6 @@
 /* How cuDNN's graph API spells each operation of the general form, for reading graphs and for
  * writing them. Only the header's numbers are used, and no library. */
-#ifndef PROTO_CUDNN_CUDNN_PORTS_H
-#define PROTO_CUDNN_CUDNN_PORTS_H
+#pragma once
 
 #include <cudnn_graph.h>
 
@@ -35,5 +34,3 @@ extern const cudnnResampleMode_t cudnn_pool_modes[POOL_AVERAGE_UNPADDED + 1];
 cudnnDataType_t cudnn_dtype(enum dtype dtype);
 /* False unless the type is one of `allowed`, a set of DTYPE_BIT()s. */
 bool cudnn_read_dtype(int64_t cudnn_type, unsigned allowed, enum dtype *dtype);
-
-#endif

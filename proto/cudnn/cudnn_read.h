@@ -1,6 +1,5 @@
 /* From what a program has told cuDNN to the general form. */
-#ifndef PROTO_CUDNN_CUDNN_READ_H
-#define PROTO_CUDNN_CUDNN_READ_H
+#pragma once
 
 #include <jansson.h>
 
@@ -14,5 +13,3 @@ bool cudnn_read(const struct node *node, struct graph *graph);
 
 /* The same, from what captured_parse() returns. */
 bool cudnn_read_captured(const json_t *descriptors, struct graph *graph);
-
-#endif

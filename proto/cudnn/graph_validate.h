@@ -1,11 +1,8 @@
 /* Whether a graph that no builder has made can be run on test data and computed by the reference.
  */
-#ifndef PROTO_CUDNN_GRAPH_VALIDATE_H
-#define PROTO_CUDNN_GRAPH_VALIDATE_H
+#pragma once
 
 #include "proto/graph/graph.h"
 
 /* If so, the reference reads only within the graph's tensors. Its operations must be in order. */
 bool graph_is_valid(const struct graph *graph);
-
-#endif

@@ -1,8 +1,7 @@
 /* What a program has set on one descriptor of a graph. A node holds the nodes that it refers to,
  * whose descriptors the program may destroy. Every new shape pays for these, so each is one block.
  */
-#ifndef PROTO_CUDNN_NODE_H
-#define PROTO_CUDNN_NODE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -39,5 +38,3 @@ bool node_set(struct node **node, int32_t name, int32_t type, int64_t count,
 int node_type(const struct node *node);
 const struct attribute *node_next(const struct node *node, const struct attribute *after);
 const struct attribute *node_find(const struct node *node, int32_t name);
-
-#endif

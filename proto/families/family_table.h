@@ -12,8 +12,7 @@
  * changes, or its candidates have to pass a new check. Stored entries are then searched again, as
  * daemon/policy/family_versions.h describes. A name, and what its algo ids and knobs mean, never
  * change. */
-#ifndef PROTO_FAMILIES_FAMILY_TABLE_H
-#define PROTO_FAMILIES_FAMILY_TABLE_H
+#pragma once
 
 #include "proto/result/candidate.h"
 #include "proto/types/problem_type.h"
@@ -62,5 +61,3 @@ const struct family *family_find(const char *name);
 
 /* Returns the version of its family that made the candidate. */
 uint32_t family_version_of(const Pretune__Candidate *candidate);
-
-#endif

@@ -1,6 +1,5 @@
 /* Element types. */
-#ifndef PROTO_GRAPH_DTYPE_H
-#define PROTO_GRAPH_DTYPE_H
+#pragma once
 
 #include <assert.h>
 
@@ -37,5 +36,3 @@ struct dtype_info {
 };
 
 extern const struct dtype_info dtypes[DTYPE_COUNT];
-
-#endif

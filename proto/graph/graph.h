@@ -1,6 +1,5 @@
 /* The general form of a problem: tensors, and operations with their attributes. */
-#ifndef PROTO_GRAPH_GRAPH_H
-#define PROTO_GRAPH_GRAPH_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/graph/operation.h"
@@ -91,5 +90,3 @@ double graph_product_count(const struct graph *graph);
 
 /* Whether tensor cores would round its inputs to TF32. An opaque graph is judged by a tensor. */
 bool graph_multiplies_f32(const struct graph *graph);
-
-#endif

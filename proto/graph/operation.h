@@ -1,6 +1,5 @@
 /* The operations of the general form. Kernels include this too. */
-#ifndef PROTO_GRAPH_OPERATION_H
-#define PROTO_GRAPH_OPERATION_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -161,5 +160,3 @@ static inline bool operation_is_pooling(enum operation_kind kind)
 {
     return kind == OP_POOL_FORWARD || kind == OP_POOL_BACKWARD;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What tells one build of a shared library from another, wherever its file lies. */
-#ifndef PROTO_LIBS_IDENTITY_H
-#define PROTO_LIBS_IDENTITY_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -13,5 +12,3 @@ bool identity_of_files(const char *const *paths, size_t count, char identity[IDE
 
 /* Whether the text has the form of one. */
 bool identity_is_valid(const char *id);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding a cuDNN and a cuBLASLt on disk, without loading them. */
-#ifndef PROTO_LIBS_LIBRARIES_H
-#define PROTO_LIBS_LIBRARIES_H
+#pragma once
 
 #include <limits.h>
 
@@ -41,5 +40,3 @@ bool libraries_of_active_environment(struct library_set *set);
 /* What --libs and --python choose. With neither: the active environment's, then the system's. */
 bool libraries_choose(const char *folder, const char *python, struct library_set *set,
                       struct error *error);
-
-#endif

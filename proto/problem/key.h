@@ -1,6 +1,5 @@
 /* A problem as the cache sees it: the texts that key its entry and its plans. */
-#ifndef PROTO_PROBLEM_KEY_H
-#define PROTO_PROBLEM_KEY_H
+#pragma once
 
 #include "proto/problem/problem.h"
 
@@ -29,5 +28,3 @@ const char *key_line(const struct problem_key *key);
 /* As a Digest holds it. The comparison is for qsort() and bsearch(). */
 uint32_t key_hash(const char *canonical);
 int key_compare_hashes(const void *a, const void *b);
-
-#endif

@@ -1,7 +1,6 @@
 /* Engines of cuDNN's that are known to give wrong results. They are banned with no errata file, by
  * the daemon and, for the calls that no daemon hears of, by the preload. */
-#ifndef PROTO_PROBLEM_KNOWN_ERRATA_H
-#define PROTO_PROBLEM_KNOWN_ERRATA_H
+#pragma once
 
 #include "proto/result/candidate.h"
 
@@ -11,5 +10,3 @@ const Pretune__Candidate *known_errata_find(const char *problem, const char *cud
 
 /* As cudnnGetVersion() gives it, from "9.19.0". */
 int64_t cudnn_version_number(const char *text);
-
-#endif

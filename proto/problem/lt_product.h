@@ -1,6 +1,5 @@
 /* A product as a program describes it to cuBLASLt, and as a problem. */
-#ifndef PROTO_PROBLEM_LT_PRODUCT_H
-#define PROTO_PROBLEM_LT_PRODUCT_H
+#pragma once
 
 #include "proto/problem/problem.h"
 #include "proto/types/matmul.h"
@@ -25,5 +24,3 @@ struct lt_product {
 /* Writes the line, and reads it into `problem`. False if it cannot say all that is given. */
 bool lt_product_line(const struct lt_product *product, struct problem_text *line,
                      struct problem *problem, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Problems: a named type and its graph, read from and written as one line of text. */
-#ifndef PROTO_PROBLEM_PROBLEM_H
-#define PROTO_PROBLEM_PROBLEM_H
+#pragma once
 
 #include <assert.h>
 
@@ -36,5 +35,3 @@ enum empty_algo {
     EMPTY_ZERO_FILL, /* each output is a sum of no terms */
 };
 #define EMPTY_FAMILY "empty"
-
-#endif

@@ -1,6 +1,5 @@
 /* How two problems differ, from their canonical texts. */
-#ifndef PROTO_PROBLEM_SIMILAR_H
-#define PROTO_PROBLEM_SIMILAR_H
+#pragma once
 
 #include <stddef.h>
 
@@ -23,5 +22,3 @@ void similar_compare(const char *ours, const char *theirs, struct differences *d
 
 /* 0 for equal problems. Doubling one size adds about 1, and changing a type or a layout more. */
 double similar_distance(const char *ours, const char *theirs);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the sizes of a dynamic problem have in common. cuDNN's kernel caches are stored by it, so
  * its spelling never changes. */
-#ifndef PROTO_PROBLEM_TOPOLOGY_H
-#define PROTO_PROBLEM_TOPOLOGY_H
+#pragma once
 
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
@@ -18,5 +17,3 @@ char *topology_of(const char *canonical);
 #define VERIFIED_KERNELS_START "{\"" VERIFIED_KERNELS_KEY "\":true,"
 
 bool topology_kernels_are_verified(ProtobufCBinaryData kernels);
-
-#endif

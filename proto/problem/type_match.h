@@ -1,7 +1,6 @@
 /* Finding the named type of a graph that a program has built, so that it meets what was warmed from
  * text. */
-#ifndef PROTO_PROBLEM_TYPE_MATCH_H
-#define PROTO_PROBLEM_TYPE_MATCH_H
+#pragma once
 
 #include "proto/problem/problem.h"
 
@@ -17,5 +16,3 @@ bool type_match_conv(enum problem_class class, const struct graph *graph,
  * layout in place of the filter's strides. It fills those in. */
 bool type_match_legacy(struct graph *graph, bool filter_is_channels_last,
                        struct problem_text *line);
-
-#endif

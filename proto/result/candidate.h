@@ -1,6 +1,5 @@
 /* What the daemon, the worker and the CLI all need to know of candidates. */
-#ifndef PROTO_RESULT_CANDIDATE_H
-#define PROTO_RESULT_CANDIDATE_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -60,5 +59,3 @@ const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
 
 /* Its time over the winner's, with no constraint given. 0 if either was not timed. */
 double entry_gain(const Pretune__Entry *entry);
-
-#endif

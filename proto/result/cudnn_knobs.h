@@ -1,7 +1,6 @@
 /* cuDNN's knob types. A name is that of the cudnnBackendKnobType_t, in lower case and without its
  * prefix. A type that is newer than this table is named by its number. */
-#ifndef PROTO_RESULT_CUDNN_KNOBS_H
-#define PROTO_RESULT_CUDNN_KNOBS_H
+#pragma once
 
 #include "proto/result/knobs.h"
 
@@ -12,5 +11,3 @@ unsigned cudnn_knob_number(const char *name);
 
 /* For an unknown number, its name is NULL. */
 const struct knob_kind *cudnn_knob_kind(unsigned number);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which records a command is about. A NULL filter allows all. */
-#ifndef PROTO_RESULT_FILTER_H
-#define PROTO_RESULT_FILTER_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -14,5 +13,3 @@ bool filter_allows_problem(const Pretune__Filter *filter, const char *type, cons
 /* As Filter.problems holds it. The comparison is for qsort() and bsearch(). */
 uint64_t filter_hash(const char *problem);
 int filter_compare_hashes(const void *a, const void *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* Engines and their knobs: finding them by what users type, and checking a setting. */
-#ifndef PROTO_RESULT_KNOBS_H
-#define PROTO_RESULT_KNOBS_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/base/text.h"
@@ -45,5 +44,3 @@ const Pretune__KnobInfo *engine_find_knob(const Pretune__Engine *engine, const c
                                           struct error *error);
 bool engine_check_value(const Pretune__Engine *engine, const Pretune__KnobInfo *knob, int64_t value,
                         struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Why the preload let a call through. */
-#ifndef PROTO_RESULT_REASON_H
-#define PROTO_RESULT_REASON_H
+#pragma once
 
 enum reason {
     REASON_NONE,
@@ -29,5 +28,3 @@ enum reason {
 
 /* As the trace and the summary spell it, such as "no_daemon". */
 const char *reason_name(enum reason reason);
-
-#endif

@@ -1,8 +1,7 @@
 /* What a framework is offered in place of cuDNN's suggestions. It filters them by numerical notes
  * and moves down the list when a workspace cannot be had, where pretune cannot see. So the list
  * holds the fastest and the smallest-workspace candidate of each numerical class, fastest first. */
-#ifndef PROTO_RESULT_SHORT_LIST_H
-#define PROTO_RESULT_SHORT_LIST_H
+#pragma once
 
 #include "proto/base/limits.h"
 #include "proto/result/candidate.h"
@@ -33,5 +32,3 @@ struct short_list short_list_of(const Pretune__Entry *entry,
  * suggestions for each, so that a program which allows only that class still has a candidate. */
 void short_list_add_untried(struct short_list *list, const Pretune__Entry *entry,
                             const Pretune__Constraints *constraints);
-
-#endif

@@ -3,8 +3,7 @@
  *     "PTBUNDLE", the version in 4 bytes
  *     for each record: its length in 4 bytes, and a packed Record
  *     4 zero bytes, and XXH3_64bits of all the bytes so far */
-#ifndef PROTO_STORAGE_BUNDLE_H
-#define PROTO_STORAGE_BUNDLE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -46,5 +45,3 @@ void bundle_paths_free(struct bundle_paths *paths);
 
 /* Equal records have equal fingerprints. */
 uint64_t bundle_fingerprint(ProtobufCBinaryData record);
-
-#endif

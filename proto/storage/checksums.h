@@ -1,7 +1,6 @@
 /* The database's checksums, which the daemon and `pretune doctor` both verify. The views of
  * schema/010_checksums.sql say what each one covers. Only programs that link SQLite use this. */
-#ifndef PROTO_STORAGE_CHECKSUMS_H
-#define PROTO_STORAGE_CHECKSUMS_H
+#pragma once
 
 #include <sqlite3.h>
 #include <stdbool.h>
@@ -63,5 +62,3 @@ struct checksum_search {
 
 /* The last has no SQL. A damaged schema can break the other searches, so its own comes first. */
 extern const struct checksum_search checksum_searches[];
-
-#endif

@@ -1,6 +1,5 @@
 /* The builder of the six convolution types. */
-#ifndef PROTO_TYPES_CONV_H
-#define PROTO_TYPES_CONV_H
+#pragma once
 
 #include "proto/types/problem_type.h"
 
@@ -47,5 +46,3 @@ void conv_write_steps(const struct conv_attributes *conv, int spatial, struct te
 /* Sets y's spatial sizes. `what` names the filter in a refusal. */
 void conv_infer_output(struct words *words, const char *what, const struct conv_attributes *conv,
                        const int64_t *taps, const struct tensor *x, struct tensor *y);
-
-#endif

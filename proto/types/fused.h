@@ -1,6 +1,5 @@
 /* The builders of the fused graphs. docs/types.md gives each one's words and buffers. */
-#ifndef PROTO_TYPES_FUSED_H
-#define PROTO_TYPES_FUSED_H
+#pragma once
 
 #include "proto/types/graph_builder.h"
 #include "proto/types/problem_type.h"
@@ -24,5 +23,3 @@ extern const struct type_syntax batchnorm_inference_syntax;
 
 /* Adds two buffers with those names, and returns x * scale + bias. */
 int fused_scale_bias(struct graph_builder *builder, int x, const char *scale, const char *bias);
-
-#endif

@@ -1,7 +1,6 @@
 /* Putting a graph together, operation by operation. Each function that adds a tensor returns its
  * index. Buffers keep the order in which they were added. */
-#ifndef PROTO_TYPES_GRAPH_BUILDER_H
-#define PROTO_TYPES_GRAPH_BUILDER_H
+#pragma once
 
 #include "proto/types/words.h"
 
@@ -48,5 +47,3 @@ struct tensor graph_builder_read_x(struct graph_builder *builder, struct words *
                                    enum dtype dtype);
 void graph_builder_write_x(const struct tensor *x, struct text *text);
 void graph_builder_write_format(const struct tensor *x, struct text *text);
-
-#endif

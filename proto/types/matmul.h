@@ -3,8 +3,7 @@
  * The text form is BLAS's column-major C = op(A) op(B). The graph holds the same memory as the
  * row-major product that frameworks see:
  *     C'[batch, n, m] = op(B)'[batch, n, k] op(A)'[batch, k, m] */
-#ifndef PROTO_TYPES_MATMUL_H
-#define PROTO_TYPES_MATMUL_H
+#pragma once
 
 #include "proto/types/problem_type.h"
 
@@ -29,5 +28,3 @@ struct blas_matrix {
 extern const struct type_syntax matmul_syntax;
 
 struct blas_matrix matmul_matrix(const struct graph *graph, int operand);
-
-#endif

@@ -1,6 +1,5 @@
 /* The builder of the two pooling types. The buffers are x, y and any index, or the gradients. */
-#ifndef PROTO_TYPES_POOL_H
-#define PROTO_TYPES_POOL_H
+#pragma once
 
 #include "proto/types/problem_type.h"
 
@@ -12,5 +11,3 @@ const struct tensor *pool_output(const struct graph *graph, const struct operati
 
 /* Its index among the graph's tensors, or NO_TENSOR. */
 int pool_index(const struct operation *pool);
-
-#endif

@@ -1,7 +1,6 @@
 /* This header says what a problem and its type are. A type has a name and a syntax, which turns the
  * words of a line into a graph and back. The table of all types is in proto/problem/problem.c. */
-#ifndef PROTO_TYPES_PROBLEM_TYPE_H
-#define PROTO_TYPES_PROBLEM_TYPE_H
+#pragma once
 
 #include "proto/types/words.h"
 
@@ -42,5 +41,3 @@ struct problem {
     struct graph graph; /* canonical */
     struct graph exact; /* as written if the line gives `uids`, and otherwise canonical too */
 };
-
-#endif

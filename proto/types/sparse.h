@@ -3,8 +3,7 @@
  * The row count differs from call to call, so a problem stands for a bucket of them, up to a power
  * of two. Its index arrays have that many rows, and the matrices that they point into twice as
  * many, as in a sparse convolution where a third to a half of the points have a given neighbour. */
-#ifndef PROTO_TYPES_SPARSE_H
-#define PROTO_TYPES_SPARSE_H
+#pragma once
 
 #include "proto/types/problem_type.h"
 
@@ -23,5 +22,3 @@ extern const struct type_syntax sparse_f32_tn_syntax;
 extern const struct type_syntax sparse_f32_nt_syntax;
 
 struct sparse_shape sparse_shape_of(const struct graph *graph);
-
-#endif

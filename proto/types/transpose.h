@@ -1,7 +1,6 @@
 /* The builder of the transpose type: dimension i of the packed output is dimension perm[i] of the
  * packed input. */
-#ifndef PROTO_TYPES_TRANSPOSE_H
-#define PROTO_TYPES_TRANSPOSE_H
+#pragma once
 
 #include "proto/types/problem_type.h"
 
@@ -14,5 +13,3 @@ extern const struct type_syntax transpose_syntax;
 
 /* The input with its dimensions in the output's order, so that a transpose is a strided copy. */
 struct tensor transpose_source(const struct graph *graph);
-
-#endif

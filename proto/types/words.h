@@ -2,8 +2,7 @@
  *
  * The first error sticks: after it the readers below change nothing and return their fallback, so a
  * builder reads all of its words and then asks words_ok() once. */
-#ifndef PROTO_TYPES_WORDS_H
-#define PROTO_TYPES_WORDS_H
+#pragma once
 
 #include "proto/base/text.h"
 #include "proto/graph/graph.h"
@@ -73,5 +72,3 @@ void words_write_each(struct text *text, const char *name, const int64_t *values
 void words_write_flag(struct text *text, const char *name, bool value);
 void words_write_real(struct text *text, const char *name, float value);
 void words_write_alignment(struct text *text, const struct graph *graph);
-
-#endif

@@ -1,6 +1,5 @@
 /* Frames: a 4-byte little-endian length, then one protobuf message. */
-#ifndef PROTO_WIRE_FRAME_H
-#define PROTO_WIRE_FRAME_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/wire/wire.h"
@@ -31,5 +30,3 @@ bool frame_append(struct buffer *buffer, const ProtobufCMessage *message);
 /* Takes the first frame off the buffer. Its body lasts until the buffer is next added to, and `at`
  * is NULL while the frame is incomplete. After a failure the stream is of no further use. */
 bool frame_take(struct buffer *buffer, size_t max_bytes, struct wire *body, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* This module packs, unpacks, copies and frees protobuf messages. Unpacking enforces limits on size
  * and nesting, which protobuf-c lacks. It keeps no state, and any thread may call it. */
-#ifndef PROTO_WIRE_MESSAGE_H
-#define PROTO_WIRE_MESSAGE_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/wire/wire.h"
@@ -27,5 +26,3 @@ ProtobufCBinaryData message_pack(const ProtobufCMessage *message);
 void *message_copy(const ProtobufCMessage *message);
 /* Frees a message whose parts all came from malloc. NULL is fine. */
 void message_free(void *message);
-
-#endif

@@ -1,6 +1,5 @@
 /* Blocking exchange of frames over a socket, for programs with no event loop. */
-#ifndef PROTO_WIRE_STREAM_H
-#define PROTO_WIRE_STREAM_H
+#pragma once
 
 #include "proto/wire/frame.h"
 
@@ -24,5 +23,3 @@ bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wir
                           struct error *error);
 
 void stream_close(struct stream *stream);
-
-#endif

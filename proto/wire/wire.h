@@ -1,7 +1,6 @@
 /* A packed message's fields, read in place. protobuf-c allocates for each one, which is most of
  * what a hit would cost, and it has no limit on nesting. */
-#ifndef PROTO_WIRE_WIRE_H
-#define PROTO_WIRE_WIRE_H
+#pragma once
 
 #include <endian.h>
 #include <stdbool.h>
@@ -82,5 +81,3 @@ static inline bool wire_next(struct wire *wire, struct wire_field *field)
     *wire = rest;
     return true;
 }
-
-#endif

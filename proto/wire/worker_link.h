@@ -5,8 +5,7 @@
  *     pretune-worker CUDNN CUBLASLT                serves the one GPU in CUDA_VISIBLE_DEVICES
  *     pretune-worker CUDNN CUBLASLT PROFILE_JSON   serves a device profile
  *     pretune-worker CUDNN CUBLASLT --no-context   builds plans for that GPU, and runs nothing */
-#ifndef PROTO_WIRE_WORKER_LINK_H
-#define PROTO_WIRE_WORKER_LINK_H
+#pragma once
 
 #define WORKER_PROGRAM "pretune-worker"
 #define WORKER_PROBE_FLAG "--probe"
@@ -19,5 +18,3 @@
 
 /* For a step that may compile or load a great deal, on a busy host. */
 #define WORKER_SLOW_STEP_MS 120000
-
-#endif

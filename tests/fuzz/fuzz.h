@@ -1,6 +1,5 @@
 /* What the targets of libFuzzer share. A target aborts where a property does not hold. */
-#ifndef TESTS_FUZZ_FUZZ_H
-#define TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include "proto/base/memory.h"
 #include "proto/problem/key.h"
@@ -26,5 +25,3 @@ static inline void check_round_trip(const struct problem_key *key)
     HOLDS(again.type == key->type && strcmp(again.canonical, key->canonical) == 0 && !*again.exact);
     key_free(&again);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* What the GPU tests share. Without a GPU each of them is skipped.
  *
  * PRETUNE_TEST_LIBS names the folder of the libraries to test. */
-#ifndef TESTS_GPU_FIXTURE_H
-#define TESTS_GPU_FIXTURE_H
+#pragma once
 
 #include <pretune-gpu.h>
 
@@ -42,5 +41,3 @@ void expect_sanitized(const char *list, const char *algo);
 
 /* Runs the op, on whatever its buffers hold, until that child has ended. It does not reap it. */
 void keep_busy_until_exit(pretune_op *op, pid_t child);
-
-#endif

@@ -1,6 +1,5 @@
 /* Changing a node's database behind its daemon's back. */
-#ifndef TESTS_SUPPORT_EDITING_H
-#define TESTS_SUPPORT_EDITING_H
+#pragma once
 
 #include "tests/support/harness.h"
 
@@ -16,5 +15,3 @@ static inline void sql_with_checksums(const char *statements)
 {
     assert_exit(RUN(in_build("tests/set-checksums"), database_path(), statements), 0);
 }
-
-#endif

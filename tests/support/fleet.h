@@ -1,6 +1,5 @@
 /* What the tests of several nodes share. */
-#ifndef TESTS_SUPPORT_FLEET_H
-#define TESTS_SUPPORT_FLEET_H
+#pragma once
 
 #include "tests/support/harness.h"
 #include "tests/support/script.h"
@@ -25,5 +24,3 @@ size_t count_lines(const char *text);
 /* That the scripted workers of all nodes have begun. */
 size_t count_jobs(void);
 void await_jobs(size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Captured graphs for tests. */
-#ifndef TESTS_SUPPORT_GRAPHS_H
-#define TESTS_SUPPORT_GRAPHS_H
+#pragma once
 
 #include "proto/graph/graph.h"
 
@@ -18,5 +17,3 @@ enum sample_graph {
 };
 
 void graphs_sample(enum sample_graph which, struct graph *graph);
-
-#endif

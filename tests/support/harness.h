@@ -1,7 +1,6 @@
 /* Drives the real programs from a test. Each test has its own process and its own folder, and
  * whatever it starts ends with it. A failure in here fails the test. */
-#ifndef TESTS_SUPPORT_HARNESS_H
-#define TESTS_SUPPORT_HARNESS_H
+#pragma once
 
 #include <criterion/criterion.h>
 #include <jansson.h>
@@ -115,5 +114,3 @@ void assert_contains(const char *text, const char *part);
 void assert_exit(struct run run, int code);
 /* The run ended with `code`, and said `part` on standard error. */
 void assert_refused(struct run run, int code, const char *part);
-
-#endif

@@ -1,6 +1,5 @@
 /* A graph's buffers in the host's memory, with the worker's test data and reference run there. */
-#ifndef TESTS_SUPPORT_HOST_DATA_H
-#define TESTS_SUPPORT_HOST_DATA_H
+#pragma once
 
 #include "daemon/worker/reference/test_data.h"
 #include "daemon/worker/reference/tolerance.h"
@@ -27,5 +26,3 @@ struct comparison host_data_compare(const struct host_data *data, uint32_t notes
 
 /* Element `index` of the buffer with that name, counting with the last dimension fastest. */
 double host_data_at(const struct host_data *data, const char *name, int64_t index);
-
-#endif

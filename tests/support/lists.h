@@ -1,6 +1,5 @@
 /* For tests of what `pretune problems` makes of a file. */
-#ifndef TESTS_SUPPORT_LISTS_H
-#define TESTS_SUPPORT_LISTS_H
+#pragma once
 
 #include <string.h>
 
@@ -50,5 +49,3 @@ static inline void expect_named(const char *text, int line, const char *cause)
     cr_expect_eq(count_lines(run.err), 1, "%s", run.err);
     cr_expect_str_empty(run.out);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* For tests of `pretune run` and the preload. */
-#ifndef TESTS_SUPPORT_PRELOADING_H
-#define TESTS_SUPPORT_PRELOADING_H
+#pragma once
 
 #include "tests/support/harness.h"
 
@@ -38,5 +37,3 @@ json_t *results_of(struct run run);
 
 /* The pid of whoever listens there, or 0. */
 pid_t listener_of(const char *socket_path);
-
-#endif

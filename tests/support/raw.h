@@ -1,6 +1,5 @@
 /* Frames on a socket of the test's own, as a client in another language would send them. */
-#ifndef TESTS_SUPPORT_RAW_H
-#define TESTS_SUPPORT_RAW_H
+#pragma once
 
 #include "proto/base/limits.h"
 #include "proto/wire/stream.h"
@@ -29,5 +28,3 @@ void raw_expect_closed(struct stream *stream);
 /* Of a process, from /proc. The name is one such as "VmRSS". */
 int count_descriptors(pid_t pid);
 int64_t memory_kib(pid_t pid, const char *name);
-
-#endif

@@ -8,8 +8,7 @@
  *     plain         4       16 B
  *     spare         5          0                    of cuBLASLt; deferred unless the request needs
  * it bad                                           runs after those, and does as the cue says */
-#ifndef TESTS_SUPPORT_SCRIPT_H
-#define TESTS_SUPPORT_SCRIPT_H
+#pragma once
 
 enum cue {
     CUE_PLAIN = 1,
@@ -60,5 +59,3 @@ enum cue {
 #define SCRIPTED_PLAN "a plan"
 
 #define CUED(cue) format("matmul m=8 n=8 k=%d", cue)
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef TESTS_UNIT_HELPERS_H
-#define TESTS_UNIT_HELPERS_H
+#pragma once
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -23,5 +22,3 @@ static inline struct problem_text canonical(const char *line)
     problem_format(&problem, &text);
     return text;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Files that take their names only when they are whole and on the disk. One that replaces a file
  * gets that file's permissions. */
-#ifndef CLIENT_CLI_BASE_ATOMIC_FILE_H
-#define CLIENT_CLI_BASE_ATOMIC_FILE_H
+#pragma once
 
 #include <limits.h>
 #include <stdio.h>
@@ -22,5 +21,3 @@ void staged_discard(struct staged *staged);
  * refused. */
 typedef bool staged_writer(void *context, FILE *stream, struct error *error);
 bool staged_write(const char *given, staged_writer *write, void *context, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Bundles between files and a daemon. */
-#ifndef CLIENT_CLI_BASE_BUNDLE_TRANSFER_H
-#define CLIENT_CLI_BASE_BUNDLE_TRANSFER_H
+#pragma once
 
 #include "client/lib/client.h"
 #include "proto/storage/bundle.h"
@@ -30,5 +29,3 @@ struct exporting {
 /* `name` is for messages. What the daemon leaves out as invalid is named on standard error. */
 bool transfer_export(pretune_client *client, FILE *stream, const char *name,
                      struct exporting *exporting, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The commands, each of which returns the exit code, and what they share. */
-#ifndef CLIENT_CLI_BASE_COMMANDS_H
-#define CLIENT_CLI_BASE_COMMANDS_H
+#pragma once
 
 #include "client/cli/base/options.h"
 #include "client/lib/client.h"
@@ -61,5 +60,3 @@ Pretune__Response *cli_call(const struct options *options, Pretune__Request *req
 bool list_each(const struct options *options,
                bool (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
                struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The entries that `list` and `report` show. */
-#ifndef CLIENT_CLI_BASE_ENTRY_FILTER_H
-#define CLIENT_CLI_BASE_ENTRY_FILTER_H
+#pragma once
 
 #include "client/cli/base/commands.h"
 
@@ -15,5 +14,3 @@ bool sieve_each(const struct options *options, const Pretune__Filter *filter,
 bool sieve_first(const struct options *options, const Pretune__Filter *filter, size_t limit,
                  void (*visit)(void *context, Pretune__ListedEntry *listed), void *context,
                  struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The options that narrow a command to some entries, as a Filter. */
-#ifndef CLIENT_CLI_BASE_FILTER_OPTIONS_H
-#define CLIENT_CLI_BASE_FILTER_OPTIONS_H
+#pragma once
 
 #include "client/cli/base/commands.h"
 
@@ -19,5 +18,3 @@ bool selection_read(struct selection *selection, const struct options *options, 
 bool selection_resolve(struct selection *selection, const struct options *options,
                        struct error *error);
 void selection_free(struct selection *selection);
-
-#endif

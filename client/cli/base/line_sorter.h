@@ -1,6 +1,5 @@
 /* Sorts more lines than memory holds. SQLite does the work, in temporary files that it removes. */
-#ifndef CLIENT_CLI_BASE_LINE_SORTER_H
-#define CLIENT_CLI_BASE_LINE_SORTER_H
+#pragma once
 
 #include <sqlite3.h>
 
@@ -23,5 +22,3 @@ void line_sorter_add(struct line_sorter *sorter, double number, const char *name
 bool line_sorter_end(struct line_sorter *sorter, bool reverses_names, size_t limit,
                      void (*visit)(void *context, const char *line), void *context,
                      struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line. */
-#ifndef CLIENT_CLI_BASE_OPTIONS_H
-#define CLIENT_CLI_BASE_OPTIONS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -77,5 +76,3 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
 /* Refuses an option that is in none of the groups. */
 bool options_check(const struct options *options, unsigned groups, struct error *error);
 void options_print(unsigned groups);
-
-#endif

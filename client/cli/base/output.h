@@ -1,6 +1,5 @@
 /* Entries as JSON and as text, and tables. */
-#ifndef CLIENT_CLI_BASE_OUTPUT_H
-#define CLIENT_CLI_BASE_OUTPUT_H
+#pragma once
 
 #include <jansson.h>
 #include <libsmartcols/libsmartcols.h>
@@ -49,5 +48,3 @@ void table_add(struct libscols_table *table, const char *format, ...)
 /* Both also free it. */
 void table_print(struct libscols_table *table);
 void table_print_to(struct libscols_table *table, FILE *stream);
-
-#endif

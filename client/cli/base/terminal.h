@@ -2,11 +2,8 @@
  * functions replace a standard stream with one that writes each control character, other than a
  * line end or a tab, as \xNN. So no caller of printf() has to think of that. Code that means to
  * control the terminal writes to the file descriptor. */
-#ifndef CLIENT_CLI_BASE_TERMINAL_H
-#define CLIENT_CLI_BASE_TERMINAL_H
+#pragma once
 
 /* Call each at most once, before anything is printed to its stream. */
 void terminal_escape_errors(void);
 void terminal_escape_output(void);
-
-#endif

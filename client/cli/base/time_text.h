@@ -1,6 +1,5 @@
 /* Moments and durations as people type and read them. */
-#ifndef CLIENT_CLI_BASE_TIME_TEXT_H
-#define CLIENT_CLI_BASE_TIME_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ struct moment_text moment_text(int64_t unix_ms);
 
 /* Such as "12 ms", "3.4 s" or "1.2 h". */
 struct moment_text moment_duration(double ms);
-
-#endif

@@ -1,6 +1,5 @@
 /* The first so many entries in some order, of more than are worth holding. */
-#ifndef CLIENT_CLI_BASE_TOP_ENTRIES_H
-#define CLIENT_CLI_BASE_TOP_ENTRIES_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -30,5 +29,3 @@ const char *ranking_name(const struct ranking *ranking, const Pretune__ListedEnt
 
 /* The first of its ranking; a candidate with nothing set if it has none. */
 const Pretune__Candidate *ranking_winner(const Pretune__Entry *entry);
-
-#endif

@@ -1,6 +1,5 @@
 /* Why each candidate of an explanation is served or not, and how its nearest entry differs. */
-#ifndef CLIENT_CLI_COMMANDS_EXPLAIN_REASONS_H
-#define CLIENT_CLI_COMMANDS_EXPLAIN_REASONS_H
+#pragma once
 
 #include "client/cli/base/output.h"
 #include "proto/problem/similar.h"
@@ -17,5 +16,3 @@ struct long_text verdict_of(const Pretune__Explanation *explanation,
 /* In the problems' words, and then in the GPU and the libraries. */
 void verdict_compare_nearest(const Pretune__Explanation *explanation,
                              struct differences *differences);
-
-#endif

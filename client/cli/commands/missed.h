@@ -1,6 +1,5 @@
 /* The daemon's list of what programs asked for and did not wait for. */
-#ifndef CLIENT_CLI_COMMANDS_MISSED_H
-#define CLIENT_CLI_COMMANDS_MISSED_H
+#pragma once
 
 #include "client/cli/base/commands.h"
 #include "client/formats/lists.h"
@@ -18,5 +17,3 @@ struct parts {
 
 /* Appends a part for each set of libraries that the list names. */
 bool missed_read(const struct options *options, struct parts *parts, struct error *error);
-
-#endif

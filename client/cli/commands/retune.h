@@ -1,6 +1,5 @@
 /* What pretune retune works on, and its report. */
-#ifndef CLIENT_CLI_COMMANDS_RETUNE_H
-#define CLIENT_CLI_COMMANDS_RETUNE_H
+#pragma once
 
 #include "client/cli/base/commands.h"
 
@@ -27,5 +26,3 @@ struct retuning {
 
 /* Returns how many failed. */
 size_t retune_report(const struct retuning *retuning, bool as_json);
-
-#endif

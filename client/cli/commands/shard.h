@@ -1,6 +1,5 @@
 /* Splitting a list among jobs, so that each takes about as long. */
-#ifndef CLIENT_CLI_COMMANDS_SHARD_H
-#define CLIENT_CLI_COMMANDS_SHARD_H
+#pragma once
 
 #include "client/cli/base/options.h"
 #include "client/formats/lists.h"
@@ -9,5 +8,3 @@
  * Which those are depends on the set of problems and the effort alone. */
 bool shard_read_lists(struct problem_list *list, const struct options *options,
                       struct error *error);
-
-#endif

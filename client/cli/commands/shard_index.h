@@ -1,6 +1,5 @@
 /* Which shard of how many: as typed, or from a scheduler's variables. */
-#ifndef CLIENT_CLI_COMMANDS_SHARD_INDEX_H
-#define CLIENT_CLI_COMMANDS_SHARD_INDEX_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -11,5 +10,3 @@ struct shard_index {
 
 /* I/N, auto or auto/N. Shard N is shard 0, so that counting from 0 and from 1 both cover a list. */
 bool shard_index_read(const char *given, struct shard_index *shard, struct error *error);
-
-#endif

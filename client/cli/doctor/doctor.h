@@ -1,7 +1,6 @@
 /* What the checks of `pretune doctor` share. Each check runs in a process of its own, so it may
  * load vendor code, change its user, crash or hang, and it need free nothing. */
-#ifndef CLIENT_CLI_DOCTOR_DOCTOR_H
-#define CLIENT_CLI_DOCTOR_DOCTOR_H
+#pragma once
 
 #include "client/cli/base/commands.h"
 
@@ -88,5 +87,3 @@ void check_driver(struct exam *exam);
 void check_gpus(struct exam *exam);
 void check_libraries(struct exam *exam);
 void check_tuning(struct exam *exam);
-
-#endif

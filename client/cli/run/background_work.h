@@ -1,7 +1,6 @@
 /* What `pretune run` has to do with a daemon's background work: it clears the GPUs for its program,
  * and where the daemon will not outlive the job, it lets the daemon work for a while afterwards. */
-#ifndef CLIENT_CLI_RUN_BACKGROUND_WORK_H
-#define CLIENT_CLI_RUN_BACKGROUND_WORK_H
+#pragma once
 
 #include "client/lib/client.h"
 
@@ -17,5 +16,3 @@ void background_work_await(pretune_client *daemon, int64_t program_ms, int signa
 
 /* Whether the signal is one of those. */
 bool background_work_is_ended_by(int signal_number);
-
-#endif

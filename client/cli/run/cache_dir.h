@@ -1,7 +1,6 @@
 /* `pretune run --cache-dir`: a folder of bundles that many jobs share. Each is written under
  * another name first and is named for its content, so readers and writers need no lock. */
-#ifndef CLIENT_CLI_RUN_CACHE_DIR_H
-#define CLIENT_CLI_RUN_CACHE_DIR_H
+#pragma once
 
 #include "client/lib/client.h"
 #include "proto/storage/bundle.h"
@@ -25,5 +24,3 @@ bool cache_dir_load(struct cache_dir *dir, pretune_client *daemon, struct error 
 /* Does that, and then adds a bundle of what the daemon has and the folder lacks. A read-only folder
  * is left alone. */
 bool cache_dir_save(struct cache_dir *dir, pretune_client *daemon, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `pretune run` and `pretune env` set up for a program: a daemon, files and variables. */
-#ifndef CLIENT_CLI_RUN_LAUNCH_H
-#define CLIENT_CLI_RUN_LAUNCH_H
+#pragma once
 
 #include "client/cli/base/commands.h"
 
@@ -36,5 +35,3 @@ pretune_client *own_daemon_start(const struct options *options, const char *sock
 
 /* Starts another in the place of one that has gone or is stopping, if that is ours to do. */
 bool own_daemon_revive(const struct options *options, const pretune_client *daemon);
-
-#endif

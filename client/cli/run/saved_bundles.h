@@ -1,8 +1,7 @@
 /* The bundles that runs save in a --cache-dir. Each is named for its content. When there are many,
  * they are joined, and none is deleted until what replaces it has been read back and found to hold
  * all that it held. */
-#ifndef CLIENT_CLI_RUN_SAVED_BUNDLES_H
-#define CLIENT_CLI_RUN_SAVED_BUNDLES_H
+#pragma once
 
 #include "client/cli/base/bundle_transfer.h"
 
@@ -15,5 +14,3 @@ bool saved_bundles_export(const char *folder, pretune_client *daemon, struct exp
  * failure they are all still there. */
 bool saved_bundles_join(const char *folder, const struct bundle_paths *loaded,
                         pretune_client *daemon, struct error *error);
-
-#endif

@@ -3,8 +3,7 @@
  * The kernel does not say whether a signal went to one process, to a process group or to all of a
  * job's processes. So a child stays in the same group and does nothing but receive signals. One
  * that it has had from the same sender at about the same time was for the whole job. */
-#ifndef CLIENT_CLI_RUN_SIGNAL_WATCHER_H
-#define CLIENT_CLI_RUN_SIGNAL_WATCHER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,5 +37,3 @@ void signal_watcher_hold(struct signal_watcher *watcher, const struct signalfd_s
 /* Sends the program those that have been held long enough and have not reached it. Returns the
  * milliseconds until the next is due, or -1 if none is held. */
 int signal_watcher_pass_on(struct signal_watcher *watcher, pid_t program);
-
-#endif

@@ -1,6 +1,5 @@
 /* The daemon's statistics, and their forms. */
-#ifndef CLIENT_CLI_STATS_STATS_H
-#define CLIENT_CLI_STATS_STATS_H
+#pragma once
 
 #include <jansson.h>
 
@@ -19,5 +18,3 @@ json_t *stats_json(const Pretune__Stats *stats);
 void stats_print_text(FILE *stream, const Pretune__Stats *stats);
 /* `stats` is NULL if the daemon did not answer. */
 void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats);
-
-#endif

@@ -1,6 +1,5 @@
 /* One way to run a problem: an algo of some family, with its knobs. */
-#ifndef CLIENT_GPU_RUNTIME_CHOICE_H
-#define CLIENT_GPU_RUNTIME_CHOICE_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/base/limits.h"
@@ -40,5 +39,3 @@ Pretune__Candidate *choice_to_message(const struct choice *choice, const char *f
 
 /* Compares algo and knobs. */
 bool choice_same(const struct choice *a, const struct choice *b);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A `struct descriptors` owns what is made through it. Its first error sticks and later calls do
  * nothing, so a caller sets all attributes and checks only what descriptor_finalize() returns. */
-#ifndef CLIENT_GPU_RUNTIME_DESCRIPTORS_H
-#define CLIENT_GPU_RUNTIME_DESCRIPTORS_H
+#pragma once
 
 #include "client/gpu/runtime/gpu.h"
 #include "proto/graph/graph.h"
@@ -69,5 +68,3 @@ descriptor descriptor_of_operations(struct descriptors *made, const struct graph
 /* Both return the finalized operation graph, or NULL. */
 descriptor descriptor_of_graph(struct descriptors *made, const struct graph *graph);
 descriptor descriptor_of_captured(struct descriptors *made, const char *json);
-
-#endif

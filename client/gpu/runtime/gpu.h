@@ -1,6 +1,5 @@
 /* One GPU, or one device profile, with its libraries and handles. */
-#ifndef CLIENT_GPU_RUNTIME_GPU_H
-#define CLIENT_GPU_RUNTIME_GPU_H
+#pragma once
 
 #include <pthread.h>
 
@@ -80,5 +79,3 @@ bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void 
 #define EMBED_KERNELS(name, file)                                                               \
     __asm__(".pushsection .rodata\n.balign 16\n" #name ":\n.incbin \"" file "\"\n.popsection"); \
     extern const char(name)[] __attribute__((visibility("hidden")))
-
-#endif

@@ -1,6 +1,5 @@
 /* What C and CUDA sources share. */
-#ifndef CLIENT_GPU_RUNTIME_KERNEL_H
-#define CLIENT_GPU_RUNTIME_KERNEL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,6 +15,4 @@
 #define KERNEL_OF(blocks) extern "C" __global__ __launch_bounds__(KERNEL_THREADS, blocks) void
 #else
 #define SHARED_CODE static inline
-#endif
-
 #endif

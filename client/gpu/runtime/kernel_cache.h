@@ -1,6 +1,5 @@
 /* cuDNN's kernel caches, which let a dynamic graph's kernels serve other sizes. */
-#ifndef CLIENT_GPU_RUNTIME_KERNEL_CACHE_H
-#define CLIENT_GPU_RUNTIME_KERNEL_CACHE_H
+#pragma once
 
 #include "client/gpu/runtime/descriptors.h"
 
@@ -21,5 +20,3 @@ bool kernel_cache_holds(const struct descriptors *made, descriptor cache, descri
 bool kernel_cache_store(struct descriptors *made, const struct graph *graph, descriptor described,
                         descriptor config, ProtobufCBinaryData fresh, ProtobufCBinaryData earlier,
                         ProtobufCBinaryData *stored);
-
-#endif

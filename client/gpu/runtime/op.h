@@ -1,6 +1,5 @@
 /* A choice, prepared for one graph, and the backends that prepare and launch each family. */
-#ifndef CLIENT_GPU_RUNTIME_OP_H
-#define CLIENT_GPU_RUNTIME_OP_H
+#pragma once
 
 #include "client/gpu/runtime/choice.h"
 #include "client/gpu/runtime/gpu.h"
@@ -79,5 +78,3 @@ bool op_launch(pretune_op *op, const struct operands *operands, struct error *er
 /* The libraries read a scaling factor in the type that they compute in. */
 const void *op_scale_one(enum dtype dtype);
 const void *op_scale_zero(void);
-
-#endif

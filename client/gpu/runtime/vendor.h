@@ -1,6 +1,5 @@
 /* The vendor libraries' functions, found at run time. */
-#ifndef CLIENT_GPU_RUNTIME_VENDOR_H
-#define CLIENT_GPU_RUNTIME_VENDOR_H
+#pragma once
 
 #include <cublasLt.h>
 #include <cuda.h>
@@ -97,5 +96,3 @@ bool cublaslt_ok(const struct vendor *vendor, cublasStatus_t status, const char 
     cudnn_ok(vendor, (vendor)->function(__VA_ARGS__), #function, error)
 #define CUBLASLT_CALL(vendor, error, function, ...) \
     cublaslt_ok(vendor, (vendor)->function(__VA_ARGS__), #function, error)
-
-#endif

@@ -1,7 +1,6 @@
 /* The bans and errata that hold for one problem: those of every daemon that was asked, and the
  * known errata. Whatever reaches the program is checked against them. */
-#ifndef CLIENT_PRELOAD_CORE_BANS_H
-#define CLIENT_PRELOAD_CORE_BANS_H
+#pragma once
 
 #include "client/gpu/runtime/choice.h"
 
@@ -21,5 +20,3 @@ const Pretune__Candidate *bans_find(const struct bans *bans, const char *family,
 
 /* Whether one may hold for some knobs of the algo. */
 bool bans_name_algo(const struct bans *bans, int64_t algo_id);
-
-#endif

@@ -1,8 +1,7 @@
 /* Counting how often the program runs a problem, so that the backlog knows what is costly. The
  * daemon is told each time that the count has quadrupled, which needs no timer and no clean exit.
  */
-#ifndef CLIENT_PRELOAD_CORE_CALL_COUNTS_H
-#define CLIENT_PRELOAD_CORE_CALL_COUNTS_H
+#pragma once
 
 #include "client/preload/core/lookup.h"
 
@@ -21,5 +20,3 @@ void call_counts_count_call(struct call_counts *usage);
  * Both take NULL. */
 struct call_counts *call_counts_count(struct call_counts *usage);
 void call_counts_tell(struct call_counts *copy);
-
-#endif

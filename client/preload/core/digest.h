@@ -1,7 +1,6 @@
 /* For a program with ever new shapes that does not wait: which problems a daemon is certain to
  * miss. Waking the daemon and hearing back would add a fifth to such a program's step. */
-#ifndef CLIENT_PRELOAD_CORE_DIGEST_H
-#define CLIENT_PRELOAD_CORE_DIGEST_H
+#pragma once
 
 #include "client/lib/client.h"
 #include "client/preload/core/lookup.h"
@@ -17,5 +16,3 @@ struct digest {
 /* May ask the daemon for its digest, but only once misses are common, and then seldom. */
 bool digest_rules_out(struct digest *digest, pretune_client *client,
                       const struct question *question);
-
-#endif

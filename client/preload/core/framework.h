@@ -1,8 +1,7 @@
 /* What the program's framework is set to do. None of it shows in a call to cuDNN or cuBLASLt, so
  * PyTorch is asked through the getters that libtorch exports, and any other program is watched. Any
  * thread may call these. */
-#ifndef CLIENT_PRELOAD_CORE_FRAMEWORK_H
-#define CLIENT_PRELOAD_CORE_FRAMEWORK_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -33,5 +32,3 @@ bool framework_stores_positions(void);
 /* Whether PyTorch has recorded an operation for a backward pass on this thread since the last call.
  */
 bool framework_records_gradients(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The vendor functions that the preload stands in front of, and the way to the real ones. */
-#ifndef CLIENT_PRELOAD_CORE_HOOKS_H
-#define CLIENT_PRELOAD_CORE_HOOKS_H
+#pragma once
 
 #include "client/gpu/runtime/vendor.h"
 
@@ -43,5 +42,3 @@ void *hooks_substitute(void *handle, const char *name, const void *caller);
 
 /* In dlsym.c: glibc's own. */
 void *dlsym_unhooked(void *handle, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the program runs with: its libraries and its GPU. */
-#ifndef CLIENT_PRELOAD_CORE_HOST_H
-#define CLIENT_PRELOAD_CORE_HOST_H
+#pragma once
 
 #include "client/gpu/runtime/descriptors.h"
 #include "client/preload/core/hooks.h"
@@ -34,5 +33,3 @@ CUcontext host_context(void);
 
 /* Puts a thread of ours in the context, if there is one, and out of the way of graph captures. */
 bool host_join(CUcontext context);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a hook wants to know, and what it gets. */
-#ifndef CLIENT_PRELOAD_CORE_LOOKUP_H
-#define CLIENT_PRELOAD_CORE_LOOKUP_H
+#pragma once
 
 #include "client/gpu/runtime/choice.h"
 #include "client/preload/core/bans.h"
@@ -129,5 +128,3 @@ struct pick *picks_find(const struct picks *picks, const struct choice *choice);
 const Pretune__Candidate *picks_remove_banned(struct picks *picks, const struct bans *bans,
                                               const char *family);
 void picks_free(struct picks *picks);
-
-#endif

@@ -1,6 +1,5 @@
 /* The process's settings, which are read from the environment at first use, and its locks. */
-#ifndef CLIENT_PRELOAD_CORE_STATE_H
-#define CLIENT_PRELOAD_CORE_STATE_H
+#pragma once
 
 #include "client/run/run_counters.h"
 #include "proto/problem/problem.h"
@@ -43,5 +42,3 @@ enum lock {
 };
 void state_lock(enum lock lock);
 void state_unlock(enum lock lock);
-
-#endif

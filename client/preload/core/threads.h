@@ -1,7 +1,6 @@
 /* The preload's own threads. They start when there is a task and end when there is none, and they
  * take the newest task first. Neither a fork nor the process's exit finds one inside cuDNN. */
-#ifndef CLIENT_PRELOAD_CORE_THREADS_H
-#define CLIENT_PRELOAD_CORE_THREADS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -32,5 +31,3 @@ bool threads_are_busy(void);
  * process has begun to exit. */
 bool threads_enter(const struct thread_task *task);
 void threads_leave(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the preload tells of itself: the run's counts, --trace, --record, and its few messages. */
-#ifndef CLIENT_PRELOAD_CORE_TRACE_H
-#define CLIENT_PRELOAD_CORE_TRACE_H
+#pragma once
 
 #include <jansson.h>
 
@@ -30,5 +29,3 @@ void trace_gain(const struct question *question, double gained_us);
 
 /* Says once in a run what the program is waiting for. */
 void trace_waiting(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* The attributes of cuBLASLt's descriptors that a problem has no word for. They are found by asking
  * the program's own library, so those of a newer one are among them. A query is a plain product
  * only if each has the value that it has in a new descriptor. Any thread may call these. */
-#ifndef CLIENT_PRELOAD_CUBLAS_LT_DEFAULTS_H
-#define CLIENT_PRELOAD_CUBLAS_LT_DEFAULTS_H
+#pragma once
 
 #include "client/gpu/runtime/vendor.h"
 #include "client/preload/core/hooks.h"
@@ -21,5 +20,3 @@ int64_t lt_attribute(const struct vendor *vendor, enum lt_object kind, void *obj
 /* For the library behind the hook. */
 bool lt_has_defaults(enum hook hook, const struct vendor *vendor, enum lt_object kind,
                      void *object);
-
-#endif

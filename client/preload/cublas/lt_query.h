@@ -1,6 +1,5 @@
 /* A cuBLASLt heuristics query as plain numbers, and as a problem. */
-#ifndef CLIENT_PRELOAD_CUBLAS_LT_QUERY_H
-#define CLIENT_PRELOAD_CUBLAS_LT_QUERY_H
+#pragma once
 
 #include "client/gpu/runtime/vendor.h"
 #include "client/preload/core/hooks.h"
@@ -34,5 +33,3 @@ void lt_query_read(enum hook hook, const struct vendor *vendor,
 
 /* False if the query holds more than a matmul problem can say. */
 bool lt_query_line(const struct lt_query *query, struct problem_text *line, struct error *error);
-
-#endif

@@ -6,8 +6,7 @@
  * PyTorch ends with the kernel that it would have had, also where an offer did not do.
  *
  * Any thread may call these, with heuristics of its own. */
-#ifndef CLIENT_PRELOAD_CUDNN_FIRST_ONLY_H
-#define CLIENT_PRELOAD_CUDNN_FIRST_ONLY_H
+#pragma once
 
 #include "client/preload/core/lookup.h"
 #include "client/preload/cudnn/shadow.h"
@@ -17,5 +16,3 @@ void first_only_consider(struct shadow *heuristics, const struct question *quest
 
 /* For a fallback query on a new graph: whether the whole list is to come first. */
 bool first_only_did_not_do(const struct question *question);
-
-#endif

@@ -1,7 +1,6 @@
 /* A heuristics query of cuDNN's graph API, from its start to its results. They are the picks of an
  * offer, or cuDNN's own list without what is banned, or the one and then the other. */
-#ifndef CLIENT_PRELOAD_CUDNN_HEURISTICS_H
-#define CLIENT_PRELOAD_CUDNN_HEURISTICS_H
+#pragma once
 
 #include "client/preload/cudnn/shadow.h"
 
@@ -11,5 +10,3 @@ cudnnStatus_t heuristics_finalize(struct shadow *heuristics, const void *caller)
 /* In place of reading their results. `count` and `configs` may be NULL. */
 cudnnStatus_t heuristics_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
                                descriptor *configs);
-
-#endif

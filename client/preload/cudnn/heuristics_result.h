@@ -8,8 +8,7 @@
  * So once a program has built one of ours and goes on down the list, cuDNN's are declined, and a
  * program that searches gets each class's winner ten times over. What comes after those is still
  * there when a workspace cannot be had. */
-#ifndef CLIENT_PRELOAD_CUDNN_HEURISTICS_RESULT_H
-#define CLIENT_PRELOAD_CUDNN_HEURISTICS_RESULT_H
+#pragma once
 
 #include "client/preload/core/lookup.h"
 #include "client/preload/cudnn/shadow.h"
@@ -60,5 +59,3 @@ void offer_mark(struct offer *offer, int pick, descriptor config);
 
 /* In place of finalizing an execution plan. */
 cudnnStatus_t plan_finalize(struct shadow *plan);
-
-#endif

@@ -1,6 +1,5 @@
 /* From the descriptors of a convolution of the legacy API to the line of a problem. */
-#ifndef CLIENT_PRELOAD_CUDNN_LEGACY_CAPTURE_H
-#define CLIENT_PRELOAD_CUDNN_LEGACY_CAPTURE_H
+#pragma once
 
 #include "client/gpu/runtime/vendor.h"
 #include "proto/problem/problem.h"
@@ -17,5 +16,3 @@ struct legacy_problem {
 /* The caller frees the line. */
 char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *problem,
                      struct error *error);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * The graph, its heuristics, their configs and the plans of a search each hold the list. Its plans
  * may be built on several threads at once. */
-#ifndef CLIENT_PRELOAD_CUDNN_LIBRARY_LIST_H
-#define CLIENT_PRELOAD_CUDNN_LIBRARY_LIST_H
+#pragma once
 
 #include "client/preload/core/lookup.h"
 #include "client/preload/cudnn/shadow.h"
@@ -52,5 +51,3 @@ bool library_list_take_plan(struct library_list *list, const struct pick *built)
 /* For the plans that do. */
 void library_list_note_run(const struct shadow *plan);
 void library_list_note_end(const struct shadow *plan);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * A stored plan is loaded, which takes cuDNN some 15 ms. If the cache has none and PyTorch is
  * recording a backward pass, the library's first choice is compiled. */
-#ifndef CLIENT_PRELOAD_CUDNN_PREFETCH_H
-#define CLIENT_PRELOAD_CUDNN_PREFETCH_H
+#pragma once
 
 #include "client/gpu/runtime/descriptors.h"
 #include "client/preload/core/lookup.h"
@@ -25,5 +24,3 @@ struct early_plan {
 /* The plan of that choice for the question's line and GPU. It waits if a thread of ours
  * is at work on the problem. */
 struct early_plan prefetch_take(const struct question *question, const struct choice *choice);
-
-#endif

@@ -1,8 +1,7 @@
 /* What the preload knows of the program's cuDNN backend descriptors, most of which cannot be read
  * back. A shadow lives as long as its descriptor, or until it is of no more use, and like the
  * descriptor is changed by one thread at a time. */
-#ifndef CLIENT_PRELOAD_CUDNN_SHADOW_H
-#define CLIENT_PRELOAD_CUDNN_SHADOW_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -70,5 +69,3 @@ descriptor shadow_address(struct link link);
 /* Notes an attribute that cuDNN has accepted. */
 void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
                 cudnnBackendAttributeType_t type, int64_t count, const void *values);
-
-#endif

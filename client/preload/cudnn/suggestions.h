@@ -1,6 +1,5 @@
 /* cuDNN's own suggestions for a graph, read as picks, and sent to the daemon to be kept. */
-#ifndef CLIENT_PRELOAD_CUDNN_SUGGESTIONS_H
-#define CLIENT_PRELOAD_CUDNN_SUGGESTIONS_H
+#pragma once
 
 #include "client/gpu/runtime/descriptors.h"
 #include "client/preload/core/lookup.h"
@@ -22,5 +21,3 @@ bool suggestions_need_compiling(const struct question *question, descriptor grap
 /* With `stock`, the picks become a provisional entry. Without it, only their plans are kept. */
 void suggestions_keep(const struct question *question, const struct pick *picks, size_t count,
                       Pretune__StockCost *stock);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * A program other than PyTorch may hold a position in the list. So for it, the first config that is
  * not banned takes the place of each that is. The heuristics' shadow owns the list. */
-#ifndef CLIENT_PRELOAD_CUDNN_UNBANNED_H
-#define CLIENT_PRELOAD_CUDNN_UNBANNED_H
+#pragma once
 
 #include "client/preload/core/lookup.h"
 #include "client/preload/cudnn/shadow.h"
@@ -26,5 +25,3 @@ cudnnStatus_t unbanned_fetch(const struct shadow *heuristics, int64_t capacity, 
 
 /* Takes NULL. */
 void unbanned_free(struct unbanned *list);
-
-#endif

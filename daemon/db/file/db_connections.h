@@ -1,8 +1,7 @@
 /* The connections to the database, and keeping them of use whatever happens to the file. One that
  * cannot be written is read as it is, and tried again. A damaged one is salvaged and set aside.
  * Other daemons may use the file too: they take turns to write, and follow whoever replaces it. */
-#ifndef DAEMON_DB_FILE_DB_CONNECTIONS_H
-#define DAEMON_DB_FILE_DB_CONNECTIONS_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -31,5 +30,3 @@ bool db_connections_end(enum role role, uint64_t *used_bytes, struct error *erro
 
 /* Sets what is wrong with the file, and where a damaged one went. */
 void db_connections_read_stats(Pretune__DatabaseStats *stats);
-
-#endif

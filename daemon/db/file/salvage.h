@@ -1,7 +1,6 @@
 /* Making a sound database of what can be read of a damaged one. What is lost on the way is logged,
  * and recorded in the new database. */
-#ifndef DAEMON_DB_FILE_SALVAGE_H
-#define DAEMON_DB_FILE_SALVAGE_H
+#pragma once
 
 #include <limits.h>
 
@@ -27,5 +26,3 @@ bool salvage_copy(struct salvage *salvage, struct error *error);
 /* After that, with no connection open: sets the damaged file aside, and puts the new in its place.
  */
 bool salvage_swap(struct salvage *salvage, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The first step of a salvage, which copies every row that can still be read. */
-#ifndef DAEMON_DB_FILE_SALVAGE_READ_H
-#define DAEMON_DB_FILE_SALVAGE_READ_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -20,5 +19,3 @@ bool salvage_is_incomplete(struct db *to, const char *name);
 
 /* Runs statements that sqlite3_mprintf() has made, and frees them. */
 void salvage_execute(struct db *db, char *sql);
-
-#endif

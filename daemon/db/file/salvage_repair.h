@@ -1,7 +1,6 @@
 /* The second step of a salvage. It replaces damaged rows by their copies, removes the rest of them,
  * and records what is lost. Call these inside a transaction. */
-#ifndef DAEMON_DB_FILE_SALVAGE_REPAIR_H
-#define DAEMON_DB_FILE_SALVAGE_REPAIR_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -12,5 +11,3 @@ uint64_t salvage_repair(struct db *db, bool had_checksums);
 
 /* After that, with triggers on. */
 void salvage_renew_copies(struct db *db);
-
-#endif

@@ -1,6 +1,5 @@
 /* The database's format: whose a file is, which version it has, and migrating it. */
-#ifndef DAEMON_DB_FILE_SCHEMA_H
-#define DAEMON_DB_FILE_SCHEMA_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -18,5 +17,3 @@ bool schema_open(struct db *db, const char *path, int64_t version, struct error 
 bool schema_migrate(struct db *db, int64_t version, struct error *error);
 
 bool schema_is_latest(int64_t version);
-
-#endif

@@ -1,7 +1,6 @@
 /* Merging the content of one database into another. Both have the latest format, and each is inside
  * a transaction. */
-#ifndef DAEMON_DB_MERGE_DATABASE_MERGE_H
-#define DAEMON_DB_MERGE_DATABASE_MERGE_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -13,5 +12,3 @@ bool database_merge_results(struct db *db, struct db *from, Pretune__Contents *t
 /* Adds the counts, the entries' hits, the backlog, the added library folders and the losses. Call
  * it after database_merge_results(), and only once for a database. */
 void database_merge_the_rest(struct db *db, struct db *from);
-
-#endif

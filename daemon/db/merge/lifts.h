@@ -2,8 +2,7 @@
  * `clear` and eviction, and it travels in records, so that no bundle and no tier brings the pin or
  * the ban in again. Call these inside a transaction. A key is an entry of which only the type, the
  * problem and the environment count. */
-#ifndef DAEMON_DB_MERGE_LIFTS_H
-#define DAEMON_DB_MERGE_LIFTS_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -29,5 +28,3 @@ void lifts_unban(struct db *db, const Pretune__Entry *key);
 
 /* Stores a lift for each pin and ban that entry_sql_clear() is about to remove. */
 void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked);
-
-#endif

@@ -1,6 +1,5 @@
 /* Records to and from the database. Call these inside a transaction. */
-#ifndef DAEMON_DB_MERGE_RECORDS_H
-#define DAEMON_DB_MERGE_RECORDS_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -22,5 +21,3 @@ bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *im
 
 /* Takes the plans and the kernel caches out. */
 void records_drop_plans(Pretune__Record *record);
-
-#endif

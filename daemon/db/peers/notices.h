@@ -4,8 +4,7 @@
  * notices in a ring in the shared file, and after the commit it settles them. The others read the
  * settled notices before each lookup, which costs one load from memory when there are none. If a
  * daemon dies between the two steps, the next to take the turn to write settles its notices. */
-#ifndef DAEMON_DB_PEERS_NOTICES_H
-#define DAEMON_DB_PEERS_NOTICES_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -55,5 +54,3 @@ void notices_assume_any_change(void);
 
 /* Whether some daemon is committing, or has died while it was. */
 bool notices_are_unsettled(void);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * Any thread may call these. Until the file is attached the daemon seems alone, and must not write
  * the database. */
-#ifndef DAEMON_DB_PEERS_PEERS_H
-#define DAEMON_DB_PEERS_PEERS_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -75,5 +74,3 @@ void peers_release(enum peers_mark kind, uint64_t number);
 
 /* Whether another daemon holds it or has claimed it. */
 bool peers_have(enum peers_mark kind, uint64_t number);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * One thread uses it at a time. The first error sticks and later calls do nothing, until db_end()
  * reports it. */
-#ifndef DAEMON_DB_SQLITE_DB_H
-#define DAEMON_DB_SQLITE_DB_H
+#pragma once
 
 #include <sqlite3.h>
 
@@ -98,5 +97,3 @@ const char *db_peek(sqlite3_stmt *statement, int column);
 /* Copies, which the caller frees. */
 char *db_text(sqlite3_stmt *statement, int column);
 ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column);
-
-#endif

@@ -1,8 +1,7 @@
 /* The table `backlog`, which holds what is still to be tuned. A row is one problem together with
  * what its entry has to cover, and it goes when the entry does cover that. Call the functions that
  * take a `db` inside a transaction. */
-#ifndef DAEMON_DB_TABLES_BACKLOG_SQL_H
-#define DAEMON_DB_TABLES_BACKLOG_SQL_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -88,5 +87,3 @@ Pretune__BacklogStats *backlog_sql_count(struct db *db);
 
 /* `type` is empty for all. */
 void backlog_sql_clear(struct db *db, const char *type);
-
-#endif

@@ -1,8 +1,7 @@
 /* Bans as rows of the database. Call these inside a transaction. A ban for a fault has the outcome
  * BANNED, and an operator's is a pattern with the outcome EXCLUDED. A damaged ban fails the
  * transaction, so that no answer is ever given without it. */
-#ifndef DAEMON_DB_TABLES_BAN_SQL_H
-#define DAEMON_DB_TABLES_BAN_SQL_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -16,5 +15,3 @@ bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *
 /* The bans are the candidates of `key`, which gives nothing else but what they are for. */
 void ban_sql_write(struct db *db, const Pretune__Entry *key, const char *origin);
 void ban_sql_delete(struct db *db, const Pretune__Entry *key);
-
-#endif

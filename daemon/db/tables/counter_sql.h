@@ -1,6 +1,5 @@
 /* The table `counts`, and keeping it small. Call these inside a transaction. */
-#ifndef DAEMON_DB_TABLES_COUNTER_SQL_H
-#define DAEMON_DB_TABLES_COUNTER_SQL_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -37,5 +36,3 @@ void counter_sql_tidy(struct db *db);
 
 /* The length of the periods that counts of this age have, or are about to. */
 int64_t counter_sql_period_s(int64_t age_s);
-
-#endif

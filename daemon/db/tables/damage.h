@@ -1,8 +1,7 @@
 /* What follows when a row fails its checksum. An entry or a plan can be made again, so it counts as
  * missing and is removed. An environment, a ban or a pin cannot, so the transaction fails, and a
  * salvage restores the row from its copy. */
-#ifndef DAEMON_DB_TABLES_DAMAGE_H
-#define DAEMON_DB_TABLES_DAMAGE_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -28,5 +27,3 @@ void damage_search(struct db *db, bool only_vital);
 
 /* On the loop, once the store is open. Nothing is removed before. */
 void damage_start(void);
-
-#endif

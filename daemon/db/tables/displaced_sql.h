@@ -1,8 +1,7 @@
 /* A pinned entry wins every merge, also against a better result. That result is kept beside it, and
  * takes its place when the pin is lifted. Otherwise the cache would depend on whether the result or
  * the lift had come first. Call the functions that take a database inside a transaction. */
-#ifndef DAEMON_DB_TABLES_DISPLACED_SQL_H
-#define DAEMON_DB_TABLES_DISPLACED_SQL_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -16,5 +15,3 @@ bool displaced_sql_keep(struct db *db, int64_t environment_id, const Pretune__En
 
 /* Removes the pin of the key's stored entry, and merges into it what the pin has displaced. */
 void displaced_sql_restore(struct db *db, int64_t environment_id, const Pretune__Entry *key);
-
-#endif

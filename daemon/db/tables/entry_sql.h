@@ -1,7 +1,6 @@
 /* Entries as rows of the database. Call these inside a transaction. The caller frees the
  * messages that they return. Reading verifies the checksums, with what damage.h says follows. */
-#ifndef DAEMON_DB_TABLES_ENTRY_SQL_H
-#define DAEMON_DB_TABLES_ENTRY_SQL_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 #include "daemon/policy/candidates.h"
@@ -50,5 +49,3 @@ Pretune__Digest *entry_sql_digest(struct db *db, const char *gpu);
 Pretune__Listing *entry_sql_list(struct db *db, const char *type, int64_t after_id);
 void entry_sql_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
                      Pretune__Cleared *cleared);
-
-#endif

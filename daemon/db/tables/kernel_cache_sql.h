@@ -1,7 +1,6 @@
 /* Kernel caches. For each topology of dynamic problems there is a ranking, as an entry with only
  * candidates and the problem that was tuned last. Those that need compiling carry their kernels. */
-#ifndef DAEMON_DB_TABLES_KERNEL_CACHE_SQL_H
-#define DAEMON_DB_TABLES_KERNEL_CACHE_SQL_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -29,5 +28,3 @@ typedef void kernels_done(void *context, Pretune__Entry *ranking);
 struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, const char *problem,
                                        kernels_done *done, void *context);
 void kernels_cancel(struct kernels_lookup *lookup);
-
-#endif

@@ -1,8 +1,7 @@
 /* The table of lifts. A key's row holds a record without an entry: the key's lifts, and those of
  * its bans that the table of bans has no row for. A damaged row counts as missing, which lifts
  * nothing. */
-#ifndef DAEMON_DB_TABLES_LIFT_SQL_H
-#define DAEMON_DB_TABLES_LIFT_SQL_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -15,5 +14,3 @@ void lift_sql_write(struct db *db, int64_t environment_id, const Pretune__Entry 
 /* On the loop, once the store is open. It has the damaged rows removed and named among the losses,
  * which db_tasks_drain() waits for. */
 void lift_sql_check(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* The record of what damage has cost, which is kept in the database until the statistics are reset.
  * Call these inside a transaction. */
-#ifndef DAEMON_DB_TABLES_LOSS_SQL_H
-#define DAEMON_DB_TABLES_LOSS_SQL_H
+#pragma once
 
 #include "daemon/db/sqlite/db.h"
 
@@ -14,5 +13,3 @@ void loss_sql_count(struct db *db, const char *things, int64_t count);
 void loss_sql_clear(struct db *db);
 
 void loss_sql_read(struct db *db, Pretune__DatabaseStats *stats);
-
-#endif

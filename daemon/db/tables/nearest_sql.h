@@ -1,6 +1,5 @@
 /* The entries that are most like a problem. Call these inside a transaction. */
-#ifndef DAEMON_DB_TABLES_NEAREST_SQL_H
-#define DAEMON_DB_TABLES_NEAREST_SQL_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -11,5 +10,3 @@ struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment 
 /* The same problem in another environment, or else the nearest anywhere; or NULL. */
 Pretune__Entry *nearest_sql_entry(struct db *db, const Pretune__Environment *environment,
                                   const char *problem);
-
-#endif

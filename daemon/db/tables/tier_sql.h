@@ -1,8 +1,7 @@
 /* What the database knows of the tier. Call these inside a transaction. A key is an entry with only
  * a type, a problem and an environment. Its rules are its bans and lifts, which are shared whether
  * or not it has an entry. */
-#ifndef DAEMON_DB_TABLES_TIER_SQL_H
-#define DAEMON_DB_TABLES_TIER_SQL_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
@@ -44,5 +43,3 @@ uint64_t tier_sql_count_owed(struct db *db);
  * followed from `newest_change`, unless there are entries that are never published. */
 int64_t tier_sql_meet(struct db *db, const char *identity, int64_t newest_change);
 void tier_sql_note_change(struct db *db, int64_t change);
-
-#endif

@@ -2,8 +2,7 @@
  * background work, and are read again whenever the table has changed. A row goes when its job has
  * ended, and until then it keeps the job's progress. Of the daemons that share the database, only
  * the one that has claimed a row works on it. */
-#ifndef DAEMON_SCHEDULE_BACKLOG_BACKLOG_JOBS_H
-#define DAEMON_SCHEDULE_BACKLOG_BACKLOG_JOBS_H
+#pragma once
 
 #include "proto/pretune.pb-c.h"
 
@@ -21,5 +20,3 @@ void backlog_jobs_add_stats(Pretune__Stats *stats);
 
 /* Stores the jobs' progress. Call it before the scheduler stops. */
 void backlog_jobs_stop(void);
-
-#endif

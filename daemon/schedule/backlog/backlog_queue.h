@@ -1,7 +1,6 @@
 /* Changing the backlog, from the loop. What is added gathers while a write is under way, and is
  * written together after it. daemon/schedule/backlog/backlog_jobs.h turns the rows into jobs. */
-#ifndef DAEMON_SCHEDULE_BACKLOG_BACKLOG_QUEUE_H
-#define DAEMON_SCHEDULE_BACKLOG_BACKLOG_QUEUE_H
+#pragma once
 
 #include "daemon/cache/index.h"
 #include "daemon/db/tables/backlog_sql.h"
@@ -50,5 +49,3 @@ void backlog_queue_submit_close(int64_t id, double improvable_us);
 void backlog_queue_submit_failed(int64_t id);
 void backlog_queue_submit_retry(void);
 void backlog_queue_submit_progress(int64_t id, const Pretune__Entry *progress);
-
-#endif

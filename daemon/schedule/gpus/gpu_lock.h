@@ -1,6 +1,5 @@
 /* One worker at a time measures on a GPU. The most urgent goes next, and among equals the first. */
-#ifndef DAEMON_SCHEDULE_GPUS_GPU_LOCK_H
-#define DAEMON_SCHEDULE_GPUS_GPU_LOCK_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -31,5 +30,3 @@ struct gpu_lock {
 /* It may be granted at once. Asking again, and ending what was never asked for, do nothing. */
 void gpu_lock_acquire(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter);
 void gpu_lock_release(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter);
-
-#endif

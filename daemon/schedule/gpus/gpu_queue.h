@@ -1,7 +1,6 @@
 /* One GPU, and how many jobs it takes at once. Each job has a worker of its own, since much of a
  * compile holds a lock of the whole process. Lanes live as long as the daemon. */
-#ifndef DAEMON_SCHEDULE_GPUS_GPU_QUEUE_H
-#define DAEMON_SCHEDULE_GPUS_GPU_QUEUE_H
+#pragma once
 
 #include "daemon/schedule/gpus/gpu_lock.h"
 #include "daemon/schedule/gpus/occupancy_monitor.h"
@@ -46,5 +45,3 @@ void gpu_queue_share_cores(const struct gpu_queue *gpu_queue, Pretune__Job *job)
 
 /* The limit for a request that gives none, and the least that a search allows. */
 uint64_t gpu_queue_default_workspace(const struct device *device);
-
-#endif

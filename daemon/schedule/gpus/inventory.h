@@ -1,7 +1,6 @@
 /* The node's GPUs. The daemon never loads CUDA: a worker reports them once, and the database keeps
  * the report until the node reboots or shows the daemon other devices. */
-#ifndef DAEMON_SCHEDULE_GPUS_INVENTORY_H
-#define DAEMON_SCHEDULE_GPUS_INVENTORY_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -52,5 +51,3 @@ Pretune__Environment inventory_environment(const struct device *device,
 
 /* For when a worker finds things otherwise. The next request has them looked at again. */
 void inventory_doubt(void);
-
-#endif

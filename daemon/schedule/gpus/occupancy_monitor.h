@@ -1,8 +1,7 @@
 /* Whether other programs are on a GPU. Its workers say so as they go. With none at work, a process
  * that makes no context has a look, and only while a job waits for the answer. That process goes on
  * looking while there is background work, which has to give way before a worker's next report. */
-#ifndef DAEMON_SCHEDULE_GPUS_OCCUPANCY_MONITOR_H
-#define DAEMON_SCHEDULE_GPUS_OCCUPANCY_MONITOR_H
+#pragma once
 
 #include <uv.h>
 
@@ -62,5 +61,3 @@ void occupancy_monitor_doubt(struct occupancy_monitor *monitor);
 /* Unless it is vacant, on_change() will be called when it is worth asking again. A GPU that NVML
  * says nothing of counts as vacant. */
 enum vacancy occupancy_monitor_vacancy(struct occupancy_monitor *monitor);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a job may run. */
-#ifndef DAEMON_SCHEDULE_GPUS_PLACEMENT_H
-#define DAEMON_SCHEDULE_GPUS_PLACEMENT_H
+#pragma once
 
 #include "daemon/base/quotas.h"
 #include "daemon/schedule/gpus/gpu_queue.h"
@@ -19,5 +18,3 @@ struct placement placement_of(const struct device *device, const Pretune__Librar
 
 /* The same GPU, for a job that makes no context on it and so may run beside a program. */
 struct placement placement_without_context(const struct placement *placement);
-
-#endif

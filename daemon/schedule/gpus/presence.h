@@ -1,7 +1,6 @@
 /* The GPUs that programs have said they are on. NVML shows a program only once it has a context,
  * and in a container not at all, so `pretune run` and the preload tell the daemon themselves. */
-#ifndef DAEMON_SCHEDULE_GPUS_PRESENCE_H
-#define DAEMON_SCHEDULE_GPUS_PRESENCE_H
+#pragma once
 
 #include "daemon/schedule/gpus/inventory.h"
 
@@ -22,5 +21,3 @@ bool presence_names(const struct presence *presence, const struct device *device
 
 /* Whether any program is on the GPU. */
 bool presence_covers(const struct device *device);
-
-#endif

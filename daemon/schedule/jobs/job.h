@@ -1,6 +1,5 @@
 /* A job, as the scheduler's two halves share it: who wants it, and when and where it runs. */
-#ifndef DAEMON_SCHEDULE_JOBS_JOB_H
-#define DAEMON_SCHEDULE_JOBS_JOB_H
+#pragma once
 
 #include "daemon/db/db_tasks.h"
 #include "daemon/schedule/jobs/job_run.h"
@@ -60,5 +59,3 @@ void scheduler_on_ended(struct job *job, const struct error *error);
 
 /* Ends the job. Those whom neither its error nor the slot's entry serves get another. */
 void scheduler_conclude(struct job *job, const struct error *error);
-
-#endif

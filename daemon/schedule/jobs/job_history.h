@@ -1,8 +1,7 @@
 /* What a job has learnt so far, which outlives its workers: settled candidates, and faults.
  *
  * A first fault makes a candidate a suspect, and a second, in a new worker, bans it. */
-#ifndef DAEMON_SCHEDULE_JOBS_JOB_HISTORY_H
-#define DAEMON_SCHEDULE_JOBS_JOB_HISTORY_H
+#pragma once
 
 #include "daemon/policy/candidates.h"
 #include "proto/worker.pb-c.h"
@@ -45,5 +44,3 @@ void job_history_add_progress(const struct job_history *history, struct candidat
 
 /* Points the job at the history's lists. */
 void job_history_brief(const struct job_history *history, Pretune__Job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* One job as its workers see it: what they are told, and what their result does to the entry. */
-#ifndef DAEMON_SCHEDULE_JOBS_JOB_RUN_H
-#define DAEMON_SCHEDULE_JOBS_JOB_RUN_H
+#pragma once
 
 #include "daemon/cache/index.h"
 #include "daemon/policy/hit_check.h"
@@ -61,5 +60,3 @@ bool job_run_take_result(struct job_run *job_run, const Pretune__Report *report)
 
 /* What the slot's entry becomes. NULL if only plans were built, and the entry has gone. */
 Pretune__Entry *job_run_merge(const struct job_run *job_run);
-
-#endif

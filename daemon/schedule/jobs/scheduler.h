@@ -3,8 +3,7 @@
  *
  * Background jobs give way to programs, and exhaustive ones to clients that wait. A job that has
  * been interrupted goes back into its queue with what it has measured. */
-#ifndef DAEMON_SCHEDULE_JOBS_SCHEDULER_H
-#define DAEMON_SCHEDULE_JOBS_SCHEDULER_H
+#pragma once
 
 #include "daemon/cache/index.h"
 #include "daemon/policy/hit_check.h"
@@ -50,5 +49,3 @@ void scheduler_read_stats(Pretune__Stats *stats);
 
 /* Ends every worker and starts no more jobs. */
 void scheduler_stop(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* A worker's place on a lane. The worker starts when there is a job, is replaced when a candidate
  * takes it down, and ends when idle. */
-#ifndef DAEMON_SCHEDULE_JOBS_SUPERVISOR_H
-#define DAEMON_SCHEDULE_JOBS_SUPERVISOR_H
+#pragma once
 
 #include "daemon/schedule/jobs/job_run.h"
 
@@ -19,5 +18,3 @@ void supervisor_retire_idle(struct gpu_queue *gpu_queue, bool only_background);
 
 /* Whether a worker is being ended, or is about to be interrupted for a program. */
 bool supervisor_is_vacating(const struct gpu_queue *gpu_queue);
-
-#endif

@@ -1,7 +1,6 @@
 /* Pauses between the starts of a worker that keeps failing to start. Requests meanwhile get its
  * last error at once. */
-#ifndef DAEMON_SCHEDULE_WORKERS_BACKOFF_H
-#define DAEMON_SCHEDULE_WORKERS_BACKOFF_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -23,5 +22,3 @@ struct backoff *backoff_of(const void *gpu_queue, const void *libraries);
 
 /* Ends every pause, for when the cause may have been mended. */
 void backoff_forget_all(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* One worker process: its socket, its watchdog and its end. */
-#ifndef DAEMON_SCHEDULE_WORKERS_PROCESS_H
-#define DAEMON_SCHEDULE_WORKERS_PROCESS_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/worker.pb-c.h"
@@ -41,5 +40,3 @@ void process_stop_all(void);
 
 uint64_t process_count_started(void);
 uint64_t process_count_running(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Requests about one problem other than a query: its engines, an explanation, one choice measured,
  * pins and bans. Once begun, an action is carried through, even if its client leaves. */
-#ifndef DAEMON_SERVE_REQUESTS_ACTION_H
-#define DAEMON_SERVE_REQUESTS_ACTION_H
+#pragma once
 
 #include "daemon/db/db_tasks.h"
 #include "daemon/schedule/jobs/scheduler.h"
@@ -50,5 +49,3 @@ void pin_ban_pin(struct action *action);
 void pin_ban_unpin(struct action *action);
 void pin_ban_ban(struct action *action);
 void pin_ban_unban(struct action *action);
-
-#endif

@@ -1,7 +1,6 @@
 /* Sending the answer to one problem of a query. `position` counts from 1, and is 0 for an action.
  */
-#ifndef DAEMON_SERVE_REQUESTS_ANSWER_H
-#define DAEMON_SERVE_REQUESTS_ANSWER_H
+#pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 #include "daemon/serve/socket/connection.h"
@@ -26,5 +25,3 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
 
 /* For a problem with an empty tensor, which needs no GPU and no entry. */
 void answer_empty(const struct addressee *to, const struct problem_key *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* From the engine and knobs that an action names to candidates. The caller frees what it gets. */
-#ifndef DAEMON_SERVE_REQUESTS_NAMED_CHOICE_H
-#define DAEMON_SERVE_REQUESTS_NAMED_CHOICE_H
+#pragma once
 
 #include "daemon/cache/index.h"
 
@@ -16,5 +15,3 @@ Pretune__Candidate *named_choice_candidate(const Pretune__ActionRequest *asked,
 
 /* The slot's bans that have the engine and the knobs, if any are given. Only the array is new. */
 struct candidates named_choice_bans(const Pretune__ActionRequest *asked, const struct slot *slot);
-
-#endif

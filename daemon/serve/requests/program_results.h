@@ -3,12 +3,9 @@
  *
  * A plan is GPU code, so this is taken only from a client with the daemon's uid. For any other, a
  * worker without a context asks the library and builds the plan itself. */
-#ifndef DAEMON_SERVE_REQUESTS_PROGRAM_RESULTS_H
-#define DAEMON_SERVE_REQUESTS_PROGRAM_RESULTS_H
+#pragma once
 
 #include "daemon/serve/socket/connection.h"
 
 /* Takes the request, which gets no response. */
 void program_results_begin(struct connection *connection, Pretune__Request *request);
-
-#endif

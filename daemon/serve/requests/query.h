@@ -1,6 +1,5 @@
 /* A query's way from its problems to their answers. */
-#ifndef DAEMON_SERVE_REQUESTS_QUERY_H
-#define DAEMON_SERVE_REQUESTS_QUERY_H
+#pragma once
 
 #include "daemon/serve/socket/connection.h"
 
@@ -8,5 +7,3 @@
 void query_begin(struct connection *connection, Pretune__Request *request);
 
 bool query_is_silent(const Pretune__Query *asked);
-
-#endif

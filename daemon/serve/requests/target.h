@@ -1,6 +1,5 @@
 /* Which GPU and libraries a query is for, and whether its client may have those loaded. */
-#ifndef DAEMON_SERVE_REQUESTS_TARGET_H
-#define DAEMON_SERVE_REQUESTS_TARGET_H
+#pragma once
 
 #include "daemon/policy/hit_check.h"
 #include "daemon/schedule/gpus/placement.h"
@@ -30,5 +29,3 @@ bool target_can_tune(const struct target *target, struct error *error);
 
 /* After that. */
 const struct placement *target_placement(struct target *target, const Pretune__Query *query);
-
-#endif

@@ -1,6 +1,5 @@
 /* A client's connection, and the requests that it has in progress. */
-#ifndef DAEMON_SERVE_SOCKET_CONNECTION_H
-#define DAEMON_SERVE_SOCKET_CONNECTION_H
+#pragma once
 
 #include "daemon/base/channel.h"
 #include "daemon/base/quotas.h"
@@ -56,5 +55,3 @@ bool exchange_may_change(const struct exchange *exchange, const char *what, stru
 void exchange_respond(const struct exchange *exchange, Pretune__Response *response);
 /* `position` is 0 to refuse the whole request. */
 void exchange_refuse(const struct exchange *exchange, uint32_t position, const struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Who is at the other end of a connection, as the kernel saw them when they connected. */
-#ifndef DAEMON_SERVE_SOCKET_CREDENTIALS_H
-#define DAEMON_SERVE_SOCKET_CREDENTIALS_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -10,5 +9,3 @@ bool credentials_read_uid(int fd, uid_t *uid);
 
 /* Root, the daemon's own user, or one of the admin group. `what` is such as "importing". */
 bool credentials_are_admin(int fd, const char *what, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* The listening socket. */
-#ifndef DAEMON_SERVE_SOCKET_LISTENER_H
-#define DAEMON_SERVE_SOCKET_LISTENER_H
+#pragma once
 
 #include "proto/base/error.h"
 
@@ -12,5 +11,3 @@ bool listener_adopt(int fd, struct error *error);
 
 /* Removes a socket of its own making, and closes every connection. */
 void listener_stop(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The worker's side of its socket to the daemon. The process ends when the daemon is gone. */
-#ifndef DAEMON_WORKER_BASE_DAEMON_LINK_H
-#define DAEMON_WORKER_BASE_DAEMON_LINK_H
+#pragma once
 
 #include "proto/base/error.h"
 #include "proto/worker.pb-c.h"
@@ -24,5 +23,3 @@ _Noreturn void daemon_link_report_fault(const char *cause, bool wrong_result);
 
 /* A fault too, unless the error is a shortage. That fails the job, and no candidate is blamed. */
 _Noreturn void daemon_link_report_error(const struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Who else is on the GPU that CUDA_VISIBLE_DEVICES names by UUID, from NVML. It makes no context.
  */
-#ifndef DAEMON_WORKER_BASE_OCCUPANCY_H
-#define DAEMON_WORKER_BASE_OCCUPANCY_H
+#pragma once
 
 #include "proto/worker.pb-c.h"
 
@@ -10,5 +9,3 @@ Pretune__Occupancy occupancy_report(void);
 
 /* The same, unless the last report is recent. */
 void occupancy_refresh(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where the main thread's time goes. It is always in one phase, so the phases add up to the job. */
-#ifndef DAEMON_WORKER_BASE_PHASES_H
-#define DAEMON_WORKER_BASE_PHASES_H
+#pragma once
 
 #include "proto/pretune.pb-c.h"
 
@@ -26,5 +25,3 @@ double phases_busy_ms(void);
 
 /* The caller frees the message. */
 Pretune__Phases *phases_to_message(void);
-
-#endif

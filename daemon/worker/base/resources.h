@@ -1,8 +1,7 @@
 /* What a search needs from its host: a working NVRTC, memory, and room on the disk. The libraries
  * hide or misreport the lack of these, and it may pass, so the worker looks for itself before it
  * takes a library's word on a candidate. */
-#ifndef DAEMON_WORKER_BASE_RESOURCES_H
-#define DAEMON_WORKER_BASE_RESOURCES_H
+#pragma once
 
 #include "client/gpu/runtime/gpu.h"
 
@@ -18,5 +17,3 @@ bool resources_check(pretune_gpu *gpu, bool compiles, struct error *error);
  * WORKER_EXIT_NO_MEMORY.
  */
 void resources_watch_crashes(void);
-
-#endif

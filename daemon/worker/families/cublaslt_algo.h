@@ -1,6 +1,5 @@
 /* A cublasLtMatmulAlgo_t as a choice: its settings as knobs, and their ranges. */
-#ifndef DAEMON_WORKER_FAMILIES_CUBLASLT_ALGO_H
-#define DAEMON_WORKER_FAMILIES_CUBLASLT_ALGO_H
+#pragma once
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
 #include "daemon/worker/trials/lister.h"
@@ -23,5 +22,3 @@ size_t lt_algo_ids(const struct listing *listing, bool tf32, int *ids, size_t ca
 /* As in struct family. */
 bool lt_algo_configure(struct listing *listing, struct choice *choice, struct error *error);
 void lt_algo_ranges(struct listing *listing, const struct choice *choice, Pretune__Engine *engine);
-
-#endif

@@ -1,7 +1,6 @@
 /* cuBLASLt's numerical flags say which types an algo multiplies and adds up in. In a long sum the
  * reference cannot tell a narrower type from ordinary rounding, so the flags are checked too. */
-#ifndef DAEMON_WORKER_FAMILIES_CUBLASLT_FLAGS_H
-#define DAEMON_WORKER_FAMILIES_CUBLASLT_FLAGS_H
+#pragma once
 
 #include "proto/graph/graph.h"
 
@@ -9,5 +8,3 @@
  * as TF32. Fails with STATUS_UNSUPPORTED if they name only types that the product does not allow.
  */
 bool lt_flags_check(const struct graph *product, bool tf32, uint64_t flags, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Why cuDNN's engines turn a graph down. Its statuses do not say, and its log does. */
-#ifndef DAEMON_WORKER_FAMILIES_CUDNN_REASONS_H
-#define DAEMON_WORKER_FAMILIES_CUDNN_REASONS_H
+#pragma once
 
 #include "client/gpu/runtime/vendor.h"
 
@@ -14,5 +13,3 @@ struct reasons {
 /* Between the two, reading a heuristic's results adds the reasons for those that it leaves out. */
 void reasons_begin(const struct vendor *vendor, struct reasons *reasons);
 void reasons_end(const struct vendor *vendor, const struct reasons *reasons);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the worker keeps on the GPU between jobs: kernels, a stream, events and counters. */
-#ifndef DAEMON_WORKER_MEASURE_GPU_SESSION_H
-#define DAEMON_WORKER_MEASURE_GPU_SESSION_H
+#pragma once
 
 #include "client/gpu/runtime/gpu.h"
 #include "daemon/worker/reference/kernel_arguments.h"
@@ -43,5 +42,3 @@ void gpu_session_count_bytes(struct gpu_session *session, int counter, void *mem
 /* Leaves any error for the other. */
 void gpu_session_wait_quietly(struct gpu_session *session);
 bool gpu_session_wait(struct gpu_session *session, struct error *error);
-
-#endif

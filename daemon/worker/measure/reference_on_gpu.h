@@ -1,6 +1,5 @@
 /* The reference on a rig's GPU, in what room the rig has. */
-#ifndef DAEMON_WORKER_MEASURE_REFERENCE_ON_GPU_H
-#define DAEMON_WORKER_MEASURE_REFERENCE_ON_GPU_H
+#pragma once
 
 #include "daemon/worker/measure/test_buffers.h"
 #include "daemon/worker/reference/reference_eval.h"
@@ -8,5 +7,3 @@
 /* As calculate(), for what the rig's buffers hold. It waits for the GPU. */
 bool reference_on_gpu(struct test_buffers *test_buffers, const struct operation *operation,
                       struct expected *expected, struct error *error);
-
-#endif

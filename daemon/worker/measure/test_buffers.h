@@ -1,6 +1,5 @@
 /* One job's memory on the GPU: random inputs, the outputs and a workspace, each between guards. */
-#ifndef DAEMON_WORKER_MEASURE_TEST_BUFFERS_H
-#define DAEMON_WORKER_MEASURE_TEST_BUFFERS_H
+#pragma once
 
 #include "client/gpu/runtime/op.h"
 #include "daemon/worker/measure/gpu_session.h"
@@ -86,5 +85,3 @@ struct operands test_buffers_next_operands(struct test_buffers *test_buffers);
 /* Which addresses share a part of the L2 cache can change a time by several percent. This has
  * launches timed on the `place`th set, or with -1 on the first again. False if nothing changes. */
 bool test_buffers_move(struct test_buffers *test_buffers, int place);
-
-#endif

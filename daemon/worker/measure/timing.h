@@ -1,6 +1,5 @@
 /* Timing launches with device events. */
-#ifndef DAEMON_WORKER_MEASURE_TIMING_H
-#define DAEMON_WORKER_MEASURE_TIMING_H
+#pragma once
 
 #include "daemon/worker/measure/test_buffers.h"
 
@@ -32,5 +31,3 @@ bool timing_read_clock(struct gpu_session *session, struct error *error);
 
 /* How many launches of that length make a sample long enough for the events' resolution. */
 int timing_repeats(double time_us);
-
-#endif

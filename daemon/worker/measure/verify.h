@@ -1,6 +1,5 @@
 /* Checking what a candidate wrote, and that it wrote nothing else. */
-#ifndef DAEMON_WORKER_MEASURE_VERIFY_H
-#define DAEMON_WORKER_MEASURE_VERIFY_H
+#pragma once
 
 #include "daemon/worker/measure/test_buffers.h"
 #include "daemon/worker/reference/tolerance.h"
@@ -46,5 +45,3 @@ void verifier_poison(struct verifier *verifier, uint64_t workspace_bytes);
 /* Judges what has run since. False if the GPU reports an error. */
 bool verifier_judge(struct verifier *verifier, uint32_t notes, uint64_t workspace_bytes,
                     struct verification *verification, struct error *error);
-
-#endif

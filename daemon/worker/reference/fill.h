@@ -1,6 +1,5 @@
 /* Test data, one element at a time, for kernels and the host alike. */
-#ifndef DAEMON_WORKER_REFERENCE_FILL_H
-#define DAEMON_WORKER_REFERENCE_FILL_H
+#pragma once
 
 #include "daemon/worker/reference/reference.h"
 
@@ -109,5 +108,3 @@ SHARED_CODE void fill_element(const struct fill *fill, int64_t index)
 {
     view_set_bits(&fill->view, view_offset(&fill->view, index), fill_bits(fill, index));
 }
-
-#endif

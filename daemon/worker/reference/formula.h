@@ -1,7 +1,6 @@
 /* The reference's operations whose result depends on one element of each input. Beside each value
  * goes its scale: the size of what was rounded on the way to it, which errors are measured by. */
-#ifndef DAEMON_WORKER_REFERENCE_FORMULA_H
-#define DAEMON_WORKER_REFERENCE_FORMULA_H
+#pragma once
 
 #include <math.h>
 
@@ -153,5 +152,3 @@ SHARED_CODE double formula_at(const struct formula *formula, int64_t sample, int
         *scale = formula_scale(formula, in, scales);
     return formula_value(formula, in);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the worker's kernels are told. Each walks its range with however many blocks it is given. */
-#ifndef DAEMON_WORKER_REFERENCE_KERNEL_ARGUMENTS_H
-#define DAEMON_WORKER_REFERENCE_KERNEL_ARGUMENTS_H
+#pragma once
 
 #include "daemon/worker/reference/fill.h"
 #include "daemon/worker/reference/formula.h"
@@ -72,5 +71,3 @@ struct gate_arguments {
     uint32_t ticket;
     uint64_t timeout_ns;
 };
-
-#endif

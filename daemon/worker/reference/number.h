@@ -1,7 +1,6 @@
 /* Elements of any type as doubles, for kernels and the host alike. It uses no vendor code, so that
  * the reference shares nothing with what it checks. */
-#ifndef DAEMON_WORKER_REFERENCE_NUMBER_H
-#define DAEMON_WORKER_REFERENCE_NUMBER_H
+#pragma once
 
 #include <string.h>
 
@@ -127,5 +126,3 @@ SHARED_CODE int64_t view_offset(const struct view *view, int64_t index)
     }
     return offset + index * view->strides[0];
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The reference: the operations that sum or search over many elements, by their definitions, one
  * output element at a time, in double precision. It runs on the GPU, and on the host in tests. */
-#ifndef DAEMON_WORKER_REFERENCE_REFERENCE_H
-#define DAEMON_WORKER_REFERENCE_REFERENCE_H
+#pragma once
 
 #include <math.h>
 
@@ -326,5 +325,3 @@ SHARED_CODE double reference_term(const struct reference *r, const struct coordi
         return reference_matmul(r, output->at, term);
     }
 }
-
-#endif

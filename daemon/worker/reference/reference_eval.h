@@ -4,8 +4,7 @@
  * it element by element. One that a sum or a broadcast reads is computed whole. An operation that
  * reads another output of the graph takes what the candidate wrote there, which is checked by
  * itself. */
-#ifndef DAEMON_WORKER_REFERENCE_REFERENCE_EVAL_H
-#define DAEMON_WORKER_REFERENCE_REFERENCE_EVAL_H
+#pragma once
 
 #include "daemon/worker/reference/kernel_arguments.h"
 #include "proto/graph/graph.h"
@@ -48,5 +47,3 @@ bool reference_eval_is_due(const struct graph *graph, const struct operation *op
 
 struct sampling reference_eval_sampling(const struct graph *graph,
                                         const struct operation *operation);
-
-#endif

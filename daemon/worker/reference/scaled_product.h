@@ -1,8 +1,7 @@
 /* The scaled form of a matrix product, D = alpha op(A) op(B) + beta C. A program tells cuBLASLt its
  * alpha, beta and C only when it launches, so they are not in the key, and a candidate has to be
  * right in this form too. */
-#ifndef DAEMON_WORKER_REFERENCE_SCALED_PRODUCT_H
-#define DAEMON_WORKER_REFERENCE_SCALED_PRODUCT_H
+#pragma once
 
 #include "proto/graph/graph.h"
 
@@ -16,5 +15,3 @@ struct scaled_product {
 
 /* `product` is the graph of a problem of the type matmul. */
 void scaled_product_of(const struct graph *product, struct scaled_product *scaled);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each input of a graph is filled with, so that every operation gets what it can work on. */
-#ifndef DAEMON_WORKER_REFERENCE_TEST_DATA_H
-#define DAEMON_WORKER_REFERENCE_TEST_DATA_H
+#pragma once
 
 #include "daemon/worker/reference/kernel_arguments.h"
 #include "proto/graph/graph.h"
@@ -23,5 +22,3 @@ bool test_data_is_index(const struct graph *graph, int tensor);
 /* Whether DATA_UNDEFINED differs from DATA_RANDOM. PyTorch's fused convolution without a residual
  * passes its own uninitialized output for one. */
 bool test_data_has_undefined(const struct graph *graph);
-
-#endif

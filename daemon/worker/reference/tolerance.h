@@ -1,6 +1,5 @@
 /* How far a correct candidate's output may be from the reference. */
-#ifndef DAEMON_WORKER_REFERENCE_TOLERANCE_H
-#define DAEMON_WORKER_REFERENCE_TOLERANCE_H
+#pragma once
 
 #include "daemon/worker/reference/reference_eval.h"
 
@@ -44,5 +43,3 @@ bool tolerance_wants_exact_data(const struct graph *graph, uint32_t notes);
  * whose sums need no rounding. */
 struct comparison tolerance_compare(const struct rounding *rounding, uint32_t notes, bool exact,
                                     const struct expected *expected, const double *actual);
-
-#endif

@@ -1,6 +1,5 @@
 /* From a graph's tensors to what the kernels and the reference read. */
-#ifndef DAEMON_WORKER_REFERENCE_VIEWS_H
-#define DAEMON_WORKER_REFERENCE_VIEWS_H
+#pragma once
 
 #include "daemon/worker/reference/reference.h"
 #include "proto/graph/graph.h"
@@ -19,5 +18,3 @@ struct view view_broadcast(struct view view, const struct tensor *shape);
  * replaces that input. `views` are those of the graph's tensors. */
 struct reference reference_of(const struct graph *graph, const struct operation *operation,
                               int port, const struct view *views);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which timed trial the knob search looks around next. None of it needs a GPU. */
-#ifndef DAEMON_WORKER_SEARCH_FRONTIER_H
-#define DAEMON_WORKER_SEARCH_FRONTIER_H
+#pragma once
 
 #include "daemon/worker/trials/trial.h"
 
@@ -12,5 +11,3 @@ struct trial *frontier_next(const struct trials *all, const Pretune__Constraints
 /* The proposed trial to compile next, or NULL if none is worth it. */
 struct trial *frontier_next_to_compile(const struct trials *all,
                                        const Pretune__Constraints *constraints);
-
-#endif

@@ -1,6 +1,5 @@
 /* One tuning job, from its problem to its entry. */
-#ifndef DAEMON_WORKER_SEARCH_SEARCH_H
-#define DAEMON_WORKER_SEARCH_SEARCH_H
+#pragma once
 
 #include "daemon/worker/base/phases.h"
 #include "daemon/worker/measure/throttle.h"
@@ -209,5 +208,3 @@ Pretune__Entry *result_of_trials(struct search *search, const struct trials *tri
 Pretune__Engines *engines_of_search(struct search *search);
 /* With no `best`. */
 Pretune__Engine *engines_describe(struct search *search, const struct trial *trial);
-
-#endif

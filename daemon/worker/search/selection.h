@@ -1,7 +1,6 @@
 /* Which candidates to try, which to time again, and how they rank. None of it needs a GPU.
  * Each result is a subset, whose `items` the caller frees. */
-#ifndef DAEMON_WORKER_SEARCH_SELECTION_H
-#define DAEMON_WORKER_SEARCH_SELECTION_H
+#pragma once
 
 #include "daemon/worker/trials/trial.h"
 
@@ -34,5 +33,3 @@ struct trial *select_fastest(const struct trials *all, const Pretune__Constraint
 
 /* What PyTorch takes from cuDNN's own list when it has asked for determinism, or NULL. */
 struct trial *select_deterministic_choice(const struct trials *all);
-
-#endif

@@ -2,8 +2,7 @@
  * which knobs they have. Searching, verifying and timing are the same for all families. A listing
  * is one lister at work on one problem, and lives as long as the search, which owns it. Everything
  * here runs on the worker's main thread. */
-#ifndef DAEMON_WORKER_TRIALS_LISTER_H
-#define DAEMON_WORKER_TRIALS_LISTER_H
+#pragma once
 
 #include "client/gpu/runtime/op.h"
 #include "proto/base/text.h"
@@ -75,5 +74,3 @@ Pretune__KnobInfo *ranges_add(Pretune__Engine *engine, struct knob_kind kind, in
                               int64_t maximum);
 void ranges_add_values(Pretune__Engine *engine, struct knob_kind kind, const int32_t *values,
                        size_t count);
-
-#endif

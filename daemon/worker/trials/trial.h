@@ -1,6 +1,5 @@
 /* The candidates of one search, and what is known of each. */
-#ifndef DAEMON_WORKER_TRIALS_TRIAL_H
-#define DAEMON_WORKER_TRIALS_TRIAL_H
+#pragma once
 
 #include "daemon/worker/trials/lister.h"
 
@@ -85,5 +84,3 @@ bool trial_covers_roughly(const struct trial *a, const struct trial *b);
 
 /* The caller frees the message. */
 Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph);
-
-#endif

@@ -1,7 +1,6 @@
 /* cuBLASLt's matmul: a choice's state is the cublasLtMatmulAlgo_t, which its algo_id and knobs
  * describe. */
-#ifndef CLIENT_GPU_FAMILIES_CUBLASLT_CUBLASLT_H
-#define CLIENT_GPU_FAMILIES_CUBLASLT_CUBLASLT_H
+#pragma once
 
 #include "client/gpu/runtime/op.h"
 #include "proto/types/matmul.h"
@@ -30,5 +29,3 @@ enum dtype lt_scale_dtype(const struct graph *graph);
 cudaDataType_t lt_dtype(enum dtype dtype);
 bool lt_describe_matrix(const pretune_gpu *gpu, enum dtype dtype, struct blas_matrix matrix,
                         cublasLtMatrixLayout_t *layout, struct error *error);
-
-#endif

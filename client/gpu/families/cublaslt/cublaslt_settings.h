@@ -1,6 +1,5 @@
 /* The settings of a cuBLASLt algo, which are its knobs. */
-#ifndef CLIENT_GPU_FAMILIES_CUBLASLT_CUBLASLT_SETTINGS_H
-#define CLIENT_GPU_FAMILIES_CUBLASLT_CUBLASLT_SETTINGS_H
+#pragma once
 
 #include "client/gpu/runtime/choice.h"
 #include "client/gpu/runtime/vendor.h"
@@ -29,5 +28,3 @@ int32_t lt_read_setting(const struct vendor *vendor, const cublasLtMatmulAlgo_t 
 
 /* The algo's id and all of those knobs. */
 struct choice lt_read_choice(const struct vendor *vendor, const cublasLtMatmulAlgo_t *algo);
-
-#endif

@@ -1,6 +1,5 @@
 /* cuDNN's engines: a choice's algo_id is the engine's index, and its knobs are cuDNN's. */
-#ifndef CLIENT_GPU_FAMILIES_CUDNN_CUDNN_PLAN_H
-#define CLIENT_GPU_FAMILIES_CUDNN_CUDNN_PLAN_H
+#pragma once
 
 #include "client/gpu/runtime/descriptors.h"
 #include "client/gpu/runtime/op.h"
@@ -40,5 +39,3 @@ uint32_t plan_notes(struct descriptors *made, descriptor engine);
 
 /* A knob with the name of cuDNN's knob type, in lower case and without its prefix. */
 struct knob plan_knob(cudnnBackendKnobType_t type, int64_t value);
-
-#endif

@@ -1,6 +1,5 @@
 /* cuDNN's legacy convolution API: a choice's algo_id is a cudnnConvolution*Algo_t. */
-#ifndef CLIENT_GPU_FAMILIES_CUDNN_LEGACY_H
-#define CLIENT_GPU_FAMILIES_CUDNN_LEGACY_H
+#pragma once
 
 #include "client/gpu/runtime/op.h"
 
@@ -34,5 +33,3 @@ void legacy_free(const pretune_gpu *gpu, struct legacy_conv *legacy);
 /* A tensor descriptor of the legacy API, whose sizes and strides are 32-bit. */
 bool legacy_describe_tensor(const pretune_gpu *gpu, const struct tensor *tensor,
                             cudnnTensorDescriptor_t *described, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the batch-norm inference kernel is told. */
-#ifndef CLIENT_GPU_FAMILIES_NORM_NORM_ARGUMENTS_H
-#define CLIENT_GPU_FAMILIES_NORM_NORM_ARGUMENTS_H
+#pragma once
 
 #include "client/gpu/runtime/kernel.h"
 
@@ -14,5 +13,3 @@ struct norm_arguments {
     int64_t channels;
     int64_t run; /* elements in a row in memory that share a channel */
 };
-
-#endif

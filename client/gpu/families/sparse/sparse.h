@@ -1,6 +1,5 @@
 /* The two ways to run gather-GEMM-scatter. */
-#ifndef CLIENT_GPU_FAMILIES_SPARSE_SPARSE_H
-#define CLIENT_GPU_FAMILIES_SPARSE_SPARSE_H
+#pragma once
 
 #include "client/gpu/families/sparse/sparse_arguments.h"
 #include "client/gpu/runtime/op.h"
@@ -30,5 +29,3 @@ void separate_product(const struct graph *graph, int64_t rows, struct problem *p
 /* A, B or D with its index, if it has one. */
 struct sparse_matrix sparse_matrix_of(const struct graph *graph, const struct operands *operands,
                                       enum sparse_input which);
-
-#endif

@@ -1,7 +1,6 @@
 /* For kernels: adding into global memory. Atomics cost no more than reading and writing, and stay
  * right when an output row comes twice. */
-#ifndef CLIENT_GPU_FAMILIES_SPARSE_SPARSE_ADD_H
-#define CLIENT_GPU_FAMILIES_SPARSE_SPARSE_ADD_H
+#pragma once
 
 #include "client/gpu/families/sparse/sparse_arguments.h"
 
@@ -50,5 +49,3 @@ static inline __device__ void add_to(float *address, vector value)
         add_to(address + i, f[i]);
 #endif
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the gather-GEMM-scatter kernels are told, and the tiles that the fused one is built for. */
-#ifndef CLIENT_GPU_FAMILIES_SPARSE_SPARSE_ARGUMENTS_H
-#define CLIENT_GPU_FAMILIES_SPARSE_SPARSE_ARGUMENTS_H
+#pragma once
 
 #include "client/gpu/runtime/kernel.h"
 
@@ -58,5 +57,3 @@ struct move_arguments {
     int64_t padded_rows; /* gathering fills those past `rows` with zeros */
     int64_t row_units;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Our own transposes, the family "pretune". */
-#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_H
-#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_H
+#pragma once
 
 #include "client/gpu/families/transpose/copy_shape.h"
 #include "client/gpu/runtime/op.h"
@@ -18,5 +17,3 @@ CUmodule copy_module(pretune_gpu *gpu, struct error *error);
 bool copy_tensor(const pretune_gpu *gpu, CUmodule module, const struct tensor *from,
                  const void *from_data, const struct tensor *to, void *to_data, CUstream stream,
                  struct error *error);
-
-#endif

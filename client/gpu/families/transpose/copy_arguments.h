@@ -1,6 +1,5 @@
 /* What the copy kernels are told. */
-#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_ARGUMENTS_H
-#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_ARGUMENTS_H
+#pragma once
 
 #include "client/gpu/runtime/kernel.h"
 
@@ -76,5 +75,3 @@ SHARED_CODE uint32_t tile_swizzle(uint32_t offset, uint32_t shift)
 {
     return offset ^ ((offset >> shift) & (SHARED_LINE_BYTES - 16));
 }
-
-#endif

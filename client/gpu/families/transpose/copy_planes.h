@@ -1,6 +1,5 @@
 /* Recognising a transpose between planes and pixels of a few channels, such as RGB images. */
-#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_PLANES_H
-#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_PLANES_H
+#pragma once
 
 #include "client/gpu/families/transpose/copy_shape.h"
 #include "proto/base/error.h"
@@ -13,5 +12,3 @@ struct planes {
 };
 
 bool copy_planes(const struct graph *graph, struct planes *planes, struct error *error);
-
-#endif

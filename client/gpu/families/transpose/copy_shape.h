@@ -1,6 +1,5 @@
 /* Reducing a copy between two tensors to its fewest dimensions and widest element. */
-#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_SHAPE_H
-#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_SHAPE_H
+#pragma once
 
 #include "client/gpu/families/transpose/copy_arguments.h"
 #include "proto/graph/graph.h"
@@ -16,5 +15,3 @@ struct copy_shape copy_shape_of_transpose(const struct graph *graph, int widest_
 
 /* The dimension along which the source is contiguous, if the destination is not. Otherwise -1. */
 int copy_shape_source_row(const struct copy_shape *shape);
-
-#endif

@@ -1,7 +1,6 @@
 /* Cutting a transpose into tiles whose rows are long in both tensors. A row takes in as many
  * dimensions as it needs, so narrow ones cost nothing. */
-#ifndef CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_TILE_H
-#define CLIENT_GPU_FAMILIES_TRANSPOSE_COPY_TILE_H
+#pragma once
 
 #include "client/gpu/families/transpose/copy_shape.h"
 #include "client/gpu/runtime/choice.h"
@@ -24,5 +23,3 @@ struct tiling {
 /* Equal tilings are equal byte for byte. */
 bool copy_tile(const struct graph *graph, const struct choice *choice, struct tiling *tiling,
                struct error *error);
-
-#endif
