@@ -8,13 +8,13 @@
 #include "daemon/apply_settings.h"
 #include "daemon/base/log.h"
 #include "daemon/cache/counts.h"
+#include "daemon/cache/damage_removal.h"
 #include "daemon/cache/eviction.h"
 #include "daemon/cache/import.h"
 #include "daemon/cache/numbered_databases.h"
 #include "daemon/check_config.h"
 #include "daemon/db/db_tasks.h"
 #include "daemon/db/peers/notices.h"
-#include "daemon/db/tables/damage.h"
 #include "daemon/linger.h"
 #include "daemon/schedule/backlog/backlog_jobs.h"
 #include "daemon/schedule/backlog/backlog_queue.h"
@@ -128,7 +128,7 @@ static bool start(struct error *error)
     inventory_recall();
     library_folders_review();
     db_tasks_drain();
-    damage_start();
+    damage_removal_start();
     eviction_start();
     connection_limits_start();
     if (settings.linger_ms)

@@ -3,11 +3,10 @@
 #include <inttypes.h>
 
 #include "daemon/base/log.h"
+#include "daemon/cache/damage_removal.h"
 #include "daemon/cache/index.h"
 #include "daemon/db/file/schema.h"
 #include "daemon/db/merge/records.h"
-#include "daemon/db/tables/lift_sql.h"
-#include "daemon/db/tables/tier_sql.h"
 #include "daemon/policy/record_validate.h"
 #include "daemon/settings/settings.h"
 #include "proto/base/limits.h"
@@ -26,7 +25,7 @@ static void merge(struct import *import, Pretune__Record *record)
 
     if (import->filter && import->filter->without_plans)
         records_drop_plans(record);
-    if (!(import->is_common ? tier_sql_take_common : records_merge)(import->db, record,
+    if (!(import->is_common ? records_merge_common : records_merge)(import->db, record,
                                                                     &import->imported))
         return;
     if ((count & (count - 1)) == 0)
@@ -214,7 +213,7 @@ bool import_at_start(const char *const *paths, size_t count, struct error *error
     struct bundle_paths found = {0};
     bool ok = true;
 
-    lift_sql_check();
+    damage_removal_check_lifts();
     for (size_t i = 0; ok && i < count; i++)
         ok = bundle_find(paths[i], &found, &import.refusal);
     for (size_t i = 0; i < found.count; i++)

@@ -91,7 +91,7 @@ static uint64_t wrap(const Pretune__Record *record, ProtobufCBinaryData *value)
 static bool take(struct db *db, const Pretune__Record *theirs)
 {
     Pretune__Record *copy = theirs ? must(message_copy(&theirs->base)) : NULL;
-    bool changed = copy && tier_sql_take(db, copy);
+    bool changed = copy && records_merge_from_tier(db, copy);
 
     message_free(copy);
     return changed;

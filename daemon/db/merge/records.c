@@ -4,6 +4,7 @@
 #include "daemon/db/tables/backlog_sql.h"
 #include "daemon/db/tables/displaced_sql.h"
 #include "daemon/db/tables/kernel_cache_sql.h"
+#include "daemon/db/tables/tier_sql.h"
 #include "daemon/policy/ban_set.h"
 #include "daemon/policy/record_key.h"
 #include "daemon/policy/record_validate.h"
@@ -119,4 +120,42 @@ bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *im
         changed = true;
     }
     return changed;
+}
+
+bool records_merge_from_tier(struct db *db, Pretune__Record *theirs)
+{
+    Pretune__Contents added = PRETUNE__CONTENTS__INIT;
+    Pretune__Imported imported = {.added = &added};
+    bool changed = lifts_merge(db, theirs, &imported);
+    int64_t environment_id = entry_sql_find_environment(db, theirs->entry->environment);
+    Pretune__Entry *ours = entry_sql_read_entry(
+        db, entry_sql_find_entry(db, environment_id, theirs->entry->problem), false);
+
+    lifts_apply_to(db, theirs->entry);
+    if (ours && result_order_extends(ours, theirs->entry))
+        theirs->entry->effort = 0;
+    message_free(ours);
+    return records_merge(db, theirs, &imported) || changed;
+}
+
+bool records_merge_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported)
+{
+    const char *problem = record->entry->problem;
+    int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
+    bool was_entry_owed =
+        DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
+               DB_INT(environment_id), DB_TEXT(problem));
+    int64_t rules_before = DB_RUN(
+        db,
+        "SELECT coalesce(max(sharing), ?) FROM rule_sharing WHERE environment = ? AND problem = ?",
+        DB_INT(SHARING_NEVER), DB_INT(environment_id), DB_TEXT(problem));
+
+    if (!records_merge(db, record, imported))
+        return false;
+    if (!was_entry_owed)
+        tier_sql_mark_entry(db, environment_id, problem, SHARING_NEVER);
+    tier_sql_mark_rules(db, environment_id, problem, (enum sharing)rules_before);
+    /* A hit never asks the tier, so only its changes can tell of an earlier ban of this key. */
+    tier_sql_note_change(db, 0);
+    return true;
 }

@@ -21,3 +21,10 @@ bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *im
 
 /* Takes the plans and the kernel caches out. */
 void records_drop_plans(Pretune__Record *record);
+
+/* Merges a vetted record from the tier, and may alter it. Returns whether anything changed. */
+bool records_merge_from_tier(struct db *db, Pretune__Record *theirs);
+
+/* The same as records_merge(), for a record that every node loads. The tier is owed no more than it
+ * was before. */
+bool records_merge_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported);

@@ -25,5 +25,14 @@ void damage_fail(struct db *db, const char *what);
 /* Does the same if a search of proto/storage/checksums.h finds anything. */
 void damage_search(struct db *db, bool only_vital);
 
-/* On the loop, once the store is open. Nothing is removed before. */
-void damage_start(void);
+struct damage_note {
+    enum damaged_part part;
+    int64_t id;
+};
+
+/* `on_noted` is called after each new note, on the thread that has made it. */
+void damage_watch(void (*on_noted)(void));
+
+/* Returns the notes so far. They stay in place until damage_forget() drops the first `count`. */
+const struct damage_note *damage_notes(size_t *count);
+void damage_forget(size_t count);

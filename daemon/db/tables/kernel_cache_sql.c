@@ -1,6 +1,5 @@
 #include "daemon/db/tables/kernel_cache_sql.h"
 
-#include "daemon/db/db_tasks.h"
 #include "daemon/db/tables/damage.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
@@ -8,15 +7,6 @@
 #include "proto/problem/topology.h"
 #include "proto/result/candidate.h"
 #include "proto/wire/message.h"
-
-struct kernels_lookup {
-    struct db_task task;
-    Pretune__Environment *environment;
-    char *problem;
-    Pretune__Entry *ranking;
-    kernels_done *done;
-    void *context;
-};
 
 Pretune__Entry *kernel_cache_sql_read_topology(struct db *db, int64_t environment_id,
                                                const char *topology)
@@ -166,51 +156,4 @@ void kernel_cache_sql_write(struct db *db, const Pretune__Entry *entry)
         store(db, environment_id, topology, entry->type, &merged, true);
     free(topology);
     message_free(before);
-}
-
-static void read_ranking(struct db_task *task, struct db *db)
-{
-    struct kernels_lookup *lookup = (struct kernels_lookup *)task;
-
-    lookup->ranking = kernel_cache_sql_read(db, lookup->environment, lookup->problem);
-    if (lookup->ranking && *lookup->ranking->problem) {
-        free(lookup->ranking->problem);
-        lookup->ranking->problem = (char *)protobuf_c_empty_string;
-    }
-}
-
-/* What cannot be read is as good as absent. */
-static void on_ranking_read(struct db_task *task, const struct error *error)
-{
-    struct kernels_lookup *lookup = (struct kernels_lookup *)task;
-
-    (void)error;
-    if (lookup->done)
-        lookup->done(lookup->context, lookup->ranking);
-    else
-        message_free(lookup->ranking);
-    message_free(lookup->environment);
-    free(lookup->problem);
-    free(lookup);
-}
-
-struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, const char *problem,
-                                       kernels_done *done, void *context)
-{
-    struct kernels_lookup *lookup = NEW(struct kernels_lookup);
-
-    *lookup = (struct kernels_lookup){
-        .task = {read_ranking, on_ranking_read, .durable = false},
-        .environment = must(message_copy(&environment->base)),
-        .problem = must_strdup(problem),
-        .done = done,
-        .context = context,
-    };
-    db_tasks_look_up(&lookup->task);
-    return lookup;
-}
-
-void kernels_cancel(struct kernels_lookup *lookup)
-{
-    lookup->done = NULL;
 }

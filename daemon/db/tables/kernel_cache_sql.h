@@ -20,11 +20,3 @@ bool kernel_cache_sql_merge(struct db *db, int64_t environment_id, const Pretune
 
 /* Adds entry->topology to what is stored. A measured ranking goes first. */
 void kernel_cache_sql_write(struct db *db, const Pretune__Entry *entry);
-
-/* The same as kernel_cache_sql_read(), from the loop, and with no `problem`. `done` is called
- * later, and owns the ranking, unless the lookup is cancelled before. */
-struct kernels_lookup;
-typedef void kernels_done(void *context, Pretune__Entry *ranking);
-struct kernels_lookup *kernels_look_up(const Pretune__Environment *environment, const char *problem,
-                                       kernels_done *done, void *context);
-void kernels_cancel(struct kernels_lookup *lookup);

@@ -1,7 +1,6 @@
 #include "daemon/db/tables/lift_sql.h"
 
 #include "daemon/base/log.h"
-#include "daemon/db/db_tasks.h"
 #include "daemon/db/tables/loss_sql.h"
 #include "daemon/policy/ban_set.h"
 #include "daemon/policy/record_key.h"
@@ -63,15 +62,9 @@ void lift_sql_write(struct db *db, int64_t environment_id, const Pretune__Entry 
     free(bans.data);
 }
 
-/* ---- The check. It only reads at first, so that a start need not wait for another daemon. ---- */
-
-struct check {
-    struct db_task task;
-    bool has_found;
-};
-
-static void check_rows(struct db_task *task, struct db *db)
+bool lift_sql_find_damage(struct db *db, bool removes)
 {
+    bool has_found = false;
     sqlite3_stmt *row =
         db_bind(db,
                 "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " CONTENT_COLUMNS
@@ -81,28 +74,13 @@ static void check_rows(struct db_task *task, struct db *db)
     while (db_step(db, row)) {
         Pretune__Entry *key = entry_sql_read_key(row);
         Pretune__Record *record = read_content(row, 10, key);
-        ((struct check *)task)->has_found |= !record;
-        if (!record && !task->only_reads) {
+        has_found |= !record;
+        if (!record && removes) {
             loss_sql_name(db, DAMAGE_TEXT, key->problem);
             DB_RUN(db, "DELETE FROM lifts WHERE rowid = ?", DB_INT(sqlite3_column_int64(row, 13)));
         }
         message_free(record);
         message_free(key);
     }
-}
-
-static void on_checked(struct db_task *task, const struct error *error)
-{
-    if (error || !task->only_reads || !((struct check *)task)->has_found)
-        return;
-    *task = (struct db_task){check_rows, on_checked, .durable = true, .may_repeat = true};
-    db_tasks_submit(task);
-}
-
-void lift_sql_check(void)
-{
-    static struct check check;
-
-    check.task = (struct db_task){check_rows, on_checked, .only_reads = true, .may_repeat = true};
-    db_tasks_submit(&check.task);
+    return has_found;
 }

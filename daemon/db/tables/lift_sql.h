@@ -11,6 +11,5 @@ Pretune__Record *lift_sql_read(struct db *db, int64_t environment_id, const Pret
 void lift_sql_write(struct db *db, int64_t environment_id, const Pretune__Entry *key,
                     const Pretune__Record *record);
 
-/* On the loop, once the store is open. It has the damaged rows removed and named among the losses,
- * which db_tasks_drain() waits for. */
-void lift_sql_check(void);
+/* Says whether any row is damaged. If it `removes` them, it names each among the losses. */
+bool lift_sql_find_damage(struct db *db, bool removes);

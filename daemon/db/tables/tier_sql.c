@@ -1,16 +1,13 @@
 #include "daemon/db/tables/tier_sql.h"
 
-#include "daemon/db/merge/lifts.h"
-#include "daemon/db/merge/records.h"
-#include "daemon/policy/result_order.h"
 #include "proto/wire/message.h"
 
 #define KEYS_OF(table)                                                            \
     "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " table ".id FROM " table " " \
     "JOIN environments ON environments.id = environment "
 
-static void mark_entry(struct db *db, int64_t environment_id, const char *problem,
-                       enum sharing sharing)
+void tier_sql_mark_entry(struct db *db, int64_t environment_id, const char *problem,
+                         enum sharing sharing)
 {
     DB_RUN(db,
            "UPDATE entries SET sharing = ?1 WHERE environment = ?2 AND problem = ?3 AND "
@@ -19,8 +16,8 @@ static void mark_entry(struct db *db, int64_t environment_id, const char *proble
 }
 
 /* A key gets its row when it first has a rule. */
-static void mark_rules(struct db *db, int64_t environment_id, const char *problem,
-                       enum sharing sharing)
+void tier_sql_mark_rules(struct db *db, int64_t environment_id, const char *problem,
+                         enum sharing sharing)
 {
     DB_RUN(db,
            "INSERT INTO rule_sharing SELECT NULL, ?2, ?3, type, ?1 FROM ("
@@ -35,52 +32,14 @@ void tier_sql_mark(struct db *db, const Pretune__Entry *key, enum sharing sharin
 {
     int64_t environment_id = entry_sql_find_environment(db, key->environment);
 
-    mark_entry(db, environment_id, key->problem, sharing);
+    tier_sql_mark_entry(db, environment_id, key->problem, sharing);
     if (sharing != SHARING_NEVER && environment_id)
-        mark_rules(db, environment_id, key->problem, sharing);
+        tier_sql_mark_rules(db, environment_id, key->problem, sharing);
 }
 
 void tier_sql_note_undoing(struct db *db, const Pretune__Entry *key)
 {
     tier_sql_mark(db, key, SHARING_OWED);
-}
-
-bool tier_sql_take(struct db *db, Pretune__Record *theirs)
-{
-    Pretune__Contents added = PRETUNE__CONTENTS__INIT;
-    Pretune__Imported imported = {.added = &added};
-    bool changed = lifts_merge(db, theirs, &imported);
-    int64_t environment_id = entry_sql_find_environment(db, theirs->entry->environment);
-    Pretune__Entry *ours = entry_sql_read_entry(
-        db, entry_sql_find_entry(db, environment_id, theirs->entry->problem), false);
-
-    lifts_apply_to(db, theirs->entry);
-    if (ours && result_order_extends(ours, theirs->entry))
-        theirs->entry->effort = 0;
-    message_free(ours);
-    return records_merge(db, theirs, &imported) || changed;
-}
-
-bool tier_sql_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported)
-{
-    const char *problem = record->entry->problem;
-    int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
-    bool was_entry_owed =
-        DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
-               DB_INT(environment_id), DB_TEXT(problem));
-    int64_t rules_before = DB_RUN(
-        db,
-        "SELECT coalesce(max(sharing), ?) FROM rule_sharing WHERE environment = ? AND problem = ?",
-        DB_INT(SHARING_NEVER), DB_INT(environment_id), DB_TEXT(problem));
-
-    if (!records_merge(db, record, imported))
-        return false;
-    if (!was_entry_owed)
-        mark_entry(db, environment_id, problem, SHARING_NEVER);
-    mark_rules(db, environment_id, problem, (enum sharing)rules_before);
-    /* A hit never asks the tier, so only its changes can tell of an earlier ban of this key. */
-    tier_sql_note_change(db, 0);
-    return true;
 }
 
 static Pretune__Entry *read_key(struct db *db, sqlite3_stmt *row, int64_t *id)

@@ -18,12 +18,11 @@ void tier_sql_mark(struct db *db, const Pretune__Entry *key, enum sharing sharin
 /* Marks the key OWED after a pin or a ban of it has been removed. */
 void tier_sql_note_undoing(struct db *db, const Pretune__Entry *key);
 
-/* Merges a vetted record from the tier, and may alter it. Returns whether anything changed. */
-bool tier_sql_take(struct db *db, Pretune__Record *theirs);
-
-/* The same as records_merge(), for a record that every node loads. The tier is owed no more than it
- * was before. */
-bool tier_sql_take_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported);
+/* Each marks only one part of a key. */
+void tier_sql_mark_entry(struct db *db, int64_t environment_id, const char *problem,
+                         enum sharing sharing);
+void tier_sql_mark_rules(struct db *db, int64_t environment_id, const char *problem,
+                         enum sharing sharing);
 
 /* A place among the keys. All zeros is the start. */
 struct tier_sql_cursor {

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/cache/counts.h"
-#include "daemon/db/tables/kernel_cache_sql.h"
+#include "daemon/db/kernel_cache_lookup.h"
 #include "daemon/policy/pins_and_bans.h"
 #include "daemon/policy/stored_plans.h"
 #include "daemon/schedule/backlog/backlog_queue.h"
@@ -33,7 +33,7 @@ struct item {
     struct slot *slot;
     struct slot_waiter slot_waiter;
     struct sync_waiter tier_waiter;
-    struct kernels_lookup *lookup;
+    struct kernel_cache_lookup *lookup;
     struct job_waiter *waiter;
     struct backlog_waiter backlog_waiter;
 };
@@ -94,7 +94,7 @@ static void close_item(struct item *item)
     backlog_queue_withdraw(&item->backlog_waiter);
     sync_withdraw(&item->tier_waiter);
     if (item->lookup)
-        kernels_cancel(item->lookup);
+        kernel_cache_lookup_cancel(item->lookup);
     if (item->waiter)
         scheduler_cancel(item->waiter);
     if (item->slot) {
@@ -376,8 +376,8 @@ static void serve_any_size(struct item *item)
 {
     if (item->key.dynamic && item->query->asked->any_size &&
         !hit_check_has_answer(item->slot->entry, &item->requirements))
-        item->lookup = kernels_look_up(&item->query->target.environment, item->key.canonical,
-                                       on_kernels_read, item);
+        item->lookup = kernel_cache_lookup_begin(&item->query->target.environment,
+                                                 item->key.canonical, on_kernels_read, item);
     else
         serve(item);
 }
