@@ -9,6 +9,7 @@ INTEGRATION := $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS)
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
 $(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
+$(TESTS)/unit: TEST_LIBS += -Wl,--wrap=family_find
 $(TESTS)/integration: $(INTEGRATION) $(LIBRARIES) $(GPU_A) $(PROTO_A)
 # With no library of ours, it can drive the programs of another build.
 $(TESTS)/integration-alone: $(INTEGRATION) $(CLIENT_OBJECTS) $(GPU_OBJECTS) $(PROTO_A)

@@ -213,7 +213,7 @@ Test(frameworks, torchrun_starts_two_ranks_cold_on_one_gpu)
 Test(frameworks, torch_moves_down_the_list_when_a_workspace_cannot_be_had)
 {
     require_python("torch");
-    expect_served(WAITING(TORCH_CASE("no_room_for_workspace")), 4);
+    expect_served(WAITING(TORCH_CASE("no_room_for_workspace")), 2);
 }
 
 /* It takes the whole GPU. */
@@ -227,9 +227,13 @@ Test(frameworks, torch_at_95_percent_of_the_memory)
     expect_served(WAITING(TORCH_CASE("full_memory")), 3);
 }
 
-Test(frameworks, jax_still_runs)
+Test(frameworks, jax_has_its_convolution_tuned_and_then_served)
 {
     require_python("jax");
     setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 1);
-    summary_of(PRELOADED(TORCH_CASE("jax")));
+    struct run cold = WAITING(TORCH_CASE("jax"));
+    cr_expect_geq(int_at(summary_of(cold), "tuned"), 1, "%s", cold.err);
+    assert_contains(CLI("list").out, "x=4x16x20x20 k=32 filter=3x3");
+    struct run warm = PRELOADED("--frozen", "--strict", TORCH_CASE("jax"));
+    cr_expect_geq(int_at(summary_of(warm), "hits"), 1, "%s", warm.err);
 }

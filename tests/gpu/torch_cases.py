@@ -194,24 +194,24 @@ def full_memory():
 
 
 def no_room_for_workspace():
-    """Under a cap on PyTorch's memory, which neither cuDNN nor the daemon can see."""
-    torch.backends.cudnn.benchmark = True
-    check(*dense())
-    layer, x = prepare(
-        nn.Conv2d(3, 64, 7, 2, 3, bias=False), (128, 3, 224, 224), layout=torch.channels_last
-    )
-    torch.cuda.empty_cache()
+    """Under a cap on PyTorch's memory, which neither cuDNN nor the daemon can see.
+
+    The fast engines for this layout copy their tensors into a workspace, which the cap refuses.
+    """
     total = torch.cuda.mem_get_info()[1]
-    output_bytes = 128 * 64 * 112 * 112 * 2
-    torch.cuda.set_per_process_memory_fraction(
-        (torch.cuda.memory_reserved() + output_bytes + (8 << 20)) / total
-    )
-    with torch.no_grad():
-        y = layer(x)
-        torch.cuda.set_per_process_memory_fraction(1.0)
-        torch.testing.assert_close(
-            y[:2].cpu().double(), layer.cpu().double()(x[:2].cpu().double()), atol=1e-2, rtol=1e-2
-        )
+    for benchmark, batch in ((False, 64), (True, 65)):
+        torch.backends.cudnn.benchmark = benchmark
+        layer, x = prepare(nn.Conv2d(64, 64, 3, padding=1, bias=False), (batch, 64, 56, 56))
+        torch.cuda.empty_cache()
+        failures = torch.cuda.memory_stats()["num_ooms"]
+        room = torch.cuda.memory_reserved() + x.nbytes + (8 << 20)
+        torch.cuda.set_per_process_memory_fraction(room / total)
+        with torch.no_grad():
+            y = layer(x)
+            torch.cuda.set_per_process_memory_fraction(1.0)
+            assert torch.cuda.memory_stats()["num_ooms"] > failures, "no allocation has failed"
+            expected = layer.cpu().double()(x[:2].cpu().double())
+            torch.testing.assert_close(y[:2].cpu().double(), expected, atol=1e-2, rtol=1e-2)
 
 
 def without_tf32():
