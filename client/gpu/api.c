@@ -1,4 +1,6 @@
-/* The public functions, which check what callers pass and turn errors into statuses. */
+/* These are the public functions of libpretune-gpu. They check what callers pass, find the
+ * backend of a candidate's family, and turn errors into statuses. Any thread may call them, and
+ * each thread has its own last error. */
 #include <inttypes.h>
 
 #include "client/gpu/runtime/op.h"

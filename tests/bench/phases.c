@@ -7,6 +7,7 @@
  * and starts with an empty kernel cache. */
 #include <jansson.h>
 
+#include "client/gpu/families/cudnn/cudnn_graph.h"
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/gpu/runtime/kernel_cache.h"
 #include "proto/base/clock.h"

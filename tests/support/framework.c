@@ -33,6 +33,7 @@
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
 #include "client/gpu/families/cublaslt/cublaslt_settings.h"
+#include "client/gpu/families/cudnn/cudnn_graph.h"
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/gpu/families/cudnn/legacy.h"
 #include "proto/base/memory.h"

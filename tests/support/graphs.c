@@ -1,5 +1,6 @@
 #include "tests/support/graphs.h"
 
+#include "client/gpu/families/cudnn/cudnn_graph.h"
 #include "client/gpu/runtime/descriptors.h"
 #include "proto/base/memory.h"
 #include "proto/cudnn/captured.h"

@@ -11,12 +11,12 @@ struct place {
     int64_t shared;
 };
 
-static struct place place_of(const struct tile_walk *walk, uint32_t index)
+static struct place place_of(const struct tile_loops *loops, uint32_t index)
 {
     struct place place = {0};
 
-    for (int d = 0; d < walk->rank; d++) {
-        const struct tile_axis *axis = &walk->axes[d];
+    for (int d = 0; d < loops->rank; d++) {
+        const struct tile_axis *axis = &loops->axes[d];
         uint32_t rest = (uint32_t)((uint64_t)index * axis->reciprocal >> 32);
         place.global += (index - rest * axis->extent) * axis->stride;
         place.shared += (int64_t)(index - rest * axis->extent) * axis->shared_stride;

@@ -1,7 +1,8 @@
-/* Building cuDNN's backend descriptors.
+/* This module makes, fills and reads cuDNN's backend descriptors.
  *
- * A `struct descriptors` owns what is made through it. Its first error sticks and later calls do
- * nothing, so a caller sets all attributes and checks only what descriptor_finalize() returns. */
+ * A `struct descriptors` owns every descriptor that is made through it, and one thread uses it
+ * at a time. Its first error sticks and later calls do nothing, so a caller sets all attributes
+ * and checks only what descriptor_finalize() returns. */
 #pragma once
 
 #include "client/gpu/runtime/gpu.h"
@@ -29,15 +30,16 @@ void descriptor_set_number(struct descriptors *made, descriptor target,
 void descriptor_set_enum(struct descriptors *made, descriptor target,
                          cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                          int32_t value);
-/* The data ends with a NUL. */
+/* Sets an attribute of JSON text. The data must end with a NUL. */
 void descriptor_set_json(struct descriptors *made, descriptor target,
                          cudnnBackendAttributeName_t name, ProtobufCBinaryData data);
 void descriptor_link(struct descriptors *made, descriptor target, cudnnBackendAttributeName_t name,
                      descriptor value);
-/* Does nothing with a real GPU. */
+/* Links the description of the device that stands in for a handle. It does nothing if there is
+ * none. */
 void descriptor_link_profile(struct descriptors *made, descriptor target,
                              cudnnBackendAttributeName_t name);
-/* Does nothing without a handle. */
+/* Sets cuDNN's handle. It does nothing if there is none. */
 void descriptor_set_handle(struct descriptors *made, descriptor target,
                            cudnnBackendAttributeName_t name);
 bool descriptor_finalize(struct descriptors *made, descriptor target, const char *what);
@@ -55,16 +57,10 @@ int64_t descriptor_get_many(struct descriptors *made, descriptor source,
 
 void descriptors_free(struct descriptors *made);
 
-/* Frees all but `kept`, which the caller destroys. */
+/* Frees all descriptors but `kept`, which it returns and the caller destroys. */
 descriptor descriptors_keep(struct descriptors *made, descriptor kept);
 
-/* Stands in for a handle. It describes the profile, or with NULL the GPU of that ordinal. The
- * caller destroys it, and all else that was made is freed. NULL on failure. */
+/* Returns a description of a device, which can stand in for a handle, or NULL on failure. It
+ * describes the profile, or if that is NULL the GPU of that ordinal. The caller destroys it, and
+ * all else that was made is freed. */
 descriptor descriptor_of_device(struct descriptors *made, const char *profile_json, int ordinal);
-
-/* The operation graph of one that is not captured, ready to be finalized. */
-descriptor descriptor_of_operations(struct descriptors *made, const struct graph *graph);
-
-/* Both return the finalized operation graph, or NULL. */
-descriptor descriptor_of_graph(struct descriptors *made, const struct graph *graph);
-descriptor descriptor_of_captured(struct descriptors *made, const char *json);

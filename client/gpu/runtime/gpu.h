@@ -1,4 +1,9 @@
-/* One GPU, or one device profile, with its libraries and handles. */
+/* A pretune_gpu is one GPU, or one device profile, together with the vendor libraries that run
+ * on it. It owns a reference to the GPU's primary context, a cuDNN and a cuBLASLt handle, and
+ * the modules of our kernels that have been loaded.
+ *
+ * Threads may share it. A cuDNN handle has one stream at a time, so a lock lets only one launch
+ * be queued at once. It must outlive its ops. */
 #pragma once
 
 #include <pthread.h>
@@ -42,12 +47,13 @@ struct pretune_gpu {
     pretune_gpu_info info;
 };
 
-/* Needs the driver only, and makes no context. */
+/* Reads what identifies the GPU of that ordinal. It needs only the driver, and makes no context. */
 bool gpu_read_facts(const struct vendor *vendor, int ordinal, struct device_facts *facts,
                     struct error *error);
 
-/* pretune_gpu_close() frees what each returns. The last can build plans, and takes no GPU memory.
- */
+/* Each of these returns NULL on failure, and otherwise a GPU that pretune_gpu_close() frees. One
+ * that is opened from a profile or without a context can build plans, takes no GPU memory, and
+ * runs nothing. */
 pretune_gpu *gpu_open(const struct library_set *libraries, int ordinal, struct error *error);
 pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *profile_json,
                               struct error *error);
@@ -58,9 +64,12 @@ pretune_gpu *gpu_open_without_context(const struct library_set *libraries, int o
 bool gpu_enter(pretune_gpu *gpu, struct error *error);
 void gpu_leave(pretune_gpu *gpu);
 
-/* Both need the GPU's context. The second lets a kernel have that much shared memory, and fails
- * with STATUS_UNSUPPORTED if this GPU lacks either. */
+/* Returns the module of an image from EMBED_KERNELS(), and loads it the first time. Call it
+ * while an op is prepared, and not during a launch, since it takes the launch lock. */
 CUmodule gpu_module(pretune_gpu *gpu, const void *image, struct error *error);
+
+/* Lets a kernel have that much shared memory. It needs the GPU's context, and fails with
+ * STATUS_UNSUPPORTED if this GPU lacks the kernel or the memory. */
 bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,
                       struct error *error);
 
@@ -75,7 +84,8 @@ struct kernel_launch {
 bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void *arguments,
                 struct error *error);
 
-/* Defines `name`, the bytes of a compiled .cu file. */
+/* Defines `name` as the image of a compiled .cu file, which must lie in the same folder as the C
+ * file. */
 #define EMBED_KERNELS(name, file)                                                               \
     __asm__(".pushsection .rodata\n.balign 16\n" #name ":\n.incbin \"" file "\"\n.popsection"); \
     extern const char(name)[] __attribute__((visibility("hidden")))

@@ -1,4 +1,5 @@
-/* What C and CUDA sources share. */
+/* This header has the few definitions that our CUDA kernels and the C code that launches them
+ * both need. It compiles as C and as CUDA. */
 #pragma once
 
 #include <stdbool.h>

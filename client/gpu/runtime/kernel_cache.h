@@ -1,17 +1,20 @@
-/* cuDNN's kernel caches, which let a dynamic graph's kernels serve other sizes. */
+/* This module opens and stores cuDNN's kernel caches, which let the kernels that were compiled
+ * for a dynamic graph serve its other sizes. Descriptors belong to the caller's `struct
+ * descriptors`. The module keeps no state, so the threads that compile may call it. */
 #pragma once
 
 #include "client/gpu/runtime/descriptors.h"
 
-/* The stored cache if the graph may use it, and otherwise an empty one. It must have been verified
- * at a second size, and compiled for tensors with the graph's uids: its kernels find their
- * arguments by uid, and cuDNN takes the cache for a graph with others all the same. */
+/* Returns the stored cache if the graph may use it, and otherwise an empty one. It must have
+ * been verified at a second size, and compiled for tensors with the graph's uids: its kernels
+ * find their arguments by uid, and cuDNN takes the cache for a graph with others all the same. */
 ProtobufCBinaryData kernel_cache_usable(const struct graph *graph, ProtobufCBinaryData stored);
 
-/* A finalized cache for the graph, which starts with what is `stored`, if anything. */
+/* Returns a finalized cache for the graph, which starts with what is `stored`, if anything. */
 descriptor kernel_cache_open(struct descriptors *made, descriptor graph,
                              ProtobufCBinaryData stored);
 
+/* Says whether the cache has the config's kernel, so that its plan is built without compiling. */
 bool kernel_cache_holds(const struct descriptors *made, descriptor cache, descriptor config);
 
 /* From the JSON of a cache that started empty, and any `earlier` result of this function, makes one

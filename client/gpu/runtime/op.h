@@ -1,4 +1,10 @@
-/* A choice, prepared for one graph, and the backends that prepare and launch each family. */
+/* An op is one choice that has been prepared for one graph and can be launched. A backend is the
+ * part of a family that prepares and launches its ops. The worker and libpretune-gpu's callers
+ * both run candidates through here, so what is timed is what clients run.
+ *
+ * An op owns a copy of its graph and whatever its backend has made, and the caller owns all
+ * buffers and the workspace. Any thread may prepare or launch one. A launch only queues work on
+ * its stream. */
 #pragma once
 
 #include "client/gpu/runtime/choice.h"
@@ -64,7 +70,8 @@ struct pretune_op {
     pretune_buffer buffers[MAX_TENSORS]; /* for pretune_op_create()'s callers */
 };
 
-/* With a `plan`, loads that and builds nothing. pretune_op_destroy() frees the result. */
+/* Returns an op that pretune_op_destroy() frees, or NULL. With a `plan` it loads that, and
+ * compiles nothing. */
 pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const struct graph *graph,
                        const struct choice *choice, const ProtobufCBinaryData *plan,
                        struct error *error);

@@ -1,4 +1,9 @@
-/* The vendor libraries' functions, found at run time. */
+/* This module finds the functions of the CUDA driver, cuDNN and cuBLASLt at run time, and turns
+ * their statuses into errors. None of our programs links those libraries, so each can use the
+ * very build that a framework has loaded.
+ *
+ * A library that has been loaded stays loaded for the life of the process. A `struct vendor` is
+ * filled once and then only read, so threads may share it. */
 #pragma once
 
 #include <cublasLt.h>
@@ -64,22 +69,24 @@ struct vendor {
     CUBLASLT_FUNCTIONS(VENDOR_POINTER)
 };
 
-/* What is loaded stays loaded for the life of the process. */
+/* Each loads its libraries, and fails if one is missing or lacks a function. */
 bool vendor_load_driver(struct vendor *vendor, struct error *error);
 bool vendor_load_libraries(struct vendor *vendor, const struct library_set *set,
                            struct error *error);
 
-/* One library's functions alone, from a file that the process has loaded. */
+/* Each finds one library's functions alone, in a file that the process has loaded. */
 bool vendor_bind_cudnn(struct vendor *vendor, const char *path, struct error *error);
 bool vendor_bind_cublaslt(struct vendor *vendor, const char *path, struct error *error);
 
-/* Either library's version number, as text such as 9.19.0. */
+/* Writes either library's version number as text, such as 9.19.0. */
 void vendor_write_version(char *text, size_t size, size_t version);
 
-/* The file that the process has loaded under one of these names, which end with NULL; or NULL. */
+/* Returns the file that the process has loaded under one of these names, or NULL. The list ends
+ * with NULL. */
 const char *vendor_loaded_path(const char *const *sonames);
 
-/* The libraries that this process has loaded already. False if it has no cuDNN. */
+/* Identifies the libraries that this process has loaded already. Returns false if it has no
+ * cuDNN. */
 bool vendor_find_loaded(struct library_set *set);
 
 /* Each is true on success, and otherwise says that `what` failed. A lack of memory is

@@ -1,4 +1,5 @@
-/* cuBLASLt's algos: what its heuristic suggests, and the rest. */
+/* This lister has cuBLASLt's algos for a matrix product: first what its heuristic suggests, and
+ * in an exhaustive search all the others. */
 #include <inttypes.h>
 
 #include "daemon/worker/families/cublaslt_algo.h"
@@ -61,8 +62,8 @@ static bool set_preferences(const struct listing *listing, cublasLtMatmulPrefere
                          sizeof reductions);
 }
 
-static bool offer_heuristics(struct listing *listing, bool tf32, uint64_t workspace_bytes,
-                             uint32_t reductions, struct error *error)
+static bool add_heuristics(struct listing *listing, bool tf32, uint64_t workspace_bytes,
+                           uint32_t reductions, struct error *error)
 {
     const struct lt_matmul *m = &((struct lt_source *)listing->state)->matmul[tf32];
     const struct vendor *vendor = &listing->gpu->vendor;
@@ -88,7 +89,7 @@ static bool offer_heuristics(struct listing *listing, bool tf32, uint64_t worksp
 
 /* The heuristic gives a handful of algos for one preference, so it is asked for each that callers
  * are likely to have. */
-static bool offer_suggestions(struct listing *listing, bool tf32, struct error *error)
+static bool add_suggestions(struct listing *listing, bool tf32, struct error *error)
 {
     const struct {
         uint64_t workspace_bytes;
@@ -102,8 +103,8 @@ static bool offer_suggestions(struct listing *listing, bool tf32, struct error *
     };
 
     for (size_t i = 0; i < COUNT_OF(preferences); i++)
-        if (!offer_heuristics(listing, tf32, preferences[i].workspace_bytes,
-                              preferences[i].reductions, error))
+        if (!add_heuristics(listing, tf32, preferences[i].workspace_bytes,
+                            preferences[i].reductions, error))
             return false;
     return true;
 }
@@ -119,7 +120,7 @@ static bool is_listed(const struct listing *listing, int id, bool tf32)
     return false;
 }
 
-static void offer_other_algos(struct listing *listing, bool tf32)
+static void add_other_algos(struct listing *listing, bool tf32)
 {
     int ids[MAX_ALGOS];
     size_t count = lt_algo_ids(listing, tf32, ids, MAX_ALGOS);
@@ -136,10 +137,10 @@ static bool list(struct listing *listing, struct error *error)
     size_t before = listing->trials->count;
 
     for (int tf32 = allows_tf32(listing); tf32 >= 0; tf32--)
-        if (!offer_suggestions(listing, tf32, error))
+        if (!add_suggestions(listing, tf32, error))
             return false;
     for (int tf32 = allows_tf32(listing); listing->exhaustive && tf32 >= 0; tf32--)
-        offer_other_algos(listing, tf32);
+        add_other_algos(listing, tf32);
     return listing->trials->count > before ||
            fail(error, STATUS_UNSUPPORTED, "no algo supports these types, sizes and epilogue%s",
                 dtypes[input].bytes == 1

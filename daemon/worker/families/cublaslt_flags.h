@@ -1,5 +1,6 @@
-/* cuBLASLt's numerical flags say which types an algo multiplies and adds up in. In a long sum the
- * reference cannot tell a narrower type from ordinary rounding, so the flags are checked too. */
+/* This module checks cuBLASLt's numerical flags, which say in which types an algo multiplies and
+ * adds up. In a long sum the reference cannot tell a narrower type from ordinary rounding, so a
+ * candidate has to pass this check too. It only computes, and needs no GPU. */
 #pragma once
 
 #include "proto/graph/graph.h"

@@ -1,4 +1,4 @@
-/* cuDNN's engines, for every graph and for matmul. */
+/* This lister has the engines of cuDNN's graph API, for every graph and for matrix products. */
 #include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
@@ -103,7 +103,8 @@ static bool configure(struct listing *listing, struct choice *choice, struct err
 }
 
 /* Adds the engine and knobs if cuDNN accepts them, and otherwise sets `why_none`. */
-static struct trial *offer(struct listing *listing, struct choice choice, struct error *why_none)
+static struct trial *add_candidate(struct listing *listing, struct choice choice,
+                                   struct error *why_none)
 {
     const struct graph *graph = listing->graph;
 
@@ -117,8 +118,8 @@ static struct trial *offer(struct listing *listing, struct choice choice, struct
 }
 
 /* A mode with nothing to suggest is no failure. */
-static bool offer_mode(struct listing *listing, descriptor graph, cudnnBackendHeurMode_t mode,
-                       struct error *why_none)
+static bool add_mode(struct listing *listing, descriptor graph, cudnnBackendHeurMode_t mode,
+                     struct error *why_none)
 {
     struct descriptors made = descriptors_for(listing->gpu, why_none);
     /* A program asks cuBLASLt about a matrix product. */
@@ -134,7 +135,7 @@ static bool offer_mode(struct listing *listing, descriptor graph, cudnnBackendHe
         struct descriptors reader = descriptors_for(listing->gpu, why_none);
         struct choice choice;
         struct trial *trial = plan_read_config(&reader, configs[i], &choice)
-                                  ? offer(listing, choice, why_none)
+                                  ? add_candidate(listing, choice, why_none)
                                   : NULL;
         if (trial)
             trial->is_usual |= is_usual;
@@ -146,7 +147,7 @@ static bool offer_mode(struct listing *listing, descriptor graph, cudnnBackendHe
     return ok;
 }
 
-static bool offer_heuristics(struct listing *listing, struct error *why_none)
+static bool add_heuristics(struct listing *listing, struct error *why_none)
 {
     static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B,
                                                    CUDNN_HEUR_MODE_FALLBACK};
@@ -154,8 +155,8 @@ static bool offer_heuristics(struct listing *listing, struct error *why_none)
 
     for (size_t i = 0; i < COUNT_OF(modes); i++)
         if ((listing->exhaustive || modes[i] != CUDNN_HEUR_MODE_B) &&
-            ((source->fixed && !offer_mode(listing, source->fixed, modes[i], why_none)) ||
-             !offer_mode(listing, source->graph, modes[i], why_none)))
+            ((source->fixed && !add_mode(listing, source->fixed, modes[i], why_none)) ||
+             !add_mode(listing, source->graph, modes[i], why_none)))
             return false;
     return true;
 }
@@ -176,7 +177,7 @@ static void propose_splits(struct listing *listing, size_t first)
     }
 }
 
-static void offer_every_engine(struct listing *listing)
+static void add_every_engine(struct listing *listing)
 {
     struct error ignored;
     struct descriptors made = descriptors_for(listing->gpu, &ignored);
@@ -184,18 +185,18 @@ static void offer_every_engine(struct listing *listing)
                                           CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
 
     for (int64_t index = 0; index < count; index++)
-        offer(listing, (struct choice){.algo_id = index}, &ignored);
+        add_candidate(listing, (struct choice){.algo_id = index}, &ignored);
 }
 
 /* `error` holds what the heuristics have said so far. */
 static void explain_none(struct listing *listing, struct error *error)
 {
-    struct reasons reasons;
+    struct cudnn_reasons reasons;
     struct error ignored;
 
-    reasons_begin(&listing->gpu->vendor, &reasons);
-    offer_heuristics(listing, &ignored);
-    reasons_end(&listing->gpu->vendor, &reasons);
+    cudnn_reasons_begin(&listing->gpu->vendor, &reasons);
+    add_heuristics(listing, &ignored);
+    cudnn_reasons_end(&listing->gpu->vendor, &reasons);
     error_set(error, STATUS_UNSUPPORTED, "no engine supports this graph (%s)%s",
               *reasons.text ? reasons.text : error->message,
               listing->gpu->profile ? "; engines that compile need a GPU, not a profile" : "");
@@ -213,7 +214,7 @@ static bool has_useful_trial(const struct listing *listing, size_t first)
  */
 static bool list_first(struct listing *listing, struct error *error)
 {
-    if (!offer_mode(listing, source_of(listing)->graph, CUDNN_HEUR_MODE_A, error))
+    if (!add_mode(listing, source_of(listing)->graph, CUDNN_HEUR_MODE_A, error))
         return false;
     const struct choice *first = listing->trials->count ? &listing->trials->items[0]->choice : NULL;
     return (first && short_list_ends_with(first->notes, first->workspace_bytes)) ||
@@ -227,17 +228,17 @@ static bool list(struct listing *listing, struct error *error)
     *error = (struct error){STATUS_UNSUPPORTED, "its heuristics suggest none"};
     if (listing->first_only)
         return list_first(listing, error);
-    if (!offer_heuristics(listing, error))
+    if (!add_heuristics(listing, error))
         return false;
     source_of(listing)->compiles_fixed =
         source_of(listing)->fixed && !has_useful_trial(listing, before);
-    if (source_of(listing)->compiles_fixed && !offer_heuristics(listing, error))
+    if (source_of(listing)->compiles_fixed && !add_heuristics(listing, error))
         return false;
     /* Only for suggested engines: on an H100, engine 69 hangs with any split. */
     if (listing->exhaustive && graph_has_operation(listing->graph, OP_CONV_BACKWARD_FILTER))
         propose_splits(listing, before);
     if (listing->exhaustive || listing->trials->count == before)
-        offer_every_engine(listing);
+        add_every_engine(listing);
     if (listing->trials->count == before)
         explain_none(listing, error);
     return listing->trials->count > before;

@@ -10,7 +10,7 @@
 #define REASON_MARK "Reason: "
 #define MAX_REASON_BYTES 160
 
-static void add(struct reasons *reasons, long engine, const char *reason)
+static void add(struct cudnn_reasons *reasons, long engine, const char *reason)
 {
     size_t length = strlen(reasons->text);
     struct text text = text_on(reasons->text + length, sizeof reasons->text - length);
@@ -40,14 +40,14 @@ static void on_message(cudnnSeverity_t severity, void *reasons, const cudnnDebug
     }
 }
 
-void reasons_begin(const struct vendor *vendor, struct reasons *reasons)
+void cudnn_reasons_begin(const struct vendor *vendor, struct cudnn_reasons *reasons)
 {
-    *reasons = (struct reasons){0};
+    *reasons = (struct cudnn_reasons){0};
     vendor->cudnnGetCallback(&reasons->logged_mask, &reasons->logged_context, &reasons->logger);
     vendor->cudnnSetCallback(CUDNN_SEV_ERROR_EN | CUDNN_SEV_WARNING_EN, reasons, on_message);
 }
 
-void reasons_end(const struct vendor *vendor, const struct reasons *reasons)
+void cudnn_reasons_end(const struct vendor *vendor, const struct cudnn_reasons *reasons)
 {
     vendor->cudnnSetCallback(reasons->logged_mask, reasons->logged_context, reasons->logger);
 }

@@ -1,4 +1,4 @@
-/* Each algo of cuDNN's legacy convolution API with each math type. */
+/* This lister has each algo of cuDNN's legacy convolution API, with each math type. */
 #include "client/gpu/families/cudnn/legacy.h"
 #include "daemon/worker/trials/trial.h"
 #include "proto/types/conv.h"
@@ -80,8 +80,8 @@ static bool configure(struct listing *listing, struct choice *choice, struct err
 }
 
 /* True if cuDNN accepts the pair. */
-static bool offer(struct listing *listing, struct choice choice, int id, cudnnMathType_t math,
-                  struct error *error)
+static bool add_candidate(struct listing *listing, struct choice choice, int id,
+                          cudnnMathType_t math, struct error *error)
 {
     choice.algo_id = id;
     choice_set_knob(&choice, LEGACY_MATH_KNOB, math);
@@ -146,11 +146,11 @@ static bool list_with(struct listing *listing, struct choice base, struct error 
         return false;
     for (int i = 0; i < count; i++)
         if (suggestions.forward[i].status == CUDNN_STATUS_SUCCESS)
-            any |= offer(listing, base, suggestions.forward[i].algo,
-                         suggestions.forward[i].mathType, error);
+            any |= add_candidate(listing, base, suggestions.forward[i].algo,
+                                 suggestions.forward[i].mathType, error);
     for (size_t i = 0; i < COUNT_OF(maths); i++)
         for (int id = 0; id < (int)COUNT_OF(directions[0].algos); id++)
-            any |= offer(listing, base, id, maths[i], error);
+            any |= add_candidate(listing, base, id, maths[i], error);
     return any;
 }
 

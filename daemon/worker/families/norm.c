@@ -1,4 +1,4 @@
-/* Batch-norm inference with our own kernel. */
+/* This lister has the one candidate of our own batch-norm inference. */
 #include "daemon/worker/trials/lister.h"
 #include "proto/types/fused.h"
 

@@ -1,8 +1,10 @@
-/* Gather-GEMM-scatter: our fused kernel over its tiles, and cuBLASLt between two kernels. */
+/* These two listers have the candidates for gather-GEMM-scatter: our fused kernel with each of
+ * its tiles, and cuBLASLt between a gather and a scatter. */
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "client/gpu/families/sparse/sparse.h"
+#include "client/gpu/families/sparse/sparse_fused.h"
+#include "client/gpu/families/sparse/sparse_separate.h"
 #include "daemon/worker/trials/trial.h"
 #include "proto/base/memory.h"
 
@@ -27,7 +29,7 @@ static bool suits(int64_t tile, int64_t size, int64_t widest)
     return tile <= MAX_WASTE * MAX(size, 16) && tile * MAX_ABREAST >= MIN(size, widest);
 }
 
-static void offer_tile(struct listing *listing, int64_t number, bool tf32, struct error *error)
+static void add_tile(struct listing *listing, int64_t number, bool tf32, struct error *error)
 {
     struct sparse_shape shape = sparse_shape_of(listing->graph);
     const struct fused_tile *tile = fused_tile(shape.form, number);
@@ -60,7 +62,7 @@ static bool list_fused(struct listing *listing, struct error *error)
 
     for (int tf32 = shape.dtype == DTYPE_F32; tf32 >= 0; tf32--)
         for (int64_t number = 0; fused_tile(shape.form, number); number++)
-            offer_tile(listing, number, tf32, error);
+            add_tile(listing, number, tf32, error);
     return listing->trials->count > before;
 }
 
@@ -148,18 +150,18 @@ static void close_separate(struct listing *listing)
 static bool list_separate(struct listing *listing, struct error *error)
 {
     struct middle *middle = listing->state;
-    int offered[2] = {0};
+    int added[2] = {0};
 
     if (!cublaslt_lister.list(&middle->listing, error))
         return false;
     for (size_t i = 0; i < middle->trials.count; i++) {
         struct choice choice = middle->trials.items[i]->choice;
-        int *count = &offered[(choice.notes & NOTE_TF32) != 0];
+        int *count = &added[(choice.notes & NOTE_TF32) != 0];
         if ((listing->exhaustive || *count < SUGGESTIONS_PER_PRECISION) &&
             listing_prepares(listing, &choice, error) && listing_add(listing, &choice))
             ++*count;
     }
-    return offered[0] + offered[1] > 0;
+    return added[0] + added[1] > 0;
 }
 
 static void name_separate(const struct graph *graph, const struct choice *choice, struct text *text)

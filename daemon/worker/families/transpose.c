@@ -1,4 +1,5 @@
-/* Transposes: our own kernels, and the libraries' two transforms. */
+/* These three listers have the candidates for a transpose: our own kernels, and the transform of
+ * each library. */
 #include <string.h>
 
 #include "client/gpu/families/transpose/copy.h"
@@ -7,7 +8,7 @@
 
 #define MAX_TILINGS 64
 
-static bool offer(struct listing *listing, struct choice choice, struct error *error)
+static bool add_candidate(struct listing *listing, struct choice choice, struct error *error)
 {
     return listing_prepares(listing, &choice, error) && listing_add(listing, &choice);
 }
@@ -22,7 +23,7 @@ struct tilings {
 };
 
 /* On a small or narrow tensor, many settings come to the same. */
-static void offer_tile(struct listing *listing, struct tilings *seen, struct tile_knobs knobs)
+static void add_tile(struct listing *listing, struct tilings *seen, struct tile_knobs knobs)
 {
     struct choice choice = {.algo_id = COPY_TILED};
     struct tiling *tiling = &seen->items[seen->count];
@@ -37,7 +38,7 @@ static void offer_tile(struct listing *listing, struct tilings *seen, struct til
     for (size_t i = 0; i < seen->count; i++)
         if (memcmp((const char *)&seen->items[i], (const char *)tiling, sizeof *tiling) == 0)
             return;
-    seen->count += offer(listing, choice, &ignored);
+    seen->count += add_candidate(listing, choice, &ignored);
 }
 
 static bool list_own(struct listing *listing, struct error *error)
@@ -52,13 +53,13 @@ static bool list_own(struct listing *listing, struct error *error)
     struct tilings seen = {0};
     struct error ignored;
 
-    offer(listing, (struct choice){.algo_id = COPY_PLANES}, &ignored);
+    add_candidate(listing, (struct choice){.algo_id = COPY_PLANES}, &ignored);
     /* Rows that are whole in both tensors rarely gain from a tile. */
     if (copy_shape_source_row(&shape) < 0 && shape.element_bytes == COPY_WIDEST_BYTES)
-        offer(listing, direct, error);
+        add_candidate(listing, direct, error);
     for (size_t i = 0; i < COUNT_OF(tiles); i++)
-        offer_tile(listing, &seen, tiles[i]);
-    return offer(listing, direct, error) || seen.count > 0;
+        add_tile(listing, &seen, tiles[i]);
+    return add_candidate(listing, direct, error) || seen.count > 0;
 }
 
 static void ranges(struct listing *listing, const struct choice *choice, Pretune__Engine *engine)
@@ -94,7 +95,7 @@ static void name_own(const struct graph *graph, const struct choice *choice, str
 
 static bool list_transform(struct listing *listing, struct error *error)
 {
-    return offer(listing, (struct choice){0}, error);
+    return add_candidate(listing, (struct choice){0}, error);
 }
 
 static void name_cudnn(const struct graph *graph, const struct choice *choice, struct text *text)

@@ -1,4 +1,7 @@
-/* The candidates of one search, and what is known of each. */
+/* A trial is one candidate in one search, with all that the search has learnt of it. It starts
+ * deferred, and trial_settle() gives it its outcome. The search's `struct trials` owns every
+ * trial, and a trial owns its op, which it keeps only while it is being tried or is ranked. Only
+ * the worker's main thread uses them. */
 #pragma once
 
 #include "daemon/worker/trials/lister.h"
@@ -44,8 +47,8 @@ struct trial {
     /* The knob search's. */
     double prescreen_us;   /* a rough time, of a run that was not verified */
     double parent_us;      /* of the fastest trial that proposed compiling this one */
-    bool expanded;         /* it has been a centre */
-    double engine_best_us; /* when it became one */
+    bool expanded;         /* its neighbours have been tried */
+    double engine_best_us; /* the best time of its engine at that moment */
 };
 
 /* Also used for subsets, which do not own their items. */
@@ -56,6 +59,8 @@ struct trials {
 
 void trials_add(struct trials *trials, struct trial *trial);
 void trials_free_all(struct trials *trials);
+
+/* Returns NULL if the search has no trial of that choice. */
 struct trial *trials_find(const struct trials *trials, const struct lister *lister,
                           const struct choice *choice);
 
@@ -75,12 +80,13 @@ bool trial_is_compiled(const struct trial *trial);
 bool trial_same_engine(const struct trial *a, const struct trial *b);
 bool trial_allowed(const struct trial *trial, const Pretune__Constraints *constraints);
 
-/* Whether a request for a library and numerical class that allows `b` also allows `a`, and whether
- * that holds under a workspace limit too. */
+/* Says whether every request for a library and numerical class that allows `b` also allows `a`. */
 bool trial_covers_class(const struct trial *a, const struct trial *b);
+
+/* Says whether that holds under any workspace limit too. */
 bool trial_covers(const struct trial *a, const struct trial *b);
-/* As trial_covers(), with workspaces rounded up to a power of two, and tiny ones all alike. */
+/* Says the same, with workspaces rounded up to a power of two, and tiny ones all alike. */
 bool trial_covers_roughly(const struct trial *a, const struct trial *b);
 
-/* The caller frees the message. */
+/* Returns the trial as a candidate of this version of its family. The caller frees it. */
 Pretune__Candidate *trial_to_message(const struct trial *trial, const struct graph *graph);

@@ -1,4 +1,6 @@
-/* The settings of a cuBLASLt algo, which are its knobs. */
+/* This module names the settings of a cuBLASLt algo, such as its tile and its split of the sum,
+ * which pretune shows as knobs. The worker and the preload both read algos through it, so that a
+ * ban names the same choice for both. It keeps no state. */
 #pragma once
 
 #include "client/gpu/runtime/choice.h"
@@ -26,5 +28,5 @@ extern const struct lt_setting {
 int32_t lt_read_setting(const struct vendor *vendor, const cublasLtMatmulAlgo_t *algo,
                         size_t index);
 
-/* The algo's id and all of those knobs. */
+/* Returns a choice with the algo's id and each of those settings as a knob. */
 struct choice lt_read_choice(const struct vendor *vendor, const cublasLtMatmulAlgo_t *algo);

@@ -1,6 +1,13 @@
-/* cuDNN's engines: a choice's algo_id is the engine's index, and its knobs are cuDNN's. */
+/* This is the backend of the family "cudnn", which runs the engines of cuDNN's graph API. A
+ * choice's algo id is the engine's index, and its knobs are cuDNN's. The functions here lead
+ * from the heuristics to a config, from a config to an execution plan, and from a plan to bytes
+ * and back.
+ *
+ * The descriptors that they return belong to the caller's `struct descriptors`. They keep no
+ * state, so several threads may compile at once. */
 #pragma once
 
+#include "client/gpu/families/cudnn/cudnn_graph.h"
 #include "client/gpu/runtime/descriptors.h"
 #include "client/gpu/runtime/op.h"
 
@@ -12,30 +19,32 @@
 int64_t plan_suggest(struct descriptors *made, descriptor graph, cudnnBackendHeurMode_t mode,
                      int64_t capacity, descriptor *configs);
 
-/* Reads a finalized config's engine and cuDNN's notes on it. The second reads its knobs too, which
- * takes several times as long, and fails if they do not fit. */
+/* Reads a finalized config's engine, and cuDNN's notes on it. */
 bool plan_read_engine(struct descriptors *made, descriptor config, struct choice *choice);
+
+/* Reads its knobs too, which takes several times as long. It fails if they do not fit. */
 bool plan_read_config(struct descriptors *made, descriptor config, struct choice *choice);
 
 /* Both return a finalized descriptor unless made->failed. Neither compiles anything. */
 descriptor plan_engine(struct descriptors *made, descriptor graph, int64_t index);
 descriptor plan_config(struct descriptors *made, descriptor engine, const struct choice *choice);
 
-/* Like plan_config(), into a new descriptor that someone else owns. */
+/* Does what plan_config() does, in a new descriptor that someone else owns. */
 void plan_fill_config(struct descriptors *made, descriptor config, descriptor engine,
                       const struct choice *choice);
 
-/* Compiles if the engine needs that and `kernel_cache`, which may be NULL, lacks the kernel. */
+/* Returns the config's execution plan. It compiles if the engine needs that and `kernel_cache`,
+ * which may be NULL, lacks the kernel. */
 descriptor plan_build(struct descriptors *made, descriptor config, descriptor kernel_cache);
 
-/* A finalized execution plan from a stored one, unless made->failed. */
+/* Returns a finalized execution plan from a stored one, unless made->failed. */
 descriptor plan_load(struct descriptors *made, ProtobufCBinaryData data);
 
-/* What plan_load() takes. The caller frees it, and it is empty if made->failed. */
+/* Returns what plan_load() takes. The caller frees it, and it is empty if made->failed. */
 ProtobufCBinaryData plan_save(struct descriptors *made, descriptor plan);
 
-/* What cuDNN itself says of an engine, as NOTE_ bits. It has no note for TF32. */
+/* Returns what cuDNN itself says of an engine, as NOTE_ bits. cuDNN has no note for TF32. */
 uint32_t plan_notes(struct descriptors *made, descriptor engine);
 
-/* A knob with the name of cuDNN's knob type, in lower case and without its prefix. */
+/* Returns a knob with the name of cuDNN's knob type, in lower case and without its prefix. */
 struct knob plan_knob(cudnnBackendKnobType_t type, int64_t value);

@@ -1,4 +1,6 @@
-/* cuDNN's legacy convolution API: a choice's algo_id is a cudnnConvolution*Algo_t. */
+/* This is the backend of the family "cudnn_legacy", which runs cuDNN's legacy convolution API. A
+ * choice's algo id is a cudnnConvolution*Algo_t. A `struct legacy_conv` owns its descriptors,
+ * and any copies of tensors lie in the caller's workspace. The module keeps no other state. */
 #pragma once
 
 #include "client/gpu/runtime/op.h"
@@ -25,11 +27,12 @@ struct legacy_conv {
     CUmodule copy_module; /* set only in an op that has stages */
 };
 
-/* Reads the choice's knobs. `legacy` starts zeroed, and needs legacy_free() whatever the result. */
+/* Makes the descriptors for the choice's knobs. `legacy` starts zeroed, and needs legacy_free()
+ * whatever the result. */
 bool legacy_describe(const pretune_gpu *gpu, const struct graph *graph, const struct choice *choice,
                      struct legacy_conv *legacy, struct error *error);
 void legacy_free(const pretune_gpu *gpu, struct legacy_conv *legacy);
 
-/* A tensor descriptor of the legacy API, whose sizes and strides are 32-bit. */
+/* Makes a tensor descriptor of the legacy API, whose sizes and strides have 32 bits. */
 bool legacy_describe_tensor(const pretune_gpu *gpu, const struct tensor *tensor,
                             cudnnTensorDescriptor_t *described, struct error *error);

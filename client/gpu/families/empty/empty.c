@@ -1,4 +1,5 @@
-/* Problems with an empty tensor. */
+/* This backend runs problems with an empty tensor, which the libraries refuse. It does nothing
+ * if the output is empty, and otherwise fills it with zeros. */
 #include "client/gpu/runtime/op.h"
 
 static bool supports_any(const struct problem *problem)

@@ -1,5 +1,5 @@
-/* Our own batch-norm inference, the family "pretune_norm". cuDNN's graph API has no engine for a
- * channels-first one, and compiles the others. */
+/* This is the backend of the family "pretune_norm", our own batch-norm inference. cuDNN's graph
+ * API has no engine for a channels-first one, and compiles the others. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>

@@ -1,4 +1,5 @@
-/* Batch-norm inference on a packed tensor of either layout, taken as one row of vectors. */
+/* These kernels do batch-norm inference on a packed tensor of either layout, which they take as
+ * one row of vectors. */
 #include "client/gpu/families/norm/norm_arguments.h"
 
 struct f32 {

@@ -1,4 +1,5 @@
-/* What the batch-norm inference kernel is told. */
+/* This header has the argument that norm.c passes to the kernels of norm.cu. It compiles as C
+ * and as CUDA. */
 #pragma once
 
 #include "client/gpu/runtime/kernel.h"

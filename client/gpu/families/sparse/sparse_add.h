@@ -1,5 +1,5 @@
-/* For kernels: adding into global memory. Atomics cost no more than reading and writing, and stay
- * right when an output row comes twice. */
+/* These device functions add into global memory, for the sparse kernels. Atomics cost no more
+ * than reading and writing, and stay right when an output row comes twice. */
 #pragma once
 
 #include "client/gpu/families/sparse/sparse_arguments.h"

@@ -1,4 +1,5 @@
-/* What the gather-GEMM-scatter kernels are told, and the tiles that the fused one is built for. */
+/* This header has the arguments of the gather-GEMM-scatter kernels, and the tiles that the fused
+ * one is built for. It compiles as C and as CUDA. */
 #pragma once
 
 #include "client/gpu/runtime/kernel.h"

@@ -1,8 +1,10 @@
+#include "client/gpu/families/sparse/sparse_fused.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "client/gpu/families/sparse/sparse.h"
+#include "client/gpu/families/sparse/sparse_separate.h"
 #include "proto/result/candidate.h"
 
 EMBED_KERNELS(fused_kernels, "client/gpu/families/sparse/sparse_fused.fatbin");

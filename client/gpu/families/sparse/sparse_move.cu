@@ -1,4 +1,4 @@
-/* The gather and the scatter of rows, as kernels of their own. */
+/* These kernels gather rows into a packed matrix and scatter them back, for sparse_separate.c. */
 #include "client/gpu/families/sparse/sparse_add.h"
 
 template <typename Unit> static __device__ void gather(const move_arguments &a)

@@ -1,10 +1,10 @@
-/* Gathers rows into the workspace, multiplies them with cuBLASLt, and scatters the result. */
+#include "client/gpu/families/sparse/sparse_separate.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
-#include "client/gpu/families/sparse/sparse.h"
 
 #define PART_ALIGNMENT 256
 

@@ -1,4 +1,5 @@
-/* Strided copies of 1- to 16-byte elements, which move bits and never compute with them. */
+/* These kernels make strided copies of 1- to 16-byte elements. They move bits and never compute
+ * with them. */
 #include "client/gpu/families/transpose/copy_arguments.h"
 
 /* Blocks on a multiprocessor, so that some load while others store. */
@@ -73,7 +74,7 @@ template <typename Offset, int count> struct cursors {
 
 /* Accesses past `last` stand in for that one. `scale` turns an access's number into an index. */
 template <typename Offset, int count>
-static __device__ cursors<Offset, count> walk_to(const tile_walk &walk, uint32_t first,
+static __device__ cursors<Offset, count> cursors_at(const tile_loops &loops, uint32_t first,
                                                  uint32_t last, uint32_t scale)
 {
     cursors<Offset, count> at = {};
@@ -84,8 +85,8 @@ static __device__ cursors<Offset, count> walk_to(const tile_walk &walk, uint32_t
         uint32_t access = first + u * KERNEL_THREADS;
         at.column[u] = index[u] = (access < last ? access : last) * scale;
     }
-    for (int d = 0; d < walk.rank - 1; d++) {
-        const tile_axis &axis = walk.axes[d];
+    for (int d = 0; d < loops.rank - 1; d++) {
+        const tile_axis &axis = loops.axes[d];
 #pragma unroll
         for (int u = 0; u < count; u++) {
             auto rest = static_cast<uint32_t>(uint64_t{index[u]} * axis.reciprocal >> 32);
@@ -96,7 +97,7 @@ static __device__ cursors<Offset, count> walk_to(const tile_walk &walk, uint32_t
             index[u] = rest;
         }
     }
-    const tile_axis &outermost = walk.axes[walk.rank - 1];
+    const tile_axis &outermost = loops.axes[loops.rank - 1];
 #pragma unroll
     for (int u = 0; u < count; u++) {
         at.global[u] += index[u] * static_cast<Offset>(outermost.stride);
@@ -119,7 +120,7 @@ static __device__ void load_tile_async(const tiled_arguments &a, const char *fro
     uint32_t accesses = a.tile_bytes / sizeof(Access);
 
     for (uint32_t first = threadIdx.x; first < accesses; first += unroll * KERNEL_THREADS) {
-        auto at = walk_to<Offset, unroll>(a.source, first, accesses - 1, 1);
+        auto at = cursors_at<Offset, unroll>(a.source, first, accesses - 1, 1);
 #pragma unroll
         for (uint32_t u = 0; u < unroll; u++) {
             uint32_t access = first + u * KERNEL_THREADS;
@@ -145,7 +146,7 @@ static __device__ void load_tile(const tiled_arguments &a, const char *from)
     uint32_t accesses = a.tile_bytes / sizeof(Access);
 
     for (uint32_t first = threadIdx.x; first < accesses; first += unroll * KERNEL_THREADS) {
-        auto at = walk_to<Offset, unroll>(a.source, first, accesses - 1, 1);
+        auto at = cursors_at<Offset, unroll>(a.source, first, accesses - 1, 1);
         Access values[unroll];
 #pragma unroll
         for (uint32_t u = 0; u < unroll; u++)
@@ -193,7 +194,7 @@ static __device__ void store_tile(const tiled_arguments &a, char *to)
     uint32_t accesses = a.tile_bytes / sizeof(Access);
 
     for (uint32_t first = threadIdx.x; first < accesses; first += unroll * KERNEL_THREADS) {
-        auto at = walk_to<Offset, unroll>(a.target, first, accesses - 1, length);
+        auto at = cursors_at<Offset, unroll>(a.target, first, accesses - 1, length);
 #pragma unroll
         for (uint32_t u = 0; u < unroll; u++) {
             Access packed = gather<Element, Access>(a, at.shared[u], at.column[u]);

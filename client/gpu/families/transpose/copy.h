@@ -1,4 +1,6 @@
-/* Our own transposes, the family "pretune". */
+/* This is the backend of the family "pretune", our own transposes. Each is a strided copy by one
+ * kernel, with no workspace. Everything about a launch but its pointers is worked out when the
+ * op is prepared. Other backends use the direct kernel to repack tensors. */
 #pragma once
 
 #include "client/gpu/families/transpose/copy_shape.h"

@@ -1,4 +1,5 @@
-/* What the copy kernels are told. */
+/* This header has the arguments of the kernels in copy.cu and copy_planes.cu. Each struct starts
+ * with the two pointers. It compiles as C and as CUDA. */
 #pragma once
 
 #include "client/gpu/runtime/kernel.h"
@@ -39,7 +40,7 @@ struct tile_axis {
 };
 
 /* A tile's dimensions, innermost first, and how many bytes a thread moves at once. */
-struct tile_walk {
+struct tile_loops {
     int rank;
     uint32_t access_bytes;
     struct tile_axis axes[MAX_RANK];
@@ -62,8 +63,8 @@ struct tiled_arguments {
     void *to;
     uint32_t tile_bytes;
     uint32_t swizzle_shift;
-    struct tile_walk source; /* counts in accesses, and has no shared strides */
-    struct tile_walk target; /* counts in elements; an access spans at most its first two axes */
+    struct tile_loops source; /* counts in accesses, and has no shared strides */
+    struct tile_loops target; /* counts in elements; an access spans at most its first two axes */
     int grid_rank;
     struct grid_axis grid[MAX_RANK];
 };

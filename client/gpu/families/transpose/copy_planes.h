@@ -1,4 +1,5 @@
-/* Recognising a transpose between planes and pixels of a few channels, such as RGB images. */
+/* This module recognises a transpose between planes and pixels of a few channels, such as that
+ * of RGB images, for which copy_planes.cu has kernels. It only computes, and needs no GPU. */
 #pragma once
 
 #include "client/gpu/families/transpose/copy_shape.h"
@@ -11,4 +12,5 @@ struct planes {
     struct planes_arguments arguments; /* without the pointers */
 };
 
+/* Fills in `planes`, or says why those kernels do not fit the transpose. */
 bool copy_planes(const struct graph *graph, struct planes *planes, struct error *error);

@@ -1,4 +1,5 @@
-/* Reducing a copy between two tensors to its fewest dimensions and widest element. */
+/* This module reduces a copy between two tensors to its fewest dimensions and its widest
+ * element. It only computes, and needs no GPU. */
 #pragma once
 
 #include "client/gpu/families/transpose/copy_arguments.h"
@@ -13,5 +14,6 @@ struct copy_shape copy_shape_between(const struct tensor *from, const struct ten
                                      int widest_bytes);
 struct copy_shape copy_shape_of_transpose(const struct graph *graph, int widest_bytes);
 
-/* The dimension along which the source is contiguous, if the destination is not. Otherwise -1. */
+/* Returns the dimension along which the source is contiguous and the destination is not, or -1
+ * if there is none. */
 int copy_shape_source_row(const struct copy_shape *shape);

@@ -112,33 +112,34 @@ static int64_t widest_access(const struct cut *cut, const struct side *side)
                       side->alignment_bytes | COPY_WIDEST_BYTES);
 }
 
-static void add_axis(struct tile_walk *walk, int64_t extent, int64_t stride, int64_t shared_stride)
+static void add_axis(struct tile_loops *loops, int64_t extent, int64_t stride,
+                     int64_t shared_stride)
 {
     if (extent == 1)
         return;
-    struct tile_axis *axis = &walk->axes[walk->rank++];
+    struct tile_axis *axis = &loops->axes[loops->rank++];
     axis->stride = stride;
     axis->shared_stride = (uint32_t)shared_stride;
     axis->extent = (uint32_t)extent;
     axis->reciprocal = (uint32_t)howmany(INT64_C(1) << 32, extent);
 }
 
-static void walk_source(const struct cut *cut, struct tile_walk *walk)
+static void set_source_loops(const struct cut *cut, struct tile_loops *loops)
 {
     const struct side *side = &cut->source;
     int64_t row_stride = side->strides[row_end(cut, side)];
 
-    walk->access_bytes = (uint32_t)widest_access(cut, side);
-    add_axis(walk, row_bytes(cut, side) / walk->access_bytes, walk->access_bytes, 0);
+    loops->access_bytes = (uint32_t)widest_access(cut, side);
+    add_axis(loops, row_bytes(cut, side) / loops->access_bytes, loops->access_bytes, 0);
     for (int i = 0; i < cut->shape.rank; i++) {
         int d = side->order[i];
         if (side->strides[d] > row_stride)
-            add_axis(walk, cut->extents[d], side->strides[d], 0);
+            add_axis(loops, cut->extents[d], side->strides[d], 0);
     }
-    walk->rank = MAX(walk->rank, 1);
+    loops->rank = MAX(loops->rank, 1);
 }
 
-static void walk_target(const struct cut *cut, int64_t most_bytes, struct tile_walk *walk)
+static void set_target_loops(const struct cut *cut, int64_t most_bytes, struct tile_loops *loops)
 {
     const struct side *side = &cut->target;
     int64_t shared_strides[MAX_RANK];
@@ -150,16 +151,16 @@ static void walk_target(const struct cut *cut, int64_t most_bytes, struct tile_w
     }
     for (int i = 0; i < cut->shape.rank; i++) {
         int d = side->order[i];
-        add_axis(walk, cut->extents[d], side->strides[d], shared_strides[d]);
+        add_axis(loops, cut->extents[d], side->strides[d], shared_strides[d]);
     }
     int64_t two_axes_bytes =
         cut->extents[side->order[0]] * cut->extents[side->order[1]] * cut->shape.element_bytes;
-    walk->access_bytes = (uint32_t)lowest_bit(widest_access(cut, side) | two_axes_bytes |
-                                              MAX(most_bytes, cut->shape.element_bytes));
+    loops->access_bytes = (uint32_t)lowest_bit(widest_access(cut, side) | two_axes_bytes |
+                                               MAX(most_bytes, cut->shape.element_bytes));
 }
 
 /* Neighbouring threads read this far apart, so the bits from there up tell them apart. */
-static uint32_t swizzle_shift(const struct cut *cut, const struct tile_walk *target)
+static uint32_t swizzle_shift(const struct cut *cut, const struct tile_loops *target)
 {
     uint32_t apart =
         target->access_bytes / cut->shape.element_bytes * target->axes[0].shared_stride;
@@ -167,12 +168,12 @@ static uint32_t swizzle_shift(const struct cut *cut, const struct tile_walk *tar
     return (uint32_t)ilogb(MAX(apart, SHARED_LINE_BYTES)) - 4;
 }
 
-static bool reaches_far(const struct tile_walk *walk)
+static bool reaches_far(const struct tile_loops *loops)
 {
     int64_t bytes = 0;
 
-    for (int d = 0; d < walk->rank; d++)
-        bytes += walk->axes[d].stride * walk->axes[d].extent;
+    for (int d = 0; d < loops->rank; d++)
+        bytes += loops->axes[d].stride * loops->axes[d].extent;
     return bytes > UINT32_MAX;
 }
 
@@ -217,8 +218,8 @@ bool copy_tile(const struct graph *graph, const struct choice *choice, struct ti
     memset(tiling, 0, sizeof *tiling);
     tiling->element_bytes = cut.shape.element_bytes;
     arguments->tile_bytes = (uint32_t)tile_bytes(&cut);
-    walk_source(&cut, &arguments->source);
-    walk_target(&cut, store_bytes, &arguments->target);
+    set_source_loops(&cut, &arguments->source);
+    set_target_loops(&cut, store_bytes, &arguments->target);
     arguments->swizzle_shift = swizzle_shift(&cut, &arguments->target);
     tiling->is_far = reaches_far(&arguments->source) || reaches_far(&arguments->target);
     tiling->tiles = lay_grid(

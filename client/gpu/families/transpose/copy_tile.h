@@ -1,5 +1,5 @@
-/* Cutting a transpose into tiles whose rows are long in both tensors. A row takes in as many
- * dimensions as it needs, so narrow ones cost nothing. */
+/* This module cuts a transpose into tiles whose rows are long in both tensors. A row takes in as
+ * many dimensions as it needs, so narrow ones cost nothing. It only computes, and needs no GPU. */
 #pragma once
 
 #include "client/gpu/families/transpose/copy_shape.h"
@@ -20,6 +20,7 @@ struct tiling {
     struct tiled_arguments arguments; /* without the pointers */
 };
 
-/* Equal tilings are equal byte for byte. */
+/* Fills in the tiling for the choice's knobs, or says why there is none. Equal tilings are equal
+ * byte for byte. */
 bool copy_tile(const struct graph *graph, const struct choice *choice, struct tiling *tiling,
                struct error *error);

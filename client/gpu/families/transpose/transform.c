@@ -1,5 +1,6 @@
-/* Transposes by the libraries: cudnnTransformTensor and cublasLtMatrixTransform. Neither has algos
- * or knobs. */
+/* These are the backends of the families "cudnn_transform" and "cublaslt_transform", which
+ * transpose with cudnnTransformTensor() and cublasLtMatrixTransform(). Neither has algos or
+ * knobs. */
 #include "client/gpu/families/cublaslt/cublaslt.h"
 #include "client/gpu/families/cudnn/legacy.h"
 #include "client/gpu/families/transpose/copy_shape.h"
