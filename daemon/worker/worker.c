@@ -10,7 +10,7 @@
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/base/occupancy.h"
 #include "daemon/worker/base/resources.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/wire/message.h"

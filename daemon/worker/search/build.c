@@ -3,7 +3,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/worker_link.h"

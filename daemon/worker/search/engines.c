@@ -1,7 +1,7 @@
 /* A problem's engines, with the ranges of their knobs. */
 #include <stdlib.h>
 
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 
 Pretune__Engine *engines_describe(struct search *search, const struct trial *trial)

@@ -1,6 +1,6 @@
 /* Tells a candidate's own failure from one that may pass, which must not be stored as a verdict. */
 #include "daemon/worker/base/resources.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 
 bool failure_may_pass(struct search *search, const struct trial *trial, const struct error *error)
 {

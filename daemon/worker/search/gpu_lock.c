@@ -1,7 +1,7 @@
 /* Asking the daemon for the GPU, and giving it back. */
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/base/occupancy.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/clock.h"
 #include "proto/wire/worker_link.h"
 

@@ -1,6 +1,6 @@
 /* A dynamic problem's search starts from the kernels that other sizes have compiled, and leaves its
  * own for the next. */
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 #include "proto/result/short_list.h"
 

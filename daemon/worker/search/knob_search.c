@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/worker/search/frontier.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/clock.h"
 
 #define GPU_BUDGET_MS 900

@@ -1,7 +1,7 @@
 /* The candidates next to one, from the ranges of its knobs. */
 #include <sys/param.h>
 
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"

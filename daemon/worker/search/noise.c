@@ -1,7 +1,7 @@
 /* Noticing other work on the GPU. NVML knows who has a context, and not who is busy. But a GPU runs
  * one process at a time, so a kernel that watches the clock sees the others' time slices. */
 #include "daemon/worker/base/daemon_link.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/clock.h"
 
 #define LISTEN_NS 3000000 /* longer than a time slice */

@@ -1,5 +1,5 @@
 /* Stored plans: building them for an exact graph, and checking what they load as. */
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 #include "proto/result/short_list.h"
 #include "proto/wire/message.h"

@@ -2,7 +2,7 @@
  * neither kept nor served. */
 #include <math.h>
 
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 
 /* One launch alone takes a little longer than each of several in a row. */
 #define ALONE_MARGIN 1.2

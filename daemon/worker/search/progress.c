@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "daemon/worker/base/daemon_link.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/wire/message.h"
 
 void progress_step(const struct search *search, const struct trial *trial, uint64_t allowance_ms)

@@ -1,5 +1,5 @@
 /* A finished search as an entry: its ranking, what was left out, and the winners' plans. */
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 
 /* Past this place, a candidate is kept only if some request would get it. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 
 #define FEW_TIMINGS 3  /* enough for a median, and for whatever is not close to the leader */
 #define EXTRA_ROUNDS 4 /* for those who came to contend late */

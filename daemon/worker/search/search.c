@@ -1,4 +1,4 @@
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 
 #include "daemon/worker/base/daemon_link.h"
 #include "proto/cudnn/captured.h"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/worker/base/daemon_link.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/wire/worker_link.h"
 
 /* A kernel comes in variants for the channels' alignment, which adding this many keeps. */

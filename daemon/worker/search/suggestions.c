@@ -1,7 +1,7 @@
 /* Trying what the libraries list, in their order, while the later ones compile. */
 #include <stdlib.h>
 
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 
 /* GPU time after which candidates are tried only if the request has no answer yet. */
 #define QUICK_BUDGET_US 2e6

@@ -1,6 +1,6 @@
 /* Where a search's trials come from: the families, and what the daemon knows already. */
 #include "daemon/worker/base/resources.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 

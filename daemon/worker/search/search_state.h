@@ -4,7 +4,7 @@
 #include "daemon/worker/base/phases.h"
 #include "daemon/worker/measure/throttle.h"
 #include "daemon/worker/measure/timing.h"
-#include "daemon/worker/measure/verify.h"
+#include "daemon/worker/measure/verifier.h"
 #include "daemon/worker/search/selection.h"
 #include "proto/worker.pb-c.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/worker/measure/verify.h"
+#include "daemon/worker/measure/verifier.h"
 
 #include <inttypes.h>
 #include <math.h>

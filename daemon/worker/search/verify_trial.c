@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/worker/base/daemon_link.h"
-#include "daemon/worker/search/search.h"
+#include "daemon/worker/search/search_state.h"
 #include "proto/base/clock.h"
 #include "proto/wire/worker_link.h"
 
