@@ -1,3 +1,5 @@
+/* This is pretune-worker, with the listers of all families. The tests build other workers around
+ * worker_main(). */
 #include "daemon/worker/worker.h"
 
 int main(int argc, char **argv)

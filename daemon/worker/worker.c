@@ -10,13 +10,13 @@
 #include "daemon/worker/base/daemon_link.h"
 #include "daemon/worker/base/occupancy.h"
 #include "daemon/worker/base/resources.h"
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/search.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
 
-#define BUILDER_NICENESS 10 /* it runs beside a program */
+#define NO_CONTEXT_NICENESS 10 /* such a worker builds plans beside a running program */
 
 static bool describe_device(const struct vendor *vendor, int ordinal, Pretune__Inventory *inventory,
                             struct error *error)
@@ -50,7 +50,7 @@ static bool probe(struct error *error)
     for (int ordinal = 0; ok && ordinal < MIN(count, MAX_DEVICES); ordinal++)
         ok = describe_device(&vendor, ordinal, inventory, error);
     if (ok)
-        daemon_link_report_inventory(inventory);
+        DAEMON_LINK_REPORT(INVENTORY, inventory, inventory);
     message_free(inventory);
     return ok;
 }
@@ -62,7 +62,7 @@ static bool open_gpu(struct worker *worker, char **arguments, struct error *erro
     if (!libraries_identify(arguments[0], arguments[1], &libraries, error))
         return false;
     if (arguments[2] && strcmp(arguments[2], WORKER_NO_CONTEXT_FLAG) == 0) {
-        (void)!nice(BUILDER_NICENESS);
+        (void)!nice(NO_CONTEXT_NICENESS);
         worker->gpu = gpu_open_without_context(&libraries, 0, error);
         return worker->gpu;
     }
@@ -79,7 +79,7 @@ static bool open_gpu(struct worker *worker, char **arguments, struct error *erro
     return worker->gpu && gpu_session_open(&worker->session, worker->gpu, error);
 }
 
-static void announce(pretune_gpu *gpu)
+static void report_ready(pretune_gpu *gpu)
 {
     Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
 
@@ -91,12 +91,12 @@ static void announce(pretune_gpu *gpu)
     environment.cublaslt_id = gpu->libraries.cublaslt_id;
     environment.cudnn_version = gpu->cudnn_version;
     environment.cublaslt_version = gpu->cublaslt_version;
-    daemon_link_report_ready(&environment);
+    DAEMON_LINK_REPORT(READY, ready, &environment);
 }
 
 static _Noreturn void serve(struct worker *worker)
 {
-    announce(worker->gpu);
+    report_ready(worker->gpu);
     for (;;) {
         Pretune__Job *job = daemon_link_await_job();
         search_run(worker, job);
@@ -112,15 +112,15 @@ static void set_up_process(void)
     /* Faulty candidates crash workers, and a core with a GPU context is gigabytes. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     resources_watch_crashes();
-    /* A file of NVIDIA's JIT cache that is too large to write is only not kept. */
+    /* If a file of NVIDIA's JIT cache exceeds the file size limit, the write should only fail. */
     signal(SIGXFSZ, SIG_IGN);
-    /* As a client of MPS, its faults would reach every other client. */
+    /* Stay out of MPS, where a worker's faults would reach every other client. */
     setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null/no-mps", 1);
     /* Under the preload, a worker would ask the daemon about its own job. */
     setenv("PRETUNE_DISABLE", "all", 1);
 }
 
-_Noreturn static void look_until_killed(void)
+_Noreturn static void monitor_until_killed(void)
 {
     for (;; usleep(WORKER_LOOK_PAUSE_US))
         occupancy_report();
@@ -130,17 +130,17 @@ int worker_main(int argc, char **argv, const struct lister *const *listers)
 {
     struct worker worker = {.listers = listers};
     bool probing = argc == 2 && strcmp(argv[1], WORKER_PROBE_FLAG) == 0;
-    bool looking = argc == 2 && strcmp(argv[1], WORKER_LOOK_FLAG) == 0;
+    bool monitoring = argc == 2 && strcmp(argv[1], WORKER_LOOK_FLAG) == 0;
     struct error error;
 
-    if ((!probing && !looking && argc != 3 && argc != 4) ||
+    if ((!probing && !monitoring && argc != 3 && argc != 4) ||
         fcntl(WORKER_FD, F_SETFD, FD_CLOEXEC) != 0) {
         fputs(WORKER_PROGRAM " is started by pretuned, not by hand\n", stderr);
         return 2;
     }
     set_up_process();
-    if (looking)
-        look_until_killed();
+    if (monitoring)
+        monitor_until_killed();
     if (probing && probe(&error))
         return 0;
     if (!probing && open_gpu(&worker, argv + 1, &error))

@@ -90,7 +90,7 @@ void host_data_expect(struct host_data *data, bool from_outputs)
 
     for (int i = 0; i < graph->operation_count; i++)
         if (reference_eval_is_due(graph, &graph->operations[i], from_outputs))
-            reference_evaluate(&host, graph, data->buffers, &graph->operations[i], data->expected);
+            reference_eval_run(&host, graph, data->buffers, &graph->operations[i], data->expected);
 }
 
 static struct view view_at(const struct host_data *data, int index)
@@ -115,7 +115,7 @@ void host_data_evaluate(struct host_data *data)
 static struct comparison compare_output(const struct host_data *data, int index, uint32_t notes)
 {
     const struct expected *expected = &data->expected[index];
-    struct rounding rounding = rounding_of(data->graph, index);
+    struct rounding rounding = tolerance_rounding_of(data->graph, index);
     struct view view = view_at(data, index);
     double *actual = NEW_ARRAY(double, expected->sampling.sample_count);
 

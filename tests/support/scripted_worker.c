@@ -67,7 +67,7 @@ static void report_devices(void)
 
     inventory.n_devices = GPU_COUNT;
     inventory.devices = (Pretune__Device *[]){&devices[0], &devices[1], &devices[2]};
-    daemon_link_report_inventory(&inventory);
+    DAEMON_LINK_REPORT(INVENTORY, inventory, &inventory);
 }
 
 static int own_gpu(void)
@@ -90,7 +90,7 @@ static Pretune__Occupancy look(void)
     occupancy.processes = HAS_FLAG(OCCUPIED_FLAG) ? 100 : 0;
     occupancy.utilization = HAS_FLAG(BUSY_FLAG) ? 100 : 0;
     occupancy.exclusive = HAS_FLAG(EXCLUSIVE_FLAG);
-    daemon_link_report_occupancy(&occupancy);
+    DAEMON_LINK_REPORT(OCCUPANCY, occupancy, &occupancy);
     return occupancy;
 }
 
@@ -129,7 +129,7 @@ static void announce(char **paths)
     environment.sm_count = device.sm_count;
     environment.cudnn_id = set.cudnn_id;
     environment.cublaslt_id = set.cublaslt_id;
-    daemon_link_report_ready(&environment);
+    DAEMON_LINK_REPORT(READY, ready, &environment);
 }
 
 static Pretune__Candidate candidate_at(size_t index)
@@ -216,12 +216,12 @@ static void try_candidate(const Pretune__Job *job, enum cue cue, Pretune__Candid
     Pretune__Step step = PRETUNE__STEP__INIT;
     step.candidate = candidate;
     step.prescreening = cue == CUE_CRASH_GUESSING;
-    daemon_link_report_step(&step);
+    DAEMON_LINK_REPORT(STEP, step, &step);
     log_line(RUN_LOG, candidate->algo);
     if (candidate->algo_id == BAD)
         misbehave(cue);
     candidate->time_us = candidate->algo_id == BAD ? 0.5 : (double)candidate->algo_id;
-    daemon_link_report_settled(candidate);
+    DAEMON_LINK_REPORT(SETTLED, settled, candidate);
     daemon_link_release_lock();
 }
 
@@ -274,7 +274,7 @@ static void report_ranking(const Pretune__Job *job, enum cue cue)
     entry.measured = entry.verified = job->effort != EFFORT_HEURISTIC;
     entry.exhaustive = job->effort == EFFORT_EXHAUSTIVE;
     entry.noisy = HAS_FLAG(BUSY_FLAG);
-    daemon_link_report_result(&entry);
+    DAEMON_LINK_REPORT(RESULT, result, &entry);
 }
 
 static void run_job(const Pretune__Job *job)
@@ -305,7 +305,7 @@ static void run_job(const Pretune__Job *job)
     if (cue == CUE_SHORTAGE || (cue == CUE_SHORTAGE_LATER && job->n_settled > 0))
         daemon_link_report_failure(&(struct error){STATUS_SHORTAGE, "the GPU is full"});
     else if (cue == CUE_NO_CANDIDATE)
-        daemon_link_report_result(&refusal);
+        DAEMON_LINK_REPORT(RESULT, result, &refusal);
     else
         report_ranking(job, cue);
 }

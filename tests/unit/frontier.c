@@ -4,7 +4,7 @@
 
 #define COMPILED NOTE_RUNTIME_COMPILED
 
-static const struct lister family = {.backend = &cudnn_backend};
+static const struct lister lister = {.backend = &cudnn_backend};
 static const Pretune__Constraints anything = PRETUNE__CONSTRAINTS__INIT;
 static struct trials all;
 
@@ -18,7 +18,7 @@ TestSuite(frontier, .fini = free_trials);
 /* Ranked if it has a time, and otherwise deferred. */
 static struct trial *add(int64_t engine, uint32_t notes, double time_us)
 {
-    struct trial *trial = trial_new(&all, &family, &(struct choice){engine, .notes = notes});
+    struct trial *trial = trial_new(&all, &lister, &(struct choice){engine, .notes = notes});
 
     trial->time_us = time_us;
     trial->outcome = time_us > 0 ? OUTCOME_RANKED : OUTCOME_DEFERRED;
@@ -36,17 +36,17 @@ static struct trial *expand(bool compiled)
 
 Test(frontier, an_engine_that_stops_improving_gives_way_and_then_ends)
 {
-    int frontier = 0;
+    int expansions = 0;
 
     for (int i = 0; i < 100; i++)
         add(1, 0, 100);
     struct trial *other = add(2, 0, 110);
     while (expand(false) != other)
-        frontier++;
-    cr_expect_eq(frontier, 3);
+        expansions++;
+    cr_expect_eq(expansions, 3);
     while (expand(false))
-        frontier++;
-    cr_expect_eq(frontier, 9);
+        expansions++;
+    cr_expect_eq(expansions, 9);
     struct trial *better = add(1, 0, 90);
     cr_expect_eq(expand(false), better);
 }
@@ -69,7 +69,7 @@ Test(frontier, the_leader_of_a_stricter_request_is_searched_too)
     cr_expect_null(expand(false));
 }
 
-Test(frontier, the_neighbours_of_a_beaten_centre_are_not_compiled)
+Test(frontier, the_neighbours_of_a_beaten_parent_are_not_compiled)
 {
     add(1, COMPILED, 100);
     struct trial *first = add(1, COMPILED, 0);

@@ -59,7 +59,7 @@ static double add_up(const struct reference *product, int64_t element, struct me
     return total;
 }
 
-/* The verdict on a kernel with no notes that works by that method. */
+/* The accuracy of a kernel with no notes that works by that method. */
 static enum accuracy judge(const char *words, struct method method, uint64_t seed)
 {
     struct problem problem = square_product(words);

@@ -111,7 +111,7 @@ Test(reference, numbers_decode_and_encode)
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct number_format format = format_of(cases[i].dtype);
+        struct number_format format = number_format_of(cases[i].dtype);
         cr_expect(number_is_finite(&format, cases[i].bits));
         cr_expect_eq(number_decode(&format, cases[i].bits), cases[i].value, "case %zu", i);
         cr_expect_eq(number_encode(&format, cases[i].value), cases[i].bits, "case %zu", i);
@@ -170,7 +170,8 @@ Test(tolerance, depends_on_the_type_and_the_method)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct problem problem = parsed(cases[i].problem);
         double actual[] = {0.5, -1, 0.25 + cases[i].deviation};
-        struct rounding rounding = rounding_of(&problem.graph, graph_output_index(&problem.graph));
+        struct rounding rounding =
+            tolerance_rounding_of(&problem.graph, graph_output_index(&problem.graph));
         struct comparison result =
             tolerance_compare(&rounding, cases[i].notes, false, &expected, actual);
         cr_expect_eq(result.accuracy, cases[i].accuracy, "case %zu", i);
@@ -184,12 +185,13 @@ Test(tolerance, a_long_sum_is_checked_on_exact_data_too)
     struct problem brief = parsed("matmul m=512 n=8 k=512 dtype=f16");
     struct problem precise = parsed("matmul m=512 n=8 k=500000 dtype=f64");
     struct expected expected = {{2, 2}, (double[]){-31, 12}, (double[]){32, 32}};
-    struct rounding rounding = rounding_of(&product.graph, graph_output_index(&product.graph));
+    struct rounding rounding =
+        tolerance_rounding_of(&product.graph, graph_output_index(&product.graph));
 
-    cr_expect(tolerance_wants_exact_data(&product.graph, 0));
-    cr_expect(!tolerance_wants_exact_data(&product.graph, NOTE_FFT));
-    cr_expect(!tolerance_wants_exact_data(&brief.graph, 0));
-    cr_expect(!tolerance_wants_exact_data(&precise.graph, 0));
+    cr_expect(tolerance_requires_exact_data(&product.graph, 0));
+    cr_expect(!tolerance_requires_exact_data(&product.graph, NOTE_FFT));
+    cr_expect(!tolerance_requires_exact_data(&brief.graph, 0));
+    cr_expect(!tolerance_requires_exact_data(&precise.graph, 0));
     cr_expect_eq(tolerance_compare(&rounding, 0, true, &expected, (double[]){-31, 12}).accuracy,
                  ACCURATE);
     cr_expect_eq(

@@ -353,7 +353,7 @@ Test(reference_eval, a_long_sum_after_an_activation_is_checked_on_whole_numbers)
     double largest = 0;
 
     problem = parsed("bn_act_wgrad x=16x8x56x56 k=2 filter=1");
-    cr_assert(tolerance_wants_exact_data(&problem.graph, 0));
+    cr_assert(tolerance_requires_exact_data(&problem.graph, 0));
     data = host_data_new(&problem.graph, DATA_EXACT, 7);
     host_data_evaluate(&data);
     for (int i = 0; i < 16; i++) {

@@ -40,13 +40,13 @@ Test(throttle, a_clock_that_rises_or_cannot_be_read_is_not_slow)
     cr_expect(throttle_is_slow(&throttle, 1545));
 }
 
-Test(throttle, a_rest_ends_when_the_clock_is_back)
+Test(throttle, a_wait_ends_when_the_clock_is_back)
 {
     static const uint32_t readings[] = {1545, 1638, 1769, 1950, 1979};
     struct script script = {readings, COUNT_OF(readings), 0};
     struct throttle throttle = {2057};
 
-    throttle_rest(&throttle, read_next, &script);
+    throttle_wait(&throttle, read_next, &script);
     cr_expect_eq(script.reads, 4);
     cr_expect(throttle_is_slow(&throttle, 1769));
 }
@@ -56,7 +56,7 @@ Test(throttle, a_clock_that_stays_low_is_waited_for_once)
     struct script script = {(const uint32_t[]){1410}, 1, 0};
     struct throttle throttle = {2057};
 
-    throttle_rest(&throttle, read_next, &script);
+    throttle_wait(&throttle, read_next, &script);
     cr_expect_not(throttle_is_slow(&throttle, 1410));
     cr_expect(throttle_is_slow(&throttle, 1200));
 }

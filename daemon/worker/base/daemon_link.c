@@ -8,15 +8,7 @@
 
 static struct stream daemon_stream = {.fd = WORKER_FD};
 
-#define SEND(kind, field, value)                         \
-    do {                                                 \
-        Pretune__Report report = PRETUNE__REPORT__INIT;  \
-        report.body_case = PRETUNE__REPORT__BODY_##kind; \
-        report.field = (value);                          \
-        send_report(&report);                            \
-    } while (0)
-
-static void send_report(const Pretune__Report *report)
+void daemon_link_send(const Pretune__Report *report)
 {
     struct error error;
 
@@ -47,7 +39,7 @@ Pretune__Job *daemon_link_await_job(void)
 
 Pretune__LockGranted daemon_link_await_lock(void)
 {
-    SEND(WANTS_LOCK, wants_lock, true);
+    DAEMON_LINK_REPORT(WANTS_LOCK, wants_lock, true);
 
     Pretune__Order *order = await_order(PRETUNE__ORDER__BODY_LOCK_GRANTED);
     Pretune__LockGranted lock_granted = *order->lock_granted;
@@ -57,42 +49,7 @@ Pretune__LockGranted daemon_link_await_lock(void)
 
 void daemon_link_release_lock(void)
 {
-    SEND(WANTS_LOCK, wants_lock, false);
-}
-
-void daemon_link_report_occupancy(Pretune__Occupancy *occupancy)
-{
-    SEND(OCCUPANCY, occupancy, occupancy);
-}
-
-void daemon_link_report_engines(Pretune__Engines *engines)
-{
-    SEND(ENGINES, engines, engines);
-}
-
-void daemon_link_report_inventory(Pretune__Inventory *inventory)
-{
-    SEND(INVENTORY, inventory, inventory);
-}
-
-void daemon_link_report_ready(Pretune__Environment *environment)
-{
-    SEND(READY, ready, environment);
-}
-
-void daemon_link_report_step(Pretune__Step *step)
-{
-    SEND(STEP, step, step);
-}
-
-void daemon_link_report_settled(Pretune__Candidate *candidate)
-{
-    SEND(SETTLED, settled, candidate);
-}
-
-void daemon_link_report_result(Pretune__Entry *entry)
-{
-    SEND(RESULT, result, entry);
+    DAEMON_LINK_REPORT(WANTS_LOCK, wants_lock, false);
 }
 
 void daemon_link_report_failure(const struct error *error)
@@ -101,12 +58,12 @@ void daemon_link_report_failure(const struct error *error)
 
     failure.status = error->status;
     failure.message = (char *)error->message;
-    SEND(FAILURE, failure, &failure);
+    DAEMON_LINK_REPORT(FAILURE, failure, &failure);
 }
 
 _Noreturn static void end_with(Pretune__Fault *fault)
 {
-    SEND(FAULT, fault, fault);
+    DAEMON_LINK_REPORT(FAULT, fault, fault);
     /* No exit handlers: the libraries' would touch a GPU context that may be broken. */
     _exit(1);
 }

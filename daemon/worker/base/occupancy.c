@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "daemon/worker/base/daemon_link.h"
+#include "daemon/worker/base/resources.h"
 #include "proto/base/clock.h"
 
 #define RECENT_MS 200
@@ -24,25 +24,18 @@ static struct {
 
 static int64_t reported_ms;
 
-static bool bind(void *library, const char *name, void *function)
-{
-    void *address = dlsym(library, name);
-
-    memcpy(function, &address, sizeof address);
-    return address;
-}
-
 static void *find_device(void)
 {
     const char *uuid = getenv("CUDA_VISIBLE_DEVICES");
     void *library = uuid ? dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL) : NULL;
     void *device = NULL;
 
-    if (!library || !bind(library, "nvmlInit_v2", &nvml.init) ||
-        !bind(library, "nvmlDeviceGetHandleByUUID", &nvml.find) ||
-        !bind(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml.processes) ||
-        !bind(library, "nvmlDeviceGetUtilizationRates", &nvml.utilization) ||
-        !bind(library, "nvmlDeviceGetComputeMode", &nvml.compute_mode))
+    if (!library || !resources_bind(library, "nvmlInit_v2", (void *)&nvml.init) ||
+        !resources_bind(library, "nvmlDeviceGetHandleByUUID", (void *)&nvml.find) ||
+        !resources_bind(library, "nvmlDeviceGetComputeRunningProcesses_v3",
+                        (void *)&nvml.processes) ||
+        !resources_bind(library, "nvmlDeviceGetUtilizationRates", (void *)&nvml.utilization) ||
+        !resources_bind(library, "nvmlDeviceGetComputeMode", (void *)&nvml.compute_mode))
         return NULL;
     return nvml.init() == NVML_SUCCESS && nvml.find(uuid, &device) == NVML_SUCCESS ? device : NULL;
 }
@@ -59,14 +52,14 @@ Pretune__Occupancy occupancy_report(void)
         int mode = 0;
         int code = nvml.processes(device, &occupancy.processes, NULL);
         occupancy.known = code == NVML_SUCCESS || code == NVML_INSUFFICIENT_SIZE;
-        /* A MIG instance has neither. */
+        /* A MIG instance reports neither a utilization nor a compute mode. */
         if (nvml.utilization(device, rates) == NVML_SUCCESS)
             occupancy.utilization = rates[0];
         occupancy.exclusive =
             nvml.compute_mode(device, &mode) == NVML_SUCCESS && mode == NVML_EXCLUSIVE_PROCESS;
     }
     reported_ms = clock_ms();
-    daemon_link_report_occupancy(&occupancy);
+    DAEMON_LINK_REPORT(OCCUPANCY, occupancy, &occupancy);
     return occupancy;
 }
 

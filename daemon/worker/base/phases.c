@@ -15,7 +15,7 @@ void phases_restart(void)
     watch = (struct stopwatch){PHASE_GRAPH, .since_us = clock_us()};
 }
 
-enum phase phase_enter(enum phase phase)
+enum phase phases_enter(enum phase phase)
 {
     enum phase left = watch.phase;
     double now_us = clock_us();
@@ -33,7 +33,7 @@ void phases_count_run(void)
 
 double phases_gpu_ms(void)
 {
-    phase_enter(watch.phase);
+    phases_enter(watch.phase);
     return watch.spent_ms[PHASE_VERIFYING] + watch.spent_ms[PHASE_TIMING];
 }
 
@@ -49,7 +49,7 @@ Pretune__Phases *phases_to_message(void)
 {
     Pretune__Phases *phases = NEW(Pretune__Phases);
 
-    phase_enter(watch.phase);
+    phases_enter(watch.phase);
     pretune__phases__init(phases);
     phases->graph_ms = watch.spent_ms[PHASE_GRAPH];
     phases->heuristics_ms = watch.spent_ms[PHASE_HEURISTICS];

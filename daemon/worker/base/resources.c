@@ -13,7 +13,7 @@
 #include "proto/base/text.h"
 #include "proto/wire/worker_link.h"
 
-/* With less than these left, a library's failure is put down to the shortage. */
+/* With less than these left, a library's failure is blamed on the shortage. */
 #define LEAST_HOST_BYTES (128 * MIB)
 #define LEAST_GPU_BYTES (64 * MIB)
 #define LEAST_DISK_BYTES (4 * MIB)
@@ -31,7 +31,7 @@ struct nvrtc {
     const char *(*describe)(int result);
 };
 
-/* It looks where cuDNN does. The library stays loaded. */
+/* Looks for NVRTC where cuDNN does. The library stays loaded. */
 static void *open_nvrtc(const pretune_gpu *gpu, const char *name)
 {
     static const char *const folders[] = {".", "../../cuda_nvrtc/lib", "../../cu13/lib"};
@@ -46,7 +46,7 @@ static void *open_nvrtc(const pretune_gpu *gpu, const char *name)
     return library;
 }
 
-static bool find_function(void *library, const char *name, void *function)
+bool resources_bind(void *library, const char *name, void *function)
 {
     void *address = dlsym(library, name);
 
@@ -59,7 +59,7 @@ static size_t cuda_major_of_cudnn(const pretune_gpu *gpu)
     void *cudnn = dlopen(gpu->libraries.cudnn_path, RTLD_LAZY | RTLD_NOLOAD);
     size_t (*read_version)(void);
 
-    return cudnn && find_function(cudnn, "cudnnGetCudartVersion", (void *)&read_version)
+    return cudnn && resources_bind(cudnn, "cudnnGetCudartVersion", (void *)&read_version)
                ? read_version() / 1000
                : 0;
 }
@@ -85,10 +85,10 @@ static bool test_nvrtc(const pretune_gpu *gpu, struct error *error)
 
     snprintf(name, sizeof name, "libnvrtc.so.%zu", cuda_major_of_cudnn(gpu));
     void *library = open_nvrtc(gpu, name);
-    if (!library || !find_function(library, "nvrtcCreateProgram", (void *)&nvrtc.create) ||
-        !find_function(library, "nvrtcCompileProgram", (void *)&nvrtc.compile) ||
-        !find_function(library, "nvrtcDestroyProgram", (void *)&nvrtc.destroy) ||
-        !find_function(library, "nvrtcGetErrorString", (void *)&nvrtc.describe))
+    if (!library || !resources_bind(library, "nvrtcCreateProgram", (void *)&nvrtc.create) ||
+        !resources_bind(library, "nvrtcCompileProgram", (void *)&nvrtc.compile) ||
+        !resources_bind(library, "nvrtcDestroyProgram", (void *)&nvrtc.destroy) ||
+        !resources_bind(library, "nvrtcGetErrorString", (void *)&nvrtc.describe))
         return fail(error, STATUS_FAILED,
                     "%s cannot be loaded, and without it cuDNN leaves out the engines that it "
                     "compiles; install NVRTC beside cuBLASLt",
@@ -131,7 +131,7 @@ static bool has_host_memory(void)
     return memory != MAP_FAILED && munmap(memory, LEAST_HOST_BYTES) == 0;
 }
 
-/* The worker's thread has the GPU's context. */
+/* The GPU's context, if there is one, is current on the main thread. */
 static bool check_gpu_memory(const pretune_gpu *gpu, struct error *error)
 {
     size_t available;

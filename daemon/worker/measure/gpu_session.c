@@ -65,7 +65,7 @@ void gpu_session_count_bytes(struct gpu_session *session, int counter, void *mem
                              uint64_t bytes)
 {
     struct count_arguments arguments = {
-        .view = {memory, format_of(DTYPE_U8), 1, {(int64_t)bytes}, {1}},
+        .view = {memory, number_format_of(DTYPE_U8), 1, {(int64_t)bytes}, {1}},
         .element_count = (int64_t)bytes,
         .mask = UINT8_MAX,
         .pattern = byte,

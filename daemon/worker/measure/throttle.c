@@ -15,7 +15,7 @@ bool throttle_is_slow(struct throttle *throttle, uint32_t clock_mhz)
     return clock_mhz > 0 && clock_mhz < SLOW_SHARE * throttle->highest_mhz;
 }
 
-void throttle_rest(struct throttle *throttle, uint32_t (*read)(void *context), void *context)
+void throttle_wait(struct throttle *throttle, uint32_t (*read)(void *context), void *context)
 {
     uint32_t clock_mhz = 0;
 

@@ -7,13 +7,14 @@
 #define SAMPLE_US 400
 #define MAX_REPEATS 20
 
-/* A launch that waits for the stream would otherwise wait for ever. */
+/* Without a timeout, a launch call that waits for the stream would wait for ever behind the
+ * gate. */
 #define GATE_TIMEOUT_NS 20000000
 
-static enum run_result run(struct test_buffers *test_buffers, pretune_op *op, int repeats,
-                           bool timed, struct timing *timing, struct error *error)
+static enum run_result run(struct test_buffers *buffers, pretune_op *op, int repeats, bool timed,
+                           struct timing *timing, struct error *error)
 {
-    struct gpu_session *session = test_buffers->session;
+    struct gpu_session *session = buffers->session;
     bool launched = true;
     float elapsed_ms;
 
@@ -21,7 +22,7 @@ static enum run_result run(struct test_buffers *test_buffers, pretune_op *op, in
     double before_us = clock_us();
     for (int i = 0; i < repeats && launched; i++) {
         struct operands operands =
-            timed ? test_buffers_next_operands(test_buffers) : test_buffers_operands(test_buffers);
+            timed ? test_buffers_next_operands(buffers) : test_buffers_operands(buffers);
         launched = op_launch(op, &operands, error);
     }
     timing->host_us = clock_us() - before_us;
@@ -37,20 +38,20 @@ static enum run_result run(struct test_buffers *test_buffers, pretune_op *op, in
     return launched ? RAN : RUN_REFUSED;
 }
 
-enum run_result timing_run_first(struct test_buffers *test_buffers, pretune_op *op,
+enum run_result timing_run_first(struct test_buffers *buffers, pretune_op *op,
                                  struct timing *timing, struct error *error)
 {
-    return run(test_buffers, op, 1, false, timing, error);
+    return run(buffers, op, 1, false, timing, error);
 }
 
-enum run_result timing_run_queued(struct test_buffers *test_buffers, pretune_op *op, int repeats,
+enum run_result timing_run_queued(struct test_buffers *buffers, pretune_op *op, int repeats,
                                   struct timing *timing, struct error *error)
 {
-    struct gate_arguments gate = {test_buffers->session->gate,
-                                  test_buffers->session->gate->ticket + 1, GATE_TIMEOUT_NS};
+    struct gate_arguments gate = {buffers->session->gate, buffers->session->gate->ticket + 1,
+                                  GATE_TIMEOUT_NS};
 
-    gpu_session_run(test_buffers->session, "gate", 1, &gate);
-    return run(test_buffers, op, repeats, true, timing, error);
+    gpu_session_run(buffers->session, "gate", 1, &gate);
+    return run(buffers, op, repeats, true, timing, error);
 }
 
 bool timing_read_clock(struct gpu_session *session, struct error *error)

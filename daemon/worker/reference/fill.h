@@ -1,4 +1,5 @@
-/* Test data, one element at a time, for kernels and the host alike. */
+/* This header generates test data. Each element follows from a seed and its index alone, so the GPU
+ * and the host produce the same values in any order. test_data.c chooses what each input gets. */
 #pragma once
 
 #include "daemon/worker/reference/reference.h"
@@ -7,12 +8,13 @@
 #define NEIGHBOUR_LEAP INT64_C(2654435761) /* a prime above any number of runs */
 
 enum fill_kind {
-    FILL_UNIFORM, /* within centre +- parameter */
+    FILL_UNIFORM, /* within midpoint +- parameter */
     FILL_SIGNS,   /* 1 or -1 with probability `parameter`, and otherwise 0 */
     FILL_BITS,    /* any pattern but all ones; the first are NaN, negative zero and subnormal */
     FILL_NAN,
-    FILL_PLACES, /* a place in each of the pooling's windows that is not padding */
-    /* The two sides of one filter position's rulebook. The first `rows` are distinct. */
+    FILL_TAPS, /* for each of the pooling's windows, a tap that is not padding */
+    /* These are a sparse product's scatter and gather indices. The first `rows` of each are
+     * distinct. */
     FILL_POINTS,     /* ascending, with uneven gaps */
     FILL_NEIGHBOURS, /* in short runs of near points, which lie far apart */
 };
@@ -21,7 +23,7 @@ struct fill {
     struct view view;
     int64_t count;
     enum fill_kind kind;
-    double parent;
+    double midpoint;
     double parameter;
     uint64_t seed;
     int64_t rows;
@@ -44,21 +46,22 @@ SHARED_CODE uint64_t fill_pattern(const struct number_format *format, int64_t in
     return bits == number_all_bits(format) ? bits - 1 : bits;
 }
 
-SHARED_CODE int64_t fill_place(const struct reference *pool, int64_t index, uint64_t random)
+SHARED_CODE int64_t fill_tap(const struct reference *pool, int64_t index, uint64_t random)
 {
     struct coordinates window = reference_coordinates_in(&pool->y, index);
-    int64_t place = 0;
+    int64_t tap = 0;
 
     for (int d = 2; d < CONV_RANK; d++) {
         struct taps inside = reference_taps_inside(pool, d, window.at[d]);
         random = number_hash(random);
-        place = place * pool->w.dims[d] + inside.first + (int64_t)(random % (uint64_t)inside.count);
+        tap = tap * pool->w.dims[d] + inside.first + (int64_t)(random % (uint64_t)inside.count);
     }
-    return place;
+    return tap;
 }
 
-/* One point of the `nth` of equal stretches. Past the call's rows it is one that a kernel which
- * reads too far would spoil, among the sampled ones. */
+/* Cuts the points into `rows` equal stretches, and returns a point of the `nth`. Beyond `rows` it
+ * returns the last point, which is always sampled, so that a kernel which reads too many indices is
+ * caught. */
 SHARED_CODE int64_t fill_point(const struct fill *fill, int64_t nth, uint64_t random)
 {
     int64_t first = nth * fill->points / fill->rows;
@@ -86,7 +89,7 @@ SHARED_CODE uint64_t fill_bits(const struct fill *fill, int64_t index)
 
     switch (fill->kind) {
     case FILL_UNIFORM:
-        return number_encode(format, fill->parent + unit * fill->parameter);
+        return number_encode(format, fill->midpoint + unit * fill->parameter);
     case FILL_SIGNS:
         return number_encode(format, unit <= -fill->parameter || unit >= fill->parameter ? 0
                                      : unit < 0                                          ? -1
@@ -95,8 +98,8 @@ SHARED_CODE uint64_t fill_bits(const struct fill *fill, int64_t index)
         return fill_pattern(format, index, random);
     case FILL_NAN:
         return number_all_bits(format);
-    case FILL_PLACES:
-        return (uint64_t)fill_place(&fill->pool, index, random);
+    case FILL_TAPS:
+        return (uint64_t)fill_tap(&fill->pool, index, random);
     case FILL_POINTS:
         return (uint64_t)fill_point(fill, index, random);
     default:

@@ -1,5 +1,8 @@
-/* The reference's operations whose result depends on one element of each input. Beside each value
- * goes its scale: the size of what was rounded on the way to it, which errors are measured by. */
+/* This header defines the reference's operations whose result depends on one element of each input,
+ * such as additions and activations. The functions are pure, and run on the GPU and on the host.
+ *
+ * Each value comes with a scale, which is the size of the numbers that were rounded on the way to
+ * it. A candidate's error is measured relative to that scale. */
 #pragma once
 
 #include <math.h>
@@ -11,12 +14,13 @@
 #define FORMULA_EDGE 0x1p-6
 #define FORMULA_NUDGE 0x1p-20
 
-/* Either all of a tensor, or an earlier result at the same sampled elements. */
+/* An input of a formula. It is a whole tensor in `view` or, if `values` is set, an earlier result
+ * at the same sampled elements. */
 struct operand {
     struct view view; /* repeated to the result's sizes */
     const double *values;
     const double *scales;
-    int scale_step; /* 0 if all share one */
+    int scale_step; /* 0 if all values share one scale, and otherwise 1 */
 };
 
 /* For OP_BN_BACKWARD, x and dy are replaced by each channel's sums of x dy and of dy. */
@@ -112,9 +116,9 @@ SHARED_CODE double formula_value(const struct formula *formula, const double *in
     }
 }
 
-/* What has a corner passes its inputs' scale on, even where it is flat. The rest is smooth, and
- * takes the most that any input's scale moves it. An infinite scale means that any value may be
- * right. */
+/* Returns the scale of the result. A minimum, a maximum or an activation passes its inputs' scale
+ * on, even where it is flat. For the other operations, the scale is the most that a change of any
+ * input by its scale moves the result. An infinite scale means that any value may be right. */
 SHARED_CODE double formula_scale(const struct formula *formula, double *in, const double *scales)
 {
     double value = formula_value(formula, in);
@@ -123,19 +127,20 @@ SHARED_CODE double formula_scale(const struct formula *formula, double *in, cons
     if (formula->kind == OP_RELU_BACKWARD)
         return fabs(in[0]) < FORMULA_EDGE * scales[0] ? INFINITY : scales[1];
     for (int i = 0; i < formula->input_count; i++) {
-        double kept = in[i];
+        double original = in[i];
         if ((formula->kind >= OP_MIN && formula->kind <= OP_SWISH) || scales[i] == INFINITY) {
             scale = fmax(scale, scales[i]);
             continue;
         }
         in[i] += FORMULA_NUDGE * scales[i];
         scale = fmax(scale, fabs(formula_value(formula, in) - value) / FORMULA_NUDGE);
-        in[i] = kept;
+        in[i] = original;
     }
     return scale;
 }
 
-/* The `sample`th of the sampled elements, which is the `index`th of all. `scale` may be NULL. */
+/* Returns the result for the `sample`th sampled element, which is the `index`th of all elements.
+ * `scale` may be NULL. */
 SHARED_CODE double formula_at(const struct formula *formula, int64_t sample, int64_t index,
                               double *scale)
 {

@@ -1,4 +1,5 @@
-/* What the worker's kernels are told. Each walks its range with however many blocks it is given. */
+/* These structs are the arguments of the kernels in kernels.cu, each of which takes one struct by
+ * value. A kernel covers its whole range with however many blocks it is launched with. */
 #pragma once
 
 #include "daemon/worker/reference/fill.h"
@@ -15,14 +16,16 @@ struct count_arguments {
     uint64_t *total;
 };
 
+/* Adds to *total a hash of each word and its position. */
 struct checksum_arguments {
     const uint64_t *words;
     int64_t word_count;
     uint64_t *total;
 };
 
-/* In both of these, `scales` may be NULL. A sum adds each sample's terms to values[] and their
- * squares to scales[], and its one scale, the largest root of those, goes after the last. */
+/* For a sum, the kernels add each sample's terms to values[] and their squares to scales[]. All
+ * samples then share one scale, the largest root of those, which is written after the last of
+ * scales[]. `scales` may be NULL, here and in struct formula_arguments. */
 struct reference_arguments {
     struct reference reference;
     struct sampling sampling;
@@ -37,7 +40,7 @@ struct formula_arguments {
     double *scales;
 };
 
-/* Reads the sampled elements. What is not finite becomes NaN. */
+/* Reads the sampled elements into values[]. An element that is not finite becomes NaN. */
 struct gather_arguments {
     struct view view;
     struct sampling sampling;
@@ -53,19 +56,21 @@ struct compare_arguments {
     int halves; /* 1 if each element of `source` is two of `packed`, and otherwise 0 */
 };
 
-/* Spins, and adds to *lost_ns the time for which the GPU was doing something else. */
-struct listen_arguments {
+/* Spins for `duration_ns`, and sets *lost_ns to the time for which the GPU ran other processes. */
+struct lost_time_arguments {
     uint64_t duration_ns;
     uint64_t *lost_ns;
 };
 
-/* In host memory. */
+/* The gate kernel and the host share this, in host memory. The host opens the gate by raising the
+ * ticket. */
 struct gate_state {
     uint32_t ticket;
     uint32_t clock_mhz; /* as the last gate found it, or 0 if it was interrupted */
 };
 
-/* Reads the clock, and holds up the stream until the ticket is this one, or the time is up. */
+/* Measures the GPU's clock, and then holds up the stream until the state has this ticket or the
+ * timeout has passed. */
 struct gate_arguments {
     volatile struct gate_state *state;
     uint32_t ticket;

@@ -1,4 +1,6 @@
-/* The worker's own kernels: test data, the reference, the checks and the timing gate. */
+/* These are the worker's own kernels. They generate test data, compute the reference, check a
+ * candidate's buffers, and support timing. kernel_arguments.h describes their arguments, and
+ * measure/gpu_session.c launches them by name. */
 #include "daemon/worker/reference/kernel_arguments.h"
 
 #define WARP 32
@@ -141,7 +143,7 @@ static __device__ uint64_t now_ns()
     return now;
 }
 
-KERNEL listen_for_others(listen_arguments a)
+KERNEL measure_lost_time(lost_time_arguments a)
 {
     if (threadIdx.x != 0)
         return;

@@ -1,5 +1,6 @@
-/* Elements of any type as doubles, for kernels and the host alike. It uses no vendor code, so that
- * the reference shares nothing with what it checks. */
+/* This header converts tensor elements of any type to and from doubles, and reads and writes them
+ * through views. The functions keep no state, and run on the GPU and on the host. They use no
+ * vendor code, so that the reference shares nothing with what it checks. */
 #pragma once
 
 #include <string.h>
@@ -14,7 +15,7 @@ struct number_format {
     double rebias;           /* 2^(1023 - the format's exponent bias) */
 };
 
-/* A tensor in memory. */
+/* A tensor in memory, which the view does not own. Strides and offsets count elements. */
 struct view {
     void *data;
     struct number_format format;
@@ -115,7 +116,7 @@ SHARED_CODE double view_value(const struct view *view, int64_t offset)
     return number_decode(&view->format, view_bits(view, offset));
 }
 
-/* Where the `index`th element is, counting with the last dimension fastest. */
+/* Returns the offset of the `index`th element, counting with the last dimension fastest. */
 SHARED_CODE int64_t view_offset(const struct view *view, int64_t index)
 {
     int64_t offset = 0;

@@ -1,5 +1,9 @@
-/* The reference: the operations that sum or search over many elements, by their definitions, one
- * output element at a time, in double precision. It runs on the GPU, and on the host in tests. */
+/* The reference is the worker's own computation of a problem's outputs, against which candidates
+ * are verified. This header defines its operations that sum or search over many elements:
+ * convolutions, matrix products, pooling and channel sums. Each follows its definition, one output
+ * element at a time, in double precision.
+ *
+ * The functions are pure. They run on the GPU, and on the host in tests. */
 #pragma once
 
 #include <math.h>
@@ -22,8 +26,9 @@ enum reference_kind {
     REFERENCE_POOL_INDEX,
 };
 
-/* A convolution has three spatial dimensions here, the first of size 1 if it has two. A product is
- * y = x w. A pooling's window is the sizes of w. */
+/* One such operation with its tensors. A convolution always has three spatial dimensions here, and
+ * the first has size 1 if the problem has two. A matrix product is y = x w. A pooling's window has
+ * the sizes of w. A tap is one position in a filter or a window. */
 struct reference {
     enum reference_kind kind;
     struct view x, w, y;
@@ -31,7 +36,7 @@ struct reference {
     int64_t stride[MAX_SPATIAL];
     int64_t dilation[MAX_SPATIAL];
     bool flip;
-    int64_t group_outputs; /* output channels a group */
+    int64_t group_outputs; /* output channels per group */
     int64_t term_count;
     struct view index;
     bool counts_padding;
@@ -39,13 +44,15 @@ struct reference {
     int64_t rows;
 };
 
-/* Which output elements are checked: all if there is room, and otherwise an eighth of the samples
- * at each end and one from each of the equal stretches between. */
+/* Says which output elements are checked. With fewer samples than elements, an eighth of the
+ * samples lie at each end of the output. The rest is cut into equal stretches, with one sample in
+ * each. */
 struct sampling {
     int64_t sample_count;
     int64_t element_count;
 };
 
+/* Returns the index of the element that the sample checks. */
 SHARED_CODE int64_t sampling_index(struct sampling sampling, int64_t sample)
 {
     int64_t edge = sampling.sample_count / 8;
@@ -79,7 +86,7 @@ SHARED_CODE struct coordinates reference_coordinates_in(const struct view *view,
     return c;
 }
 
-/* Which of the call's rows is scattered into that one, or -1. */
+/* Returns the index of the gathered row that is scattered into `row`, or -1 if there is none. */
 SHARED_CODE int64_t reference_source_row(const struct reference *r, int64_t row)
 {
     int64_t low = 0;
@@ -227,7 +234,7 @@ struct taps {
     int64_t first, count;
 };
 
-/* The part of the window at `position` that is not padding. */
+/* Returns the taps of the window at `position` that are not in the padding. */
 SHARED_CODE struct taps reference_taps_inside(const struct reference *r, int d, int64_t position)
 {
     int64_t start = position * r->stride[d - 2] - r->pad[d - 2];
@@ -247,27 +254,26 @@ SHARED_CODE double reference_window_size(const struct reference *r, const int64_
     return (double)size;
 }
 
-/* What is at that place of y's window, or `padding`. */
-SHARED_CODE double reference_window_value(const struct reference *r, const int64_t *y,
-                                          int64_t place, double padding)
+/* Returns the input at that tap of y's window, or `padding` if the tap is outside the input. */
+SHARED_CODE double reference_window_value(const struct reference *r, const int64_t *y, int64_t tap,
+                                          double padding)
 {
     int64_t x[CONV_RANK] = {y[0], y[1]};
 
     for (int d = CONV_RANK - 1; d >= 2; d--) {
-        x[d] = y[d] * r->stride[d - 2] + reference_reach(r, d, place % r->w.dims[d]);
+        x[d] = y[d] * r->stride[d - 2] + reference_reach(r, d, tap % r->w.dims[d]);
         if (x[d] < 0 || x[d] >= r->x.dims[d])
             return padding;
-        place /= r->w.dims[d];
+        tap /= r->w.dims[d];
     }
     return reference_value(&r->x, x);
 }
 
-/* The terms of dx[n, c, i]: each window that has i at some place. */
-SHARED_CODE double reference_pool_backward(const struct reference *r, const int64_t *x,
-                                           int64_t place)
+/* The terms of dx[n, c, i]: each window that has i at some tap. */
+SHARED_CODE double reference_pool_backward(const struct reference *r, const int64_t *x, int64_t tap)
 {
     int64_t y[CONV_RANK] = {x[0], x[1]};
-    int64_t rest = place;
+    int64_t rest = tap;
 
     for (int d = CONV_RANK - 1; d >= 2; d--) {
         int64_t origin = x[d] - reference_reach(r, d, rest % r->w.dims[d]);
@@ -277,11 +283,12 @@ SHARED_CODE double reference_pool_backward(const struct reference *r, const int6
         rest /= r->w.dims[d];
     }
     if (r->index.data)
-        return reference_value(&r->index, y) == (double)place ? reference_value(&r->y, y) : 0;
+        return reference_value(&r->index, y) == (double)tap ? reference_value(&r->y, y) : 0;
     return reference_value(&r->y, y) / reference_window_size(r, y);
 }
 
-/* A window's largest value or its place. Of equal ones any place is right. */
+/* Returns a window's largest value, or its tap. If several taps hold that value, any is right, so
+ * the scale is infinite. */
 SHARED_CODE double reference_pool_largest(const struct reference *r, int64_t index, double *scale)
 {
     struct coordinates y = reference_coordinates(r, index);
@@ -289,10 +296,10 @@ SHARED_CODE double reference_pool_largest(const struct reference *r, int64_t ind
     int64_t found = 0;
     bool tied = false;
 
-    for (int64_t place = 0; place < r->term_count; place++) {
-        double value = reference_window_value(r, y.at, place, -HUGE_VAL);
+    for (int64_t tap = 0; tap < r->term_count; tap++) {
+        double value = reference_window_value(r, y.at, tap, -HUGE_VAL);
         tied = value == largest || (tied && value < largest);
-        found = value > largest ? place : found;
+        found = value > largest ? tap : found;
         largest = fmax(largest, value);
     }
     if (scale)
@@ -300,7 +307,7 @@ SHARED_CODE double reference_pool_largest(const struct reference *r, int64_t ind
     return r->kind == REFERENCE_POOL_MAX ? largest : (double)found;
 }
 
-/* One of the r->term_count products whose sum is the output element at `output`. */
+/* Returns one of the r->term_count terms whose sum is the output element at `output`. */
 SHARED_CODE double reference_term(const struct reference *r, const struct coordinates *output,
                                   int64_t term)
 {

@@ -78,8 +78,9 @@ struct sampling reference_eval_sampling(const struct graph *graph,
         if (steps >> i & 1)
             terms = MAX(terms, graph_term_count(graph, &graph->operations[i]));
     int64_t affordable = REFERENCE_TERMS / terms;
-    int64_t wanted = MAX(affordable, MIN(4 * affordable, LONG_SUM_SAMPLES));
-    return (struct sampling){MIN(elements, MIN(MAX(wanted, MIN_SAMPLES), MAX_SAMPLES)), elements};
+    int64_t preferred = MAX(affordable, MIN(4 * affordable, LONG_SUM_SAMPLES));
+    return (struct sampling){MIN(elements, MIN(MAX(preferred, MIN_SAMPLES), MAX_SAMPLES)),
+                             elements};
 }
 
 /* The scales follow the values, and a sum's one scale follows its squares. */
@@ -88,36 +89,36 @@ static int64_t count_doubles(const struct result *result, bool whole)
     return whole ? result->sampling.sample_count : 2 * result->sampling.sample_count + 1;
 }
 
-static bool open_result(struct reference_eval *c, int tensor, bool whole, struct result *result)
+static bool open_result(struct reference_eval *eval, int tensor, bool whole, struct result *result)
 {
-    int64_t elements = tensor_elements(&c->graph->tensors[tensor]);
+    int64_t elements = tensor_elements(&eval->graph->tensors[tensor]);
 
     *result =
-        (struct result){.sampling = whole ? (struct sampling){elements, elements} : c->sampling};
-    result->values = c->device->allocate(c->device, count_doubles(result, whole));
+        (struct result){.sampling = whole ? (struct sampling){elements, elements} : eval->sampling};
+    result->values = eval->device->allocate(eval->device, count_doubles(result, whole));
     if (result->values && !whole)
         result->scales = result->values + result->sampling.sample_count;
     return result->values;
 }
 
-static void close_result(struct reference_eval *c, struct result *result)
+static void close_result(struct reference_eval *eval, struct result *result)
 {
     if (result->values)
-        c->device->release(c->device, result->values, count_doubles(result, !result->scales));
+        eval->device->release(eval->device, result->values, count_doubles(result, !result->scales));
     *result = (struct result){0};
 }
 
-static void add_up(struct reference_eval *c, struct reference reference, struct result *result)
+static void add_up(struct reference_eval *eval, struct reference reference, struct result *result)
 {
     struct reference_arguments arguments = {reference, result->sampling, result->values,
                                             .scales = result->scales};
 
     if (reference.kind == REFERENCE_POOL_MAX || reference.kind == REFERENCE_POOL_INDEX) {
-        c->device->pool(c->device, &arguments);
+        eval->device->pool(eval->device, &arguments);
         return;
     }
     result->shares_scale = true;
-    c->device->sum(c->device, &arguments);
+    eval->device->sum(eval->device, &arguments);
 }
 
 static const double *scales_of(const struct result *result)
@@ -141,10 +142,10 @@ static struct view view_of_whole(struct tensor tensor, double *values)
     return view_of(&tensor, values);
 }
 
-static bool apply_formula(struct reference_eval *c, const struct operation *operation, int port)
+static bool apply_formula(struct reference_eval *eval, const struct operation *operation, int port)
 {
-    const struct tensor *shape = &c->graph->tensors[operation->outputs[port]];
-    struct result *result = &c->results[operation->outputs[port]];
+    const struct tensor *shape = &eval->graph->tensors[operation->outputs[port]];
+    struct result *result = &eval->results[operation->outputs[port]];
     struct result sums[SUMS_OF_BN] = {0};
     bool ok = true;
     struct formula_arguments arguments = {
@@ -152,40 +153,41 @@ static bool apply_formula(struct reference_eval *c, const struct operation *oper
          port,
          operation->input_count,
          {operation->factors[0], operation->factors[1]},
-         .term_count = (double)graph_term_count(c->graph, operation)},
+         .term_count = (double)graph_term_count(eval->graph, operation)},
         result->sampling,
         result->values,
         result->scales};
 
     for (int i = 0; i < operation->input_count; i++)
-        arguments.formula.inputs[i] =
-            operand_of(&c->results[operation->inputs[i]], c->views[operation->inputs[i]], shape);
+        arguments.formula.inputs[i] = operand_of(&eval->results[operation->inputs[i]],
+                                                 eval->views[operation->inputs[i]], shape);
     for (int i = 0; ok && operation->kind == OP_BN_BACKWARD && i < SUMS_OF_BN; i++) {
-        ok = open_result(c, operation->outputs[port], !result->scales, &sums[i]);
+        ok = open_result(eval, operation->outputs[port], !result->scales, &sums[i]);
         if (ok)
-            add_up(c, reference_of(c->graph, operation, i, c->views), &sums[i]);
+            add_up(eval, reference_of(eval->graph, operation, i, eval->views), &sums[i]);
         arguments.formula.inputs[i] =
             operand_of(&sums[i], view_of_whole(*shape, sums[i].values), shape);
     }
     if (ok)
-        c->device->formula(c->device, &arguments);
+        eval->device->formula(eval->device, &arguments);
     for (int i = 0; i < SUMS_OF_BN; i++)
-        close_result(c, &sums[i]);
+        close_result(eval, &sums[i]);
     return ok;
 }
 
-static bool compute(struct reference_eval *c, const struct operation *operation, int port)
+static bool compute(struct reference_eval *eval, const struct operation *operation, int port)
 {
     int tensor = operation->outputs[port];
-    bool whole = graph_needs_whole(c->graph, tensor);
+    bool whole = graph_needs_whole(eval->graph, tensor);
 
-    if (!open_result(c, tensor, whole, &c->results[tensor]))
+    if (!open_result(eval, tensor, whole, &eval->results[tensor]))
         return false;
     if (whole)
-        c->views[tensor] = view_of_whole(c->graph->tensors[tensor], c->results[tensor].values);
+        eval->views[tensor] =
+            view_of_whole(eval->graph->tensors[tensor], eval->results[tensor].values);
     if (operation_is_elementwise(operation->kind) || operation->kind == OP_BN_BACKWARD)
-        return apply_formula(c, operation, port);
-    add_up(c, reference_of(c->graph, operation, port, c->views), &c->results[tensor]);
+        return apply_formula(eval, operation, port);
+    add_up(eval, reference_of(eval->graph, operation, port, eval->views), &eval->results[tensor]);
     return true;
 }
 
@@ -196,55 +198,57 @@ void expected_free(struct expected *expected)
     *expected = (struct expected){0};
 }
 
-static void read_result(struct reference_eval *c, const struct result *result,
+static void read_result(struct reference_eval *eval, const struct result *result,
                         struct expected *expected)
 {
-    int64_t count = c->sampling.sample_count;
+    int64_t count = eval->sampling.sample_count;
 
     expected_free(expected);
-    *expected = (struct expected){c->sampling, NEW_ARRAY(double, count), NEW_ARRAY(double, count)};
-    c->device->read(c->device, expected->values, result->values, count);
-    c->device->read(c->device, expected->scales, scales_of(result),
-                    result->shares_scale ? 1 : count);
+    *expected =
+        (struct expected){eval->sampling, NEW_ARRAY(double, count), NEW_ARRAY(double, count)};
+    eval->device->read(eval->device, expected->values, result->values, count);
+    eval->device->read(eval->device, expected->scales, scales_of(result),
+                       result->shares_scale ? 1 : count);
     for (int64_t i = 1; result->shares_scale && i < count; i++)
         expected->scales[i] = expected->scales[0];
 }
 
-/* Runs the first of `steps`. What none of the others reads is freed. */
-static bool run_step(struct reference_eval *c, uint32_t steps, struct expected *expected)
+/* Runs the first of `steps`, and frees the results that no later step reads. */
+static bool run_step(struct reference_eval *eval, uint32_t steps, struct expected *expected)
 {
-    const struct operation *operation = &c->graph->operations[__builtin_ctz(steps)];
+    const struct operation *operation = &eval->graph->operations[__builtin_ctz(steps)];
     uint32_t later = steps & (steps - 1);
 
     for (int port = 0; port < operation->output_count; port++) {
         int tensor = operation->outputs[port];
-        bool is_virtual = c->graph->tensors[tensor].is_virtual;
-        if (is_virtual ? !is_read_by(c->graph, later, tensor) : later != 0)
+        bool is_virtual = eval->graph->tensors[tensor].is_virtual;
+        if (is_virtual ? !is_read_by(eval->graph, later, tensor) : later != 0)
             continue;
-        if (!compute(c, operation, port))
+        if (!compute(eval, operation, port))
             return false;
         if (!is_virtual)
-            read_result(c, &c->results[tensor], &expected[tensor]);
+            read_result(eval, &eval->results[tensor], &expected[tensor]);
     }
-    for (int i = 0; i < c->graph->tensor_count; i++)
-        if (!is_read_by(c->graph, later, i))
-            close_result(c, &c->results[i]);
+    for (int i = 0; i < eval->graph->tensor_count; i++)
+        if (!is_read_by(eval->graph, later, i))
+            close_result(eval, &eval->results[i]);
     return true;
 }
 
-bool reference_evaluate(struct reference_device *device, const struct graph *graph,
+bool reference_eval_run(struct reference_device *device, const struct graph *graph,
                         void *const *buffers, const struct operation *operation,
                         struct expected *expected)
 {
-    struct reference_eval c = {device, graph,
-                               .sampling = reference_eval_sampling(graph, operation)};
+    struct reference_eval eval = {device, graph,
+                                  .sampling = reference_eval_sampling(graph, operation)};
     bool ok = true;
 
     for (int i = 0; i < graph->tensor_count; i++)
-        c.views[i] = view_of(&graph->tensors[i], graph->tensors[i].is_virtual ? NULL : buffers[i]);
+        eval.views[i] =
+            view_of(&graph->tensors[i], graph->tensors[i].is_virtual ? NULL : buffers[i]);
     for (uint32_t steps = reference_eval_steps(graph, operation); ok && steps; steps &= steps - 1)
-        ok = run_step(&c, steps, expected);
+        ok = run_step(&eval, steps, expected);
     for (int i = 0; i < graph->tensor_count; i++)
-        close_result(&c, &c.results[i]);
+        close_result(&eval, &eval.results[i]);
     return ok;
 }

@@ -46,7 +46,7 @@ static int insert_c(struct graph *graph)
 
 void scaled_product_of(const struct graph *product, struct scaled_product *scaled)
 {
-    struct number_format format = format_of(lt_scale_dtype(product));
+    struct number_format format = number_format_of(lt_scale_dtype(product));
     /* cuBLASLt takes only 0 and 1 as integer factors. */
     float alpha = format.mantissa_bits ? ALPHA : 1;
     float beta = format.mantissa_bits ? BETA : 1;

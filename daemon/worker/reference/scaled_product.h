@@ -1,12 +1,12 @@
-/* The scaled form of a matrix product, D = alpha op(A) op(B) + beta C. A program tells cuBLASLt its
- * alpha, beta and C only when it launches, so they are not in the key, and a candidate has to be
- * right in this form too. */
+/* This module makes the graph of a matrix product's scaled form, D = alpha op(A) op(B) + beta C. A
+ * program gives cuBLASLt its alpha, beta and C only when it launches. So they are not in the key,
+ * and every candidate has to be right in this form too. */
 #pragma once
 
 #include "proto/graph/graph.h"
 
 struct scaled_product {
-    /* It has the product's buffers in their places, and then C. The product's output is D. */
+    /* The product's buffers keep their indices, and C follows them. The product's output is D. */
     struct graph graph;
     int c_index;
     uint64_t alpha_bits; /* in the type that cuBLASLt reads them in */

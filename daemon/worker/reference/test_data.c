@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "daemon/worker/reference/views.h"
-#include "proto/types/graph_builder.h"
 #include "proto/types/pool.h"
 #include "proto/types/sparse.h"
 
@@ -18,7 +17,7 @@ struct use {
     int port;
 };
 
-/* The first, unless a later one is a product's. */
+/* Returns the last product that reads the tensor or, if none does, its first reader. */
 static struct use find_use(const struct graph *graph, int tensor)
 {
     struct use use = {.operation = graph->operations};
@@ -75,7 +74,9 @@ static double amplitude_of(const struct graph *graph, int tensor, struct use use
     return graph->tensors[tensor].dtype == DTYPE_I8 ? fmin(fmax(factor, 1), INT8_MAX) : factor;
 }
 
-/* A scale before a sum keeps each sign, and a bias there would make every term count. */
+/* Returns the share of an input's exact data that is 1 or -1, and not 0. A broadcast factor has no
+ * zeros, so that it drops no term. A broadcast bias before a sum is all zeros, since it would make
+ * every term count. */
 static double share_of_signs(const struct graph *graph, int tensor, struct use use)
 {
     const struct operation *operation = use.operation;
@@ -109,7 +110,7 @@ static void choose_statistics(struct fill *fill, int port)
         [FINALIZE_COUNT] = {FINALIZE_ELEMENTS, 0},
     };
 
-    fill->parent = ranges[port][0];
+    fill->midpoint = ranges[port][0];
     fill->parameter = ranges[port][1];
 }
 
@@ -125,7 +126,7 @@ static void choose_index(struct fill *fill, const struct graph *graph, int tenso
     }
     for (int i = 0; i < graph->tensor_count; i++)
         views[i] = view_of(&graph->tensors[i], NULL);
-    fill->kind = FILL_PLACES;
+    fill->kind = FILL_TAPS;
     fill->view = view_of(&graph->tensors[tensor], fill->view.data);
     fill->count = tensor_elements(&graph->tensors[tensor]);
     fill->pool = reference_of(graph, use.operation, 0, views);

@@ -1,7 +1,9 @@
-/* What each input of a graph is filled with, so that every operation gets what it can work on. */
+/* This module chooses the test data for each input of a graph, so that every operation gets valid
+ * values and no output overflows. It only describes the data, which fill.h generates. The functions
+ * are pure. */
 #pragma once
 
-#include "daemon/worker/reference/kernel_arguments.h"
+#include "daemon/worker/reference/fill.h"
 #include "proto/graph/graph.h"
 
 enum test_data {
@@ -12,13 +14,13 @@ enum test_data {
     DATA_COUNT
 };
 
-/* For the input at `data`. */
+/* Describes how to fill the input `tensor`, whose buffer is at `data`. */
 struct fill test_data_for(const struct graph *graph, int tensor, void *data, enum test_data kind,
                           uint64_t seed);
 
-/* Whether its values say where other values are, so that it is right only as a whole. */
+/* Says whether the tensor holds indices of other values, so that it is valid only as a whole. */
 bool test_data_is_index(const struct graph *graph, int tensor);
 
-/* Whether DATA_UNDEFINED differs from DATA_RANDOM. PyTorch's fused convolution without a residual
- * passes its own uninitialized output for one. */
+/* Says whether DATA_UNDEFINED differs from DATA_RANDOM. The case matters because PyTorch passes its
+ * uninitialized output as the residual of a fused convolution that has none. */
 bool test_data_has_undefined(const struct graph *graph);

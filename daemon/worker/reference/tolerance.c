@@ -8,17 +8,18 @@
 #define TF32_EPSILON 0x1p-10
 #define FP8_ACCUMULATOR_EPSILON 0x1p-11
 
-/* As shares of the scale. Nothing with more error than the first is served, and past the second it
- * is no longer rounding at all. */
+/* These are shares of the scale. No candidate with an error above MAX_ERROR is served, and an error
+ * above MAX_IMPRECISION cannot be rounding at all. */
 #define MAX_ERROR 0.05
 #define MAX_IMPRECISION 0.5
 
 /* Less than one term of exact data, and more than an approximated GELU is off by. */
 #define EXACT_SLACK 0.25
 
-/* In units of the working type's epsilon. The first is for a graph whose operands are rounded. A
- * plain product needs none, since only its output is. Each pointwise step after it may start from a
- * stored value, whose rounding outweighs the output's own where the step's operands cancel. */
+/* These are in units of the working type's epsilon. MAX_WORKING_STEPS is for a graph whose operands
+ * are rounded. A plain product gets no steps, since only its output is rounded. Each pointwise
+ * operation after it gets STEPS_PER_STORE: it may start from a stored value, whose rounding
+ * outweighs the output's own where the operands cancel. */
 #define MAX_WORKING_STEPS 4
 #define STEPS_PER_STORE 0.75
 
@@ -90,7 +91,7 @@ static void note_step(struct rounding *rounding, const struct graph *graph,
     rounding->keeps_whole_numbers &= keeps_whole_numbers(graph, step);
 }
 
-struct rounding rounding_of(const struct graph *graph, int output)
+struct rounding tolerance_rounding_of(const struct graph *graph, int output)
 {
     enum dtype dtype = graph->tensors[output].dtype;
     struct rounding rounding = {dtype, 1, .working = epsilon_of(dtype),
@@ -141,14 +142,14 @@ static double least_rounding(const struct rounding *rounding)
 }
 
 /* One term is about scale / sqrt(terms). Transforms round even whole numbers. */
-static bool wants_exact_data(const struct rounding *rounding, uint32_t notes)
+static bool requires_exact_data(const struct rounding *rounding, uint32_t notes)
 {
     return rounding->keeps_whole_numbers && !(notes & (NOTE_FFT | NOTE_WINOGRAD)) &&
            allowance(rounding, notes) * sqrt(rounding->terms) > 0.5;
 }
 
-/* Whether an error within the allowance is still more than the graph's own accumulator explains, as
- * that of an f16 accumulator or of partial sums in the output's type is. */
+/* Says whether an error within the allowance is still more than the graph's own accumulator
+ * explains. An f16 accumulator gives such errors, and so do partial sums in the output's type. */
 static bool shows_narrow_sums(const struct rounding *rounding, uint32_t notes, double error)
 {
     double unused = (MAX_WORKING_STEPS - rounding->working_steps) * rounding->working;
@@ -168,25 +169,25 @@ static enum accuracy classify(const struct rounding *rounding, uint32_t notes, d
     if (rounding->has_f32_product && error <= allowance(rounding, notes | NOTE_TF32))
         return rounding->allows_tf32 && error <= MAX_ERROR ? ACCURATE_AS_TF32 : IMPRECISE;
     /* Some of cuDNN's engines keep partial sums in the output's type, and have no note for it. */
-    if (wants_exact_data(rounding, notes) &&
+    if (requires_exact_data(rounding, notes) &&
         error <= allowance(rounding, notes | NOTE_REDUCED_PRECISION) && !(notes & LOSSY_METHODS))
         return DOUBTFUL;
     return notes & LOSSY_METHODS ? IMPRECISE : WRONG;
 }
 
-bool tolerance_wants_exact_data(const struct graph *graph, uint32_t notes)
+bool tolerance_requires_exact_data(const struct graph *graph, uint32_t notes)
 {
     for (int i = 0; i < graph_buffer_count(graph); i++) {
         if (!graph_is_output(graph, i))
             continue;
-        struct rounding rounding = rounding_of(graph, i);
-        if (wants_exact_data(&rounding, notes))
+        struct rounding rounding = tolerance_rounding_of(graph, i);
+        if (requires_exact_data(&rounding, notes))
             return true;
     }
     return false;
 }
 
-/* No element is held to less: its own scale may be small by chance. */
+/* No element is judged by a smaller scale than this mean, since its own may be small by chance. */
 static double mean_scale(const struct expected *expected)
 {
     double sum = 0;

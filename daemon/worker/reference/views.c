@@ -8,7 +8,7 @@
 #include "proto/types/pool.h"
 #include "proto/types/sparse.h"
 
-struct number_format format_of(enum dtype dtype)
+struct number_format number_format_of(enum dtype dtype)
 {
     struct number_format format = {MIN(dtypes[dtype].bytes, (int)sizeof(uint64_t)),
                                    dtypes[dtype].mantissa_bits, .rebias = 1};
@@ -25,7 +25,7 @@ struct number_format format_of(enum dtype dtype)
 
 struct view view_of(const struct tensor *tensor, void *data)
 {
-    struct view view = {data, format_of(tensor->dtype), .rank = tensor->rank};
+    struct view view = {data, number_format_of(tensor->dtype), .rank = tensor->rank};
 
     memcpy(view.dims, tensor->dims, sizeof view.dims);
     memcpy(view.strides, tensor->strides, sizeof view.strides);
@@ -34,7 +34,7 @@ struct view view_of(const struct tensor *tensor, void *data)
 
 struct view view_of_span(const struct tensor *tensor, void *data)
 {
-    struct number_format format = format_of(tensor->dtype);
+    struct number_format format = number_format_of(tensor->dtype);
 
     return (struct view){data, format, 1, {tensor_span_bytes(tensor) / format.bytes}, {1}};
 }
@@ -49,6 +49,7 @@ struct view view_broadcast(struct view view, const struct tensor *shape)
     return view;
 }
 
+/* Gives the view three spatial dimensions, by inserting ones of size 1 after the channels. */
 static struct view lift(struct view given)
 {
     struct view view = given;

@@ -1,20 +1,23 @@
-/* From a graph's tensors to what the kernels and the reference read. */
+/* This module describes a graph's tensors and operations in the plain structs that the worker's
+ * kernels read. The functions are pure, and the results only borrow the data that they point to. */
 #pragma once
 
 #include "daemon/worker/reference/reference.h"
 #include "proto/graph/graph.h"
 
-/* A 16-byte element is two numbers of this format. */
-struct number_format format_of(enum dtype dtype);
+/* For a type of 16 bytes, returns the format of half an element. */
+struct number_format number_format_of(enum dtype dtype);
 struct view view_of(const struct tensor *tensor, void *data);
 
-/* Everything from the tensor's first element to its last, as one row. */
+/* Returns everything from the tensor's first element to its last, gaps included, as one
+ * dimension. */
 struct view view_of_span(const struct tensor *tensor, void *data);
 
-/* The view repeated to the sizes of `shape`. */
+/* Returns the view repeated to the sizes of `shape`. */
 struct view view_broadcast(struct view view, const struct tensor *shape);
 
-/* For output `port` of an operation that is not elementwise, and for OP_BN_BACKWARD the sum that
- * replaces that input. `views` are those of the graph's tensors. */
+/* Describes how to compute output `port` of an operation that is not elementwise. For
+ * OP_BN_BACKWARD, it describes the sum that replaces input `port`. `views` are those of the graph's
+ * tensors. */
 struct reference reference_of(const struct graph *graph, const struct operation *operation,
                               int port, const struct view *views);

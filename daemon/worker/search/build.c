@@ -1,12 +1,12 @@
-/* Building candidates. cuDNN compiles some of them, and that runs on a pool of threads while the
- * main one goes on measuring. */
+#include "daemon/worker/search/build.h"
+
 #include <unistd.h>
 #include <utlist.h>
 
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/gpu_lock.h"
+#include "daemon/worker/search/progress.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire/worker_link.h"
 
 #define MAX_THREADS 16
 #define NICENESS 5 /* whichever worker has the GPU must not wait for a core */
@@ -29,17 +29,16 @@ struct build {
     struct build *prev, *next;
 };
 
-struct builder_pool {
-    pthread_mutex_t lock;
+struct build_pool {
+    pthread_mutex_t lock; /* guards `builds`, the state of each, and `stopping` */
     pthread_cond_t changed;
     struct build *builds;
-    size_t count;
     bool stopping;
     size_t thread_count;
     pthread_t threads[MAX_THREADS];
 };
 
-static struct build *first_in(const struct builder_pool *pool, unsigned state)
+static struct build *first_in(const struct build_pool *pool, unsigned state)
 {
     struct build *build = pool->builds;
 
@@ -50,7 +49,7 @@ static struct build *first_in(const struct builder_pool *pool, unsigned state)
 
 static void *compile(void *shared)
 {
-    struct builder_pool *pool = shared;
+    struct build_pool *pool = shared;
 
     (void)!nice(NICENESS);
     pthread_mutex_lock(&pool->lock);
@@ -74,17 +73,18 @@ static void *compile(void *shared)
     return NULL;
 }
 
-/* NULL if it has no thread, and the caller must build by itself. */
-static struct builder_pool *grow_pool(struct search *search)
+/* Creates the pool if need be, and adds a thread if there will be more builds than threads. Returns
+ * NULL if the pool has no thread, and the caller then has to build on its own. */
+static struct build_pool *grow_pool(struct search *search)
 {
-    struct builder_pool *pool = search->pool;
+    struct build_pool *pool = search->pool;
 
     if (!pool) {
-        pool = search->pool = NEW(struct builder_pool);
+        pool = search->pool = NEW(struct build_pool);
         pthread_mutex_init(&pool->lock, NULL);
         pthread_cond_init(&pool->changed, NULL);
     }
-    if (pool->thread_count <= pool->count && pool->thread_count < MAX_THREADS &&
+    if (pool->thread_count <= search->builds_started && pool->thread_count < MAX_THREADS &&
         pool->thread_count < search->job->threads &&
         pthread_create(&pool->threads[pool->thread_count], NULL, compile, pool) == 0)
         pool->thread_count++;
@@ -93,8 +93,9 @@ static struct builder_pool *grow_pool(struct search *search)
 
 void build_start(struct search *search, struct trial *trial)
 {
-    bool wanted = trial_is_compiled(trial) && !trial->op && !trial->build && !search->job->careful;
-    struct builder_pool *pool = wanted ? grow_pool(search) : NULL;
+    bool uses_pool =
+        trial_is_compiled(trial) && !trial->op && !trial->build && !search->job->careful;
+    struct build_pool *pool = uses_pool ? grow_pool(search) : NULL;
 
     if (!pool)
         return;
@@ -104,23 +105,26 @@ void build_start(struct search *search, struct trial *trial)
         trial->choice, .kernels = trial->kernels};
     pthread_mutex_lock(&pool->lock);
     DL_APPEND(pool->builds, trial->build);
-    pool->count++;
+    search->builds_started++;
     pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* That build if it is done, or with NULL any that is. */
-static struct build *find_done(struct builder_pool *pool, struct build *wanted, bool wait)
+/* Returns `awaited` if it is done or, if that is NULL, any build that is done. An awaited build
+ * that is still queued moves to the front. */
+static struct build *find_done(struct build_pool *pool, struct build *awaited, bool wait)
 {
     struct build *done;
 
     pthread_mutex_lock(&pool->lock);
-    if (wanted && wanted->state == BUILD_QUEUED) {
-        DL_DELETE(pool->builds, wanted);
-        DL_PREPEND(pool->builds, wanted);
+    if (awaited && awaited->state == BUILD_QUEUED) {
+        DL_DELETE(pool->builds, awaited);
+        DL_PREPEND(pool->builds, awaited);
     }
     for (;;) {
-        done = !wanted ? first_in(pool, BUILD_DONE) : wanted->state == BUILD_DONE ? wanted : NULL;
+        done = !awaited                       ? first_in(pool, BUILD_DONE)
+               : awaited->state == BUILD_DONE ? awaited
+                                              : NULL;
         if (done || !wait)
             break;
         pthread_cond_wait(&pool->changed, &pool->lock);
@@ -129,43 +133,42 @@ static struct build *find_done(struct builder_pool *pool, struct build *wanted, 
     return done;
 }
 
-static void stand_aside(struct search *search)
+static void prepare_to_wait(struct search *search)
 {
     gpu_lock_give_back(search);
-    phase_enter(PHASE_BUILDING);
+    phases_enter(PHASE_BUILDING);
     progress_step(search, NULL, 2 * (uint64_t)WORKER_SLOW_STEP_MS);
 }
 
-static struct build *await_done(struct search *search, struct build *wanted)
+static struct build *await_done(struct search *search, struct build *awaited)
 {
-    struct build *done = find_done(search->pool, wanted, false);
+    struct build *done = find_done(search->pool, awaited, false);
 
     if (done)
         return done;
-    stand_aside(search);
-    return find_done(search->pool, wanted, true);
+    prepare_to_wait(search);
+    return find_done(search->pool, awaited, true);
 }
 
-static void remove_build(struct builder_pool *pool, struct build *build)
+static void remove_build(struct search *search, struct build *build)
 {
-    pthread_mutex_lock(&pool->lock);
-    DL_DELETE(pool->builds, build);
-    pool->count--;
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&search->pool->lock);
+    DL_DELETE(search->pool->builds, build);
+    pthread_mutex_unlock(&search->pool->lock);
+    search->builds_started--;
     build->trial->build = NULL;
     free(build);
 }
 
 static void build_here(struct search *search, struct trial *trial, struct error *error)
 {
-    if (search->lack.status != STATUS_OK) {
-        *error = search->lack;
+    if (search->shortage.status != STATUS_OK) {
+        *error = search->shortage;
         return;
     }
     if (trial_is_compiled(trial))
         gpu_lock_give_back(search);
-    phase_enter(PHASE_BUILDING);
-    progress_step(search, search->job->careful ? trial : NULL, WORKER_SLOW_STEP_MS);
+    progress_slow_step(search, PHASE_BUILDING, search->job->careful ? trial : NULL);
     trial->op = op_prepare_cached(search->worker->gpu, trial->lister->backend, search->building,
                                   &trial->choice, trial->kernels, error);
 }
@@ -179,15 +182,17 @@ bool build_op(struct search *search, struct trial *trial, struct error *error)
         trial->op = build->op;
         building_us = build->building_us;
         *error = build->error;
-        remove_build(search->pool, build);
+        remove_build(search, build);
     } else if (!trial->op) {
         double started_us = clock_thread_us();
         build_here(search, trial, error);
         building_us = clock_thread_us() - started_us;
     }
-    /* An internal error may come of a shortage that is over by now, so one is no verdict. */
+    /* A library's internal error may come from a shortage that is over by now, so a suggestion or a
+     * pin gets a second attempt. */
     if (!trial->op && error->status == STATUS_FAILED &&
-        (trial->library_rank > 0 || trial->pinned) && !failure_may_pass(search, trial, error))
+        (trial->library_rank > 0 || trial->pinned) &&
+        !progress_failure_is_temporary(search, trial, error))
         build_here(search, trial, error);
     if (trial->building_us == 0)
         trial->building_us = building_us;
@@ -199,21 +204,16 @@ bool build_trial(struct search *search, struct trial *trial)
     struct error error;
 
     if (!build_op(search, trial, &error)) {
-        failure_settle(search, trial, &error);
+        progress_settle_failure(search, trial, &error);
         return false;
     }
     trial->choice.workspace_bytes = trial->op->workspace_bytes;
     return true;
 }
 
-size_t build_count_started(const struct search *search)
-{
-    return search->pool ? search->pool->count : 0;
-}
-
 struct trial *build_next(struct search *search, bool wait)
 {
-    if (build_count_started(search) == 0)
+    if (search->builds_started == 0)
         return NULL;
     struct build *done = wait ? await_done(search, NULL) : find_done(search->pool, NULL, false);
     return done ? done->trial : NULL;
@@ -221,12 +221,12 @@ struct trial *build_next(struct search *search, bool wait)
 
 void build_stop(struct search *search)
 {
-    struct builder_pool *pool = search->pool;
+    struct build_pool *pool = search->pool;
 
     if (!pool)
         return;
-    if (pool->count > 0)
-        stand_aside(search);
+    if (search->builds_started > 0)
+        prepare_to_wait(search);
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
     pthread_cond_broadcast(&pool->changed);
@@ -243,4 +243,5 @@ void build_stop(struct search *search)
     pthread_mutex_destroy(&pool->lock);
     free(pool);
     search->pool = NULL;
+    search->builds_started = 0;
 }

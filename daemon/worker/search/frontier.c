@@ -6,17 +6,19 @@
 #include "daemon/worker/search/selection.h"
 #include "proto/base/memory.h"
 
-/* Scores are times over the leader's. An engine's first knobs are often arbitrary, so its first
- * centre may be far behind. Compiling is dear, so of those engines only the best gets that. */
+/* A trial's score is its time divided by the leader's, and a trial is expanded only up to
+ * MAX_SCORE. An engine's first knobs are often arbitrary, so its first parent may score up to
+ * MAX_FIRST_SCORE. Compiling is costly, so among compiled engines only the best gets that
+ * allowance. */
 #define MAX_SCORE 1.35
 #define MAX_FIRST_SCORE 2.5
 #define PENALTY 0.04
 #define COMPILED_PENALTY 0.15
 #define MAX_FAULTS 2 /* of one engine, each of which costs seconds */
 #define SAME_SPEED 1.01
-#define STILL_PROMISING 1.15 /* of a proposal's centre, against its engine's best */
+#define STILL_PROMISING 1.15 /* the most that a parent may take, over its engine's best time */
 
-/* Leading only a request other than the job's counts for a little less. */
+/* A score under other constraints than the job's is made worse by this factor. */
 #define OTHER_CONSTRAINTS_PENALTY 1.06
 #define PYTORCH_WORKSPACE MIB
 
@@ -24,10 +26,10 @@ struct engine {
     const struct trial *best;
     int parents;
     int faults;
-    int fruitless; /* the centres that were as fast as its best */
+    int fruitless; /* the expansions since which its best time has not improved */
 };
 
-struct field {
+struct summary {
     struct engine *engines;
     size_t engine_count;
     const struct trial *best_compiled;
@@ -37,6 +39,8 @@ struct field {
     } constraint_sets[5];
 };
 
+/* Returns the trial's time, or its rough time if it lost its prescreening. Returns 0 if it has no
+ * time to trust. */
 static double time_of(const struct trial *trial)
 {
     return trial->outcome == OUTCOME_RANKED     ? trial->time_us
@@ -45,20 +49,22 @@ static double time_of(const struct trial *trial)
                                                 : 0;
 }
 
-static struct engine *find_engine(const struct field *field, const struct trial *trial)
+static struct engine *find_engine(const struct summary *summary, const struct trial *trial)
 {
-    for (size_t i = 0; i < field->engine_count; i++)
-        if (trial_same_engine(field->engines[i].best, trial))
-            return &field->engines[i];
+    for (size_t i = 0; i < summary->engine_count; i++)
+        if (trial_same_engine(summary->engines[i].best, trial))
+            return &summary->engines[i];
     return NULL;
 }
 
-static void find_constraint_sets(struct field *field, const struct trials *all,
+/* Finds the best time under the job's constraints, and under four stricter sets that programs
+ * commonly ask for. */
+static void find_constraint_sets(struct summary *summary, const struct trials *all,
                                  const Pretune__Constraints *constraints)
 {
-    struct constraint_set *constraint_sets = field->constraint_sets;
+    struct constraint_set *constraint_sets = summary->constraint_sets;
 
-    for (size_t i = 0; i < COUNT_OF(field->constraint_sets); i++)
+    for (size_t i = 0; i < COUNT_OF(summary->constraint_sets); i++)
         constraint_sets[i].constraints = *constraints;
     constraint_sets[1].constraints.libraries = PRETUNE__LIBRARY__CUBLASLT;
     constraint_sets[2].constraints.libraries = PRETUNE__LIBRARY__CUBLASLT;
@@ -66,33 +72,33 @@ static void find_constraint_sets(struct field *field, const struct trials *all,
     constraint_sets[2].constraints.workspace_limit_bytes = PYTORCH_WORKSPACE;
     constraint_sets[3].constraints.excluded_notes |= NOTE_NONDETERMINISTIC;
     constraint_sets[4].constraints.excluded_notes |= NOTE_TF32;
-    for (size_t i = 0; i < COUNT_OF(field->constraint_sets); i++) {
-        const struct trial *best = select_fastest(all, &constraint_sets[i].constraints);
+    for (size_t i = 0; i < COUNT_OF(summary->constraint_sets); i++) {
+        const struct trial *best = selection_fastest(all, &constraint_sets[i].constraints);
         constraint_sets[i].best_us = best ? best->time_us : 0;
     }
 }
 
-/* The caller frees the engines. */
-static struct field survey(const struct trials *all, const Pretune__Constraints *constraints)
+/* Groups the timed trials by engine. The caller frees the result's `engines`. */
+static struct summary summarize(const struct trials *all, const Pretune__Constraints *constraints)
 {
-    struct field field = {0};
+    struct summary summary = {0};
 
-    find_constraint_sets(&field, all, constraints);
+    find_constraint_sets(&summary, all, constraints);
     for (size_t i = 0; i < all->count; i++) {
         const struct trial *trial = all->items[i];
-        struct engine *engine = time_of(trial) > 0 ? find_engine(&field, trial) : NULL;
+        struct engine *engine = time_of(trial) > 0 ? find_engine(&summary, trial) : NULL;
         if (time_of(trial) > 0 && !engine)
-            APPEND(field.engines, field.engine_count) = (struct engine){.best = trial};
+            APPEND(summary.engines, summary.engine_count) = (struct engine){.best = trial};
         else if (engine && time_of(trial) < time_of(engine->best))
             engine->best = trial;
         if (time_of(trial) > 0 && trial_is_compiled(trial) && trial_allowed(trial, constraints) &&
-            (!field.best_compiled || time_of(trial) < time_of(field.best_compiled)))
-            field.best_compiled = trial;
+            (!summary.best_compiled || time_of(trial) < time_of(summary.best_compiled)))
+            summary.best_compiled = trial;
     }
     for (size_t i = 0; i < all->count; i++) {
         const struct trial *trial = all->items[i];
         struct engine *engine =
-            trial->expanded || trial->faulted ? find_engine(&field, trial) : NULL;
+            trial->expanded || trial->faulted ? find_engine(&summary, trial) : NULL;
         if (!engine)
             continue;
         engine->faults += trial->faulted;
@@ -100,16 +106,16 @@ static struct field survey(const struct trials *all, const Pretune__Constraints 
         engine->fruitless +=
             trial->expanded && trial->engine_best_us < SAME_SPEED * time_of(engine->best);
     }
-    return field;
+    return summary;
 }
 
-static double score_of(const struct field *field, const struct trial *trial)
+static double score_of(const struct summary *summary, const struct trial *trial)
 {
-    size_t count = trial_is_compiled(trial) ? 1 : COUNT_OF(field->constraint_sets);
+    size_t count = trial_is_compiled(trial) ? 1 : COUNT_OF(summary->constraint_sets);
     double score = INFINITY;
 
     for (size_t i = 0; i < count; i++) {
-        const struct constraint_set *constraint_set = &field->constraint_sets[i];
+        const struct constraint_set *constraint_set = &summary->constraint_sets[i];
         if (constraint_set->best_us > 0 && trial_allowed(trial, &constraint_set->constraints))
             score = fmin(score, time_of(trial) / constraint_set->best_us *
                                     (i ? OTHER_CONSTRAINTS_PENALTY : 1));
@@ -117,16 +123,16 @@ static double score_of(const struct field *field, const struct trial *trial)
     return score;
 }
 
-static bool may_be_far_behind(const struct field *field, const struct trial *trial)
+static bool may_be_far_behind(const struct summary *summary, const struct trial *trial)
 {
     return !trial_is_compiled(trial) ||
-           (field->best_compiled && trial_same_engine(field->best_compiled, trial));
+           (summary->best_compiled && trial_same_engine(summary->best_compiled, trial));
 }
 
 struct trial *frontier_next(const struct trials *all, const Pretune__Constraints *constraints,
                             bool compiled)
 {
-    struct field field = survey(all, constraints);
+    struct summary summary = summarize(all, constraints);
     struct trial *next = NULL;
     double least = INFINITY;
 
@@ -134,11 +140,11 @@ struct trial *frontier_next(const struct trials *all, const Pretune__Constraints
         struct trial *trial = all->items[i];
         if (trial->expanded || time_of(trial) == 0 || trial_is_compiled(trial) != compiled)
             continue;
-        const struct engine *engine = find_engine(&field, trial);
+        const struct engine *engine = find_engine(&summary, trial);
         if (!engine || engine->faults >= MAX_FAULTS)
             continue;
-        bool is_first = engine->parents == 0 && may_be_far_behind(&field, trial);
-        double score = score_of(&field, trial) *
+        bool is_first = engine->parents == 0 && may_be_far_behind(&summary, trial);
+        double score = score_of(&summary, trial) *
                        (1 + engine->fruitless * (compiled ? COMPILED_PENALTY : PENALTY));
         if (score < least && score <= (is_first ? MAX_FIRST_SCORE : MAX_SCORE)) {
             least = score;
@@ -146,14 +152,14 @@ struct trial *frontier_next(const struct trials *all, const Pretune__Constraints
             next->engine_best_us = time_of(engine->best);
         }
     }
-    free(field.engines);
+    free(summary.engines);
     return next;
 }
 
 struct trial *frontier_next_to_compile(const struct trials *all,
                                        const Pretune__Constraints *constraints)
 {
-    struct field field = survey(all, constraints);
+    struct summary summary = summarize(all, constraints);
     struct trial *next = NULL;
 
     for (size_t i = 0; i < all->count; i++) {
@@ -161,12 +167,12 @@ struct trial *frontier_next_to_compile(const struct trials *all,
         if (trial->outcome != OUTCOME_DEFERRED || trial->parent_us == 0 || trial->build ||
             (next && trial->parent_us >= next->parent_us))
             continue;
-        const struct engine *engine = find_engine(&field, trial);
+        const struct engine *engine = find_engine(&summary, trial);
         if (engine && trial->parent_us <= STILL_PROMISING * time_of(engine->best) &&
-            score_of(&field, engine->best) <=
-                (may_be_far_behind(&field, trial) ? MAX_FIRST_SCORE : MAX_SCORE))
+            score_of(&summary, engine->best) <=
+                (may_be_far_behind(&summary, trial) ? MAX_FIRST_SCORE : MAX_SCORE))
             next = trial;
     }
-    free(field.engines);
+    free(summary.engines);
     return next;
 }

@@ -1,33 +1,155 @@
-/* The exhaustive search. Two best-first walks over the knobs run side by side: one over kernels
- * that exist, which is bound by the GPU, and one over kernels to compile, bound by the cores. */
+#include "daemon/worker/search/knob_search.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "daemon/worker/search/build.h"
 #include "daemon/worker/search/frontier.h"
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/gpu_lock.h"
+#include "daemon/worker/search/listings.h"
+#include "daemon/worker/search/prescreen.h"
+#include "daemon/worker/search/progress.h"
+#include "daemon/worker/search/suggestions.h"
+#include "daemon/worker/search/verify_trial.h"
 #include "proto/base/clock.h"
+#include "proto/wire/message.h"
 
 #define GPU_BUDGET_MS 900
-#define GPU_OVERTIME_MS 400    /* to look around a leader that came late */
-#define COMPILE_BUDGET_MS 2000 /* of all the cores; jobs that share them get longer */
+#define GPU_OVERTIME_MS 400    /* extra time to expand a leader that was found late */
+#define COMPILE_BUDGET_MS 2000 /* for a job that has all cores; jobs that share them get longer */
 
-/* Part of each compile holds a lock of the whole process, so more would only queue. In a crew they
- * have to last through the waits for a turn. */
+/* Part of each compile holds a process-wide lock, so more compiles at once would only queue. Beside
+ * other workers there must be enough of them to last through the waits for the GPU lock. */
 #define MAX_COMPILING 4
 #define MAX_COMPILING_BESIDE_OTHERS 8
 
 #define MAX_TRIALS 20000
-#define MAX_FAULTS 8 /* past these, knobs would only find more of the same */
+#define MAX_FAULTS 8 /* after this many in a job, more guesses would only fault too */
+
+#define MAX_VALUES 1024
+#define FEW_VALUES 16    /* a count knob with at most this many values has all of them tried */
+#define PARTNER_VALUES 8 /* the most values of a knob that vary_partner() changes */
+#define MAX_PER_KNOB 200
 
 struct knob_search {
     struct search *search;
     int64_t compile_deadline_ms;
     double gpu_ms;
-    const struct trial *parent; /* the last of those that need no compiling */
+    const struct trial *parent; /* the precompiled trial that was expanded last */
     struct trials batch;        /* its neighbours */
-    size_t next;
+    size_t next;                /* the index in `batch` of the next one to try */
 };
+
+struct values {
+    size_t count;
+    int64_t items[MAX_VALUES];
+};
+
+struct neighbourhood {
+    struct search *search;
+    struct listing *listing;
+    const struct trial *parent;
+    Pretune__Engine *engine;
+    struct trials found;
+};
+
+static size_t count_values(const Pretune__KnobInfo *knob)
+{
+    return knob->n_values ? knob->n_values
+                          : (size_t)((knob->maximum - knob->minimum) / knob->stride + 1);
+}
+
+static int64_t value_at(const Pretune__KnobInfo *knob, size_t index)
+{
+    return knob->n_values ? knob->values[index] : knob->minimum + (int64_t)index * knob->stride;
+}
+
+/* Lists the values to try for a knob. A count with many values gets those near its present one and,
+ * unless each costs a compile, the common ones. */
+static void list_values(const Pretune__KnobInfo *knob, const struct trial *parent,
+                        struct values *values)
+{
+    static const int64_t common_values[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128};
+    int64_t now = choice_knob(&parent->choice, knob->name, knob->minimum);
+    int64_t near[] = {2 * now, now / 2, now + MAX(now / 3, 1), now - MAX(now / 4, 1)};
+    bool is_count = knob->type == KNOB_COUNT;
+
+    values->count = 0;
+    if (!is_count || count_values(knob) <= FEW_VALUES) {
+        for (size_t i = 0; i < MIN(count_values(knob), MAX_VALUES); i++)
+            if (!is_count || value_at(knob, i) != now)
+                values->items[values->count++] = value_at(knob, i);
+        return;
+    }
+    size_t count = COUNT_OF(near) + (trial_is_compiled(parent) ? 0 : COUNT_OF(common_values));
+    for (size_t i = 0; i < count; i++) {
+        int64_t value = i < COUNT_OF(near) ? near[i] : common_values[i - COUNT_OF(near)];
+        if (value != now && value >= knob->minimum && value <= knob->maximum)
+            values->items[values->count++] = value;
+    }
+}
+
+/* Proposes the choice with one knob changed. Returns true if the library accepts it. */
+static bool propose(struct neighbourhood *around, struct choice choice, const char *name,
+                    int64_t value)
+{
+    struct error ignored;
+    struct trial *trial = choice_set_knob(&choice, name, value)
+                              ? listings_propose(around->search, around->listing, choice, &ignored)
+                              : NULL;
+
+    if (trial && trial->outcome == OUTCOME_DEFERRED && trial->library_rank == 0)
+        trials_add(&around->found, trial);
+    return trial;
+}
+
+/* Changes a second knob to make a refused value fit. Knobs depend on each other: a tile may exist
+ * at one depth only, and a split needs a reduction. */
+static void vary_partner(struct neighbourhood *around, const Pretune__KnobInfo *changed,
+                         int64_t value)
+{
+    struct choice choice = around->parent->choice;
+
+    choice_set_knob(&choice, changed->name, value);
+    for (size_t k = 0; k < around->engine->n_knobs; k++) {
+        const Pretune__KnobInfo *partner = around->engine->knobs[k];
+        bool fits = false;
+        if (partner == changed || partner->type != KNOB_CHOICE ||
+            count_values(partner) > PARTNER_VALUES)
+            continue;
+        for (size_t i = 0; i < count_values(partner); i++)
+            fits |= propose(around, choice, partner->name, value_at(partner, i));
+        if (fits)
+            return;
+    }
+}
+
+static void vary(struct neighbourhood *around, const Pretune__KnobInfo *knob)
+{
+    size_t most = around->found.count + MAX_PER_KNOB;
+    struct values values;
+
+    list_values(knob, around->parent, &values);
+    for (size_t i = 0; i < values.count && around->found.count < most; i++)
+        if (!propose(around, around->parent->choice, knob->name, values.items[i]) &&
+            (knob->type != KNOB_COUNT || count_values(knob) > FEW_VALUES))
+            vary_partner(around, knob, values.items[i]);
+}
+
+/* Returns the untried guesses next to `parent`. The caller frees the subset's items. */
+static struct trials neighbours_of(struct search *search, const struct trial *parent)
+{
+    gpu_lock_give_back(search);
+    progress_slow_step(search, PHASE_HEURISTICS, NULL);
+
+    struct neighbourhood around = {search, listings_find(search, trial_family(parent)->name),
+                                   parent, .engine = listings_describe_engine(search, parent)};
+    for (size_t i = 0; i < around.engine->n_knobs; i++)
+        vary(&around, around.engine->knobs[i]);
+    message_free(around.engine);
+    return around.found;
+}
 
 static void try_built(struct search *search, struct trial *trial)
 {
@@ -37,7 +159,7 @@ static void try_built(struct search *search, struct trial *trial)
         prescreen_trial(search, trial);
 }
 
-/* False if nothing was there to collect. */
+/* Tries one trial that has finished compiling. Returns false if there was none. */
 static bool collect(struct search *search, bool wait)
 {
     struct trial *trial = build_next(search, wait);
@@ -47,11 +169,14 @@ static bool collect(struct search *search, bool wait)
     return trial;
 }
 
+/* Expands the most promising trial, compiled or precompiled, and returns its neighbours. Sets
+ * *found to that trial, or to NULL if none is worth expanding. */
 static struct trials expand_next(struct search *search, bool compiled, const struct trial **found)
 {
-    /* A wrong kernel is often fast, and would draw the search to its like. */
-    run_trial_confirm(search);
-    phase_enter(PHASE_HEURISTICS);
+    /* Confirm first, because a wrong kernel is often fast and would draw the search towards similar
+     * ones. */
+    verify_trial_confirm(search);
+    phases_enter(PHASE_HEURISTICS);
     struct trial *parent = search->trials.count < MAX_TRIALS
                                ? frontier_next(&search->trials, search->job->constraints, compiled)
                                : NULL;
@@ -69,14 +194,14 @@ static struct trials expand_next(struct search *search, bool compiled, const str
     return neighbours;
 }
 
-/* False if there is nothing more to compile for now. */
-static bool start_compile(struct knob_search *knob_search)
+/* Starts the most promising compile. Returns false if there is nothing more to compile for now. */
+static bool start_compile(struct knob_search *state)
 {
-    struct search *search = knob_search->search;
+    struct search *search = state->search;
     struct trial *trial;
     const struct trial *found;
 
-    if (clock_ms() > knob_search->compile_deadline_ms)
+    if (clock_ms() > state->compile_deadline_ms)
         return false;
     do {
         free(expand_next(search, true, &found).items);
@@ -90,59 +215,62 @@ static bool start_compile(struct knob_search *knob_search)
     return true;
 }
 
-/* Whether the leader has neighbours left to try. Any other centre's are given up for them. */
-static bool follow_leader(struct knob_search *knob_search)
+/* Says whether the leader has neighbours left to try. If the batch belongs to another parent, the
+ * rest of it is dropped. */
+static bool follow_leader(struct knob_search *state)
 {
-    const struct trials *trials = &knob_search->search->trials;
-    const Pretune__Constraints *constraints = knob_search->search->job->constraints;
-    const struct trial *leader = select_fastest(trials, constraints);
+    const struct trials *trials = &state->search->trials;
+    const Pretune__Constraints *constraints = state->search->job->constraints;
+    const struct trial *leader = selection_fastest(trials, constraints);
 
-    if (leader == knob_search->parent)
-        return knob_search->next < knob_search->batch.count;
-    knob_search->next = knob_search->batch.count;
+    if (leader == state->parent)
+        return state->next < state->batch.count;
+    state->next = state->batch.count;
     return leader && leader == frontier_next(trials, constraints, false);
 }
 
-/* False once that walk is over. */
-static bool step_precompiled(struct knob_search *knob_search)
+/* Tries one precompiled neighbour, or expands the next parent. Returns false once the search of
+ * precompiled kernels is over. */
+static bool step_precompiled(struct knob_search *state)
 {
     double before_ms = phases_gpu_ms();
 
-    if (knob_search->gpu_ms > GPU_BUDGET_MS + GPU_OVERTIME_MS ||
-        (knob_search->gpu_ms > GPU_BUDGET_MS && !follow_leader(knob_search)))
+    if (state->gpu_ms > GPU_BUDGET_MS + GPU_OVERTIME_MS ||
+        (state->gpu_ms > GPU_BUDGET_MS && !follow_leader(state)))
         return false;
-    if (knob_search->next == knob_search->batch.count) {
-        free(knob_search->batch.items);
-        knob_search->batch = expand_next(knob_search->search, false, &knob_search->parent);
-        knob_search->next = 0;
-    } else if (knob_search->batch.items[knob_search->next++]->outcome == OUTCOME_DEFERRED) {
-        try_built(knob_search->search, knob_search->batch.items[knob_search->next - 1]);
+    if (state->next == state->batch.count) {
+        free(state->batch.items);
+        state->batch = expand_next(state->search, false, &state->parent);
+        state->next = 0;
+    } else if (state->batch.items[state->next++]->outcome == OUTCOME_DEFERRED) {
+        try_built(state->search, state->batch.items[state->next - 1]);
     }
-    knob_search->gpu_ms += phases_gpu_ms() - before_ms;
-    return knob_search->parent;
+    state->gpu_ms += phases_gpu_ms() - before_ms;
+    return state->parent;
 }
 
 static void search_knobs(struct search *search)
 {
     int64_t budget_ms = COMPILE_BUDGET_MS * (int64_t)MAX(search->job->worker_count, 1);
-    struct knob_search knob_search = {search, .compile_deadline_ms = clock_ms() + budget_ms -
-                                                                     (int64_t)phases_busy_ms()};
+    struct knob_search state = {search, .compile_deadline_ms =
+                                            clock_ms() + budget_ms - (int64_t)phases_busy_ms()};
     size_t most = search->job->worker_count > 1 ? MAX_COMPILING_BESIDE_OTHERS : MAX_COMPILING;
     bool searching = true;
 
-    for (bool has_news = true;;) {
-        while (has_news && build_count_started(search) < most && start_compile(&knob_search))
+    for (bool collected = true;;) {
+        while (collected && search->builds_started < most && start_compile(&state))
             continue;
-        has_news = collect(search, !searching);
-        if (!has_news && !searching)
+        collected = collect(search, !searching);
+        if (!collected && !searching)
             break;
-        if (!has_news)
-            searching = step_precompiled(&knob_search);
+        if (!collected)
+            searching = step_precompiled(&state);
     }
-    free(knob_search.batch.items);
+    free(state.batch.items);
     search->searched_knobs = true;
 }
 
+/* Returns the untried trials for the job's hints, which are the winners of similar problems. */
 static struct trials adopt_hints(struct search *search)
 {
     struct trials hints = {0};
@@ -172,11 +300,12 @@ static void start_compiles(struct search *search, const struct trials *trials)
 
 void knob_search_run(struct search *search)
 {
-    phase_enter(PHASE_HEURISTICS);
+    phases_enter(PHASE_HEURISTICS);
     struct trials hints = adopt_hints(search);
     start_compiles(search, &hints);
     start_compiles(search, &search->trials);
-    /* The likely winners come first, and show what is too slow to be timed with care. */
+    /* The likely winners come first. Their times show which others are too slow to be timed with
+     * care. */
     suggestions_try(search, EFFORT_QUICK);
     for (size_t i = 0; i < hints.count; i++)
         if (hints.items[i]->outcome == OUTCOME_DEFERRED && !hints.items[i]->build)
@@ -187,6 +316,7 @@ void knob_search_run(struct search *search)
         search_knobs(search);
     while (collect(search, true))
         continue;
-    /* Whatever failed its last check may have been the request's only answer. */
+    /* A trial that fails its confirmation may have been the request's only answer, so try the
+     * suggestions once more. */
     suggestions_try(search, EFFORT_EXHAUSTIVE);
 }

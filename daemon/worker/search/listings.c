@@ -1,10 +1,11 @@
-/* Where a search's trials come from: the families, and what the daemon knows already. */
+#include "daemon/worker/search/listings.h"
+
 #include "daemon/worker/base/resources.h"
-#include "daemon/worker/search/search_state.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 
-/* True unless the failure ends the job. */
+/* If the error only says that the family refuses the problem, adds it to search->refusal and
+ * returns true. Any other error ends the job. */
 static bool note_refusal(struct search *search, const struct lister *lister,
                          const struct error *error)
 {
@@ -112,12 +113,13 @@ static void apply_exclusions(const struct search *search, struct trial *trial)
     message_free(candidate);
 }
 
-/* A place that was won without being timed means nothing in a measured ranking. */
+/* Gives a trial the outcome that the daemon knows. A rank without a time means nothing in a
+ * measured search, nor a timed one in a heuristic search, so such a trial stays deferred. */
 static void adopt_settled(struct search *search, const Pretune__Candidate *known)
 {
     struct trial *trial = listings_adopt(search, known);
-    bool has_place = known->outcome == OUTCOME_RANKED ||
-                     (known->outcome == OUTCOME_EXCLUDED && known->standing > 0);
+    bool was_ranked = known->outcome == OUTCOME_RANKED ||
+                      (known->outcome == OUTCOME_EXCLUDED && known->standing > 0);
 
     if (!trial)
         return;
@@ -125,15 +127,16 @@ static void adopt_settled(struct search *search, const Pretune__Candidate *known
     /* An entry records a guess that it rejected only if that did harm. */
     trial->distrusted |= known->outcome == OUTCOME_REJECTED && known->library_rank == 0;
     if (known->outcome == OUTCOME_DEFERRED ||
-        (has_place && (known->time_us > 0) != (search->job->effort != EFFORT_HEURISTIC)))
+        (was_ranked && (known->time_us > 0) != (search->job->effort != EFFORT_HEURISTIC)))
         return;
     trial->time_us = known->time_us;
     trial->spread = known->spread;
     trial->error = known->error;
-    trial_settle(trial, has_place ? OUTCOME_RANKED : known->outcome, known->reason);
+    trial_settle(trial, was_ranked ? OUTCOME_RANKED : known->outcome, known->reason);
 }
 
-/* This search may not list it. */
+/* Marks a candidate that an earlier search has left to be tried again. This search need not have
+ * listed it. */
 static void adopt_retried(struct search *search, const Pretune__Candidate *known)
 {
     struct trial *trial = listings_adopt(search, known);
@@ -164,7 +167,7 @@ void listings_adopt_history(struct search *search)
 
 bool listings_fill(struct search *search, struct error *error)
 {
-    phase_enter(PHASE_HEURISTICS);
+    phases_enter(PHASE_HEURISTICS);
     for (size_t i = 0; i < search->listing_count; i++) {
         struct listing *listing = &search->listings[i];
         if (!listing->lister->list(listing, error) && !note_refusal(search, listing->lister, error))
@@ -195,4 +198,15 @@ struct trial *listings_propose(struct search *search, struct listing *listing, s
         apply_exclusions(search, trial);
     }
     return trial;
+}
+
+Pretune__Engine *listings_describe_engine(struct search *search, const struct trial *trial)
+{
+    Pretune__Engine *engine = NEW(Pretune__Engine);
+
+    pretune__engine__init(engine);
+    if (trial->lister->ranges)
+        trial->lister->ranges(listings_find(search, trial_family(trial)->name), &trial->choice,
+                              engine);
+    return engine;
 }

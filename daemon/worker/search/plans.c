@@ -1,11 +1,14 @@
-/* Stored plans: building them for an exact graph, and checking what they load as. */
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/plans.h"
+
+#include "daemon/worker/search/build.h"
+#include "daemon/worker/search/gpu_lock.h"
+#include "daemon/worker/search/progress.h"
+#include "daemon/worker/search/verify_trial.h"
 #include "proto/base/memory.h"
 #include "proto/result/short_list.h"
 #include "proto/wire/message.h"
-#include "proto/wire/worker_link.h"
 
-/* Clients run what the plan loads as, so that is checked like any candidate. */
+/* Clients run the op that the plan loads as, so that op is verified like any candidate. */
 static bool check_plan(struct search *search, struct trial *trial, ProtobufCBinaryData data,
                        struct error *error)
 {
@@ -19,14 +22,14 @@ static bool check_plan(struct search *search, struct trial *trial, ProtobufCBina
         loaded &&
         ((data.len <= MAX_PLAN_BYTES && loaded->workspace_bytes == trial->op->workspace_bytes) ||
          fail(error, STATUS_UNSUPPORTED, "the plan is too large, or loads as another")) &&
-        (!search->measuring || run_trial_accepts(search, trial, loaded, error));
+        (!search->measuring || verify_trial_op(search, trial, loaded, error));
 
     pretune_op_destroy(loaded);
     return works;
 }
 
 /* cuDNN writes a plan whose kernel came from a kernel cache without the kernel's parameters, and
- * running what that loads as crashes. So the kernel cache is stored in its place. */
+ * running what that loads as crashes. So the kernel cache is stored instead. */
 static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan *plan,
                       struct error *error)
 {
@@ -37,8 +40,7 @@ static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan 
         return false;
     if (trial_is_compiled(trial))
         gpu_lock_give_back(search);
-    phase_enter(PHASE_BUILDING);
-    progress_step(search, trial, WORKER_SLOW_STEP_MS);
+    progress_slow_step(search, PHASE_BUILDING, trial);
     plan->is_kernel_cache = trial->op->from_kernels;
     if (!(plan->is_kernel_cache
               ? backend->save_kernels(trial->op, (ProtobufCBinaryData){0}, &data, error)
@@ -52,27 +54,30 @@ static bool make_plan(struct search *search, struct trial *trial, Pretune__Plan 
     return true;
 }
 
-/* A plan that is not to be had is stored empty, so that nobody tries again. Its candidate is still
- * a good answer, which clients build. After a failure that may pass, the plan stays missing. */
-static void add_plan(struct search *search, struct trial *trial, uint32_t place, const char *exact,
-                     Pretune__Entry *entry)
+/* A plan that cannot be made is stored empty, so that no later job tries again. Its candidate is
+ * still a good answer, which clients build. After a failure that may be temporary, no plan is
+ * added. */
+static void add_plan(struct search *search, struct trial *trial, uint32_t position,
+                     const char *exact, Pretune__Entry *entry)
 {
     Pretune__Plan *plan = NEW(Pretune__Plan);
     struct error error;
 
     pretune__plan__init(plan);
-    plan->candidate = place;
+    plan->candidate = position;
     plan->graph = must_strdup(exact);
     plan_set_data(plan, (ProtobufCBinaryData){0});
-    if (make_plan(search, trial, plan, &error) || !failure_may_pass(search, trial, &error))
+    if (make_plan(search, trial, plan, &error) ||
+        !progress_failure_is_temporary(search, trial, &error))
         APPEND(entry->plans, entry->n_plans) = plan;
     else
         message_free(plan);
 }
 
-/* ranking->items[i] is entry->candidates[i], and the trials are some of those. */
-static void store_for(struct search *search, const char *exact, const struct trials *trials,
-                      const struct trials *ranking, Pretune__Entry *entry)
+/* Adds a plan for the graph `exact` to each of `trials`, which are a subset of `ranking`.
+ * ranking->items[i] is the trial of entry->candidates[i]. */
+static void add_plans_for(struct search *search, const char *exact, const struct trials *trials,
+                          const struct trials *ranking, Pretune__Entry *entry)
 {
     bool is_other = strcmp(exact, search->exact) != 0;
     struct problem problem;
@@ -88,42 +93,43 @@ static void store_for(struct search *search, const char *exact, const struct tri
     for (size_t i = 0; i < trials->count; i++)
         build_start(search, trials->items[i]);
     for (size_t i = 0; i < trials->count; i++) {
-        uint32_t place = 0;
-        while (ranking->items[place] != trials->items[i])
-            place++;
-        add_plan(search, trials->items[i], place, exact, entry);
+        uint32_t position = 0;
+        while (ranking->items[position] != trials->items[i])
+            position++;
+        add_plan(search, trials->items[i], position, exact, entry);
     }
     search->building = &search->problem.graph;
 }
 
-static void pick(struct trials *picked, const struct trials *ranking, struct short_list list)
+static void select_from_short_list(struct trials *selected, const struct trials *ranking,
+                                   struct short_list list)
 {
     for (size_t i = 0; i < list.count; i++) {
         struct trial *trial = ranking->items[list.items[i].place];
         if (list.items[i].has_use_for_plan && trial->lister->backend->save &&
-            !trials_find(picked, trial->lister, &trial->choice))
-            trials_add(picked, trial);
+            !trials_find(selected, trial->lister, &trial->choice))
+            trials_add(selected, trial);
     }
 }
 
-void plans_store_winners(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
+void plans_add_winners(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
 {
     Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
-    struct trial *deterministic = select_deterministic_choice(&search->trials);
-    struct trials picked = {0};
+    struct trial *deterministic = selection_deterministic_choice(&search->trials);
+    struct trials selected = {0};
 
-    pick(&picked, ranking, short_list_of(entry, search->job->constraints));
-    pick(&picked, ranking, short_list_of(entry, &common));
+    select_from_short_list(&selected, ranking, short_list_of(entry, search->job->constraints));
+    select_from_short_list(&selected, ranking, short_list_of(entry, &common));
     if (deterministic && trial_is_compiled(deterministic) &&
-        !trials_find(&picked, deterministic->lister, &deterministic->choice))
-        trials_add(&picked, deterministic);
-    store_for(search, search->exact, &picked, ranking, entry);
+        !trials_find(&selected, deterministic->lister, &deterministic->choice))
+        trials_add(&selected, deterministic);
+    add_plans_for(search, search->exact, &selected, ranking, entry);
     if (strcmp(search->job->exact, search->exact) != 0)
-        store_for(search, search->job->exact, &picked, ranking, entry);
-    free(picked.items);
+        add_plans_for(search, search->job->exact, &selected, ranking, entry);
+    free(selected.items);
 }
 
-void plans_store_all(struct search *search, const struct trials *trials, Pretune__Entry *entry)
+void plans_add_all(struct search *search, const struct trials *trials, Pretune__Entry *entry)
 {
-    store_for(search, search->job->exact, trials, trials, entry);
+    add_plans_for(search, search->job->exact, trials, trials, entry);
 }

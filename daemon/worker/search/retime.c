@@ -1,16 +1,22 @@
-/* The contenders are timed again in interleaved rounds, so that a drifting clock slows all alike.
- * Who contends is decided anew for each round. */
+#include "daemon/worker/search/retime.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/build.h"
+#include "daemon/worker/search/gpu_lock.h"
+#include "daemon/worker/search/progress.h"
+#include "daemon/worker/search/time_trial.h"
+#include "daemon/worker/search/verify_trial.h"
 
 #define FEW_TIMINGS 3  /* enough for a median, and for whatever is not close to the leader */
-#define EXTRA_ROUNDS 4 /* for those who came to contend late */
+#define EXTRA_ROUNDS 4 /* for trials that became contenders late */
 #define NEAR_LEADER 1.25
-#define TRIAL_BUDGET_US 30000 /* for the timings after the first few */
+#define TRIAL_BUDGET_US 30000 /* limits one trial's timings after the first few */
 #define MAX_ROUND_US 250000
 
+/* A margin is how much slower than its rival a trial may be and still take part. The early rounds
+ * have the wider one. */
 static const struct schedule {
     int rounds;
     double first_margin;
@@ -31,52 +37,55 @@ static bool deserves_timing(const struct trial *trial, const struct trial *best,
             trial->time_us * count < TRIAL_BUDGET_US);
 }
 
-static struct trials pick(const struct search *search, const struct trial *best, int round)
+static struct trials select_for_round(const struct search *search, const struct trial *best,
+                                      int round)
 {
     const struct schedule *schedule =
         search->job->effort == EFFORT_EXHAUSTIVE || search->job->chosen ? &exhaustive : &quick;
-    struct trials picked = select_finalists(&search->trials, best,
-                                            round <= schedule->rounds / 5 ? schedule->first_margin
-                                                                          : schedule->later_margin);
-    size_t kept = 0;
+    struct trials selected = selection_to_retime(
+        &search->trials, best,
+        round <= schedule->rounds / 5 ? schedule->first_margin : schedule->later_margin);
+    size_t count = 0;
 
-    for (size_t i = 0; round < schedule->rounds + EXTRA_ROUNDS && i < picked.count; i++)
-        if (deserves_timing(picked.items[i], best, schedule, round))
-            picked.items[kept++] = picked.items[i];
-    picked.count = kept;
-    return picked;
+    for (size_t i = 0; round < schedule->rounds + EXTRA_ROUNDS && i < selected.count; i++)
+        if (deserves_timing(selected.items[i], best, schedule, round))
+            selected.items[count++] = selected.items[i];
+    selected.count = count;
+    return selected;
 }
 
-/* A trial from an earlier search is built and checked again. */
-static void revive(struct search *search, const struct trials *finalists)
+/* Builds and verifies the contenders that have no op, such as those from an earlier search. */
+static void rebuild(struct search *search, const struct trials *contenders)
 {
-    for (size_t i = 0; i < finalists->count; i++)
-        build_start(search, finalists->items[i]);
-    for (size_t i = 0; i < finalists->count; i++)
-        if (!finalists->items[i]->op && build_trial(search, finalists->items[i]))
-            run_trial(search, finalists->items[i]);
-    run_trial_confirm(search);
+    for (size_t i = 0; i < contenders->count; i++)
+        build_start(search, contenders->items[i]);
+    for (size_t i = 0; i < contenders->count; i++)
+        if (!contenders->items[i]->op && build_trial(search, contenders->items[i]))
+            verify_trial_and_time(search, contenders->items[i]);
+    verify_trial_confirm(search);
 }
 
-static void run_round(struct search *search, const struct trials *finalists, int round, int repeats)
+static void run_round(struct search *search, const struct trials *contenders, int round,
+                      int repeats)
 {
     struct timing timing;
     struct error error;
 
     gpu_lock_take(search);
-    phase_enter(PHASE_TIMING);
+    phases_enter(PHASE_TIMING);
     progress_step(search, NULL, 0);
-    noise_listen(search, NULL);
-    if (test_buffers_move(&search->test_buffers, round) && finalists->items[0]->op)
-        run_trial_sample(search, finalists->items[0], 2, &timing, &error);
-    for (size_t i = 0; i < finalists->count; i++) {
-        /* Each round starts elsewhere, so that no candidate always follows the same one. */
-        struct trial *trial = finalists->items[(i + (size_t)round) % finalists->count];
+    time_trial_check_noise(search, NULL);
+    /* After a move to other buffers, one discarded sample warms them up. */
+    if (test_buffers_move(&search->buffers, round) && contenders->items[0]->op)
+        time_trial_sample(search, contenders->items[0], 2, &timing, &error);
+    for (size_t i = 0; i < contenders->count; i++) {
+        /* Each round starts with another trial, so that no trial is always the first. */
+        struct trial *trial = contenders->items[(i + (size_t)round) % contenders->count];
         if (!trial->op)
             continue;
         int affordable = timing_repeats(trial->time_us / HOPELESS_FACTOR);
-        if (!run_trial_sample(search, trial, MIN(repeats, affordable), &timing, &error)) {
-            failure_settle(search, trial, &error);
+        if (!time_trial_sample(search, trial, MIN(repeats, affordable), &timing, &error)) {
+            progress_settle_failure(search, trial, &error);
             continue;
         }
         if (!trial->is_retimed)
@@ -84,28 +93,24 @@ static void run_round(struct search *search, const struct trials *finalists, int
         trial->is_retimed = true;
         trial_add_timing(trial, timing.device_us);
     }
-    test_buffers_move(&search->test_buffers, -1);
-}
-
-static const struct trial *leader(const struct search *search)
-{
-    return select_fastest(&search->trials, search->job->constraints);
+    test_buffers_move(&search->buffers, -1);
 }
 
 void retime_contenders(struct search *search)
 {
-    run_trial_confirm(search);
-    const struct trial *best = leader(search);
-    /* One count for all near the leader, so that the events' own cost weighs the same on each. */
+    verify_trial_confirm(search);
+    const struct trial *best = search_leader(search);
+    /* All trials near the leader get the same number of launches, so that the events' own cost
+     * weighs the same on each. */
     int repeats = best ? timing_repeats(best->time_us) : 1;
 
     for (int round = 0; best; round++) {
-        struct trials finalists = pick(search, best, round);
-        if (finalists.count > 0) {
-            revive(search, &finalists);
-            run_round(search, &finalists, round, repeats);
+        struct trials contenders = select_for_round(search, best, round);
+        if (contenders.count > 0) {
+            rebuild(search, &contenders);
+            run_round(search, &contenders, round, repeats);
         }
-        free(finalists.items);
-        best = finalists.count > 0 ? leader(search) : NULL;
+        free(contenders.items);
+        best = contenders.count > 0 ? search_leader(search) : NULL;
     }
 }

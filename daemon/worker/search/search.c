@@ -1,14 +1,24 @@
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/search.h"
 
 #include "daemon/worker/base/daemon_link.h"
+#include "daemon/worker/search/build.h"
+#include "daemon/worker/search/gpu_lock.h"
+#include "daemon/worker/search/kernel_reuse.h"
+#include "daemon/worker/search/knob_search.h"
+#include "daemon/worker/search/listings.h"
+#include "daemon/worker/search/plans.h"
+#include "daemon/worker/search/progress.h"
+#include "daemon/worker/search/result.h"
+#include "daemon/worker/search/retime.h"
+#include "daemon/worker/search/suggestions.h"
+#include "daemon/worker/search/verify_trial.h"
 #include "proto/cudnn/captured.h"
 #include "proto/wire/message.h"
-#include "proto/wire/worker_link.h"
 
 static bool start_measuring(struct search *search, struct error *error)
 {
     search->measuring = search->job->effort != EFFORT_HEURISTIC && search->trials.count > 0;
-    return !search->measuring || gpu_lock_take_first(search, error);
+    return !search->measuring || verify_trial_set_up(search, error);
 }
 
 static Pretune__Entry *tune(struct search *search, struct error *error)
@@ -26,15 +36,16 @@ static Pretune__Entry *tune(struct search *search, struct error *error)
     if (search->measuring)
         retime_contenders(search);
 
-    /* What a broken installation could not build is not to be remembered as unsupported. */
-    if (search->failure.status != STATUS_OK &&
-        !select_fastest(&search->trials, search->job->constraints)) {
+    /* A broken installation may be why nothing could be built. Fail the job, so that the problem is
+     * not stored as unsupported. */
+    if (search->failure.status != STATUS_OK && !search_leader(search)) {
         *error = search->failure;
         return NULL;
     }
     return result_of_search(search);
 }
 
+/* Runs a job that only builds the plans of known candidates. */
 static Pretune__Entry *make_plans(struct search *search, struct error *error)
 {
     for (size_t i = 0; i < search->job->n_planned; i++)
@@ -42,7 +53,7 @@ static Pretune__Entry *make_plans(struct search *search, struct error *error)
     if (!start_measuring(search, error))
         return NULL;
     Pretune__Entry *entry = result_of_trials(search, &search->trials);
-    plans_store_all(search, &search->trials, entry);
+    plans_add_all(search, &search->trials, entry);
     return entry;
 }
 
@@ -62,6 +73,7 @@ static struct trial *find_chosen(struct search *search, struct error *error)
     return trial;
 }
 
+/* Runs a job that tries only the candidate that a user has chosen. */
 static Pretune__Entry *try_chosen(struct search *search, struct error *error)
 {
     struct trial *trial = find_chosen(search, error);
@@ -77,7 +89,7 @@ static Pretune__Entry *try_chosen(struct search *search, struct error *error)
     struct trials only = {&trial, 1};
     Pretune__Entry *entry = result_of_trials(search, &only);
     if (trial->outcome == OUTCOME_RANKED && trial->lister->backend->save)
-        plans_store_all(search, &only, entry);
+        plans_add_all(search, &only, entry);
     return entry;
 }
 
@@ -86,7 +98,8 @@ static bool read_problem(struct search *search, struct error *error)
     const Pretune__Job *job = search->job;
 
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    /* A captured graph's canonical form is no program's own, and would be compiled for nothing. */
+    /* No program uses a captured graph's canonical form, so compiling for it would be wasted.
+     * Search the program's exact graph if the job has one. */
     search->exact = captured_in_line(job->problem) ? job->exact : "";
     search->line = *search->exact ? search->exact : job->problem;
     return problem_parse(search->line, &search->problem, error) && listings_open(search, error);
@@ -96,13 +109,12 @@ static void clean_up(struct search *search)
 {
     gpu_lock_give_back(search);
     build_stop(search);
-    progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    phase_enter(PHASE_BUILDING);
+    progress_slow_step(search, PHASE_BUILDING, NULL);
     trials_free_all(&search->trials);
     listings_close(search);
-    phase_enter(PHASE_VERIFYING);
+    phases_enter(PHASE_VERIFYING);
     verifier_close(&search->verifier);
-    test_buffers_close(&search->test_buffers);
+    test_buffers_close(&search->buffers);
 }
 
 void search_run(struct worker *worker, const Pretune__Job *job)
@@ -115,18 +127,18 @@ void search_run(struct worker *worker, const Pretune__Job *job)
     phases_restart();
     bool ok = read_problem(&search, &error);
     if (ok && job->lists_engines)
-        engines = listings_fill(&search, &error) ? engines_of_search(&search) : NULL;
+        engines = listings_fill(&search, &error) ? result_of_engines(&search) : NULL;
     else if (ok)
         entry = (job->chosen ? try_chosen : job->n_planned ? make_plans : tune)(&search, &error);
     clean_up(&search);
 
-    if (search.lack.status != STATUS_OK) {
-        daemon_link_report_failure(&search.lack);
+    if (search.shortage.status != STATUS_OK) {
+        daemon_link_report_failure(&search.shortage);
     } else if (entry) {
         entry->phases = phases_to_message();
-        daemon_link_report_result(entry);
+        DAEMON_LINK_REPORT(RESULT, result, entry);
     } else if (engines) {
-        daemon_link_report_engines(engines);
+        DAEMON_LINK_REPORT(ENGINES, engines, engines);
     } else {
         daemon_link_report_failure(&error);
     }

@@ -1,8 +1,8 @@
 #include "daemon/worker/search/selection.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "proto/base/memory.h"
 #include "proto/result/short_list.h"
 
 #define QUICK_PER_CLASS 3
@@ -15,7 +15,7 @@
 /* Compiling an engine again, with other knobs, rarely makes up for this much. */
 #define RECOMPILE_MARGIN 2
 
-bool select_is_outrun(const struct trials *all, const struct trial *trial)
+bool selection_is_outrun(const struct trials *all, const struct trial *trial)
 {
     double best_us = INFINITY;
 
@@ -31,7 +31,8 @@ bool select_is_outrun(const struct trials *all, const struct trial *trial)
     return false;
 }
 
-/* cuDNN's compiles mostly take turns, so little is lost by timing an engine's first one first. */
+/* An engine is compiled a second time only after its first trial has been timed and came close.
+ * cuDNN's compiles mostly run one at a time, so the wait costs little. */
 static bool is_worth_compiling(const struct trial *trial, const struct trials *before)
 {
     double engine_us = INFINITY;
@@ -75,8 +76,8 @@ static bool is_among_first(const struct trial *trial, const struct trials *befor
     return same_family < trial->lister->quick_count || same_class < QUICK_PER_CLASS;
 }
 
-static bool is_wanted(const struct trials *all, const struct trial *trial,
-                      const struct trials *before, Pretune__Effort effort)
+static bool is_worth_trying(const struct trials *all, const struct trial *trial,
+                            const struct trials *before, Pretune__Effort effort)
 {
     bool quick = effort == EFFORT_QUICK;
     bool naive = quick && trial->naive;
@@ -91,28 +92,29 @@ static bool is_wanted(const struct trials *all, const struct trial *trial,
         return false;
     return !is_covered(trial, before, naive || trial_is_compiled(trial)) ||
            (quick && !naive && !(trial->choice.notes & NOTE_DOWN_CONVERT) &&
-            is_among_first(trial, before) && !select_is_outrun(all, trial) &&
+            is_among_first(trial, before) && !selection_is_outrun(all, trial) &&
             is_worth_compiling(trial, before));
 }
 
-struct trials select_for_effort(const struct trials *all, Pretune__Effort effort)
+struct trials selection_for_effort(const struct trials *all, Pretune__Effort effort)
 {
     struct trials before = {0};
-    struct trials picked = {0};
+    struct trials selected = {0};
 
     for (size_t i = 0; i < all->count; i++) {
         struct trial *trial = all->items[i];
-        bool pick = trial->outcome == OUTCOME_DEFERRED && is_wanted(all, trial, &before, effort);
-        if (pick)
-            trials_add(&picked, trial);
-        if (pick || trial->outcome == OUTCOME_RANKED)
+        bool is_due =
+            trial->outcome == OUTCOME_DEFERRED && is_worth_trying(all, trial, &before, effort);
+        if (is_due)
+            trials_add(&selected, trial);
+        if (is_due || trial->outcome == OUTCOME_RANKED)
             trials_add(&before, trial);
     }
     free(before.items);
-    return picked;
+    return selected;
 }
 
-struct trial *select_fastest(const struct trials *all, const Pretune__Constraints *constraints)
+struct trial *selection_fastest(const struct trials *all, const Pretune__Constraints *constraints)
 {
     struct trial *fastest = NULL;
 
@@ -125,7 +127,7 @@ struct trial *select_fastest(const struct trials *all, const Pretune__Constraint
     return fastest;
 }
 
-struct trial *select_deterministic_choice(const struct trials *all)
+struct trial *selection_deterministic_choice(const struct trials *all)
 {
     for (size_t i = 0; i < all->count; i++) {
         struct trial *trial = all->items[i];
@@ -136,16 +138,17 @@ struct trial *select_deterministic_choice(const struct trials *all)
     return NULL;
 }
 
-struct trials select_for_request(const struct trials *all, const Pretune__Constraints *constraints)
+struct trials selection_for_request(const struct trials *all,
+                                    const Pretune__Constraints *constraints)
 {
-    struct trials picked = {0};
+    struct trials selected = {0};
 
-    if (select_fastest(all, constraints))
-        return picked;
-    for (size_t i = 0; i < all->count && picked.count == 0; i++)
+    if (selection_fastest(all, constraints))
+        return selected;
+    for (size_t i = 0; i < all->count && selected.count == 0; i++)
         if (all->items[i]->outcome == OUTCOME_DEFERRED && trial_allowed(all->items[i], constraints))
-            trials_add(&picked, all->items[i]);
-    return picked;
+            trials_add(&selected, all->items[i]);
+    return selected;
 }
 
 static bool is_beaten(const struct trial *trial, const struct trials *all, double margin)
@@ -164,14 +167,14 @@ static bool is_beaten(const struct trial *trial, const struct trials *all, doubl
     return faster > MAX_FASTER_RIVALS && trial->library_rank != 1;
 }
 
-struct trials select_contenders(const struct trials *all, double margin)
+struct trials selection_contenders(const struct trials *all, double margin)
 {
-    struct trials picked = {0};
+    struct trials selected = {0};
 
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i]->outcome == OUTCOME_RANKED && !is_beaten(all->items[i], all, margin))
-            trials_add(&picked, all->items[i]);
-    return picked;
+            trials_add(&selected, all->items[i]);
+    return selected;
 }
 
 static bool has_rival(const struct trial *trial, const struct trials *contenders, double margin)
@@ -185,16 +188,17 @@ static bool has_rival(const struct trial *trial, const struct trials *contenders
     return false;
 }
 
-struct trials select_finalists(const struct trials *all, const struct trial *leader, double margin)
+struct trials selection_to_retime(const struct trials *all, const struct trial *leader,
+                                  double margin)
 {
-    struct trials contenders = select_contenders(all, margin);
-    struct trials picked = {0};
+    struct trials contenders = selection_contenders(all, margin);
+    struct trials selected = {0};
 
     for (size_t i = 0; i < contenders.count; i++)
         if (contenders.items[i] == leader || has_rival(contenders.items[i], &contenders, margin))
-            trials_add(&picked, contenders.items[i]);
+            trials_add(&selected, contenders.items[i]);
     free(contenders.items);
-    return picked;
+    return selected;
 }
 
 static bool wins_tie(const struct trial *a, const struct trial *b)
@@ -206,7 +210,7 @@ static bool wins_tie(const struct trial *a, const struct trial *b)
     return a->time_us < b->time_us;
 }
 
-/* The index of the best of items[first..]. Unmeasured trials keep their order. */
+/* Returns the index of the best of items[first..]. Unmeasured trials keep their order. */
 static size_t find_best(const struct trials *ranked, size_t first)
 {
     size_t best = first;
@@ -226,17 +230,17 @@ static size_t find_best(const struct trials *ranked, size_t first)
     return best;
 }
 
-struct trials select_ranking(const struct trials *all)
+struct trials selection_ranking(const struct trials *all)
 {
     struct trials ranked = {0};
 
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i]->outcome == OUTCOME_RANKED || all->items[i]->had_place)
             trials_add(&ranked, all->items[i]);
-    for (size_t place = 0; place < ranked.count; place++) {
-        size_t best = find_best(&ranked, place);
-        struct trial *displaced = ranked.items[place];
-        ranked.items[place] = ranked.items[best];
+    for (size_t position = 0; position < ranked.count; position++) {
+        size_t best = find_best(&ranked, position);
+        struct trial *displaced = ranked.items[position];
+        ranked.items[position] = ranked.items[best];
         ranked.items[best] = displaced;
     }
     return ranked;

@@ -1,35 +1,43 @@
-/* Which candidates to try, which to time again, and how they rank. None of it needs a GPU.
- * Each result is a subset, whose `items` the caller frees. */
+/* This module decides which trials a search tries, which it times again, and how they rank. It
+ * works from the trials alone, keeps no state and needs no GPU.
+ *
+ * A function that returns `struct trials` returns a subset of `all`, and the caller frees its
+ * `items`. */
 #pragma once
 
 #include "daemon/worker/trials/trial.h"
 
-/* The deferred trials that the effort calls for. Whatever a request excludes by library, numerical
- * class or workspace, the first suggestion that it allows is among the ranked and these. Call it
- * again after trying them, since a failure makes room for the next in line.
- * Short of exhaustive, nothing is compiled or run naively only to save a small workspace. */
-struct trials select_for_effort(const struct trials *all, Pretune__Effort effort);
+/* Returns the deferred trials that the effort calls for. Whichever library, numerical class or
+ * workspace size a request excludes, the first suggestion that it allows is either ranked or among
+ * these. As an exception, only an exhaustive search tries a compiled or naive candidate just to
+ * save a small workspace. Call it again after trying them, since a trial that fails makes room for
+ * the next. */
+struct trials selection_for_effort(const struct trials *all, Pretune__Effort effort);
 
-/* Whether a quick search has seen enough: a trial that any request for this one could have too was
- * followed in the list by a hopeless one. */
-bool select_is_outrun(const struct trials *all, const struct trial *trial);
+/* Says whether a quick search can skip the trial. It can if the family lists by speed, and its list
+ * has already gone from a trial that covers this one to a far slower trial. */
+bool selection_is_outrun(const struct trials *all, const struct trial *trial);
 
-/* The next deferred trial that the constraints allow, if they allow no ranked one. */
-struct trials select_for_request(const struct trials *all, const Pretune__Constraints *constraints);
+/* If the constraints allow no ranked trial, returns the next deferred one that they allow. */
+struct trials selection_for_request(const struct trials *all,
+                                    const Pretune__Constraints *constraints);
 
-/* The ranked trials that could win some request, give or take `margin`, such as 1.1. */
-struct trials select_contenders(const struct trials *all, double margin);
+/* Returns the contenders: the ranked trials that could win some request if their times were better
+ * by the factor `margin`, such as 1.1. */
+struct trials selection_contenders(const struct trials *all, double margin);
 
-/* Those of them that have a close rival, and the leader. */
-struct trials select_finalists(const struct trials *all, const struct trial *leader, double margin);
+/* Returns the contenders that lead or have another contender within `margin`. */
+struct trials selection_to_retime(const struct trials *all, const struct trial *leader,
+                                  double margin);
 
-/* The ranked trials and those that were until they were excluded, best first. Measured ones go by
- * time. Where the difference is within the noise, the libraries' first suggestion leads, and then
- * the smaller workspace. */
-struct trials select_ranking(const struct trials *all);
+/* Returns the ranked trials, and those that were ranked until they were excluded, best first.
+ * Measured trials are ordered by time. Where the difference is within the noise, the libraries'
+ * first suggestion wins, and then the smaller workspace. */
+struct trials selection_ranking(const struct trials *all);
 
-/* The fastest ranked trial that the constraints allow, or NULL. */
-struct trial *select_fastest(const struct trials *all, const Pretune__Constraints *constraints);
+/* Returns the fastest ranked trial that the constraints allow, or NULL. */
+struct trial *selection_fastest(const struct trials *all, const Pretune__Constraints *constraints);
 
-/* What PyTorch takes from cuDNN's own list when it has asked for determinism, or NULL. */
-struct trial *select_deterministic_choice(const struct trials *all);
+/* Returns the trial that PyTorch takes from cuDNN's own list when it has asked for determinism, or
+ * NULL. */
+struct trial *selection_deterministic_choice(const struct trials *all);

@@ -1,7 +1,11 @@
-/* Trying what the libraries list, in their order, while the later ones compile. */
+#include "daemon/worker/search/suggestions.h"
+
 #include <stdlib.h>
 
-#include "daemon/worker/search/search_state.h"
+#include "daemon/worker/search/build.h"
+#include "daemon/worker/search/gpu_lock.h"
+#include "daemon/worker/search/progress.h"
+#include "daemon/worker/search/verify_trial.h"
 
 /* GPU time after which candidates are tried only if the request has no answer yet. */
 #define QUICK_BUDGET_US 2e6
@@ -26,7 +30,7 @@ void suggestions_try_one(struct search *search, struct trial *trial)
     if (!build_trial(search, trial) || !check_workspace(search, trial))
         return;
     if (search->measuring)
-        run_trial(search, trial);
+        verify_trial_and_time(search, trial);
     else
         progress_settle(search, trial, OUTCOME_RANKED, "");
     gpu_lock_yield(search);
@@ -36,32 +40,32 @@ static bool is_still_worth_trying(const struct search *search, const struct tria
                                   Pretune__Effort effort)
 {
     return has_time(search, effort) &&
-           (effort == EFFORT_EXHAUSTIVE || !select_is_outrun(&search->trials, trial));
+           (effort == EFFORT_EXHAUSTIVE || !selection_is_outrun(&search->trials, trial));
 }
 
-/* Frees the subset. False if it was empty. */
-static bool try_all(struct search *search, struct trials picked, Pretune__Effort effort)
+/* Tries the selected trials, and frees the subset. Returns false if it was empty. */
+static bool try_all(struct search *search, struct trials selected, Pretune__Effort effort)
 {
-    for (size_t i = 0; i < picked.count; i++)
-        build_start(search, picked.items[i]);
-    for (size_t i = 0; i < picked.count; i++)
-        if (i == 0 || is_still_worth_trying(search, picked.items[i], effort))
-            suggestions_try_one(search, picked.items[i]);
-    free(picked.items);
-    return picked.count > 0;
+    for (size_t i = 0; i < selected.count; i++)
+        build_start(search, selected.items[i]);
+    for (size_t i = 0; i < selected.count; i++)
+        if (i == 0 || is_still_worth_trying(search, selected.items[i], effort))
+            suggestions_try_one(search, selected.items[i]);
+    free(selected.items);
+    return selected.count > 0;
 }
 
-/* What is compiling is left for the walk to collect. */
-static struct trials pick(struct search *search, Pretune__Effort effort)
+/* An exhaustive search skips the trials that are compiling, which knob_search.c collects later. */
+static struct trials select_next(struct search *search, Pretune__Effort effort)
 {
-    struct trials picked = select_for_effort(&search->trials, effort);
-    size_t kept = 0;
+    struct trials selected = selection_for_effort(&search->trials, effort);
+    size_t count = 0;
 
-    for (size_t i = 0; i < picked.count; i++)
-        if (effort != EFFORT_EXHAUSTIVE || !picked.items[i]->build)
-            picked.items[kept++] = picked.items[i];
-    picked.count = kept;
-    return picked;
+    for (size_t i = 0; i < selected.count; i++)
+        if (effort != EFFORT_EXHAUSTIVE || !selected.items[i]->build)
+            selected.items[count++] = selected.items[i];
+    selected.count = count;
+    return selected;
 }
 
 void suggestions_try(struct search *search, Pretune__Effort effort)
@@ -71,9 +75,9 @@ void suggestions_try(struct search *search, Pretune__Effort effort)
     for (size_t i = 0; i < search->trials.count; i++)
         if (search->trials.items[i]->outcome == OUTCOME_DEFERRED)
             check_workspace(search, search->trials.items[i]);
-    while (has_time(search, effort) && try_all(search, pick(search, effort), effort))
+    while (has_time(search, effort) && try_all(search, select_next(search, effort), effort))
         continue;
     do
-        run_trial_confirm(search);
-    while (try_all(search, select_for_request(&search->trials, constraints), effort));
+        verify_trial_confirm(search);
+    while (try_all(search, selection_for_request(&search->trials, constraints), effort));
 }
