@@ -1,7 +1,7 @@
 /* pretune: the command-line client. */
 #include <string.h>
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/terminal.h"
 #include "proto/base/version.h"
 

@@ -1,5 +1,5 @@
 /* What the commands share: the client, errors and exit codes. */
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 #include "proto/problem/key.h"
 

@@ -1,7 +1,7 @@
 /* The entries that `list` and `report` show. */
 #pragma once
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 
 #define SIEVE_KINDS "measured, unmeasured, exhaustive, noisy, pinned, refused or unused"
 

@@ -1,7 +1,7 @@
 /* The options that narrow a command to some entries, as a Filter. */
 #pragma once
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 
 /* The filter points into it. All zeros can be freed. */
 struct selection {

@@ -1,7 +1,7 @@
 /* pretune clear. */
 #include <inttypes.h>
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 #include "proto/wire/message.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/commands/explain_reasons.h"
 #include "client/lib/call.h"
 #include "proto/base/text.h"

@@ -1,7 +1,7 @@
 /* pretune knobs. */
 #include <inttypes.h>
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 #include "client/lib/engines.h"
 #include "proto/result/candidate.h"

@@ -1,5 +1,5 @@
 /* pretune libs. */
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"

@@ -1,10 +1,10 @@
 /* pretune list. */
 #include <inttypes.h>
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/entry_filter.h"
 #include "client/cli/base/filter_options.h"
-#include "client/cli/base/line_sorter.h"
+#include "client/cli/commands/line_sorter.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/top_entries.h"
 #include "proto/base/memory.h"

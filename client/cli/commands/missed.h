@@ -1,7 +1,7 @@
 /* The daemon's list of what programs asked for and did not wait for. */
 #pragma once
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/formats/lists.h"
 
 /* Problems for one set of libraries. */

@@ -1,5 +1,5 @@
 /* pretune unpin, ban and unban. */
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 
 /* `done` and `nothing` are what to say if there was a change, and if there was none. */

@@ -1,5 +1,5 @@
 /* pretune problems. */
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 #include "client/cli/commands/shard.h"
 

@@ -1,7 +1,7 @@
 /* What pretune retune works on, and its report. */
 #pragma once
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 
 struct winner {
     char algo[48];  /* empty if there is none */

@@ -1,5 +1,5 @@
 /* pretune tune, get and pin. */
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
 #include "client/lib/answer.h"
 #include "proto/base/text.h"

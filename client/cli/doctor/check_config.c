@@ -3,7 +3,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 #include "proto/base/paths.h"
 
 /* From its line "NAME = VALUE # ORIGIN". Empty if it is not set. */

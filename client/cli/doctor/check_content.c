@@ -2,7 +2,7 @@
  */
 #include <unistd.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 #include "proto/base/text.h"

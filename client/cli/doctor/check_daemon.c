@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 #include "client/lib/call.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 #include "proto/base/text.h"
 
 #define CONTROL_NODE "/dev/nvidiactl"

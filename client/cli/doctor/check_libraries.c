@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 #include "client/gpu/runtime/vendor.h"
 #include "proto/base/paths.h"
 

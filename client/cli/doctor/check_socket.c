@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 

@@ -1,5 +1,5 @@
 /* pretune doctor: runs each check in a child process, and prints what they found. */
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/doctor/diagnosis.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* What `pretune run` and `pretune env` set up for a program: a daemon, files and variables. */
 #pragma once
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 
 #define MAX_VARIABLES 16
 

@@ -6,7 +6,7 @@
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/top_entries.h"
-#include "client/cli/stats/stats.h"
+#include "client/cli/stats/daemon_stats.h"
 #include "proto/base/memory.h"
 #include "proto/base/version.h"
 #include "proto/result/candidate.h"

@@ -1,5 +1,5 @@
 /* pretune stats. */
-#include "client/cli/stats/stats.h"
+#include "client/cli/stats/daemon_stats.h"
 
 #include <math.h>
 #include <sys/stat.h>

@@ -1,5 +1,5 @@
 #include "client/cli/base/output.h"
-#include "client/cli/stats/stats.h"
+#include "client/cli/stats/daemon_stats.h"
 #include "proto/result/candidate.h"
 
 static json_t *row_json(const Pretune__TypeStats *row)

@@ -2,7 +2,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "client/cli/stats/stats.h"
+#include "client/cli/stats/daemon_stats.h"
 #include "proto/result/reason.h"
 
 /* A counter's name ends in _total. Its value is a whole number at the offset, or `scale` times a

@@ -3,7 +3,7 @@
 
 #include "client/cli/base/output.h"
 #include "client/cli/base/time_text.h"
-#include "client/cli/stats/stats.h"
+#include "client/cli/stats/daemon_stats.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 

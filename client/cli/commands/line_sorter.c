@@ -1,4 +1,4 @@
-#include "client/cli/base/line_sorter.h"
+#include "client/cli/commands/line_sorter.h"
 
 #include "proto/base/memory.h"
 

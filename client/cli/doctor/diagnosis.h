@@ -2,7 +2,7 @@
  * load vendor code, change its user, crash or hang, and it need free nothing. */
 #pragma once
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 
 #define MAX_FINDINGS (4 * MAX_DEVICES)
 

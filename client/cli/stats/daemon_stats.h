@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "client/cli/base/commands.h"
+#include "client/cli/base/cli.h"
 
 /* For the options' time. The caller frees the response, which has `stats`. */
 Pretune__Response *stats_fetch(const struct options *options, Pretune__StatsRequest asked,
