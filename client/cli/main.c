@@ -1,17 +1,24 @@
-/* pretune: the command-line client. */
+/* This is the entry point of `pretune`, the command-line client. It parses the command line, looks
+ * the command up in the table below, checks that the options and arguments fit its row, and runs
+ * it. The help comes from the same table. */
 #include <string.h>
 
 #include "client/cli/base/cli.h"
 #include "client/cli/base/terminal.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/doctor/doctor.h"
+#include "client/cli/run/commands.h"
+#include "client/cli/stats/commands.h"
 #include "proto/base/version.h"
 
+/* The groups of options that several commands take together. */
 #define ASKS (TAKES_REQUEST | TAKES_TARGET)
 #define NARROWS (TAKES_TYPE | TAKES_LIST | TAKES_FORMAT)
 #define CHOOSES (TAKES_ENGINE | TAKES_TARGET)
 
 static const struct command {
     const char *name;
-    const char *arguments; /* NULL if it takes none; in brackets if it needs none */
+    const char *arguments; /* NULL if it takes none; in brackets if they are optional */
     const char *summary;
     unsigned groups;
     int (*run)(const struct options *options);
@@ -29,7 +36,7 @@ static const struct command {
     {"stats", NULL, "show hits, misses, tuning time and gains by type, and the queue",
      TAKES_TYPE | TAKES_FILTER | TAKES_STATS, command_stats},
     {"list", NULL, "show the entries; with --json, their whole rankings",
-     NARROWS | TAKES_FILTER | TAKES_SIEVE | TAKES_SORT, command_list},
+     NARROWS | TAKES_FILTER | TAKES_MATCH | TAKES_SORT, command_list},
     {"report", NULL, "write the statistics and the entries as one HTML page",
      TAKES_TYPE | TAKES_FILTER | TAKES_REPORT, command_report},
     {"explain", "PROBLEM", "show why each candidate won or lost; for a miss, the nearest entry",
@@ -99,7 +106,8 @@ static bool check_usage(const struct command *command, const struct options *opt
     return options_check(options, command->groups | TAKES_GLOBAL, error);
 }
 
-/* A bundle, a page, JSON and the shell's variables must keep their bytes. */
+/* Says whether standard output may have its control characters escaped. A bundle, an HTML page,
+ * JSON and the shell's variables must keep their bytes. */
 static bool prints_plain_text(const struct command *command, const struct options *options)
 {
     return command && !options->json && command->run != command_env &&

@@ -12,30 +12,30 @@
 
 #define ACL_ATTRIBUTE "system.posix_acl_access"
 
-/* What is to replace a file stays private until it is whole. */
-bool staged_open(struct staged *staged, const char *beside, struct error *error)
+/* A temporary file that is to replace another stays private until it is committed. */
+bool atomic_file_open(struct atomic_file *file, const char *beside, struct error *error)
 {
     mode_t mask = umask(0);
     struct stat old;
 
     umask(mask);
-    int fd = path_beside(staged->path, beside, ".pretune-XXXXXX")
-                 ? mkostemp(staged->path, O_CLOEXEC)
-                 : -1;
+    int fd =
+        path_beside(file->path, beside, ".pretune-XXXXXX") ? mkostemp(file->path, O_CLOEXEC) : -1;
     if (fd < 0)
         return fail(error, STATUS_INVALID, "cannot write %.400s: %m", beside);
     if (stat(beside, &old) != 0 || !S_ISREG(old.st_mode))
         fchmod(fd, 0666 & ~mask);
-    staged->stream = must(fdopen(fd, "w"));
+    file->stream = must(fdopen(fd, "w"));
     return true;
 }
 
-void staged_discard(struct staged *staged)
+void atomic_file_discard(struct atomic_file *file)
 {
-    fclose(staged->stream);
-    unlink(staged->path);
+    fclose(file->stream);
+    unlink(file->path);
 }
 
+/* Returns false if `fd` may not have the ACL of `from` now. */
 static bool copy_acl(int fd, const char *from)
 {
     char acl[4096];
@@ -48,8 +48,8 @@ static bool copy_acl(int fd, const char *from)
     return has_none;
 }
 
-/* The new file admits nobody whom the old one kept out. If it cannot have the same group and ACL,
- * the group's bits would apply to other people, so they are dropped. */
+/* Gives `fd` the owner and the permissions of the file `from`, if that exists. If it cannot have
+ * the same group and ACL, the group's bits would apply to other people, so they are dropped. */
 static void copy_access(int fd, const char *from)
 {
     struct stat old;
@@ -62,7 +62,8 @@ static void copy_access(int fd, const char *from)
     fchmod(fd, old.st_mode & (has_same_group ? 0777 : 0707));
 }
 
-/* A caller may go on to delete what the file replaces, so its name has to be on the disk too. */
+/* A caller may go on to delete the files that the new one replaces, so the new name has to be on
+ * the disk too. */
 static void sync_folder(const char *path)
 {
     char folder[PATH_MAX];
@@ -74,21 +75,21 @@ static void sync_folder(const char *path)
     close(fd);
 }
 
-bool staged_commit(struct staged *staged, const char *path, struct error *error)
+bool atomic_file_commit(struct atomic_file *file, const char *path, struct error *error)
 {
-    copy_access(fileno(staged->stream), path);
-    if (fflush(staged->stream) == 0 && !ferror(staged->stream) &&
-        fsync(fileno(staged->stream)) == 0 && rename(staged->path, path) == 0) {
-        fclose(staged->stream);
+    copy_access(fileno(file->stream), path);
+    if (fflush(file->stream) == 0 && !ferror(file->stream) && fsync(fileno(file->stream)) == 0 &&
+        rename(file->path, path) == 0) {
+        fclose(file->stream);
         sync_folder(path);
         return true;
     }
     error_set(error, STATUS_FAILED, "cannot write %.400s: %m", path);
-    staged_discard(staged);
+    atomic_file_discard(file);
     return false;
 }
 
-static bool write_in_place(const char *path, staged_writer *write, void *context,
+static bool write_in_place(const char *path, atomic_file_writer *write, void *context,
                            struct error *error)
 {
     FILE *stream = fopen(path, "we");
@@ -102,12 +103,12 @@ static bool write_in_place(const char *path, staged_writer *write, void *context
     return ok;
 }
 
-/* Renaming would replace a device, a pipe or a link. */
-bool staged_write(const char *given, staged_writer *write, void *context, struct error *error)
+bool atomic_file_write(const char *given, atomic_file_writer *write, void *context,
+                       struct error *error)
 {
     char real[PATH_MAX];
     struct stat status;
-    struct staged staged;
+    struct atomic_file file;
 
     if (!given || strcmp(given, "-") == 0)
         return write(context, stdout, error);
@@ -117,10 +118,10 @@ bool staged_write(const char *given, staged_writer *write, void *context, struct
     const char *path = exists && realpath(given, real) ? real : given;
     if (exists && !S_ISREG(status.st_mode))
         return write_in_place(given, write, context, error);
-    if (!staged_open(&staged, path, error))
+    if (!atomic_file_open(&file, path, error))
         return false;
-    if (write(context, staged.stream, error))
-        return staged_commit(&staged, path, error);
-    staged_discard(&staged);
+    if (write(context, file.stream, error))
+        return atomic_file_commit(&file, path, error);
+    atomic_file_discard(&file);
     return false;
 }

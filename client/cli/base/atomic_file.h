@@ -1,5 +1,9 @@
-/* Files that take their names only when they are whole and on the disk. One that replaces a file
- * gets that file's permissions. */
+/* This module writes a file so that readers see either the old content or all of the new. The
+ * content goes to a hidden temporary file in the same folder, which is synced to the disk and then
+ * renamed. A file that replaces another gets that file's owner, permissions and ACL as far as the
+ * user may set them, and never admits anybody whom the old one kept out.
+ *
+ * It reads the umask by setting it, so it is for a process with one thread. */
 #pragma once
 
 #include <limits.h>
@@ -7,17 +11,25 @@
 
 #include "proto/base/error.h"
 
-/* A hidden file until then. */
-struct staged {
+struct atomic_file {
     FILE *stream;
-    char path[PATH_MAX];
+    char path[PATH_MAX]; /* of the temporary file */
 };
-bool staged_open(struct staged *staged, const char *beside, struct error *error);
-/* Each ends it. */
-bool staged_commit(struct staged *staged, const char *path, struct error *error);
-void staged_discard(struct staged *staged);
 
-/* All of that, for a path that a user gave. NULL and "-" are standard output. A database is
- * refused. */
-typedef bool staged_writer(void *context, FILE *stream, struct error *error);
-bool staged_write(const char *given, staged_writer *write, void *context, struct error *error);
+/* Creates the temporary file in the folder of the path `beside`. After success the caller writes to
+ * `stream`, and then either commits or discards the file. */
+bool atomic_file_open(struct atomic_file *file, const char *beside, struct error *error);
+
+/* Closes the file and renames it to `path`. After a failure the temporary file is gone, and what
+ * was at `path` is unchanged. */
+bool atomic_file_commit(struct atomic_file *file, const char *path, struct error *error);
+
+/* Closes and removes the temporary file. */
+void atomic_file_discard(struct atomic_file *file);
+
+/* Has `write` produce the content for a path that the user gave, and commits it if that succeeds.
+ * NULL and "-" mean standard output. A symbolic link is followed, and a device or a pipe is written
+ * to directly, since renaming would replace it. A path that leads to a database is refused. */
+typedef bool atomic_file_writer(void *context, FILE *stream, struct error *error);
+bool atomic_file_write(const char *given, atomic_file_writer *write, void *context,
+                       struct error *error);

@@ -9,13 +9,7 @@
 #include "proto/wire/message.h"
 
 #define PIECE_BYTES MIB
-#define PATIENCE_MS (60 * INT64_C(60000)) /* a request may wait for another import to be merged */
-
-static Pretune__Response *call(pretune_client *client, Pretune__Request *request,
-                               Pretune__Response__BodyCase expected, struct error *error)
-{
-    return client_call_until(client, request, clock_ms() + PATIENCE_MS, expected, error);
-}
+#define TIMEOUT_MS (60 * INT64_C(60000)) /* a request may wait for another import to be merged */
 
 static Pretune__Response *send_piece(pretune_client *client, Pretune__ImportRequest *piece,
                                      struct error *error)
@@ -24,9 +18,11 @@ static Pretune__Response *send_piece(pretune_client *client, Pretune__ImportRequ
 
     request.body_case = PRETUNE__REQUEST__BODY_IMPORT_PIECE;
     request.import_piece = piece;
-    return call(client, &request, PRETUNE__RESPONSE__BODY_IMPORTED, error);
+    return client_call_until(client, &request, clock_ms() + TIMEOUT_MS,
+                             PRETUNE__RESPONSE__BODY_IMPORTED, error);
 }
 
+/* `upload` is the daemon's number for this import. It is 0 until the first piece has been sent. */
 static bool send_file(pretune_client *client, const char *path, uint64_t *upload,
                       struct error *error)
 {
@@ -53,6 +49,7 @@ static bool send_file(pretune_client *client, const char *path, uint64_t *upload
     return ok;
 }
 
+/* Sends the files, and then `last`, which tells the daemon what to do with them. */
 static Pretune__Response *send_files(pretune_client *client, const struct bundle_paths *paths,
                                      Pretune__ImportRequest *last, struct error *error)
 {
@@ -72,8 +69,9 @@ static void name_skipped(const Pretune__Imported *imported)
                 imported->unusable - imported->n_flaws);
 }
 
-Pretune__Response *transfer_import(pretune_client *client, const struct bundle_paths *paths,
-                                   const Pretune__Filter *filter, bool dry_run, struct error *error)
+Pretune__Response *bundle_transfer_import(pretune_client *client, const struct bundle_paths *paths,
+                                          const Pretune__Filter *filter, bool dry_run,
+                                          struct error *error)
 {
     Pretune__ImportRequest last = PRETUNE__IMPORT_REQUEST__INIT;
 
@@ -85,8 +83,8 @@ Pretune__Response *transfer_import(pretune_client *client, const struct bundle_p
     return response;
 }
 
-Pretune__Response *transfer_compare(pretune_client *client, const struct bundle_paths *paths,
-                                    struct error *error)
+Pretune__Response *bundle_transfer_compare(pretune_client *client, const struct bundle_paths *paths,
+                                           struct error *error)
 {
     Pretune__ImportRequest last = PRETUNE__IMPORT_REQUEST__INIT;
 
@@ -100,51 +98,52 @@ Pretune__Response *transfer_compare(pretune_client *client, const struct bundle_
 }
 
 static void write_page(struct bundle_writer *writer, const Pretune__ExportPage *page,
-                       struct exporting *exporting)
+                       struct bundle_transfer *transfer)
 {
     for (size_t i = 0; i < page->n_records; i++) {
         uint64_t fingerprint = bundle_fingerprint(page->records[i]);
-        if (exporting->known_count > 0 &&
-            bsearch(&fingerprint, exporting->known, exporting->known_count, sizeof fingerprint,
+        if (transfer->known_count > 0 &&
+            bsearch(&fingerprint, transfer->known, transfer->known_count, sizeof fingerprint,
                     filter_compare_hashes))
             continue;
         bundle_add(writer, page->records[i]);
-        exporting->records++;
+        transfer->records++;
     }
     for (size_t i = 0; i < page->n_left_out; i++)
         fprintf(stderr, "pretune: warning: an invalid result is left out: %s\n", page->left_out[i]);
     if (!page->contents)
         return;
-    exporting->contents.entries += page->contents->entries;
-    exporting->contents.plans += page->contents->plans;
-    exporting->contents.bans += page->contents->bans;
-    exporting->contents.kernel_caches += page->contents->kernel_caches;
+    transfer->contents.entries += page->contents->entries;
+    transfer->contents.plans += page->contents->plans;
+    transfer->contents.bans += page->contents->bans;
+    transfer->contents.kernel_caches += page->contents->kernel_caches;
 }
 
-bool transfer_export(pretune_client *client, FILE *stream, const char *name,
-                     struct exporting *exporting, struct error *error)
+bool bundle_transfer_export(pretune_client *client, FILE *stream, const char *name,
+                            struct bundle_transfer *transfer, struct error *error)
 {
     Pretune__ExportRequest body = PRETUNE__EXPORT_REQUEST__INIT;
     Pretune__Request request = PRETUNE__REQUEST__INIT;
     struct bundle_writer writer = bundle_begin(stream);
     Pretune__Response *response = NULL;
 
-    body.filter = (Pretune__Filter *)exporting->filter;
+    body.filter = (Pretune__Filter *)transfer->filter;
     request.body_case = PRETUNE__REQUEST__BODY_EXPORT_PAGE;
     request.export_page = &body;
     do {
         Pretune__Response *before = response;
-        response = call(client, &request, PRETUNE__RESPONSE__BODY_EXPORT_PAGE, error);
+        response = client_call_until(client, &request, clock_ms() + TIMEOUT_MS,
+                                     PRETUNE__RESPONSE__BODY_EXPORT_PAGE, error);
         message_free(before);
         if (!response) {
             bundle_abandon(&writer);
             return false;
         }
-        write_page(&writer, response->export_page, exporting);
+        write_page(&writer, response->export_page, transfer);
         body.after = response->export_page->next;
     } while (body.after.len > 0 && !ferror(stream));
     message_free(response);
-    exporting->checksum = bundle_end(&writer);
+    transfer->checksum = bundle_end(&writer);
     return (fflush(stream) == 0 && !ferror(stream)) ||
            fail(error, STATUS_FAILED, "cannot write %.400s: %m", name);
 }

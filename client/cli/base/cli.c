@@ -1,6 +1,7 @@
-/* What the commands share: the client, errors and exit codes. */
 #include "client/cli/base/cli.h"
+
 #include "client/cli/base/output.h"
+#include "proto/base/memory.h"
 #include "proto/problem/key.h"
 
 const char *cli_status_name(Pretune__Status status)
@@ -41,20 +42,22 @@ struct error cli_error(pretune_status status)
     return error;
 }
 
-static pretune_client *open_with(const pretune_client_options *settings, struct error *error)
+pretune_client *cli_open_socket(const char *socket_path, uint32_t timeout_ms)
 {
+    pretune_client_options settings = PRETUNE_CLIENT_OPTIONS_INIT;
     pretune_client *client;
-    pretune_status status = pretune_client_open(settings, &client);
 
-    if (status != PRETUNE_OK)
-        *error = cli_error(status);
-    return client;
+    settings.socket_path = socket_path;
+    settings.timeout_ms = timeout_ms;
+    pretune_client_open(&settings, &client);
+    return must(client);
 }
 
 pretune_client *cli_open(const struct options *options, struct error *error)
 {
     pretune_client_options settings = PRETUNE_CLIENT_OPTIONS_INIT;
     struct library_set active;
+    pretune_client *client;
 
     settings.socket_path = options->socket_path;
     settings.libs = options->libs;
@@ -63,11 +66,14 @@ pretune_client *cli_open(const struct options *options, struct error *error)
         settings.cudnn_path = active.cudnn_path;
         settings.cublaslt_path = active.cublaslt_path;
     }
-    return open_with(&settings, error);
+    pretune_status status = pretune_client_open(&settings, &client);
+    if (status != PRETUNE_OK)
+        *error = cli_error(status);
+    return client;
 }
 
-/* The problem may be one argument or several. It is read here too, so that a mistake in it is
- * reported whether or not a daemon runs. */
+/* The problem may be one argument or several. It is parsed here as well as in the daemon, so that a
+ * mistake in it is reported whether or not a daemon runs. */
 static bool read_problem(const struct options *options, struct problem_key *key,
                          struct error *error)
 {
@@ -79,12 +85,12 @@ static bool read_problem(const struct options *options, struct problem_key *key,
     return key_read(line, key, error);
 }
 
-int cli_with_problem(const struct options *options, problem_use *use)
+int cli_with_problem(const struct options *options, cli_problem_action *act)
 {
     struct problem_key key;
     struct error error;
     pretune_client *client = read_problem(options, &key, &error) ? cli_open(options, &error) : NULL;
-    pretune_status status = client ? use(options, client, key_line(&key)) : PRETUNE_FAILED;
+    pretune_status status = client ? act(options, client, key_line(&key)) : PRETUNE_FAILED;
 
     if (client && status != PRETUNE_OK)
         error = cli_error(status);
@@ -96,11 +102,9 @@ int cli_with_problem(const struct options *options, problem_use *use)
 Pretune__Response *cli_call(const struct options *options, Pretune__Request *request,
                             Pretune__Response__BodyCase expected, struct error *error)
 {
-    pretune_client_options settings = PRETUNE_CLIENT_OPTIONS_INIT;
+    pretune_client *client = cli_open_socket(options->socket_path, 0);
+    Pretune__Response *response = client_call(client, request, expected, error);
 
-    settings.socket_path = options->socket_path;
-    pretune_client *client = open_with(&settings, error);
-    Pretune__Response *response = client ? client_call(client, request, expected, error) : NULL;
     pretune_client_close(client);
     return response;
 }

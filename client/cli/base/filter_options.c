@@ -1,5 +1,6 @@
 #include "client/cli/base/filter_options.h"
 
+#include "client/cli/base/cli.h"
 #include "client/formats/lists.h"
 #include "client/lib/call.h"
 #include "proto/base/memory.h"
@@ -8,7 +9,8 @@
 #include "proto/result/filter.h"
 #include "proto/wire/message.h"
 
-/* A dynamic problem's kernel caches go with it. */
+/* Adds the problem's hash. A dynamic problem's kernel caches are keyed by its topology, so that is
+ * added too. */
 static void add_problem(Pretune__Filter *filter, const char *line)
 {
     struct problem_key key;
@@ -44,30 +46,31 @@ static bool read_list(Pretune__Filter *filter, const struct options *options, st
            fail(error, STATUS_INVALID, "--list takes at most %d problems", MAX_FILTER_PROBLEMS);
 }
 
-bool selection_read(struct selection *selection, const struct options *options, const char *build,
-                    struct error *error)
+bool filter_options_read(struct filter_options *narrowing, const struct options *options,
+                         const char *build, struct error *error)
 {
-    Pretune__Filter *filter = &selection->filter;
+    Pretune__Filter *filter = &narrowing->filter;
     const struct problem_type *type =
         options->type ? problem_type_find(options->type, error) : NULL;
     bool is_folder = build && strchr(build, '/');
 
     pretune__filter__init(filter);
     if ((options->type && !type) ||
-        (is_folder && !libraries_in_folder(build, &selection->libraries, error)))
+        (is_folder && !libraries_in_folder(build, &narrowing->libraries, error)))
         return false;
     if (type)
         filter->type = (char *)type->name;
     if (options->gpu)
         filter->gpu = (char *)options->gpu;
     if (build)
-        filter->build = is_folder ? selection->libraries.cudnn_id : (char *)build;
+        filter->build = is_folder ? narrowing->libraries.cudnn_id : (char *)build;
     filter->without_plans = options->no_plans;
     return !options->list || read_list(filter, options, error);
 }
 
-/* Equal GPUs share their entries and counts. */
-static bool read_device(struct selection *selection, pretune_client *client,
+/* Narrows the filter to the model of the GPU that --device names, since equal GPUs share their
+ * entries and counts. */
+static bool read_device(struct filter_options *narrowing, pretune_client *client,
                         const pretune_request *asked, struct error *error)
 {
     Pretune__IdentifyRequest body = PRETUNE__IDENTIFY_REQUEST__INIT;
@@ -83,36 +86,36 @@ static bool read_device(struct selection *selection, pretune_client *client,
         client_call(client, &request, PRETUNE__RESPONSE__BODY_IDENTIFIED, error);
     if (!response)
         return false;
-    snprintf(selection->gpu, sizeof selection->gpu, "%s", response->identified->gpu);
-    selection->filter.gpu = selection->gpu;
-    selection->filter.whole_gpu = true;
+    snprintf(narrowing->gpu, sizeof narrowing->gpu, "%s", response->identified->gpu);
+    narrowing->filter.gpu = narrowing->gpu;
+    narrowing->filter.whole_gpu = true;
     message_free(response);
     return true;
 }
 
-bool selection_resolve(struct selection *selection, const struct options *options,
-                       struct error *error)
+bool filter_options_resolve(struct filter_options *narrowing, const struct options *options,
+                            struct error *error)
 {
     bool names_files = !options->build && (options->libs || options->python);
 
     if (options->gpu && options->request.device)
         return fail(error, STATUS_INVALID, "give --gpu or --device, not both");
-    if (!selection_read(selection, options, options->build, error))
+    if (!filter_options_read(narrowing, options, options->build, error))
         return false;
     if (!names_files && !options->request.device)
         return true;
     pretune_client *client = cli_open(options, error);
     if (client && names_files) {
-        selection->libraries = client->libraries;
-        selection->filter.build = selection->libraries.cudnn_id;
+        narrowing->libraries = client->libraries;
+        narrowing->filter.build = narrowing->libraries.cudnn_id;
     }
     bool ok = client && (!options->request.device ||
-                         read_device(selection, client, &options->request, error));
+                         read_device(narrowing, client, &options->request, error));
     pretune_client_close(client);
     return ok;
 }
 
-void selection_free(struct selection *selection)
+void filter_options_free(struct filter_options *narrowing)
 {
-    free(selection->filter.problems);
+    free(narrowing->filter.problems);
 }

@@ -13,79 +13,61 @@
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 
-/* Each returns false for a value that it cannot read. */
-static bool set_wait(struct options *options, const char *value)
+/* Each of these readers stores an option's value in a field of struct options, and returns false if
+ * the value is not of its kind. */
+static bool read_text(const char *value, void *text)
 {
-    int64_t wait_ms;
-
-    options->preload.wait = value;
-    return variables_read_wait(value, &wait_ms);
+    *(const char **)text = value;
+    return *value;
 }
 
-static bool set_effort(struct options *options, const char *value)
+static bool read_wait(const char *value, void *text)
+{
+    return read_text(value, text) && variables_read_wait(value, &(int64_t){0});
+}
+
+static bool read_time(const char *value, void *text)
+{
+    return read_text(value, text) && time_text_read(value, &(int64_t){0});
+}
+
+static bool read_effort(const char *value, void *field)
 {
     int effort = effort_from_name(value);
 
-    options->request.effort = (pretune_effort)effort;
+    *(pretune_effort *)field = (pretune_effort)effort;
     return effort >= 0;
 }
 
-static bool set_workspace_limit(struct options *options, const char *value)
+static bool read_workspace_limit(const char *value, void *field)
 {
-    options->request.has_workspace_limit = true;
-    return text_read_size(value, &options->request.workspace_limit_bytes);
+    pretune_request *request = field;
+
+    request->has_workspace_limit = true;
+    return text_read_size(value, &request->workspace_limit_bytes);
 }
 
-static bool read_count(const char *value, uint32_t *count)
+static bool read_count(const char *value, void *count)
 {
     uint64_t read = 0;
     bool ok = text_read_number(value, UINT32_MAX, &read) && read > 0;
 
-    *count = (uint32_t)read;
+    *(uint32_t *)count = (uint32_t)read;
     return ok;
 }
 
-static bool set_candidates(struct options *options, const char *value)
-{
-    return read_count(value, &options->request.max_candidates);
-}
-
-static bool set_limit(struct options *options, const char *value)
-{
-    return read_count(value, &options->limit);
-}
-
-static bool read_seconds(const char *value, uint32_t *ms)
+static bool read_seconds(const char *value, void *ms)
 {
     char *end;
     double milliseconds = ceil(1e3 * strtod(value, &end));
 
     if (*end || !(milliseconds > 0 && milliseconds < PRETUNE_NO_DEADLINE))
         return false;
-    *ms = (uint32_t)milliseconds;
+    *(uint32_t *)ms = (uint32_t)milliseconds;
     return true;
 }
 
-static bool set_deadline(struct options *options, const char *value)
-{
-    return read_seconds(value, &options->request.deadline_ms);
-}
-
-static bool set_interval(struct options *options, const char *value)
-{
-    return read_seconds(value, &options->interval_ms);
-}
-
-static bool set_since(struct options *options, const char *value)
-{
-    return moment_read(options->since = value, &(int64_t){0});
-}
-
-static bool set_made_since(struct options *options, const char *value)
-{
-    return moment_read(options->made_since = value, &(int64_t){0});
-}
-
+/* Reads a whole number, a size such as 4MiB, true or false. */
 static bool read_knob_value(const char *text, int64_t *value)
 {
     bool negative = *text == '-';
@@ -100,10 +82,12 @@ static bool read_knob_value(const char *text, int64_t *value)
     return true;
 }
 
-/* Several may come in one argument, as explain prints them. */
-static bool add_knobs(struct options *options, const char *value)
+/* Reads NAME=VALUE. One argument may hold several, as `pretune explain` prints them. It fills
+ * several fields, so it gets the whole struct. */
+static bool read_knobs(const char *value, void *whole)
 {
     static const char separators[] = ", \t\r\n";
+    struct options *options = whole;
     size_t before = options->request.knob_count;
     char word[96];
 
@@ -124,26 +108,28 @@ static bool add_knobs(struct options *options, const char *value)
 }
 
 #define SWITCH(field) .offset = offsetof(struct options, field)
-#define TEXT(field) .offset = offsetof(struct options, field)
+#define READ(reader, field) .read = (reader), .offset = offsetof(struct options, field)
+#define TEXT(field) READ(read_text, field)
 #define FIRST_FLAG 256 /* past what getopt_long() itself returns */
 
-/* An option has a value that `set` reads, or excludes a note, or selects a mode, or is a switch, or
- * has a text that is kept as it is. */
+/* The options, in the order of the help. If one takes a value, `value` is its name in the help, and
+ * `read` stores it at `offset`. One without a value excludes the candidates with a note, selects a
+ * mode, or sets the bool at `offset`. */
 static const struct flag {
     const char *name;
     unsigned group;
     const char *help;
     const char *value;
-    bool (*set)(struct options *options, const char *value);
+    bool (*read)(const char *value, void *field);
     uint32_t excludes;
     pretune_mode mode;
     size_t offset;
 } flags[] = {
     {"effort", TAKES_REQUEST | TAKES_SHARD, "heuristic, quick (the default) or exhaustive", "LEVEL",
-     .set = set_effort},
+     READ(read_effort, request.effort)},
     {"workspace-limit", TAKES_REQUEST,
      "a size such as 64MiB (default: a quarter of the GPU's memory)", "SIZE",
-     .set = set_workspace_limit},
+     READ(read_workspace_limit, request)},
     {"deterministic", TAKES_REQUEST, "only candidates that repeat their results bit for bit",
      .excludes = PRETUNE_NOTE_NONDETERMINISTIC},
     {"no-tf32", TAKES_REQUEST, "only candidates that keep f32's precision",
@@ -153,12 +139,12 @@ static const struct flag {
     {"any-size", TAKES_REQUEST, "on a dynamic problem's miss, what its other sizes have compiled",
      SWITCH(request.any_size)},
     {"candidates", TAKES_REQUEST, "how many of the ranking to show, from 1", "N",
-     .set = set_candidates},
+     READ(read_count, request.max_candidates)},
     {"engine", TAKES_ENGINE, "an engine's name or number, as pretune knobs lists it", "ENGINE",
      TEXT(request.engine)},
     {"knob", TAKES_ENGINE | TAKES_REQUEST,
      "a knob of that engine or a global one, and a whole number, as in split_k=4", "NAME=VALUE",
-     .set = add_knobs},
+     .read = read_knobs},
     {"device", TAKES_TARGET | TAKES_FILTER,
      "a GPU's ordinal or UUID (to answer for, the first by default)", "GPU", TEXT(request.device)},
     {"libs", TAKES_TARGET | TAKES_FILTER, "the folder of the cuDNN and cuBLASLt to answer for",
@@ -166,7 +152,7 @@ static const struct flag {
     {"python", TAKES_TARGET | TAKES_FILTER, "the interpreter whose wheels to answer for", "EXE",
      TEXT(python)},
     {"deadline", TAKES_WAITING, "the seconds to wait at most; the tuning then goes on", "SECONDS",
-     .set = set_deadline},
+     READ(read_seconds, request.deadline_ms)},
     {"background", TAKES_WAITING, "queue the tuning and return", .mode = PRETUNE_MODE_BACKGROUND},
     {"format", TAKES_FORMAT,
      "the lists' format, if it is not recognised: pretune, miopen, tunableop, cudnn-log, "
@@ -178,7 +164,7 @@ static const struct flag {
     {"missed", TAKES_MISSED, "also the backlog: what programs missed, and what was queued",
      SWITCH(missed)},
     {"wait", TAKES_PRELOAD, "wait for tuning at every miss, up to this long in each process",
-     "SECONDS", .set = set_wait},
+     "SECONDS", READ(read_wait, preload.wait)},
     {"no-wait", TAKES_PRELOAD, "never wait for tuning, even where the program would search",
      SWITCH(preload.no_wait)},
     {"wait-matmul", TAKES_PRELOAD, "wait at every miss, cuBLASLt's problems too",
@@ -201,7 +187,7 @@ static const struct flag {
     {"device-profile", TAKES_PRELOAD | TAKES_DOCTOR, "the profile of a daemon that is started",
      "FILE", TEXT(preload.device_profile)},
     {"timeout", TAKES_DOCTOR, "the seconds after which a check counts as hung (60)", "SECONDS",
-     .set = set_deadline},
+     READ(read_seconds, request.deadline_ms)},
     {"type", TAKES_TYPE, "one problem type, such as conv_forward", "TYPE", TEXT(type)},
     {"from", TAKES_FROM, "the old cuDNN or cuBLASLt: a version such as 9.14, an id or a folder",
      "BUILD", TEXT(from)},
@@ -211,20 +197,21 @@ static const struct flag {
     {"list", TAKES_LIST, "the problems of this list", "FILE", TEXT(list)},
     {"no-plans", TAKES_PLANS, "without stored plans and kernel caches", SWITCH(no_plans)},
     {"dry-run", TAKES_DRY_RUN, "say what would change, and change nothing", SWITCH(dry_run)},
-    {"match", TAKES_SIEVE, "with each of these in its problem or algo, as in \"k=64 nhwc x=128x*\"",
+    {"match", TAKES_MATCH, "with each of these in its problem or algo, as in \"k=64 nhwc x=128x*\"",
      "WORDS", TEXT(match)},
-    {"only", TAKES_SIEVE, SIEVE_KINDS, "KIND", TEXT(only)},
-    {"made-since", TAKES_SIEVE, "a time ago such as 15m, 2h or 7d, or a date such as 2026-12-24",
-     "WHEN", .set = set_made_since},
-    {"sort", TAKES_SORT, RANKING_KEYS, "KEY", TEXT(sort)},
+    {"only", TAKES_MATCH, ENTRY_FILTER_KINDS, "KIND", TEXT(only)},
+    {"made-since", TAKES_MATCH, "a time ago such as 15m, 2h or 7d, or a date such as 2026-12-24",
+     "WHEN", READ(read_time, made_since)},
+    {"sort", TAKES_SORT, TOP_ENTRIES_KEYS, "KEY", TEXT(sort)},
     {"reverse", TAKES_SORT, "sort the smallest first", SWITCH(reverse)},
-    {"limit", TAKES_SIEVE | TAKES_STATS | TAKES_REPORT,
-     "how many entries or frequent misses to show, from 1", "N", .set = set_limit},
+    {"limit", TAKES_MATCH | TAKES_STATS | TAKES_REPORT,
+     "how many entries or frequent misses to show, from 1", "N", READ(read_count, limit)},
     {"since", TAKES_STATS | TAKES_REPORT,
      "counts from a time ago such as 15m, 2h or 7d, or from a date such as 2026-12-24", "WHEN",
-     .set = set_since},
+     READ(read_time, since)},
     {"watch", TAKES_STATS, "show them again and again", SWITCH(watch)},
-    {"interval", TAKES_STATS, "the seconds between those (2)", "SECONDS", .set = set_interval},
+    {"interval", TAKES_STATS, "the seconds between those (2)", "SECONDS",
+     READ(read_seconds, interval_ms)},
     {"reset", TAKES_STATS, "show the counts, and start them again from 0", SWITCH(reset)},
     {"prometheus", TAKES_STATS, "print metrics for node_exporter's textfile collector",
      SWITCH(prometheus)},
@@ -253,13 +240,12 @@ static bool apply(const struct flag *flag, const char *value, struct options *op
             *((bool *)options + flag->offset) = true;
         return true;
     }
-    if (!flag->set)
-        memcpy((char *)options + flag->offset, &value, sizeof value);
-    return (flag->set ? flag->set(options, value) : *value) ||
+    return flag->read(value, (char *)options + flag->offset) ||
            fail(error, STATUS_INVALID, "--%s cannot be \"%.80s\"; it takes %s", flag->name, value,
                 flag->help);
 }
 
+/* Returns the number that getopt_long() returns for the option, which must exist. */
 static int flag_named(const char *name)
 {
     int index = 0;
@@ -269,7 +255,7 @@ static int flag_named(const char *name)
     return FIRST_FLAG + index;
 }
 
-/* The words that are no options move to the front of argv, which getopt_long() has passed. */
+/* The words that are not options move to the front of argv, which getopt_long() has passed. */
 bool options_parse(int argc, char **argv, struct options *options, struct error *error)
 {
     struct option table[COUNT_OF(flags) + 1] = {0};

@@ -1,4 +1,8 @@
-/* The command line. */
+/* This module parses the command line into one struct, which all commands share. Each option is one
+ * row of the table in options.c, which also has its help text.
+ *
+ * The struct owns no memory. Its strings point into argv, and its request points into the struct
+ * itself, so a copy is valid only as long as the original. */
 #pragma once
 
 #include <stdio.h>
@@ -28,7 +32,7 @@ enum option_group {
     TAKES_DOCTOR = 1 << 16,
     TAKES_PLANS = 1 << 17,
     TAKES_STATS = 1 << 18,
-    TAKES_SIEVE = 1 << 19,
+    TAKES_MATCH = 1 << 19,
     TAKES_SORT = 1 << 20,
     TAKES_REPORT = 1 << 21,
 };
@@ -42,7 +46,7 @@ struct options {
     const char *shard;
     const char *cache_dir;
     const char *gpu, *build, *list, *from;
-    const char *since, *made_since; /* as moment_read() takes them */
+    const char *since, *made_since; /* as typed; time_text_read() has accepted them */
     const char *match, *only, *sort, *output;
     uint32_t limit, interval_ms; /* 0 if not given */
     bool watch, reset, prometheus, reverse;
@@ -61,18 +65,20 @@ struct options {
     bool help;
     bool version;
     pretune_request request;
-    pretune_knob knobs[2 * MAX_KNOBS]; /* the request points here */
+    pretune_knob knobs[2 * MAX_KNOBS]; /* `request.knobs` points here */
     char knob_names[2 * MAX_KNOBS][48];
 
     const char *command; /* NULL if there is none */
     char **arguments;
     int argument_count;
-    uint64_t given; /* a bit for each option */
+    uint64_t given; /* a bit for each row of the table whose option was given */
 };
 
-/* Options may stand before or after the command. Those of `run` end where its program begins. */
+/* Options may stand before or after the command, but those of `run` end where its program begins.
+ * The function reorders argv. After a failure `options` holds what was read until then. */
 bool options_parse(int argc, char **argv, struct options *options, struct error *error);
 
-/* Refuses an option that is in none of the groups. */
+/* Fails if an option was given that is in none of the groups. */
 bool options_check(const struct options *options, unsigned groups, struct error *error);
+/* Prints a line of help for each option that is in one of the groups. */
 void options_print(unsigned groups);

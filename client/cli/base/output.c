@@ -1,10 +1,8 @@
 #include "client/cli/base/output.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
+#include <stdio.h>
 
-#include "client/lib/answer.h"
-#include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 
@@ -36,6 +34,16 @@ json_t *output_positive(double value)
     return value > 0 ? json_real(value) : json_null();
 }
 
+const Pretune__Candidate *output_winner(const Pretune__Entry *entry)
+{
+    static const Pretune__Candidate none = PRETUNE__CANDIDATE__INIT;
+
+    return entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED
+               ? entry->candidates[0]
+               : &none;
+}
+
+/* Returns `value`, or null if the candidate was never timed. */
 static json_t *measurement(const Pretune__Candidate *candidate, double value)
 {
     return candidate->time_us > 0 ? json_real(value) : json_null();
@@ -195,47 +203,4 @@ struct long_text output_gain(double gain)
     if (gain > 0)
         snprintf(result.text, sizeof result.text, "%.2fx", gain);
     return result;
-}
-
-struct libscols_table *table_new(const char *const *headings)
-{
-    struct libscols_table *table = must(scols_new_table());
-
-    /* Problems are there to be copied, so no line is cut to the terminal's width. */
-    scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
-    scols_table_set_column_separator(table, "  ");
-    for (; *headings; headings++) {
-        bool right = **headings == '>';
-        must(scols_table_new_column(table, *headings + right, 0, right ? SCOLS_FL_RIGHT : 0));
-    }
-    return table;
-}
-
-void table_add(struct libscols_table *table, const char *format, ...)
-{
-    struct libscols_line *line = must(scols_table_new_line(table, NULL));
-    va_list arguments;
-    char *row;
-
-    va_start(arguments, format);
-    if (vasprintf(&row, format, arguments) < 0)
-        row = must(NULL);
-    va_end(arguments);
-
-    char *rest = row;
-    for (size_t column = 0; rest; column++)
-        scols_line_set_data(line, column, strsep(&rest, "\t"));
-    free(row);
-}
-
-void table_print(struct libscols_table *table)
-{
-    table_print_to(table, stdout);
-}
-
-void table_print_to(struct libscols_table *table, FILE *stream)
-{
-    scols_table_set_stream(table, stream);
-    scols_print_table(table);
-    scols_unref_table(table);
 }

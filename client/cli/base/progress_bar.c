@@ -7,7 +7,7 @@
 
 #define ERASE_LINE "\r\033[K"
 
-void progress_draw(size_t done, size_t total, double elapsed_s)
+void progress_bar_draw(size_t done, size_t total, double elapsed_s)
 {
     static const char filled[] = "########################################";
     struct winsize window;
@@ -22,7 +22,7 @@ void progress_draw(size_t done, size_t total, double elapsed_s)
             filled, figures);
 }
 
-void progress_erase(void)
+void progress_bar_erase(void)
 {
     if (isatty(STDERR_FILENO))
         dprintf(STDERR_FILENO, ERASE_LINE);

@@ -32,7 +32,7 @@ static bool read_ago(const char *text, int64_t *unix_ms)
     return false;
 }
 
-bool moment_read(const char *text, int64_t *unix_ms)
+bool time_text_read(const char *text, int64_t *unix_ms)
 {
     static const char *const formats[] = {"%F", "%F %R", "%F %T", "%FT%R", "%FT%T"};
 
@@ -48,9 +48,9 @@ bool moment_read(const char *text, int64_t *unix_ms)
     return read_ago(text, unix_ms);
 }
 
-struct moment_text moment_text(int64_t unix_ms)
+struct time_text time_text_date(int64_t unix_ms)
 {
-    struct moment_text result = {"?"};
+    struct time_text result = {"?"};
     time_t seconds = unix_ms / 1000;
     struct tm parts;
 
@@ -59,9 +59,9 @@ struct moment_text moment_text(int64_t unix_ms)
     return result;
 }
 
-struct moment_text moment_duration(double ms)
+struct time_text time_text_duration(double ms)
 {
-    struct moment_text result;
+    struct time_text result;
     size_t i = 0;
 
     while (i < COUNT_OF(units) && (!units[i].name || ms < units[i].ms))

@@ -3,18 +3,10 @@
 #include <math.h>
 #include <strings.h>
 
+#include "client/cli/base/output.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/wire/message.h"
-
-const Pretune__Candidate *ranking_winner(const Pretune__Entry *entry)
-{
-    static const Pretune__Candidate none = PRETUNE__CANDIDATE__INIT;
-
-    return entry->n_candidates > 0 && entry->candidates[0]->outcome == OUTCOME_RANKED
-               ? entry->candidates[0]
-               : &none;
-}
 
 enum key {
     BY_HITS,
@@ -31,88 +23,83 @@ static const char *const key_names[] = {"hits",      "time",  "gain",    "tuning
 
 static double value_of(enum key key, const Pretune__ListedEntry *listed)
 {
-    switch (key) {
-    case BY_HITS:
-        return (double)listed->hits;
-    case BY_TIME:
-        return ranking_winner(listed->entry)->time_us;
-    case BY_GAIN:
-        return entry_gain(listed->entry);
-    case BY_TUNING:
-        return listed->entry->tuning_ms;
-    case BY_WORKSPACE:
-        return (double)ranking_winner(listed->entry)->workspace_bytes;
-    case BY_PLANS:
-        return (double)listed->plan_bytes;
-    case BY_CREATED:
-        return (double)listed->created_unix_ms;
-    default:
-        return 0;
-    }
+    const Pretune__Candidate *winner = output_winner(listed->entry);
+    const double values[COUNT_OF(key_names)] = {
+        [BY_HITS] = (double)listed->hits,
+        [BY_TIME] = winner->time_us,
+        [BY_GAIN] = entry_gain(listed->entry),
+        [BY_TUNING] = listed->entry->tuning_ms,
+        [BY_WORKSPACE] = (double)winner->workspace_bytes,
+        [BY_PLANS] = (double)listed->plan_bytes,
+        [BY_CREATED] = (double)listed->created_unix_ms,
+    };
+
+    return values[key];
 }
 
-/* What was not measured comes last, whichever way round. */
-double ranking_number(const struct ranking *ranking, const Pretune__ListedEntry *listed)
+/* An entry that was not measured comes last by time or by gain, in either direction. */
+double top_entries_number(const struct top_entries *top, const Pretune__ListedEntry *listed)
 {
-    double value = value_of(ranking->key, listed);
+    double value = value_of(top->key, listed);
 
-    if ((ranking->key == BY_TIME || ranking->key == BY_GAIN) && value == 0)
+    if ((top->key == BY_TIME || top->key == BY_GAIN) && value == 0)
         return INFINITY;
-    return ranking->reversed ? value : -value;
+    return top->reversed ? value : -value;
 }
 
-const char *ranking_name(const struct ranking *ranking, const Pretune__ListedEntry *listed)
+const char *top_entries_name(const struct top_entries *top, const Pretune__ListedEntry *listed)
 {
-    return ranking->key == BY_PROBLEM ? listed->entry->problem : "";
+    return top->key == BY_PROBLEM ? listed->entry->problem : "";
 }
 
 static int compare(const void *left, const void *right, void *context)
 {
-    const struct ranking *ranking = context;
+    const struct top_entries *top = context;
     const Pretune__ListedEntry *a = *(Pretune__ListedEntry *const *)left;
     const Pretune__ListedEntry *b = *(Pretune__ListedEntry *const *)right;
-    double x = ranking_number(ranking, a);
-    double y = ranking_number(ranking, b);
-    int by_name = strverscmp(ranking_name(ranking, a), ranking_name(ranking, b));
+    double x = top_entries_number(top, a);
+    double y = top_entries_number(top, b);
+    int by_name = strverscmp(top_entries_name(top, a), top_entries_name(top, b));
 
     if (x != y)
         return x < y ? -1 : 1;
     if (by_name)
-        return ranking->reversed ? -by_name : by_name;
+        return top->reversed ? -by_name : by_name;
     return (a->id > b->id) - (a->id < b->id);
 }
 
-bool ranking_start(struct ranking *ranking, const char *key, bool reversed, size_t limit,
-                   struct error *error)
+bool top_entries_start(struct top_entries *top, const char *key, bool reversed, size_t limit,
+                       struct error *error)
 {
-    *ranking = (struct ranking){.reversed = reversed, .limit = limit ? limit : SIZE_MAX / 2};
-    while (ranking->key < COUNT_OF(key_names) && strcasecmp(key, key_names[ranking->key]) != 0)
-        ranking->key++;
-    return ranking->key < COUNT_OF(key_names) ||
-           fail(error, STATUS_INVALID, "--sort cannot be \"%.60s\"; it takes " RANKING_KEYS, key);
+    *top = (struct top_entries){.reversed = reversed, .limit = limit ? limit : SIZE_MAX / 2};
+    while (top->key < COUNT_OF(key_names) && strcasecmp(key, key_names[top->key]) != 0)
+        top->key++;
+    return top->key < COUNT_OF(key_names) ||
+           fail(error, STATUS_INVALID, "--sort cannot be \"%.60s\"; it takes " TOP_ENTRIES_KEYS,
+                key);
 }
 
-void ranking_add(struct ranking *ranking, const Pretune__ListedEntry *listed)
+void top_entries_add(struct top_entries *top, const Pretune__ListedEntry *listed)
 {
-    if (ranking->is_full && compare(&listed, &ranking->items[ranking->limit - 1], ranking) > 0)
+    if (top->is_full && compare(&listed, &top->items[top->limit - 1], top) > 0)
         return;
-    APPEND(ranking->items, ranking->count) = must(message_copy(&listed->base));
-    if (ranking->count == 2 * ranking->limit)
-        ranking_settle(ranking);
+    APPEND(top->items, top->count) = must(message_copy(&listed->base));
+    if (top->count == 2 * top->limit)
+        top_entries_sort(top);
 }
 
-void ranking_settle(struct ranking *ranking)
+void top_entries_sort(struct top_entries *top)
 {
-    if (ranking->count > 0)
-        qsort_r(ranking->items, ranking->count, sizeof(Pretune__ListedEntry *), compare, ranking);
-    ranking->is_full = ranking->count >= ranking->limit;
-    while (ranking->count > ranking->limit)
-        message_free(ranking->items[--ranking->count]);
+    if (top->count > 0)
+        qsort_r(top->items, top->count, sizeof(Pretune__ListedEntry *), compare, top);
+    top->is_full = top->count >= top->limit;
+    while (top->count > top->limit)
+        message_free(top->items[--top->count]);
 }
 
-void ranking_free(struct ranking *ranking)
+void top_entries_free(struct top_entries *top)
 {
-    while (ranking->count > 0)
-        message_free(ranking->items[--ranking->count]);
-    free(ranking->items);
+    while (top->count > 0)
+        message_free(top->items[--top->count]);
+    free(top->items);
 }

@@ -1,31 +1,34 @@
-/* The first so many entries in some order, of more than are worth holding. */
+/* This module finds the first entries in a sort order, such as the ten with the most hits, without
+ * holding the whole cache in memory. It owns copies of at most twice as many entries as are wanted:
+ * whenever it has that many, it sorts them and frees the worse half. */
 #pragma once
 
 #include "proto/base/error.h"
 
-#define RANKING_KEYS "hits, time, gain, tuning, workspace, plans, created or problem"
+#define TOP_ENTRIES_KEYS "hits, time, gain, tuning, workspace, plans, created or problem"
 
-struct ranking {
+struct top_entries {
     unsigned key;
     bool reversed;
-    bool is_full; /* the first `limit` are in order, and no worse one will be kept */
+    bool is_full; /* the first `limit` items are in order, so a worse entry need not be copied */
     size_t limit;
-    Pretune__ListedEntry **items; /* in order after ranking_settle() */
+    Pretune__ListedEntry **items; /* in order after top_entries_sort() */
     size_t count;
 };
 
-/* By one of RANKING_KEYS: problems from A, and the rest from the largest. `limit` 0 is none. */
-bool ranking_start(struct ranking *ranking, const char *key, bool reversed, size_t limit,
-                   struct error *error);
-/* It copies what it keeps. */
-void ranking_add(struct ranking *ranking, const Pretune__ListedEntry *listed);
-void ranking_settle(struct ranking *ranking);
-void ranking_free(struct ranking *ranking);
+/* `key` is one of TOP_ENTRIES_KEYS, and any other is an error. Problems sort from A and numbers
+ * from the largest, unless `reversed` is set. A `limit` of 0 keeps all entries. */
+bool top_entries_start(struct top_entries *top, const char *key, bool reversed, size_t limit,
+                       struct error *error);
 
-/* The order is by the ascending number, then by the name, which `reversed` turns round, and then by
- * the id. */
-double ranking_number(const struct ranking *ranking, const Pretune__ListedEntry *listed);
-const char *ranking_name(const struct ranking *ranking, const Pretune__ListedEntry *listed);
+/* Copies the entry if it may be among the first. */
+void top_entries_add(struct top_entries *top, const Pretune__ListedEntry *listed);
 
-/* The first of its ranking; a candidate with nothing set if it has none. */
-const Pretune__Candidate *ranking_winner(const Pretune__Entry *entry);
+/* Sorts the items, and frees those past the limit. */
+void top_entries_sort(struct top_entries *top);
+void top_entries_free(struct top_entries *top);
+
+/* These give an entry's sort keys, for a caller that sorts elsewhere. Entries are ordered by
+ * ascending number, then by name (descending if `reversed` is set), and then by id. */
+double top_entries_number(const struct top_entries *top, const Pretune__ListedEntry *listed);
+const char *top_entries_name(const struct top_entries *top, const Pretune__ListedEntry *listed);

@@ -1,8 +1,8 @@
-/* pretune clear. */
+/* `pretune clear` has the daemon remove entries, and prints how many entries and bans have gone. */
 #include <inttypes.h>
 
-#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
+#include "client/cli/commands/commands.h"
 #include "proto/wire/message.h"
 
 int command_clear(const struct options *options)

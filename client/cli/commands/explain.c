@@ -1,31 +1,154 @@
-/* pretune explain. */
+/* `pretune explain` shows why each candidate of a problem is served or not, and where the time of
+ * its search went. For a problem that has no entry, it shows how the nearest entry differs. The
+ * daemon sends the entry and says which candidate it serves; the reasons are worked out here. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "client/cli/base/cli.h"
-#include "client/cli/commands/explain_reasons.h"
+#include "client/cli/base/output.h"
+#include "client/cli/base/table.h"
+#include "client/cli/commands/commands.h"
 #include "client/lib/call.h"
 #include "proto/base/text.h"
+#include "proto/problem/similar.h"
 #include "proto/result/candidate.h"
 #include "proto/wire/message.h"
 
 #define BAR_COLUMNS 24
 #define LONGEST_BAR 3 /* times the fastest; a slower candidate's bar is cut off */
 
-struct bar {
-    char text[BAR_COLUMNS + 1];
-};
+/* ---- Why each candidate is served or not ---- */
 
-static struct bar bar_of(double share)
+/* Returns the candidate that the request would get, or NULL if it would get none. */
+static const Pretune__Candidate *served_candidate(const Pretune__Explanation *explanation)
 {
-    struct bar bar = {0};
+    const Pretune__Entry *entry = explanation->entry;
 
-    memset(bar.text, '#', (size_t)ceil(fmin(fmax(share, 0), 1) * BAR_COLUMNS));
-    if (share > 1)
-        bar.text[BAR_COLUMNS - 1] = '>';
-    return bar;
+    return entry && explanation->served > 0 && explanation->served <= entry->n_candidates
+               ? entry->candidates[explanation->served - 1]
+               : NULL;
 }
+
+/* Returns the time of the libraries' own choice over that of the served candidate, or 0 if either
+ * was not timed. */
+static double gain_of(const Pretune__Explanation *explanation)
+{
+    const Pretune__Candidate *served = served_candidate(explanation);
+    const Pretune__Candidate *first =
+        served ? entry_heuristic(explanation->entry, explanation->constraints) : NULL;
+
+    return first && served->time_us > 0 ? first->time_us / served->time_us : 0;
+}
+
+static void write_not_allowed(const Pretune__Constraints *constraints, const Pretune__Candidate *c,
+                              struct text *why)
+{
+    uint32_t excluded =
+        constraints->excluded_notes | (constraints->allow_down_convert ? 0 : NOTE_DOWN_CONVERT);
+
+    if (c->notes & excluded)
+        text_add(why, "the request excludes %s", note_name(c->notes & excluded));
+    else if (c->workspace_bytes > constraints->workspace_limit_bytes)
+        text_add(why, "over the workspace limit of %s",
+                 text_size(constraints->workspace_limit_bytes).text);
+    else
+        text_add(why, "the request excludes its library");
+}
+
+/* Says why a candidate that the request allows has lost to the served one. */
+static void write_loss(const Pretune__Candidate *c, const Pretune__Candidate *served,
+                       struct text *why)
+{
+    double ratio = served->time_us > 0 ? c->time_us / served->time_us : 0;
+
+    if (ratio >= 2)
+        text_add(why, "%.1f times as slow", ratio);
+    else if (ratio > 1)
+        text_add(why, "%.1f%% slower", 100 * (ratio - 1));
+    else if (served->pinned)
+        text_add(why, "passed over for the pin");
+    else if (ratio == 0)
+        text_add(why, "later in the library's order");
+    else if (served->library_rank == 1)
+        text_add(why, "a tie, which the library's first choice wins");
+    else
+        text_add(why, "a tie, which the smaller workspace wins");
+}
+
+static struct long_text reason_for(const Pretune__Explanation *explanation,
+                                   const Pretune__Candidate *candidate)
+{
+    const Pretune__Candidate *served = served_candidate(explanation);
+    struct long_text result;
+    struct text why = text_on(result.text, sizeof result.text);
+
+    if (candidate->outcome == OUTCOME_DEFERRED)
+        text_add(&why, "not tried until a request needs it");
+    else if (candidate->outcome == OUTCOME_NO_MEMORY)
+        text_add(&why, "not tried: %s", candidate->reason);
+    else if (candidate->outcome != OUTCOME_RANKED)
+        text_add(&why, "%s: %s", outcome_name(candidate->outcome), candidate->reason);
+    else if (candidate == served)
+        text_add(&why, "served");
+    else if (!served || !constraints_allow_candidate(explanation->constraints, candidate))
+        write_not_allowed(explanation->constraints, candidate, &why);
+    else
+        write_loss(candidate, served, &why);
+    if (candidate->pinned)
+        text_add(&why, "; pinned");
+    return result;
+}
+
+/* ---- How the nearest entry differs ---- */
+
+/* Returns the item to fill in. If the list is full, that is its first item. */
+static struct difference *add_difference(struct differences *differences, const char *name)
+{
+    struct difference *item =
+        &differences->items[differences->count < MAX_DIFFERENCES ? differences->count++ : 0];
+
+    snprintf(item->name, sizeof item->name, "%s", name);
+    return item;
+}
+
+/* Our build is named by its id alone. Only a worker knows the version of a build, and none may ever
+ * have loaded ours. */
+static void compare_builds(struct differences *differences, const char *name, const char *our_id,
+                           const char *their_id, const char *their_version)
+{
+    if (strcmp(our_id, their_id) == 0)
+        return;
+    struct difference *item = add_difference(differences, name);
+    snprintf(item->ours, sizeof item->ours, "build %.8s", our_id);
+    snprintf(item->theirs, sizeof item->theirs, "build %.8s (%s)", their_id, their_version);
+}
+
+static void write_gpu(const Pretune__Environment *e, char *text, size_t size)
+{
+    snprintf(text, size, "%s%s with %u SMs", e->profile ? "a profile of " : "", e->gpu,
+             e->sm_count);
+}
+
+/* Lists the differences in the problems' words, and then those in the GPU and the libraries. */
+static void compare_nearest(const Pretune__Explanation *explanation,
+                            struct differences *differences)
+{
+    const Pretune__Environment *ours = explanation->environment;
+    const Pretune__Environment *theirs = explanation->nearest->environment;
+
+    similar_compare(explanation->problem, explanation->nearest->problem, differences);
+    if (strcmp(ours->gpu, theirs->gpu) != 0 || ours->sm_count != theirs->sm_count ||
+        ours->profile != theirs->profile) {
+        struct difference *item = add_difference(differences, "gpu");
+        write_gpu(ours, item->ours, sizeof item->ours);
+        write_gpu(theirs, item->theirs, sizeof item->theirs);
+    }
+    compare_builds(differences, "cudnn", ours->cudnn_id, theirs->cudnn_id, theirs->cudnn_version);
+    compare_builds(differences, "cublaslt", ours->cublaslt_id, theirs->cublaslt_id,
+                   theirs->cublaslt_version);
+}
+
+/* ---- The phases of the search ---- */
 
 struct phase_row {
     const char *field;
@@ -35,7 +158,8 @@ struct phase_row {
 
 #define PHASE_ROWS 7
 
-static void list_phases(const Pretune__Entry *entry, struct phase_row *rows)
+/* The last row gets what is left of the tuning time after the phases that the worker has timed. */
+static void list_phases(const Pretune__Entry *entry, struct phase_row *phase_rows)
 {
     const Pretune__Phases *p = entry->phases;
     const struct phase_row listed[PHASE_ROWS] = {
@@ -48,19 +172,12 @@ static void list_phases(const Pretune__Entry *entry, struct phase_row *rows)
         {"starting_ms", "starting workers", entry->tuning_ms},
     };
 
-    memcpy(rows, listed, sizeof listed);
+    memcpy(phase_rows, listed, sizeof listed);
     for (int i = 0; i < PHASE_ROWS - 1; i++)
-        rows[PHASE_ROWS - 1].ms = fmax(rows[PHASE_ROWS - 1].ms - rows[i].ms, 0);
+        phase_rows[PHASE_ROWS - 1].ms = fmax(phase_rows[PHASE_ROWS - 1].ms - phase_rows[i].ms, 0);
 }
 
-/* 0 if nothing was timed. */
-static double gain_of(const Pretune__Explanation *explanation)
-{
-    const Pretune__Candidate *served = verdict_served(explanation);
-    const Pretune__Candidate *first = served ? verdict_heuristic(explanation) : NULL;
-
-    return first && served->time_us > 0 ? first->time_us / served->time_us : 0;
-}
+/* ---- JSON ---- */
 
 static json_t *entry_json(const Pretune__Explanation *explanation)
 {
@@ -68,24 +185,23 @@ static json_t *entry_json(const Pretune__Explanation *explanation)
     json_t *object = output_entry_json(entry);
     json_t *candidates = json_object_get(object, "candidates");
     json_t *phases = entry->phases ? json_object() : json_null();
-    double gain = gain_of(explanation);
-    struct phase_row rows[PHASE_ROWS];
+    struct phase_row phase_rows[PHASE_ROWS];
 
     for (size_t i = 0; i < entry->n_candidates; i++)
         json_object_set_new(json_array_get(candidates, i), "verdict",
-                            json_string(verdict_of(explanation, entry->candidates[i]).text));
+                            json_string(reason_for(explanation, entry->candidates[i]).text));
     if (entry->phases) {
-        list_phases(entry, rows);
+        list_phases(entry, phase_rows);
         for (int i = 0; i < PHASE_ROWS; i++)
-            json_object_set_new(phases, rows[i].field, json_real(rows[i].ms));
+            json_object_set_new(phases, phase_rows[i].field, json_real(phase_rows[i].ms));
         json_object_set_new(object, "candidates_run",
                             json_integer((json_int_t)entry->phases->candidates_run));
     }
-    if (verdict_served(explanation))
-        json_object_update_new(object, output_choice_json(verdict_served(explanation)));
+    if (served_candidate(explanation))
+        json_object_update_new(object, output_choice_json(served_candidate(explanation)));
     json_object_update_new(
         object,
-        json_pack("{so so}", "gain", gain > 0 ? json_real(gain) : json_null(), "phases", phases));
+        json_pack("{so so}", "gain", output_positive(gain_of(explanation)), "phases", phases));
     return object;
 }
 
@@ -95,7 +211,7 @@ static json_t *nearest_json(const Pretune__Explanation *explanation)
     json_t *list = json_array();
     struct differences differences;
 
-    verdict_compare_nearest(explanation, &differences);
+    compare_nearest(explanation, &differences);
     for (const struct difference *d = differences.items; d < differences.items + differences.count;
          d++)
         json_array_append_new(list, json_pack("{ss ss* ss*}", "name", d->name, "asked",
@@ -120,6 +236,23 @@ static void print_json(const Pretune__Explanation *explanation)
     output_json(object);
 }
 
+/* ---- Text ---- */
+
+struct bar {
+    char text[BAR_COLUMNS + 1];
+};
+
+/* A fraction above 1 gives a full bar that ends in '>'. */
+static struct bar bar_of(double fraction)
+{
+    struct bar bar = {0};
+
+    memset(bar.text, '#', (size_t)ceil(fmin(fmax(fraction, 0), 1) * BAR_COLUMNS));
+    if (fraction > 1)
+        bar.text[BAR_COLUMNS - 1] = '>';
+    return bar;
+}
+
 static void print_candidates(const Pretune__Explanation *explanation)
 {
     const Pretune__Entry *entry = explanation->entry;
@@ -141,34 +274,34 @@ static void print_candidates(const Pretune__Explanation *explanation)
             snprintf(rank, sizeof rank, "%u", c->library_rank);
         table_add(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s", c->algo, output_time(c).text,
                   bar_of(c->time_us / full_us).text, text_size(c->workspace_bytes).text, rank,
-                  output_notes(c).text, output_knobs(c).text, verdict_of(explanation, c).text);
+                  output_notes(c).text, output_knobs(c).text, reason_for(explanation, c).text);
     }
     putchar('\n');
-    table_print(table);
+    table_print(table, stdout);
 }
 
 static void print_phases(const Pretune__Entry *entry)
 {
-    struct phase_row rows[PHASE_ROWS];
+    struct phase_row phase_rows[PHASE_ROWS];
 
-    list_phases(entry, rows);
+    list_phases(entry, phase_rows);
     printf("\nTuning took %.2f s and ran %" PRIu64 " candidates\n", entry->tuning_ms / 1e3,
            entry->phases->candidates_run);
     for (int i = 0; i < PHASE_ROWS; i++)
-        printf("  %-20s %9.1f ms  %s\n", rows[i].label, rows[i].ms,
-               bar_of(fmin(rows[i].ms / entry->tuning_ms, 1)).text);
+        printf("  %-20s %9.1f ms  %s\n", phase_rows[i].label, phase_rows[i].ms,
+               bar_of(fmin(phase_rows[i].ms / entry->tuning_ms, 1)).text);
 }
 
 static void print_entry(const Pretune__Explanation *explanation, const pretune_client *client)
 {
     const Pretune__Entry *entry = explanation->entry;
-    const Pretune__Candidate *served = verdict_served(explanation);
+    const Pretune__Candidate *served = served_candidate(explanation);
     double gain = gain_of(explanation);
 
     if (served)
         printf("  served     %s %s\n", served->algo, output_knobs(served).text);
     if (gain > 0) {
-        const Pretune__Candidate *first = verdict_heuristic(explanation);
+        const Pretune__Candidate *first = entry_heuristic(entry, explanation->constraints);
         printf("  gain       %.2fx over the heuristic's choice: %s against %s for %s\n", gain,
                output_time(served).text, output_time(first).text, first->algo);
     }
@@ -191,13 +324,13 @@ static void print_nearest(const Pretune__Explanation *explanation)
         table_new((const char *[]){"DIFFERS IN", "ASKED", "NEAREST", NULL});
     struct differences differences;
 
-    verdict_compare_nearest(explanation, &differences);
+    compare_nearest(explanation, &differences);
     printf("  nearest    %s\n\n", explanation->nearest->problem);
     for (const struct difference *d = differences.items; d < differences.items + differences.count;
          d++)
         table_add(table, "%s\t%s\t%s", d->name, *d->ours ? d->ours : "(default)",
                   *d->theirs ? d->theirs : "(default)");
-    table_print(table);
+    table_print(table, stdout);
 }
 
 static void print_text(const Pretune__Explanation *explanation, const pretune_client *client)
@@ -213,6 +346,8 @@ static void print_text(const Pretune__Explanation *explanation, const pretune_cl
         puts("  nearest    none; the cache holds nothing like it");
 }
 
+/* ---- The command ---- */
+
 static bool is_whole(const Pretune__Explanation *explanation)
 {
     return explanation->environment && explanation->constraints &&
@@ -220,6 +355,8 @@ static bool is_whole(const Pretune__Explanation *explanation)
            (!explanation->nearest || explanation->nearest->environment);
 }
 
+/* explain() sets this, since a miss is explained without an error but has an exit code of its
+ * own. */
 static bool was_miss;
 
 static pretune_status explain(const struct options *options, pretune_client *client,

@@ -1,4 +1,6 @@
-/* pretune export and pretune import. */
+/* `pretune export` writes the daemon's results to a bundle, and `pretune import` merges bundles
+ * into them. This file checks the arguments and prints the counts; bundle_transfer.c moves the
+ * data. */
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,6 +9,7 @@
 #include "client/cli/base/bundle_transfer.h"
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
+#include "client/cli/commands/commands.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/wire/message.h"
@@ -30,6 +33,8 @@ static struct long_text contents_text(const Pretune__Contents *c)
     return line;
 }
 
+/* An export overwrites only a bundle or an empty file, so that a slip on the command line destroys
+ * nothing else. */
 static bool may_replace(const char *path, struct error *error)
 {
     struct stat status;
@@ -43,18 +48,17 @@ static bool may_replace(const char *path, struct error *error)
            fail(error, STATUS_INVALID, "%.400s is there and is not a bundle, so it stays", path);
 }
 
-struct export
-{
+struct export_target {
     pretune_client *client;
     const char *name;
-    struct exporting *exporting;
+    struct bundle_transfer *transfer;
 };
 
 static bool write_bundle(void *context, FILE *stream, struct error *error)
 {
-    const struct export *export = context;
+    const struct export_target *target = context;
 
-    return transfer_export(export->client, stream, export->name, export->exporting, error);
+    return bundle_transfer_export(target->client, stream, target->name, target->transfer, error);
 }
 
 static bool export_as_asked(const struct options *options, pretune_client *client,
@@ -62,24 +66,25 @@ static bool export_as_asked(const struct options *options, pretune_client *clien
 {
     const char *path = options->arguments[0];
     bool is_stdout = strcmp(path, "-") == 0;
-    struct exporting exporting = {.filter = filter};
+    struct bundle_transfer transfer = {.filter = filter};
 
     if (options->argument_count > 1)
         return fail(error, STATUS_INVALID, "export writes one file; --list names a list");
     if (is_stdout && (options->json || isatty(STDOUT_FILENO)))
         return fail(error, STATUS_INVALID, "a bundle goes neither to a terminal nor with --json");
     if (!(is_stdout || may_replace(path, error)) ||
-        !staged_write(path, write_bundle,
-                      &(struct export){client, is_stdout ? "the output" : path, &exporting}, error))
+        !atomic_file_write(
+            path, write_bundle,
+            &(struct export_target){client, is_stdout ? "the output" : path, &transfer}, error))
         return false;
-    if (exporting.records == 0)
+    if (transfer.records == 0)
         fputs("pretune: warning: the cache has nothing of the kind, so the bundle is empty\n",
               stderr);
     if (options->json)
-        output_json(contents_json(&exporting.contents));
+        output_json(contents_json(&transfer.contents));
     else
         fprintf(is_stdout ? stderr : stdout, "Exported %s\n",
-                contents_text(&exporting.contents).text);
+                contents_text(&transfer.contents).text);
     return true;
 }
 
@@ -135,7 +140,7 @@ static bool import_as_asked(const struct options *options, pretune_client *clien
     struct bundle_paths paths = {0};
     Pretune__Response *response =
         find_bundles(options, &paths, error)
-            ? transfer_import(client, &paths, filter, options->dry_run, error)
+            ? bundle_transfer_import(client, &paths, filter, options->dry_run, error)
             : NULL;
 
     bundle_paths_free(&paths);
@@ -146,17 +151,18 @@ static bool import_as_asked(const struct options *options, pretune_client *clien
     return true;
 }
 
+/* Opens a client, reads the filter from the options, and calls `act`. Returns the exit code. */
 static int with_filter(const struct options *options,
                        bool (*act)(const struct options *options, pretune_client *client,
                                    const Pretune__Filter *filter, struct error *error))
 {
-    struct selection selection = {0};
+    struct filter_options narrowing = {0};
     struct error error;
     pretune_client *client = cli_open(options, &error);
-    bool ok = client && selection_resolve(&selection, options, &error) &&
-              act(options, client, &selection.filter, &error);
+    bool ok = client && filter_options_resolve(&narrowing, options, &error) &&
+              act(options, client, &narrowing.filter, &error);
 
-    selection_free(&selection);
+    filter_options_free(&narrowing);
     pretune_client_close(client);
     return ok ? EXIT_DONE : cli_fail(options, &error);
 }

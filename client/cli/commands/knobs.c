@@ -1,8 +1,10 @@
-/* pretune knobs. */
+/* `pretune knobs` lists the engines that can run a problem, best first, with the range of each of
+ * their knobs. */
 #include <inttypes.h>
 
-#include "client/cli/base/cli.h"
 #include "client/cli/base/output.h"
+#include "client/cli/base/table.h"
+#include "client/cli/commands/commands.h"
 #include "client/lib/engines.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"
@@ -92,7 +94,7 @@ static void print_text(const Pretune__Engines *engines, const pretune_client *cl
         add_engine(table, engines->engines[i]);
     table_add(table, "any engine");
     add_knobs(table, engines->global_knobs, engines->n_global_knobs);
-    table_print(table);
+    table_print(table, stdout);
 }
 
 static pretune_status list(const struct options *options, pretune_client *client,

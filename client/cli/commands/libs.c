@@ -1,7 +1,10 @@
-/* pretune libs. */
-#include "client/cli/base/cli.h"
+/* `pretune libs` lists the sets of cuDNN and cuBLASLt that the daemon tunes with for any user,
+ * after adding or removing a folder if the arguments ask for that. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "client/cli/base/output.h"
-#include "proto/base/memory.h"
+#include "client/cli/commands/commands.h"
 #include "proto/base/paths.h"
 #include "proto/wire/message.h"
 
@@ -39,7 +42,8 @@ static void print_text(const Pretune__LibraryListing *listing)
         puts("The daemon has no libraries; pretune libs add DIR gives it some");
 }
 
-/* A folder that is gone can still be removed. */
+/* Reads "add DIR" or "remove DIR" into `asked`, which then points to `folder`. A folder that no
+ * longer exists can still be removed. */
 static bool read_change(const struct options *options, Pretune__LibrariesRequest *asked,
                         char *folder, struct error *error)
 {

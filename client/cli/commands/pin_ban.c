@@ -1,8 +1,9 @@
-/* pretune unpin, ban and unban. */
-#include "client/cli/base/cli.h"
+/* `pretune unpin`, `ban` and `unban` change which candidates the daemon may serve for a problem,
+ * and print whether anything changed. `pretune pin` prints an answer, and so is in tune.c. */
 #include "client/cli/base/output.h"
+#include "client/cli/commands/commands.h"
 
-/* `done` and `nothing` are what to say if there was a change, and if there was none. */
+/* Prints `done` if there was a change, and `nothing` if there was none. Returns `status`. */
 static pretune_status report(const struct options *options, pretune_status status, size_t count,
                              const char *done, const char *nothing)
 {

@@ -1,6 +1,7 @@
-/* pretune problems. */
-#include "client/cli/base/cli.h"
+/* `pretune problems` reads lists and logs, and prints each distinct problem once. It needs no
+ * daemon. */
 #include "client/cli/base/output.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/commands/shard.h"
 
 int command_problems(const struct options *options)

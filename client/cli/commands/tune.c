@@ -1,6 +1,8 @@
-/* pretune tune, get and pin. */
-#include "client/cli/base/cli.h"
+/* `pretune tune`, `get` and `pin` each ask the daemon about one problem and print its answer. `get`
+ * never tunes, and `pin` makes the daemon keep serving that answer. */
 #include "client/cli/base/output.h"
+#include "client/cli/base/table.h"
+#include "client/cli/commands/commands.h"
 #include "client/lib/answer.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
@@ -16,7 +18,7 @@ static void print_ranking(const Pretune__Entry *entry)
                   text_size(c->workspace_bytes).text, output_notes(c).text, output_knobs(c).text);
     }
     putchar('\n');
-    table_print(table);
+    table_print(table, stdout);
 }
 
 static void print_text(const pretune_answer *answer, const pretune_client *client)
@@ -51,7 +53,7 @@ static void print_json(const pretune_answer *answer)
     output_json(object);
 }
 
-/* Frees the answer. */
+/* Prints and frees the answer, which may be NULL. Returns `status`. */
 static pretune_status show(const struct options *options, const pretune_client *client,
                            pretune_status status, pretune_answer *answer)
 {

@@ -1,12 +1,25 @@
-/* pretune warm. */
+/* `pretune warm` has the daemon tune the problems of lists, and under --missed those of its
+ * backlog. It sends them in batches, and counts the answers as they arrive in any order. */
 #include "client/cli/base/output.h"
 #include "client/cli/base/progress_bar.h"
-#include "client/cli/commands/missed.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/commands/shard.h"
 #include "client/lib/answer.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
+
+/* A batch of problems for one set of libraries. The files make one part, and the backlog one for
+ * each set that it names. */
+struct part {
+    pretune_client *client;
+    struct problem_list list;
+};
+
+struct parts {
+    struct part *items;
+    size_t count;
+};
 
 struct warming {
     struct parts parts;
@@ -16,8 +29,8 @@ struct warming {
     double started_us;
     size_t tuned, cached, queued, failed;
     size_t unmeasured, noisy;
-    Pretune__Environment *environment; /* of the first answer that has one */
-    const pretune_client *client;      /* likewise */
+    Pretune__Environment *environment; /* a copy from the first answer that has one */
+    const pretune_client *client;      /* that got that answer */
     json_t *results;                   /* one for each problem; NULL without --json */
 };
 
@@ -76,13 +89,13 @@ static void on_result(void *context, size_t index, pretune_status status, pretun
         warming->queued++;
     } else {
         warming->failed++;
-        progress_erase();
+        progress_bar_erase();
         fprintf(stderr, "%s:%zu: %s\n", item->file, item->line, pretune_error());
     }
     if (warming->results)
         record_json(warming, index, status, answer);
     pretune_answer_free(answer);
-    progress_draw(count_done(warming), warming->total, elapsed_s(warming));
+    progress_bar_draw(count_done(warming), warming->total, elapsed_s(warming));
 }
 
 static void print_text(const struct warming *warming)
@@ -141,12 +154,12 @@ static int warm(struct warming *warming, const struct options *options)
         warming->total += warming->parts.items[i].list.count;
         warming->bad_count += warming->parts.items[i].list.bad_count;
     }
-    progress_draw(0, warming->total, 0);
+    progress_bar_draw(0, warming->total, 0);
     for (size_t i = 0; status == PRETUNE_OK && i < warming->parts.count; i++) {
         warming->current = &warming->parts.items[i];
         status = warm_part(warming, options);
     }
-    progress_erase();
+    progress_bar_erase();
     if (status != PRETUNE_OK) {
         struct error error = cli_error(status);
         if (count_done(warming) > 0)
@@ -172,6 +185,57 @@ static bool read_files(const struct options *options, struct parts *parts, struc
     return ok;
 }
 
+/* Returns the part, from index `first` on, for the named libraries, and adds it if there is none.
+ * Their ids and paths are taken as the daemon gives them, since the files may not be visible from
+ * here. */
+static struct part *part_for(const struct options *options, struct parts *parts, size_t first,
+                             const Pretune__LibrarySet *named)
+{
+    for (size_t i = first; i < parts->count; i++) {
+        const struct library_set *set = &parts->items[i].client->libraries;
+        if (strcmp(set->cudnn_id, named->cudnn_id) == 0 &&
+            strcmp(set->cublaslt_id, named->cublaslt_id) == 0)
+            return &parts->items[i];
+    }
+    pretune_client *client = cli_open_socket(options->socket_path, 0);
+    struct library_set *set = &client->libraries;
+    client->names_libraries = true;
+    snprintf(set->cudnn_id, sizeof set->cudnn_id, "%s", named->cudnn_id);
+    snprintf(set->cublaslt_id, sizeof set->cublaslt_id, "%s", named->cublaslt_id);
+    snprintf(set->cudnn_path, sizeof set->cudnn_path, "%s", named->cudnn_path);
+    snprintf(set->cublaslt_path, sizeof set->cublaslt_path, "%s", named->cublaslt_path);
+    APPEND(parts->items, parts->count) = (struct part){.client = client};
+    return &parts->items[parts->count - 1];
+}
+
+/* Reads the daemon's backlog, and appends a part for each set of libraries that it names. */
+static bool read_missed(const struct options *options, struct parts *parts, struct error *error)
+{
+    Pretune__MissedRequest body = PRETUNE__MISSED_REQUEST__INIT;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    size_t first = parts->count;
+    size_t number = 0;
+
+    request.body_case = PRETUNE__REQUEST__BODY_MISSED;
+    request.missed = &body;
+    for (size_t on_page = 1; on_page > 0;) {
+        Pretune__Response *response =
+            cli_call(options, &request, PRETUNE__RESPONSE__BODY_MISSED, error);
+        if (!response)
+            return false;
+        on_page = response->missed->n_problems;
+        for (size_t i = 0; i < on_page; i++) {
+            const Pretune__Missed *missed = response->missed->problems[i];
+            body.after_id = missed->id;
+            if (missed->libraries)
+                lists_add(&part_for(options, parts, first, missed->libraries)->list, "<missed>",
+                          ++number, missed->problem);
+        }
+        message_free(response);
+    }
+    return true;
+}
+
 int command_warm(const struct options *options)
 {
     struct warming warming = {.started_us = clock_us(),
@@ -180,7 +244,7 @@ int command_warm(const struct options *options)
                           "--shard splits lists, and what is missed is each node's own"};
     bool ok = !(options->shard && options->missed) &&
               (options->argument_count == 0 || read_files(options, &warming.parts, &error)) &&
-              (!options->missed || missed_read(options, &warming.parts, &error));
+              (!options->missed || read_missed(options, &warming.parts, &error));
     int code = ok ? warm(&warming, options) : cli_fail(options, &error);
 
     json_decref(warming.results);

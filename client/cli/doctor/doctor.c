@@ -1,5 +1,4 @@
-/* pretune doctor: runs each check in a child process, and prints what they found. */
-#include "client/cli/doctor/diagnosis.h"
+#include "client/cli/doctor/doctor.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "client/cli/base/output.h"
+#include "client/cli/doctor/checks.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -22,8 +22,8 @@
 
 static const struct check {
     const char *name;
-    void (*run)(struct exam *exam);
-    const char *cure; /* for a crash or a hang */
+    void (*run)(struct diagnosis *state);
+    const char *fix; /* what the user should do if the check crashes or hangs */
 } checks[] = {
     {"programs", check_programs, "reinstall pretune"},
     {"config", check_config, "keep it on a sound local disk"},
@@ -39,8 +39,9 @@ static const struct check {
 
 static const char *const result_names[] = {"ok", "skipped", "warning", "fault"};
 
-/* What vendor code prints must not get into the JSON. */
-static _Noreturn void be_child(struct exam *exam, const struct check *check)
+/* The standard streams go to /dev/null, because what vendor code prints must not get into the
+ * JSON. */
+static _Noreturn void run_in_child(struct diagnosis *state, const struct check *check)
 {
     int null = open("/dev/null", O_RDWR);
 
@@ -49,16 +50,17 @@ static _Noreturn void be_child(struct exam *exam, const struct check *check)
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
-    check->run(exam);
-    exam->finished = true;
+    check->run(state);
+    state->finished = true;
     _exit(0);
 }
 
-/* One that is stuck in the kernel outlives SIGKILL, so it is not waited for. */
-static bool await_child(const struct exam *exam, pid_t child, int *status)
+/* Returns false if the deadline passes. The child is then killed but not waited for, since one that
+ * is stuck in the kernel outlives SIGKILL. */
+static bool await_child(const struct diagnosis *state, pid_t child, int *status)
 {
     while (waitpid(child, status, WNOHANG) == 0) {
-        if (clock_ms() > exam->deadline_ms) {
+        if (clock_ms() > state->deadline_ms) {
             kill(-child, SIGKILL);
             return false;
         }
@@ -67,78 +69,79 @@ static bool await_child(const struct exam *exam, pid_t child, int *status)
     return true;
 }
 
-static void run_check(struct exam *exam, const struct check *check)
+static void run_check(struct diagnosis *state, const struct check *check)
 {
     int status = 0;
 
-    exam->check = check->name;
-    exam->doing = "the check";
-    exam->finished = false;
-    exam_extend(exam);
+    state->check = check->name;
+    state->doing = "the check";
+    state->finished = false;
+    diagnosis_reset_deadline(state);
     pid_t child = fork();
     if (child == 0)
-        be_child(exam, check);
+        run_in_child(state, check);
     if (child < 0) {
-        exam_find(exam, RESULT_FAULT, "cannot start a process: %m");
-        exam_cure(exam, "free memory, or raise the limit on processes (ulimit -u)");
+        diagnosis_add(state, RESULT_FAULT, "cannot start a process: %m");
+        diagnosis_add_fix(state, "free memory, or raise the limit on processes (ulimit -u)");
         return;
     }
-    bool ended = await_child(exam, child, &status);
-    if (exam->finished)
+    bool ended = await_child(state, child, &status);
+    if (state->finished)
         return;
     if (!ended)
-        exam_find(exam, RESULT_FAULT, "%s hung for %g s", exam->doing,
-                  (double)exam->timeout_ms / 1e3);
+        diagnosis_add(state, RESULT_FAULT, "%s hung for %g s", state->doing,
+                      (double)state->timeout_ms / 1e3);
     else if (WIFSIGNALED(status))
-        exam_find(exam, RESULT_FAULT, "%s crashed: %s", exam->doing, strsignal(WTERMSIG(status)));
+        diagnosis_add(state, RESULT_FAULT, "%s crashed: %s", state->doing,
+                      strsignal(WTERMSIG(status)));
     else
-        exam_find(exam, RESULT_FAULT, "%s ended the process with code %d", exam->doing,
-                  WEXITSTATUS(status));
-    exam_cure(exam, "%s", check->cure);
+        diagnosis_add(state, RESULT_FAULT, "%s ended the process with code %d", state->doing,
+                      WEXITSTATUS(status));
+    diagnosis_add_fix(state, "%s", check->fix);
 }
 
 static void print_finding(const struct finding *finding)
 {
     printf("%-7s  %-9s  %s\n", result_names[finding->result], finding->check,
            finding->what.message);
-    if (*finding->cure.message)
-        printf("%20scure: %s\n", "", finding->cure.message);
+    if (*finding->fix.message)
+        printf("%20scure: %s\n", "", finding->fix.message);
 }
 
-static uint64_t count_of(const struct exam *exam, enum result result)
+static uint64_t count_of(const struct diagnosis *state, enum result result)
 {
     uint64_t count = 0;
 
-    for (size_t i = 0; i < exam->finding_count; i++)
-        count += exam->findings[i].result == result;
+    for (size_t i = 0; i < state->finding_count; i++)
+        count += state->findings[i].result == result;
     return count;
 }
 
-static void print_totals(const struct exam *exam)
+static void print_totals(const struct diagnosis *state)
 {
     char line[64];
     struct text text = text_on(line, sizeof line);
 
-    text_add_count(&text, count_of(exam, RESULT_FAULT), "fault", "faults");
+    text_add_count(&text, count_of(state, RESULT_FAULT), "fault", "faults");
     text_add(&text, ", ");
-    text_add_count(&text, count_of(exam, RESULT_WARNING), "warning", "warnings");
+    text_add_count(&text, count_of(state, RESULT_WARNING), "warning", "warnings");
     printf("\n%s\n", line);
 }
 
-static void print_json(const struct exam *exam)
+static void print_json(const struct diagnosis *state)
 {
-    json_int_t faults = (json_int_t)count_of(exam, RESULT_FAULT);
+    json_int_t faults = (json_int_t)count_of(state, RESULT_FAULT);
     json_t *findings = json_array();
 
-    for (size_t i = 0; i < exam->finding_count; i++) {
-        const struct finding *finding = &exam->findings[i];
+    for (size_t i = 0; i < state->finding_count; i++) {
+        const struct finding *finding = &state->findings[i];
         json_array_append_new(
             findings, json_pack("{ss ss ss ss?}", "check", finding->check, "result",
                                 result_names[finding->result], "message", finding->what.message,
-                                "cure", *finding->cure.message ? finding->cure.message : NULL));
+                                "cure", *finding->fix.message ? finding->fix.message : NULL));
     }
     output_json(json_pack("{ss sI sI so}", "status", faults ? "failed" : "ok", "faults", faults,
-                          "warnings", (json_int_t)count_of(exam, RESULT_WARNING), "findings",
+                          "warnings", (json_int_t)count_of(state, RESULT_WARNING), "findings",
                           findings));
 }
 
@@ -150,21 +153,21 @@ int command_doctor(const struct options *options)
     if (options->libs && options->python)
         return cli_fail(options,
                         &(struct error){STATUS_INVALID, "give --libs or --python, not both"});
-    struct exam *exam =
-        mmap(NULL, sizeof *exam, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    must(exam == MAP_FAILED ? NULL : exam);
-    exam->options = options;
-    exam->timeout_ms = timeout_ms == PRETUNE_NO_DEADLINE ? DEFAULT_TIMEOUT_MS : timeout_ms;
+    struct diagnosis *state =
+        mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    must(state == MAP_FAILED ? NULL : state);
+    state->options = options;
+    state->timeout_ms = timeout_ms == PRETUNE_NO_DEADLINE ? DEFAULT_TIMEOUT_MS : timeout_ms;
     signal(SIGCHLD, SIG_DFL);
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
-        run_check(exam, &checks[i]);
-        while (!options->json && printed < exam->finding_count)
-            print_finding(&exam->findings[printed++]);
+        run_check(state, &checks[i]);
+        while (!options->json && printed < state->finding_count)
+            print_finding(&state->findings[printed++]);
         fflush(stdout);
     }
     if (options->json)
-        print_json(exam);
+        print_json(state);
     else
-        print_totals(exam);
-    return count_of(exam, RESULT_FAULT) ? EXIT_FAILED : EXIT_DONE;
+        print_totals(state);
+    return count_of(state, RESULT_FAULT) ? EXIT_FAILED : EXIT_DONE;
 }

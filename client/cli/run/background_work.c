@@ -15,11 +15,13 @@
 #include "proto/base/paths.h"
 #include "proto/wire/message.h"
 
-#define SHARE_OF_PROGRAM 20 /* one part in this many */
+#define PROGRAM_TIME_DIVISOR 20 /* the wait's limit is the program's time over this */
 #define LEAST_MS 10000
 #define MOST_MS 60000
 #define POLL_MS 100
-#define HELD_MS 3000 /* longer than the program's own load shows after its end */
+/* The wait ends when jobs have been held for a vacant GPU this long. That is longer than the
+ * program's own load still shows after its end. */
+#define HELD_MS 3000
 
 static void tell_stage(pretune_client *daemon, Pretune__PresenceRequest *body)
 {
@@ -60,7 +62,8 @@ bool background_work_is_ended_by(int signal_number)
            signal_number == SIGQUIT;
 }
 
-/* The quick searches that are still to do, or 0 if the daemon does not say. */
+/* Returns how many quick searches the backlog has, or 0 if the daemon does not say. `is_held` says
+ * whether jobs wait for a vacant GPU. */
 static uint64_t count_left(pretune_client *daemon, bool *is_held)
 {
     Pretune__StatsRequest body = PRETUNE__STATS_REQUEST__INIT;
@@ -82,6 +85,7 @@ static uint64_t count_left(pretune_client *daemon, bool *is_held)
     return left;
 }
 
+/* Waits up to `wait_ms` for a signal that ends the wait. Other signals are dropped. */
 static bool is_interrupted(int signals, int wait_ms)
 {
     struct signalfd_siginfo info;
@@ -95,7 +99,7 @@ static bool is_interrupted(int signals, int wait_ms)
 
 void background_work_await(pretune_client *daemon, int64_t program_ms, int signals, bool quiet)
 {
-    int64_t limit_ms = MIN(MAX(program_ms / SHARE_OF_PROGRAM, LEAST_MS), MOST_MS);
+    int64_t limit_ms = MIN(MAX(program_ms / PROGRAM_TIME_DIVISOR, LEAST_MS), MOST_MS);
     int64_t started_ms = clock_ms();
     int64_t worked_ms = started_ms;
     bool is_held;
@@ -115,11 +119,11 @@ void background_work_await(pretune_client *daemon, int64_t program_ms, int signa
         left = MIN(now_left, total);
         worked_ms = is_held ? worked_ms : clock_ms();
         if (!quiet)
-            progress_draw(total - left, total, (double)(clock_ms() - started_ms) / 1e3);
+            progress_bar_draw(total - left, total, (double)(clock_ms() - started_ms) / 1e3);
     }
     if (quiet)
         return;
-    progress_erase();
+    progress_bar_erase();
     fprintf(stderr, "pretune: %" PRIu64 " of %" PRIu64 " done in %.1f s\n", total - left, total,
             (double)(clock_ms() - started_ms) / 1e3);
 }

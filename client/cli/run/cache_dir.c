@@ -46,13 +46,14 @@ static bool note_record(void *context, ProtobufCBinaryData record, struct error 
     return true;
 }
 
-/* One at a time, so that a bad one costs only itself. */
+/* Imports one bundle and notes its records. Bundles are imported singly, so that an invalid one
+ * does not keep the others out. */
 static bool load_one(struct cache_dir *dir, pretune_client *daemon, char *path, struct error *error)
 {
     size_t known_before = dir->known_count;
     Pretune__Response *response =
         bundle_read_file(path, note_record, dir, error)
-            ? transfer_import(daemon, &(struct bundle_paths){&path, 1}, NULL, false, error)
+            ? bundle_transfer_import(daemon, &(struct bundle_paths){&path, 1}, NULL, false, error)
             : NULL;
 
     if (!response) {
@@ -66,7 +67,8 @@ static bool load_one(struct cache_dir *dir, pretune_client *daemon, char *path, 
     return true;
 }
 
-/* A bundle that has vanished is part of one that the listing may lack. */
+/* Lists the folder once, and imports what is new. If a bundle has vanished meanwhile, it has been
+ * joined into one that the listing may lack, and `is_outdated` is set. */
 static bool load_listing(struct cache_dir *dir, pretune_client *daemon, bool *is_outdated,
                          struct error *error)
 {
@@ -101,17 +103,18 @@ bool cache_dir_load(struct cache_dir *dir, pretune_client *daemon, struct error 
     return true;
 }
 
-/* The new bundle is read back, unless another job has already joined it. */
+/* Saves the records that are not known. It then reads the new bundle back to note them, unless
+ * another job has already joined it. */
 static bool save_new(struct cache_dir *dir, pretune_client *daemon, struct error *error)
 {
     char path[PATH_MAX];
 
     if (dir->known)
         qsort(dir->known, dir->known_count, sizeof *dir->known, filter_compare_hashes);
-    struct exporting exporting = {.known = dir->known, .known_count = dir->known_count};
-    if (!saved_bundles_export(dir->path, daemon, &exporting, path, error))
+    struct bundle_transfer transfer = {.known = dir->known, .known_count = dir->known_count};
+    if (!saved_bundles_export(dir->path, daemon, &transfer, path, error))
         return false;
-    dir->saved += exporting.records;
+    dir->saved += transfer.records;
     if (!*path)
         return true;
     APPEND(dir->loaded.items, dir->loaded.count) = must_strdup(path);

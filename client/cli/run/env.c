@@ -1,8 +1,10 @@
-/* pretune env. */
+/* `pretune env` prints the variables that make a program run with the preload, as shell commands or
+ * as JSON. Like `pretune run`, it starts a daemon if none answers. */
 #include "client/cli/base/output.h"
+#include "client/cli/run/commands.h"
 #include "client/cli/run/launch.h"
 
-/* In single quotes, inside which a shell reads everything but a quote as text. */
+/* The value goes in single quotes, inside which a shell reads everything but a quote as text. */
 static void print_export(const struct variable *variable)
 {
     printf("export %s='", variable->name);

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "client/cli/run/own_daemon.h"
+#include "client/lib/client.h"
 #include "client/run/lock_file.h"
 #include "client/run/variables.h"
 #include "proto/base/memory.h"
@@ -29,7 +31,7 @@ static bool check_options(const struct preload_options *options, struct error *e
            fail(error, STATUS_INVALID, VARIABLE_DISABLE ": %s", error->message);
 }
 
-/* After the user's own, some of which must come first. */
+/* Adds our preload to LD_PRELOAD after the user's own libraries, some of which must come first. */
 static bool set_preload(struct launch *launch, struct error *error)
 {
     const char *others = path_from_environment("LD_PRELOAD");
@@ -52,7 +54,8 @@ static bool set_preload(struct launch *launch, struct error *error)
     return true;
 }
 
-/* The program may change its folder, so it gets an absolute path. */
+/* Creates the file if it is not there, and sets the variable to its path. The path is absolute,
+ * since the program may change its working folder. */
 static bool set_file(struct launch *launch, const char *variable, const char *given, int flags,
                      struct error *error)
 {
@@ -83,7 +86,8 @@ static bool copy_file(const char *from, const char *to, struct error *error)
            fail(error, STATUS_FAILED, "cannot copy %s: %m", from);
 }
 
-/* A read-only lock is replayed from a copy, so that the ranks still agree on what it lacks. */
+/* A read-only lock file is replayed from a copy in the run's folder, so that the ranks can still
+ * agree on the choices that it lacks. */
 static bool set_lock(struct launch *launch, const char *given, const char *run_folder,
                      struct error *error)
 {
@@ -116,7 +120,8 @@ static void set_policy(struct launch *launch, const struct preload_options *opti
         set(launch, VARIABLE_QUIET, "1");
 }
 
-/* A daemon starts where the user named one, unless something else is there or it cannot. */
+/* Finds a daemon, or starts one. It starts at the socket that the user named, unless that is the
+ * system's, something else is there or the start fails; then it starts at the user's own socket. */
 static void set_daemon(struct launch *launch)
 {
     const struct options *options = launch->options;
@@ -127,7 +132,8 @@ static void set_daemon(struct launch *launch)
 
     if (named && path_absolute(path, named))
         named = path;
-    /* The system's daemon would take no bundle from a user. */
+    /* Under --cache-dir the default sockets are not tried, since the system's daemon would take no
+     * bundle from a user. */
     if (named || !options->cache_dir || options->preload.no_daemon)
         launch->daemon = own_daemon_find(named, &error);
     if (!launch->daemon && !options->preload.no_daemon) {
@@ -184,7 +190,7 @@ bool launch_prepare(struct launch *launch, const struct options *options, const 
         set(launch, VARIABLE_RUN, run_folder);
     set_policy(launch, preload);
     set_daemon(launch);
-    /* A daemon that has just started may have made its database at one of them. */
+    /* A daemon that has just started may have made its database at one of those paths. */
     return check_outputs(preload, error);
 }
 

@@ -1,4 +1,5 @@
-/* Starting a daemon on demand. It is shared by the user's other runs, and outlives them a while. */
+#include "client/cli/run/own_daemon.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -8,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/run/launch.h"
+#include "client/cli/base/cli.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
@@ -20,21 +21,18 @@
 
 pretune_client *own_daemon_find(const char *socket_path, struct error *error)
 {
-    pretune_client_options settings = PRETUNE_CLIENT_OPTIONS_INIT;
-    pretune_client *client;
+    pretune_client *client = cli_open_socket(socket_path, PING_MS);
 
-    settings.socket_path = socket_path;
-    settings.timeout_ms = PING_MS;
-    pretune_client_open(&settings, &client);
-    if (client_ping(must(client), error))
+    if (client_ping(client, error))
         return client;
     pretune_client_close(client);
     return NULL;
 }
 
-/* Later runs may use other GPUs than this one, and each names its own. A MIG instance can be found
- * only through the variable. And the daemon must not speak for a service that this run is part of.
- */
+/* Says whether the daemon inherits the variable. It does not get CUDA_VISIBLE_DEVICES, because
+ * later runs may use other GPUs and each names its own, unless that names a MIG instance, which can
+ * be found in no other way. Nor does it get NOTIFY_SOCKET, with which it would report to systemd
+ * for a service that this run is part of. */
 static bool is_for_daemon(const char *variable)
 {
     if (strstr(variable, "CUDA_VISIBLE_DEVICES=") == variable)
@@ -55,7 +53,8 @@ static char **daemon_environment(void)
     return variables;
 }
 
-/* In a session of its own, with none of our descriptors: a pipe would keep its reader waiting. */
+/* Starts the daemon in a session of its own, or returns -1. It inherits none of our descriptors,
+ * since a pipe that it held open would keep the pipe's reader waiting. */
 static pid_t spawn(char **command, const char *log, struct error *error)
 {
     char **variables = daemon_environment();
@@ -105,6 +104,7 @@ static pid_t start(const struct preload_options *options, const char *socket_pat
     return spawn(command, log, error);
 }
 
+/* Makes the error from the last line of the daemon's log. */
 static void explain_end(const char *log, struct error *error)
 {
     FILE *file = fopen(log, "re");
@@ -136,6 +136,7 @@ static pretune_client *start_and_await(const struct options *options, const char
     return NULL;
 }
 
+/* Puts the socket's path into `path`, and makes its folder. */
 static bool make_folder(const char *given, char *path, struct error *error)
 {
     if (given)
@@ -154,11 +155,11 @@ pretune_client *own_daemon_start(const struct options *options, const char *sock
 {
     int64_t deadline_ms = clock_ms() + START_MS;
     char path[PATH_MAX];
-    char turn[PATH_MAX];
+    char lock[PATH_MAX];
 
-    if (!make_folder(socket_path, path, error) || !path_format(turn, "%s.start", path))
+    if (!make_folder(socket_path, path, error) || !path_format(lock, "%s.start", path))
         return NULL;
-    int fd = open(turn, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+    int fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
     if (fd < 0) {
         error_set(error, STATUS_FAILED, "cannot write beside the socket %s: %m", path);
         return NULL;
@@ -171,7 +172,8 @@ pretune_client *own_daemon_start(const struct options *options, const char *sock
     return client;
 }
 
-/* The old one holds its socket's lock until it has closed the database. */
+/* The old daemon holds its socket's lock until it has closed the database, so this waits for that
+ * lock first. */
 bool own_daemon_revive(const struct options *options, const pretune_client *daemon)
 {
     const char *path = daemon->socket_path;

@@ -1,7 +1,19 @@
-/* pretune run: starts the program with the preload, stands in for it, and sums the run up. */
+/* `pretune run` starts a program with the preload, and stays as its parent until it ends. The steps
+ * are:
+ *
+ *     prepare()          makes the run's folder, finds a daemon, and loads --cache-dir
+ *     start_program()    forks the program and the signal watcher
+ *     supervise()        passes signals to the program, and its counts and requests to the daemon
+ *     run_to_end()       calls supervise(), saves to --cache-dir, and prints the summary
+ *     end_like_program() exits as the program did
+ *
+ * The run owns a temporary folder, which it removes at the end. That holds the counters that the
+ * program's processes share, and the socket on which they can ask for a daemon of the user's
+ * own. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,17 +24,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "client/cli/base/output.h"
 #include "client/cli/run/background_work.h"
 #include "client/cli/run/cache_dir.h"
+#include "client/cli/run/commands.h"
 #include "client/cli/run/launch.h"
+#include "client/cli/run/own_daemon.h"
 #include "client/cli/run/signal_watcher.h"
-#include "client/cli/run/summary.h"
 #include "client/run/reasons.h"
 #include "client/run/variables.h"
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
+#include "proto/base/text.h"
 
-/* As shells have them. */
+/* These are the codes that shells use. */
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
@@ -31,22 +46,24 @@ struct run {
     struct run_counters *counters;
     struct launch launch;
     struct cache_dir cache_dir;
-    int launcher; /* the socket RUN_LAUNCHER, or -1 */
+    int launcher; /* the listening socket RUN_LAUNCHER, or -1 */
     bool tried_own_daemon;
     int64_t reasons_due_ms;
     pid_t program;
     struct signal_watcher watcher;
-    bool is_told_to_end; /* a signal has asked for that */
+    bool is_told_to_end; /* a signal has asked this process to end */
 };
+
+/* ---- Before the program ---- */
 
 static bool make_folder(struct run *run, struct error *error)
 {
-    const char *places[] = {path_from_environment("TMPDIR"), "/tmp", "/dev/shm"};
+    const char *parents[] = {path_from_environment("TMPDIR"), "/tmp", "/dev/shm"};
 
     /* The folder holds a socket, whose path must be short. */
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (places[i] && *places[i] == '/' && strlen(places[i]) < 64 &&
-            path_format(run->folder, "%s/pretune-run-XXXXXX", places[i]) && mkdtemp(run->folder))
+    for (size_t i = 0; i < COUNT_OF(parents); i++)
+        if (parents[i] && *parents[i] == '/' && strlen(parents[i]) < 64 &&
+            path_format(run->folder, "%s/pretune-run-XXXXXX", parents[i]) && mkdtemp(run->folder))
             return (run->counters = run_counters_create(run->folder, error));
     *run->folder = '\0';
     return fail(error, STATUS_FAILED, "cannot make a folder in /tmp: %m; set TMPDIR");
@@ -62,7 +79,8 @@ static void remove_folder(const struct run *run)
             remove(path);
 }
 
-/* Which libraries the program has is known only once it has loaded them. */
+/* Opens the socket on which the program asks for a daemon of the user's own. Whether it needs one
+ * depends on its libraries, which are known only once it has loaded them. */
 static void listen_for_program(struct run *run)
 {
     struct sockaddr_un address;
@@ -81,30 +99,30 @@ static void listen_for_program(struct run *run)
     }
 }
 
-static void name_own_daemon(struct run *run)
+static bool prepare(struct run *run, const struct options *options, struct error *error)
 {
-    struct launch *launch = &run->launch;
-    const char *first = launch->daemon ? launch->daemon->socket_path : NULL;
-    int asker = accept4(run->launcher, NULL, NULL, SOCK_CLOEXEC);
-    struct error error;
-
-    if (asker < 0)
-        return;
-    if (!run->tried_own_daemon &&
-        !(launch->own_daemon = own_daemon_start(launch->options, NULL, &error)))
-        fprintf(stderr, "pretune: cannot start a daemon of your own: %s\n", error.message);
-    run->tried_own_daemon = true;
-    const char *path = launch->own_daemon ? launch->own_daemon->socket_path : NULL;
-    if (path && !(first && strcmp(first, path) == 0))
-        send(asker, path, strlen(path), MSG_NOSIGNAL);
-    close(asker);
+    if ((options->cache_dir && !cache_dir_open(&run->cache_dir, options->cache_dir, error)) ||
+        !make_folder(run, error) || !launch_prepare(&run->launch, options, run->folder, error))
+        return false;
+    /* The program can run without the folder's results, so a failure to load is only a warning. */
+    error_set(error, STATUS_NO_DAEMON, "there is no daemon");
+    if (options->cache_dir &&
+        !(run->launch.daemon && cache_dir_load(&run->cache_dir, run->launch.daemon, error)))
+        fprintf(stderr, "pretune: --cache-dir: nothing is loaded: %s\n", error->message);
+    listen_for_program(run);
+    outbox_open(&run->counters->outbox, run->launch.daemon);
+    run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
+    background_work_pause(run->launch.daemon);
+    return true;
 }
 
-static _Noreturn void become_program(const struct run *run)
+/* ---- While it runs ---- */
+
+static _Noreturn void exec_program(const struct run *run)
 {
     char **command = run->launch.options->arguments;
 
-    /* SIGKILL cannot be passed on. */
+    /* This process cannot pass SIGKILL on, so the kernel kills the program when it dies. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (size_t i = 0; i < run->launch.variable_count; i++)
         setenv(run->launch.variables[i].name, run->launch.variables[i].value, 1);
@@ -114,10 +132,11 @@ static _Noreturn void become_program(const struct run *run)
     _exit(code);
 }
 
-/* Returns a descriptor for the signals that are now blocked, or -1. */
+/* Blocks the signals that are to be passed on, and starts the program. Returns a signalfd for those
+ * signals, or -1 on failure. */
 static int start_program(struct run *run, struct error *error)
 {
-    /* The terminal stops both processes. */
+    /* These stay unblocked, so that the terminal stops this process along with the program. */
     static const int own[] = {SIGTSTP, SIGTTIN, SIGTTOU};
     sigset_t passed;
     sigset_t before;
@@ -135,9 +154,10 @@ static int start_program(struct run *run, struct error *error)
         (void)!read(gate[0], &(char){0}, 1);
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &before, NULL);
-        become_program(run);
+        exec_program(run);
     }
-    /* The watcher starts after the program's process and before its code, so it sees the same. */
+    /* The program waits on the pipe until the watcher exists, so the watcher gets every signal for
+     * the group that the program's code does. */
     if (run->program > 0) {
         signal_watcher_start(&run->watcher, signals, run->launch.options->arguments);
         close(gate[0]);
@@ -146,6 +166,27 @@ static int start_program(struct run *run, struct error *error)
     }
     error_set(error, STATUS_FAILED, "cannot start the program: %m");
     return -1;
+}
+
+/* Starts the user's own daemon at the first request, and answers with the path of its socket. The
+ * answer is empty if it does not start, or is the daemon that the program already has. */
+static void answer_launcher_socket(struct run *run)
+{
+    struct launch *launch = &run->launch;
+    const char *first = launch->daemon ? launch->daemon->socket_path : NULL;
+    int peer = accept4(run->launcher, NULL, NULL, SOCK_CLOEXEC);
+    struct error error;
+
+    if (peer < 0)
+        return;
+    if (!run->tried_own_daemon &&
+        !(launch->own_daemon = own_daemon_start(launch->options, NULL, &error)))
+        fprintf(stderr, "pretune: cannot start a daemon of your own: %s\n", error.message);
+    run->tried_own_daemon = true;
+    const char *path = launch->own_daemon ? launch->own_daemon->socket_path : NULL;
+    if (path && !(first && strcmp(first, path) == 0))
+        send(peer, path, strlen(path), MSG_NOSIGNAL);
+    close(peer);
 }
 
 static void take_signal(struct run *run, const struct signalfd_siginfo *info)
@@ -165,15 +206,16 @@ static void tell_reasons(struct run *run)
     run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
 }
 
-static void pass_on_news(struct run *run)
+static void forward_to_daemon(struct run *run)
 {
     outbox_send(&run->counters->outbox, run->launch.daemon);
     if (clock_ms() >= run->reasons_due_ms)
         tell_reasons(run);
 }
 
-/* Returns the program's wait status. As a container's first process, this also reaps orphans. */
-static int stand_in(struct run *run, int signals)
+/* Serves the program until it ends, and returns its wait status. As a container's first process,
+ * this also reaps orphans. */
+static int supervise(struct run *run, int signals)
 {
     struct pollfd watched[] = {{signals, POLLIN, 0}, {run->launcher, POLLIN, 0}};
 
@@ -187,53 +229,86 @@ static int stand_in(struct run *run, int signals)
         watched[0].events = run->watcher.held_count < MAX_HELD_SIGNALS ? POLLIN : 0;
         int ready = poll(watched, COUNT_OF(watched), due_ms < 0 ? OUTBOX_INTERVAL_MS : due_ms);
         if (ready == 0 && due_ms < 0)
-            pass_on_news(run);
+            forward_to_daemon(run);
         if (ready <= 0)
             continue;
         if (watched[1].revents)
-            name_own_daemon(run);
+            answer_launcher_socket(run);
         if (watched[0].revents && read(signals, &info, sizeof info) == sizeof info)
             take_signal(run, &info);
     }
 }
 
-static int end_like(int status, const struct run_counters *counters)
-{
-    sigset_t fatal;
+/* ---- The summary, on standard error ---- */
 
-    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
-        return WEXITSTATUS(status);
-    if (WIFEXITED(status))
-        return counters->strict_errors                   ? EXIT_MISS
-               : counters->said & 1U << SAID_LOCK_FAILED ? EXIT_FAILED
-                                                         : EXIT_DONE;
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
-    sigemptyset(&fatal);
-    sigaddset(&fatal, WTERMSIG(status));
-    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-    return 128 + WTERMSIG(status);
+static double gained_s(const struct run_counters *counters)
+{
+    int64_t gained_us = 0;
+
+    for (int gain = 0; gain < GAIN_COUNT; gain++)
+        gained_us += run_counters_gained_us(counters, gain);
+    return (double)gained_us / 1e6;
 }
 
-static bool prepare(struct run *run, const struct options *options, struct error *error)
+static void print_summary_json(const struct run_counters *counters)
 {
-    if ((options->cache_dir && !cache_dir_open(&run->cache_dir, options->cache_dir, error)) ||
-        !make_folder(run, error) || !launch_prepare(&run->launch, options, run->folder, error))
-        return false;
-    /* The program does not depend on the folder. */
-    error_set(error, STATUS_NO_DAEMON, "there is no daemon");
-    if (options->cache_dir &&
-        !(run->launch.daemon && cache_dir_load(&run->cache_dir, run->launch.daemon, error)))
-        fprintf(stderr, "pretune: --cache-dir: nothing is loaded: %s\n", error->message);
-    listen_for_program(run);
-    outbox_open(&run->counters->outbox, run->launch.daemon);
-    run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
-    background_work_pause(run->launch.daemon);
-    return true;
+    json_t *reasons = json_object();
+
+    for (int reason = 0; reason < REASON_COUNT; reason++)
+        if (counters->reasons[reason])
+            json_object_set_new(reasons, reason_name(reason),
+                                json_integer((json_int_t)counters->reasons[reason]));
+    json_t *object = json_pack(
+        "{sI sI sI sI sI sI sI sI sf sf so}", "hits", (json_int_t)counters->hits, "provisional",
+        (json_int_t)counters->provisional, "misses", (json_int_t)counters->misses, "tuned",
+        (json_int_t)counters->tuned, "version_misses", (json_int_t)counters->version_misses,
+        "strict_errors", (json_int_t)counters->strict_errors, "plans_loaded",
+        (json_int_t)counters->plans_loaded, "plans_compiled", (json_int_t)counters->plans_compiled,
+        "waited_s", (double)counters->waited_us / 1e6, "estimated_gain_s", gained_s(counters),
+        "stepped_aside", reasons);
+    output_json_to(stderr, object);
 }
 
-/* A scheduler that ends a job signals its daemon too. */
+static void print_summary_text(const struct run_counters *counters)
+{
+    const char *separator = "; stepped aside:";
+    char line[1024];
+    struct text text = text_on(line, sizeof line);
+
+    text_add_count(&text, counters->hits, "hit", "hits");
+    if (counters->provisional)
+        text_add(&text, " (%" PRIu64 " not tuned yet)", counters->provisional);
+    text_add(&text, ", ");
+    text_add_count(&text, counters->misses, "miss", "misses");
+    if (counters->tuned)
+        text_add(&text, " (%" PRIu64 " tuned)", counters->tuned);
+    text_add(&text, ", ");
+    text_add_count(&text, counters->plans_loaded, "plan loaded", "plans loaded");
+    text_add(&text, ", %" PRIu64 " compiled, %.2f s waiting", counters->plans_compiled,
+             (double)counters->waited_us / 1e6);
+    if (counters->version_misses == counters->misses && counters->misses)
+        text_add(&text, "; every miss");
+    else if (counters->version_misses)
+        text_add(&text, "; %" PRIu64 " of the misses", counters->version_misses);
+    if (counters->version_misses)
+        text_add(&text, " came from a version change alone (cached for %.*s)",
+                 (int)sizeof counters->other_libraries, counters->other_libraries);
+    for (int reason = 0; reason < REASON_COUNT; reason++) {
+        if (counters->reasons[reason]) {
+            text_add(&text, "%s %" PRIu64 " %s", separator, counters->reasons[reason],
+                     reason_name(reason));
+            separator = ",";
+        }
+    }
+    text_add(&text, "; an estimated %.1f s %s against stock", fabs(gained_s(counters)),
+             gained_s(counters) < 0 ? "lost" : "gained");
+    fprintf(stderr, "pretune: %s\n", line);
+}
+
+/* ---- After the program ---- */
+
+/* A scheduler that ends a job signals the job's daemon too, so one that has gone is started again
+ * to export its database. */
 static void save_from(struct run *run, pretune_client *daemon)
 {
     struct error error;
@@ -259,7 +334,8 @@ static bool may_wait_for_tuning(const struct options *options)
            !(variable && variables_read_wait(variable, &wait_ms) && wait_ms == 0);
 }
 
-/* What a daemon tunes after the results are saved would be lost with the job. */
+/* Lets the daemon work on its backlog first, since what it tunes after the results are saved would
+ * be lost with the job. */
 static void tune_before_saving(struct run *run, int status, int64_t program_ms, int signals)
 {
     const struct options *options = run->launch.options;
@@ -283,14 +359,15 @@ static void save(struct run *run)
                 dir->taken, dir->saved);
 }
 
-/* Returns the program's wait status. All the time around the program counts as lost. */
-static int see_through(struct run *run, int signals, double started_us)
+/* Returns the program's wait status. All the time that the run spends before and after the program
+ * is subtracted from the estimated gain. */
+static int run_to_end(struct run *run, int signals, double started_us)
 {
     _Atomic int64_t *gained_us = &run->counters->gained_us[GAIN_OF_LAUNCH];
     double launched_us = clock_us();
 
     *gained_us -= (int64_t)(launched_us - started_us);
-    int status = stand_in(run, signals);
+    int status = supervise(run, signals);
     double ended_us = clock_us();
     signal_watcher_stop(&run->watcher);
     outbox_close(&run->counters->outbox, run->launch.daemon);
@@ -300,9 +377,33 @@ static int see_through(struct run *run, int signals, double started_us)
     save(run);
     *gained_us -= (int64_t)(clock_us() - ended_us);
     tell_reasons(run);
-    if (run->launch.options->json || !is_quiet(run))
-        summary_print(run->counters, run->launch.options->json);
+    if (run->launch.options->json)
+        print_summary_json(run->counters);
+    else if (!is_quiet(run))
+        print_summary_text(run->counters);
     return status;
+}
+
+/* Returns the program's exit code, or dies of the signal that killed it, without a core dump. A
+ * program that exited with 0 still fails the run after a miss under --strict or a failure of the
+ * lock file. */
+static int end_like_program(int status, const struct run_counters *counters)
+{
+    sigset_t fatal;
+
+    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
+        return WEXITSTATUS(status);
+    if (WIFEXITED(status))
+        return counters->strict_errors                   ? EXIT_MISS
+               : counters->said & 1U << SAID_LOCK_FAILED ? EXIT_FAILED
+                                                         : EXIT_DONE;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    return 128 + WTERMSIG(status);
 }
 
 int command_run(const struct options *options)
@@ -311,10 +412,10 @@ int command_run(const struct options *options)
     struct run run = {.launcher = -1};
     struct error error;
     int signals = prepare(&run, options, &error) ? start_program(&run, &error) : -1;
-    int status = signals >= 0 ? see_through(&run, signals, started_us) : 0;
+    int status = signals >= 0 ? run_to_end(&run, signals, started_us) : 0;
 
     launch_free(&run.launch);
     cache_dir_free(&run.cache_dir);
     remove_folder(&run);
-    return signals >= 0 ? end_like(status, run.counters) : cli_fail(options, &error);
+    return signals >= 0 ? end_like_program(status, run.counters) : cli_fail(options, &error);
 }

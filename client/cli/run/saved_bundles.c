@@ -14,46 +14,48 @@
 #include "proto/wire/message.h"
 
 #define SAVED_PATTERN "*/run-????????????????" BUNDLE_SUFFIX
-#define MOST_SAVED 8 /* past which they are joined */
+#define MOST_SAVED 8 /* more saved bundles than this are joined */
 #define JOIN_LOCK ".joining"
 #define STALE_LOCK_S 3600
 
-static bool open_in(struct staged *staged, const char *folder, struct error *error)
+static bool open_in(struct atomic_file *file, const char *folder, struct error *error)
 {
     char inside[PATH_MAX];
 
     path_format(inside, "%s/", folder);
-    return staged_open(staged, inside, error);
+    return atomic_file_open(file, inside, error);
 }
 
-static bool commit_in(struct staged *staged, const char *folder, uint64_t checksum, char *path,
+/* Names the file for its checksum, and puts that name into `path`. */
+static bool commit_in(struct atomic_file *file, const char *folder, uint64_t checksum, char *path,
                       struct error *error)
 {
     if (path_format(path, "%s/run-%016" PRIx64 BUNDLE_SUFFIX, folder, checksum))
-        return staged_commit(staged, path, error);
-    staged_discard(staged);
+        return atomic_file_commit(file, path, error);
+    atomic_file_discard(file);
     return fail(error, STATUS_INVALID, "--cache-dir's path is too long");
 }
 
-bool saved_bundles_export(const char *folder, pretune_client *daemon, struct exporting *exporting,
-                          char *path, struct error *error)
+bool saved_bundles_export(const char *folder, pretune_client *daemon,
+                          struct bundle_transfer *transfer, char *path, struct error *error)
 {
-    struct staged staged;
+    struct atomic_file file;
 
     *path = '\0';
-    if (!open_in(&staged, folder, error))
+    if (!open_in(&file, folder, error))
         return false;
-    bool ok = transfer_export(daemon, staged.stream, folder, exporting, error);
-    if (ok && exporting->records > 0)
-        return commit_in(&staged, folder, exporting->checksum, path, error);
-    staged_discard(&staged);
+    bool ok = bundle_transfer_export(daemon, file.stream, folder, transfer, error);
+    if (ok && transfer->records > 0)
+        return commit_in(&file, folder, transfer->checksum, path, error);
+    atomic_file_discard(&file);
     return ok;
 }
 
-/* ---- The rest: records that the daemon's export lacks, which are copied as they are. They are of
- * a newer version, or invalid, or the daemon has evicted them. ---- */
+/* ---- Records that the joined bundle lacks ---- */
 
-struct rest {
+/* The old bundles may hold records that the daemon's export lacks, because they are of a newer
+ * version, are invalid, or have been evicted. Those are copied as they are into an extra bundle. */
+struct lacking_records {
     const Pretune__Comparison *comparison; /* with ascending fingerprints, each once */
     bool *is_found;
     size_t found_count;
@@ -62,87 +64,92 @@ struct rest {
 
 static bool take_if_lacking(void *context, ProtobufCBinaryData record, struct error *error)
 {
-    struct rest *rest = context;
-    const uint64_t *lacking = rest->comparison->lacking;
+    struct lacking_records *records = context;
+    const uint64_t *lacking = records->comparison->lacking;
     uint64_t fingerprint = bundle_fingerprint(record);
-    const uint64_t *found = bsearch(&fingerprint, lacking, rest->comparison->n_lacking,
+    const uint64_t *found = bsearch(&fingerprint, lacking, records->comparison->n_lacking,
                                     sizeof fingerprint, filter_compare_hashes);
 
     (void)error;
-    if (!found || rest->is_found[found - lacking])
+    if (!found || records->is_found[found - lacking])
         return true;
-    rest->is_found[found - lacking] = true;
-    rest->found_count++;
-    if (rest->writer)
-        bundle_add(rest->writer, record);
+    records->is_found[found - lacking] = true;
+    records->found_count++;
+    if (records->writer)
+        bundle_add(records->writer, record);
     return true;
 }
 
-/* Fails unless the files hold all of the rest. */
-static bool read_rest(const Pretune__Comparison *comparison, const struct bundle_paths *files,
-                      struct bundle_writer *writer, struct error *error)
+/* Finds the lacking records in the files, and copies them if `writer` is not NULL. Fails unless the
+ * files hold all of them. */
+static bool read_lacking(const Pretune__Comparison *comparison, const struct bundle_paths *files,
+                         struct bundle_writer *writer, struct error *error)
 {
-    struct rest rest = {comparison, NEW_ARRAY(bool, comparison->n_lacking), 0, writer};
+    struct lacking_records records = {comparison, NEW_ARRAY(bool, comparison->n_lacking), 0,
+                                      writer};
     bool ok = true;
 
     for (size_t i = 0; ok && i < files->count; i++)
-        ok = bundle_read_file(files->items[i], take_if_lacking, &rest, error);
-    free(rest.is_found);
-    return ok && (rest.found_count == comparison->n_lacking ||
+        ok = bundle_read_file(files->items[i], take_if_lacking, &records, error);
+    free(records.is_found);
+    return ok && (records.found_count == comparison->n_lacking ||
                   fail(error, STATUS_FAILED, "a bundle has changed meanwhile"));
 }
 
 static void sort_without_repeats(Pretune__Comparison *comparison)
 {
     uint64_t *lacking = comparison->lacking;
-    size_t kept = 1;
+    size_t distinct = 1;
 
     qsort(lacking, comparison->n_lacking, sizeof *lacking, filter_compare_hashes);
     for (size_t i = 1; i < comparison->n_lacking; i++)
-        if (lacking[i] != lacking[kept - 1])
-            lacking[kept++] = lacking[i];
-    comparison->n_lacking = kept;
+        if (lacking[i] != lacking[distinct - 1])
+            lacking[distinct++] = lacking[i];
+    comparison->n_lacking = distinct;
 }
 
-/* Writes the rest to a bundle at `path`, and reads that back. */
-static bool save_rest(const char *folder, Pretune__Comparison *comparison,
-                      const struct bundle_paths *files, char *path, struct error *error)
+/* Writes the lacking records to a new bundle, whose name it puts into `path`, and reads that
+ * back. */
+static bool save_lacking(const char *folder, Pretune__Comparison *comparison,
+                         const struct bundle_paths *files, char *path, struct error *error)
 {
-    struct staged staged;
+    struct atomic_file file;
 
-    if (!open_in(&staged, folder, error))
+    if (!open_in(&file, folder, error))
         return false;
-    struct bundle_writer writer = bundle_begin(staged.stream);
+    struct bundle_writer writer = bundle_begin(file.stream);
     sort_without_repeats(comparison);
-    if (!read_rest(comparison, files, &writer, error)) {
+    if (!read_lacking(comparison, files, &writer, error)) {
         bundle_abandon(&writer);
-        staged_discard(&staged);
+        atomic_file_discard(&file);
         return false;
     }
-    return commit_in(&staged, folder, bundle_end(&writer), path, error) &&
-           read_rest(comparison, &(struct bundle_paths){&path, 1}, NULL, error);
+    return commit_in(&file, folder, bundle_end(&writer), path, error) &&
+           read_lacking(comparison, &(struct bundle_paths){&path, 1}, NULL, error);
 }
 
 /* ---- Joining ---- */
 
-/* `files` are the joined bundle, which the daemon reads back, and then the old ones. */
+/* `files` are the joined bundle and then the old ones. The daemon reads them all back and compares
+ * them, and the old ones are deleted once what only they hold has been saved. */
 static bool replace_old(const char *folder, const struct bundle_paths *files,
                         pretune_client *daemon, struct error *error)
 {
-    Pretune__Response *response = transfer_compare(daemon, files, error);
+    Pretune__Response *response = bundle_transfer_compare(daemon, files, error);
     Pretune__Comparison *comparison = response ? response->imported->comparison : NULL;
-    char rest[PATH_MAX] = "";
+    char extra[PATH_MAX] = "";
     bool ok = comparison &&
-              (comparison->n_lacking == 0 || save_rest(folder, comparison, files, rest, error));
+              (comparison->n_lacking == 0 || save_lacking(folder, comparison, files, extra, error));
 
     for (size_t i = 1; ok && i < files->count; i++)
-        if (strcmp(files->items[i], files->items[0]) != 0 && strcmp(files->items[i], rest) != 0)
+        if (strcmp(files->items[i], files->items[0]) != 0 && strcmp(files->items[i], extra) != 0)
             unlink(files->items[i]);
     message_free(response);
     return ok;
 }
 
-/* Another job may have joined some of them since they were loaded. */
+/* Appends the saved bundles among `loaded`, whose paths stay borrowed. It leaves out those that
+ * another job has joined since they were loaded. */
 static void add_saved(struct bundle_paths *files, const struct bundle_paths *loaded)
 {
     for (size_t i = 0; i < loaded->count && files->count < MAX_IMPORT_BUNDLES; i++)
@@ -167,7 +174,7 @@ static bool join(const char *folder, const struct bundle_paths *loaded, pretune_
 
     APPEND(files.items, files.count) = joined;
     add_saved(&files, loaded);
-    bool ok = saved_bundles_export(folder, daemon, &(struct exporting){0}, joined, error) &&
+    bool ok = saved_bundles_export(folder, daemon, &(struct bundle_transfer){0}, joined, error) &&
               (!*joined || replace_old(folder, &files, daemon, error));
     free(files.items);
     return ok;

@@ -1,14 +1,16 @@
-/* The bundles that runs save in a --cache-dir. Each is named for its content. When there are many,
- * they are joined, and none is deleted until what replaces it has been read back and found to hold
- * all that it held. */
+/* This module writes the bundles that runs save in a --cache-dir, and keeps their number small.
+ * Each is named run-CHECKSUM after its content, and no bundle of another name is ever deleted.
+ *
+ * When there are more than eight, one job joins them while it holds the folder's lock. It deletes
+ * none until the replacement has been read back and found to hold all that the old ones held. */
 #pragma once
 
 #include "client/cli/base/bundle_transfer.h"
 
-/* Exports into the folder. `path`, of PATH_MAX bytes, becomes the bundle's, or empty if there was
- * nothing to write. */
-bool saved_bundles_export(const char *folder, pretune_client *daemon, struct exporting *exporting,
-                          char *path, struct error *error);
+/* Exports what `transfer` asks for into the folder. `path` has room for PATH_MAX bytes, and becomes
+ * the new bundle's path, or empty if there was nothing to write. */
+bool saved_bundles_export(const char *folder, pretune_client *daemon,
+                          struct bundle_transfer *transfer, char *path, struct error *error);
 
 /* Joins the saved bundles among `loaded`, if there are many and no other job is doing so. After a
  * failure they are all still there. */

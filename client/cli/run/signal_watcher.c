@@ -12,15 +12,16 @@
 
 #include "proto/base/clock.h"
 
-/* A scheduler signals a job's processes one after another, and timeout(1) signals its child and
- * then its group. */
+/* Signals this close together count as one sending. A scheduler signals a job's processes one after
+ * another, and timeout(1) signals its child and then its group. */
 #define SAME_SENDING_MS 100
 #define ANSWER_S 2
 
 /* ---- The child ---- */
 
-/* A sender that picks processes by name or command line must not find the child with its parent,
- * since the program would then be taken to have the signal. */
+/* Changes the child's name and erases its command line. Otherwise a sender that picks processes by
+ * those would signal the child along with its parent, and the program would wrongly be taken to
+ * have the signal. */
 static void hide_name(char *const *command)
 {
     while (command[1])
@@ -30,7 +31,8 @@ static void hide_name(char *const *command)
            (size_t)(*command + strlen(*command) - program_invocation_name));
 }
 
-/* It reads every signal that is pending before it answers, so a busy machine changes no answer. */
+/* Notes the last sender and time of each signal, and answers the parent's queries until the socket
+ * closes. It reads every pending signal before it answers, so a busy machine changes no answer. */
 static _Noreturn void watch(int socket, int signals)
 {
     struct pollfd watched[] = {{STDIN_FILENO, POLLIN, 0}, {STDOUT_FILENO, POLLIN, 0}};
@@ -96,14 +98,15 @@ static bool has_child_seen(int socket, const struct sent_signal *sent)
 {
     bool has_seen = false;
 
-    /* An answer that came too late is no answer to this. */
+    /* Drop the answers to earlier queries that came too late. */
     while (recv(socket, &has_seen, sizeof has_seen, MSG_DONTWAIT) > 0)
         continue;
     return send(socket, sent, sizeof *sent, MSG_NOSIGNAL) == sizeof *sent &&
            TEMP_FAILURE_RETRY(recv(socket, &has_seen, sizeof has_seen, 0)) > 0 && has_seen;
 }
 
-/* A signal for the group has not reached a program that has left the group. */
+/* A program that has left the process group gets every signal, since one for the group has not
+ * reached it. */
 int signal_watcher_pass_on(struct signal_watcher *watcher, pid_t program)
 {
     const struct sent_signal *oldest = &watcher->held[0];

@@ -1,20 +1,21 @@
-/* The daemon's statistics, and their forms. */
+/* This module fetches a daemon's statistics, and computes the totals and ratios that every output
+ * format shows. The daemon sends one row of counts for each problem type. */
 #pragma once
 
-#include <jansson.h>
+#include "client/cli/base/options.h"
 
-#include "client/cli/base/cli.h"
+/* Sends `asked`, with the time of --since if that is given. The caller frees the response, whose
+ * body is `stats`. Returns NULL on failure. */
+Pretune__Response *daemon_stats_fetch(const struct options *options, Pretune__StatsRequest asked,
+                                      struct error *error);
 
-/* For the options' time. The caller frees the response, which has `stats`. */
-Pretune__Response *stats_fetch(const struct options *options, Pretune__StatsRequest asked,
-                               struct error *error);
+/* Adds the rows up. The time that runs have spent around their programs belongs to no type, and is
+ * subtracted from the total time gained. */
+Pretune__TypeStats daemon_stats_total(const Pretune__Stats *stats);
 
-Pretune__TypeStats stats_total(const Pretune__Stats *stats);
-double stats_hit_rate(const Pretune__TypeStats *row);
-/* The geometric mean; 0 if nothing was compared. */
-double stats_gain(const Pretune__TypeStats *row);
+/* Returns a number from 0 to 1. */
+double daemon_stats_hit_rate(const Pretune__TypeStats *row);
 
-json_t *stats_json(const Pretune__Stats *stats);
-void stats_print_text(FILE *stream, const Pretune__Stats *stats);
-/* `stats` is NULL if the daemon did not answer. */
-void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats);
+/* Returns the geometric mean of the heuristic's time over the winner's, or 0 if nothing was
+ * compared. */
+double daemon_stats_gain(const Pretune__TypeStats *row);

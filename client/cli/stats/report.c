@@ -1,4 +1,6 @@
-/* pretune report: the page in page/, with its data as JSON. */
+/* `pretune report` writes the statistics and the entries as one HTML page that needs no other file.
+ * The files of page/ are compiled into the program. This file adds the data as JSON, from which the
+ * page's scripts draw the charts and the tables. */
 #include <unistd.h>
 
 #include "client/cli/base/atomic_file.h"
@@ -6,7 +8,9 @@
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/top_entries.h"
+#include "client/cli/stats/commands.h"
 #include "client/cli/stats/daemon_stats.h"
+#include "client/cli/stats/stats_json.h"
 #include "proto/base/memory.h"
 #include "proto/base/version.h"
 #include "proto/result/candidate.h"
@@ -24,13 +28,13 @@ EMBED_TEXT(page_style, "client/cli/stats/page/style.css");
 EMBED_TEXT(page_charts, "client/cli/stats/page/charts.js");
 EMBED_TEXT(page_tables, "client/cli/stats/page/tables.js");
 
-/* Each bin of gains starts at one of these. */
+/* The lower bounds of the bins in the histogram of gains. */
 static const double bin_starts[] = {0, 0.98, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 4};
 
 struct report {
     const struct options *options;
     Pretune__Response *response;
-    struct ranking most_used, to_tune, to_run;
+    struct top_entries most_used, slowest_to_tune, slowest_to_run;
     uint64_t entry_count;
     uint64_t bins[COUNT_OF(bin_starts)];
 };
@@ -45,19 +49,19 @@ static void take_entry(void *context, Pretune__ListedEntry *listed)
         bin--;
     report->bins[bin] += gain > 0;
     report->entry_count++;
-    ranking_add(&report->most_used, listed);
-    ranking_add(&report->to_tune, listed);
-    if (ranking_winner(listed->entry)->time_us > 0)
-        ranking_add(&report->to_run, listed);
+    top_entries_add(&report->most_used, listed);
+    top_entries_add(&report->slowest_to_tune, listed);
+    if (output_winner(listed->entry)->time_us > 0)
+        top_entries_add(&report->slowest_to_run, listed);
 }
 
-static json_t *ranking_json(struct ranking *ranking)
+static json_t *top_entries_json(struct top_entries *top)
 {
     json_t *list = json_array();
 
-    ranking_settle(ranking);
-    for (size_t i = 0; i < ranking->count; i++)
-        json_array_append_new(list, output_listed_json(ranking->items[i]));
+    top_entries_sort(top);
+    for (size_t i = 0; i < top->count; i++)
+        json_array_append_new(list, output_listed_json(top->items[i]));
     return list;
 }
 
@@ -86,14 +90,15 @@ static json_t *data_json(struct report *report)
     json_t *data = json_pack(
         "{ss sI so sI so so so}", "version", VERSION, "now", (json_int_t)stats->now_unix_ms,
         "stats", stats_json(stats), "entry_count", (json_int_t)report->entry_count, "entries",
-        ranking_json(&report->most_used), "to_tune", ranking_json(&report->to_tune), "to_run",
-        ranking_json(&report->to_run));
+        top_entries_json(&report->most_used), "to_tune", top_entries_json(&report->slowest_to_tune),
+        "to_run", top_entries_json(&report->slowest_to_run));
 
     json_object_update_new(data, charts_json(report));
     return data;
 }
 
-/* In JSON a < is always inside a string, where the browser must not take it for a tag. */
+/* Escapes each <, which the browser could take for the start of a tag. In JSON a < is always inside
+ * a string, so the data stays the same. */
 static int write_as_text(const char *json, size_t bytes, void *stream)
 {
     for (size_t i = 0; i < bytes; i++) {
@@ -126,12 +131,12 @@ static bool gather(struct report *report, Pretune__Filter *filter, struct error 
     asked.filter = filter;
     asked.timeline = true;
     asked.frequent_misses = SHOWN_COSTLY;
-    return ranking_start(&report->most_used, "hits", false,
-                         options->limit ? options->limit : SHOWN_ENTRIES, error) &&
-           ranking_start(&report->to_tune, "tuning", false, SHOWN_COSTLY, error) &&
-           ranking_start(&report->to_run, "time", false, SHOWN_COSTLY, error) &&
-           (report->response = stats_fetch(options, asked, error)) &&
-           sieve_each(options, filter, take_entry, report, error);
+    return top_entries_start(&report->most_used, "hits", false,
+                             options->limit ? options->limit : SHOWN_ENTRIES, error) &&
+           top_entries_start(&report->slowest_to_tune, "tuning", false, SHOWN_COSTLY, error) &&
+           top_entries_start(&report->slowest_to_run, "time", false, SHOWN_COSTLY, error) &&
+           (report->response = daemon_stats_fetch(options, asked, error)) &&
+           entry_filter_each(options, filter, 0, take_entry, report, error);
 }
 
 static bool check_output(const struct options *options, bool to_stdout, struct error *error)
@@ -144,12 +149,12 @@ int command_report(const struct options *options)
 {
     bool to_stdout = !options->output || strcmp(options->output, "-") == 0;
     struct report report = {.options = options};
-    struct selection selection = {0};
+    struct filter_options narrowing = {0};
     struct error error;
     bool ok = check_output(options, to_stdout, &error) &&
-              selection_resolve(&selection, options, &error) &&
-              gather(&report, &selection.filter, &error) &&
-              staged_write(options->output, write_page, &report, &error);
+              filter_options_resolve(&narrowing, options, &error) &&
+              gather(&report, &narrowing.filter, &error) &&
+              atomic_file_write(options->output, write_page, &report, &error);
 
     if (ok && options->json)
         output_json(json_pack("{sI sI}", "entries", (json_int_t)report.entry_count, "shown",
@@ -157,10 +162,10 @@ int command_report(const struct options *options)
     else if (ok && !to_stdout)
         printf("Wrote %s, with %zu of %zu entries\n", options->output, report.most_used.count,
                (size_t)report.entry_count);
-    ranking_free(&report.most_used);
-    ranking_free(&report.to_tune);
-    ranking_free(&report.to_run);
+    top_entries_free(&report.most_used);
+    top_entries_free(&report.slowest_to_tune);
+    top_entries_free(&report.slowest_to_run);
     message_free(report.response);
-    selection_free(&selection);
+    filter_options_free(&narrowing);
     return ok ? EXIT_DONE : cli_fail(options, &error);
 }

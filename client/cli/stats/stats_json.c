@@ -1,15 +1,18 @@
+#include "client/cli/stats/stats_json.h"
+
 #include "client/cli/base/output.h"
 #include "client/cli/stats/daemon_stats.h"
 #include "proto/result/candidate.h"
 
 static json_t *row_json(const Pretune__TypeStats *row)
 {
-    return json_pack(
-        "{sI sI sI sf sI sI sf sf sI so so}", "entries", (json_int_t)row->entries, "hits",
-        (json_int_t)row->hits, "misses", (json_int_t)row->misses, "hit_rate", stats_hit_rate(row),
-        "plan_hits", (json_int_t)row->plan_hits, "jobs", (json_int_t)row->jobs, "tuning_ms",
-        row->tuning_ms, "estimated_gain_ms", row->gained_ms, "compared", (json_int_t)row->compared,
-        "gain", output_positive(stats_gain(row)), "best_gain", output_positive(row->best_gain));
+    return json_pack("{sI sI sI sf sI sI sf sf sI so so}", "entries", (json_int_t)row->entries,
+                     "hits", (json_int_t)row->hits, "misses", (json_int_t)row->misses, "hit_rate",
+                     daemon_stats_hit_rate(row), "plan_hits", (json_int_t)row->plan_hits, "jobs",
+                     (json_int_t)row->jobs, "tuning_ms", row->tuning_ms, "estimated_gain_ms",
+                     row->gained_ms, "compared", (json_int_t)row->compared, "gain",
+                     output_positive(daemon_stats_gain(row)), "best_gain",
+                     output_positive(row->best_gain));
 }
 
 static json_t *tier_json(const Pretune__TierStats *t)
@@ -82,7 +85,7 @@ static json_t *lists_json(const Pretune__Stats *stats)
 
 json_t *stats_json(const Pretune__Stats *stats)
 {
-    Pretune__TypeStats total = stats_total(stats);
+    Pretune__TypeStats total = daemon_stats_total(stats);
     json_t *object = row_json(&total);
     json_t *types = json_object();
 

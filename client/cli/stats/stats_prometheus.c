@@ -1,12 +1,15 @@
-/* Prometheus's text format, with no timestamps, which node_exporter would refuse. */
+/* This file prints the statistics in Prometheus's text format, for node_exporter's textfile
+ * collector. It prints no timestamps, which that would refuse. */
 #include <stddef.h>
 #include <string.h>
 
 #include "client/cli/stats/daemon_stats.h"
+#include "client/cli/stats/formats.h"
 #include "proto/result/reason.h"
 
-/* A counter's name ends in _total. Its value is a whole number at the offset, or `scale` times a
- * double there. */
+/* A metric that is one field of a message. If its name ends in _total it is a counter, and
+ * otherwise a gauge. The field at `offset` is a uint64_t, or, if `scale` is set, a double to
+ * multiply by that. */
 struct metric {
     const char *name, *help;
     size_t offset;
@@ -68,7 +71,7 @@ static void describe(FILE *stream, const char *name, const char *help)
             strstr(name, "_total") ? "counter" : "gauge");
 }
 
-/* `labels` are names and values in turn, and end with NULL. */
+/* `labels` is NULL, or has alternating names and values and ends with NULL. */
 static void sample(FILE *stream, const char *name, const char *const *labels, double value)
 {
     fprintf(stream, "pretune_%s", name);
@@ -115,10 +118,10 @@ static void print_types(FILE *stream, const Pretune__Stats *stats)
     for (size_t i = 0; i < stats->n_types; i++)
         if (stats->types[i]->compared)
             sample(stream, "gain_ratio", LABELS("type", stats->types[i]->type),
-                   stats_gain(stats->types[i]));
+                   daemon_stats_gain(stats->types[i]));
 }
 
-/* Each reason is there from 0, so that its first increase shows. */
+/* Every reason is printed, even with a count of 0, so that Prometheus sees its first increase. */
 static void print_reasons(FILE *stream, const Pretune__Stats *stats)
 {
     describe(stream, "stepped_aside_total", "Calls that the preload left to the library.");
@@ -161,7 +164,7 @@ static void print_database(FILE *stream, const Pretune__DatabaseStats *database)
     sample(stream, "database_losses", NULL, (double)database->n_losses);
 }
 
-void stats_print_prometheus(FILE *stream, const Pretune__Stats *stats)
+void stats_prometheus_print(FILE *stream, const Pretune__Stats *stats)
 {
     describe(stream, "up", "Whether the daemon answered.");
     sample(stream, "up", NULL, stats != NULL);

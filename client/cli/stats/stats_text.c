@@ -1,24 +1,28 @@
+/* This file prints the statistics for people: a table with a row for each problem type, and then
+ * the frequent misses and the state of the daemon. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "client/cli/base/output.h"
+#include "client/cli/base/table.h"
 #include "client/cli/base/time_text.h"
 #include "client/cli/stats/daemon_stats.h"
+#include "client/cli/stats/formats.h"
 #include "proto/base/text.h"
 #include "proto/result/candidate.h"
 
 static void add_row(struct libscols_table *table, const Pretune__TypeStats *row)
 {
     table_add(table, "%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%.1f%%\t%" PRIu64 "\t%s\t%s%s\t%s",
-              row->type, row->entries, row->hits, row->misses, 100 * stats_hit_rate(row),
-              row->plan_hits, moment_duration(row->tuning_ms).text,
-              row->gained_ms <= -0.5 ? "-" : "", moment_duration(fabs(row->gained_ms)).text,
-              output_gain(stats_gain(row)).text);
+              row->type, row->entries, row->hits, row->misses, 100 * daemon_stats_hit_rate(row),
+              row->plan_hits, time_text_duration(row->tuning_ms).text,
+              row->gained_ms <= -0.5 ? "-" : "", time_text_duration(fabs(row->gained_ms)).text,
+              output_gain(daemon_stats_gain(row)).text);
 }
 
 static void print_types(FILE *stream, const Pretune__Stats *stats)
 {
-    Pretune__TypeStats total = stats_total(stats);
+    Pretune__TypeStats total = daemon_stats_total(stats);
     struct libscols_table *table =
         table_new((const char *[]){"TYPE", ">ENTRIES", ">HITS", ">MISSES", ">HIT RATE",
                                    ">PLAN HITS", ">TUNING", ">TIME GAINED", ">GAIN", NULL});
@@ -29,12 +33,12 @@ static void print_types(FILE *stream, const Pretune__Stats *stats)
             add_row(table, row);
     }
     add_row(table, &total);
-    table_print_to(table, stream);
+    table_print(table, stream);
     if (stats->counted_from_unix_ms)
         fprintf(stream,
                 "\nCounted from %s. TIME GAINED is an estimate against stock, and a loss is "
                 "negative.\n",
-                moment_text(stats->counted_from_unix_ms).text);
+                time_text_date(stats->counted_from_unix_ms).text);
     if (total.compared)
         fprintf(stream,
                 "%sGAIN is the heuristic's time over the winner's: the geometric mean of %" PRIu64
@@ -53,7 +57,7 @@ static void print_misses(FILE *stream, const Pretune__Stats *stats)
                   miss->problem);
     }
     fputc('\n', stream);
-    table_print_to(table, stream);
+    table_print(table, stream);
 }
 
 static void print_reasons(FILE *stream, const Pretune__Stats *stats)
@@ -111,19 +115,19 @@ static void print_queue(FILE *stream, const Pretune__Stats *stats)
     for (size_t i = 0; i < stats->n_queue; i++) {
         const Pretune__PendingJob *job = stats->queue[i];
         table_add(table, "%s\t%s\t%s\t%s\t%.300s", job->state, job->priority,
-                  effort_name(job->effort), moment_duration((double)job->age_ms).text,
+                  effort_name(job->effort), time_text_duration((double)job->age_ms).text,
                   job->problem);
     }
     fputc('\n', stream);
-    table_print_to(table, stream);
+    table_print(table, stream);
     if (stats->jobs_pending > stats->n_queue)
         fprintf(stream, "and %" PRIu64 " more\n", stats->jobs_pending - stats->n_queue);
 }
 
-/* A number, and the ending of the noun after it. */
+/* Gives two arguments for printf(): a number, and the plural ending of the noun after it. */
 #define COUNTED(count) (count), (count) == 1 ? "" : "s"
 
-void stats_print_text(FILE *stream, const Pretune__Stats *stats)
+void stats_text_print(FILE *stream, const Pretune__Stats *stats)
 {
     print_types(stream, stats);
     if (stats->n_frequent_misses)
