@@ -4,7 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/policy/record_validate.h"
-#include "daemon/settings/daemon_files.h"
+#include "daemon/settings/default_paths.h"
 #include "daemon/settings/settings.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"

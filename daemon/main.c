@@ -23,7 +23,7 @@
 #include "daemon/serve/requests/library_folders.h"
 #include "daemon/serve/socket/connection_limits.h"
 #include "daemon/serve/socket/listener.h"
-#include "daemon/settings/daemon_files.h"
+#include "daemon/settings/default_paths.h"
 #include "daemon/settings/invocation.h"
 #include "daemon/settings/settings.h"
 #include "daemon/systemd.h"

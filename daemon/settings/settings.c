@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/base/intern.h"
-#include "daemon/settings/daemon_files.h"
+#include "daemon/settings/default_paths.h"
 #include "daemon/settings/ini_file.h"
 #include "daemon/settings/invocation.h"
 #include "proto/base/memory.h"

@@ -1,4 +1,4 @@
-#include "daemon/settings/daemon_files.h"
+#include "daemon/settings/default_paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
