@@ -19,7 +19,8 @@ struct configuration {
     struct errata errata;
 };
 
-/* What is opened only later is checked now, while its line is known. */
+/* Checks access to the files that the config names for this setting. They are opened only later,
+ * when an error could no longer name the config's line. */
 static bool check_paths(const struct settings *next, const char *name, int mode,
                         struct error *error)
 {
@@ -40,20 +41,21 @@ static bool read_files(struct configuration *next, struct error *error)
     return check_paths(&next->settings, "worker", X_OK, error) &&
            library_registry_read(&next->settings, &next->registry, error) &&
            (!errata || errata_read(errata, &next->errata, error) ||
-            settings_blame(&next->settings, errata, error));
+            settings_add_origin(&next->settings, errata, error));
 }
 
+/* Afterwards `next` holds what was in effect before, for the caller to free. */
 static void put_into_effect(struct configuration *next, bool at_start)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++)
         if (at_start || !setting->needs_restart)
-            settings_exchange(&next->settings, setting);
-    library_registry_exchange(&next->registry);
+            settings_swap(&next->settings, setting);
+    library_registry_swap(&next->registry);
     errata_exchange(&next->errata);
     log_set_level(settings.log_level);
 }
 
-static void discard(struct configuration *configuration)
+static void free_configuration(struct configuration *configuration)
 {
     settings_free(&configuration->settings);
     library_registry_free(&configuration->registry);
@@ -70,12 +72,13 @@ bool apply_settings_at_start(struct error *error)
     ok = ok && check_paths(&first.settings, "bundle", R_OK, error) && read_files(&first, error);
     if (ok)
         put_into_effect(&first, true);
-    discard(&first);
+    free_configuration(&first);
     return ok && (!settings.profile_path || inventory_use_profile(settings.profile_path, error) ||
-                  settings_blame(&settings, settings.profile_path, error));
+                  settings_add_origin(&settings, settings.profile_path, error));
 }
 
-static void compare(const struct settings *next, struct text *changed)
+/* Adds the names of the changed settings to `changed`, or warns if they need a restart. */
+static void list_changes(const struct settings *next, struct text *changed)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         if (!settings_differ(next, setting))
@@ -96,16 +99,16 @@ bool apply_settings_again(struct error *error)
     bool ok = settings_load(&next.settings, error) && read_files(&next, error);
 
     if (ok) {
-        compare(&next.settings, &changed);
+        list_changes(&next.settings, &changed);
         put_into_effect(&next, false);
-        index_review();
-        eviction_review();
+        index_apply_settings();
+        eviction_apply_settings();
         library_folders_review();
         backoff_forget_all();
         tier_review(&tier_before);
         dispatch_soon();
         log_info("reloaded%s", names);
     }
-    discard(&next);
+    free_configuration(&next);
     return ok;
 }

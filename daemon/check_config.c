@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "daemon/base/daemon_locks.h"
 #include "daemon/base/log.h"
 #include "daemon/policy/record_validate.h"
-#include "daemon/settings/default_paths.h"
 #include "daemon/settings/settings.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
@@ -61,11 +61,11 @@ bool check_config(struct error *error)
     struct sockaddr_un address;
 
     if (!path_to_socket_address(settings.socket_path, &address, error))
-        return settings_blame(&settings, settings.socket_path, error);
+        return settings_add_origin(&settings, settings.socket_path, error);
     for (size_t i = 0; i < settings.bundles.count; i++)
         if (!check_bundles(settings.bundles.items[i], error))
-            return settings_blame(&settings, settings.bundles.items[i], error);
-    daemon_files_warn_of_network(settings.db_path);
+            return settings_add_origin(&settings, settings.bundles.items[i], error);
+    daemon_locks_warn_of_network(settings.db_path);
     for (const struct setting *setting = setting_table; setting->name; setting++)
         print_setting(setting);
     return true;

@@ -9,10 +9,11 @@
 #include "daemon/base/intern.h"
 #include "proto/base/memory.h"
 
-#define FEEDS_PER_TIMEOUT 4
+#define KEEP_ALIVES_PER_TIMEOUT 4
 
-static uv_timer_t feeder;
+static uv_timer_t watchdog_timer;
 
+/* Returns NULL unless `fd` is a listening Unix stream socket with a path. */
 static const char *path_of(int fd)
 {
     struct sockaddr_un address = {0};
@@ -24,22 +25,22 @@ static const char *path_of(int fd)
     return intern_take(strndup(address.sun_path, sizeof address.sun_path));
 }
 
-bool systemd_take_socket(struct passed_socket *passed, struct error *error)
+bool systemd_take_socket(struct systemd_socket *passed, struct error *error)
 {
     int count = sd_listen_fds(true);
 
-    *passed = (struct passed_socket){.fd = -1};
+    *passed = (struct systemd_socket){.fd = -1};
     if (count == 0)
         return true;
     if (count < 0)
         return fail(error, STATUS_INVALID, "cannot take systemd's socket: %s", strerror(-count));
-    *passed = (struct passed_socket){SD_LISTEN_FDS_START, path_of(SD_LISTEN_FDS_START)};
+    *passed = (struct systemd_socket){SD_LISTEN_FDS_START, path_of(SD_LISTEN_FDS_START)};
     return (count == 1 && passed->path) ||
            fail(error, STATUS_INVALID,
                 "the socket unit must have one ListenStream=, which is a path, and Accept=no");
 }
 
-static void feed(uv_timer_t *timer)
+static void send_keep_alive(uv_timer_t *timer)
 {
     (void)timer;
     sd_notify(false, "WATCHDOG=1");
@@ -50,10 +51,11 @@ void systemd_ready(const char *status)
     uint64_t timeout_us;
 
     sd_notifyf(false, "READY=1\nSTATUS=%s", status);
-    if (feeder.loop || sd_watchdog_enabled(true, &timeout_us) <= 0)
+    if (watchdog_timer.loop || sd_watchdog_enabled(true, &timeout_us) <= 0)
         return;
-    uv_timer_init(uv_default_loop(), &feeder);
-    uv_timer_start(&feeder, feed, 0, MAX(timeout_us / 1000 / FEEDS_PER_TIMEOUT, 1));
+    uv_timer_init(uv_default_loop(), &watchdog_timer);
+    uv_timer_start(&watchdog_timer, send_keep_alive, 0,
+                   MAX(timeout_us / 1000 / KEEP_ALIVES_PER_TIMEOUT, 1));
 }
 
 void systemd_reloading(void)

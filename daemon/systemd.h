@@ -1,18 +1,23 @@
-/* What systemd passes and is told. Without it, nothing here does anything. */
+/* This module is the daemon's interface to systemd. It takes over the socket of a socket unit,
+ * reports the daemon's state, and sends the watchdog's keep-alive messages. If systemd has not
+ * started the daemon, the functions have no effect. Call them on the loop. */
 #pragma once
 
 #include "proto/base/error.h"
 
-struct passed_socket {
-    int fd; /* -1 if none was passed */
-    const char *path;
+/* A listening socket that systemd has passed to the daemon. */
+struct systemd_socket {
+    int fd;           /* -1 if none was passed */
+    const char *path; /* interned; NULL if none was passed */
 };
 
-/* Before any other process is started, since this keeps the socket from them. */
-bool systemd_take_socket(struct passed_socket *passed, struct error *error);
+/* Fails if systemd has passed anything but one Unix stream socket with a path. Call it before any
+ * other process is started, since it also keeps child processes from inheriting the socket. */
+bool systemd_take_socket(struct systemd_socket *passed, struct error *error);
 
-/* The first call starts feeding the watchdog, from the loop. Feeding it any earlier would set it
- * running during a long start. */
+/* Reports that a start or a reload has ended, with a text for `systemctl status`. The first call
+ * also starts the keep-alive messages. Sending one earlier would arm the watchdog during a start,
+ * which may be long. */
 void systemd_ready(const char *status);
 void systemd_reloading(void);
 void systemd_stopping(void);

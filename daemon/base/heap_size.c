@@ -8,9 +8,9 @@ size_t heap_size_of_block(const void *block)
     return block ? malloc_usable_size((void *)block) + sizeof(size_t) : 0;
 }
 
-/* Of what the field's value number `index` points to. A default is not on the heap. */
+/* Measures what `values[index]` points to. A field's default value is not on the heap. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
-static size_t of_value(const ProtobufCFieldDescriptor *field, const void *values, size_t index)
+static size_t size_of_value(const ProtobufCFieldDescriptor *field, const void *values, size_t index)
 {
     const ProtobufCBinaryData *default_bytes = field->default_value;
 
@@ -28,7 +28,7 @@ static size_t of_value(const ProtobufCFieldDescriptor *field, const void *values
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
-static size_t of_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+static size_t size_of_field(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
 {
     const void *member = (const char *)message + field->offset;
     const void *quantifier = (const char *)message + field->quantifier_offset;
@@ -36,11 +36,11 @@ static size_t of_field(const ProtobufCMessage *message, const ProtobufCFieldDesc
     if ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) && *(const uint32_t *)quantifier != field->id)
         return 0;
     if (field->label != PROTOBUF_C_LABEL_REPEATED)
-        return of_value(field, member, 0);
+        return size_of_value(field, member, 0);
     const void *values = *(const void *const *)member;
     size_t bytes = heap_size_of_block(values);
     for (size_t i = 0; values && i < *(const size_t *)quantifier; i++)
-        bytes += of_value(field, values, i);
+        bytes += size_of_value(field, values, i);
     return bytes;
 }
 
@@ -52,7 +52,7 @@ size_t heap_size_of_message(const ProtobufCMessage *message)
     size_t bytes = heap_size_of_block(message) + heap_size_of_block(message->unknown_fields);
 
     for (unsigned i = 0; i < message->descriptor->n_fields; i++)
-        bytes += of_field(message, &message->descriptor->fields[i]);
+        bytes += size_of_field(message, &message->descriptor->fields[i]);
     for (unsigned i = 0; i < message->n_unknown_fields; i++)
         bytes += heap_size_of_block(message->unknown_fields[i].data);
     return bytes;

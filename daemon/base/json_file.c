@@ -8,7 +8,7 @@
 json_t *json_file_load(const char *path, json_error_t *flaw)
 {
     FILE *file = fopen(path, "re");
-    /* Passes over a byte order mark. */
+    /* fscanf() consumes a byte order mark if there is one. */
     bool readable = file && !(fscanf(file, UTF8_BOM) == EOF && ferror(file));
     json_t *value = readable ? json_loadf(file, JSON_REJECT_DUPLICATES, flaw) : NULL;
 

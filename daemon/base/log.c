@@ -28,7 +28,8 @@ void log_set_level(enum log_level level)
     threshold = level;
 }
 
-/* The variable is inherited by programs whose standard error goes elsewhere. */
+/* JOURNAL_STREAM is also inherited by programs whose standard error goes elsewhere, so the device
+ * and the inode that it names are compared with the actual ones. */
 static bool is_journal(void)
 {
     const char *named = getenv("JOURNAL_STREAM");

@@ -1,4 +1,6 @@
-/* The daemon's log, on standard error. A message is one line, whatever it quotes. */
+/* This module writes the daemon's log to standard error. Each message is one line, because
+ * characters that are not printable are escaped. If standard error is systemd's journal, a line
+ * starts with its syslog priority instead of the daemon's name. Any thread may log. */
 #pragma once
 
 enum log_level {
@@ -8,7 +10,7 @@ enum log_level {
     LEVEL_DEBUG
 };
 
-/* Messages past this level are dropped. */
+/* Drops all later messages that are less severe than `level`. */
 void log_set_level(enum log_level level);
 
 void log_line(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));

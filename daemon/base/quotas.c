@@ -39,11 +39,11 @@ bool quotas_check(const struct account *account, enum quota kind, size_t amount,
                   struct error *error)
 {
     size_t limit = kinds[kind].limit;
-    size_t share = USER_QUOTA(limit);
+    size_t user_limit = USER_QUOTA(limit);
 
-    if (account->held[kind] + amount > share)
+    if (account->held[kind] + amount > user_limit)
         return fail(error, STATUS_SHORTAGE, "uid %u has one user's limit of %zu %s", account->uid,
-                    share, kinds[kind].what);
+                    user_limit, kinds[kind].what);
     return totals[kind] + amount <= limit ||
            fail(error, STATUS_SHORTAGE, "the daemon has its limit of %zu %s", limit,
                 kinds[kind].what);

@@ -21,19 +21,21 @@
 struct change {
     struct db_task task;
     struct slot *slot; /* held */
+    change_done *done;
+    void *context;
+    Pretune__Entry *entry; /* the new entry; for a ban, the key with the ban as its candidate */
+    char *origin;          /* of a ban */
+
+    /* The rest is only for a change of the entry. */
     change_maker *make;
     bool is_from_program;
-    Pretune__Entry *entry; /* for a ban, its key and itself */
     int64_t entry_id;
     struct slot_waiter waiter;
     uint32_t key_hash;
-    uint64_t position; /* among the notices, when the entry was made */
-    bool is_overtaken; /* by another daemon's change of the key since then */
-    struct error refusal;
-    char *origin;
-    change_done *done;
-    void *context;
-    struct change *prev, *next;
+    uint64_t notice_position;   /* notices_position() when the entry was made */
+    bool is_overtaken;          /* another daemon has changed the key since then */
+    struct error failure;       /* why no entry could be made */
+    struct change *prev, *next; /* in slot->changes */
 };
 
 static struct change *new_change(struct slot *slot, struct db_task task, change_done *done,
@@ -59,19 +61,81 @@ static void end_change(struct change *change, const struct error *error)
     free(change);
 }
 
-static bool gives_way(const struct change *change, const Pretune__Entry *stored)
+/* ---- Changing the entry ----
+ *
+ * 1. queue_entry() appends the change to the slot's list, where it waits until it is the first.
+ * 2. make_entry() waits until the slot is up to date, and has the caller make the entry.
+ * 3. write_entry() stores it, on the writer's thread, unless another daemon has changed the key.
+ * 4. on_entry_written() goes back to step 2 in that case. Otherwise it puts the entry into the
+ *    slot, starts the slot's next change, and ends this one. */
+
+static void make_entry(struct slot_waiter *waiter, const struct error *error);
+static void write_entry(struct db_task *task, struct db *db);
+static void on_entry_written(struct db_task *task, const struct error *error);
+
+static void queue_entry(struct slot *slot, change_maker *make, bool is_from_program,
+                        change_done *done, void *context)
+{
+    struct change *change =
+        new_change(slot, (struct db_task){write_entry, .done = on_entry_written}, done, context);
+
+    change->make = make;
+    change->is_from_program = is_from_program;
+    change->waiter.on_loaded = make_entry;
+    change->key_hash = index_hash_of(slot);
+    change->task.durable = !is_from_program;
+    DL_APPEND(slot->changes, change);
+    if (slot->changes == change)
+        make_entry(&change->waiter, NULL);
+}
+
+void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
+{
+    queue_entry(slot, make, false, done, context);
+}
+
+void changes_from_program(struct slot *slot, change_maker *make, change_done *done, void *context)
+{
+    queue_entry(slot, make, true, done, context);
+}
+
+/* A change without an entry, or one that has failed, still submits its task, so that it ends later
+ * and in its order. */
+static void make_entry(struct slot_waiter *waiter, const struct error *error)
+{
+    struct change *change = CONTAINER_OF(waiter, struct change, waiter);
+    struct slot *slot = change->slot;
+
+    notices_follow();
+    if (!error && !index_load(slot, waiter))
+        return;
+    change->notice_position = notices_position();
+    change->entry = error ? NULL : change->make(change->context, slot);
+    if (error)
+        change->failure = *error;
+    else if (change->is_overtaken && !change->entry)
+        error_set(&change->failure, STATUS_FAILED,
+                  "the entry has just been changed through another daemon; ask again");
+    pins_and_bans_apply(change->entry, &slot->bans);
+    change->task.only_reads = !change->entry;
+    db_tasks_submit(&change->task);
+}
+
+static bool loses_to(const struct change *change, const Pretune__Entry *stored)
 {
     return stored && result_order_by_making(stored, change->entry) < 0 &&
            !result_order_extends(change->entry, stored);
 }
 
+/* Leaves in `change->entry` whichever of the new and the stored entry wins, with the plans of the
+ * other that it can use. */
 static void write_entry(struct db_task *task, struct db *db)
 {
     struct change *change = (struct change *)task;
     Pretune__Entry *made = change->entry;
 
     change->is_overtaken =
-        made && !db->failed && notices_mention(change->position, change->key_hash);
+        made && !db->failed && notices_mention(change->notice_position, change->key_hash);
     if (!made || change->is_overtaken)
         return;
     int64_t environment_id = entry_sql_write_environment(db, made->environment);
@@ -86,7 +150,7 @@ static void write_entry(struct db_task *task, struct db *db)
         kernel_cache_sql_write(db, made);
     message_free(made->topology);
     made->topology = NULL;
-    Pretune__Entry *loser = gives_way(change, stored) ? made : stored;
+    Pretune__Entry *loser = loses_to(change, stored) ? made : stored;
     change->entry = loser == made ? stored : made;
     if (loser)
         stored_plans_adopt(change->entry, loser);
@@ -99,29 +163,6 @@ static void write_entry(struct db_task *task, struct db *db)
         tier_sql_mark(db, change->entry, SHARING_NEVER);
 }
 
-/* The change is the first of its slot's. One that is to fail goes through the store all the same,
- * so that it ends later and in its order. */
-static void submit_entry(struct slot_waiter *waiter, const struct error *error)
-{
-    struct change *change = CONTAINER_OF(waiter, struct change, waiter);
-    struct slot *slot = change->slot;
-
-    notices_follow();
-    waiter->on_loaded = submit_entry;
-    if (!error && !index_load(slot, waiter))
-        return;
-    change->position = notices_position();
-    change->entry = error ? NULL : change->make(change->context, slot);
-    if (error)
-        change->refusal = *error;
-    else if (change->is_overtaken && !change->entry)
-        error_set(&change->refusal, STATUS_FAILED,
-                  "the entry has just been changed through another daemon; ask again");
-    pins_and_bans_apply(change->entry, &slot->bans);
-    change->task.only_reads = !change->entry;
-    db_tasks_submit(&change->task);
-}
-
 static void on_entry_written(struct db_task *task, const struct error *error)
 {
     struct change *change = (struct change *)task;
@@ -129,45 +170,25 @@ static void on_entry_written(struct db_task *task, const struct error *error)
 
     if (!error && change->is_overtaken) {
         message_free(change->entry);
-        submit_entry(&change->waiter, NULL);
+        make_entry(&change->waiter, NULL);
         return;
     }
-    if (change->refusal.status != STATUS_OK)
-        error = &change->refusal;
+    if (change->failure.status != STATUS_OK)
+        error = &change->failure;
     if (!error && change->entry) {
         index_set_entry(slot, change->entry, change->entry_id);
         change->entry = NULL;
     }
     DL_DELETE(slot->changes, change);
     if (slot->changes)
-        submit_entry(&slot->changes->waiter, NULL);
+        make_entry(&slot->changes->waiter, NULL);
     end_change(change, error);
 }
 
-static void queue_entry(struct slot *slot, change_maker *make, bool is_from_program,
-                        change_done *done, void *context)
-{
-    struct change *change =
-        new_change(slot, (struct db_task){write_entry, .done = on_entry_written}, done, context);
+/* ---- Adding a ban: changes_ban(), write_ban() on the writer's thread, on_ban_written() ---- */
 
-    change->make = make;
-    change->is_from_program = is_from_program;
-    change->key_hash = index_hash_of(slot);
-    change->task.durable = !is_from_program;
-    DL_APPEND(slot->changes, change);
-    if (slot->changes == change)
-        submit_entry(&change->waiter, NULL);
-}
-
-void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
-{
-    queue_entry(slot, make, false, done, context);
-}
-
-void changes_from_program(struct slot *slot, change_maker *make, change_done *done, void *context)
-{
-    queue_entry(slot, make, true, done, context);
-}
+static void write_ban(struct db_task *task, struct db *db);
+static void on_ban_written(struct db_task *task, const struct error *error);
 
 static Pretune__Entry *key_with_ban(const struct slot *slot,
                                     const Pretune__Environment *environment,
@@ -181,21 +202,6 @@ static Pretune__Entry *key_with_ban(const struct slot *slot,
     key.n_candidates = 1;
     key.candidates = &ban;
     return must(message_copy(&key.base));
-}
-
-static void write_ban(struct db_task *task, struct db *db)
-{
-    struct change *change = (struct change *)task;
-
-    ban_sql_write(db, change->entry, change->origin);
-}
-
-static void on_ban_written(struct db_task *task, const struct error *error)
-{
-    struct change *change = (struct change *)task;
-
-    change->slot->unwritten_bans -= !error;
-    end_change(change, error);
 }
 
 void changes_ban(struct slot *slot, const Pretune__Environment *environment,
@@ -212,4 +218,19 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
     change->origin = must_strdup(origin);
     change->entry = key_with_ban(slot, environment, copy);
     db_tasks_submit(&change->task);
+}
+
+static void write_ban(struct db_task *task, struct db *db)
+{
+    struct change *change = (struct change *)task;
+
+    ban_sql_write(db, change->entry, change->origin);
+}
+
+static void on_ban_written(struct db_task *task, const struct error *error)
+{
+    struct change *change = (struct change *)task;
+
+    change->slot->unwritten_bans -= !error;
+    end_change(change, error);
 }

@@ -15,8 +15,8 @@
 
 #define FLUSH_DELAY_MS 250
 #define RETRY_DELAY_MS 2000
-#define MAX_SOURCES 32 /* in one tally; the rest count as unknown */
-#define MAX_MISSES 4096
+#define MAX_SOURCES 32  /* in one write; further ones count as unknown */
+#define MAX_MISSES 4096 /* problems whose misses one write records by name */
 #define MAX_SUBJECT_BYTES 1024
 #define MAX_GPU_NAME_BYTES 255
 #define MAX_GAIN_MS 1e9
@@ -34,6 +34,7 @@ struct miss {
     char problem[];
 };
 
+/* The counts of one GPU model with one pair of libraries. */
 struct source {
     char *gpu, *cudnn_id, *cublaslt_id;
     double values[TYPE_COUNT][COUNTER_COUNT];
@@ -52,24 +53,20 @@ struct pending_counts {
 };
 
 static struct pending_counts *pending;
-static size_t being_written;
+static size_t writes_in_progress;
 static uv_timer_t timer;
 
-/* Behind a slow write the counts gather in one tally, not in a queue of them. */
-static void on_timer(uv_timer_t *handle)
-{
-    if (being_written > 0)
-        uv_timer_start(handle, on_timer, FLUSH_DELAY_MS / 10, 0);
-    else
-        counts_flush();
-}
+static void on_timer(uv_timer_t *handle);
 
 void counts_start(void)
 {
     uv_timer_init(uv_default_loop(), &timer);
 }
 
-static struct pending_counts *counts_due_in(uint64_t delay_ms)
+/* ---- Counting ---- */
+
+/* Returns the pending counts. If there were none, their write is due after `delay_ms`. */
+static struct pending_counts *pending_due_in(uint64_t delay_ms)
 {
     if (!pending) {
         pending = NEW(struct pending_counts);
@@ -78,6 +75,7 @@ static struct pending_counts *counts_due_in(uint64_t delay_ms)
     return pending;
 }
 
+/* Adds the source if it is new. The last place is for all that do not fit, and has no GPU name. */
 static struct source *find_source(struct pending_counts *counts, const char *gpu,
                                   const char *cudnn_id, const char *cublaslt_id)
 {
@@ -99,7 +97,7 @@ static struct source *find_source(struct pending_counts *counts, const char *gpu
 
 static struct source *source_of(const Pretune__Environment *e)
 {
-    return find_source(counts_due_in(FLUSH_DELAY_MS), e->gpu, e->cudnn_id, e->cublaslt_id);
+    return find_source(pending_due_in(FLUSH_DELAY_MS), e->gpu, e->cudnn_id, e->cublaslt_id);
 }
 
 static void add_entry_hits(struct pending_counts *counts, int64_t entry_id, uint64_t hits)
@@ -142,7 +140,7 @@ void counts_hit(const Pretune__Environment *environment, const struct slot *slot
     add_entry_hits(pending, slot->entry_id, 1);
 }
 
-/* A captured graph's text is long, so its hash stands for the rest. */
+/* The text of a captured graph can be long, so it is cut, and its hash tells it from others. */
 void counts_miss(const Pretune__Environment *environment, const struct slot *slot)
 {
     struct source *source = source_of(environment);
@@ -164,14 +162,13 @@ void counts_job(const struct slot *slot, double took_ms)
     message_free(key);
 }
 
-/* A newer preload's reasons count as REASON_NONE. */
 void counts_stepped_aside(const char *reason, uint32_t count)
 {
     int found = REASON_COUNT - 1;
 
     while (found > REASON_NONE && strcmp(reason_name(found), reason) != 0)
         found--;
-    counts_due_in(FLUSH_DELAY_MS)->reasons[found] += count;
+    pending_due_in(FLUSH_DELAY_MS)->reasons[found] += count;
 }
 
 void counts_time_gained(const Pretune__Environment *environment, const Pretune__TimeGained *gain)
@@ -189,7 +186,36 @@ void counts_time_gained(const Pretune__Environment *environment, const Pretune__
         source_of(is_named ? environment : &unknown)
             ->values[type - problem_types][COUNTER_GAINED_MS] += gain->gained_ms;
     else if (!*gain->type)
-        counts_due_in(FLUSH_DELAY_MS)->launch_ms -= gain->gained_ms;
+        pending_due_in(FLUSH_DELAY_MS)->launch_ms -= gain->gained_ms;
+}
+
+/* ---- Writing ----
+ *
+ * 1. on_timer() calls counts_flush(), which hands the pending counts to a database task.
+ * 2. write_counts() adds them to the tables, on the writer's thread.
+ * 3. on_counts_written() frees them. After a failure it first adds them to the next write. */
+
+static void write_counts(struct db_task *task, struct db *db);
+static void on_counts_written(struct db_task *task, const struct error *error);
+
+/* While a write is slow, new counts collect in `pending`, and not in a queue of further writes. */
+static void on_timer(uv_timer_t *handle)
+{
+    if (writes_in_progress > 0)
+        uv_timer_start(handle, on_timer, FLUSH_DELAY_MS / 10, 0);
+    else
+        counts_flush();
+}
+
+void counts_flush(void)
+{
+    if (!pending)
+        return;
+    uv_timer_stop(&timer);
+    pending->task = (struct db_task){write_counts, on_counts_written, .durable = false};
+    writes_in_progress++;
+    db_tasks_submit(&pending->task);
+    pending = NULL;
 }
 
 static void write_source(struct db *db, const struct source *source)
@@ -220,9 +246,9 @@ static void write_counts(struct db_task *task, struct db *db)
     counter_sql_tidy(db);
 }
 
-static void keep_for_retry(const struct pending_counts *failed)
+static void add_to_pending(const struct pending_counts *failed)
 {
-    struct pending_counts *counts = counts_due_in(RETRY_DELAY_MS);
+    struct pending_counts *counts = pending_due_in(RETRY_DELAY_MS);
 
     for (size_t i = 0; i < failed->source_count; i++) {
         const struct source *from = failed->sources[i];
@@ -261,9 +287,9 @@ static void on_counts_written(struct db_task *task, const struct error *error)
     struct pending_counts *counts = (struct pending_counts *)task;
     struct entry_hits *entry = counts->entries;
 
-    being_written--;
+    writes_in_progress--;
     if (error)
-        keep_for_retry(counts);
+        add_to_pending(counts);
     HASH_CLEAR(hh, counts->entries);
     while (entry) {
         struct entry_hits *next = entry->hh.next;
@@ -273,15 +299,4 @@ static void on_counts_written(struct db_task *task, const struct error *error)
     for (size_t i = 0; i < counts->source_count; i++)
         free_source(counts->sources[i]);
     free(counts);
-}
-
-void counts_flush(void)
-{
-    if (!pending)
-        return;
-    uv_timer_stop(&timer);
-    pending->task = (struct db_task){write_counts, on_counts_written, .durable = false};
-    being_written++;
-    db_tasks_submit(&pending->task);
-    pending = NULL;
 }

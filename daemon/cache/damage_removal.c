@@ -11,18 +11,52 @@
 #include "proto/storage/checksums.h"
 #include "proto/wire/message.h"
 
-/* It deals with the first `count` notes, which stay in place until it is done. */
+/* ---- Removing what readers have noted ----
+ *
+ * 1. on_noted() runs on the thread that has found damage, and wakes the loop.
+ * 2. begin_removal() submits a task for the notes so far, unless one is in progress.
+ * 3. remove_noted() deletes the rows, on the writer's thread.
+ * 4. on_removed() refreshes their slots, and goes back to step 2 for any newer notes. */
+
 static struct {
     struct db_task task;
     const struct damage_note *notes;
-    size_t count;
+    size_t count;          /* of the notes that it deals with; 0 if no removal is in progress */
+    Pretune__Entry **keys; /* of the entries that it has changed */
     size_t key_count;
-    Pretune__Entry **keys;
 } removal;
 
-static uv_async_t waking;
+static uv_async_t wakeup;
 
-/* A pinned entry is left to the salvage that its next reader asks for. */
+static void begin_removal(uv_async_t *handle);
+static void remove_noted(struct db_task *task, struct db *db);
+static void on_removed(struct db_task *task, const struct error *error);
+
+static void on_noted(void)
+{
+    uv_async_send(&wakeup);
+}
+
+void damage_removal_start(void)
+{
+    uv_async_init(uv_default_loop(), &wakeup, begin_removal);
+    damage_watch(on_noted);
+    begin_removal(&wakeup);
+}
+
+static void begin_removal(uv_async_t *handle)
+{
+    (void)handle;
+    if (removal.count > 0)
+        return;
+    removal.notes = damage_notes(&removal.count);
+    if (removal.count == 0)
+        return;
+    removal.task = (struct db_task){remove_noted, on_removed, .durable = false};
+    db_tasks_submit(&removal.task);
+}
+
+/* A pinned entry stays. Its next reader asks for a salvage, which restores it from its copy. */
 static void remove_entry(struct db *db, int64_t id)
 {
     DB_RUN(db,
@@ -46,25 +80,23 @@ static void remove_kernel_cache(struct db *db, int64_t id)
     loss_sql_count(db, "kernel caches", 1);
 }
 
-/* What has been written anew since it was noted stays, and still counts as a loss. */
+/* A row that has been written anew since it was noted stays, and still counts as a loss. */
 static void remove_noted(struct db_task *task, struct db *db)
 {
     (void)task;
     for (size_t i = 0; i < removal.count; i++) {
-        if (removal.notes[i].part == DAMAGED_KERNEL_CACHE) {
-            remove_kernel_cache(db, removal.notes[i].id);
+        struct damage_note note = removal.notes[i];
+        if (note.part == DAMAGED_KERNEL_CACHE) {
+            remove_kernel_cache(db, note.id);
             continue;
         }
-        Pretune__Entry *key = entry_sql_read_key_of(db, removal.notes[i].id);
+        Pretune__Entry *key = entry_sql_read_key_of(db, note.id);
         if (!key)
             continue;
         APPEND(removal.keys, removal.key_count) = key;
-        (removal.notes[i].part == DAMAGED_ENTRY ? remove_entry : remove_plans)(db,
-                                                                               removal.notes[i].id);
+        (note.part == DAMAGED_ENTRY ? remove_entry : remove_plans)(db, note.id);
     }
 }
-
-static void begin_removal(uv_async_t *handle);
 
 static void on_removed(struct db_task *task, const struct error *error)
 {
@@ -77,57 +109,33 @@ static void on_removed(struct db_task *task, const struct error *error)
     }
     damage_forget(removal.count);
     removal.count = 0;
-    begin_removal(&waking);
+    begin_removal(&wakeup);
 }
 
-static void begin_removal(uv_async_t *handle)
+/* ---- Checking the lifts ----
+ *
+ * The task first only reads, so that a start need not wait for another daemon's write. If it finds
+ * damage, it runs again as a write. */
+
+static bool has_damaged_lifts;
+
+static void check_lifts(struct db_task *task, struct db *db)
 {
-    (void)handle;
-    if (removal.count > 0)
+    has_damaged_lifts = lift_sql_find_damage(db, !task->only_reads);
+}
+
+static void on_lifts_checked(struct db_task *task, const struct error *error)
+{
+    if (error || !task->only_reads || !has_damaged_lifts)
         return;
-    removal.notes = damage_notes(&removal.count);
-    if (removal.count == 0)
-        return;
-    removal.task = (struct db_task){remove_noted, on_removed, .durable = false};
-    db_tasks_submit(&removal.task);
-}
-
-static void wake(void)
-{
-    uv_async_send(&waking);
-}
-
-void damage_removal_start(void)
-{
-    uv_async_init(uv_default_loop(), &waking, begin_removal);
-    damage_watch(wake);
-    begin_removal(&waking);
-}
-
-/* ---- The check. It only reads at first, so that a start need not wait for another daemon. ---- */
-
-struct check {
-    struct db_task task;
-    bool has_found;
-};
-
-static void check_rows(struct db_task *task, struct db *db)
-{
-    ((struct check *)task)->has_found = lift_sql_find_damage(db, !task->only_reads);
-}
-
-static void on_checked(struct db_task *task, const struct error *error)
-{
-    if (error || !task->only_reads || !((struct check *)task)->has_found)
-        return;
-    *task = (struct db_task){check_rows, on_checked, .durable = true, .may_repeat = true};
+    *task = (struct db_task){check_lifts, on_lifts_checked, .durable = true, .may_repeat = true};
     db_tasks_submit(task);
 }
 
 void damage_removal_check_lifts(void)
 {
-    static struct check check;
+    static struct db_task task = {check_lifts, on_lifts_checked, .only_reads = true,
+                                  .may_repeat = true};
 
-    check.task = (struct db_task){check_rows, on_checked, .only_reads = true, .may_repeat = true};
-    db_tasks_submit(&check.task);
+    db_tasks_submit(&task);
 }

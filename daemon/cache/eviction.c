@@ -13,10 +13,11 @@
 #include "proto/wire/message.h"
 
 #define VICTIMS_AT_ONCE 65536
-#define BATCH 256 /* other writes wait for one */
+#define BATCH_ROWS 256 /* in one transaction, for which other writes have to wait */
 #define RETRY_PAUSE_MS 10000
 
-/* Hits fade: an entry that has lain twice as long needs twice as many to stay. */
+/* Orders entries by their hits over the time since their last use, so one that has been unused for
+ * twice as long needs about twice as many hits to stay. ?1 is the present time. */
 #define LEAST_USED " ORDER BY (hits + 1.0) / (max(?1 - used_unix_s, 0) + 3600), id LIMIT ?2"
 
 enum stage {
@@ -26,7 +27,7 @@ enum stage {
     STAGE_COUNT
 };
 
-/* A victim may have been pinned since it was chosen. */
+/* Each DELETE tests for a pin again, since a victim may have been pinned after it was chosen. */
 static const struct {
     const char *choose, *remove;
 } stages[] = {
@@ -40,63 +41,137 @@ static const struct {
                  "DELETE FROM entries WHERE id = ? AND " ENTRY_IS_UNPINNED},
 };
 
-/* From the first choice until the database is small enough. */
-struct sweep {
+/* The state of one eviction, which lasts until the database is small enough. */
+struct eviction {
     struct db_task task;
     uint64_t goal_bytes;
-    bool is_enough;
+    bool has_reached_goal;
     enum stage stage;
-    size_t next, count;
+    size_t next, count; /* of the victims */
     int64_t victims[VICTIMS_AT_ONCE];
     size_t key_count;
-    Pretune__Entry *keys[BATCH]; /* of the last batch's entries */
+    Pretune__Entry *keys[BATCH_ROWS]; /* of the last batch's entries */
     uint64_t batch_removed;
     uint64_t removed[STAGE_COUNT];
 };
 
-static bool is_on;
-static struct sweep *sweep;
+static bool is_enabled;
+static struct eviction *current; /* NULL if none is in progress */
 static uint64_t used_bytes;
-static uint64_t floor_bytes; /* what was left when nothing more could go */
-static int64_t retry_ms;
-static uint64_t removed[STAGE_COUNT];
+static uint64_t floor_bytes; /* the size at which the last eviction ran out of victims, or 0 */
+static int64_t retry_ms;     /* the earliest time for an eviction after a failed one */
+static uint64_t removed[STAGE_COUNT]; /* by all evictions so far */
 
-static void choose(struct db_task *task, struct db *db)
+/* An eviction takes these steps:
+ *
+ * 1. eviction_note_size() begins it.
+ * 2. next_step() ends it, or submits step 3 if no victims are left, or else step 4.
+ * 3. choose_victims() lists the rows of the first stage that has any, in a slow read. on_chosen()
+ *    ends the eviction if there are none, and otherwise goes back to step 2.
+ * 4. remove_batch() deletes some of them, on the writer's thread. on_removed() refreshes the index,
+ *    and goes back to step 2.
+ * 5. end_eviction() logs the result, and checks the size again. */
+static void next_step(const struct error *error);
+static void choose_victims(struct db_task *task, struct db *db);
+static void on_chosen(struct db_task *task, const struct error *error);
+static void remove_batch(struct db_task *task, struct db *db);
+static void on_removed(struct db_task *task, const struct error *error);
+static void end_eviction(const struct error *error);
+
+/* If the last eviction ran out of victims, the next one waits until the database has grown by 2%.
+ */
+void eviction_note_size(uint64_t bytes)
 {
-    struct sweep *s = (struct sweep *)task;
+    used_bytes = bytes;
+    if (!is_enabled || current || !settings.db_bytes || bytes <= settings.db_bytes ||
+        bytes <= floor_bytes + floor_bytes / 50 || clock_ms() < retry_ms)
+        return;
+    floor_bytes = 0;
+    current = NEW(struct eviction);
+    next_step(NULL);
+}
 
-    s->next = s->count = 0;
-    for (s->stage = PLANS; s->stage < STAGE_COUNT; s->stage++) {
-        sqlite3_stmt *row =
-            DB_QUERY(db, stages[s->stage].choose, DB_INT(time(NULL)), DB_INT(VICTIMS_AT_ONCE));
+static void next_step(const struct error *error)
+{
+    if (error || !is_enabled || !settings.db_bytes || current->has_reached_goal) {
+        end_eviction(error);
+        return;
+    }
+    current->goal_bytes = settings.db_bytes / 10 * 9;
+    if (current->next < current->count) {
+        current->task = (struct db_task){remove_batch, on_removed, .durable = false};
+        db_tasks_submit(&current->task);
+    } else {
+        current->task = (struct db_task){choose_victims, on_chosen, .durable = false};
+        db_tasks_scan(&current->task);
+    }
+}
+
+static void choose_victims(struct db_task *task, struct db *db)
+{
+    struct eviction *eviction = (struct eviction *)task;
+
+    eviction->next = eviction->count = 0;
+    for (eviction->stage = PLANS; eviction->stage < STAGE_COUNT; eviction->stage++) {
+        sqlite3_stmt *row = DB_QUERY(db, stages[eviction->stage].choose, DB_INT(time(NULL)),
+                                     DB_INT(VICTIMS_AT_ONCE));
         while (db_step(db, row))
-            s->victims[s->count++] = sqlite3_column_int64(row, 0);
-        if (s->count > 0)
+            eviction->victims[eviction->count++] = sqlite3_column_int64(row, 0);
+        if (eviction->count > 0)
             return;
     }
 }
 
-static void remove_batch(struct db_task *task, struct db *db)
+static void on_chosen(struct db_task *task, const struct error *error)
 {
-    struct sweep *s = (struct sweep *)task;
-
-    s->batch_removed = 0;
-    for (size_t i = 0; i < BATCH && s->next < s->count && !s->is_enough; i++) {
-        int64_t id = s->victims[s->next++];
-        Pretune__Entry *key = s->stage == KERNEL_CACHES ? NULL : entry_sql_read_key_of(db, id);
-        if (key)
-            s->keys[s->key_count++] = key;
-        DB_RUN(db, stages[s->stage].remove, DB_INT(id));
-        s->batch_removed += db->failed ? 0 : (uint64_t)sqlite3_changes(db->handle);
-        s->is_enough = db_used_bytes(db) <= s->goal_bytes;
+    (void)task;
+    if (error || current->count > 0) {
+        next_step(error);
+        return;
     }
-    db_execute(db, "PRAGMA incremental_vacuum");
-    db->compacts = s->is_enough || s->next == s->count;
+    floor_bytes = used_bytes;
+    if (used_bytes > settings.db_bytes)
+        log_warning("the database has %s of pins, bans and counts, which is past db-size",
+                    text_size(used_bytes).text);
+    end_eviction(NULL);
 }
 
-static void end(const struct error *error)
+static void remove_batch(struct db_task *task, struct db *db)
 {
-    const uint64_t *gone = sweep->removed;
+    struct eviction *eviction = (struct eviction *)task;
+
+    eviction->batch_removed = 0;
+    for (size_t i = 0;
+         i < BATCH_ROWS && eviction->next < eviction->count && !eviction->has_reached_goal; i++) {
+        int64_t id = eviction->victims[eviction->next++];
+        Pretune__Entry *key =
+            eviction->stage == KERNEL_CACHES ? NULL : entry_sql_read_key_of(db, id);
+        if (key)
+            eviction->keys[eviction->key_count++] = key;
+        DB_RUN(db, stages[eviction->stage].remove, DB_INT(id));
+        eviction->batch_removed += db->failed ? 0 : (uint64_t)sqlite3_changes(db->handle);
+        eviction->has_reached_goal = db_used_bytes(db) <= eviction->goal_bytes;
+    }
+    db_execute(db, "PRAGMA incremental_vacuum");
+    db->compacts = eviction->has_reached_goal || eviction->next == eviction->count;
+}
+
+static void on_removed(struct db_task *task, const struct error *error)
+{
+    (void)task;
+    while (current->key_count > 0) {
+        Pretune__Entry *key = current->keys[--current->key_count];
+        index_refresh_key(key);
+        message_free(key);
+    }
+    current->removed[current->stage] += error ? 0 : current->batch_removed;
+    removed[current->stage] += error ? 0 : current->batch_removed;
+    next_step(error);
+}
+
+static void end_eviction(const struct error *error)
+{
+    const uint64_t *gone = current->removed;
 
     if (gone[PLANS] || gone[KERNEL_CACHES] || gone[ENTRIES])
         log_info("evicted %" PRIu64 " plans, %" PRIu64 " kernel caches and %" PRIu64
@@ -104,104 +179,45 @@ static void end(const struct error *error)
                  gone[PLANS], gone[KERNEL_CACHES], gone[ENTRIES], text_size(used_bytes).text);
     if (error)
         retry_ms = clock_ms() + RETRY_PAUSE_MS;
-    free(sweep);
-    sweep = NULL;
+    free(current);
+    current = NULL;
     eviction_note_size(used_bytes);
 }
 
-static void go_on(const struct error *error);
+/* ---- Starting, stopping and reporting ---- */
 
-static void on_chosen(struct db_task *task, const struct error *error)
-{
-    (void)task;
-    if (error || sweep->count > 0) {
-        go_on(error);
-        return;
-    }
-    floor_bytes = used_bytes;
-    if (used_bytes > settings.db_bytes)
-        log_warning("the database has %s of pins, bans and counts, which is past db-size",
-                    text_size(used_bytes).text);
-    end(NULL);
-}
-
-static void on_removed(struct db_task *task, const struct error *error)
-{
-    (void)task;
-    while (sweep->key_count > 0) {
-        Pretune__Entry *key = sweep->keys[--sweep->key_count];
-        index_refresh_key(key);
-        message_free(key);
-    }
-    sweep->removed[sweep->stage] += error ? 0 : sweep->batch_removed;
-    removed[sweep->stage] += error ? 0 : sweep->batch_removed;
-    go_on(error);
-}
-
-static void submit_step(void)
-{
-    sweep->goal_bytes = settings.db_bytes / 10 * 9;
-    if (sweep->next < sweep->count) {
-        sweep->task = (struct db_task){remove_batch, on_removed, .durable = false};
-        db_tasks_submit(&sweep->task);
-    } else {
-        sweep->task = (struct db_task){choose, on_chosen, .durable = false};
-        db_tasks_scan(&sweep->task);
-    }
-}
-
-static void go_on(const struct error *error)
-{
-    if (error || !is_on || !settings.db_bytes || sweep->is_enough)
-        end(error);
-    else
-        submit_step();
-}
-
-void eviction_note_size(uint64_t bytes)
-{
-    used_bytes = bytes;
-    if (!is_on || sweep || !settings.db_bytes || bytes <= settings.db_bytes ||
-        bytes <= floor_bytes + floor_bytes / 50 || clock_ms() < retry_ms)
-        return;
-    floor_bytes = 0;
-    sweep = NEW(struct sweep);
-    submit_step();
-}
-
-void eviction_review(void)
-{
-    floor_bytes = 0;
-    eviction_note_size(used_bytes);
-}
-
-struct measuring {
-    struct db_task task;
-    uint64_t bytes;
-};
+static uint64_t bytes_at_start;
 
 static void measure(struct db_task *task, struct db *db)
 {
-    ((struct measuring *)task)->bytes = db_used_bytes(db);
+    (void)task;
+    bytes_at_start = db_used_bytes(db);
 }
 
 static void on_measured(struct db_task *task, const struct error *error)
 {
+    (void)task;
     if (!error)
-        eviction_note_size(((struct measuring *)task)->bytes);
+        eviction_note_size(bytes_at_start);
 }
 
 void eviction_start(void)
 {
-    static struct measuring measuring = {.task = {measure, on_measured, .durable = false}};
+    static struct db_task task = {measure, on_measured, .durable = false};
 
-    is_on = true;
-    db_tasks_submit(&measuring.task);
+    is_enabled = true;
+    db_tasks_submit(&task);
 }
 
 void eviction_stop(void)
 {
-    is_on = false;
+    is_enabled = false;
+}
+
+void eviction_apply_settings(void)
+{
+    floor_bytes = 0;
+    eviction_note_size(used_bytes);
 }
 
 void eviction_read_stats(Pretune__DatabaseStats *stats)

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cache/damage_removal.h"
 #include "daemon/cache/index.h"
 #include "daemon/db/file/schema.h"
 #include "daemon/db/merge/records.h"
@@ -17,23 +16,63 @@
 #include "proto/storage/bundle.h"
 #include "proto/wire/message.h"
 
-#define RECORDS_PER_CHECK 256
+#define RECORDS_PER_CHECK 256 /* of the database's growth */
 
-static void merge(struct import *import, Pretune__Record *record)
+/* An import takes these steps:
+ *
+ * 1. import_begin() submits the task.
+ * 2. On the writer's thread, merge_all() passes each record of each bundle to import_record(). For
+ *    a comparison, compare_all() passes them to compare_record() instead.
+ * 3. on_merged() has the index read the changed slots again.
+ * 4. on_refreshed() follows those reads, and calls the caller back. */
+static void merge_all(struct db_task *task, struct db *db);
+static void compare_all(struct db_task *task, struct db *unused);
+static void on_merged(struct db_task *task, const struct error *error);
+static void on_refreshed(struct db_task *task, const struct error *error);
+
+void import_begin(struct import *import)
 {
-    size_t count = import->changed_count;
-
-    if (import->filter && import->filter->without_plans)
-        records_drop_plans(record);
-    if (!(import->is_common ? records_merge_common : records_merge)(import->db, record,
-                                                                    &import->imported))
-        return;
-    if ((count & (count - 1)) == 0)
-        import->changed = must(reallocarray(import->changed, 2 * count + 1, sizeof(uint32_t)));
-    import->changed[import->changed_count++] = key_hash(record->entry->problem);
+    import->task = import->compares ? (struct db_task){compare_all, on_merged, .only_reads = true}
+                                    : (struct db_task){merge_all, on_merged, .durable = true,
+                                                       .may_repeat = true};
+    import->task.is_long = true;
+    import->limit_bytes = settings.db_bytes;
+    db_tasks_submit(&import->task);
 }
 
-/* Eviction would take all else, and then some of the import. */
+/* ---- Merging, on the writer's thread ---- */
+
+/* The task runs a second time if it meets damage, in the salvaged file, and then starts afresh. */
+static void reset_result(struct import *import)
+{
+    import_free(import);
+    pretune__imported__init(&import->imported);
+    pretune__contents__init(&import->added);
+    pretune__comparison__init(&import->comparison);
+    import->imported.added = &import->added;
+    import->failure.status = STATUS_OK;
+    import->source = import->changed_count = 0;
+}
+
+static bool read_sources(struct import *import, bundle_taker *taker)
+{
+    struct error *error = &import->failure;
+    bool ok = true;
+
+    reset_result(import);
+    if (import->spool)
+        rewind(import->spool);
+    for (; ok && !import->db->failed && import->source < import->source_count; import->source++) {
+        const struct import_source *source = &import->sources[import->source];
+        ok = import->spool
+                 ? bundle_read(import->spool, source->bytes, source->name, taker, import, error)
+                 : bundle_read_file(source->name, taker, import, error);
+    }
+    return ok;
+}
+
+/* Fails an import that is larger than db-size, after which eviction would remove everything else
+ * and then a part of the import. */
 static bool check_growth(const struct import *import, struct error *error)
 {
     return !import->limit_bytes ||
@@ -56,7 +95,22 @@ static void note_flaw(struct import *import, const struct error *flaw)
     APPEND(imported->flaws, imported->n_flaws) = must_strdup(sentence.message);
 }
 
-static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
+static void merge_record(struct import *import, Pretune__Record *record)
+{
+    size_t count = import->changed_count;
+
+    if (import->filter && import->filter->without_plans)
+        records_drop_plans(record);
+    if (!(import->is_common ? records_merge_common : records_merge)(import->db, record,
+                                                                    &import->imported))
+        return;
+    /* The array doubles whenever its length reaches a power of two. */
+    if ((count & (count - 1)) == 0)
+        import->changed = must(reallocarray(import->changed, 2 * count + 1, sizeof(uint32_t)));
+    import->changed[import->changed_count++] = key_hash(record->entry->problem);
+}
+
+static bool import_record(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct import *import = context;
     struct error flaw;
@@ -69,44 +123,32 @@ static bool take(void *context, ProtobufCBinaryData packed, struct error *error)
     const Pretune__Entry *key = record->entry;
     if (filter_allows_environment(import->filter, key->environment) &&
         filter_allows_problem(import->filter, key->type, key->problem))
-        merge(import, record);
+        merge_record(import, record);
     else
         import->imported.skipped++;
     message_free(record);
-    return ++import->taken % RECORDS_PER_CHECK != 0 || check_growth(import, error);
+    return ++import->record_count % RECORDS_PER_CHECK != 0 || check_growth(import, error);
 }
 
-/* An import that meets damage is done again in the salvaged file. */
-static void forget_progress(struct import *import)
+static void merge_all(struct db_task *task, struct db *db)
 {
-    import_free(import);
-    pretune__imported__init(&import->imported);
-    pretune__contents__init(&import->added);
-    pretune__comparison__init(&import->comparison);
-    import->imported.added = &import->added;
-    import->refusal.status = STATUS_OK;
-    import->source = import->changed_count = 0;
+    struct import *import = (struct import *)task;
+
+    import->db = db;
+    import->bytes_before = db_used_bytes(db);
+    bool ok = read_sources(import, import_record) && check_growth(import, &import->failure);
+    db->discards = !ok || import->dry_run;
+    if (db->discards)
+        import->changed_count = 0;
+    if (import->changed)
+        qsort(import->changed, import->changed_count, sizeof(uint32_t), key_compare_hashes);
 }
 
-static bool read_sources(struct import *import, bundle_taker *taker)
-{
-    struct error *error = &import->refusal;
-    bool ok = true;
+/* ---- Comparing, on the writer's thread ---- */
 
-    forget_progress(import);
-    if (import->spool)
-        rewind(import->spool);
-    for (; ok && !import->db->failed && import->source < import->source_count; import->source++) {
-        const struct import_source *source = &import->sources[import->source];
-        ok = import->spool
-                 ? bundle_read(import->spool, source->bytes, source->name, taker, import, error)
-                 : bundle_read_file(source->name, taker, import, error);
-    }
-    return ok;
-}
-
-/* The fields of a newer version would be lost in a merge, so their record counts as lacking. */
-static bool compare(void *context, ProtobufCBinaryData packed, struct error *error)
+/* The first bundle lacks a record if that changes what has been merged so far. An invalid record
+ * counts as lacking, and so does one with a newer version's fields, which a merge would lose. */
+static bool compare_record(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct import *import = context;
     Pretune__Comparison *comparison = &import->comparison;
@@ -122,35 +164,38 @@ static bool compare(void *context, ProtobufCBinaryData packed, struct error *err
     return true;
 }
 
-/* SQLite takes the empty path for a temporary file, which it removes itself. */
+/* Merges into a scratch database. With the empty path SQLite makes a temporary file, which it
+ * removes itself. */
 static void compare_all(struct db_task *task, struct db *unused)
 {
     struct import *import = (struct import *)task;
     struct db *scratch = import->db = NEW(struct db);
 
     (void)unused;
-    if (schema_open(scratch, "", SCHEMA_LATEST, &import->refusal)) {
+    if (schema_open(scratch, "", SCHEMA_LATEST, &import->failure)) {
         db_begin(scratch, false);
-        read_sources(import, compare);
-        db_end(scratch, &import->refusal);
+        read_sources(import, compare_record);
+        db_end(scratch, &import->failure);
     }
     import->imported.comparison = &import->comparison;
     db_close(scratch);
     free(scratch);
 }
 
-static void merge_all(struct db_task *task, struct db *db)
+/* ---- Ending, on the loop ---- */
+
+static void on_merged(struct db_task *task, const struct error *error)
 {
     struct import *import = (struct import *)task;
 
-    import->db = db;
-    import->bytes_before = db_used_bytes(db);
-    bool ok = read_sources(import, take) && check_growth(import, &import->refusal);
-    db->discards = !ok || import->dry_run;
-    if (db->discards)
-        import->changed_count = 0;
-    if (import->changed)
-        qsort(import->changed, import->changed_count, sizeof(uint32_t), key_compare_hashes);
+    if (error)
+        import->failure = *error;
+    else if (import->changed_count > 0)
+        index_refresh(import->changed, import->changed_count);
+    free(import->changed);
+    /* A task without work ends after the reads that index_refresh() has submitted. */
+    import->task = (struct db_task){.done = on_refreshed};
+    db_tasks_submit(&import->task);
 }
 
 static void on_refreshed(struct db_task *task, const struct error *error)
@@ -158,30 +203,7 @@ static void on_refreshed(struct db_task *task, const struct error *error)
     struct import *import = (struct import *)task;
 
     (void)error;
-    import->done(import, import->refusal.status == STATUS_OK ? NULL : &import->refusal);
-}
-
-static void on_merged(struct db_task *task, const struct error *error)
-{
-    struct import *import = (struct import *)task;
-
-    if (error)
-        import->refusal = *error;
-    else if (import->changed_count > 0)
-        index_refresh(import->changed, import->changed_count);
-    free(import->changed);
-    import->task = (struct db_task){.done = on_refreshed};
-    db_tasks_submit(&import->task);
-}
-
-void import_begin(struct import *import)
-{
-    import->task = import->compares ? (struct db_task){compare_all, on_merged, .only_reads = true}
-                                    : (struct db_task){merge_all, on_merged, .durable = true,
-                                                       .may_repeat = true};
-    import->task.is_long = true;
-    import->limit_bytes = settings.db_bytes;
-    db_tasks_submit(&import->task);
+    import->done(import, import->failure.status == STATUS_OK ? NULL : &import->failure);
 }
 
 void import_free(struct import *import)
@@ -192,30 +214,30 @@ void import_free(struct import *import)
     free(import->comparison.lacking);
 }
 
-static void on_loaded(struct import *import, const struct error *error)
+/* ---- The bundles of the settings ---- */
+
+static void log_result(struct import *import, const struct error *error)
 {
     const Pretune__Imported *imported = &import->imported;
 
-    for (size_t i = 0; !error && i < imported->n_flaws; i++)
+    if (error)
+        return;
+    for (size_t i = 0; i < imported->n_flaws; i++)
         log_warning("%s", imported->flaws[i]);
-    if (!error && imported->unusable > imported->n_flaws)
+    if (imported->unusable > imported->n_flaws)
         log_warning("%" PRIu64 " more records are skipped", imported->unusable - imported->n_flaws);
-    if (!error)
-        log_info("loaded %zu bundles: %" PRIu64 " new entries, %" PRIu64 " replaced, %" PRIu64
-                 " kept",
-                 import->source_count, import->added.entries, import->imported.replaced,
-                 import->imported.kept);
+    log_info("loaded %zu bundles: %" PRIu64 " new entries, %" PRIu64 " replaced, %" PRIu64 " kept",
+             import->source_count, import->added.entries, imported->replaced, imported->kept);
 }
 
 bool import_at_start(const char *const *paths, size_t count, struct error *error)
 {
-    struct import import = {.is_common = true, .done = on_loaded};
+    struct import import = {.is_common = true, .done = log_result};
     struct bundle_paths found = {0};
     bool ok = true;
 
-    damage_removal_check_lifts();
     for (size_t i = 0; ok && i < count; i++)
-        ok = bundle_find(paths[i], &found, &import.refusal);
+        ok = bundle_find(paths[i], &found, &import.failure);
     for (size_t i = 0; i < found.count; i++)
         APPEND(import.sources, import.source_count) = (struct import_source){found.items[i], 0};
     if (ok && count > 0) {
@@ -225,6 +247,6 @@ bool import_at_start(const char *const *paths, size_t count, struct error *error
     import_free(&import);
     free(import.sources);
     bundle_paths_free(&found);
-    *error = import.refusal;
+    *error = import.failure;
     return error->status == STATUS_OK;
 }

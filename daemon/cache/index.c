@@ -12,25 +12,12 @@
 #include "proto/problem/key.h"
 #include "proto/wire/message.h"
 
-static struct slot *slots;
-static struct slot *unheld;
+static struct slot
+    *slots; /* a hash table by the text of the key, with notices_hash() as its hash */
+static struct slot *unheld; /* the slots that nobody holds, least recently used first */
 static size_t total_bytes;
 
-/* It holds its slot until it is done. */
-struct reading {
-    struct db_task task;
-    struct slot *slot;
-    Pretune__Entry *key;
-    Pretune__Entry *entry;
-    int64_t entry_id;
-    struct candidates bans;
-    char *other_libraries;
-    enum purpose {
-        TO_LOOK_UP, /* loads the slot without waiting for any write */
-        TO_LOAD,    /* loads it in order with the daemon's own writes */
-        TO_UPDATE   /* follows one of those, and the slot stays in use meanwhile */
-    } purpose;
-};
+/* ---- Slots and their memory ---- */
 
 static void count_bytes(struct slot *slot)
 {
@@ -56,7 +43,8 @@ void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
     count_bytes(slot);
 }
 
-static void evict(struct slot *slot)
+/* Frees a slot that nobody holds. */
+static void drop_slot(struct slot *slot)
 {
     DL_DELETE(unheld, slot);
     HASH_DEL(slots, slot);
@@ -67,8 +55,8 @@ static void evict(struct slot *slot)
     free(slot);
 }
 
-/* It lasts until the next call. The problem is its end. */
-static struct text key_of(const Pretune__Environment *environment, const char *problem)
+/* The text is valid until the next call. */
+static struct text format_key(const Pretune__Environment *environment, const char *problem)
 {
     static char key[KIB + MAX_GRAPH_BYTES];
     struct text text = text_on(key, sizeof key);
@@ -79,7 +67,7 @@ static struct text key_of(const Pretune__Environment *environment, const char *p
     return text;
 }
 
-static struct slot *find(struct text key, uint32_t hash)
+static struct slot *find_slot(struct text key, uint32_t hash)
 {
     struct slot *slot;
 
@@ -92,9 +80,9 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
 {
     notices_follow();
 
-    struct text text = key_of(environment, problem);
+    struct text text = format_key(environment, problem);
     uint32_t hash = notices_hash(environment, problem);
-    struct slot *slot = find(text, hash);
+    struct slot *slot = find_slot(text, hash);
     if (slot) {
         if (slot->holders++ == 0)
             DL_DELETE(unheld, slot);
@@ -110,11 +98,17 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
     return slot;
 }
 
+void index_hold_again(struct slot *slot)
+{
+    slot->holders++;
+}
+
 uint32_t index_hash_of(const struct slot *slot)
 {
     return slot->hh.hashv;
 }
 
+/* Parses what format_key() has written. */
 Pretune__Entry *index_key_of(const struct slot *slot)
 {
     Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
@@ -136,22 +130,17 @@ Pretune__Entry *index_key_of(const struct slot *slot)
     return owned;
 }
 
-void index_hold_again(struct slot *slot)
-{
-    slot->holders++;
-}
-
-static size_t held_bytes(void)
+static size_t index_bytes(void)
 {
     return total_bytes + (slots ? heap_size_of_block(slots->hh.tbl->buckets) : 0);
 }
 
 static void trim(void)
 {
-    size_t allowed_bytes = index_limit_bytes(held_bytes());
+    size_t allowed_bytes = index_limit_bytes(index_bytes());
 
-    while (slots && unheld && held_bytes() > allowed_bytes)
-        evict(unheld);
+    while (slots && unheld && index_bytes() > allowed_bytes)
+        drop_slot(unheld);
 }
 
 void index_release(struct slot *slot)
@@ -161,16 +150,77 @@ void index_release(struct slot *slot)
     trim();
 }
 
-void index_review(void)
+void index_apply_settings(void)
 {
     trim();
     for (struct slot *slot = slots; slot; slot = slot->hh.next)
         pins_and_bans_apply(slot->entry, &slot->bans);
 }
 
+/* ---- Reading a slot from the database ----
+ *
+ * 1. index_load(), or one of the functions further down, calls submit_read().
+ * 2. read_slot() reads the entry and the bans, on one of the database's threads.
+ * 3. on_slot_read() goes back to step 1 if the result is of no use. Otherwise accept_read() puts it
+ *    into the slot, and calls the waiters. */
+
+/* A read holds its slot until it is done. */
+struct slot_read {
+    struct db_task task;
+    struct slot *slot;
+    Pretune__Entry *key;
+    Pretune__Entry *entry;
+    int64_t entry_id;
+    struct candidates bans;
+    char *other_libraries;
+    enum purpose {
+        TO_LOOK_UP, /* loads the slot without waiting for any write */
+        TO_LOAD,    /* loads it on the writer's thread, after the writes submitted so far */
+        TO_REFRESH  /* reads it there too, but the slot stays usable meanwhile */
+    } purpose;
+};
+
+static void submit_read(struct slot *slot, enum purpose purpose);
+static void read_slot(struct db_task *base, struct db *db);
+static void on_slot_read(struct db_task *base, const struct error *error);
+static void accept_read(struct slot_read *task, const struct error *error);
+
+bool index_load(struct slot *slot, struct slot_waiter *waiter)
+{
+    if (slot->state == SLOT_READ)
+        return true;
+    DL_APPEND(slot->waiters, waiter);
+    if (slot->state == SLOT_UNREAD)
+        submit_read(slot, slot->was_read ? TO_LOAD : TO_LOOK_UP);
+    return false;
+}
+
+void index_withdraw(struct slot *slot, struct slot_waiter *waiter)
+{
+    if (waiter->prev)
+        DL_DELETE(slot->waiters, waiter);
+    waiter->prev = NULL;
+}
+
+static void submit_read(struct slot *slot, enum purpose purpose)
+{
+    struct slot_read *task = NEW(struct slot_read);
+
+    task->task = (struct db_task){read_slot, on_slot_read, .only_reads = true};
+    task->slot = slot;
+    task->key = index_key_of(slot);
+    task->purpose = purpose;
+    if (purpose != TO_REFRESH) {
+        slot->state = SLOT_READING;
+        slot->is_invalidated = false;
+    }
+    index_hold_again(slot);
+    (purpose == TO_LOOK_UP ? db_tasks_look_up : db_tasks_submit)(&task->task);
+}
+
 static void read_slot(struct db_task *base, struct db *db)
 {
-    struct reading *task = (struct reading *)base;
+    struct slot_read *task = (struct slot_read *)base;
     int64_t environment_id = entry_sql_find_environment(db, task->key->environment);
 
     task->entry_id = entry_sql_find_entry(db, environment_id, task->slot->problem);
@@ -181,8 +231,31 @@ static void read_slot(struct db_task *base, struct db *db)
             entry_sql_other_libraries(db, task->key->environment, task->slot->problem);
 }
 
-/* A ban holds before it is written. */
-static void take_bans(struct slot *slot, struct candidates stored)
+/* A lookup that has failed is repeated on the writer's thread, which first repairs a damaged file.
+ * A load is also repeated if the slot was invalidated meanwhile. */
+static void on_slot_read(struct db_task *base, const struct error *error)
+{
+    struct slot_read *task = (struct slot_read *)base;
+    struct slot *slot = task->slot;
+    bool must_repeat =
+        error ? task->purpose == TO_LOOK_UP : task->purpose != TO_REFRESH && slot->is_invalidated;
+
+    if (must_repeat)
+        submit_read(slot, error ? TO_LOAD : task->purpose);
+    else
+        accept_read(task, error);
+    if (must_repeat || error) {
+        message_free(task->entry);
+        candidates_free(&task->bans);
+        free(task->other_libraries);
+    }
+    index_release(slot);
+    message_free(task->key);
+    free(task);
+}
+
+/* Takes ownership of `stored`. While any ban is not committed, the slot keeps its old bans too. */
+static void replace_bans(struct slot *slot, struct candidates stored)
 {
     for (size_t i = 0; slot->unwritten_bans > 0 && i < slot->bans.count; i++) {
         candidates_remove(&stored, slot->bans.items[i]);
@@ -192,20 +265,18 @@ static void take_bans(struct slot *slot, struct candidates stored)
     slot->bans = stored;
 }
 
-static void submit_reading(struct slot *slot, enum purpose purpose);
-
-static void take_reading(struct reading *task, const struct error *error)
+static void accept_read(struct slot_read *task, const struct error *error)
 {
     struct slot *slot = task->slot;
 
     if (!error) {
-        take_bans(slot, task->bans);
+        replace_bans(slot, task->bans);
         index_set_entry(slot, task->entry, task->entry_id);
         slot->other_libraries = task->other_libraries;
         if (slot->other_libraries)
             count_bytes(slot);
     }
-    if (task->purpose == TO_UPDATE)
+    if (task->purpose == TO_REFRESH)
         return;
     slot->state = error ? SLOT_UNREAD : SLOT_READ;
     slot->was_read |= !error;
@@ -217,74 +288,69 @@ static void take_reading(struct reading *task, const struct error *error)
     }
 }
 
-/* A lookup that has failed is left to the writer, who first mends a damaged file. */
-static void on_slot_read(struct db_task *base, const struct error *error)
-{
-    struct reading *task = (struct reading *)base;
-    struct slot *slot = task->slot;
-    bool is_void =
-        error ? task->purpose == TO_LOOK_UP : task->purpose != TO_UPDATE && slot->is_outdated;
-
-    if (is_void)
-        submit_reading(slot, error ? TO_LOAD : task->purpose);
-    else
-        take_reading(task, error);
-    if (is_void || error) {
-        message_free(task->entry);
-        candidates_free(&task->bans);
-        free(task->other_libraries);
-    }
-    index_release(slot);
-    message_free(task->key);
-    free(task);
-}
-
-static void submit_reading(struct slot *slot, enum purpose purpose)
-{
-    struct reading *task = NEW(struct reading);
-
-    task->task = (struct db_task){read_slot, on_slot_read, .only_reads = true};
-    task->slot = slot;
-    task->key = index_key_of(slot);
-    task->purpose = purpose;
-    if (purpose != TO_UPDATE) {
-        slot->state = SLOT_READING;
-        slot->is_outdated = false;
-    }
-    index_hold_again(slot);
-    (purpose == TO_LOOK_UP ? db_tasks_look_up : db_tasks_submit)(&task->task);
-}
+/* ---- Following writes ---- */
 
 void index_reread(struct slot *slot)
 {
     if (slot->was_read)
-        submit_reading(slot, TO_UPDATE);
+        submit_read(slot, TO_REFRESH);
     else
-        slot->is_outdated = true;
+        slot->is_invalidated = true;
 }
 
-bool index_load(struct slot *slot, struct slot_waiter *waiter)
+static void refresh(struct slot *slot)
 {
-    if (slot->state == SLOT_READ)
-        return true;
-    DL_APPEND(slot->waiters, waiter);
-    if (slot->state == SLOT_UNREAD)
-        submit_reading(slot, slot->was_read ? TO_LOAD : TO_LOOK_UP);
-    return false;
+    if (slot->holders > 0)
+        index_reread(slot);
+    else
+        drop_slot(slot);
 }
 
-static void outdate(struct slot *slot)
+void index_refresh_key(const Pretune__Entry *key)
+{
+    struct slot *slot = find_slot(format_key(key->environment, key->problem),
+                                  notices_hash(key->environment, key->problem));
+
+    if (slot)
+        refresh(slot);
+}
+
+void index_refresh(const uint32_t *hashes, size_t count)
+{
+    for (struct slot *next, *slot = slots; slot; slot = next) {
+        uint32_t hash = key_hash(slot->problem);
+        next = slot->hh.next;
+        if (bsearch(&hash, hashes, count, sizeof hash, key_compare_hashes))
+            refresh(slot);
+    }
+}
+
+void index_forget(const char *type, const Pretune__ClearRequest *cleared)
+{
+    for (struct slot *slot = slots; slot; slot = slot->hh.next) {
+        if (*type && strcmp(type, slot->type->name) != 0)
+            continue;
+        slot->is_invalidated = true;
+        if (cleared->bans)
+            candidates_free(&slot->bans);
+        if (cleared->pins || !pins_and_bans_pinned(slot->entry))
+            index_set_entry(slot, NULL, 0);
+        pins_and_bans_apply(slot->entry, &slot->bans);
+    }
+}
+
+static void invalidate(struct slot *slot)
 {
     if (slot->holders == 0)
-        evict(slot);
+        drop_slot(slot);
     else if (slot->state == SLOT_READ)
-        submit_reading(slot, TO_LOAD);
+        submit_read(slot, TO_LOAD);
     else
-        slot->is_outdated = true;
+        slot->is_invalidated = true;
 }
 
-/* uthash has no call that finds items by their hash alone, so this walks the bucket. */
-void index_outdate(uint32_t key_hash)
+/* uthash has no call that finds items by their hash alone, so this searches the bucket. */
+void index_invalidate(uint32_t key_hash)
 {
     UT_hash_table *table = slots ? slots->hh.tbl : NULL;
     unsigned bucket;
@@ -295,62 +361,14 @@ void index_outdate(uint32_t key_hash)
     for (UT_hash_handle *next, *item = table->buckets[bucket].hh_head; item; item = next) {
         next = item->hh_next;
         if (item->hashv == key_hash)
-            outdate(ELMT_FROM_HH(table, item));
+            invalidate(ELMT_FROM_HH(table, item));
     }
 }
 
-void index_outdate_all(void)
+void index_invalidate_all(void)
 {
     for (struct slot *next, *slot = slots; slot; slot = next) {
         next = slot->hh.next;
-        outdate(slot);
-    }
-}
-
-static void refresh(struct slot *slot)
-{
-    if (slot->holders > 0)
-        index_reread(slot);
-    else
-        evict(slot);
-}
-
-void index_refresh(const uint32_t *hashes, size_t count)
-{
-    for (struct slot *next, *slot = slots; slot; slot = next) {
-        uint32_t hash = key_hash(slot->problem);
-        next = slot->hh.next;
-        if (!hashes || bsearch(&hash, hashes, count, sizeof hash, key_compare_hashes))
-            refresh(slot);
-    }
-}
-
-void index_refresh_key(const Pretune__Entry *key)
-{
-    struct slot *slot =
-        find(key_of(key->environment, key->problem), notices_hash(key->environment, key->problem));
-
-    if (slot)
-        refresh(slot);
-}
-
-void index_withdraw(struct slot *slot, struct slot_waiter *waiter)
-{
-    if (waiter->prev)
-        DL_DELETE(slot->waiters, waiter);
-    waiter->prev = NULL;
-}
-
-void index_forget(const char *type, const Pretune__ClearRequest *cleared)
-{
-    for (struct slot *slot = slots; slot; slot = slot->hh.next) {
-        if (*type && strcmp(type, slot->type->name) != 0)
-            continue;
-        slot->is_outdated = true;
-        if (cleared->bans)
-            candidates_free(&slot->bans);
-        if (cleared->pins || !pins_and_bans_pinned(slot->entry))
-            index_set_entry(slot, NULL, 0);
-        pins_and_bans_apply(slot->entry, &slot->bans);
+        invalidate(slot);
     }
 }

@@ -12,20 +12,22 @@
 #include "proto/base/limits.h"
 
 #define PART(sixty_fourths) ((int64_t)(settings.index_bytes / 64 * (sixty_fourths)))
-#define STEP_BYTES MAX(PART(1), (int64_t)MIB / 4) /* of growth between two looks */
+#define STEP_BYTES MAX(PART(1), (int64_t)MIB / 4) /* of growth between two checks */
 
-/* Resident memory past which the daemon acts, and that it then aims for. The rest is for what comes
- * between two looks: a hash table that doubles, and SQLite's sorting. */
+/* If resident memory is above HIGH_BYTES, the allowance is lowered to bring it to GOAL_BYTES. The
+ * rest of index-size is for what may happen between two checks: a hash table that doubles, or a
+ * sort in SQLite. */
 #define HIGH_BYTES (PART(58) - 4 * (int64_t)MIB)
 #define GOAL_BYTES (HIGH_BYTES - PART(3))
 
-#define MOST_BYTES PART(53)  /* of the allowance */
+/* The range of the allowance. */
+#define MOST_BYTES PART(53)
 #define LEAST_BYTES PART(16) /* so that large requests in progress cannot empty the index */
 
-static int64_t grown_bytes; /* since the last look */
-static int64_t withheld_bytes;
+static int64_t grown_bytes;    /* since the last check */
+static int64_t withheld_bytes; /* how far the allowance is below MOST_BYTES */
 
-/* 0 if the kernel does not say. */
+/* Returns 0 if /proc cannot be read. */
 static int64_t read_resident_bytes(void)
 {
     char text[128] = "";
@@ -38,8 +40,9 @@ static int64_t read_resident_bytes(void)
     return strtoll(pages, NULL, 10) * getpagesize();
 }
 
-/* What was withheld comes back a little at a time, since the gaps may have become of use again. */
-static int64_t look(int64_t allowed_bytes, int64_t held_bytes)
+/* Returns the new allowance. Below HIGH_BYTES it always rises a little, since malloc may be able to
+ * use the gaps in its heaps again. */
+static int64_t check_memory(int64_t allowed_bytes, int64_t held_bytes)
 {
     int64_t resident_bytes = read_resident_bytes();
 
@@ -57,7 +60,7 @@ void index_limit_note_growth(size_t added_bytes)
 size_t index_limit_bytes(size_t held_bytes)
 {
     if (grown_bytes >= STEP_BYTES) {
-        int64_t allowed_bytes = look(MOST_BYTES - withheld_bytes, (int64_t)held_bytes);
+        int64_t allowed_bytes = check_memory(MOST_BYTES - withheld_bytes, (int64_t)held_bytes);
         withheld_bytes = MOST_BYTES - MAX(MIN(allowed_bytes, MOST_BYTES), LEAST_BYTES);
         grown_bytes = 0;
     }

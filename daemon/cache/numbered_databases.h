@@ -1,11 +1,15 @@
-/* The databases DATABASE.2 to DATABASE.64, which an earlier version of the daemon makes when the
- * database itself is in use. Each is merged into the database exactly once, and removed only after
- * that is on the disk. One that could not be read whole is renamed instead. From one that such a
- * daemon is still using the results are merged at once, and all of it when that daemon has ended.
- */
+/* This module merges the databases DATABASE.2 to DATABASE.64 into the daemon's own. An earlier
+ * version of the daemon makes such a file when another daemon is using DATABASE itself.
+ *
+ * Each file is merged exactly once, and is removed only after the merge is on the disk. It is
+ * renamed instead if it could not be read whole, or if no daemon has used it under that name. From
+ * a file that an earlier daemon is still using, the results are merged at once, and everything
+ * else, such as the counts, when that daemon has ended.
+ *
+ * Call these functions on the loop. The merges run on the writer's thread. */
 #pragma once
 
-/* Has the store merge those that are there, and looks for more every few seconds. It borrows the
- * path, which is the one that the settings give. */
+/* Submits a merge of each file that is there, and looks for more every few seconds. `db_path` is
+ * the path as the settings give it, with links not followed, and has to stay valid. */
 void numbered_databases_start(const char *db_path);
 void numbered_databases_stop(void);

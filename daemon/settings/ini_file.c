@@ -10,7 +10,7 @@
 #include "proto/base/paths.h"
 #include "proto/base/text.h"
 
-/* The caller frees it. */
+/* Returns the file's text without a byte order mark, which the caller frees, or NULL on failure. */
 static char *read_text(const char *path, struct error *error)
 {
     FILE *file = fopen(path, "re");
@@ -36,12 +36,12 @@ static char *read_text(const char *path, struct error *error)
 struct reading {
     struct ini_line line;
     char *rest;
-    ini_line_taker *take;
+    ini_line_handler *handler;
     void *context;
     struct error *error;
 };
 
-/* inih does not tell its handler the line, so they are counted here. */
+/* Gives inih the next line, and counts it, since inih does not pass the number to on_value(). */
 static char *next_line(char *buffer, int size, void *context)
 {
     struct reading *reading = context;
@@ -53,7 +53,7 @@ static char *next_line(char *buffer, int size, void *context)
     return buffer;
 }
 
-/* NULL if a quote is left open. */
+/* Returns NULL if the value opens a quote and does not close it. */
 static const char *unquote(const char *value)
 {
     size_t length = strlen(value);
@@ -77,13 +77,13 @@ static int on_value(void *context, const char *section, const char *key, const c
     if (!reading->line.value)
         return fail(reading->error, STATUS_INVALID,
                     "the quote is not closed; # or ; after a blank starts a comment, even in one");
-    return reading->take(reading->context, &reading->line, reading->error);
+    return reading->handler(reading->context, &reading->line, reading->error);
 }
 
-bool ini_file_read(const char *path, ini_line_taker *take, void *context, struct error *error)
+bool ini_file_read(const char *path, ini_line_handler *handler, void *context, struct error *error)
 {
     char *text = read_text(path, error);
-    struct reading reading = {{.path = intern(path)}, text, take, context, error};
+    struct reading reading = {{.path = intern(path)}, text, handler, context, error};
 
     if (!text)
         return false;
@@ -93,7 +93,8 @@ bool ini_file_read(const char *path, ini_line_taker *take, void *context, struct
     ini_stop_on_first_error = true;
     ini_inline_comment_prefixes = "#;";
     ini_initial_alloc = ini_max_line = MAX_CONFIG_BYTES + 3;
-    /* It may hold a secret, so it is not quoted. */
+    /* This error stands if inih itself refuses a line. It does not quote the line, which may hold a
+     * secret. */
     error_set(error, STATUS_INVALID, "the line is not NAME = VALUE, a [section] or a comment");
     int line = ini_parse_stream(next_line, &reading, on_value, &reading);
     free(text);

@@ -10,7 +10,7 @@
 
 struct invocation invocation;
 
-/* Past any character that getopt_long() returns. */
+/* The codes of the long options lie above any character that getopt_long() returns. */
 enum {
     FLAG_HELP = 256,
     FLAG_VERSION,
@@ -30,8 +30,8 @@ static _Noreturn void print_help(void)
             continue;
         snprintf(left, sizeof left, "--%s %s", setting->name, setting->argument);
         printf("  %-25s  %s", left, setting->help);
-        if (setting->fallback)
-            printf(" (%s)", setting->fallback);
+        if (setting->default_text)
+            printf(" (%s)", setting->default_text);
         putchar('\n');
     }
     puts("  --check-config             print each setting and where it comes from, and exit\n"
@@ -41,7 +41,7 @@ static _Noreturn void print_help(void)
     exit(0);
 }
 
-static bool take(struct setting_value value, struct error *error)
+static bool add_value(struct setting_value value, struct error *error)
 {
     if (!setting_read(&value, error))
         return fail(error, STATUS_INVALID, "%s %s", value.where, error->message);
@@ -49,14 +49,14 @@ static bool take(struct setting_value value, struct error *error)
     return true;
 }
 
-static bool take_flag(const struct setting *setting, const char *text, struct error *error)
+static bool add_flag(const struct setting *setting, const char *text, struct error *error)
 {
     const char *flag = intern_take(must_format("--%s", setting->name));
 
     if (setting->kind == SETTING_SECRET)
         return fail(error, STATUS_INVALID, "%s is only for the config and %s; %s-file is an option",
                     flag, setting_variable(setting), flag);
-    return take((struct setting_value){setting, FROM_FLAG, flag, .text = intern(text)}, error);
+    return add_value((struct setting_value){setting, FROM_FLAG, flag, .text = intern(text)}, error);
 }
 
 bool invocation_read_flags(int argc, char **argv, struct error *error)
@@ -82,14 +82,14 @@ bool invocation_read_flags(int argc, char **argv, struct error *error)
                         argv[optind - 1], found == ':' ? "needs a value" : "is not an option");
         if (found == FLAG_CHECK)
             invocation.checks_config = true;
-        else if (!take_flag(&setting_table[found - FLAG_FIRST_SETTING], optarg, error))
+        else if (!add_flag(&setting_table[found - FLAG_FIRST_SETTING], optarg, error))
             return false;
     }
     return optind == argc || fail(error, STATUS_INVALID, "%s is not an option", argv[optind]);
 }
 
 /* A list has colons between its items, as PATH has. */
-static bool take_variable(const struct setting *setting, const char *name, struct error *error)
+static bool add_variable(const struct setting *setting, const char *name, struct error *error)
 {
     const char *separators = setting->kind == SETTING_PATHS ? ":" : "";
     const char *rest = getenv(name);
@@ -97,7 +97,7 @@ static bool take_variable(const struct setting *setting, const char *name, struc
     for (size_t length; rest && *(rest += strspn(rest, separators)); rest += length) {
         length = strcspn(rest, separators);
         const char *text = intern_take(strndup(rest, length));
-        if (!take((struct setting_value){setting, FROM_VARIABLE, name, .text = text}, error))
+        if (!add_value((struct setting_value){setting, FROM_VARIABLE, name, .text = text}, error))
             return false;
     }
     if (setting->kind == SETTING_SECRET)
@@ -105,7 +105,7 @@ static bool take_variable(const struct setting *setting, const char *name, struc
     return true;
 }
 
-static bool lingers(void)
+static bool has_linger_time(void)
 {
     const struct setting_value *chosen = NULL;
 
@@ -118,8 +118,9 @@ static bool lingers(void)
     return chosen && chosen->number > 0;
 }
 
-/* It outlives the run that started it, whose folder may be removed or unmounted. */
-static bool leave_folder(struct error *error)
+/* A daemon on demand outlives the run that started it, whose working folder may then be removed or
+ * unmounted. */
+static bool leave_working_folder(struct error *error)
 {
     char path[PATH_MAX];
 
@@ -140,9 +141,9 @@ bool invocation_read_variables(struct error *error)
         const char *name = setting_variable(setting);
         if (setting->other_variable && !path_from_environment(name))
             name = setting->other_variable;
-        if (!take_variable(setting, name, error))
+        if (!add_variable(setting, name, error))
             return false;
     }
-    invocation.is_on_demand = lingers() && !invocation.is_activated;
-    return !invocation.is_on_demand || leave_folder(error);
+    invocation.is_on_demand = has_linger_time() && !invocation.is_activated;
+    return !invocation.is_on_demand || leave_working_folder(error);
 }

@@ -1,19 +1,24 @@
-/* How the daemon was started: its flags and its variables, which no reload changes. */
+/* This module reads how the daemon was started: its flags and its environment variables. The main
+ * thread fills in `invocation` once, at the start. It never changes afterwards, and each reload of
+ * the settings uses it again. */
 #pragma once
 
 #include "daemon/settings/setting_table.h"
 
 struct invocation {
-    struct setting_values values;
-    bool checks_config;
-    bool is_activated; /* systemd has passed its socket; the caller sets this first */
-    bool is_on_demand; /* as pretune run starts it, which keeps it off the system's files */
+    struct setting_values values; /* of the flags, and then of the variables */
+    bool checks_config;           /* --check-config was given */
+    bool is_activated;            /* systemd has passed a socket; main.c sets this */
+    /* A flag or a variable sets linger-ms, as when `pretune run` starts the daemon, and systemd has
+     * passed no socket. Such a daemon has other default paths. */
+    bool is_on_demand;
 };
 
 extern struct invocation invocation;
 
-/* Exits after --help and --version. */
+/* For --help and --version it prints the text and exits the process. */
 bool invocation_read_flags(int argc, char **argv, struct error *error);
 
-/* After that. A secret leaves the environment, and a daemon on demand its working folder. */
+/* Call it after invocation_read_flags(), with `is_activated` set. It removes secrets from the
+ * environment. In a daemon on demand it also makes the given paths absolute, and changes to /. */
 bool invocation_read_variables(struct error *error);

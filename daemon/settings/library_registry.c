@@ -7,7 +7,7 @@
 
 static struct library_registry in_effect;
 static Pretune__LibraryListing *added;
-static Pretune__LibrarySet *added_sets; /* those of them that can be used */
+static Pretune__LibrarySet *added_sets; /* the usable sets of `added` */
 static size_t added_count;
 
 static Pretune__LibrarySet intern_set(const char *cudnn_id, const char *cublaslt_id,
@@ -41,7 +41,7 @@ static bool read_default(const struct settings *loaded, struct library_registry 
         return true;
     }
     if (named)
-        return settings_blame(loaded, named, error);
+        return settings_add_origin(loaded, named, error);
     log_warning("%s", error->message);
     error_set(&registry->no_default, STATUS_FAILED, "the daemon %s", error->message);
     return true;
@@ -57,7 +57,7 @@ bool library_registry_read(const struct settings *loaded, struct library_registr
     for (size_t i = 0; i < loaded->allowed_libs.count; i++) {
         const char *folder = loaded->allowed_libs.items[i];
         if (!libraries_in_folder(folder, &found, error))
-            return settings_blame(loaded, folder, error);
+            return settings_add_origin(loaded, folder, error);
         add(registry, &found, "also allowed");
     }
     return true;
@@ -68,7 +68,7 @@ void library_registry_free(struct library_registry *registry)
     free(registry->sets);
 }
 
-void library_registry_exchange(struct library_registry *registry)
+void library_registry_swap(struct library_registry *registry)
 {
     struct library_registry old = in_effect;
 

@@ -26,16 +26,16 @@ const struct setting setting_table[] = {
     {"socket", FIELD(PATH, socket_path), "PATH", "where to listen", .needs_restart = true},
     {"db", FIELD(PATH, db_path), "PATH", "the SQLite file, on a local disk", .needs_restart = true},
     {"db-size", FIELD(SIZE, db_bytes), "SIZE",
-     "the most that it holds, or 0 for no limit; the least used goes", .fallback = "8GiB",
-     .least = MIB},
+     "the most that it holds, or 0 for no limit; the least used goes", .default_text = "8GiB",
+     .minimum = MIB},
     {"admin-group", FIELD(GROUP, admin_group), "GROUP",
      .help = "who may change the cache by hand, besides root and the daemon's user"},
     {"bundle", FIELD(PATHS, bundles), "PATH",
      "a bundle, or a folder of them, to load at start; may be repeated", .needs_restart = true},
     {"libs", FIELD(PATH, libs), "DIR", "the folder of the cuDNN and cuBLASLt to tune with",
-     .rival = "python"},
+     .alternative = "python"},
     {"python", FIELD(PROGRAM, python), "EXE", "tune with the wheels of this interpreter",
-     .rival = "libs"},
+     .alternative = "libs"},
     {"allow-libs", FIELD(PATHS, allowed_libs), "DIR",
      .help = "more libraries to tune with for any user; may be repeated"},
     {"errata", FIELD(PATH, errata_path), "FILE", "cudnn-frontend's errata",
@@ -43,45 +43,45 @@ const struct setting setting_table[] = {
     {"device-profile", FIELD(PATH, profile_path), "FILE",
      "use no GPU, and serve cuDNN's unmeasured order for this profile", .needs_restart = true},
     {"workers", FIELD(NUMBER, workers), "N",
-     "how many jobs share a vacant GPU, or 0 to go by its memory and the cores", .fallback = "0",
-     .most = MAX_WORKERS},
+     "how many jobs share a vacant GPU, or 0 to go by its memory and the cores",
+     .default_text = "0", .maximum = MAX_WORKERS},
     {"gpu-memory", FIELD(SIZE, gpu_memory_bytes), "SIZE",
-     "the most that a job's tensors and workspace take, or 0 for no budget", .fallback = "0"},
+     "the most that a job's tensors and workspace take, or 0 for no budget", .default_text = "0"},
     {"timing", FIELD(CHOICE, rotating), "warm or rotating",
-     "a warm L2 cache, or buffers that outgrow it", .fallback = "warm",
+     "a warm L2 cache, or buffers that outgrow it", .default_text = "warm",
      CHOICES("warm", "rotating")},
     {"hang-timeout-ms", FIELD(NUMBER, hang_timeout_ms), "N",
-     "how long past its due time a candidate counts as hung", .fallback = "5000"},
+     "how long past its due time a candidate counts as hung", .default_text = "5000"},
     {"idle-timeout-ms", FIELD(NUMBER, idle_timeout_ms), "N", "how long an idle worker stays",
-     .fallback = "10000"},
+     .default_text = "10000"},
     {"worker", FIELD(PATH, worker_path), "PATH",
      .help = "the worker program, if not the " WORKER_PROGRAM " beside pretuned"},
     {"index-size", FIELD(SIZE, index_bytes), "SIZE",
-     "the daemon's memory when full; the rest is read from disk", .fallback = "256MiB"},
+     "the daemon's memory when full; the rest is read from disk", .default_text = "256MiB"},
     {"linger-ms", FIELD(NUMBER, linger_ms), "N",
-     "end after this long with no client and no job, or 0 for never", .fallback = "0",
+     "end after this long with no client and no job, or 0 for never", .default_text = "0",
      .needs_restart = true},
     {"log-level", FIELD(CHOICE, log_level), "error, warning, info or debug", "what to log",
-     .fallback = "info", CHOICES("error|err", "warning|warn", "info", "debug")},
+     .default_text = "info", CHOICES("error|err", "warning|warn", "info", "debug")},
     {"tier-address", FIELD(ADDRESS, tier.address), "ADDRESS",
      "share results through Valkey or Redis at HOST:PORT or /SOCKET", .needs_restart = true},
     {"tier-prefix", FIELD(TEXT, tier.prefix), "TEXT", "what its keys start with",
-     .fallback = "pretune", .needs_restart = true},
+     .default_text = "pretune", .needs_restart = true},
     {"tier-user", FIELD(TEXT, tier.user), "NAME", .help = "its ACL user"},
-    {"tier-password", FIELD(SECRET, tier.password), .rival = "tier-password-file"},
+    {"tier-password", FIELD(SECRET, tier.password), .alternative = "tier-password-file"},
     {"tier-password-file", FIELD(PATH, tier.password_path), "FILE",
-     "its password, which may also be in the config", .rival = "tier-password"},
+     "its password, which may also be in the config", .alternative = "tier-password"},
     {"tier-plans", FIELD(CHOICE, tier.shares_plans), "yes or no",
-     "share stored plans too, which are GPU code", .fallback = "no", .needs_restart = true,
+     "share stored plans too, which are GPU code", .default_text = "no", .needs_restart = true,
      CHOICES("no|false|off|0", "yes|true|on|1")},
     {"tier-timeout-ms", FIELD(NUMBER, tier.timeout_ms), "N", "the most that a miss waits for it",
-     .fallback = "500", .least = 1},
+     .default_text = "500", .minimum = 1},
     {"tier-lease-ms", FIELD(NUMBER, tier.lease_ms), "N",
-     "how long others wait for a node that has died while tuning", .fallback = "10000",
-     .least = 100},
+     "how long others wait for a node that has died while tuning", .default_text = "10000",
+     .minimum = 100},
     {"tier-sync-ms", FIELD(NUMBER, tier.sync_ms), "N",
-     "how often to publish what is left and follow others' changes", .fallback = "5000",
-     .least = 10},
+     "how often to publish what is left and follow others' changes", .default_text = "5000",
+     .minimum = 10},
     {NULL},
 };
 
@@ -126,24 +126,24 @@ static bool read_choice(struct setting_value *value, struct error *error)
 
 static bool read_number(struct setting_value *value, struct error *error)
 {
-    uint64_t least = value->setting->least;
-    uint64_t most = value->setting->most ? value->setting->most : UINT32_MAX;
+    uint64_t minimum = value->setting->minimum;
+    uint64_t maximum = value->setting->maximum ? value->setting->maximum : UINT32_MAX;
 
-    return (text_read_number(value->text, most, &value->number) && value->number >= least) ||
+    return (text_read_number(value->text, maximum, &value->number) && value->number >= minimum) ||
            fail(error, STATUS_INVALID,
-                "takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", least, most,
-                value->text);
+                "takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"", minimum,
+                maximum, value->text);
 }
 
 static bool read_size(struct setting_value *value, struct error *error)
 {
-    uint64_t least = value->setting->least;
+    uint64_t minimum = value->setting->minimum;
 
     if (!text_read_size(value->text, &value->number))
         return fail(error, STATUS_INVALID, "takes a size such as 256MiB, not \"%s\"", value->text);
-    return value->number == 0 || value->number >= least ||
-           fail(error, STATUS_INVALID, "takes 0 or at least %s, not \"%s\"", text_size(least).text,
-                value->text);
+    return value->number == 0 || value->number >= minimum ||
+           fail(error, STATUS_INVALID, "takes 0 or at least %s, not \"%s\"",
+                text_size(minimum).text, value->text);
 }
 
 static bool read_group(struct setting_value *value, struct error *error)

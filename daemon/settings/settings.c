@@ -11,55 +11,55 @@
 struct settings settings;
 
 #define VALUES_OF(loaded, setting) (&(loaded)->values[(setting)-setting_table])
-#define END_OF(array) ((array) + COUNT_OF(array))
 
 static void *field_of(struct settings *loaded, const struct setting *setting)
 {
     return (char *)loaded + setting->offset;
 }
 
-static enum origin origin_of(const struct settings *loaded, const struct setting *setting)
+static enum setting_origin origin_of(const struct settings *loaded, const struct setting *setting)
 {
     const struct setting_values *values = VALUES_OF(loaded, setting);
 
     return values->count > 0 ? values->items[0].origin : BY_DEFAULT;
 }
 
-/* A list takes all the values of its highest origin, and any other setting the last of them. */
-static void offer(struct settings *loaded, struct setting_value value)
+/* Records the value, unless the setting or its alternative has one of a higher origin. A list keeps
+ * all its values of one origin, and any other setting only the last. */
+static void apply_value(struct settings *loaded, struct setting_value value)
 {
     const struct setting *setting = value.setting;
-    const struct setting *rival = setting->rival ? setting_find(setting->rival) : setting;
+    const struct setting *alternative =
+        setting->alternative ? setting_find(setting->alternative) : setting;
     struct setting_values *values = VALUES_OF(loaded, setting);
 
-    if (value.origin < MAX(origin_of(loaded, setting), origin_of(loaded, rival)))
+    if (value.origin < MAX(origin_of(loaded, setting), origin_of(loaded, alternative)))
         return;
-    if (value.origin > origin_of(loaded, rival))
-        VALUES_OF(loaded, rival)->count = 0;
+    if (value.origin > origin_of(loaded, alternative))
+        VALUES_OF(loaded, alternative)->count = 0;
     if (setting->kind != SETTING_PATHS)
         values->count = 0;
     APPEND(values->items, values->count) = value;
 }
 
-static void offer_default(struct settings *loaded, const struct setting *setting, const char *text)
+static void apply_default(struct settings *loaded, const struct setting *setting, const char *text)
 {
     struct setting_value value = {setting, BY_DEFAULT, "default",
                                   .text = text ? intern(text) : NULL};
     struct error ignored;
 
     if (text && setting_read(&value, &ignored))
-        offer(loaded, value);
+        apply_value(loaded, value);
 }
 
-static void offer_defaults(struct settings *loaded)
+static void apply_defaults(struct settings *loaded)
 {
     for (const struct setting *setting = setting_table; setting->name; setting++)
-        offer_default(loaded, setting, setting->fallback);
-    offer_default(loaded, setting_find("config"),
-                  daemon_files_default_config(invocation.is_on_demand));
-    offer_default(loaded, setting_find("socket"), daemon_files_default_socket());
-    offer_default(loaded, setting_find("db"), daemon_files_default_db(invocation.is_on_demand));
-    offer_default(loaded, setting_find("worker"), daemon_files_default_worker());
+        apply_default(loaded, setting, setting->default_text);
+    apply_default(loaded, setting_find("config"), default_paths_config(invocation.is_on_demand));
+    apply_default(loaded, setting_find("socket"), default_paths_socket());
+    apply_default(loaded, setting_find("db"), default_paths_db(invocation.is_on_demand));
+    apply_default(loaded, setting_find("worker"), default_paths_worker());
 }
 
 struct file_reading {
@@ -67,7 +67,7 @@ struct file_reading {
     bool is_set[SETTING_COUNT];
 };
 
-/* A line is checked even if it is overruled. */
+/* Checks the line even if a flag or a variable overrules it. */
 static bool take_line(void *context, const struct ini_line *line, struct error *error)
 {
     struct file_reading *reading = context;
@@ -85,17 +85,18 @@ static bool take_line(void *context, const struct ini_line *line, struct error *
     if (setting_is_path(setting, value.text))
         value.text = ini_file_path_of(line);
     value.where = intern_take(must_format("%s:%d", line->path, line->number));
-    offer(reading->loaded, value);
+    apply_value(reading->loaded, value);
     return true;
 }
 
-static bool offer_config(struct settings *loaded, struct error *error)
+static bool apply_config(struct settings *loaded, struct error *error)
 {
     struct setting_values *config = VALUES_OF(loaded, setting_find("config"));
 
     if (config->count == 0)
         return true;
-    if (config->items->origin == BY_DEFAULT && daemon_files_lacks_config(config->items->text)) {
+    if (config->items->origin == BY_DEFAULT &&
+        default_paths_config_is_absent(config->items->text)) {
         config->items->where = "default, and absent";
         return true;
     }
@@ -131,18 +132,17 @@ bool settings_load(struct settings *loaded, struct error *error)
 {
     struct tier_settings *tier = &loaded->tier;
 
-    offer_defaults(loaded);
+    apply_defaults(loaded);
     for (size_t i = 0; i < invocation.values.count; i++)
-        offer(loaded, invocation.values.items[i]);
-    if (!offer_config(loaded, error))
+        apply_value(loaded, invocation.values.items[i]);
+    if (!apply_config(loaded, error))
         return false;
-    for (const struct setting_values *values = loaded->values; values < END_OF(loaded->values);
-         values++)
-        for (size_t i = 0; i < values->count; i++)
-            fill_field(loaded, &values->items[i]);
+    for (size_t row = 0; row < SETTING_COUNT; row++)
+        for (size_t i = 0; i < loaded->values[row].count; i++)
+            fill_field(loaded, &loaded->values[row].items[i]);
     return !tier->password_path ||
            (tier->password = ini_file_read_secret(tier->password_path, error)) ||
-           settings_blame(loaded, tier->password_path, error);
+           settings_add_origin(loaded, tier->password_path, error);
 }
 
 void settings_free(struct settings *loaded)
@@ -160,13 +160,14 @@ const struct setting_values *settings_values(const struct settings *loaded,
     return VALUES_OF(loaded, setting);
 }
 
-bool settings_blame(const struct settings *loaded, const char *path, struct error *error)
+bool settings_add_origin(const struct settings *loaded, const char *path, struct error *error)
 {
-    for (const struct setting_values *values = loaded->values; values < END_OF(loaded->values);
-         values++)
-        for (size_t i = 0; i < values->count; i++)
-            if (values->items[i].text == path && values->items[i].origin != BY_DEFAULT)
-                return fail(error, error->status, "%s: %s", values->items[i].where, error->message);
+    for (size_t row = 0; row < SETTING_COUNT; row++)
+        for (size_t i = 0; i < loaded->values[row].count; i++) {
+            const struct setting_value *value = &loaded->values[row].items[i];
+            if (value->text == path && value->origin != BY_DEFAULT)
+                return fail(error, error->status, "%s: %s", value->where, error->message);
+        }
     return false;
 }
 
@@ -190,7 +191,7 @@ bool settings_differ(const struct settings *loaded, const struct setting *settin
     return !same;
 }
 
-static void exchange_bytes(void *a, void *b, size_t bytes)
+static void swap_bytes(void *a, void *b, size_t bytes)
 {
     char spare[MAX(sizeof(struct path_list), sizeof(struct setting_values))];
 
@@ -199,9 +200,9 @@ static void exchange_bytes(void *a, void *b, size_t bytes)
     memcpy(b, spare, bytes);
 }
 
-void settings_exchange(struct settings *loaded, const struct setting *setting)
+void settings_swap(struct settings *loaded, const struct setting *setting)
 {
-    exchange_bytes(field_of(&settings, setting), field_of(loaded, setting), setting->bytes);
-    exchange_bytes(VALUES_OF(&settings, setting), VALUES_OF(loaded, setting),
-                   sizeof(struct setting_values));
+    swap_bytes(field_of(&settings, setting), field_of(loaded, setting), setting->bytes);
+    swap_bytes(VALUES_OF(&settings, setting), VALUES_OF(loaded, setting),
+               sizeof(struct setting_values));
 }
