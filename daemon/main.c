@@ -42,10 +42,9 @@
 #define EXIT_USAGE 2
 #define SERVING "Serving"
 
-static struct systemd_socket activation;
+static const char *passed_socket; /* the path of the socket that systemd has passed, or NULL */
 
-/* The loop also runs while the daemon starts and stops. A signal that arrives then is only noted.
- */
+/* The loop also runs while the daemon starts and stops. A signal that arrives then is noted. */
 static bool is_serving;
 static bool reload_is_pending;
 static bool stop_is_pending;
@@ -122,20 +121,20 @@ static void watch_idleness(void)
 
 static bool configure(struct error *error)
 {
-    if (!systemd_take_socket(&activation, error))
+    if (!systemd_take_socket(&passed_socket, error))
         return false;
     watch_signal(SIGHUP);
-    invocation.is_activated = activation.path;
+    invocation.is_activated = passed_socket;
     return invocation_read_variables(error) && apply_settings_at_start(error);
 }
 
 static bool prepare_paths(struct error *error)
 {
-    if (activation.path && strcmp(activation.path, settings.socket_path) != 0) {
+    if (passed_socket && strcmp(passed_socket, settings.socket_path) != 0) {
         log_info("systemd's socket takes the place of %s", settings.socket_path);
-        settings.socket_path = activation.path;
+        settings.socket_path = passed_socket;
     }
-    return (activation.path || default_paths_make_folder(settings.socket_path, error)) &&
+    return (passed_socket || default_paths_make_folder(settings.socket_path, error)) &&
            default_paths_make_folder(settings.db_path, error);
 }
 
@@ -171,7 +170,7 @@ static bool open_db(struct error *error)
 /* A socket from systemd gets no lock, since the daemon may not write in its folder. */
 static bool start(struct error *error)
 {
-    if ((!activation.path && !daemon_locks_claim_socket(settings.socket_path, error)) ||
+    if ((!passed_socket && !daemon_locks_claim_socket(settings.socket_path, error)) ||
         !open_db(error))
         return false;
     damage_removal_check_lifts();
@@ -188,8 +187,8 @@ static bool start(struct error *error)
     counts_start();
     tier_start();
     backlog_jobs_start();
-    return activation.path ? listener_adopt(activation.fd, error)
-                           : listener_start(settings.socket_path, error);
+    return passed_socket ? listener_adopt(SD_LISTEN_FDS_START, error)
+                         : listener_start(settings.socket_path, error);
 }
 
 static void serve(void)

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <sys/param.h>
 #include <sys/un.h>
-#include <systemd/sd-daemon.h>
 #include <uv.h>
 
 #include "daemon/base/intern.h"
@@ -25,17 +24,16 @@ static const char *path_of(int fd)
     return intern_take(strndup(address.sun_path, sizeof address.sun_path));
 }
 
-bool systemd_take_socket(struct systemd_socket *passed, struct error *error)
+bool systemd_take_socket(const char **path, struct error *error)
 {
     int count = sd_listen_fds(true);
 
-    *passed = (struct systemd_socket){.fd = -1};
     if (count == 0)
         return true;
     if (count < 0)
         return fail(error, STATUS_INVALID, "cannot take systemd's socket: %s", strerror(-count));
-    *passed = (struct systemd_socket){SD_LISTEN_FDS_START, path_of(SD_LISTEN_FDS_START)};
-    return (count == 1 && passed->path) ||
+    *path = path_of(SD_LISTEN_FDS_START);
+    return (count == 1 && *path) ||
            fail(error, STATUS_INVALID,
                 "the socket unit must have one ListenStream=, which is a path, and Accept=no");
 }

@@ -3,17 +3,15 @@
  * started the daemon, the functions have no effect. Call them on the loop. */
 #pragma once
 
+#include <systemd/sd-daemon.h>
+
 #include "proto/base/error.h"
 
-/* A listening socket that systemd has passed to the daemon. */
-struct systemd_socket {
-    int fd;           /* -1 if none was passed */
-    const char *path; /* interned; NULL if none was passed */
-};
-
-/* Fails if systemd has passed anything but one Unix stream socket with a path. Call it before any
- * other process is started, since it also keeps child processes from inheriting the socket. */
-bool systemd_take_socket(struct systemd_socket *passed, struct error *error);
+/* Sets `*path` to the interned path of the listening socket that systemd has passed as descriptor
+ * SD_LISTEN_FDS_START, and leaves it alone if there is none. Fails if systemd has passed anything
+ * but one Unix stream socket with a path. Call it before any other process is started, since it
+ * also keeps child processes from inheriting the socket. */
+bool systemd_take_socket(const char **path, struct error *error);
 
 /* Reports that a start or a reload has ended, with a text for `systemctl status`. The first call
  * also starts the keep-alive messages. Sending one earlier would arm the watchdog during a start,

@@ -8,22 +8,18 @@ size_t heap_size_of_block(const void *block)
     return block ? malloc_usable_size((void *)block) + sizeof(size_t) : 0;
 }
 
-/* Measures what `values[index]` points to. A field's default value is not on the heap. */
+/* Measures what `values[index]` points to. A string's default value is not on the heap. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the message */
 static size_t size_of_value(const ProtobufCFieldDescriptor *field, const void *values, size_t index)
 {
-    const ProtobufCBinaryData *default_bytes = field->default_value;
-
     if (field->type == PROTOBUF_C_TYPE_MESSAGE)
         return heap_size_of_message(((const ProtobufCMessage *const *)values)[index]);
     if (field->type == PROTOBUF_C_TYPE_STRING) {
         const char *text = ((const char *const *)values)[index];
         return text == field->default_value ? 0 : heap_size_of_block(text);
     }
-    if (field->type == PROTOBUF_C_TYPE_BYTES) {
-        const uint8_t *data = ((const ProtobufCBinaryData *)values)[index].data;
-        return default_bytes && data == default_bytes->data ? 0 : heap_size_of_block(data);
-    }
+    if (field->type == PROTOBUF_C_TYPE_BYTES)
+        return heap_size_of_block(((const ProtobufCBinaryData *)values)[index].data);
     return 0;
 }
 

@@ -1,7 +1,5 @@
 #include "daemon/base/quotas.h"
 
-#include <uthash.h>
-
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 
@@ -15,24 +13,20 @@ static const struct {
     [QUOTA_REQUEST_BYTES] = {MAX_PENDING_BYTES, "bytes of requests in progress"},
 };
 
-static struct known_account {
-    struct account account;
-    UT_hash_handle hh;
-} * accounts;
-
+static struct account *accounts;
 static size_t totals[QUOTA_COUNT];
 
 struct account *quotas_account(uid_t uid)
 {
-    struct known_account *known;
+    struct account *account;
 
-    HASH_FIND(hh, accounts, &uid, sizeof uid, known);
-    if (!known) {
-        known = NEW(struct known_account);
-        known->account.uid = uid;
-        HASH_ADD(hh, accounts, account.uid, sizeof uid, known);
+    HASH_FIND(hh, accounts, &uid, sizeof uid, account);
+    if (!account) {
+        account = NEW(struct account);
+        account->uid = uid;
+        HASH_ADD(hh, accounts, uid, sizeof uid, account);
     }
-    return &known->account;
+    return account;
 }
 
 bool quotas_check(const struct account *account, enum quota kind, size_t amount,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <uthash.h>
 
 #include "proto/base/error.h"
 
@@ -25,6 +26,7 @@ enum quota {
 struct account {
     uid_t uid;
     size_t held[QUOTA_COUNT];
+    UT_hash_handle hh;
 };
 
 /* Returns the user's account, which is made at first use and is never freed. */

@@ -31,7 +31,6 @@ struct change {
     bool is_from_program;
     int64_t entry_id;
     struct slot_waiter waiter;
-    uint32_t key_hash;
     uint64_t notice_position;   /* notices_position() when the entry was made */
     bool is_overtaken;          /* another daemon has changed the key since then */
     struct error failure;       /* why no entry could be made */
@@ -44,7 +43,6 @@ static struct change *new_change(struct slot *slot, struct db_task task, change_
     struct change *change = NEW(struct change);
 
     *change = (struct change){task, slot, .done = done, .context = context};
-    change->task.durable = change->task.may_repeat = true;
     index_hold_again(slot);
     return change;
 }
@@ -76,14 +74,13 @@ static void on_entry_written(struct db_task *task, const struct error *error);
 static void queue_entry(struct slot *slot, change_maker *make, bool is_from_program,
                         change_done *done, void *context)
 {
-    struct change *change =
-        new_change(slot, (struct db_task){write_entry, .done = on_entry_written}, done, context);
+    struct db_task task = {write_entry, on_entry_written, .durable = !is_from_program,
+                           .may_repeat = true};
+    struct change *change = new_change(slot, task, done, context);
 
     change->make = make;
     change->is_from_program = is_from_program;
     change->waiter.on_loaded = make_entry;
-    change->key_hash = index_hash_of(slot);
-    change->task.durable = !is_from_program;
     DL_APPEND(slot->changes, change);
     if (slot->changes == change)
         make_entry(&change->waiter, NULL);
@@ -135,7 +132,8 @@ static void write_entry(struct db_task *task, struct db *db)
     Pretune__Entry *made = change->entry;
 
     change->is_overtaken =
-        made && !db->failed && notices_mention(change->notice_position, change->key_hash);
+        made && !db->failed &&
+        notices_mention(change->notice_position, notices_hash(made->environment, made->problem));
     if (!made || change->is_overtaken)
         return;
     int64_t environment_id = entry_sql_write_environment(db, made->environment);
@@ -208,8 +206,8 @@ void changes_ban(struct slot *slot, const Pretune__Environment *environment,
                  const Pretune__Candidate *ban, const char *origin, change_done *done,
                  void *context)
 {
-    struct change *change =
-        new_change(slot, (struct db_task){write_ban, .done = on_ban_written}, done, context);
+    struct db_task task = {write_ban, on_ban_written, .durable = true, .may_repeat = true};
+    struct change *change = new_change(slot, task, done, context);
     Pretune__Candidate *copy = must(message_copy(&ban->base));
 
     APPEND(slot->bans.items, slot->bans.count) = copy;

@@ -271,10 +271,9 @@ static void free_source(struct source *source)
     struct miss *miss = source->misses;
 
     HASH_CLEAR(hh, source->misses);
-    while (miss) {
-        struct miss *next = miss->hh.next;
+    for (struct miss *next; miss; miss = next) {
+        next = miss->hh.next;
         free(miss);
-        miss = next;
     }
     free(source->gpu);
     free(source->cudnn_id);
@@ -291,10 +290,9 @@ static void on_counts_written(struct db_task *task, const struct error *error)
     if (error)
         add_to_pending(counts);
     HASH_CLEAR(hh, counts->entries);
-    while (entry) {
-        struct entry_hits *next = entry->hh.next;
+    for (struct entry_hits *next; entry; entry = next) {
+        next = entry->hh.next;
         free(entry);
-        entry = next;
     }
     for (size_t i = 0; i < counts->source_count; i++)
         free_source(counts->sources[i]);

@@ -45,7 +45,7 @@ static const struct {
 struct eviction {
     struct db_task task;
     uint64_t goal_bytes;
-    bool has_reached_goal;
+    bool is_at_goal;
     enum stage stage;
     size_t next, count; /* of the victims */
     int64_t victims[VICTIMS_AT_ONCE];
@@ -78,8 +78,7 @@ static void remove_batch(struct db_task *task, struct db *db);
 static void on_removed(struct db_task *task, const struct error *error);
 static void end_eviction(const struct error *error);
 
-/* If the last eviction ran out of victims, the next one waits until the database has grown by 2%.
- */
+/* After an eviction that ran out of victims, the database must grow by 2% before the next. */
 void eviction_note_size(uint64_t bytes)
 {
     used_bytes = bytes;
@@ -93,7 +92,7 @@ void eviction_note_size(uint64_t bytes)
 
 static void next_step(const struct error *error)
 {
-    if (error || !is_enabled || !settings.db_bytes || current->has_reached_goal) {
+    if (error || !is_enabled || !settings.db_bytes || current->is_at_goal) {
         end_eviction(error);
         return;
     }
@@ -109,15 +108,15 @@ static void next_step(const struct error *error)
 
 static void choose_victims(struct db_task *task, struct db *db)
 {
-    struct eviction *eviction = (struct eviction *)task;
+    struct eviction *state = (struct eviction *)task;
 
-    eviction->next = eviction->count = 0;
-    for (eviction->stage = PLANS; eviction->stage < STAGE_COUNT; eviction->stage++) {
-        sqlite3_stmt *row = DB_QUERY(db, stages[eviction->stage].choose, DB_INT(time(NULL)),
-                                     DB_INT(VICTIMS_AT_ONCE));
+    state->next = state->count = 0;
+    for (state->stage = PLANS; state->stage < STAGE_COUNT; state->stage++) {
+        sqlite3_stmt *row =
+            DB_QUERY(db, stages[state->stage].choose, DB_INT(time(NULL)), DB_INT(VICTIMS_AT_ONCE));
         while (db_step(db, row))
-            eviction->victims[eviction->count++] = sqlite3_column_int64(row, 0);
-        if (eviction->count > 0)
+            state->victims[state->count++] = sqlite3_column_int64(row, 0);
+        if (state->count > 0)
             return;
     }
 }
@@ -138,22 +137,20 @@ static void on_chosen(struct db_task *task, const struct error *error)
 
 static void remove_batch(struct db_task *task, struct db *db)
 {
-    struct eviction *eviction = (struct eviction *)task;
+    struct eviction *state = (struct eviction *)task;
 
-    eviction->batch_removed = 0;
-    for (size_t i = 0;
-         i < BATCH_ROWS && eviction->next < eviction->count && !eviction->has_reached_goal; i++) {
-        int64_t id = eviction->victims[eviction->next++];
-        Pretune__Entry *key =
-            eviction->stage == KERNEL_CACHES ? NULL : entry_sql_read_key_of(db, id);
+    state->batch_removed = 0;
+    for (size_t i = 0; i < BATCH_ROWS && state->next < state->count && !state->is_at_goal; i++) {
+        int64_t id = state->victims[state->next++];
+        Pretune__Entry *key = state->stage == KERNEL_CACHES ? NULL : entry_sql_read_key_of(db, id);
         if (key)
-            eviction->keys[eviction->key_count++] = key;
-        DB_RUN(db, stages[eviction->stage].remove, DB_INT(id));
-        eviction->batch_removed += db->failed ? 0 : (uint64_t)sqlite3_changes(db->handle);
-        eviction->has_reached_goal = db_used_bytes(db) <= eviction->goal_bytes;
+            state->keys[state->key_count++] = key;
+        DB_RUN(db, stages[state->stage].remove, DB_INT(id));
+        state->batch_removed += db->failed ? 0 : (uint64_t)sqlite3_changes(db->handle);
+        state->is_at_goal = db_used_bytes(db) <= state->goal_bytes;
     }
     db_execute(db, "PRAGMA incremental_vacuum");
-    db->compacts = eviction->has_reached_goal || eviction->next == eviction->count;
+    db->compacts = state->is_at_goal || state->next == state->count;
 }
 
 static void on_removed(struct db_task *task, const struct error *error)

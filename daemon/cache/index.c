@@ -16,6 +16,7 @@ static struct slot
     *slots; /* a hash table by the text of the key, with notices_hash() as its hash */
 static struct slot *unheld; /* the slots that nobody holds, least recently used first */
 static size_t total_bytes;
+static uint64_t allocated_bytes; /* ever, with nothing subtracted for what was freed */
 
 /* ---- Slots and their memory ---- */
 
@@ -29,7 +30,7 @@ static void count_bytes(struct slot *slot)
         bytes += heap_size_of_message(&slot->bans.items[i]->base);
     total_bytes += bytes - slot->bytes;
     slot->bytes = bytes;
-    index_limit_note_growth(bytes);
+    allocated_bytes += bytes;
 }
 
 void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
@@ -103,11 +104,6 @@ void index_hold_again(struct slot *slot)
     slot->holders++;
 }
 
-uint32_t index_hash_of(const struct slot *slot)
-{
-    return slot->hh.hashv;
-}
-
 /* Parses what format_key() has written. */
 Pretune__Entry *index_key_of(const struct slot *slot)
 {
@@ -137,7 +133,7 @@ static size_t index_bytes(void)
 
 static void trim(void)
 {
-    size_t allowed_bytes = index_limit_bytes(index_bytes());
+    size_t allowed_bytes = index_limit_bytes(index_bytes(), allocated_bytes);
 
     while (slots && unheld && index_bytes() > allowed_bytes)
         drop_slot(unheld);

@@ -71,8 +71,7 @@ struct slot *index_hold(const Pretune__Environment *environment, const struct pr
 void index_hold_again(struct slot *slot);
 void index_release(struct slot *slot);
 
-/* Returns true if the held slot is loaded. Otherwise it returns false, and calls the waiter later.
- */
+/* Returns true if the held slot is loaded. Otherwise the waiter is called later. */
 bool index_load(struct slot *slot, struct slot_waiter *waiter);
 
 /* Cancels the call of a waiter. It is harmless if the waiter is not waiting. */
@@ -81,9 +80,6 @@ void index_withdraw(struct slot *slot, struct slot_waiter *waiter);
 /* Returns an entry with only the slot's type, problem and environment, and without the libraries'
  * version numbers. The caller frees it. */
 Pretune__Entry *index_key_of(const struct slot *slot);
-
-/* Returns the notices_hash() of the slot's key. */
-uint32_t index_hash_of(const struct slot *slot);
 
 /* ---- After this daemon has committed a write ---- */
 

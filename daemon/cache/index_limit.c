@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -24,7 +23,7 @@
 #define MOST_BYTES PART(53)
 #define LEAST_BYTES PART(16) /* so that large requests in progress cannot empty the index */
 
-static int64_t grown_bytes;    /* since the last check */
+static uint64_t allocated_at_check;
 static int64_t withheld_bytes; /* how far the allowance is below MOST_BYTES */
 
 /* Returns 0 if /proc cannot be read. */
@@ -52,17 +51,12 @@ static int64_t check_memory(int64_t allowed_bytes, int64_t held_bytes)
     return held_bytes + GOAL_BYTES - read_resident_bytes();
 }
 
-void index_limit_note_growth(size_t added_bytes)
+size_t index_limit_bytes(size_t held_bytes, uint64_t allocated_bytes)
 {
-    grown_bytes += (int64_t)added_bytes;
-}
-
-size_t index_limit_bytes(size_t held_bytes)
-{
-    if (grown_bytes >= STEP_BYTES) {
+    if ((int64_t)(allocated_bytes - allocated_at_check) >= STEP_BYTES) {
         int64_t allowed_bytes = check_memory(MOST_BYTES - withheld_bytes, (int64_t)held_bytes);
         withheld_bytes = MOST_BYTES - MAX(MIN(allowed_bytes, MOST_BYTES), LEAST_BYTES);
-        grown_bytes = 0;
+        allocated_at_check = allocated_bytes;
     }
     return (size_t)MAX(MOST_BYTES - withheld_bytes, LEAST_BYTES);
 }

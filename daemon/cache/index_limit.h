@@ -9,9 +9,9 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
-/* Call it whenever the index has allocated memory. Enough growth causes the next check. */
-void index_limit_note_growth(size_t added_bytes);
-
-/* Returns the allowance. `held_bytes` is what the index takes now. */
-size_t index_limit_bytes(size_t held_bytes);
+/* Returns the allowance. `held_bytes` is what the index takes now. `allocated_bytes` is the sum of
+ * all that it has ever allocated, and resident memory is checked each time that has grown enough.
+ */
+size_t index_limit_bytes(size_t held_bytes, uint64_t allocated_bytes);

@@ -143,8 +143,8 @@ static bool copy_pages(struct file_merge *merge, const char *copy_path)
     return ok;
 }
 
-/* The file itself is only read, so its migration needs a copy. A damaged file is salvaged into it.
- */
+/* The file itself is only read, so it is a copy that is migrated. If the file is damaged, the copy
+ * is made by a salvage. */
 static bool make_copy(struct file_merge *merge, char *copy_path)
 {
     struct salvage salvage = {merge->path, .is_ours = merge->was_used};

@@ -64,7 +64,7 @@ static bool is_local_and_writable(const char *folder)
 }
 
 /* Says whether the default database is the system's. A daemon that root starts on demand uses it
- * only if there is no service account, so that it leaves the service's database alone. */
+ * only if there is no service account, whose database it would be, and no XDG_STATE_HOME. */
 static bool has_system_db(bool on_demand)
 {
     if (on_demand)

@@ -15,11 +15,7 @@
 
 #define FIELD(its_kind, member) \
     .kind = SETTING_##its_kind, .offset = offsetof(struct settings, member), sizeof settings.member
-#define CHOICES(...)                 \
-    .choices = (const char *const[]) \
-    {                                \
-        __VA_ARGS__, NULL            \
-    }
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 const struct setting setting_table[] = {
     {"config", FIELD(PATH, config_path), "FILE", "the file of settings", .needs_restart = true},
