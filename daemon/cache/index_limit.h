@@ -12,6 +12,6 @@
 #include <stdint.h>
 
 /* Returns the allowance. `held_bytes` is what the index takes now. `allocated_bytes` is the sum of
- * all that it has ever allocated, and resident memory is checked each time that has grown enough.
- */
+ * all that it has ever allocated, and resident memory is checked whenever that sum has grown by
+ * enough since the last check. */
 size_t index_limit_bytes(size_t held_bytes, uint64_t allocated_bytes);
