@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_bans.h"
 #include "daemon/policy/record_key.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/text.h"

@@ -3,7 +3,7 @@
 
 #include "daemon/db/file/schema.h"
 #include "daemon/db/merge/records.h"
-#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_bans.h"
 #include "daemon/policy/record_validate.h"
 #include "daemon/settings/tier_address.h"
 #include "proto/base/memory.h"

@@ -6,7 +6,7 @@
 #include "daemon/db/tables/displaced_sql.h"
 #include "daemon/db/tables/lift_sql.h"
 #include "daemon/db/tables/tier_sql.h"
-#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_bans.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 

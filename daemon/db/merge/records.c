@@ -5,7 +5,7 @@
 #include "daemon/db/tables/displaced_sql.h"
 #include "daemon/db/tables/kernel_cache_sql.h"
 #include "daemon/db/tables/tier_sql.h"
-#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_bans.h"
 #include "daemon/policy/record_key.h"
 #include "daemon/policy/record_validate.h"
 #include "daemon/policy/result_order.h"

@@ -2,7 +2,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/db/tables/loss_sql.h"
-#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_bans.h"
 #include "daemon/policy/record_key.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"

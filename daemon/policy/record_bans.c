@@ -1,4 +1,4 @@
-#include "daemon/policy/ban_set.h"
+#include "daemon/policy/record_bans.h"
 
 #include <sys/param.h>
 
