@@ -14,31 +14,9 @@ struct kernel_cache_lookup {
     void *context;
 };
 
-static void read_ranking(struct db_task *task, struct db *db)
-{
-    struct kernel_cache_lookup *lookup = (struct kernel_cache_lookup *)task;
-
-    lookup->ranking = kernel_cache_sql_read(db, lookup->environment, lookup->problem);
-    if (lookup->ranking && *lookup->ranking->problem) {
-        free(lookup->ranking->problem);
-        lookup->ranking->problem = (char *)protobuf_c_empty_string;
-    }
-}
-
-/* What cannot be read is as good as absent. */
-static void on_ranking_read(struct db_task *task, const struct error *error)
-{
-    struct kernel_cache_lookup *lookup = (struct kernel_cache_lookup *)task;
-
-    (void)error;
-    if (lookup->done)
-        lookup->done(lookup->context, lookup->ranking);
-    else
-        message_free(lookup->ranking);
-    message_free(lookup->environment);
-    free(lookup->problem);
-    free(lookup);
-}
+/* A lookup begins on the loop, reads on a database thread, and ends on the loop. */
+static void read_ranking(struct db_task *task, struct db *db);
+static void on_ranking_read(struct db_task *task, const struct error *error);
 
 struct kernel_cache_lookup *kernel_cache_lookup_begin(const Pretune__Environment *environment,
                                                       const char *problem,
@@ -55,6 +33,32 @@ struct kernel_cache_lookup *kernel_cache_lookup_begin(const Pretune__Environment
     };
     db_tasks_look_up(&lookup->task);
     return lookup;
+}
+
+static void read_ranking(struct db_task *task, struct db *db)
+{
+    struct kernel_cache_lookup *lookup = (struct kernel_cache_lookup *)task;
+
+    lookup->ranking = kernel_cache_sql_read(db, lookup->environment, lookup->problem);
+    if (lookup->ranking && *lookup->ranking->problem) {
+        free(lookup->ranking->problem);
+        lookup->ranking->problem = (char *)protobuf_c_empty_string;
+    }
+}
+
+/* A ranking that cannot be read counts as absent. */
+static void on_ranking_read(struct db_task *task, const struct error *error)
+{
+    struct kernel_cache_lookup *lookup = (struct kernel_cache_lookup *)task;
+
+    (void)error;
+    if (lookup->done)
+        lookup->done(lookup->context, lookup->ranking);
+    else
+        message_free(lookup->ranking);
+    message_free(lookup->environment);
+    free(lookup->problem);
+    free(lookup);
 }
 
 void kernel_cache_lookup_cancel(struct kernel_cache_lookup *lookup)

@@ -4,10 +4,9 @@
 
 #include "daemon/policy/family_versions.h"
 #include "daemon/policy/stored_plans.h"
-#include "proto/base/memory.h"
 #include "proto/base/text.h"
 
-/* Of the allowed candidates with that outcome, the one with the smallest workspace. */
+/* Returns the allowed candidate with that outcome that needs the least workspace, or NULL. */
 static const Pretune__Candidate *smallest(const Pretune__Entry *entry, Pretune__Outcome outcome,
                                           const Pretune__Constraints *constraints)
 {
@@ -27,6 +26,7 @@ static bool is_thorough(const Pretune__Entry *entry, const struct requirements *
     return entry->effort >= requirements->effort && entry->generation >= requirements->generation;
 }
 
+/* Says whether a once ranked candidate was measured with another version of one of our kernels. */
 static bool has_changed_kernel(const Pretune__Entry *entry)
 {
     for (size_t i = 0; i < entry->n_candidates; i++)
@@ -86,7 +86,7 @@ void hit_check_explain_miss(const Pretune__Entry *entry, const struct requiremen
     if (hit_check_holds(entry, requirements) ||
         (entry && entry->stale && hit_check_has_answer(entry, requirements)))
         return;
-    const Pretune__Candidate *starved =
+    const Pretune__Candidate *skipped =
         entry ? smallest(entry, OUTCOME_NO_MEMORY, &requirements->constraints) : NULL;
     if (!entry)
         error_set(error, STATUS_MISS, "not in the cache");
@@ -96,10 +96,10 @@ void hit_check_explain_miss(const Pretune__Entry *entry, const struct requiremen
                   effort_name(entry->effort), effort_name(requirements->effort));
     else if (entry->generation < requirements->generation)
         error_set(error, STATUS_MISS, "the cached search is of an earlier generation");
-    else if (starved)
+    else if (skipped)
         error_set(error, STATUS_MISS,
                   "the cached search skipped %s, whose workspace of %s this request allows",
-                  starved->algo, text_size(starved->workspace_bytes).text);
+                  skipped->algo, text_size(skipped->workspace_bytes).text);
     else if (has_changed_kernel(entry))
         error_set(error, STATUS_MISS, "the cached search was made with another version's kernels");
     else
@@ -147,7 +147,7 @@ static void explain_exclusions(const Pretune__Constraints *constraints, struct e
 void hit_check_explain_refusal(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
                                struct error *error)
 {
-    const Pretune__Candidate *starved = smallest(entry, OUTCOME_NO_MEMORY, constraints);
+    const Pretune__Candidate *skipped = smallest(entry, OUTCOME_NO_MEMORY, constraints);
     const Pretune__Candidate *failed = smallest(entry, OUTCOME_BANNED, constraints);
 
     if (!failed)
@@ -156,8 +156,8 @@ void hit_check_explain_refusal(const Pretune__Entry *entry, const Pretune__Const
         failed = smallest(entry, OUTCOME_REJECTED, constraints);
     if (entry->n_candidates == 0)
         error_set(error, STATUS_UNSUPPORTED, "there is no candidate: %s", entry->refusal);
-    else if (starved)
-        error_set(error, STATUS_SHORTAGE, "no candidate could be tried: %s", starved->reason);
+    else if (skipped)
+        error_set(error, STATUS_SHORTAGE, "no candidate could be tried: %s", skipped->reason);
     else if (explain_workspace(entry, constraints, error))
         return;
     else if (failed)

@@ -6,9 +6,9 @@
 #include "proto/result/candidate.h"
 #include "proto/wire/message.h"
 
-/* A pinned candidate was timed apart from the others, so it must beat them clearly to stand first.
- */
-#define CLEARLY 1.02
+/* A pinned candidate was timed apart from the others, so it must be this much faster than one of
+ * them to get a better standing. */
+#define CLEAR_SPEEDUP 1.02
 
 struct candidates pins_and_bans_patterns(const struct candidates *bans, const char *problem,
                                          const Pretune__Environment *environment)
@@ -50,7 +50,9 @@ static void swap_with_previous(Pretune__Entry *entry, uint32_t place)
     }
 }
 
-static void arrange(Pretune__Entry *entry)
+/* Puts the pin first, then the other ranked candidates by standing, and then the rest. The sort is
+ * stable, and each plan follows its candidate. */
+static void sort_candidates(Pretune__Entry *entry)
 {
     Pretune__Candidate **candidates = entry->candidates;
 
@@ -76,7 +78,7 @@ static const Pretune__Candidate *find_fault(const struct candidates *bans,
     return NULL;
 }
 
-/* True if a search should follow. */
+/* Sets the candidate's outcome. Returns true if the change calls for another search. */
 static bool apply_to(Pretune__Candidate *candidate, const struct candidates *bans,
                      const struct candidates *patterns)
 {
@@ -112,7 +114,7 @@ void pins_and_bans_apply(Pretune__Entry *entry, const struct candidates *bans)
     candidates_free(&patterns);
     entry->outdated = family_versions_are_outdated(entry);
     entry->exhaustive &= !entry->outdated;
-    arrange(entry);
+    sort_candidates(entry);
 }
 
 const Pretune__Candidate *pins_and_bans_pinned(const Pretune__Entry *entry)
@@ -123,13 +125,15 @@ const Pretune__Candidate *pins_and_bans_pinned(const Pretune__Entry *entry)
     return NULL;
 }
 
-static uint32_t make_room(Pretune__Entry *entry, double time_us)
+/* Returns the standing for a new candidate with that time, and moves the slower ones down by
+ * one. */
+static uint32_t insert_standing(Pretune__Entry *entry, double time_us)
 {
     uint32_t standing = 1;
 
     for (size_t i = 0; i < entry->n_candidates; i++) {
         const Pretune__Candidate *other = entry->candidates[i];
-        if (other->standing >= standing && other->time_us <= time_us * CLEARLY)
+        if (other->standing >= standing && other->time_us <= time_us * CLEAR_SPEEDUP)
             standing = other->standing + 1;
     }
     for (size_t i = 0; i < entry->n_candidates; i++)
@@ -137,12 +141,13 @@ static uint32_t make_room(Pretune__Entry *entry, double time_us)
     return standing;
 }
 
-/* `place` is where the entry has it without a standing, or past the end. */
+/* Adds a copy of the candidate. `place` is the index of the untried candidate that it replaces, or
+ * n_candidates if there is none. */
 static void add_ranked(Pretune__Entry *entry, size_t place, const Pretune__Candidate *candidate)
 {
     Pretune__Candidate *copy = must(message_copy(&candidate->base));
 
-    copy->standing = make_room(entry, candidate->time_us);
+    copy->standing = insert_standing(entry, candidate->time_us);
     if (place == entry->n_candidates) {
         APPEND(entry->candidates, entry->n_candidates) = copy;
         return;
@@ -169,5 +174,5 @@ void pins_and_bans_pin(Pretune__Entry *entry, const Pretune__Candidate *candidat
         add_ranked(entry, place, candidate);
     if (place < entry->n_candidates)
         entry->candidates[place]->pinned = true;
-    arrange(entry);
+    sort_candidates(entry);
 }

@@ -16,7 +16,7 @@ static const Pretune__Lifts *lifts_of(const Pretune__Record *record)
     return record->lifts ? record->lifts : &no_lifts;
 }
 
-Pretune__Lifts *ban_set_lifts(Pretune__Record *record)
+Pretune__Lifts *record_bans_lifts(Pretune__Record *record)
 {
     if (!record->lifts)
         pretune__lifts__init(record->lifts = NEW(Pretune__Lifts));
@@ -36,7 +36,7 @@ static int compare_choices(const Pretune__Candidate *a, const Pretune__Candidate
     return order;
 }
 
-/* By choice, and then the later first. */
+/* Orders bans by their choice, and then the later first. */
 static int compare_identities(const void *left, const void *right)
 {
     const Pretune__Ban *a = *(Pretune__Ban *const *)left;
@@ -73,24 +73,24 @@ static bool is_among(Pretune__Ban *const *bans, size_t count, const Pretune__Ban
     return count > 0 && bsearch(&ban, bans, count, sizeof(Pretune__Ban *), compare_identities);
 }
 
-/* Returns how many are left. */
+/* Sorts the bans, frees repeats and lifted ones, and returns how many are left. */
 static size_t sort_without(Pretune__Ban **bans, size_t count, const Pretune__Lifts *lifts)
 {
-    size_t kept = 0;
+    size_t remaining = 0;
 
     if (count > 0)
         qsort(bans, count, sizeof(Pretune__Ban *), compare_wholly);
     for (size_t i = 0; i < count; i++) {
-        if ((kept > 0 && compare_identities(&bans[kept - 1], &bans[i]) == 0) ||
+        if ((remaining > 0 && compare_identities(&bans[remaining - 1], &bans[i]) == 0) ||
             is_among(lifts->bans, lifts->n_bans, bans[i]))
             message_free(bans[i]);
         else
-            bans[kept++] = bans[i];
+            bans[remaining++] = bans[i];
     }
-    return kept;
+    return remaining;
 }
 
-/* Forgetting a lift can only bring a ban back. */
+/* Drops the oldest lifts. That is safe, since forgetting a lift can only bring a ban back. */
 static void limit_lifts(Pretune__Lifts *lifts)
 {
     if (lifts->n_bans <= MAX_RECORD_ITEMS)
@@ -105,25 +105,25 @@ static void limit_lifts(Pretune__Lifts *lifts)
 static void limit_bans(Pretune__Record *record)
 {
     size_t excess = record->n_bans - MIN(record->n_bans, MAX_RECORD_ITEMS);
-    size_t kept = 0;
+    size_t remaining = 0;
 
     for (size_t i = 0; i < record->n_bans; i++) {
         Pretune__Ban *ban = record->bans[i];
-        if (excess > 0 && kept > 0 &&
-            candidate_same(record->bans[kept - 1]->candidate, ban->candidate) &&
-            record->bans[kept - 1]->candidate->outcome == ban->candidate->outcome) {
+        if (excess > 0 && remaining > 0 &&
+            candidate_same(record->bans[remaining - 1]->candidate, ban->candidate) &&
+            record->bans[remaining - 1]->candidate->outcome == ban->candidate->outcome) {
             message_free(ban);
             excess--;
         } else {
-            record->bans[kept++] = ban;
+            record->bans[remaining++] = ban;
         }
     }
-    record->n_bans = kept;
+    record->n_bans = remaining;
 }
 
-void ban_set_arrange(Pretune__Record *record)
+void record_bans_arrange(Pretune__Record *record)
 {
-    Pretune__Lifts *lifts = ban_set_lifts(record);
+    Pretune__Lifts *lifts = record_bans_lifts(record);
 
     lifts->n_bans = sort_without(lifts->bans, lifts->n_bans, &no_lifts);
     record->n_bans = sort_without(record->bans, record->n_bans, lifts);
@@ -137,7 +137,7 @@ void ban_set_arrange(Pretune__Record *record)
 
 static void add_lift(Pretune__Record *record, const Pretune__Ban *ban)
 {
-    Pretune__Lifts *lifts = ban_set_lifts(record);
+    Pretune__Lifts *lifts = record_bans_lifts(record);
     Pretune__Candidate choice = PRETUNE__CANDIDATE__INIT;
     Pretune__Ban lift = PRETUNE__BAN__INIT;
 
@@ -150,36 +150,36 @@ static void add_lift(Pretune__Record *record, const Pretune__Ban *ban)
     APPEND(lifts->bans, lifts->n_bans) = must(message_copy(&lift.base));
 }
 
-void ban_set_unite(Pretune__Record *to, const Pretune__Record *from)
+void record_bans_unite(Pretune__Record *to, const Pretune__Record *from)
 {
     const Pretune__Lifts *theirs = lifts_of(from);
-    Pretune__Lifts *ours = ban_set_lifts(to);
+    Pretune__Lifts *ours = record_bans_lifts(to);
 
     ours->pin_unix_ms = MAX(ours->pin_unix_ms, theirs->pin_unix_ms);
     for (size_t i = 0; i < theirs->n_bans; i++)
         add_lift(to, theirs->bans[i]);
     for (size_t i = 0; i < from->n_bans; i++)
         APPEND(to->bans, to->n_bans) = must(message_copy(&from->bans[i]->base));
-    ban_set_arrange(to);
+    record_bans_arrange(to);
 }
 
-size_t ban_set_lift(Pretune__Record *record, const Pretune__Candidate *choice)
+size_t record_bans_lift(Pretune__Record *record, const Pretune__Candidate *choice)
 {
     size_t before = record->n_bans;
 
     for (size_t i = 0; i < record->n_bans; i++)
         if (!choice || candidate_same(record->bans[i]->candidate, choice))
             add_lift(record, record->bans[i]);
-    ban_set_arrange(record);
+    record_bans_arrange(record);
     return before - record->n_bans;
 }
 
-bool ban_set_has(const Pretune__Record *record, const Pretune__Ban *ban)
+bool record_bans_contain(const Pretune__Record *record, const Pretune__Ban *ban)
 {
     return is_among(record->bans, record->n_bans, ban);
 }
 
-bool ban_set_is_empty(const Pretune__Record *record)
+bool record_bans_are_empty(const Pretune__Record *record)
 {
     return record->n_bans == 0 && !record->lifts;
 }
@@ -192,7 +192,7 @@ static bool are_same(Pretune__Ban *const *a, Pretune__Ban *const *b, size_t coun
     return true;
 }
 
-bool ban_set_equal(const Pretune__Record *a, const Pretune__Record *b)
+bool record_bans_are_equal(const Pretune__Record *a, const Pretune__Record *b)
 {
     const Pretune__Lifts *of_a = lifts_of(a);
     const Pretune__Lifts *of_b = lifts_of(b);
@@ -202,7 +202,7 @@ bool ban_set_equal(const Pretune__Record *a, const Pretune__Record *b)
            are_same(of_a->bans, of_b->bans, of_a->n_bans);
 }
 
-size_t ban_set_count_choices(const Pretune__Record *record)
+size_t record_bans_count_choices(const Pretune__Record *record)
 {
     size_t count = 0;
 

@@ -37,6 +37,7 @@ static bool is_name(const char *text)
     return *text && is_label(text);
 }
 
+/* Replaces what is not printable, and returns whether the text is within its limit. */
 static bool tidy_prose(char *text)
 {
     for (char *at = text; *at; at += text_printable_bytes(at))
@@ -55,7 +56,7 @@ static bool is_time(int64_t unix_ms)
     return unix_ms >= 0 && unix_ms < MAX_UNIX_MS;
 }
 
-/* Each of these returns NULL for what has no flaw. */
+/* Each flaw_of function returns a phrase that says what is wrong, or NULL if nothing is. */
 
 static const char *flaw_of_environment(const Pretune__Environment *e)
 {
@@ -222,7 +223,8 @@ static const char *flaw_of_parts(const Pretune__Record *record)
     return flaw ? flaw : flaw_of_bans(record->bans, record->n_bans, false);
 }
 
-/* A topology is no problem, and is only ever compared. */
+/* A record with only kernel caches has a topology as its problem. That is only ever compared, so it
+ * is not parsed. */
 static bool check_key(const Pretune__Record *record, struct error *error)
 {
     const Pretune__Entry *entry = record->entry;
@@ -233,7 +235,7 @@ static bool check_key(const Pretune__Record *record, struct error *error)
         return false;
     if (strcmp(type->name, entry->type) != 0 || strlen(entry->problem) > MAX_GRAPH_BYTES)
         return fail(error, STATUS_INVALID, "its type is misspelt, or its problem is too long");
-    if (!entry->effort && ban_set_is_empty(record))
+    if (!entry->effort && record_bans_are_empty(record))
         return true;
     if (!key_read(entry->problem, &key, error))
         return false;
@@ -243,12 +245,12 @@ static bool check_key(const Pretune__Record *record, struct error *error)
     return fits || fail(error, STATUS_INVALID, "it is not a canonical problem of its type");
 }
 
-/* The tier's earlier records have one time for any unpin or unban. It does not say which bans were
- * lifted, so it lifts none. */
+/* A stored record may have `undone_unix_ms`, which is one time for any unpin or unban. It does not
+ * say which bans were lifted, so it lifts only the pin. */
 static void convert_undoing(Pretune__Record *record)
 {
     if (record->undone_unix_ms > 0 && record->entry->effort && !record->entry->pinned_unix_ms) {
-        Pretune__Lifts *lifts = ban_set_lifts(record);
+        Pretune__Lifts *lifts = record_bans_lifts(record);
         lifts->pin_unix_ms = MAX(lifts->pin_unix_ms, record->undone_unix_ms);
     }
     record->undone_unix_ms = 0;
@@ -288,10 +290,10 @@ Pretune__Record *record_validate(ProtobufCBinaryData packed, struct error *error
     return NULL;
 }
 
-static void reduce_to_rules(Pretune__Record *record)
+static void reduce_to_bans(Pretune__Record *record)
 {
     Pretune__Entry *key = record_key_copy(record->entry);
-    size_t kept = 0;
+    size_t remaining = 0;
 
     message_free(record->entry);
     message_free(record->kernels);
@@ -299,12 +301,12 @@ static void reduce_to_rules(Pretune__Record *record)
     record->kernels = NULL;
     record->undone_unix_ms = 0;
     for (size_t i = 0; i < record->n_bans; i++) {
-        if (flaw_of_ban(record->bans[i], false) || kept == MAX_RECORD_ITEMS)
+        if (flaw_of_ban(record->bans[i], false) || remaining == MAX_RECORD_ITEMS)
             message_free(record->bans[i]);
         else
-            record->bans[kept++] = record->bans[i];
+            record->bans[remaining++] = record->bans[i];
     }
-    record->n_bans = kept;
+    record->n_bans = remaining;
     if (record->lifts && flaw_of_lifts(record->lifts)) {
         message_free(record->lifts);
         record->lifts = NULL;
@@ -321,8 +323,8 @@ Pretune__Record *record_validate_parts(ProtobufCBinaryData packed, struct error 
         flaw->status = STATUS_OK;
         return record;
     }
-    reduce_to_rules(record);
-    if (!ban_set_is_empty(record) && check(record, &(struct error){0}))
+    reduce_to_bans(record);
+    if (!record_bans_are_empty(record) && check(record, &(struct error){0}))
         return record;
     message_free(record);
     return NULL;

@@ -1,12 +1,15 @@
-/* What a record from a bundle or the tier must be before it is stored. Records are checked
- * in the same way before they leave, so that whatever is written can be read. */
+/* This module unpacks and validates a record that comes from outside, as from a bundle or the tier,
+ * before it is stored. Records are validated in the same way before they leave the node, so that
+ * whatever is written can be read. It keeps no state, and any thread may call it. */
 #pragma once
 
 #include "proto/base/error.h"
 
-/* The caller frees the record. In its texts for people, what is not printable becomes '?'. */
+/* Returns the record, which the caller frees, or NULL if any part is invalid. In its texts for
+ * people, what is not printable becomes '?'. */
 Pretune__Record *record_validate(ProtobufCBinaryData packed, struct error *error);
 
-/* The same, but of a record with a flaw it returns the key with the sound bans and lifts, or NULL
- * if there are none. The status of `flaw` is STATUS_OK only if the record is whole. */
+/* Returns a valid record as record_validate() does, and sets the status of `flaw` to STATUS_OK. For
+ * an invalid one it sets `flaw`, and returns only the key with the valid bans and lifts, or NULL if
+ * there are none. */
 Pretune__Record *record_validate_parts(ProtobufCBinaryData packed, struct error *flaw);

@@ -10,6 +10,12 @@
 
 #define LESSER_WINS(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* Unlike the macro, it computes each hash once. */
+static int order_by_hash(uint64_t a, uint64_t b)
+{
+    return LESSER_WINS(a, b);
+}
+
 int result_order_by_making(const Pretune__Entry *a, const Pretune__Entry *b)
 {
     const int steps[] = {
@@ -37,7 +43,7 @@ static uint64_t hash_of(const ProtobufCMessage *message)
     return hash;
 }
 
-/* It is the same wherever an operator's bans or the errata have moved the candidates. */
+/* The hash is the same wherever an operator's bans or the errata have moved the candidates. */
 static uint64_t hash_ranking(const Pretune__Entry *entry)
 {
     uint64_t sum = 0;
@@ -67,11 +73,6 @@ static uint64_t hash_all_but_plans(const Pretune__Entry *entry)
     return hash_of(&part.base);
 }
 
-static int order_by_hash(uint64_t a, uint64_t b)
-{
-    return LESSER_WINS(a, b);
-}
-
 int result_order_by_result(const Pretune__Entry *a, const Pretune__Entry *b)
 {
     int order = result_order_by_making(a, b);
@@ -79,11 +80,12 @@ int result_order_by_result(const Pretune__Entry *a, const Pretune__Entry *b)
     return order ? order : order_by_hash(hash_ranking(a), hash_ranking(b));
 }
 
-int result_order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
+/* Refines result_order_by_result() by everything but the plans. */
+static int order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
 {
     int order = result_order_by_result(a, b);
 
-    /* Building more plans adds to it. */
+    /* Building more plans adds to the tuning time, so the larger one belongs to the later copy. */
     if (!order)
         order = LESSER_WINS(b->tuning_ms, a->tuning_ms);
     return order ? order : order_by_hash(hash_all_but_plans(a), hash_all_but_plans(b));
@@ -91,7 +93,7 @@ int result_order_totally(const Pretune__Entry *a, const Pretune__Entry *b)
 
 Pretune__Entry *result_order_join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *changed)
 {
-    bool theirs_win = result_order_totally(theirs, ours) < 0;
+    bool theirs_win = order_totally(theirs, ours) < 0;
     Pretune__Entry *winner = theirs_win ? theirs : ours;
 
     *changed = theirs_win;

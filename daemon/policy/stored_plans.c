@@ -32,15 +32,16 @@ struct short_list stored_plans_missing(const Pretune__Entry *entry,
                                        const Pretune__Constraints *constraints, const char *graph)
 {
     struct short_list list = short_list_of(entry, constraints);
-    size_t kept = 0;
+    size_t remaining = 0;
 
     for (size_t i = 0; i < list.count; i++)
         if (list.items[i].has_use_for_plan && !has_plan(entry, list.items[i].place, graph))
-            list.items[kept++] = list.items[i];
-    list.count = kept;
+            list.items[remaining++] = list.items[i];
+    list.count = remaining;
     return list;
 }
 
+/* Looks only at the plans whose index is less than `before`. */
 static bool has_graph(const Pretune__Entry *entry, size_t before, const char *graph)
 {
     for (size_t i = 0; i < before; i++)
@@ -65,7 +66,7 @@ static bool has_room_for(const Pretune__Entry *entry, const char *graph)
     return graphs < MAX_GRAPHS_PER_ENTRY;
 }
 
-/* Where `to` ranks the plan's candidate, or did. Past the end if it does not. */
+/* Returns the index in `to` of the plan's candidate, or UINT32_MAX if `to` has never ranked it. */
 static uint32_t place_in(const Pretune__Entry *to, const Pretune__Entry *from,
                          const Pretune__Plan *plan)
 {
@@ -108,7 +109,7 @@ void stored_plans_unite(Pretune__Entry *to, const Pretune__Entry *from)
     stored_plans_arrange(to);
 }
 
-/* Of two for one candidate and graph, one with data comes first, and then a worker's. */
+/* Of two plans for one candidate and graph, one with data comes first, and then a worker's. */
 static int compare_plans(const void *left, const void *right)
 {
     const Pretune__Plan *a = *(Pretune__Plan *const *)left;
@@ -139,12 +140,6 @@ void stored_plans_arrange(Pretune__Entry *entry)
         else
             message_free(plan);
     }
-}
-
-void stored_plans_drop(Pretune__Entry *entry)
-{
-    while (entry->n_plans > 0)
-        message_free(entry->plans[--entry->n_plans]);
 }
 
 uint64_t stored_plans_fingerprint(const Pretune__Entry *entry)

@@ -16,13 +16,13 @@
 #define LONGEST_POLL_MS 1000
 
 static struct lease *leases;
-static uv_timer_t extender;
+static uv_timer_t extend_timer;
 
 static struct lease_watch *watches; /* oldest first */
 static size_t watch_count;
-static uv_timer_t adapter;
+static uv_timer_t poll_timer;
 static bool is_polling;
-static size_t polled_count; /* the first watches, which that request is about */
+static size_t polled_count; /* how many of the first watches that poll asks about */
 
 static void extend_all(uv_timer_t *timer)
 {
@@ -43,15 +43,16 @@ struct lease *lease_begin(const struct slot *slot)
     snprintf(lease->token, sizeof lease->token, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     lease->name = tier_keys_of_slot("lease", slot);
     DL_APPEND(leases, lease);
-    if (!extender.loop)
-        uv_timer_init(uv_default_loop(), &extender);
+    if (!extend_timer.loop)
+        uv_timer_init(uv_default_loop(), &extend_timer);
     /* A reload may have shortened the term. */
-    if (!uv_is_active((uv_handle_t *)&extender) || uv_timer_get_due_in(&extender) > every_ms)
-        uv_timer_start(&extender, extend_all, every_ms, 0);
+    if (!uv_is_active((uv_handle_t *)&extend_timer) ||
+        uv_timer_get_due_in(&extend_timer) > every_ms)
+        uv_timer_start(&extend_timer, extend_all, every_ms, 0);
     return lease;
 }
 
-static void give_up(const struct lease *lease)
+static void send_release(const struct lease *lease)
 {
     redis_conn_send(NULL, NULL, "EVAL %s 1 %s %s",
                     "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end",
@@ -62,13 +63,74 @@ void lease_end(struct lease *lease)
 {
     if (!lease)
         return;
-    give_up(lease);
+    send_release(lease);
     DL_DELETE(leases, lease);
     free(lease->name);
     free(lease);
 }
 
-/* ---- Waiting. One request asks about every lease that the node waits for. ---- */
+/* ---- Waiting for other nodes' leases ---- */
+
+/* One command asks about every lease that the node waits for. lease_await() starts the timer,
+ * poll_leases() sends the command, on_polled() gets the reply, and wake() calls the watches whose
+ * leases are free. */
+static void poll_leases(uv_timer_t *timer);
+static bool send_poll(void);
+static void on_polled(void *context, const redisReply *reply);
+static void wake(size_t count, const redisReply *holders);
+
+void lease_await(const struct slot *slot, struct lease_watch *watch)
+{
+    watch->name = tier_keys_of_slot("lease", slot);
+    *watch->holder = '\0';
+    watch->since_ms = clock_ms();
+    DL_APPEND(watches, watch);
+    watch_count++;
+    if (!poll_timer.loop)
+        uv_timer_init(uv_default_loop(), &poll_timer);
+    if (!uv_is_active((uv_handle_t *)&poll_timer) ||
+        uv_timer_get_due_in(&poll_timer) > SHORTEST_POLL_MS)
+        uv_timer_start(&poll_timer, poll_leases, SHORTEST_POLL_MS, 0);
+}
+
+/* The pause grows with the age of the newest watch: the longer a wait has been, the less a little
+ * more delay matters. */
+static void poll_leases(uv_timer_t *timer)
+{
+    if (watches && (!redis_conn_is_prompt() || (!is_polling && !send_poll()))) {
+        polled_count = 0;
+        wake(watch_count, NULL);
+    }
+    if (!watches)
+        return;
+    int64_t pause_ms = (clock_ms() - watches->prev->since_ms) / 4;
+    uv_timer_start(timer, poll_leases,
+                   (uint64_t)MIN(MAX(pause_ms, SHORTEST_POLL_MS), LONGEST_POLL_MS), 0);
+}
+
+static bool send_poll(void)
+{
+    const char **words = NEW_ARRAY(const char *, watch_count + 1);
+    size_t count = 0;
+
+    words[count++] = "MGET";
+    for (const struct lease_watch *watch = watches; watch; watch = watch->next)
+        words[count++] = watch->name;
+    is_polling = redis_conn_send_words(on_polled, NULL, count, words);
+    polled_count = watch_count;
+    free(words);
+    return is_polling;
+}
+
+static void on_polled(void *context, const redisReply *reply)
+{
+    size_t count = polled_count;
+
+    (void)context;
+    is_polling = false;
+    polled_count = 0;
+    wake(count, reply && reply->elements == count ? reply : NULL);
+}
 
 static bool is_still_held(struct lease_watch *watch, const redisReply *holder)
 {
@@ -79,7 +141,8 @@ static bool is_still_held(struct lease_watch *watch, const redisReply *holder)
     return strncmp(watch->holder, holder->str, sizeof watch->holder - 1) == 0;
 }
 
-/* Of the first `count`, those that `holders` does not show to be held, or all if that is NULL. */
+/* Of the first `count` watches, removes and calls those that `holders` does not show to be held, or
+ * all of them if it is NULL. */
 static void wake(size_t count, const redisReply *holders)
 {
     struct lease_watch *next = watches;
@@ -96,57 +159,6 @@ static void wake(size_t count, const redisReply *holders)
     }
 }
 
-static void on_polled(void *context, const redisReply *reply)
-{
-    size_t count = polled_count;
-
-    (void)context;
-    is_polling = false;
-    polled_count = 0;
-    wake(count, reply && reply->elements == count ? reply : NULL);
-}
-
-static bool ask(void)
-{
-    const char **words = NEW_ARRAY(const char *, watch_count + 1);
-    size_t count = 0;
-
-    words[count++] = "MGET";
-    for (const struct lease_watch *watch = watches; watch; watch = watch->next)
-        words[count++] = watch->name;
-    is_polling = redis_conn_send_words(on_polled, NULL, count, words);
-    polled_count = watch_count;
-    free(words);
-    return is_polling;
-}
-
-/* The longer even the newest has taken, the less a little more matters. */
-static void poll_leases(uv_timer_t *timer)
-{
-    if (watches && (!redis_conn_is_prompt() || (!is_polling && !ask()))) {
-        polled_count = 0;
-        wake(watch_count, NULL);
-    }
-    if (!watches)
-        return;
-    int64_t pause_ms = (clock_ms() - watches->prev->since_ms) / 4;
-    uv_timer_start(timer, poll_leases,
-                   (uint64_t)MIN(MAX(pause_ms, SHORTEST_POLL_MS), LONGEST_POLL_MS), 0);
-}
-
-void lease_await(const struct slot *slot, struct lease_watch *watch)
-{
-    watch->name = tier_keys_of_slot("lease", slot);
-    *watch->holder = '\0';
-    watch->since_ms = clock_ms();
-    DL_APPEND(watches, watch);
-    watch_count++;
-    if (!adapter.loop)
-        uv_timer_init(uv_default_loop(), &adapter);
-    if (!uv_is_active((uv_handle_t *)&adapter) || uv_timer_get_due_in(&adapter) > SHORTEST_POLL_MS)
-        uv_timer_start(&adapter, poll_leases, SHORTEST_POLL_MS, 0);
-}
-
 size_t lease_count_awaited(void)
 {
     return watch_count;
@@ -155,8 +167,8 @@ size_t lease_count_awaited(void)
 void lease_stop(void)
 {
     for (const struct lease *lease = leases; lease; lease = lease->next)
-        give_up(lease);
+        send_release(lease);
     polled_count = 0;
-    if (adapter.loop)
-        uv_timer_stop(&adapter);
+    if (poll_timer.loop)
+        uv_timer_stop(&poll_timer);
 }

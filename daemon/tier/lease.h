@@ -1,11 +1,17 @@
-/* Leases: a key in the tier, with an expiry, that says which node is tuning a problem. */
+/* This module holds leases, and waits for those of other nodes. A lease is a key in the tier that
+ * says which node is tuning a problem, so that a fleet tunes it only once. It expires unless its
+ * holder extends it, so a node that dies does not block the others.
+ *
+ * The module owns two timers, one to extend this node's leases and one to poll the awaited ones. It
+ * runs on the loop. */
 #pragma once
 
 #include "daemon/cache/index.h"
 
 #define LEASE_TOKEN_BYTES 40
 
-/* Lua. It takes or extends KEYS[1] for the token and the milliseconds that end ARGV. */
+/* A Lua script that takes or extends the lease KEYS[1]. The last two items of ARGV are the token
+ * and the term in milliseconds. It returns 0 if another token holds the lease. */
 #define LEASE_SCRIPT                                                  \
     "local holder = redis.call('GET', KEYS[1]) "                      \
     "if holder and holder ~= ARGV[#ARGV - 1] then return 0 end "      \
@@ -18,8 +24,11 @@ struct lease {
     struct lease *prev, *next;
 };
 
-/* It is extended until it ends, and taken if it is free by then. Ending NULL is harmless. */
+/* Makes a lease with a new token, which sync_claim() then takes in the tier. Until it ends, the
+ * lease is extended regularly, or taken if it has become free. */
 struct lease *lease_begin(const struct slot *slot);
+
+/* Releases the lease in the tier, if this node holds it, and frees it. NULL is harmless. */
 void lease_end(struct lease *lease);
 
 /* Embed it in whatever waits for another node. */
@@ -31,8 +40,11 @@ struct lease_watch {
     int64_t since_ms;
     struct lease_watch *prev, *next;
 };
+
+/* Waits for another node's lease on the slot. The caller sets only `on_free`, and keeps the watch
+ * valid until that is called. */
 void lease_await(const struct slot *slot, struct lease_watch *watch);
 size_t lease_count_awaited(void);
 
-/* Gives every lease up, and calls nobody any more. */
+/* Releases every lease in the tier as the daemon stops. No watch is called afterwards. */
 void lease_stop(void);

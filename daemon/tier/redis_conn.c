@@ -24,23 +24,23 @@ struct request {
 };
 
 static enum {
-    LINK_DOWN,
-    LINK_OPENING,
-    LINK_UP,
-    LINK_STOPPED
+    CONN_DOWN,
+    CONN_OPENING,
+    CONN_UP,
+    CONN_STOPPED
 } state;
 static struct tier_address address;
 static redisAsyncContext *connection;
 static struct request *unsent; /* while the host's name is looked up */
 static size_t unanswered;
-static int64_t heard_ms;  /* when a reply last came, or when one was first due after that */
-static unsigned failures; /* since it was last up */
+static int64_t last_reply_ms; /* or when the wait for one began, if that is later */
+static unsigned failures;     /* since it was last up */
 static bool has_been_down;
 static uv_timer_t timer;
 static char replication_id[64];
-static void (*announce)(const char *server);
+static void (*on_connected)(const char *server);
 
-static void open_link(uv_timer_t *unused);
+static void open_connection(uv_timer_t *unused);
 
 static void finish(struct request *request, const redisReply *reply)
 {
@@ -51,7 +51,7 @@ static void finish(struct request *request, const redisReply *reply)
     free(request);
 }
 
-/* A fleet that loses its server should not come back all at once. */
+/* The pause is random, so that a fleet that has lost its server does not come back all at once. */
 static uint64_t pause_ms(void)
 {
     uint64_t most = MIN((uint64_t)FIRST_PAUSE_MS << MIN(failures, 16), settings.tier.sync_ms);
@@ -59,18 +59,19 @@ static uint64_t pause_ms(void)
     return most / 2 + uv_hrtime() % (most / 2 + 1);
 }
 
-/* `cause` is NULL if it is meant. */
+/* Closes the connection, fails its requests, and reopens it later unless the daemon is stopping.
+ * `cause` is logged, and is NULL if the connection is closed on purpose. */
 static void go_down(const char *cause)
 {
     redisAsyncContext *old = connection;
 
-    if (state == LINK_DOWN)
+    if (state == CONN_DOWN)
         return;
-    if (state != LINK_STOPPED) {
+    if (state != CONN_STOPPED) {
         if (cause && failures++ == 0)
             log_warning("going on without the tier at %s: %s", settings.tier.address, cause);
-        state = LINK_DOWN;
-        uv_timer_start(&timer, open_link, pause_ms(), 0);
+        state = CONN_DOWN;
+        uv_timer_start(&timer, open_connection, pause_ms(), 0);
     }
     has_been_down = true;
     connection = NULL;
@@ -99,27 +100,28 @@ static void on_silence(uv_timer_t *unused)
 
 static void expect_reply(void)
 {
-    heard_ms = clock_ms();
+    last_reply_ms = clock_ms();
     if (connection && unanswered > 0)
         uv_timer_start(&timer, on_silence, settings.tier.timeout_ms + SILENCE_MS, 0);
     else if (connection)
         uv_timer_stop(&timer);
 }
 
-/* The handshake's errors may quote the password, so they are left to its own steps. */
+/* Errors during the handshake may quote the password, so they are not logged here. */
 static void log_refusal(const char *text)
 {
     static char last[16];
     struct error error;
 
-    if (state != LINK_UP || strncmp(last, text, sizeof last - 1) == 0)
+    if (state != CONN_UP || strncmp(last, text, sizeof last - 1) == 0)
         return;
     snprintf(last, sizeof last, "%.15s", text);
     error_set(&error, STATUS_FAILED, "%.200s", text);
     log_warning("the tier refuses a request: %s", error.message);
 }
 
-/* After a failover the name may lead to another server, and opening the link looks it up again. */
+/* After a failover the host's name may lead to another server, and reconnecting looks it up
+ * again. */
 static void take_refusal(redisAsyncContext *from, const char *text)
 {
     if (from == connection && (strstr(text, "READONLY") || strstr(text, "MASTERDOWN")))
@@ -140,7 +142,7 @@ static void on_reply(redisAsyncContext *from, void *data, void *request)
     expect_reply();
 }
 
-/* It takes the command. */
+/* Takes ownership of the command. */
 static bool submit(redis_conn_done *done, void *context, char *command, int bytes)
 {
     struct request *request = NEW(struct request);
@@ -162,7 +164,7 @@ static bool submit(redis_conn_done *done, void *context, char *command, int byte
 
 static bool takes_requests(void)
 {
-    return state == LINK_UP || (state == LINK_OPENING && !has_been_down);
+    return state == CONN_UP || (state == CONN_OPENING && !has_been_down);
 }
 
 static bool send_list(redis_conn_done *done, void *context, const char *format, va_list arguments)
@@ -193,9 +195,18 @@ bool redis_conn_send_words(redis_conn_done *done, void *context, size_t count, c
     return submit(done, context, command, bytes);
 }
 
-/* ---- Opening ---- */
+/* ---- Opening the connection ---- */
 
-static void greet(redis_conn_done *done, const char *format, ...)
+/* open_connection() looks up the host's name, on_resolved() connects, and begin_handshake() sends
+ * AUTH and two INFO commands. Their replies go to on_authenticated(), on_replication_info() and
+ * on_server_info(), after which the connection is up. Any step may end in go_down() instead. */
+static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *found);
+static void begin_handshake(redisAsyncContext *opened);
+static void on_authenticated(void *context, const redisReply *reply);
+static void on_replication_info(void *context, const redisReply *reply);
+static void on_server_info(void *context, const redisReply *reply);
+
+static void send_handshake(redis_conn_done *done, const char *format, ...)
 {
     va_list arguments;
 
@@ -204,14 +215,7 @@ static void greet(redis_conn_done *done, const char *format, ...)
     va_end(arguments);
 }
 
-static void on_authenticated(void *context, const redisReply *reply)
-{
-    (void)context;
-    if (!reply)
-        go_down("it does not accept the user and the password");
-}
-
-/* From a reply to INFO. False if it has no such line. */
+/* Copies the line that starts with `name` from a reply to INFO. Returns false if there is none. */
 static bool copy_line(const redisReply *reply, const char *name, char *line, size_t size)
 {
     const char *found = reply && reply->str ? strstr(reply->str, name) : NULL;
@@ -220,58 +224,22 @@ static bool copy_line(const redisReply *reply, const char *name, char *line, siz
     return found;
 }
 
-/* A server that was a replica for a while has kept its run_id, and perhaps not its data. */
-static void on_replication_described(void *context, const redisReply *reply)
+/* The name is looked up here, because hiredis would block the loop for it. */
+static void open_connection(uv_timer_t *unused)
 {
-    (void)context;
-    copy_line(reply, "master_replid:", replication_id, sizeof replication_id);
-    if (state == LINK_OPENING && reply && reply->str && strstr(reply->str, "_read_only:1"))
-        go_down(IS_REPLICA);
-}
+    static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    static uv_getaddrinfo_t lookup;
 
-static void on_described(void *context, const redisReply *reply)
-{
-    char run_id[64];
-    char server[sizeof run_id + sizeof replication_id];
-
-    (void)context;
-    if (state != LINK_OPENING)
-        return;
-    if (!copy_line(reply, "run_id:", run_id, sizeof run_id)) {
-        go_down("it refuses INFO; it may need a password, or the user may lack that command");
+    (void)unused;
+    state = CONN_OPENING;
+    if (address.port == 0) {
+        begin_handshake(redisAsyncConnectUnix(address.host));
         return;
     }
-    snprintf(server, sizeof server, "%s %s", run_id, replication_id);
-    state = LINK_UP;
-    failures = 0;
-    log_info("connected to the tier at %s", settings.tier.address);
-    announce(server);
-}
-
-static void shake_hands(redisAsyncContext *opened)
-{
-    const struct tier_settings *tier = &settings.tier;
-
-    if (((redisAsyncContext *)must(opened))->err) {
-        go_down(opened->errstr);
-        redisAsyncFree(opened);
-        return;
-    }
-    connection = opened;
-    redis_uv_attach(connection, on_gone);
-    if (tier->user)
-        greet(on_authenticated, "AUTH %s %s", tier->user, tier->password ? tier->password : "");
-    else if (tier->password)
-        greet(on_authenticated, "AUTH %s", tier->password);
-    greet(on_replication_described, "INFO replication");
-    greet(on_described, "INFO server");
-    while (unsent) {
-        struct request *request = unsent;
-        DL_DELETE(unsent, request);
-        redisAsyncFormattedCommand(connection, on_reply, request, request->command,
-                                   (size_t)request->bytes);
-    }
-    expect_reply();
+    int status =
+        uv_getaddrinfo(uv_default_loop(), &lookup, on_resolved, address.host, NULL, &hints);
+    if (status != 0)
+        go_down(uv_strerror(status));
 }
 
 /* Each attempt takes the next of the host's addresses. */
@@ -283,47 +251,92 @@ static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *f
     (void)lookup;
     for (unsigned i = 0; found && i < failures % 16; i++)
         chosen = chosen->ai_next ? chosen->ai_next : found;
-    if (state == LINK_OPENING && status == 0 && chosen &&
+    if (state == CONN_OPENING && status == 0 && chosen &&
         getnameinfo(chosen->ai_addr, chosen->ai_addrlen, number, sizeof number, NULL, 0,
                     NI_NUMERICHOST) == 0)
-        shake_hands(redisAsyncConnect(number, address.port));
+        begin_handshake(redisAsyncConnect(number, address.port));
     else
         go_down(uv_strerror(status));
     uv_freeaddrinfo(found);
 }
 
-/* hiredis would look the name up on the loop. */
-static void open_link(uv_timer_t *unused)
+static void begin_handshake(redisAsyncContext *opened)
 {
-    static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    static uv_getaddrinfo_t lookup;
+    const struct tier_settings *tier = &settings.tier;
 
-    (void)unused;
-    state = LINK_OPENING;
-    if (address.port == 0) {
-        shake_hands(redisAsyncConnectUnix(address.host));
+    if (((redisAsyncContext *)must(opened))->err) {
+        go_down(opened->errstr);
+        redisAsyncFree(opened);
         return;
     }
-    int status =
-        uv_getaddrinfo(uv_default_loop(), &lookup, on_resolved, address.host, NULL, &hints);
-    if (status != 0)
-        go_down(uv_strerror(status));
+    connection = opened;
+    redis_uv_attach(connection, on_gone);
+    if (tier->user)
+        send_handshake(on_authenticated, "AUTH %s %s", tier->user,
+                       tier->password ? tier->password : "");
+    else if (tier->password)
+        send_handshake(on_authenticated, "AUTH %s", tier->password);
+    send_handshake(on_replication_info, "INFO replication");
+    send_handshake(on_server_info, "INFO server");
+    while (unsent) {
+        struct request *request = unsent;
+        DL_DELETE(unsent, request);
+        redisAsyncFormattedCommand(connection, on_reply, request, request->command,
+                                   (size_t)request->bytes);
+    }
+    expect_reply();
+}
+
+static void on_authenticated(void *context, const redisReply *reply)
+{
+    (void)context;
+    if (!reply)
+        go_down("it does not accept the user and the password");
+}
+
+/* A server that was a replica for a while has kept its run_id, but perhaps not its data. Its
+ * replication id shows that. */
+static void on_replication_info(void *context, const redisReply *reply)
+{
+    (void)context;
+    copy_line(reply, "master_replid:", replication_id, sizeof replication_id);
+    if (state == CONN_OPENING && reply && reply->str && strstr(reply->str, "_read_only:1"))
+        go_down(IS_REPLICA);
+}
+
+static void on_server_info(void *context, const redisReply *reply)
+{
+    char run_id[64];
+    char server[sizeof run_id + sizeof replication_id];
+
+    (void)context;
+    if (state != CONN_OPENING)
+        return;
+    if (!copy_line(reply, "run_id:", run_id, sizeof run_id)) {
+        go_down("it refuses INFO; it may need a password, or the user may lack that command");
+        return;
+    }
+    snprintf(server, sizeof server, "%s %s", run_id, replication_id);
+    state = CONN_UP;
+    failures = 0;
+    log_info("connected to the tier at %s", settings.tier.address);
+    on_connected(server);
 }
 
 void redis_conn_start(void (*on_up)(const char *server))
 {
-    announce = on_up;
+    on_connected = on_up;
     tier_address_read(settings.tier.address, &address);
     uv_timer_init(uv_default_loop(), &timer);
-    open_link(NULL);
+    open_connection(NULL);
 }
 
 void redis_conn_stop(void)
 {
-    /* Leases that have just been given up. */
-    if (state == LINK_UP)
+    /* Send the releases of leases that are still buffered. */
+    if (state == CONN_UP)
         redisAsyncHandleWrite(connection);
-    state = LINK_STOPPED;
+    state = CONN_STOPPED;
     uv_timer_stop(&timer);
     go_down(NULL);
 }
@@ -334,17 +347,17 @@ void redis_conn_reopen(void)
     failures = 0;
     if (connection)
         go_down(NULL);
-    if (state == LINK_DOWN)
-        uv_timer_start(&timer, open_link, 0, 0);
+    if (state == CONN_DOWN)
+        uv_timer_start(&timer, open_connection, 0, 0);
 }
 
 bool redis_conn_is_up(void)
 {
-    return state == LINK_UP;
+    return state == CONN_UP;
 }
 
 bool redis_conn_is_prompt(void)
 {
     return takes_requests() &&
-           (unanswered == 0 || clock_ms() - heard_ms < (int64_t)settings.tier.timeout_ms);
+           (unanswered == 0 || clock_ms() - last_reply_ms < (int64_t)settings.tier.timeout_ms);
 }

@@ -1,5 +1,6 @@
-/* Runs a hiredis connection on the loop. hiredis 0.14's own adapter drops the poll's errors, and so
- * never learns of a refused or reset connection. */
+/* This module runs a hiredis connection on the libuv loop. It replaces the adapter of hiredis 0.14,
+ * which drops the poll's errors and so never learns of a refused or reset connection. It owns a
+ * poll handle, which it closes when hiredis frees the connection. */
 #pragma once
 
 #include <hiredis/async.h>

@@ -28,7 +28,7 @@ struct unwrapping {
     Pretune__Record *record;
 };
 
-/* The tier's own keys are only hashes. */
+/* The server's keys are only hashes, so a record has to show that it is for this key. */
 static bool is_for(const Pretune__Entry *entry, const Pretune__Entry *key)
 {
     const Pretune__Environment *a = entry->environment;
@@ -40,7 +40,7 @@ static bool is_for(const Pretune__Entry *entry, const Pretune__Entry *key)
            strcmp(a->cublaslt_id, b->cublaslt_id) == 0;
 }
 
-static bool take_only(void *context, ProtobufCBinaryData packed, struct error *error)
+static bool take_only_record(void *context, ProtobufCBinaryData packed, struct error *error)
 {
     struct unwrapping *unwrapping = context;
 
@@ -51,7 +51,7 @@ static bool take_only(void *context, ProtobufCBinaryData packed, struct error *e
                       fail(error, STATUS_INVALID, "it is of another key"));
 }
 
-/* NULL if it is empty or refused. */
+/* Returns the value's validated record, or NULL if the value is empty or refused. */
 static Pretune__Record *unwrap(ProtobufCBinaryData value, const Pretune__Entry *key,
                                struct error *refusal)
 {
@@ -61,10 +61,10 @@ static Pretune__Record *unwrap(ProtobufCBinaryData value, const Pretune__Entry *
     if (value.len == 0)
         return NULL;
     FILE *stream = must(fmemopen(value.data, value.len, "r"));
-    bool ok = bundle_read(stream, UINT64_MAX, "its value", take_only, &unwrapping, &error);
+    bool ok = bundle_read(stream, UINT64_MAX, "its value", take_only_record, &unwrapping, &error);
     fclose(stream);
     if (ok && unwrapping.record)
-        ban_set_arrange(unwrapping.record);
+        record_bans_arrange(unwrapping.record);
     if (ok)
         return unwrapping.record;
     *refusal = error;
@@ -72,7 +72,7 @@ static Pretune__Record *unwrap(ProtobufCBinaryData value, const Pretune__Entry *
     return NULL;
 }
 
-/* Returns its checksum. */
+/* Makes a bundle of the record, and returns the bundle's checksum. */
 static uint64_t wrap(const Pretune__Record *record, ProtobufCBinaryData *value)
 {
     ProtobufCBinaryData packed = message_pack(&record->base);
@@ -88,7 +88,7 @@ static uint64_t wrap(const Pretune__Record *record, ProtobufCBinaryData *value)
     return checksum;
 }
 
-static bool take(struct db *db, const Pretune__Record *theirs)
+static bool merge_record(struct db *db, const Pretune__Record *theirs)
 {
     Pretune__Record *copy = theirs ? must(message_copy(&theirs->base)) : NULL;
     bool changed = copy && records_merge_from_tier(db, copy);
@@ -97,10 +97,10 @@ static bool take(struct db *db, const Pretune__Record *theirs)
     return changed;
 }
 
-/* Theirs has been merged into ours. */
+/* Says whether our record, into which theirs has been merged, has anything that theirs lacks. */
 static bool adds_to(const Pretune__Record *ours, const Pretune__Record *theirs, bool in_plans)
 {
-    if (!theirs || !ban_set_equal(ours, theirs))
+    if (!theirs || !record_bans_are_equal(ours, theirs))
         return true;
     if (!ours->entry->effort || !theirs->entry->effort)
         return ours->entry->effort;
@@ -119,13 +119,13 @@ static void make_value(Pretune__Record *ours, struct tier_value *value)
     snprintf(value->version, sizeof value->version, "%016" PRIx64, version);
 }
 
-/* NULL if there is nothing to publish. A provisional entry is nothing that another node should take
- * for a result, so only its bans and lifts are published. */
+/* Returns NULL if there is nothing to publish. Another node must not take a provisional entry for a
+ * result, so only the bans and lifts of such an entry are published. */
 static Pretune__Record *read_ours(struct db *db, const Pretune__Entry *key)
 {
     static const struct requirements least = {.effort = EFFORT_HEURISTIC};
     struct error flaw;
-    Pretune__Record *ours = records_read_sound(db, key, settings.tier.shares_plans, &flaw);
+    Pretune__Record *ours = records_read_valid(db, key, settings.tier.shares_plans, &flaw);
 
     if (flaw.status != STATUS_OK)
         log_warning("a result is kept from the tier: %s", flaw.message);
@@ -134,7 +134,7 @@ static Pretune__Record *read_ours(struct db *db, const Pretune__Entry *key)
         ours->entry = record_key_copy(provisional);
         message_free(provisional);
     }
-    if (ours && (ours->entry->effort || !ban_set_is_empty(ours)))
+    if (ours && (ours->entry->effort || !record_bans_are_empty(ours)))
         return ours;
     message_free(ours);
     return NULL;
@@ -148,14 +148,14 @@ void tier_value_merge(struct db *db, const Pretune__Entry *key, const struct tie
 
     if (plain)
         records_drop_plans(plain);
-    merge->changed = take(db, plain);
-    merge->changed |= take(db, full);
+    merge->changed = merge_record(db, plain);
+    merge->changed |= merge_record(db, full);
 
     Pretune__Record *ours = read_ours(db, key);
-    bool owes = ours && (adds_to(ours, plain, false) ||
-                         (ours->entry->n_plans > 0 && adds_to(ours, full, true)));
-    tier_sql_mark(db, key, owes ? SHARING_OWED : SHARING_DONE);
-    if (owes)
+    bool tier_lacks = ours && (adds_to(ours, plain, false) ||
+                               (ours->entry->n_plans > 0 && adds_to(ours, full, true)));
+    tier_sql_mark(db, key, tier_lacks ? SHARING_UNPUBLISHED : SHARING_PUBLISHED);
+    if (tier_lacks)
         make_value(ours, &merge->ours);
     message_free(ours);
     message_free(plain);

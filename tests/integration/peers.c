@@ -56,11 +56,10 @@ static const char *served_by(const char *name, const char *problem)
 
 /* ---- The test as one more daemon ---- */
 
-static struct shared_state *map_shared_state(void)
+static struct peers_state *map_shared_state(void)
 {
     int fd = open(format("%s-peers", DB), O_RDWR | O_CLOEXEC);
-    void *state =
-        mmap(NULL, sizeof(struct shared_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *state = mmap(NULL, sizeof(struct peers_state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
     cr_assert_neq(state, MAP_FAILED);
     close(fd);
@@ -140,10 +139,10 @@ Test(peers, a_daemon_that_was_suspended_for_more_changes_than_are_kept_misses_no
     start_job("a");
     suspend(b);
     assert_exit(CLI("clear"), 0);
-    struct shared_state *shared = map_shared_state();
+    struct peers_state *shared = map_shared_state();
     for (size_t i = 0; i < MAX_NOTICES; i++)
         shared->notices[i] = UINT64_MAX;
-    shared->settled = shared->announced += MAX_NOTICES;
+    shared->confirmed = shared->announced += MAX_NOTICES;
     kill(b, SIGCONT);
     assert_exit(ON("b", CLI("get", PLAIN)), 3);
 }
@@ -157,13 +156,13 @@ Test(peers, a_change_is_seen_though_its_daemon_was_killed_right_after_the_commit
     await_stat("hits", 2);
     start_job("a");
     suspend(b);
-    struct shared_state *shared = map_shared_state();
-    uint64_t before = shared->settled;
+    struct peers_state *shared = map_shared_state();
+    uint64_t before = shared->confirmed;
     assert_exit(CLI("pin", PLAIN, "--deterministic"), 0);
     daemon_stop(SIGKILL);
-    shared->settled = before;
+    shared->confirmed = before;
     kill(b, SIGCONT);
-    while (shared->settled == before)
+    while (shared->confirmed == before)
         usleep(POLL_US);
     cr_expect_str_eq(served_by("b", PLAIN), "tf32");
 }
@@ -182,7 +181,7 @@ static int keep_from_writing(void)
 
 static void suspend_before_write(pid_t daemon, int turn)
 {
-    const struct shared_state *shared = map_shared_state();
+    const struct peers_state *shared = map_shared_state();
 
     while (!shared->locks[PEERS_WRITE_LOCK].is_awaited)
         usleep(POLL_US);
@@ -286,7 +285,7 @@ Test(peers, during_a_long_write_of_another_only_writes_wait)
 {
     start_job("a");
     assert_exit(CLI("tune", PLAIN), 0);
-    struct shared_state *shared = map_shared_state();
+    struct peers_state *shared = map_shared_state();
     int turn = claim_mark(MARK_LOCK, PEERS_WRITE_LOCK);
     pid_t beating = fork();
     for (int i = 0; beating == 0; i++, usleep(100000)) {
@@ -338,7 +337,7 @@ Test(peers, none_runs_beside_one_that_locks_the_database_for_itself)
 Test(peers, the_database_is_not_migrated_under_a_daemon_that_runs)
 {
     assert_exit(RUN("cp", in_build("tests/shipped/tests/fixtures/6.db"), DB), 0);
-    claim_mark(MARK_SEAT, 0);
+    claim_mark(MARK_DAEMON, 0);
     assert_refused(DAEMON, 1, "an earlier version of pretuned is using the database");
     cr_expect_str_eq(sql("PRAGMA user_version"), "6");
 }

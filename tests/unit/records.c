@@ -171,8 +171,8 @@ Test(records, many_bans_of_one_choice_stay_within_the_limit_and_cost_no_other_ba
         s.banned.algo_id = s.ban.created_unix_ms > 0;
         APPEND(set->bans, set->n_bans) = message_copy(&s.ban.base);
     }
-    ban_set_arrange(set);
-    cr_expect(set->n_bans == MAX_RECORD_ITEMS && ban_set_count_choices(set) == 2);
+    record_bans_arrange(set);
+    cr_expect(set->n_bans == MAX_RECORD_ITEMS && record_bans_count_choices(set) == 2);
     message_free(set);
 }
 
@@ -211,8 +211,8 @@ static Pretune__Record *draw(unsigned seed, unsigned variety)
     Pretune__Record *record = vetted(&s.record, &error);
     cr_assert(record, "%s", error.message);
     if (variety > 6 && below(&seed, 8) == 0) {
-        ban_set_lift(record, NULL);
-        ban_set_lifts(record)->pin_unix_ms = below(&seed, 4);
+        record_bans_lift(record, NULL);
+        record_bans_lifts(record)->pin_unix_ms = below(&seed, 4);
     }
     return record;
 }
@@ -239,7 +239,8 @@ static uint64_t merge_by_steps(unsigned seed, unsigned step)
     Pretune__Record *merged = records_read(&db, &key.entry, true);
     ProtobufCBinaryData packed = message_pack(&merged->base);
     uint64_t fingerprint = bundle_fingerprint(packed);
-    cr_assert(ban_set_count_choices(merged) > 0 && merged->entry->n_plans > 0 && merged->kernels);
+    cr_assert(record_bans_count_choices(merged) > 0 && merged->entry->n_plans > 0 &&
+              merged->kernels);
     free(packed.data);
     message_free(merged);
     cr_assert(db_end(&db, &error), "%s", error.message);

@@ -8,52 +8,53 @@
 #include "daemon/db/file/schema.h"
 #include "daemon/db/peers/notices.h"
 #include "daemon/db/peers/peers.h"
+#include "daemon/db/tables/notice_triggers.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
-#define THAW_PAUSE_MS 1000
-#define SALVAGE_PAUSE_MS 60000 /* after one that failed, most likely for want of room */
+#define WRITE_RETRY_MS 1000
+#define SALVAGE_PAUSE_MS 60000 /* after a failed salvage, which most likely lacked room */
 
 static const char *path;
 
-/* The locks are taken in this order: the turn to write, this one with the turn to connect, and then
- * that of the connections, which is held alone while they are replaced. */
+/* The locks are taken in this order: PEERS_WRITE_LOCK, connecting_lock, PEERS_CONNECT_LOCK,
+ * connections_lock. Each transaction holds the last for reading, and reconnect() for writing. */
 static pthread_mutex_t connecting_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t connections_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-static struct db connections[ROLE_COUNT];
-static struct error frozen; /* why the file cannot be written, while is_frozen */
-static _Atomic bool is_frozen;
+static struct db connections[DB_ROLE_COUNT];
+static struct error read_only_cause; /* why the file cannot be written */
+static _Atomic bool is_read_only;
 static _Atomic uint64_t connected_version;
 static _Atomic bool is_damaged;
 static _Atomic bool was_reconnected;
 static _Atomic int64_t next_salvage_ms;
 
 /* Only the writer uses these. */
-static int64_t next_thaw_ms;
+static int64_t next_write_retry_ms;
 static int64_t changes_before;
 static bool is_writing;
 
-static pthread_mutex_t news_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct error trouble; /* until something is written again */
+static pthread_mutex_t status_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct error trouble; /* the last failure, until something is written again */
 static char aside_path[PATH_MAX];
 
-/* Logs only a change. NULL for none. */
+/* Remembers the error, or with NULL that writing works. Only a change is logged. */
 static void note_trouble(const struct error *error)
 {
-    pthread_mutex_lock(&news_lock);
+    pthread_mutex_lock(&status_lock);
     if (error && strcmp(error->message, trouble.message) != 0)
         log_error("%s; hits go on", error->message);
     else if (!error && trouble.status != STATUS_OK)
         log_info("the database %s is being written again", path);
     trouble = error ? *error : (struct error){STATUS_OK, ""};
-    pthread_mutex_unlock(&news_lock);
+    pthread_mutex_unlock(&status_lock);
 }
 
 static bool has_trouble(void)
 {
-    pthread_mutex_lock(&news_lock);
+    pthread_mutex_lock(&status_lock);
     bool has = trouble.status != STATUS_OK;
-    pthread_mutex_unlock(&news_lock);
+    pthread_mutex_unlock(&status_lock);
     return has;
 }
 
@@ -74,36 +75,38 @@ static void end_connecting(void)
     pthread_mutex_unlock(&connecting_lock);
 }
 
-/* It changes when the connections have to be made again. A frozen one notices no write. */
+/* Returns a number that changes when the connections have to be reopened. An immutable connection
+ * does not notice other daemons' writes, so for it those count too. */
 static uint64_t version_of_file(bool counts_writes)
 {
-    return peers_state()->replacements + (counts_writes ? peers_state()->settled : 0);
+    return peers_state()->replacements + (counts_writes ? peers_state()->confirmed : 0);
 }
 
 static bool are_connections_outdated(void)
 {
-    return connected_version != version_of_file(is_frozen);
+    return connected_version != version_of_file(is_read_only);
 }
 
-/* Closing may empty the write-ahead log and remove it by its name, which is for the last daemon to
- * do, and only if the name still belongs to its file. */
+/* Closing may empty the write-ahead log and remove it by its name. Only the last daemon may do
+ * that, and only if the name still belongs to the file that it has open. */
 static void disconnect(bool has_lock)
 {
-    bool leaves_log = !has_lock || is_damaged || are_connections_outdated() || peers_exist();
+    bool keeps_wal = !has_lock || is_damaged || are_connections_outdated() || peers_exist();
 
-    for (int role = ROLE_COUNT - 1; role >= 0; role--) {
-        if (leaves_log && connections[role].handle)
-            db_leave_log(&connections[role], true);
+    for (int role = DB_ROLE_COUNT - 1; role >= 0; role--) {
+        if (keeps_wal && connections[role].handle)
+            db_keep_wal(&connections[role], true);
         db_close(&connections[role]);
     }
 }
 
-/* Reading the version opens the log too, while descriptors are not short. */
-static bool connect_from(enum role first, enum db_access access, struct error *error)
+/* Connects the roles from `first` on. Reading the version also opens the write-ahead log now,
+ * before the daemon can run short of file descriptors. */
+static bool connect_from(enum db_role first, enum db_access access, struct error *error)
 {
     bool ok = true;
 
-    for (enum role role = first; role < ROLE_COUNT; role++) {
+    for (enum db_role role = first; role < DB_ROLE_COUNT; role++) {
         int64_t version;
         db_connect(&connections[role], path, access);
         ok = schema_read_version(&connections[role], &version, error) && ok &&
@@ -114,7 +117,8 @@ static bool connect_from(enum role first, enum db_access access, struct error *e
     return ok;
 }
 
-/* The file is never migrated under a daemon that runs. */
+/* Fails if running daemons use an earlier format, since the file must not be migrated under
+ * them. */
 static bool check_format_of_peers(struct error *error)
 {
     struct db db;
@@ -134,43 +138,44 @@ static bool check_format_of_peers(struct error *error)
 
 static bool connect_writer(struct error *error)
 {
-    struct db *db = &connections[ROLE_WRITER];
+    struct db *db = &connections[DB_ROLE_WRITE];
 
     if (!replacement_finish(path, error) || !check_format_of_peers(error) ||
         !schema_open(db, path, SCHEMA_LATEST, error))
         return false;
-    notices_watch(db);
+    notice_triggers_create(db);
     db_begin(db, false);
     return db_end(db, error);
 }
 
-/* The connections need closing afterwards even if it fails. Without the shared file, `frozen` says
- * why already. */
+/* Connects for writing, or failing that read-only. The connections need closing even if it fails.
+ * If the file of peers is not attached, `read_only_cause` already says why. */
 static bool connect_all(struct error *error)
 {
     struct error ignored;
 
-    *error = frozen;
-    is_frozen = !peers_are_attached() || !connect_writer(error) ||
-                !connect_from(ROLE_LOOKER, DB_READS, error);
-    connected_version = version_of_file(is_frozen);
-    if (!is_frozen) {
+    *error = read_only_cause;
+    is_read_only = !peers_are_attached() || !connect_writer(error) ||
+                   !connect_from(DB_ROLE_LOOKUP, DB_READS, error);
+    connected_version = version_of_file(is_read_only);
+    if (!is_read_only) {
         peers_join();
         return true;
     }
-    is_damaged |= connections[ROLE_WRITER].damaged;
+    is_damaged |= connections[DB_ROLE_WRITE].damaged;
     disconnect(true);
-    frozen = *error;
-    return connect_from(ROLE_WRITER, DB_FROZEN, &ignored) && error->status != STATUS_BAD_VERSION;
+    read_only_cause = *error;
+    return connect_from(DB_ROLE_WRITE, DB_FROZEN, &ignored) && error->status != STATUS_BAD_VERSION;
 }
 
-/* With the turn to connect. */
+/* Reopens all connections, and in between puts the salvaged file in place if there is one. The
+ * caller has called begin_connecting(). Returns false only if the file could not be replaced. */
 static bool reconnect(struct salvage *salvage, struct error *error)
 {
     struct error failure;
 
     pthread_rwlock_wrlock(&connections_lock);
-    bool was_replaced = !is_frozen && are_connections_outdated();
+    bool was_replaced = !is_read_only && are_connections_outdated();
     disconnect(true);
     bool ok = !salvage || replacement_make(salvage, error);
     if (was_replaced || (salvage && ok))
@@ -180,7 +185,7 @@ static bool reconnect(struct salvage *salvage, struct error *error)
     return ok;
 }
 
-/* For any thread, between transactions. */
+/* Reconnects if the connections are outdated. Any thread may call it between transactions. */
 static void follow_replacement(void)
 {
     struct error ignored;
@@ -194,10 +199,10 @@ static void follow_replacement(void)
     end_connecting();
 }
 
-/* ---- Mending ---- */
+/* ---- Recovering ---- */
 
-/* With both turns, so that nothing writes the file or closes it. Another daemon may have salvaged
- * it meanwhile. */
+/* The caller holds both locks of peers.h, so that no daemon writes the file or closes it. Another
+ * daemon may have salvaged it while this one waited for them. */
 static bool replace_damaged(bool is_ours, struct error *error)
 {
     struct salvage salvage = {path, is_ours, .entries = 0};
@@ -208,7 +213,8 @@ static bool replace_damaged(bool is_ours, struct error *error)
     }
     bool is_copied = salvage_copy(&salvage, error);
 
-    /* Closing the salvage's connection has dropped the locks of the others. */
+    /* Reconnect even after a failure: closing the salvage's connection has dropped the file locks
+     * of our other connections. */
     if (!reconnect(is_copied ? &salvage : NULL, error) || !is_copied) {
         next_salvage_ms = clock_ms() + SALVAGE_PAUSE_MS;
         return error->status != STATUS_BAD_VERSION &&
@@ -218,10 +224,10 @@ static bool replace_damaged(bool is_ours, struct error *error)
     log_error("the database %s was damaged and is set aside as %s; the %" PRIu64
               " entries that could be read are kept",
               path, salvage.aside_path, salvage.entries);
-    pthread_mutex_lock(&news_lock);
+    pthread_mutex_lock(&status_lock);
     memcpy(aside_path, salvage.aside_path, sizeof aside_path);
     trouble = (struct error){STATUS_OK, ""};
-    pthread_mutex_unlock(&news_lock);
+    pthread_mutex_unlock(&status_lock);
     return true;
 }
 
@@ -245,23 +251,23 @@ static bool attach(struct error *error)
     bool ok = peers_attach(path, error);
     if (!ok) {
         pthread_rwlock_wrlock(&connections_lock);
-        frozen = *error;
+        read_only_cause = *error;
         pthread_rwlock_unlock(&connections_lock);
     }
     pthread_mutex_unlock(&connecting_lock);
     return ok;
 }
 
-static bool thaw(void)
+static bool retry_writing(void)
 {
     struct error error;
 
-    next_thaw_ms = clock_ms() + THAW_PAUSE_MS;
+    next_write_retry_ms = clock_ms() + WRITE_RETRY_MS;
     if (!attach(&error) || !begin_connecting(&error))
         return false;
     reconnect(NULL, &error);
     end_connecting();
-    return !is_frozen;
+    return !is_read_only;
 }
 
 bool db_connections_open(const char *given_path, bool is_ours, struct error *error)
@@ -272,8 +278,8 @@ bool db_connections_open(const char *given_path, bool is_ours, struct error *err
     bool ok = connect_all(error);
     end_connecting();
     if (is_damaged && salvage_with_lock(is_ours, error))
-        ok = !is_frozen;
-    if (ok && is_frozen)
+        ok = !is_read_only;
+    if (ok && is_read_only)
         note_trouble(error);
     if (!ok)
         disconnect(false);
@@ -290,22 +296,22 @@ void db_connections_close(void)
         end_connecting();
 }
 
-bool db_connections_needs_mending(void)
+bool db_connections_need_salvage(void)
 {
     return is_damaged && clock_ms() >= next_salvage_ms;
 }
 
-bool db_connections_mend(void)
+bool db_connections_recover(void)
 {
     struct error error;
 
     follow_replacement();
-    if (db_connections_needs_mending()) {
+    if (db_connections_need_salvage()) {
         if (salvage_with_lock(true, &error))
             was_reconnected = true;
         else
             note_trouble(&error);
-    } else if (is_frozen && clock_ms() >= next_thaw_ms && thaw()) {
+    } else if (is_read_only && clock_ms() >= next_write_retry_ms && retry_writing()) {
         was_reconnected = true;
     }
     return atomic_exchange(&was_reconnected, false);
@@ -313,7 +319,7 @@ bool db_connections_mend(void)
 
 /* ---- Transactions ---- */
 
-struct db *db_connections_begin(enum role role, bool writes, bool durable)
+struct db *db_connections_begin(enum db_role role, bool writes, bool durable)
 {
     struct db *db = &connections[role];
     struct error error;
@@ -323,49 +329,49 @@ struct db *db_connections_begin(enum role role, bool writes, bool durable)
     pthread_rwlock_rdlock(&connections_lock);
     if (writes && !has_lock)
         db_fail(db, error.message);
-    if (!is_frozen && are_connections_outdated())
+    if (!is_read_only && are_connections_outdated())
         db_fail(db, "another pretuned is replacing it, so ask again");
     if (has_lock)
-        notices_settle();
-    if (role == ROLE_WRITER) {
+        notices_confirm();
+    if (role == DB_ROLE_WRITE) {
         changes_before = sqlite3_total_changes64(db->handle);
         is_writing = has_lock;
     }
     /* Only a write that was synced shows that the disk works again. */
-    (has_lock && !is_frozen ? db_begin_writing : db_begin)(db,
-                                                           durable || (writes && has_trouble()));
+    (has_lock && !is_read_only ? db_begin_writing : db_begin)(db,
+                                                              durable || (writes && has_trouble()));
     return db;
 }
 
-static bool commit(enum role role, struct error *error)
+static bool commit(enum db_role role, struct error *error)
 {
     struct db *db = &connections[role];
 
-    if (role != ROLE_WRITER || !is_writing)
+    if (role != DB_ROLE_WRITE || !is_writing)
         return db_end(db, error);
     if (!db->failed && !db->discards)
         notices_announce();
     bool ok = db_end(db, error);
-    notices_settle();
+    notices_confirm();
     peers_unlock(PEERS_WRITE_LOCK);
     return ok;
 }
 
-bool db_connections_end(enum role role, uint64_t *used_bytes, struct error *error)
+bool db_connections_end(enum db_role role, uint64_t *used_bytes, struct error *error)
 {
     struct db *db = &connections[role];
-    bool writes = role == ROLE_WRITER && !db->discards &&
+    bool writes = role == DB_ROLE_WRITE && !db->discards &&
                   sqlite3_total_changes64(db->handle) != changes_before;
     uint64_t bytes = writes ? db_used_bytes(db) : 0;
     bool ok = commit(role, error);
 
     if (db->damaged)
         is_damaged = true;
-    if (!ok && role == ROLE_WRITER && is_frozen)
-        *error = frozen;
-    if (!ok && db_connections_needs_mending())
+    if (!ok && role == DB_ROLE_WRITE && is_read_only)
+        *error = read_only_cause;
+    if (!ok && db_connections_need_salvage())
         error_set(error, STATUS_FAILED, "%s; it is being salvaged, so ask again", error->message);
-    /* What is said of a damaged file is said by its salvage. */
+    /* A damaged file is reported by its salvage. */
     if ((!ok || writes) && !is_damaged)
         note_trouble(ok ? NULL : error);
     pthread_rwlock_unlock(&connections_lock);
@@ -375,8 +381,8 @@ bool db_connections_end(enum role role, uint64_t *used_bytes, struct error *erro
 
 void db_connections_read_stats(Pretune__DatabaseStats *stats)
 {
-    pthread_mutex_lock(&news_lock);
+    pthread_mutex_lock(&status_lock);
     stats->trouble = must_strdup(trouble.message);
     stats->set_aside = must_strdup(aside_path);
-    pthread_mutex_unlock(&news_lock);
+    pthread_mutex_unlock(&status_lock);
 }

@@ -1,12 +1,14 @@
-/* Putting a salvaged database in the place of a damaged one, so that the daemon may be killed at
- * any step. Call these with the turn to connect, and with no connection open. */
+/* This module puts a salvaged database in the place of a damaged one, which it keeps as
+ * DATABASE.damaged-TIME. The daemon may be killed at any step, and the next one to connect finishes
+ * the replacement. The calling thread holds PEERS_CONNECT_LOCK, and the daemon has no connection
+ * open. */
 #pragma once
 
 #include "daemon/db/file/salvage.h"
 
-/* After salvage_copy(), and with the turn to write too. */
+/* Follows salvage_copy(), and sets `aside_path`. The caller holds PEERS_WRITE_LOCK too. */
 bool replacement_make(struct salvage *salvage, struct error *error);
 
-/* Finishes one that was interrupted, if there is any. A database that has been removed from under
- * other daemons counts as replaced by the new one that is about to be made. */
+/* Finishes an interrupted replacement, if there is one. If the database has been removed from under
+ * other daemons, it tells them to reconnect to the new one that the caller is about to create. */
 bool replacement_finish(const char *path, struct error *error);

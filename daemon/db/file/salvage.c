@@ -1,10 +1,6 @@
 #include "daemon/db/file/salvage.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "daemon/db/file/salvage_read.h"
 #include "daemon/db/file/salvage_repair.h"
@@ -35,15 +31,20 @@ static bool fill(struct salvage *salvage, struct db *from, struct db *to, int64_
     allow_triggers(to, false);
     db_begin(to, true);
     if (version == 0)
-        loss_sql_name(to, "nothing could be read of the damaged database, so all of its entries, "
+        loss_sql_describe(to,
+                          "nothing could be read of the damaged database, so all of its entries, "
                           "pins and bans are lost");
     salvage->entries = salvage_repair(to, version >= CHECKSUMS_FORMAT);
     allow_triggers(to, true);
-    salvage_renew_copies(to);
+    /* Setting a row's checksum makes a trigger copy the row. */
+    db_execute(to, CHECKSUMS_DELETE_COPIES ";" CHECKSUMS_SET_ENVIRONMENTS ";" CHECKSUMS_SET_BANS
+                                           ";" CHECKSUMS_SET_ENTRIES
+                                           " WHERE pinned_unix_ms > 0;" CHECKSUMS_SET_SCHEMA);
     return db_end(to, error);
 }
 
-/* `version` is 0 if nothing can be read. The new file has to stand without its log. */
+/* `version` is 0 if nothing can be read. The new file is renamed without its write-ahead log, so
+ * the log is emptied into it. */
 static bool make_new(struct salvage *salvage, struct db *old, int64_t version, struct error *error)
 {
     struct db db;
@@ -81,13 +82,13 @@ bool salvage_is_needed(const char *path)
     struct db db;
 
     db_connect(&db, path, DB_FROZEN);
-    sqlite3_stmt *judged = db_bind(&db, "PRAGMA integrity_check(1)", NULL, 0);
-    bool is_sound = db_step(&db, judged) && strcmp(db_peek(judged, 0), "ok") == 0;
-    if (is_sound && schema_is_latest(DB_ASK(&db, "PRAGMA user_version")))
+    sqlite3_stmt *check = db_bind(&db, "PRAGMA integrity_check(1)", NULL, 0);
+    bool is_intact = db_step(&db, check) && strcmp(db_peek(check, 0), "ok") == 0;
+    if (is_intact && schema_is_latest(DB_ASK(&db, "PRAGMA user_version")))
         damage_search(&db, false);
-    is_sound &= !db.failed;
+    is_intact &= !db.failed;
     db_close(&db);
-    return !is_sound;
+    return !is_intact;
 }
 
 bool salvage_copy(struct salvage *salvage, struct error *error)
@@ -103,36 +104,4 @@ bool salvage_copy(struct salvage *salvage, struct error *error)
     if (!ok)
         db_remove(salvage->new_path);
     return ok;
-}
-
-static void name_aside(struct salvage *salvage)
-{
-    char stamp[32];
-    struct tm utc;
-
-    strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &utc));
-    path_format(salvage->aside_path, "%s.damaged-%s", salvage->path, stamp);
-    for (int number = 2; access(salvage->aside_path, F_OK) == 0; number++)
-        path_format(salvage->aside_path, "%s.damaged-%s-%d", salvage->path, stamp, number);
-}
-
-/* The log goes first: the new file must never meet it. */
-bool salvage_swap(struct salvage *salvage, struct error *error)
-{
-    char log[PATH_MAX];
-    char aside_log[PATH_MAX];
-    struct stat status;
-
-    name_aside(salvage);
-    path_format(log, "%s-wal", salvage->path);
-    path_format(aside_log, "%s-wal", salvage->aside_path);
-    if (stat(salvage->path, &status) == 0 && chmod(salvage->new_path, status.st_mode) == 0 &&
-        (rename(log, aside_log) == 0 || errno == ENOENT) &&
-        rename(salvage->path, salvage->aside_path) == 0) {
-        db_remove(salvage->path);
-        if (rename(salvage->new_path, salvage->path) == 0)
-            return true;
-    }
-    return fail(error, STATUS_FAILED, "cannot put %s in the place of the damaged %s: %m",
-                salvage->new_path, salvage->path);
 }

@@ -1,13 +1,14 @@
 #include "daemon/db/file/salvage_read.h"
 
-#include "daemon/db/tables/entry_sql.h"
+#include "daemon/db/tables/environment_sql.h"
 #include "proto/base/memory.h"
 
 #define MAX_KEY (INT64_C(1) << 40)
 #define MAX_SCHEMA_ROWS 1000
 #define SINGLE_STEPS 256 /* past a damaged page, before the steps start to double */
 
-/* The first column that `select` gives is a key to go on from, and the rest is inserted. */
+/* The copying of one table or index. The first column of `select` is a key from which reading can
+ * resume, and the other columns are inserted. */
 struct copying {
     struct db *from, *to;
     const char *table; /* of `to` */
@@ -15,12 +16,6 @@ struct copying {
     int64_t last_key;
     bool is_incomplete;
 };
-
-void salvage_execute(struct db *db, char *sql)
-{
-    db_execute(db, must(sql));
-    sqlite3_free(sql);
-}
 
 static sqlite3_stmt *prepare(const struct db *db, char *sql)
 {
@@ -42,7 +37,8 @@ static sqlite3_stmt *prepare_insert(const struct db *to, const char *table, int 
     return prepare(to, sqlite3_str_finish(sql));
 }
 
-/* It frees the text. False if the old file's schema does not have what that names. */
+/* Prepares the query, and frees its text. Returns false if the old file's schema lacks a name in
+ * it. */
 static bool set_source(struct copying *copying, char *select_sql)
 {
     sqlite3_finalize(copying->select);
@@ -53,7 +49,7 @@ static bool set_source(struct copying *copying, char *select_sql)
     return copying->select && copying->insert;
 }
 
-/* False if the reading ended at damage. */
+/* Returns false if the reading ended at damage. */
 static bool copy_rows(struct copying *copying)
 {
     sqlite3_stmt *select = copying->select;
@@ -73,7 +69,8 @@ static bool copy_rows(struct copying *copying)
     return code == SQLITE_DONE;
 }
 
-/* For rows in the order of a number, with which reading can go on past any damage. */
+/* Copies rows that are ordered by a number. After damage it tries ever higher numbers, until it
+ * finds a readable row. */
 static void copy_by_key(struct copying *copying)
 {
     int64_t failures = 0;
@@ -93,7 +90,7 @@ static void copy_by_key(struct copying *copying)
     }
 }
 
-/* For other rows, which are read up to the damage from the start, and then from the end. */
+/* Copies rows that have no such number: from the start up to the damage, and then from the end. */
 static void copy_from_both_ends(struct copying *copying, const char *select_sql,
                                 const char *first_key_column)
 {
@@ -113,8 +110,8 @@ static void end(struct copying *copying)
         DB_RUN(copying->to, "INSERT INTO incomplete VALUES (?)", DB_TEXT(copying->table));
 }
 
-/* 0 if the schema's row for it cannot be read. Each row is sought alone, to get past damaged ones.
- */
+/* Returns 0 if the table's row in the schema cannot be read. Each row is looked up alone, to get
+ * past damaged ones. */
 static int find_root_page(const struct db *from, const char *table)
 {
     sqlite3_stmt *row = prepare(
@@ -167,7 +164,7 @@ static void copy_table(struct db *from, struct db *to, const char *table, const 
         declare_table(from, to, table, strcmp(key, "rowid") == 0);
     if (set_source(&copying, sqlite3_mprintf("%s", select_all)) &&
         sqlite3_step(copying.select) == SQLITE_ROW)
-        salvage_execute(to, sqlite3_mprintf("DELETE FROM \"%w\"", table));
+        db_execute_and_free(to, sqlite3_mprintf("DELETE FROM \"%w\"", table));
     if ((strcmp(key, "rowid") == 0 || strcmp(key, "entry") == 0) &&
         set_source(&copying, sqlite3_mprintf("SELECT %s, * FROM \"%w\" WHERE %s >= ? ORDER BY 1",
                                              key, table, key)))
@@ -194,7 +191,7 @@ static void copy_index(struct db *from, struct db *to, const char *table, const 
     free(name);
 }
 
-bool salvage_is_incomplete(struct db *to, const char *name)
+bool salvage_read_is_incomplete(struct db *to, const char *name)
 {
     return DB_RUN(to, "SELECT 1 FROM incomplete WHERE name = ?", DB_TEXT(name));
 }
@@ -223,6 +220,6 @@ void salvage_read(struct db *from, struct db *to)
     copy_index(from, to, "environments", ENVIRONMENT_KEY);
     copy_index(from, to, "bans", BAN_KEY);
     copy_index(from, to, "kernel_caches", "environment, topology");
-    if (salvage_is_incomplete(to, "entries"))
+    if (salvage_read_is_incomplete(to, "entries"))
         copy_index(from, to, "entries", "environment, problem");
 }

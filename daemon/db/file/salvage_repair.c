@@ -3,25 +3,27 @@
 #include <inttypes.h>
 
 #include "daemon/base/log.h"
-#include "daemon/db/file/salvage_bans.h"
 #include "daemon/db/file/salvage_read.h"
 #include "daemon/db/tables/damage.h"
 #include "daemon/db/tables/entry_sql.h"
 #include "daemon/db/tables/loss_sql.h"
 #include "daemon/policy/record_validate.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/problem/key.h"
 #include "proto/storage/checksums.h"
 #include "proto/wire/message.h"
 
+/* Runs and frees the statements, and returns how many rows the last one changed. */
 static int64_t count_changes(struct db *db, char *sql)
 {
-    salvage_execute(db, sql);
+    db_execute_and_free(db, sql);
     return db->failed ? 0 : sqlite3_changes64(db->handle);
 }
 
 /* ---- Environments and bans ---- */
 
-/* Moves them to the temporary table damaged_TABLE, and returns how many there were. */
+/* Moves the table's damaged rows to the temporary table damaged_TABLE, and returns their number. */
 static int64_t set_damaged_aside(struct db *db, const char *table)
 {
     char *damaged = must_format(
@@ -34,7 +36,8 @@ static int64_t set_damaged_aside(struct db *db, const char *table)
     return count;
 }
 
-/* True if that has left none missing, which takes the table or its copies to have been whole. */
+/* Restores the table's rows from their copies. Returns true if none is missing now, which can be
+ * known only if the table or its copies could be read whole. */
 static bool restore(struct db *db, const char *table, const char *copies)
 {
     int64_t damaged = set_damaged_aside(db, table);
@@ -44,11 +47,12 @@ static bool restore(struct db *db, const char *table, const char *copies)
 
     if (restored > 0)
         log_warning("%s restored from their copies: %" PRId64, table, restored);
-    return (damaged == 0 && !salvage_is_incomplete(db, table)) ||
-           (restored == added && restored >= damaged && !salvage_is_incomplete(db, copies));
+    return (damaged == 0 && !salvage_read_is_incomplete(db, table)) ||
+           (restored == added && restored >= damaged && !salvage_read_is_incomplete(db, copies));
 }
 
-/* The checksums of its entries and bans show whether a key from the index is right. */
+/* Recreates lost environments from their index. If a key there is wrong, the checksums of the
+ * environment's entries and bans will show it. */
 static void rebuild_environments(struct db *db)
 {
     sqlite3_stmt *row = db_bind(
@@ -62,10 +66,11 @@ static void rebuild_environments(struct db *db)
 
     while (db_step(db, row))
         if (!*db_peek(row, 2))
-            loss_sql_name(db,
-                          "the version of the cuDNN %.32s on %.60s is lost, so errata for certain "
-                          "versions miss its entries until a problem is tuned with it",
-                          db_peek(row, 1), db_peek(row, 0));
+            loss_sql_describe(
+                db,
+                "the version of the cuDNN %.32s on %.60s is lost, so errata for certain "
+                "versions miss its entries until a problem is tuned with it",
+                db_peek(row, 1), db_peek(row, 0));
     db_execute(db, CHECKSUMS_SET_ENVIRONMENTS);
 }
 
@@ -85,19 +90,104 @@ static void repair_environments(struct db *db, bool had_checksums)
            "UPDATE bans SET checksum = 0 WHERE environment NOT IN (SELECT id FROM environments)");
 }
 
+/* ---- Bans of which neither the row nor its copy is intact ---- */
+
+#define REBUILT_BAN_CAUSE "a ban was damaged, and this is what is known of it"
+
+/* The columns of remains_sql. */
+enum remains_column {
+    ENVIRONMENT,
+    PROBLEM,
+    FAMILY,
+    ALGO_ID,
+    KNOBS,
+    GPU,
+    IS_USABLE
+};
+
+/* Selects what the index and the temporary table damaged_bans still name, unless an intact ban
+ * accounts for it. A damaged row's knobs cannot be trusted, so its whole engine is banned. Nor can
+ * the index's knobs, if there is a damaged row for that engine. */
+static const char remains_sql[] =
+    "WITH remains AS ("
+    " SELECT environment, problem, family, algo_id, '{}' AS knobs FROM damaged_bans d"
+    " WHERE NOT EXISTS (SELECT 1 FROM bans b WHERE b.checksum = d.checksum OR"
+    "  (b.environment, b.problem, b.family, b.algo_id, b.knobs) ="
+    "  (d.environment, d.problem, d.family, d.algo_id, d.knobs))"
+    " UNION SELECT environment, problem, family, algo_id,"
+    "  iif(json_valid(knobs) AND (environment, problem, family, algo_id) NOT IN"
+    "   (SELECT environment, problem, family, algo_id FROM damaged_bans), knobs, '{}')"
+    " FROM (SELECT environment, problem, family, algo_id, knobs FROM indexed_bans"
+    "  EXCEPT SELECT environment, problem, family, algo_id, knobs FROM bans)) "
+    "SELECT environment, problem, family, algo_id, knobs, coalesce(gpu, 'an unknown GPU'),"
+    " gpu IS NOT NULL AND typeof(algo_id) = 'integer' AND family GLOB '[a-z]*' AND"
+    " family NOT GLOB '*[^a-z0-9_]*' "
+    "FROM remains LEFT JOIN environments ON id = environment ORDER BY 1, 2, 3, 4, 5";
+
+/* The ban is stored as an operator's, since that kind also covers candidates with more knobs. */
+static void add_ban(struct db *db, sqlite3_stmt *row, const char *type)
+{
+    int64_t id = DB_RUN(
+        db,
+        "INSERT OR IGNORE INTO bans (environment, problem, family, algo_id, knobs, type, cause, "
+        "origin, created_unix_ms, by_operator, algo) "
+        "VALUES (?1, ?2, ?3, ?4, ?5, ?6, '" REBUILT_BAN_CAUSE
+        "', 'a salvage', ?7, 1, coalesce((SELECT algo "
+        "FROM candidates WHERE family = ?3 AND algo_id = ?4 AND entry IN "
+        "(SELECT id FROM entries WHERE type = ?6)), "
+        "iif(?3 = 'cudnn', 'cudnn_engine_' || ?4, ''))) RETURNING rowid",
+        DB_INT(sqlite3_column_int64(row, ENVIRONMENT)), DB_TEXT(db_peek(row, PROBLEM)),
+        DB_TEXT(db_peek(row, FAMILY)), DB_INT(sqlite3_column_int64(row, ALGO_ID)),
+        DB_TEXT(db_peek(row, KNOBS)), DB_TEXT(type), DB_INT(clock_unix_ms()));
+
+    DB_RUN(db, CHECKSUMS_SET_BANS " WHERE rowid = ?", DB_INT(id));
+}
+
+/* Records a loss whether or not the ban can be rebuilt. */
+static void rebuild_ban(struct db *db, sqlite3_stmt *row)
+{
+    const char *problem = db_peek(row, PROBLEM);
+    const char *knobs = db_peek(row, KNOBS);
+    struct problem_key key;
+    struct error ignored;
+    bool is_usable = key_read(problem, &key, &ignored) && strcmp(key.canonical, problem) == 0 &&
+                     sqlite3_column_int(row, IS_USABLE);
+
+    if (is_usable)
+        add_ban(db, row, key.type->name);
+    key_free(&key);
+    loss_sql_describe(db, "the ban of %.30s engine %.20s with %s%.120s for %.300s on %.60s %s",
+                      db_peek(row, FAMILY), db_peek(row, ALGO_ID),
+                      strcmp(knobs, "{}") == 0 ? "any knobs" : "the knobs ",
+                      strcmp(knobs, "{}") == 0 ? "" : knobs, problem, db_peek(row, GPU),
+                      is_usable
+                          ? "was made from the remains of a damaged one; check that it is right"
+                          : "is lost, and the damage may have changed these words");
+}
+
+static void rebuild_bans(struct db *db)
+{
+    sqlite3_stmt *row = db_bind(db, remains_sql, NULL, 0);
+
+    while (db_step(db, row))
+        rebuild_ban(db, row);
+}
+
 static void repair_bans(struct db *db, bool had_checksums)
 {
     if (restore(db, "bans", "ban_copies") && had_checksums)
         return;
-    salvage_rebuild_bans(db);
-    if (salvage_is_incomplete(db, "bans") && salvage_is_incomplete(db, "indexed_bans"))
-        loss_sql_name(db, "some bans could not be read at all, so bans that are not named here may "
+    rebuild_bans(db);
+    if (salvage_read_is_incomplete(db, "bans") && salvage_read_is_incomplete(db, "indexed_bans"))
+        loss_sql_describe(db,
+                          "some bans could not be read at all, so bans that are not named here may "
                           "be lost");
 }
 
 /* ---- Entries and pins ---- */
 
-/* Each pin shows in four rows. This keeps what they say before any of them is removed. */
+/* A pin leaves a mark in four rows: the entry, the candidate, and the copy of each. This saves the
+ * marks before any of those rows is removed. */
 static void remember_pins(struct db *db)
 {
     db_execute(db,
@@ -112,11 +202,11 @@ static void remember_pins(struct db *db)
                "WHERE typeof(id) = 'integer' AND id IN (SELECT entry FROM candidate_copies)");
 }
 
-/* While the copies are whole, one mark alone is itself the damage. */
-static void name_lost_pins(struct db *db, bool had_checksums)
+/* If the copies are whole, a single mark is the result of damage and not the trace of a pin. */
+static void describe_lost_pins(struct db *db, bool had_checksums)
 {
-    bool has_copies = had_checksums && !salvage_is_incomplete(db, "entry_copies") &&
-                      !salvage_is_incomplete(db, "candidate_copies");
+    bool has_copies = had_checksums && !salvage_read_is_incomplete(db, "entry_copies") &&
+                      !salvage_read_is_incomplete(db, "candidate_copies");
     sqlite3_stmt *row = DB_QUERY(db,
                                  "SELECT coalesce(max(choice), 'an unknown choice'), "
                                  "coalesce(problem, 'the unknown problem of entry ' || m.id), "
@@ -128,15 +218,16 @@ static void name_lost_pins(struct db *db, bool had_checksums)
                                  DB_INT(has_copies));
 
     while (db_step(db, row))
-        loss_sql_name(db, "the pin of %.200s for %.300s on %.60s is lost; pin it again",
-                      db_peek(row, 0), db_peek(row, 1), db_peek(row, 2));
-    if (!has_copies && salvage_is_incomplete(db, "entries") &&
-        salvage_is_incomplete(db, "candidates"))
-        loss_sql_name(db, "some entries could not be read at all, so pins that are not named here "
+        loss_sql_describe(db, "the pin of %.200s for %.300s on %.60s is lost; pin it again",
+                          db_peek(row, 0), db_peek(row, 1), db_peek(row, 2));
+    if (!has_copies && salvage_read_is_incomplete(db, "entries") &&
+        salvage_read_is_incomplete(db, "candidates"))
+        loss_sql_describe(db,
+                          "some entries could not be read at all, so pins that are not named here "
                           "may be lost");
 }
 
-static bool passes_vetting(struct db *db, int64_t id)
+static bool is_valid_entry(struct db *db, int64_t id)
 {
     Pretune__Record record = PRETUNE__RECORD__INIT;
     struct error ignored;
@@ -145,25 +236,25 @@ static bool passes_vetting(struct db *db, int64_t id)
     if (!record.entry)
         return false;
     ProtobufCBinaryData packed = message_pack(&record.base);
-    Pretune__Record *vetted = record_validate(packed, &ignored);
-    bool sound = vetted && record.entry->effort &&
-                 (record.entry->n_candidates > 0 || *record.entry->refusal);
-    message_free(vetted);
+    Pretune__Record *validated = record_validate(packed, &ignored);
+    bool is_valid = validated && record.entry->effort &&
+                    (record.entry->n_candidates > 0 || *record.entry->refusal);
+    message_free(validated);
     message_free(record.entry);
     free(packed.data);
-    return sound;
+    return is_valid;
 }
 
-static void remove_unvetted_entries(struct db *db)
+static void remove_invalid_entries(struct db *db)
 {
     db_execute(db, "DELETE FROM entries WHERE id IN cut_entries OR "
                    "environment NOT IN (SELECT id FROM environments)");
     for (int64_t id = 0;
          (id = DB_RUN(db, "SELECT min(id) FROM entries WHERE id > ?", DB_INT(id)));) {
-        if (passes_vetting(db, id))
+        if (is_valid_entry(db, id))
             continue;
         DB_RUN(db, "DELETE FROM plans WHERE entry = ?", DB_INT(id));
-        if (!passes_vetting(db, id))
+        if (!is_valid_entry(db, id))
             DB_RUN(db, "DELETE FROM entries WHERE id = ?", DB_INT(id));
     }
 }
@@ -179,7 +270,7 @@ static void restore_pinned_entries(struct db *db)
     int64_t before = DB_ASK(db, "SELECT count(*) FROM entries");
 
     sqlite3_reset(columns);
-    salvage_execute(
+    db_execute_and_free(
         db, sqlite3_mprintf("DELETE FROM entry_copies WHERE typeof(id) != 'integer' OR "
                             "id IN (SELECT id FROM entries);"
                             "INSERT OR IGNORE INTO entries (%s) SELECT * FROM entry_copies;"
@@ -215,7 +306,7 @@ static void remove_damaged_plans(struct db *db)
     count_loss(db, "plans", removed);
 }
 
-/* Returns how many are left. */
+/* Returns how many entries are left. */
 static int64_t repair_entries(struct db *db, bool had_checksums)
 {
     remember_pins(db);
@@ -225,7 +316,7 @@ static int64_t repair_entries(struct db *db, bool had_checksums)
     restore_pinned_entries(db);
     remove_damaged_plans(db);
     if (!had_checksums)
-        remove_unvetted_entries(db);
+        remove_invalid_entries(db);
     int64_t left = DB_ASK(db, "SELECT count(*) FROM entries");
     count_loss(db, "entries", known - left);
     return left;
@@ -248,14 +339,14 @@ static void remove_orphans(struct db *db)
                 NULL, 0);
 
     while (db_step(db, row))
-        salvage_execute(db, sqlite3_mprintf("DELETE FROM \"%w\" WHERE \"%w\" NOT IN "
-                                            "(SELECT \"%w\" FROM \"%w\")",
-                                            db_peek(row, 0), db_peek(row, 1), db_peek(row, 3),
-                                            db_peek(row, 2)));
+        db_execute_and_free(db, sqlite3_mprintf("DELETE FROM \"%w\" WHERE \"%w\" NOT IN "
+                                                "(SELECT \"%w\" FROM \"%w\")",
+                                                db_peek(row, 0), db_peek(row, 1), db_peek(row, 3),
+                                                db_peek(row, 2)));
 }
 
-/* The tables that are left out have been accounted for row by row. */
-static void name_incomplete_tables(struct db *db)
+/* The query leaves out the tables whose losses have been recorded row by row. */
+static void describe_incomplete_tables(struct db *db)
 {
     sqlite3_stmt *row = db_bind(db,
                                 "SELECT name FROM incomplete WHERE name NOT LIKE 'indexed%' AND "
@@ -265,7 +356,8 @@ static void name_incomplete_tables(struct db *db)
                                 NULL, 0);
 
     while (db_step(db, row))
-        loss_sql_name(db, "part of the table %s could not be read, and is lost", db_peek(row, 0));
+        loss_sql_describe(db, "part of the table %s could not be read, and is lost",
+                          db_peek(row, 0));
 }
 
 uint64_t salvage_repair(struct db *db, bool had_checksums)
@@ -274,7 +366,7 @@ uint64_t salvage_repair(struct db *db, bool had_checksums)
                    "CREATE TEMP TABLE damaged_bans AS SELECT * FROM bans LIMIT 0");
     repair_environments(db, had_checksums);
     int64_t entries = repair_entries(db, had_checksums);
-    name_lost_pins(db, had_checksums);
+    describe_lost_pins(db, had_checksums);
     repair_bans(db, had_checksums);
     remove_damaged(db, "kernel caches",
                    "kernel_caches WHERE " KERNEL_CACHE_IS_DAMAGED
@@ -282,13 +374,6 @@ uint64_t salvage_repair(struct db *db, bool had_checksums)
                    "(SELECT environment, topology FROM indexed_kernel_caches)");
     remove_damaged(db, "displaced results", "displaced_entries WHERE " DISPLACED_IS_DAMAGED);
     remove_orphans(db);
-    name_incomplete_tables(db);
+    describe_incomplete_tables(db);
     return (uint64_t)entries;
-}
-
-void salvage_renew_copies(struct db *db)
-{
-    db_execute(db, CHECKSUMS_DELETE_COPIES ";" CHECKSUMS_SET_ENVIRONMENTS ";" CHECKSUMS_SET_BANS
-                                           ";" CHECKSUMS_SET_ENTRIES
-                                           " WHERE pinned_unix_ms > 0;" CHECKSUMS_SET_SCHEMA);
 }

@@ -7,9 +7,10 @@
 #include "proto/base/version.h"
 #include "proto/storage/checksums.h"
 
-#define KEPT_LOG_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
-/* A statement with triggers keeps a journal. Once one outgrows this, those of the rest of its
- * transaction go to a file, which slows an import. SQLite fails to write it from 128 KiB on. */
+#define WAL_LIMIT_BYTES "67108864" /* an import makes the write-ahead log as large as itself */
+/* SQLite keeps a statement journal for each statement with triggers. Once one outgrows this size,
+ * those of the rest of the transaction go to a file, which slows an import. SQLite fails to write
+ * the journal if the size is 128 KiB or more. */
 #define STATEMENT_JOURNAL_BYTES (120 * 1024)
 
 static const char *const migrations[] = {
@@ -32,7 +33,8 @@ bool schema_is_latest(int64_t version)
     return version == MIGRATION_COUNT;
 }
 
-/* That of our own files is in the header, so it can be read where the tables cannot. */
+/* The version and the application id are in the file's header, so they can be read even if the
+ * tables cannot. */
 bool schema_read_version(struct db *db, int64_t *version, struct error *error)
 {
     db_begin(db, db->is_durable);
@@ -75,7 +77,8 @@ bool schema_migrate(struct db *db, int64_t version, struct error *error)
     return ok;
 }
 
-/* A ban whose key is damaged would never be read, so the vital rows do not wait for a reader. */
+/* Checks the rows that cannot be made again. Other rows are checked when they are read, but a ban
+ * whose key is damaged would never be read. */
 static bool check_vital_rows(struct db *db, struct error *error)
 {
     db_begin(db, false);
@@ -94,10 +97,10 @@ bool schema_open(struct db *db, const char *path, int64_t version, struct error 
     if (found == 0)
         db_execute(db, "PRAGMA auto_vacuum = INCREMENTAL");
     db_execute(db, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; "
-                   "PRAGMA journal_size_limit = " KEPT_LOG_BYTES);
+                   "PRAGMA journal_size_limit = " WAL_LIMIT_BYTES);
     db_begin(db, false);
     bool ok =
         db_end(db, error) && schema_migrate(db, version, error) && check_vital_rows(db, error);
-    db_leave_log(db, !ok);
+    db_keep_wal(db, !ok);
     return ok;
 }

@@ -9,7 +9,7 @@
 #include "proto/base/limits.h"
 #include "proto/wire/message.h"
 
-static void absorb_page(struct db *db, const Pretune__ExportPage *page, Pretune__Contents *taken)
+static void merge_page(struct db *db, const Pretune__ExportPage *page, Pretune__Contents *taken)
 {
     Pretune__Contents added = PRETUNE__CONTENTS__INIT;
     Pretune__Imported imported = {.added = &added};
@@ -36,7 +36,7 @@ bool database_merge_results(struct db *db, struct db *from, Pretune__Contents *t
         Pretune__ExportPage *previous = page;
         page = export_page(from, &asked);
         message_free(previous);
-        absorb_page(db, page, taken);
+        merge_page(db, page, taken);
         is_whole &= page->n_left_out == 0;
         asked.after = page->next;
     } while (asked.after.data && !db->failed);
@@ -45,7 +45,7 @@ bool database_merge_results(struct db *db, struct db *from, Pretune__Contents *t
            taken->bans >= (uint64_t)DB_ASK(from, "SELECT count(*) FROM bans");
 }
 
-static void absorb_hits(struct db *db, struct db *from)
+static void merge_hits(struct db *db, struct db *from)
 {
     sqlite3_stmt *row = db_bind(from,
                                 "SELECT " ENVIRONMENT_COLUMNS ", type, problem, hits FROM entries "
@@ -62,7 +62,7 @@ static void absorb_hits(struct db *db, struct db *from)
     }
 }
 
-static void absorb_folders(struct db *db, struct db *from)
+static void merge_folders(struct db *db, struct db *from)
 {
     sqlite3_stmt *row = db_bind(from, "SELECT folder FROM library_folders ORDER BY rowid", NULL, 0);
 
@@ -73,20 +73,20 @@ static void absorb_folders(struct db *db, struct db *from)
                DB_TEXT(db_peek(row, 0)), DB_INT(MAX_LIBRARY_FOLDERS));
 }
 
-static void absorb_losses(struct db *db, struct db *from)
+static void merge_losses(struct db *db, struct db *from)
 {
     sqlite3_stmt *row = db_bind(
         from, "SELECT what || coalesce(': ' || count, '') FROM losses ORDER BY rowid", NULL, 0);
 
     while (db_step(from, row))
-        loss_sql_name(db, "in a database that was merged into this one, %s", db_peek(row, 0));
+        loss_sql_describe(db, "in a database that was merged into this one, %s", db_peek(row, 0));
 }
 
 void database_merge_the_rest(struct db *db, struct db *from)
 {
-    absorb_hits(db, from);
-    counter_sql_absorb(db, from);
-    backlog_sql_absorb(db, from);
-    absorb_folders(db, from);
-    absorb_losses(db, from);
+    merge_hits(db, from);
+    counter_sql_merge(db, from);
+    backlog_sql_merge(db, from);
+    merge_folders(db, from);
+    merge_losses(db, from);
 }

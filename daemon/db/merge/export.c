@@ -6,7 +6,7 @@
 #include "proto/result/filter.h"
 #include "proto/wire/message.h"
 
-/* Other work on the database waits for a page. */
+/* Pages are small, because other work on the same thread waits while one is read. */
 #define PAGE_BYTES (2 * MIB)
 #define PAGE_KEYS 1024
 
@@ -21,7 +21,7 @@ static void add_record(struct db *db, struct paging *paging, const Pretune__Entr
     Pretune__ExportPage *page = paging->page;
     struct error flaw;
     Pretune__Record *record =
-        records_read_sound(db, key, !(paging->filter && paging->filter->without_plans), &flaw);
+        records_read_valid(db, key, !(paging->filter && paging->filter->without_plans), &flaw);
 
     if (flaw.status != STATUS_OK)
         APPEND(page->left_out, page->n_left_out) = must_strdup(flaw.message);
@@ -80,7 +80,7 @@ Pretune__ExportPage *export_page(struct db *db, const Pretune__ExportRequest *as
     paging.page->contents = NEW(Pretune__Contents);
     pretune__contents__init(paging.page->contents);
     while (!paging.page->next.data && db_step(db, row)) {
-        Pretune__Environment *environment = entry_sql_read_environment(row);
+        Pretune__Environment *environment = environment_sql_read(row);
         int64_t id = sqlite3_column_int64(row, 8);
         if (filter_allows_environment(asked->filter, environment))
             add_environment(db, &paging, id, environment,

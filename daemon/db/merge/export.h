@@ -1,7 +1,10 @@
-/* The cache as records, a page at a time. Call it inside a transaction. */
+/* This module reads the whole cache as records, a page at a time, for a bundle or for a merge into
+ * another database. It keeps no state between pages: each page ends with a cursor, from which the
+ * next one starts. */
 #pragma once
 
 #include "daemon/db/sqlite/db.h"
 
-/* The caller frees the page. A cursor that is not one starts from the beginning. */
+/* Returns the page after the request's cursor, or the first page if the cursor is empty or
+ * malformed. Call it inside a transaction. The caller frees the page. */
 Pretune__ExportPage *export_page(struct db *db, const Pretune__ExportRequest *asked);

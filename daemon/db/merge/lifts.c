@@ -10,46 +10,32 @@
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 
-/* The rows of the table of bans, in a record without an entry. */
-static Pretune__Record *read_ban_rows(struct db *db, int64_t environment_id,
-                                      const Pretune__Entry *key)
-{
-    Pretune__Record *rows = NEW(Pretune__Record);
-
-    pretune__record__init(rows);
-    rows->entry = (Pretune__Entry *)key;
-    ban_sql_read_into(db, environment_id, rows);
-    rows->entry = NULL;
-    ban_set_arrange(rows);
-    return rows;
-}
-
-/* All the key's bans and lifts, in a record without an entry. */
+/* Returns all the key's bans and lifts, in a record without an entry. The caller frees it. */
 static Pretune__Record *read_set(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
-    Pretune__Record *set = read_ban_rows(db, environment_id, key);
+    Pretune__Record *set = ban_sql_read_record(db, environment_id, key->problem);
     Pretune__Record *stored = lift_sql_read(db, environment_id, key);
 
     if (stored)
-        ban_set_unite(set, stored);
+        record_bans_unite(set, stored);
     message_free(stored);
     return set;
 }
 
-/* Stores the part of the set that the table of bans does not hold. */
+/* Stores the set's lifts, and those of its bans that the table of bans does not hold. */
 static void write_row(struct db *db, int64_t environment_id, const Pretune__Entry *key,
                       const Pretune__Record *set)
 {
-    Pretune__Record *rows = read_ban_rows(db, environment_id, key);
+    Pretune__Record *rows = ban_sql_read_record(db, environment_id, key->problem);
     Pretune__Record rest = PRETUNE__RECORD__INIT;
 
     rest.lifts = set->lifts;
     for (size_t i = 0; i < set->n_bans; i++)
-        if (!ban_set_has(rows, set->bans[i]))
+        if (!record_bans_contain(rows, set->bans[i]))
             APPEND(rest.bans, rest.n_bans) = set->bans[i];
-    if (!ban_set_is_empty(&rest))
+    if (!record_bans_are_empty(&rest))
         lift_sql_write(db, environment_id, key, &rest);
-    tier_sql_mark(db, key, SHARING_OWED);
+    tier_sql_mark(db, key, SHARING_UNPUBLISHED);
     free(rest.bans);
     message_free(rows);
 }
@@ -58,7 +44,7 @@ void lifts_read_into(struct db *db, int64_t environment_id, Pretune__Record *rec
 {
     Pretune__Record *set = read_set(db, environment_id, record->entry);
 
-    ban_set_unite(record, set);
+    record_bans_unite(record, set);
     message_free(set);
 }
 
@@ -80,25 +66,16 @@ void lifts_apply_to(struct db *db, Pretune__Entry *entry)
 
 /* ---- Merging ---- */
 
-static void delete_ban_row(struct db *db, const Pretune__Entry *key, Pretune__Candidate *choice)
-{
-    Pretune__Entry one = *key;
-
-    one.n_candidates = 1;
-    one.candidates = &choice;
-    ban_sql_delete(db, &one);
-}
-
 /* Makes the table of bans agree with the set. Returns whether it has changed. */
 static bool write_ban_rows(struct db *db, int64_t environment_id, const Pretune__Entry *key,
                            const Pretune__Record *set, Pretune__Imported *imported)
 {
-    Pretune__Record *rows = read_ban_rows(db, environment_id, key);
+    Pretune__Record *rows = ban_sql_read_record(db, environment_id, key->problem);
     bool changed = false;
 
     for (size_t i = 0; i < rows->n_bans; i++) {
-        if (!ban_set_has(set, rows->bans[i])) {
-            delete_ban_row(db, key, rows->bans[i]->candidate);
+        if (!record_bans_contain(set, rows->bans[i])) {
+            ban_sql_delete(db, environment_id, key, rows->bans[i]->candidate);
             imported->lifted_bans++;
             changed = true;
         }
@@ -137,15 +114,15 @@ bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported
 {
     const Pretune__Entry *key = theirs->entry;
 
-    if (ban_set_is_empty(theirs))
+    if (record_bans_are_empty(theirs))
         return false;
     int64_t environment_id = entry_sql_write_environment(db, key->environment);
     Pretune__Record *before = read_set(db, environment_id, key);
     Pretune__Record *set = must(message_copy(&before->base));
 
-    ban_set_unite(set, theirs);
-    bool changed =
-        write_ban_rows(db, environment_id, key, set, imported) || !ban_set_equal(set, before);
+    record_bans_unite(set, theirs);
+    bool changed = write_ban_rows(db, environment_id, key, set, imported) ||
+                   !record_bans_are_equal(set, before);
     if (changed)
         write_row(db, environment_id, key, set);
     bool unpinned = remove_pin_if_lifted(db, environment_id, key, set->lifts);
@@ -157,7 +134,7 @@ bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported
 
 /* ---- Lifting ---- */
 
-/* Returns whether there is a pin. */
+/* Returns false if the key has no pin. */
 static bool store_pin_lift(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
     int64_t pin_unix_ms = read_pin_time(db, environment_id, key);
@@ -165,7 +142,7 @@ static bool store_pin_lift(struct db *db, int64_t environment_id, const Pretune_
     if (pin_unix_ms == 0)
         return false;
     Pretune__Record *set = read_set(db, environment_id, key);
-    Pretune__Lifts *lifts = ban_set_lifts(set);
+    Pretune__Lifts *lifts = record_bans_lifts(set);
     lifts->pin_unix_ms = MAX(lifts->pin_unix_ms, pin_unix_ms);
     write_row(db, environment_id, key, set);
     message_free(set);
@@ -176,10 +153,10 @@ static bool store_pin_lift(struct db *db, int64_t environment_id, const Pretune_
 static void store_ban_lifts(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
     Pretune__Record *set = read_set(db, environment_id, key);
-    size_t count = key->n_candidates == 0 ? ban_set_lift(set, NULL) : 0;
+    size_t count = key->n_candidates == 0 ? record_bans_lift(set, NULL) : 0;
 
     for (size_t i = 0; i < key->n_candidates; i++)
-        count += ban_set_lift(set, key->candidates[i]);
+        count += record_bans_lift(set, key->candidates[i]);
     if (count > 0)
         write_row(db, environment_id, key, set);
     message_free(set);
@@ -197,8 +174,10 @@ void lifts_unban(struct db *db, const Pretune__Entry *key)
 {
     if (key->n_candidates == 0)
         return;
-    store_ban_lifts(db, entry_sql_find_environment(db, key->environment), key);
-    ban_sql_delete(db, key);
+    int64_t environment_id = entry_sql_find_environment(db, key->environment);
+    store_ban_lifts(db, environment_id, key);
+    for (size_t i = 0; i < key->n_candidates; i++)
+        ban_sql_delete(db, environment_id, key, key->candidates[i]);
 }
 
 void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked)

@@ -16,12 +16,14 @@
 
 void records_drop_plans(Pretune__Record *record)
 {
-    stored_plans_drop(record->entry);
+    while (record->entry->n_plans > 0)
+        message_free(record->entry->plans[--record->entry->n_plans]);
     message_free(record->kernels);
     record->kernels = NULL;
 }
 
-/* The caller's key may lack the libraries' versions, which another node needs for its errata. */
+/* Copies the key, with the stored environment. The caller's may lack the libraries' versions, which
+ * another node needs for its errata. */
 static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
                                      const Pretune__Entry *key)
 {
@@ -32,7 +34,7 @@ static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
 
     if (db_step(db, row)) {
         message_free(bare->environment);
-        bare->environment = entry_sql_read_environment(row);
+        bare->environment = environment_sql_read(row);
     }
     sqlite3_reset(row);
     return bare;
@@ -57,28 +59,28 @@ Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool wit
     return record;
 }
 
-Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bool with_plans,
+Pretune__Record *records_read_valid(struct db *db, const Pretune__Entry *key, bool with_plans,
                                     struct error *flaw)
 {
     Pretune__Record *stored = records_read(db, key, with_plans);
-    Pretune__Record *sound = NULL;
+    Pretune__Record *valid = NULL;
 
     flaw->status = STATUS_OK;
-    if (stored->entry->effort || !ban_set_is_empty(stored) || stored->kernels) {
+    if (stored->entry->effort || !record_bans_are_empty(stored) || stored->kernels) {
         ProtobufCBinaryData packed = message_pack(&stored->base);
         must(packed.data);
-        sound = record_validate_parts(packed, flaw);
+        valid = record_validate_parts(packed, flaw);
         free(packed.data);
     }
     message_free(stored);
-    return sound;
+    return valid;
 }
 
 void records_count(const Pretune__Record *record, Pretune__Contents *contents)
 {
     contents->entries += record->entry->effort != 0;
     contents->plans += record->entry->n_plans;
-    contents->bans += ban_set_count_choices(record);
+    contents->bans += record_bans_count_choices(record);
     contents->kernel_caches += record->kernels != NULL;
 }
 
@@ -102,7 +104,7 @@ static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *t
         backlog_sql_settle(db, winner);
     }
     if (ours)
-        changed |= displaced_sql_keep(db, environment_id, winner, winner == ours ? theirs : ours);
+        changed |= displaced_sql_save(db, environment_id, winner, winner == ours ? theirs : ours);
     message_free(ours);
     return changed;
 }
@@ -142,20 +144,21 @@ bool records_merge_common(struct db *db, Pretune__Record *record, Pretune__Impor
 {
     const char *problem = record->entry->problem;
     int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
-    bool was_entry_owed =
+    bool was_unpublished =
         DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
                DB_INT(environment_id), DB_TEXT(problem));
-    int64_t rules_before = DB_RUN(
+    int64_t bans_before = DB_RUN(
         db,
         "SELECT coalesce(max(sharing), ?) FROM rule_sharing WHERE environment = ? AND problem = ?",
         DB_INT(SHARING_NEVER), DB_INT(environment_id), DB_TEXT(problem));
 
     if (!records_merge(db, record, imported))
         return false;
-    if (!was_entry_owed)
+    if (!was_unpublished)
         tier_sql_mark_entry(db, environment_id, problem, SHARING_NEVER);
-    tier_sql_mark_rules(db, environment_id, problem, (enum sharing)rules_before);
-    /* A hit never asks the tier, so only its changes can tell of an earlier ban of this key. */
+    tier_sql_mark_bans(db, environment_id, problem, (enum sharing)bans_before);
+    /* Read the tier's changes from the start. A hit never asks the tier, so only they can tell of
+     * an earlier ban of this key. */
     tier_sql_note_change(db, 0);
     return true;
 }

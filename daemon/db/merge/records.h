@@ -1,30 +1,38 @@
-/* Records to and from the database. Call these inside a transaction. */
+/* This module reads records from the database, and merges records into it. A record is all that is
+ * known of one key (a type, a problem and an environment): its entry, plans, bans, lifts and kernel
+ * caches. Bundles and the tier consist of records.
+ *
+ * The database ends up the same in whatever order records are merged, and however often. Call the
+ * functions that take a `db` inside a transaction. */
 #pragma once
 
 #include "daemon/db/tables/entry_sql.h"
 
-/* `key` gives a type, a problem and an environment. Equal caches give equal records, which the
- * caller frees. One that would be past MAX_RECORD_BYTES comes without plans. */
+/* Returns the key's record, which the caller frees. If the key has no entry, the record's entry is
+ * only the key. Equal caches give equal records. A record that would be larger than
+ * MAX_RECORD_BYTES comes without plans. */
 Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans);
 
-/* The same for a record that is to leave this node. It has only the part that
- * record_validate_parts() takes, and is NULL if that is nothing. The status of `flaw` is STATUS_OK
- * unless a part is left out. */
-Pretune__Record *records_read_sound(struct db *db, const Pretune__Entry *key, bool with_plans,
+/* Reads a record that is to leave this node. It has only the parts that record_validate_parts()
+ * accepts, and is NULL if there are none. The status of `flaw` is STATUS_OK unless a part is left
+ * out. */
+Pretune__Record *records_read_valid(struct db *db, const Pretune__Entry *key, bool with_plans,
                                     struct error *flaw);
 
+/* Adds the record's entry, plans, bans and kernel caches to the counts. */
 void records_count(const Pretune__Record *record, Pretune__Contents *contents);
 
-/* Takes a record that has passed record_validate(), and may alter it. The cache ends the same in
- * whatever order records come. Adds to the tally, and returns whether anything changed. */
+/* Merges a record that has passed record_validate(), and may alter it. Adds to the counts in
+ * `imported`, and returns whether anything changed. */
 bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *imported);
 
-/* Takes the plans and the kernel caches out. */
+/* Frees the record's plans and kernel caches. */
 void records_drop_plans(Pretune__Record *record);
 
-/* Merges a vetted record from the tier, and may alter it. Returns whether anything changed. */
+/* Merges a validated record from the tier, and may alter it. Its entry is ignored if ours is a
+ * later state of the same search. Returns whether anything changed. */
 bool records_merge_from_tier(struct db *db, Pretune__Record *theirs);
 
-/* The same as records_merge(), for a record that every node loads. The tier is owed no more than it
- * was before. */
+/* Merges like records_merge(), for a bundle that every node loads. What the record brings is not
+ * published to the tier, but what was waiting to be published still is. */
 bool records_merge_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported);

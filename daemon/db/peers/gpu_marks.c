@@ -8,7 +8,7 @@
 #include "daemon/db/peers/peers.h"
 #include "proto/base/limits.h"
 
-/* One for each GPU and each model. */
+/* The marks that this daemon holds: one for each GPU, and one for each model. */
 static uint64_t own[2 * MAX_DEVICES];
 static _Atomic size_t own_count;
 

@@ -6,8 +6,6 @@
 #include <xxhash.h>
 
 #include "daemon/db/peers/peers.h"
-#include "daemon/db/tables/entry_sql.h"
-#include "proto/base/memory.h"
 
 /* A transaction that changes more announces that everything has changed. */
 #define MAX_NOTED (MAX_NOTICES / 4)
@@ -16,30 +14,6 @@
 #define AUTHOR_SHIFT 36
 #define KIND_SHIFT 32
 #define KIND_MASK 15
-
-#define NOTE_KEY_OF(row)                                                                      \
-    "SELECT note_key(" ENVIRONMENT_KEY ", " row ".problem) FROM environments WHERE id = " row \
-    ".environment"
-
-/* Candidates and plans are only written together with their entry, and hits change no answer. */
-static const struct {
-    const char *event, *action;
-} triggers[] = {
-    {"INSERT ON entries", NOTE_KEY_OF("NEW")},
-    {"UPDATE OF effort, stale, pinned_unix_ms, revision ON entries", NOTE_KEY_OF("NEW")},
-    {"DELETE ON entries", NOTE_KEY_OF("OLD")},
-    {"DELETE ON plans",
-     "SELECT note_key(" ENVIRONMENT_KEY ", problem) FROM entries JOIN "
-     "environments ON environments.id = environment WHERE entries.id = OLD.entry"},
-    {"INSERT ON bans", NOTE_KEY_OF("NEW")},
-    {"UPDATE ON bans", NOTE_KEY_OF("NEW")},
-    {"DELETE ON bans", NOTE_KEY_OF("OLD")},
-    {"INSERT ON backlog", "SELECT note_backlog()"},
-    {"UPDATE OF state, device ON backlog", "SELECT note_backlog()"},
-    {"DELETE ON backlog", "SELECT note_backlog()"},
-    {"INSERT ON library_folders", "SELECT note_libraries()"},
-    {"DELETE ON library_folders", "SELECT note_libraries()"},
-};
 
 /* Only the writer uses these. */
 static struct {
@@ -78,81 +52,37 @@ static bool is_own(uint64_t notice)
     return notice >> AUTHOR_SHIFT == pack(0, 0) >> AUTHOR_SHIFT;
 }
 
-/* Whether the ring may have lost a notice after that position. A writer fills it ahead of the
- * number that it has announced. */
+/* Says whether a notice after that position may have been overwritten. A writer fills the ring
+ * before it raises `announced`, so room for one transaction's notices is counted as used. */
 static bool is_overrun(uint64_t position)
 {
     return peers_state()->announced - position > MAX_NOTICES - MAX_NOTED - NOTICE_COUNT;
 }
 
-/* ---- Noting ---- */
+/* ---- Announcing this daemon's changes ---- */
 
-static char *text_of(sqlite3_value *value)
+void notices_note(enum notice kind, uint32_t key_hash)
 {
-    const unsigned char *text = sqlite3_value_text(value);
-
-    return text ? (char *)text : "";
-}
-
-static void note_key(sqlite3_context *context, int count, sqlite3_value **values)
-{
-    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
-
-    (void)context;
-    (void)count;
-    environment.gpu = text_of(values[0]);
-    environment.compute_capability = (uint32_t)sqlite3_value_int(values[1]);
-    environment.sm_count = (uint32_t)sqlite3_value_int(values[2]);
-    environment.profile = sqlite3_value_int(values[3]);
-    environment.cudnn_id = text_of(values[4]);
-    environment.cublaslt_id = text_of(values[5]);
-    uint32_t hash = notices_hash(&environment, text_of(values[6]));
-    if (noted.key_count == MAX_NOTED)
+    if (kind != NOTICE_KEY)
+        noted.kinds[kind] = true;
+    else if (noted.key_count == MAX_NOTED)
         noted.kinds[NOTICE_EVERYTHING] = true;
-    else if (noted.key_count == 0 || noted.keys[noted.key_count - 1] != hash)
-        noted.keys[noted.key_count++] = hash;
+    else if (noted.key_count == 0 || noted.keys[noted.key_count - 1] != key_hash)
+        noted.keys[noted.key_count++] = key_hash;
 }
 
-static void note_kind(sqlite3_context *context, int count, sqlite3_value **values)
+void notices_confirm(void)
 {
-    (void)count;
-    (void)values;
-    *(bool *)sqlite3_user_data(context) = true;
-}
-
-static void define(struct db *db, const char *name, int arguments, bool *flag)
-{
-    db_check(db, sqlite3_create_function(db->handle, name, arguments, SQLITE_UTF8, flag,
-                                         flag ? note_kind : note_key, NULL, NULL));
-}
-
-void notices_watch(struct db *db)
-{
-    define(db, "note_key", 7, NULL);
-    define(db, "note_backlog", 0, &noted.kinds[NOTICE_BACKLOG]);
-    define(db, "note_libraries", 0, &noted.kinds[NOTICE_LIBRARIES]);
-    for (size_t i = 0; i < COUNT_OF(triggers); i++) {
-        char *sql = must_format("CREATE TEMP TRIGGER notice_%zu AFTER %s BEGIN %s; END", i,
-                                triggers[i].event, triggers[i].action);
-        db_execute(db, sql);
-        free(sql);
-    }
-}
-
-/* ---- Announcing ---- */
-
-void notices_settle(void)
-{
-    struct shared_state *shared = peers_state();
+    struct peers_state *shared = peers_state();
 
     memset(noted.kinds, 0, sizeof noted.kinds);
     noted.key_count = 0;
-    shared->settled = shared->announced;
+    shared->confirmed = shared->announced;
 }
 
 void notices_announce(void)
 {
-    struct shared_state *shared = peers_state();
+    struct peers_state *shared = peers_state();
     uint64_t position = shared->announced;
 
     for (enum notice kind = 0; kind < NOTICE_COUNT; kind++)
@@ -163,15 +93,9 @@ void notices_announce(void)
     shared->announced = position;
 }
 
-void notices_announce_everything(void)
-{
-    noted.kinds[NOTICE_EVERYTHING] = true;
-    notices_announce();
-}
-
 bool notices_mention(uint64_t position, uint32_t key_hash)
 {
-    const struct shared_state *shared = peers_state();
+    const struct peers_state *shared = peers_state();
 
     if (is_overrun(position))
         return true;
@@ -189,7 +113,7 @@ bool notices_mention(uint64_t position, uint32_t key_hash)
 void notices_start(struct notice_watcher given)
 {
     watcher = given;
-    followed = peers_state()->settled;
+    followed = peers_state()->confirmed;
 }
 
 static void pass_on(enum notice kind, uint32_t key_hash)
@@ -206,9 +130,9 @@ static void pass_on(enum notice kind, uint32_t key_hash)
 
 void notices_follow(void)
 {
-    const struct shared_state *shared = peers_state();
+    const struct peers_state *shared = peers_state();
     uint64_t first = followed;
-    uint64_t end = shared->settled;
+    uint64_t end = shared->confirmed;
 
     if (end == first)
         return;
@@ -233,7 +157,7 @@ uint64_t notices_position(void)
     return followed;
 }
 
-bool notices_are_unsettled(void)
+bool notices_are_unconfirmed(void)
 {
-    return peers_state()->settled != peers_state()->announced;
+    return peers_state()->confirmed != peers_state()->announced;
 }

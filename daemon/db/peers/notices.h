@@ -1,12 +1,15 @@
-/* How a daemon learns what the others have changed in the database that they share.
+/* This module tells a daemon what its peers have changed in the database that they share. A notice
+ * names one thing that has changed. Notices travel through a ring in the file of peers.h.
  *
- * Triggers note what each transaction changes. Just before it commits, the writer announces those
- * notices in a ring in the shared file, and after the commit it settles them. The others read the
- * settled notices before each lookup, which costs one load from memory when there are none. If a
- * daemon dies between the two steps, the next to take the turn to write settles its notices. */
+ * While a transaction runs, the triggers of daemon/db/tables/notice_triggers.h note what it
+ * changes. Just before the commit the writer announces those notices in the ring, and after the
+ * commit it confirms them. The peers read the confirmed notices before each lookup, which costs one
+ * load from memory when there are none. If a daemon dies between the two steps, the next one to
+ * take the write lock confirms its notices. A reader that the ring has overtaken assumes that
+ * everything has changed. */
 #pragma once
 
-#include "daemon/db/sqlite/db.h"
+#include "proto/base/error.h"
 
 /* What has changed. */
 enum notice {
@@ -17,20 +20,21 @@ enum notice {
     NOTICE_COUNT
 };
 
-/* How a notice names a key. */
+/* Returns the hash by which a notice names a problem in an environment. Any thread may call it. */
 uint32_t notices_hash(const Pretune__Environment *environment, const char *problem);
 
-/* ---- For the writer's thread ---- */
+/* ---- For the writer's thread, while it holds PEERS_WRITE_LOCK ---- */
 
-/* Sets the triggers on a new connection, outside a transaction. */
-void notices_watch(struct db *db);
+/* Notes a change of the present transaction. `key_hash` counts only for NOTICE_KEY. */
+void notices_note(enum notice kind, uint32_t key_hash);
 
-/* The rest of these need the turn to write. The first forgets what was noted and not announced. */
-void notices_settle(void);
+/* Lets the peers read all that has been announced, and forgets what has been noted. */
+void notices_confirm(void);
+
+/* Puts what has been noted into the ring. */
 void notices_announce(void);
-void notices_announce_everything(void);
 
-/* Whether another daemon has changed the key since notices_position() returned `position`. */
+/* Says whether a peer may have changed the key since notices_position() returned `position`. */
 bool notices_mention(uint64_t position, uint32_t key_hash);
 
 /* ---- For the loop ---- */
@@ -45,12 +49,14 @@ struct notice_watcher {
 /* Call it once the database is open, and before anything is read from it. */
 void notices_start(struct notice_watcher given);
 
-/* Tells the watcher of each change that another daemon has acknowledged so far. */
+/* Calls the watcher for each change that a peer has confirmed since the last call. */
 void notices_follow(void);
+
+/* Returns how far in the ring notices_follow() has read. */
 uint64_t notices_position(void);
 
 /* Tells the watcher that anything may have changed. */
 void notices_assume_any_change(void);
 
-/* Whether some daemon is committing, or has died while it was. */
-bool notices_are_unsettled(void);
+/* Says whether some daemon is committing, or has died while it was. */
+bool notices_are_unconfirmed(void);

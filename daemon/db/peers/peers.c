@@ -15,13 +15,13 @@
 #include "proto/base/paths.h"
 
 #define NUMBERS (UINT64_C(1) << 48) /* of each kind of mark */
-#define MAX_SEATS 4096
+#define MAX_DAEMONS 4096
 #define POLL_US 1000
 #define SHORT_WRITE_MS 100
-#define PATIENCE_MS 5000 /* with a daemon whose heartbeat has stopped */
+#define HEARTBEAT_TIMEOUT_MS 5000 /* with a daemon whose heartbeat has stopped */
 
-static struct shared_state unshared;
-static struct shared_state *_Atomic state = &unshared;
+static struct peers_state unshared;
+static struct peers_state *_Atomic state = &unshared;
 static _Atomic int file = -1;
 static _Atomic uint32_t own_number;
 
@@ -29,7 +29,7 @@ static struct {
     _Atomic bool is_ours;
     _Atomic bool is_delayed;
     uint32_t last_heartbeat;
-    int64_t last_heartbeat_ms; /* 0 once the turn has been had */
+    int64_t last_heartbeat_ms; /* 0 unless the last attempt to lock failed */
 } locks[PEERS_LOCK_COUNT];
 
 /* ---- Marks ---- */
@@ -75,9 +75,9 @@ bool peers_have(enum peers_mark kind, uint64_t number)
     return is_any_locked(file, kind, number, 1);
 }
 
-/* ---- Turns ---- */
+/* ---- Locks ---- */
 
-static void *beat(void *unused)
+static void *run_heartbeat(void *unused)
 {
     for (;; sleep(1))
         for (int lock = 0; lock < PEERS_LOCK_COUNT; lock++)
@@ -86,7 +86,8 @@ static void *beat(void *unused)
     return unused;
 }
 
-/* The time runs on from the last attempt, so that queued writes do not each wait it out. */
+/* The timeout carries over from the last failed attempt, so that queued writes do not each wait for
+ * the whole of it. */
 static bool is_holder_running(enum peers_lock lock)
 {
     uint32_t heartbeat = state->locks[lock].heartbeat;
@@ -94,7 +95,7 @@ static bool is_holder_running(enum peers_lock lock)
     if (heartbeat != locks[lock].last_heartbeat || locks[lock].last_heartbeat_ms == 0)
         locks[lock].last_heartbeat_ms = clock_ms();
     locks[lock].last_heartbeat = heartbeat;
-    return clock_ms() - locks[lock].last_heartbeat_ms < PATIENCE_MS;
+    return clock_ms() - locks[lock].last_heartbeat_ms < HEARTBEAT_TIMEOUT_MS;
 }
 
 bool peers_lock(enum peers_lock lock, struct error *error)
@@ -102,7 +103,7 @@ bool peers_lock(enum peers_lock lock, struct error *error)
     int64_t started_ms = clock_ms();
     bool is_ours;
 
-    /* Whoever waits goes first. A daemon with a long queue would otherwise keep the turn. */
+    /* Let a waiting peer go first. A daemon with a long queue would otherwise starve it. */
     if (atomic_exchange(&state->locks[lock].is_awaited, false))
         usleep(2 * POLL_US);
     while (!(is_ours = peers_claim(MARK_LOCK, lock)) && is_holder_running(lock)) {
@@ -126,14 +127,15 @@ void peers_unlock(enum peers_lock lock)
         peers_release(MARK_LOCK, lock);
 }
 
-bool peers_delay(enum peers_lock lock)
+bool peers_lock_is_delayed(enum peers_lock lock)
 {
     return locks[lock].is_delayed;
 }
 
 /* ---- Attaching ---- */
 
-/* Containers differ in their host names, and share the kernel's boot id. */
+/* Identifies the host by the kernel's boot id, because containers on it have different host
+ * names. */
 static uint64_t number_of_host(void)
 {
     char boot_id[64];
@@ -164,7 +166,8 @@ static bool fail_to_write(const char *path, int cause, struct error *error)
                 cause == EACCES || cause == EROFS ? "it is read-only" : strerror(cause));
 }
 
-/* The room is taken first, since a full disk would end whoever writes to a hole in a mapping. */
+/* The file's blocks are allocated first. On a full disk, a write to a hole in a mapping would kill
+ * the daemon. */
 static bool map(int fd, const char *path, struct error *error)
 {
     pthread_t thread;
@@ -175,7 +178,7 @@ static bool map(int fd, const char *path, struct error *error)
     void *mapped = mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED)
         return fail_to_write(path, errno, error);
-    cause = pthread_create(&thread, NULL, beat, NULL);
+    cause = pthread_create(&thread, NULL, run_heartbeat, NULL);
     if (cause != 0) {
         munmap(mapped, sizeof *state);
         return fail(error, STATUS_FAILED, "cannot start a thread: %s", strerror(cause));
@@ -208,29 +211,29 @@ bool peers_are_attached(void)
     return file >= 0;
 }
 
-struct shared_state *peers_state(void)
+struct peers_state *peers_state(void)
 {
     return state;
 }
 
-/* ---- Who is there ---- */
+/* ---- Counting daemons ---- */
 
 void peers_join(void)
 {
-    uint32_t seat = 0;
+    uint32_t index = 0;
 
     if (own_number != 0 || !peers_are_attached())
         return;
-    while (seat < MAX_SEATS - 1 && !peers_claim(MARK_SEAT, seat))
-        seat++;
-    state->seats = MAX(state->seats, seat + 1);
+    while (index < MAX_DAEMONS - 1 && !peers_claim(MARK_DAEMON, index))
+        index++;
+    state->most_daemons = MAX(state->most_daemons, index + 1);
     while (own_number == 0)
         own_number = ++state->joined;
 }
 
 bool peers_exist(void)
 {
-    return is_any_locked(file, MARK_SEAT, 0, MAX_SEATS);
+    return is_any_locked(file, MARK_DAEMON, 0, MAX_DAEMONS);
 }
 
 uint32_t peers_own_number(void)
@@ -242,7 +245,7 @@ uint32_t peers_count_ended(void)
 {
     uint32_t count = state->joined;
 
-    for (uint32_t seat = 0; seat < MIN(state->seats, MAX_SEATS); seat++)
-        count -= peers_have(MARK_SEAT, seat);
+    for (uint32_t index = 0; index < MIN(state->most_daemons, MAX_DAEMONS); index++)
+        count -= peers_have(MARK_DAEMON, index);
     return count;
 }

@@ -39,6 +39,12 @@ void db_execute(struct db *db, const char *sql)
         db_check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
 }
 
+void db_execute_and_free(struct db *db, char *sql)
+{
+    db_execute(db, must(sql));
+    sqlite3_free(sql);
+}
+
 static sqlite3_stmt *prepare(struct db *db, const char *sql)
 {
     sqlite3_stmt *prepared = NULL;
@@ -55,7 +61,7 @@ static sqlite3_stmt *prepare(struct db *db, const char *sql)
     return prepared;
 }
 
-static int bind(sqlite3_stmt *statement, int position, const struct value *value)
+static int bind(sqlite3_stmt *statement, int position, const struct db_value *value)
 {
     switch (value->type) {
     case SQLITE_INTEGER:
@@ -71,7 +77,7 @@ static int bind(sqlite3_stmt *statement, int position, const struct value *value
     }
 }
 
-sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct value *values, size_t count)
+sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct db_value *values, size_t count)
 {
     sqlite3_stmt *statement = db->failed ? NULL : prepare(db, sql);
 
@@ -130,6 +136,14 @@ ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column)
     return (ProtobufCBinaryData){bytes, data ? memcpy(must(malloc(bytes)), data, bytes) : NULL};
 }
 
+void *db_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
+{
+    const uint8_t *packed = sqlite3_column_blob(row, column);
+    size_t bytes = (size_t)sqlite3_column_bytes(row, column);
+
+    return bytes > 0 ? protobuf_c_message_unpack(type, NULL, bytes, packed) : NULL;
+}
+
 static void set_durable(struct db *db, bool durable)
 {
     if (durable != db->is_durable)
@@ -165,9 +179,10 @@ bool db_end(struct db *db, struct error *error)
     return fail(error, STATUS_FAILED, "the database %s: %s", db->path, db->error.message);
 }
 
-/* A write-ahead log's index is a file that even a reader writes. A connection that takes itself for
- * the only one keeps it in memory, and one that takes the database for immutable needs no log. */
-static int open_frozen(struct db *db)
+/* Even a reader writes to the index of a write-ahead log, which is a file. A connection in
+ * exclusive mode keeps that index in memory instead, and one that is told that the database is
+ * immutable needs no log at all. */
+static int open_immutable(struct db *db)
 {
     char uri[3 * PATH_MAX + 64];
     struct text text = text_on(uri, sizeof uri);
@@ -193,10 +208,10 @@ void db_connect(struct db *db, const char *path, enum db_access access)
 
     *db = (struct db){path, .is_durable = access == DB_WRITES};
     db_check(db, access == DB_FROZEN
-                     ? open_frozen(db)
+                     ? open_immutable(db)
                      : sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_busy_timeout(must(db->handle), BUSY_TIMEOUT_MS);
-    db_leave_log(db, true);
+    db_keep_wal(db, true);
     if (!db->failed && access == DB_WRITES && sqlite3_db_readonly(db->handle, "main") == 1)
         db_fail(db, "it is read-only");
 }
@@ -211,9 +226,9 @@ void db_remove(const char *path)
             unlink(name);
 }
 
-void db_leave_log(struct db *db, bool leaves)
+void db_keep_wal(struct db *db, bool keeps)
 {
-    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, leaves, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keeps, NULL);
 }
 
 void db_close(struct db *db)

@@ -1,7 +1,9 @@
-/* An SQLite connection, its transactions, and statements with bound values.
+/* This module wraps one SQLite connection: its transactions, and prepared statements with bound
+ * values. It knows none of our tables.
  *
- * One thread uses it at a time. The first error sticks and later calls do nothing, until db_end()
- * reports it. */
+ * The first error of a transaction is remembered, and later calls do nothing until db_end() rolls
+ * back and reports it. So a series of statements needs no check after each one. A `struct db` owns
+ * its connection and its prepared statements, and one thread uses it at a time. */
 #pragma once
 
 #include <sqlite3.h>
@@ -12,9 +14,9 @@ struct db {
     const char *path;
     sqlite3 *handle;
     bool failed;
-    bool damaged;  /* an error has shown that the file is */
-    bool discards; /* the transaction is to be rolled back, and that is no error */
-    bool compacts; /* the write-ahead log is to be emptied after it */
+    bool damaged;  /* an error has shown that the file is damaged */
+    bool discards; /* set it to have db_end() roll back without an error */
+    bool compacts; /* set it to have db_end() empty the write-ahead log */
     bool is_durable;
     struct error error;
     size_t statement_count;
@@ -27,57 +29,69 @@ struct db {
 enum db_access {
     DB_WRITES,
     DB_READS,
-    DB_FROZEN /* reads a file that nothing changes meanwhile, and needs to write nothing for that */
+    DB_FROZEN /* reads a file that nobody changes meanwhile, even on a read-only disk */
 };
 
-/* It borrows the path. The first db_end() reports a failure. The db needs db_close() either way. */
+/* Opens the file at `path`, which is borrowed. A failure is reported by the first db_end(). The
+ * caller calls db_close() in either case. */
 void db_connect(struct db *db, const char *path, enum db_access access);
 void db_close(struct db *db);
 
 /* Removes a database that is not open, with its write-ahead log. */
 void db_remove(const char *path);
 
-/* Whether closing leaves the write-ahead log, and so the file, as they are. At first it does. */
-void db_leave_log(struct db *db, bool leaves);
+/* Sets whether db_close() leaves the write-ahead log and the file as they are, which is the
+ * default, or moves the log's content into the file. */
+void db_keep_wal(struct db *db, bool keeps);
 
-/* Takes the result of a call that was made on the handle itself. */
+/* Fails the transaction if `code`, the result of a direct call to SQLite on the handle, is an
+ * error. */
 void db_check(struct db *db, int code);
 
 /* Makes the transaction fail for a cause that is not SQLite's. */
 void db_fail(struct db *db, const char *cause);
 
-/* For text with any number of statements. */
+/* Runs any number of statements that need no values. */
 void db_execute(struct db *db, const char *sql);
 
-/* A `durable` transaction is on the disk when it ends. Any other survives the daemon's death, but
- * not the machine's. */
+/* Runs statements that sqlite3_mprintf() has made, and frees the text. */
+void db_execute_and_free(struct db *db, char *sql);
+
+/* Begins a transaction. A `durable` one is on the disk when it ends. Any other survives a crash of
+ * the daemon, but not one of the machine. */
 void db_begin(struct db *db, bool durable);
-/* The same for one that may write. It takes the file's write lock at once, so that what it reads
- * stays true until it commits. */
+
+/* Begins a transaction that takes the file's write lock at once, so that what it reads stays true
+ * until it commits. */
 void db_begin_writing(struct db *db, bool durable);
-/* Commits, or rolls back after an error. */
+
+/* Commits. After an error it rolls back and returns false, and the connection can be used again. */
 bool db_end(struct db *db, struct error *error);
 
-struct value {
+/* A value for one parameter of a statement. Texts and blobs are borrowed. */
+struct db_value {
     int type;
     int64_t integer;
     double real;
     const void *data;
     size_t bytes;
 };
-#define DB_NULL ((struct value){.type = SQLITE_NULL})
-#define DB_INT(number) ((struct value){SQLITE_INTEGER, .integer = (int64_t)(number)})
-#define DB_REAL(number) ((struct value){SQLITE_FLOAT, .real = (number)})
-#define DB_TEXT(text) ((struct value){SQLITE_TEXT, .data = (text)})
-#define DB_BLOB(binary) ((struct value){SQLITE_BLOB, .data = (binary).data, .bytes = (binary).len})
+#define DB_NULL ((struct db_value){.type = SQLITE_NULL})
+#define DB_INT(number) ((struct db_value){SQLITE_INTEGER, .integer = (int64_t)(number)})
+#define DB_REAL(number) ((struct db_value){SQLITE_FLOAT, .real = (number)})
+#define DB_TEXT(text) ((struct db_value){SQLITE_TEXT, .data = (text)})
+#define DB_BLOB(binary) \
+    ((struct db_value){SQLITE_BLOB, .data = (binary).data, .bytes = (binary).len})
 
-/* `sql` is a string literal, prepared once. The values must outlive the stepping. */
-sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct value *values, size_t count);
-#define DB_QUERY(db, sql, ...)                            \
-    db_bind(db, sql, (const struct value[]){__VA_ARGS__}, \
-            COUNT_OF(((const struct value[]){__VA_ARGS__})))
+/* Returns the statement for `sql` with the values bound, ready for db_step(). Statements are cached
+ * by the address of their text, so `sql` must be a string literal, and a second call with it resets
+ * the first call's statement. The values must stay valid while the statement is stepped. */
+sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct db_value *values, size_t count);
+#define DB_QUERY(db, sql, ...)                               \
+    db_bind(db, sql, (const struct db_value[]){__VA_ARGS__}, \
+            COUNT_OF(((const struct db_value[]){__VA_ARGS__})))
 
-/* True while there is a row. */
+/* Moves to the next row. Returns false after the last one, or once the transaction has failed. */
 bool db_step(struct db *db, sqlite3_stmt *statement);
 
 /* Runs a statement to its end, and returns its last row's first column, or 0. */
@@ -85,15 +99,19 @@ int64_t db_run(struct db *db, sqlite3_stmt *statement);
 #define DB_RUN(db, ...) db_run(db, DB_QUERY(db, __VA_ARGS__))
 #define DB_ASK(db, sql) db_run(db, db_bind(db, sql, NULL, 0))
 
-/* Whether the last statement inserted, updated or deleted a row. */
+/* Says whether the last statement inserted, updated or deleted a row. */
 bool db_changed(const struct db *db);
 
-/* The file's size, less its free pages. */
+/* Returns the file's size, less its free pages. */
 uint64_t db_used_bytes(struct db *db);
 
-/* It lasts until the next step. NULL, which only a damaged row has, reads as empty. */
+/* Returns a column's text, which is valid until the next step. NULL reads as the empty string. */
 const char *db_peek(sqlite3_stmt *statement, int column);
 
-/* Copies, which the caller frees. */
+/* These return a copy of a column, which the caller frees. */
 char *db_text(sqlite3_stmt *statement, int column);
 ProtobufCBinaryData db_blob(sqlite3_stmt *statement, int column);
+
+/* Unpacks a column into a message, which the caller frees. Returns NULL if the column is empty or
+ * malformed. */
+void *db_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type);

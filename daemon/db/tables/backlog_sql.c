@@ -4,7 +4,6 @@
 
 #include "daemon/base/quotas.h"
 #include "daemon/db/peers/gpu_marks.h"
-#include "daemon/db/tables/entry_sql.h"
 #include "daemon/policy/family_versions.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/limits.h"
@@ -19,8 +18,8 @@
     "graph, wants_plans, workspace_limit_bytes, excluded_notes, allow_down_convert, " \
     "libraries"
 #define KEY_COLUMNS PROBLEM_COLUMNS ", " REQUIREMENT_COLUMNS ", effort, generation, clean"
-#define PLACE_COLUMNS "type, cudnn_path, cublaslt_path, uid, device, other_devices, size_kib"
-#define ROW_COLUMNS KEY_COLUMNS ", " PLACE_COLUMNS ", state, requested, calls, call_cost"
+#define PLACEMENT_COLUMNS "type, cudnn_path, cublaslt_path, uid, device, other_devices, size_kib"
+#define ROW_COLUMNS KEY_COLUMNS ", " PLACEMENT_COLUMNS ", state, requested, calls, call_cost"
 
 #define KEY_VALUES(r)                                                                      \
     DB_TEXT((r)->problem), DB_TEXT((r)->gpu), DB_TEXT((r)->libraries->cudnn_id),           \
@@ -85,7 +84,7 @@ int64_t backlog_sql_read_room(struct db *db, uid_t uid)
                   DB_INT(uid));
 }
 
-/* They are taken from the user who has the most, so that one job cannot push out all others. */
+/* Rows are taken from the user who has the most, so that one job cannot push out all others. */
 void backlog_sql_trim(struct db *db)
 {
     for (int64_t excess; (excess = DB_RUN(db,
@@ -100,7 +99,7 @@ void backlog_sql_trim(struct db *db)
                DB_INT(excess));
 }
 
-/* From KEY_COLUMNS. The needs have a graph of their own. */
+/* Reads a row that starts with KEY_COLUMNS. The caller calls requirements_free(). */
 static struct requirements read_requirements(sqlite3_stmt *row)
 {
     struct requirements requirements = {(Pretune__Effort)sqlite3_column_int(row, 10),
@@ -117,7 +116,7 @@ static struct requirements read_requirements(sqlite3_stmt *row)
     return requirements;
 }
 
-/* From KEY_COLUMNS and PLACE_COLUMNS. */
+/* Reads a row that starts with KEY_COLUMNS and PLACEMENT_COLUMNS. */
 static Pretune__LibrarySet *read_libraries(sqlite3_stmt *row)
 {
     Pretune__LibrarySet *set = NEW(Pretune__LibrarySet);
@@ -131,7 +130,7 @@ static Pretune__LibrarySet *read_libraries(sqlite3_stmt *row)
 }
 
 #define READ_COLUMNS \
-    KEY_COLUMNS ", " PLACE_COLUMNS ", id, state, progress, requested, calls, call_cost"
+    KEY_COLUMNS ", " PLACEMENT_COLUMNS ", id, state, progress, requested, calls, call_cost"
 #define ID_COLUMN 20
 
 static struct backlog_row read_row(sqlite3_stmt *row)
@@ -150,7 +149,7 @@ static struct backlog_row read_row(sqlite3_stmt *row)
         .device = db_text(row, 17),
         .other_devices = db_text(row, 18),
         .state = (enum backlog_state)sqlite3_column_int(row, ID_COLUMN + 1),
-        .progress = entry_sql_read_message(row, ID_COLUMN + 2, &pretune__entry__descriptor),
+        .progress = db_message(row, ID_COLUMN + 2, &pretune__entry__descriptor),
     };
 }
 
@@ -201,14 +200,15 @@ void backlog_sql_close(struct db *db, int64_t id, double improvable_us)
     if (improvable_us > 0)
         DB_RUN(db,
                "INSERT INTO backlog (" ROW_COLUMNS ") SELECT " PROBLEM_COLUMNS
-               ", " REQUIREMENT_COLUMNS ", ?2, 0, 0, " PLACE_COLUMNS
+               ", " REQUIREMENT_COLUMNS ", ?2, 0, 0, " PLACEMENT_COLUMNS
                ", 0, 0, calls, ?3 FROM backlog "
                "WHERE id = ?1 AND state = 0 AND calls > 1 AND calls * ?3 >= ?4" OR_ADD_CALLS,
                DB_INT(id), DB_INT(EFFORT_EXHAUSTIVE), DB_REAL(improvable_us), DB_INT(COSTLY_US));
     DB_RUN(db, "DELETE FROM backlog WHERE id = ?", DB_INT(id));
 }
 
-/* A miss that is set aside waits for `warm --missed`, which has other constraints than its row. */
+/* A miss that is set aside waits for `warm --missed`, which tunes with other constraints than the
+ * row has. So the row's own constraints are not tested for it. */
 static bool is_covered(const struct backlog_row *row, const Pretune__Entry *entry)
 {
     return row->state == BACKLOG_DUE || row->requested
@@ -259,7 +259,7 @@ void backlog_sql_write_progress(struct db *db, int64_t id, const Pretune__Entry 
     free(packed.data);
 }
 
-void backlog_sql_absorb(struct db *db, struct db *from)
+void backlog_sql_merge(struct db *db, struct db *from)
 {
     sqlite3_stmt *theirs =
         db_bind(from, "SELECT " READ_COLUMNS " FROM backlog ORDER BY id", NULL, 0);

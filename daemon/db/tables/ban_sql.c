@@ -3,13 +3,15 @@
 #include "daemon/db/tables/damage.h"
 #include "daemon/db/tables/tier_sql.h"
 #include "daemon/policy/family_versions.h"
+#include "daemon/policy/record_bans.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/result/candidate.h"
 #include "proto/storage/checksums.h"
 #include "proto/wire/message.h"
 
-/* A ban whose key is damaged is not found at all, and then there are fewer bans than copies. */
+/* Fails the transaction if a ban is damaged. One whose key is damaged is not found at all, and
+ * shows only in that there are fewer bans than copies. */
 static void check_bans(struct db *db, int64_t environment_id, const char *problem)
 {
     if (DB_RUN(db,
@@ -32,7 +34,7 @@ static sqlite3_stmt *select_bans(struct db *db, int64_t environment_id, const ch
 
 static Pretune__Candidate *read_banned(sqlite3_stmt *row)
 {
-    Pretune__Candidate *banned = entry_sql_read_identity(row);
+    Pretune__Candidate *banned = entry_sql_read_choice(row);
 
     banned->reason = db_text(row, 3);
     banned->outcome = sqlite3_column_int(row, 4) ? OUTCOME_EXCLUDED : OUTCOME_BANNED;
@@ -56,10 +58,12 @@ struct candidates ban_sql_read(struct db *db, int64_t environment_id, const char
     return bans;
 }
 
-void ban_sql_read_into(struct db *db, int64_t environment_id, Pretune__Record *record)
+Pretune__Record *ban_sql_read_record(struct db *db, int64_t environment_id, const char *problem)
 {
-    sqlite3_stmt *row = select_bans(db, environment_id, record->entry->problem);
+    sqlite3_stmt *row = select_bans(db, environment_id, problem);
+    Pretune__Record *record = NEW(Pretune__Record);
 
+    pretune__record__init(record);
     while (db_step(db, row)) {
         Pretune__Ban *ban = NEW(Pretune__Ban);
         pretune__ban__init(ban);
@@ -68,6 +72,8 @@ void ban_sql_read_into(struct db *db, int64_t environment_id, Pretune__Record *r
         ban->created_unix_ms = sqlite3_column_int64(row, 7);
         APPEND(record->bans, record->n_bans) = ban;
     }
+    record_bans_arrange(record);
+    return record;
 }
 
 bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *key,
@@ -95,7 +101,7 @@ bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *
     if (!id)
         return false;
     DB_RUN(db, CHECKSUMS_SET_BANS " WHERE rowid = ?", DB_INT(id));
-    tier_sql_mark(db, key, SHARING_OWED);
+    tier_sql_mark(db, key, SHARING_UNPUBLISHED);
     return true;
 }
 
@@ -112,20 +118,16 @@ void ban_sql_write(struct db *db, const Pretune__Entry *key, const char *origin)
     }
 }
 
-void ban_sql_delete(struct db *db, const Pretune__Entry *key)
+void ban_sql_delete(struct db *db, int64_t environment_id, const Pretune__Entry *key,
+                    const Pretune__Candidate *choice)
 {
-    int64_t environment_id = entry_sql_find_environment(db, key->environment);
+    char *knobs = entry_sql_knobs_json(choice);
 
-    for (size_t i = 0; i < key->n_candidates; i++) {
-        const Pretune__Candidate *banned = key->candidates[i];
-        char *knobs = entry_sql_knobs_json(banned);
-        DB_RUN(db,
-               "DELETE FROM bans WHERE environment = ? AND problem = ? AND family = ? AND "
-               "algo_id = ? AND knobs = ?",
-               DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(banned->family),
-               DB_INT(banned->algo_id), DB_TEXT(knobs));
-        free(knobs);
-    }
-    if (key->n_candidates > 0)
-        tier_sql_note_undoing(db, key);
+    DB_RUN(db,
+           "DELETE FROM bans WHERE environment = ? AND problem = ? AND family = ? AND "
+           "algo_id = ? AND knobs = ?",
+           DB_INT(environment_id), DB_TEXT(key->problem), DB_TEXT(choice->family),
+           DB_INT(choice->algo_id), DB_TEXT(knobs));
+    free(knobs);
+    tier_sql_mark(db, key, SHARING_UNPUBLISHED);
 }

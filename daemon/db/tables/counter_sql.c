@@ -16,7 +16,7 @@ static const struct {
     int64_t age_s, length_s;
 } periods[] = {{7 * DAY_S, DAY_S}, {3 * HOUR_S, HOUR_S}};
 
-/* Only the database's thread uses these. */
+/* Only the writer's thread uses these. */
 static int64_t joined_hour;
 static size_t misses_added = TIDY_ROWS;
 
@@ -60,7 +60,7 @@ void counter_sql_add(struct db *db, const char *name, int64_t source, const char
     misses_added += *subject != '\0';
 }
 
-void counter_sql_absorb(struct db *db, struct db *from)
+void counter_sql_merge(struct db *db, struct db *from)
 {
     sqlite3_stmt *row =
         db_bind(from,
@@ -88,7 +88,7 @@ static void join_periods(struct db *db, int64_t before_unix_s, int64_t length_s)
            DB_INT(length_s));
 }
 
-/* A quarter of the problems go at a time. */
+/* Drops the least missed quarter of the problems, until the rows are within their limit. */
 static void drop_rare_misses(struct db *db)
 {
     while (DB_RUN(db, "SELECT count(*) > ? FROM counts WHERE name = '" COUNTER_ROW_MISS "'",

@@ -1,14 +1,13 @@
 #include "daemon/db/tables/damage.h"
 
 #include <pthread.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "daemon/base/log.h"
-#include "daemon/db/tables/loss_sql.h"
-#include "proto/base/memory.h"
 #include "proto/storage/checksums.h"
-#include "proto/wire/message.h"
 
-/* What does not fit is noted when it is next read. */
+/* Damage that does not fit on the list is noted when the row is next read. */
 #define MAX_NOTES 4096
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,7 +24,7 @@ void damage_fail(struct db *db, const char *what)
     db_fail(db, cause);
 }
 
-/* A search that names what is not there has met a damaged schema. */
+/* If a search names a table or a column that is not there, the schema itself is damaged. */
 static bool finds_damage(struct db *db, const struct checksum_search *search)
 {
     sqlite3_stmt *row = NULL;
@@ -73,7 +72,7 @@ void damage_note(enum damaged_part part, int64_t id, const char *problem)
         log_warning("%s for %.300s is damaged, and counts as missing", names[part], problem);
 }
 
-/* A damaged entry must not get a new checksum. */
+/* It leaves a damaged entry alone, because a new checksum would make that look intact. */
 int64_t damage_remove_plans(struct db *db, int64_t entry_id)
 {
     if (DB_RUN(db, "SELECT " ROW_IS_DAMAGED " FROM checked_entries WHERE id = ?", DB_INT(entry_id)))

@@ -20,7 +20,7 @@ static Pretune__Entry *copy_without_pin(const Pretune__Entry *entry)
     return copy;
 }
 
-/* NULL if there is none, or it is damaged. */
+/* Returns NULL if the entry has no displaced result, or a damaged one. */
 static Pretune__Entry *read_displaced(struct db *db, int64_t id, const Pretune__Entry *key)
 {
     sqlite3_stmt *row =
@@ -29,8 +29,9 @@ static Pretune__Entry *read_displaced(struct db *db, int64_t id, const Pretune__
     if (!db_step(db, row))
         return NULL;
     ProtobufCBinaryData result = db_blob(row, 0);
-    bool is_sound = record_key_checksum(key, result) == (uint64_t)sqlite3_column_int64(row, 1);
-    Pretune__Entry *entry = is_sound ? pretune__entry__unpack(NULL, result.len, result.data) : NULL;
+    bool is_intact = record_key_checksum(key, result) == (uint64_t)sqlite3_column_int64(row, 1);
+    Pretune__Entry *entry =
+        is_intact ? pretune__entry__unpack(NULL, result.len, result.data) : NULL;
     free(result.data);
     sqlite3_reset(row);
     return entry;
@@ -46,7 +47,7 @@ static void write_displaced(struct db *db, int64_t id, const Pretune__Entry *ent
     free(result.data);
 }
 
-/* Takes both entries, and returns the one that stays. `theirs` may be NULL. */
+/* Merges two results, frees the loser and returns the winner. `theirs` may be NULL. */
 static Pretune__Entry *join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *changed)
 {
     Pretune__Entry *winner = theirs ? result_order_join(ours, theirs, changed) : ours;
@@ -55,7 +56,7 @@ static Pretune__Entry *join(Pretune__Entry *ours, Pretune__Entry *theirs, bool *
     return winner;
 }
 
-bool displaced_sql_keep(struct db *db, int64_t environment_id, const Pretune__Entry *winner,
+bool displaced_sql_save(struct db *db, int64_t environment_id, const Pretune__Entry *winner,
                         const Pretune__Entry *loser)
 {
     bool changed = false;

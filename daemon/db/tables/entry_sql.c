@@ -22,100 +22,25 @@ char *entry_sql_knobs_json(const Pretune__Candidate *candidate)
     return text;
 }
 
-void *entry_sql_read_message(sqlite3_stmt *row, int column, const ProtobufCMessageDescriptor *type)
-{
-    const uint8_t *packed = sqlite3_column_blob(row, column);
-    size_t bytes = (size_t)sqlite3_column_bytes(row, column);
-
-    return bytes > 0 ? protobuf_c_message_unpack(type, NULL, bytes, packed) : NULL;
-}
-
-static void add_knob(Pretune__Candidate *candidate, char *name, int64_t value)
-{
-    Pretune__Knob *knob = NEW(Pretune__Knob);
-
-    pretune__knob__init(knob);
-    knob->name = name;
-    knob->value = value;
-    APPEND(candidate->knobs, candidate->n_knobs) = knob;
-}
-
-static void read_any_knobs(Pretune__Candidate *candidate, const char *text)
-{
-    json_t *knobs = json_loads(text, 0, NULL);
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (knobs, name, value)
-        add_knob(candidate, must_strdup(name), json_integer_value(value));
-    json_decref(knobs);
-}
-
-/* For what entry_sql_knobs_json() has written, if it has no escape. Jansson is several times
- * slower, and a hit from the disk reads the knobs of every candidate. */
-static void read_plain_knobs(Pretune__Candidate *candidate, const char *at)
-{
-    for (char *end; (at = strchr(at, '"')) && (end = strchr(++at, '"')) && end[1] == ':';) {
-        char *name = must(strndup(at, (size_t)(end - at)));
-        add_knob(candidate, name, strtoll(end + 2, &end, 10));
-        at = end;
-    }
-}
-
-Pretune__Candidate *entry_sql_read_identity(sqlite3_stmt *row)
+Pretune__Candidate *entry_sql_read_choice(sqlite3_stmt *row)
 {
     Pretune__Candidate *candidate = NEW(Pretune__Candidate);
-    const char *knobs = db_peek(row, 2);
+    json_t *knobs = json_loads(db_peek(row, 2), 0, NULL);
+    const char *name;
+    json_t *value;
 
     pretune__candidate__init(candidate);
     candidate->family = db_text(row, 0);
     candidate->algo_id = sqlite3_column_int64(row, 1);
-    (strchr(knobs, '\\') ? read_any_knobs : read_plain_knobs)(candidate, knobs);
+    json_object_foreach (knobs, name, value) {
+        Pretune__Knob *knob = NEW(Pretune__Knob);
+        pretune__knob__init(knob);
+        knob->name = must_strdup(name);
+        knob->value = json_integer_value(value);
+        APPEND(candidate->knobs, candidate->n_knobs) = knob;
+    }
+    json_decref(knobs);
     return candidate;
-}
-
-/* A damaged index could hide the row or lead to another, so the copy has to agree. */
-int64_t entry_sql_find_environment(struct db *db, const Pretune__Environment *e)
-{
-    int64_t id = DB_RUN(db,
-                        "SELECT iif(found IS copied, found, -1) FROM (SELECT "
-                        "(SELECT iif(" ROW_IS_DAMAGED ", -1, id) FROM checked_environments "
-                        "WHERE (" ENVIRONMENT_KEY ") = (?1, ?2, ?3, ?4, ?5, ?6)) AS found, "
-                        "(SELECT id FROM environment_copies "
-                        "WHERE (" ENVIRONMENT_KEY ") = (?1, ?2, ?3, ?4, ?5, ?6)) AS copied)",
-                        ENVIRONMENT_KEY_VALUES(e));
-
-    if (id >= 0)
-        return id;
-    damage_fail(db, "an environment");
-    return 0;
-}
-
-/* A program that has not loaded cuBLASLt cannot tell its version, and a salvage can lose both. */
-static void add_versions(struct db *db, int64_t id, const Pretune__Environment *e)
-{
-    DB_RUN(db,
-           "UPDATE environments SET cudnn_version = iif(cudnn_version = '', ?1, cudnn_version), "
-           "cublaslt_version = iif(cublaslt_version = '', ?2, cublaslt_version) WHERE id = ?3 AND "
-           "(cudnn_version = '' AND ?1 != '' OR cublaslt_version = '' AND ?2 != '')",
-           DB_TEXT(e->cudnn_version), DB_TEXT(e->cublaslt_version), DB_INT(id));
-}
-
-int64_t entry_sql_write_environment(struct db *db, const Pretune__Environment *e)
-{
-    int64_t id = entry_sql_find_environment(db, e);
-
-    if (id)
-        add_versions(db, id, e);
-    else
-        id = DB_RUN(db,
-                    "INSERT INTO environments (" ENVIRONMENT_COLUMNS ") "
-                    "VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-                    ENVIRONMENT_KEY_VALUES(e), DB_TEXT(e->cudnn_version),
-                    DB_TEXT(e->cublaslt_version));
-    if (db_changed(db))
-        DB_RUN(db, CHECKSUMS_SET_ENVIRONMENTS " WHERE id = ?", DB_INT(id));
-    return id;
 }
 
 /* A damaged index could lead to another key's entry, or hide one that has a pin. */
@@ -156,7 +81,7 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
         DB_INT(id));
 
     while (db_step(db, row)) {
-        Pretune__Candidate *c = entry_sql_read_identity(row);
+        Pretune__Candidate *c = entry_sql_read_choice(row);
         c->outcome = outcome_from_name(db_peek(row, 3));
         c->algo = db_text(row, 4);
         c->state = db_blob(row, 5);
@@ -191,7 +116,7 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
     free(knobs);
 }
 
-/* False if it has left out a damaged one. */
+/* Returns false if it has left out a damaged plan. */
 static bool read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
 {
     bool are_intact = true;
@@ -220,28 +145,12 @@ static bool read_plans(struct db *db, int64_t id, Pretune__Entry *entry)
     return are_intact;
 }
 
-Pretune__Environment *entry_sql_read_environment(sqlite3_stmt *row)
-{
-    Pretune__Environment *e = NEW(Pretune__Environment);
-
-    pretune__environment__init(e);
-    e->gpu = db_text(row, 0);
-    e->compute_capability = (uint32_t)sqlite3_column_int(row, 1);
-    e->sm_count = (uint32_t)sqlite3_column_int(row, 2);
-    e->profile = sqlite3_column_int(row, 3);
-    e->cudnn_id = db_text(row, 4);
-    e->cublaslt_id = db_text(row, 5);
-    e->cudnn_version = db_text(row, 6);
-    e->cublaslt_version = db_text(row, 7);
-    return e;
-}
-
 Pretune__Entry *entry_sql_read_key(sqlite3_stmt *row)
 {
     Pretune__Entry *key = NEW(Pretune__Entry);
 
     pretune__entry__init(key);
-    key->environment = entry_sql_read_environment(row);
+    key->environment = environment_sql_read(row);
     key->type = db_text(row, 8);
     key->problem = db_text(row, 9);
     return key;
@@ -289,7 +198,8 @@ static char *searched_json(const Pretune__Entry *entry)
     return text;
 }
 
-/* `row` is that of entry_sql_read_entry(). */
+/* Returns false if the entry or its environment is damaged. `row` is the query of
+ * entry_sql_read_entry(). */
 static bool check_entry(struct db *db, int64_t id, sqlite3_stmt *row)
 {
     if (sqlite3_column_int(row, 25))
@@ -327,12 +237,12 @@ Pretune__Entry *entry_sql_read_entry(struct db *db, int64_t id, bool with_plans)
     entry->noisy = sqlite3_column_int(row, 16);
     entry->stale = sqlite3_column_int(row, 17);
     entry->rotating = sqlite3_column_int(row, 18);
-    entry->phases = entry_sql_read_message(row, 19, &pretune__phases__descriptor);
+    entry->phases = db_message(row, 19, &pretune__phases__descriptor);
     entry->created_unix_ms = sqlite3_column_int64(row, 20);
     entry->pinned_unix_ms = sqlite3_column_int64(row, 21);
     entry->generation = (uint32_t)sqlite3_column_int64(row, 22);
     entry->revision = (uint32_t)sqlite3_column_int64(row, 23);
-    entry->stock = entry_sql_read_message(row, 24, &pretune__stock_cost__descriptor);
+    entry->stock = db_message(row, 24, &pretune__stock_cost__descriptor);
     read_searched(entry, db_peek(row, 28));
     read_candidates(db, id, entry);
     if (with_plans && (sqlite3_column_int(row, 27) || !read_plans(db, id, entry))) {
@@ -374,7 +284,8 @@ static void write_result(struct db *db, int64_t environment_id, const Pretune__E
     free(stock.data);
 }
 
-/* The checksum is of what is stored, so it must not take in a row that damage has put there. */
+/* The checksum is computed from the stored rows, so first make sure that damage has not added
+ * one. */
 static void set_checksums(struct db *db, int64_t id, size_t candidate_count)
 {
     if (DB_RUN(db, "SELECT count(*) != ? FROM candidates WHERE entry = ?", DB_INT(candidate_count),

@@ -26,12 +26,12 @@ Pretune__Entry *kernel_cache_sql_read_topology(struct db *db, int64_t environmen
         else if (!sqlite3_column_int(row, 3))
             damage_note(DAMAGED_KERNEL_CACHE, sqlite3_column_int64(row, 1), topology);
         else
-            ranking = entry_sql_read_message(row, 0, &pretune__entry__descriptor);
+            ranking = db_message(row, 0, &pretune__entry__descriptor);
     }
     return ranking;
 }
 
-/* A candidate without its kernel cache is still a good one, which compiles for each size. */
+/* Drops the unverified kernel caches. Their candidates stay, and are compiled for each size. */
 static void drop_unverified(Pretune__Entry *ranking)
 {
     for (size_t i = 0; ranking && i < ranking->n_candidates; i++) {
@@ -73,8 +73,8 @@ Pretune__Entry *kernel_cache_sql_read(struct db *db, const Pretune__Environment 
     return ranking;
 }
 
-static bool store(struct db *db, int64_t environment_id, const char *topology, const char *type,
-                  const Pretune__Entry *ranking, bool always)
+static bool write_ranking(struct db *db, int64_t environment_id, const char *topology,
+                          const char *type, const Pretune__Entry *ranking, bool always)
 {
     Pretune__Plan stored = PRETUNE__PLAN__INIT;
 
@@ -97,8 +97,8 @@ bool kernel_cache_sql_merge(struct db *db, int64_t environment_id, const Pretune
 
     message_free(stored);
     return record->kernels->n_candidates > 0 && gain >= 0 &&
-           store(db, environment_id, record->entry->problem, record->entry->type, record->kernels,
-                 gain > 0);
+           write_ranking(db, environment_id, record->entry->problem, record->entry->type,
+                         record->kernels, gain > 0);
 }
 
 static Pretune__Candidate *find_same(const Pretune__Entry *ranking,
@@ -110,7 +110,8 @@ static Pretune__Candidate *find_same(const Pretune__Entry *ranking,
     return NULL;
 }
 
-/* Takes the candidates of `order` that `merged` lacks, each as `newest` has it if that does. */
+/* Appends the candidates of `order` that `merged` lacks, as far as the limits allow. Where `newest`
+ * has the same choice, its copy is used. `merged` only borrows them. */
 static void append(Pretune__Entry *merged, const Pretune__Entry *order,
                    const Pretune__Entry *newest)
 {
@@ -124,8 +125,8 @@ static void append(Pretune__Entry *merged, const Pretune__Entry *order,
     }
 }
 
-/* A worker sends a candidate's kernels only if it has added to them. They are moved out of
- * `before`. */
+/* A worker sends a candidate's kernel cache only if it has added to it. This moves the others from
+ * the stored ranking `before` into the new one. */
 static void take_stored_kernels(Pretune__Entry *ranking, Pretune__Entry *before)
 {
     for (size_t i = 0; before && i < ranking->n_candidates; i++) {
@@ -153,7 +154,7 @@ void kernel_cache_sql_write(struct db *db, const Pretune__Entry *entry)
     append(&merged, entry->measured ? entry->topology : before, entry->topology);
     append(&merged, entry->measured ? before : entry->topology, entry->topology);
     if (merged.n_candidates > 0)
-        store(db, environment_id, topology, entry->type, &merged, true);
+        write_ranking(db, environment_id, topology, entry->type, &merged, true);
     free(topology);
     message_free(before);
 }

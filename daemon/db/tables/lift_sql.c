@@ -17,19 +17,19 @@ static uint64_t checksum_of(const Pretune__Entry *key, int64_t pin_unix_ms,
     return record_key_checksum(key, bans) ^ (uint64_t)pin_unix_ms;
 }
 
-/* From a row that has CONTENT_COLUMNS at `first`. NULL if they are damaged. */
+/* Reads CONTENT_COLUMNS, which start at the column `first`. Returns NULL if they are damaged. */
 static Pretune__Record *read_content(sqlite3_stmt *row, int first, const Pretune__Entry *key)
 {
     int64_t pin_unix_ms = sqlite3_column_int64(row, first);
     ProtobufCBinaryData bans = db_blob(row, first + 1);
-    bool is_sound =
+    bool is_intact =
         sqlite3_column_type(row, first + 2) == SQLITE_NULL
             ? bans.len == 0
             : (uint64_t)sqlite3_column_int64(row, first + 2) == checksum_of(key, pin_unix_ms, bans);
-    Pretune__Record *record = is_sound ? pretune__record__unpack(NULL, bans.len, bans.data) : NULL;
+    Pretune__Record *record = is_intact ? pretune__record__unpack(NULL, bans.len, bans.data) : NULL;
 
     if (record)
-        ban_set_lifts(record)->pin_unix_ms = pin_unix_ms;
+        record_bans_lifts(record)->pin_unix_ms = pin_unix_ms;
     free(bans.data);
     return record;
 }
@@ -76,7 +76,7 @@ bool lift_sql_find_damage(struct db *db, bool removes)
         Pretune__Record *record = read_content(row, 10, key);
         has_found |= !record;
         if (!record && removes) {
-            loss_sql_name(db, DAMAGE_TEXT, key->problem);
+            loss_sql_describe(db, DAMAGE_TEXT, key->problem);
             DB_RUN(db, "DELETE FROM lifts WHERE rowid = ?", DB_INT(sqlite3_column_int64(row, 13)));
         }
         message_free(record);

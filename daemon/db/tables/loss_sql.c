@@ -1,13 +1,12 @@
 #include "daemon/db/tables/loss_sql.h"
 
 #include "daemon/base/log.h"
-#include "daemon/db/tables/entry_sql.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 #define MAX_SHOWN 1000
 
-static void record(struct db *db, const char *what, struct value count)
+static void record(struct db *db, const char *what, struct db_value count)
 {
     DB_RUN(db,
            "INSERT INTO losses VALUES (?1, ?2, ?3) "
@@ -15,7 +14,7 @@ static void record(struct db *db, const char *what, struct value count)
            DB_TEXT(what), count, DB_INT(clock_unix_ms()));
 }
 
-void loss_sql_name(struct db *db, const char *format, ...)
+void loss_sql_describe(struct db *db, const char *format, ...)
 {
     struct error sentence;
     va_list arguments;

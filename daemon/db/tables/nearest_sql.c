@@ -8,7 +8,7 @@
 #define NEWEST_SEARCHED 10000
 #define NEIGHBOURS 6
 #define LEADERS 2
-#define OTHER_ENVIRONMENT 3 /* as a distance */
+#define OTHER_ENVIRONMENT 3 /* the distance that another environment adds */
 
 struct nearest {
     size_t count;
@@ -18,7 +18,7 @@ struct nearest {
     } items[NEIGHBOURS + 1];
 };
 
-/* Each row is an id, a problem, and whether its environment is another. */
+/* Each row has an entry's id, its problem, and whether it is of another environment. */
 static struct nearest find(struct db *db, sqlite3_stmt *row, const char *problem)
 {
     struct nearest nearest = {0};

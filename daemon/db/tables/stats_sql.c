@@ -1,11 +1,10 @@
 #include "daemon/db/tables/stats_sql.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
 #include "daemon/db/tables/counter_sql.h"
-#include "daemon/db/tables/entry_sql.h"
+#include "daemon/db/tables/environment_sql.h"
 #include "daemon/db/tables/loss_sql.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -13,7 +12,7 @@
 #include "proto/result/filter.h"
 #include "proto/wire/message.h"
 
-/* What a request is about. The ids are JSON arrays. */
+/* The part of the database that a request asks about. The last two are JSON arrays of ids. */
 struct scope {
     const char *type;
     int64_t since_unix_s;
@@ -31,7 +30,9 @@ struct scope {
     "coalesce((SELECT " library "_version FROM environments e WHERE e." library "_id = s." library \
     "_id), '')"
 
-/* Of rows that are ENVIRONMENT_COLUMNS and an id. -1 is no id, and 0 the unknown source. */
+/* Returns the ids that the filter allows as a JSON array, which the caller frees. Each row has
+ * ENVIRONMENT_COLUMNS and an id. The array starts with 0, the unknown source, if the filter allows
+ * all, and otherwise with -1, which matches nothing. */
 static char *allowed_ids(struct db *db, sqlite3_stmt *row, const Pretune__Filter *filter)
 {
     char *ids = NULL;
@@ -40,7 +41,7 @@ static char *allowed_ids(struct db *db, sqlite3_stmt *row, const Pretune__Filter
 
     fputs(filter_narrows_environments(filter) ? "[-1" : "[0", stream);
     while (db_step(db, row)) {
-        Pretune__Environment *environment = entry_sql_read_environment(row);
+        Pretune__Environment *environment = environment_sql_read(row);
         if (filter_allows_environment(filter, environment))
             fprintf(stream, ",%lld", sqlite3_column_int64(row, 8));
         message_free(environment);
@@ -90,7 +91,7 @@ static void add_counts(struct db *db, const struct scope *scope, enum counter co
     }
 }
 
-/* Returns how many there were. */
+/* Returns how many entries it has added. */
 static uint64_t add_entries(struct db *db, int64_t environment_id, Pretune__TypeStats *type)
 {
     sqlite3_stmt *row = DB_QUERY(db, "SELECT gain FROM entries WHERE type = ? AND environment = ?",
@@ -124,7 +125,7 @@ static void add_environments(struct db *db, const struct scope *scope, Pretune__
             continue;
         Pretune__EnvironmentStats *item = NEW(Pretune__EnvironmentStats);
         pretune__environment_stats__init(item);
-        item->environment = entry_sql_read_environment(row);
+        item->environment = environment_sql_read(row);
         item->entries = entries;
         APPEND(stats->environments, stats->n_environments) = item;
     }

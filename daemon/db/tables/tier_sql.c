@@ -1,7 +1,5 @@
 #include "daemon/db/tables/tier_sql.h"
 
-#include "proto/wire/message.h"
-
 #define KEYS_OF(table)                                                            \
     "SELECT " ENVIRONMENT_COLUMNS ", type, problem, " table ".id FROM " table " " \
     "JOIN environments ON environments.id = environment "
@@ -15,9 +13,9 @@ void tier_sql_mark_entry(struct db *db, int64_t environment_id, const char *prob
            DB_INT(sharing), DB_INT(environment_id), DB_TEXT(problem));
 }
 
-/* A key gets its row when it first has a rule. */
-void tier_sql_mark_rules(struct db *db, int64_t environment_id, const char *problem,
-                         enum sharing sharing)
+/* A key gets its row in rule_sharing when it first has a ban or a lift. */
+void tier_sql_mark_bans(struct db *db, int64_t environment_id, const char *problem,
+                        enum sharing sharing)
 {
     DB_RUN(db,
            "INSERT INTO rule_sharing SELECT NULL, ?2, ?3, type, ?1 FROM ("
@@ -34,12 +32,7 @@ void tier_sql_mark(struct db *db, const Pretune__Entry *key, enum sharing sharin
 
     tier_sql_mark_entry(db, environment_id, key->problem, sharing);
     if (sharing != SHARING_NEVER && environment_id)
-        tier_sql_mark_rules(db, environment_id, key->problem, sharing);
-}
-
-void tier_sql_note_undoing(struct db *db, const Pretune__Entry *key)
-{
-    tier_sql_mark(db, key, SHARING_OWED);
+        tier_sql_mark_bans(db, environment_id, key->problem, sharing);
 }
 
 static Pretune__Entry *read_key(struct db *db, sqlite3_stmt *row, int64_t *id)
@@ -50,20 +43,20 @@ static Pretune__Entry *read_key(struct db *db, sqlite3_stmt *row, int64_t *id)
     return entry_sql_read_key(row);
 }
 
-Pretune__Entry *tier_sql_next_owed(struct db *db, struct tier_sql_cursor *cursor)
+Pretune__Entry *tier_sql_next_unpublished(struct db *db, struct tier_sql_cursor *cursor)
 {
-    sqlite3_stmt *rules = DB_QUERY(
+    sqlite3_stmt *bans = DB_QUERY(
         db, KEYS_OF("rule_sharing") "WHERE sharing = 0 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
-        DB_INT(cursor->rules_id));
+        DB_INT(cursor->bans_id));
     sqlite3_stmt *entries =
         DB_QUERY(db, KEYS_OF("entries") "WHERE sharing = 0 AND entries.id > ? ORDER BY 11 LIMIT 1",
                  DB_INT(cursor->entry_id));
-    Pretune__Entry *key = read_key(db, rules, &cursor->rules_id);
+    Pretune__Entry *key = read_key(db, bans, &cursor->bans_id);
 
     return key ? key : read_key(db, entries, &cursor->entry_id);
 }
 
-static Pretune__Entry *read_published_rules(struct db *db, int64_t after_id, int64_t *id)
+static Pretune__Entry *read_published_bans(struct db *db, int64_t after_id, int64_t *id)
 {
     sqlite3_stmt *row = DB_QUERY(
         db, KEYS_OF("rule_sharing") "WHERE sharing = 1 AND rule_sharing.id > ? ORDER BY 11 LIMIT 1",
@@ -72,14 +65,14 @@ static Pretune__Entry *read_published_rules(struct db *db, int64_t after_id, int
     return read_key(db, row, id);
 }
 
-Pretune__Entry *tier_sql_next_published_rules(struct db *db, struct tier_sql_cursor *cursor)
+Pretune__Entry *tier_sql_next_published_bans(struct db *db, struct tier_sql_cursor *cursor)
 {
-    Pretune__Entry *key = read_published_rules(db, cursor->rules_id, &cursor->rules_id);
+    Pretune__Entry *key = read_published_bans(db, cursor->bans_id, &cursor->bans_id);
 
-    return key ? key : read_published_rules(db, 0, &cursor->rules_id);
+    return key ? key : read_published_bans(db, 0, &cursor->bans_id);
 }
 
-uint64_t tier_sql_count_owed(struct db *db)
+uint64_t tier_sql_count_unpublished(struct db *db)
 {
     return (uint64_t)DB_ASK(
         db, "SELECT (SELECT count(*) FROM entries WHERE sharing = 0) + count(*) FROM rule_sharing "
@@ -87,14 +80,14 @@ uint64_t tier_sql_count_owed(struct db *db)
             "entries.sharing IS NOT 0 AND environment IN (SELECT id FROM environments)");
 }
 
-int64_t tier_sql_meet(struct db *db, const char *identity, int64_t newest_change)
+int64_t tier_sql_identify(struct db *db, const char *identity, int64_t newest_change)
 {
     if (!DB_RUN(db, "SELECT 1 FROM tier WHERE identity = ?", DB_TEXT(identity))) {
         db_execute(db, "DELETE FROM tier; UPDATE entries SET sharing = 0 WHERE sharing = 1; "
                        "UPDATE rule_sharing SET sharing = 0 WHERE sharing = 1");
-        bool withholds = DB_ASK(db, "SELECT 1 FROM entries WHERE sharing = 2 LIMIT 1");
+        bool has_private_entries = DB_ASK(db, "SELECT 1 FROM entries WHERE sharing = 2 LIMIT 1");
         DB_RUN(db, "INSERT INTO tier VALUES (?, ?)", DB_TEXT(identity),
-               DB_INT(withholds ? 0 : newest_change));
+               DB_INT(has_private_entries ? 0 : newest_change));
     }
     return DB_ASK(db, "SELECT last_change FROM tier");
 }
