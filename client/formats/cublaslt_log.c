@@ -1,5 +1,6 @@
-/* cuBLASLt's log. A call is one line, with `name=value` words in and between `group=[...]`, and it
- * leaves out what has its default. */
+/* This is the format of cuBLASLt's log, which yields matmul problems. A call is one line of
+ * `name=value` words, some of them inside `group=[...]`. Values that are at their defaults are not
+ * logged. Each line is read by itself, so the format has no state. */
 #include <ctype.h>
 #include <library_types.h>
 #include <stdio.h>
@@ -41,13 +42,14 @@ static const struct translation {
 };
 /* clang-format on */
 
-/* The log has only the attributes that are not at their defaults, and any but these makes a product
- * that no problem is. cuBLAS sets smCountTarget on every call of its own. */
+/* These are the attributes that a matmul problem can express. The log shows only those that are not
+ * at their defaults, so a call with any other is refused. cuBLAS sets smCountTarget on every call
+ * of its own. */
 static const char known_settings[] =
     " type rows cols ld batchCount stridedBatchOffset computeType scaleType transa transb epilogue "
     "biasPointer biasDataType smCountTarget ";
 
-/* What follows " name=", or NULL. */
+/* Returns what follows " name=", or NULL. */
 static const char *find(const char *text, const char *name)
 {
     size_t length = strlen(name);
@@ -106,7 +108,8 @@ static bool check_settings(const struct group *group, struct error *error)
     return true;
 }
 
-/* A bias's type is logged as its number. */
+/* Sets `ours` to pretune's word for the value of `name`. The log gives a bias's type as a number,
+ * and everything else as a name. */
 static bool translate(const struct group *group, const char *name, const char *fallback,
                       const char **ours, struct error *error)
 {
@@ -156,8 +159,8 @@ static bool read_operation(const struct group *group, struct lt_product *product
            translate(group, "biasDataType", "", &product->bias_dtype, error);
 }
 
-/* A heuristics query states them. A product has its pointers, from which PyTorch states them, with
- * the bias's for D. */
+/* A heuristics query states the alignments. A matmul call has only its pointers, so they are
+ * derived from those as PyTorch derives them, which limits D's by the bias's. */
 static void read_alignments(const char *call, struct lt_product *product)
 {
     struct group preference;
@@ -194,7 +197,8 @@ static bool read_product(const char *call, struct lt_product *product, struct er
     return true;
 }
 
-/* Addresses differ from call to call, and only their last byte bears on the problem. */
+/* Hashes the call without the leading digits of its addresses. They differ from call to call, and
+ * only their last byte bears on the problem. */
 static uint64_t key_of_call(const char *call)
 {
     uint64_t key = 0;
@@ -207,7 +211,7 @@ static uint64_t key_of_call(const char *call)
     return recent_key(call, key);
 }
 
-/* One complaint serves for all calls with these. */
+/* Hashes the matrices' descriptors, so that an error is reported once for all calls with them. */
 static uint64_t key_of_shapes(const char *call)
 {
     static const char *const names[] = {"Adesc", "Bdesc", "Cdesc"};
@@ -222,7 +226,8 @@ static uint64_t key_of_shapes(const char *call)
     return key;
 }
 
-/* cuBLAS's own products are traced too, as cublasLtHSHMatmul and the like. */
+/* Returns where the arguments of a matmul or a heuristics query start, or NULL. cuBLAS's own
+ * products are traced too, as cublasLtHSHMatmul and the like. */
 static const char *find_call(const char *text)
 {
     const char *call = strstr(text, TRACE);

@@ -85,7 +85,8 @@ static bool read_settings(const struct field *printed, const char *type_name, co
            check_types(graph, error);
 }
 
-/* The functions differ in their arguments' names, and not in their order. */
+/* Finds the descriptors of x, w and y by their order, since the legacy functions name their
+ * arguments differently. */
 static void find_arguments(const struct field *call, enum operation_kind kind,
                            const struct field **tensors)
 {

@@ -1,106 +1,118 @@
-/* cuDNN's log of API calls. The graphs that it builds for the legacy API are in records of other
- * functions than those read here. */
+/* This is the format of cuDNN's log of API calls. It gathers lines into records (cudnn_record.h),
+ * and passes each finished record to the handler for its function. The handlers read a plain
+ * convolution from one record (cudnn_conv.h), and any other graph from the calls that built it
+ * (cudnn_replay.h).
+ *
+ * The graphs that cuDNN itself builds for the legacy API are logged under other functions, and so
+ * are not read twice. */
 #include <fnmatch.h>
 #include <sys/param.h>
 
 #include "client/formats/cudnn_conv.h"
-#include "client/formats/cudnn_select.h"
+#include "client/formats/cudnn_replay.h"
 #include "client/formats/format.h"
 #include "proto/base/memory.h"
 #include "proto/problem/capture.h"
 
 #define HEADER "! CuDNN (v"
 #define OPERATION_GRAPH "CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR"
-#define MAX_WRITERS 32
+#define MAX_SOURCES 32
 #define MAX_WAITING 256
 
 struct log;
-typedef void handler(struct log *log, const struct record *record, struct findings *findings);
+typedef void handler(struct log *log, const struct cudnn_record *record, struct findings *findings);
 
-/* A launcher may put each rank's name before its lines, and then mixes them line by line. */
-struct writer {
+/* The record that one process is writing. A launcher may put each rank's name before its lines and
+ * mix the ranks line by line, so several records are open at once, one for each prefix. */
+struct log_source {
     bool is_open;
     char prefix[64];
     handler *handle; /* NULL if the record is of no use */
-    struct record *record;
+    struct cudnn_record *record;
 };
 
-/* A graph between cudnnBackendFinalize() and the picture of it that follows. */
-struct waiting {
+/* A graph after cudnnBackendFinalize(). An incomplete one waits for the visualization record that
+ * follows. */
+struct finalized_graph {
     struct node *graph;
     size_t line;
     uint64_t key;
 };
 
 struct log {
-    struct writer writers[MAX_WRITERS];
-    size_t writer_count;
-    struct writer *latest;
-    struct replay replay;
-    struct recent waiting; /* by thread */
+    struct log_source sources[MAX_SOURCES];
+    size_t source_count;
+    struct log_source *latest;
+    struct cudnn_replay replay;
+    struct recent waiting; /* of struct finalized_graph, by thread */
     bool has_finalized_graph;
 };
 
-static void on_create(struct log *log, const struct record *record, struct findings *findings)
+static void on_create(struct log *log, const struct cudnn_record *record, struct findings *findings)
 {
     (void)findings;
-    replay_create(&log->replay, record);
+    cudnn_replay_create(&log->replay, record);
 }
 
-static void on_set(struct log *log, const struct record *record, struct findings *findings)
+static void on_set(struct log *log, const struct cudnn_record *record, struct findings *findings)
 {
     (void)findings;
-    replay_set(&log->replay, record);
+    cudnn_replay_set(&log->replay, record);
 }
 
 static void release_waiting(void *waiting)
 {
-    node_release(((struct waiting *)waiting)->graph);
+    node_release(((struct finalized_graph *)waiting)->graph);
     free(waiting);
 }
 
-/* It takes the graph over. With none, `error` has the cause. */
-static void report(struct waiting *made, struct error *error, struct findings *findings)
+/* Reports the graph's problem, and releases the graph. If the graph is NULL, `error` must hold the
+ * cause. */
+static void report(struct finalized_graph *finalized, struct error *error,
+                   struct findings *findings)
 {
     char *line = NULL;
 
-    if (made->graph && select_is_incomplete(made->graph))
-        error_set(error, STATUS_UNSUPPORTED, REPLAY_UNPRINTED);
-    else if (made->graph)
-        line = capture_graph(made->graph, error);
+    if (finalized->graph && cudnn_replay_is_incomplete(finalized->graph))
+        error_set(error, STATUS_UNSUPPORTED, CUDNN_REPLAY_UNPRINTED);
+    else if (finalized->graph)
+        line = capture_graph(finalized->graph, error);
     if (line)
-        findings_add(findings, made->line, line);
+        findings_add(findings, finalized->line, line);
     else
-        findings_refuse(findings, made->line, made->key, error);
+        findings_refuse(findings, finalized->line, finalized->key, error);
     free(line);
-    node_release(made->graph);
-    made->graph = NULL;
+    node_release(finalized->graph);
+    finalized->graph = NULL;
 }
 
-static void on_graph(struct log *log, const struct record *record, struct findings *findings)
+static void on_graph(struct log *log, const struct cudnn_record *record, struct findings *findings)
 {
     const struct field *printed = field_find(record->fields, "descriptor");
     struct problem_text conv;
     struct error ignored;
     struct error error;
-    struct waiting made = {replay_finalize(&log->replay, record, &error), record->line,
-                           field_key(printed)};
+    struct finalized_graph finalized = {cudnn_replay_finalize(&log->replay, record, &error),
+                                        record->line, field_key(printed)};
 
     log->has_finalized_graph = true;
     if (cudnn_conv_graph(printed, &conv, &ignored)) {
         findings_add(findings, record->line, conv.text);
-        node_release(made.graph);
-    } else if (select_is_incomplete(made.graph)) {
-        recent_put(&log->waiting, record->thread, memcpy(NEW(struct waiting), &made, sizeof made));
+        node_release(finalized.graph);
+    } else if (cudnn_replay_is_incomplete(finalized.graph)) {
+        recent_put(&log->waiting, record->thread,
+                   memcpy(NEW(struct finalized_graph), &finalized, sizeof finalized));
     } else {
-        report(&made, &error, findings);
+        report(&finalized, &error, findings);
     }
 }
 
-/* A call has a record of its arguments, and then one of its status. */
-static void on_finalize(struct log *log, const struct record *record, struct findings *findings)
+/* A call logs one record with its arguments, and then one with its status. A graph that is still
+ * waiting by then has had no visualization. */
+static void on_finalize(struct log *log, const struct cudnn_record *record,
+                        struct findings *findings)
 {
-    struct waiting *waiting = recent_get(&log->waiting, record->thread);
+    struct finalized_graph *waiting = recent_get(&log->waiting, record->thread);
     struct error error;
 
     if (waiting && waiting->graph)
@@ -108,22 +120,25 @@ static void on_finalize(struct log *log, const struct record *record, struct fin
     if (field_is(field_find(record->fields, "descriptor"), OPERATION_GRAPH))
         on_graph(log, record, findings);
     else
-        node_release(replay_finalize(&log->replay, record, &error));
+        node_release(cudnn_replay_finalize(&log->replay, record, &error));
 }
 
-static void on_picture(struct log *log, const struct record *record, struct findings *findings)
+static void on_visualize(struct log *log, const struct cudnn_record *record,
+                         struct findings *findings)
 {
-    struct waiting *waiting = recent_get(&log->waiting, record->thread);
+    struct finalized_graph *waiting = recent_get(&log->waiting, record->thread);
     struct error error;
 
     if (!waiting || !waiting->graph)
         return;
-    waiting->graph = select_complete(waiting->graph, &log->replay, record);
+    waiting->graph = cudnn_replay_complete(waiting->graph, &log->replay, record);
     report(waiting, &error, findings);
 }
 
-/* The end of a long log has the runs, and not the calls that made their graphs. */
-static void on_execute(struct log *log, const struct record *record, struct findings *findings)
+/* Reads the graph of a plan that is executed. The tail of a long log has only these calls, and not
+ * those that built the graphs. */
+static void on_execute(struct log *log, const struct cudnn_record *record,
+                       struct findings *findings)
 {
     const struct field *config = field_find(field_find(record->fields, "executionPlan"), "engcfg");
     const struct field *printed = field_find(field_find(config, "engine"), "opGraph");
@@ -138,7 +153,7 @@ static void on_execute(struct log *log, const struct record *record, struct find
         findings_refuse(findings, record->line, field_key(printed), &error);
 }
 
-static void on_legacy(struct log *log, const struct record *record, struct findings *findings)
+static void on_legacy(struct log *log, const struct cudnn_record *record, struct findings *findings)
 {
     const struct field *call = record->fields;
     enum operation_kind kind = strstr(call->name, "BackwardData")     ? OP_CONV_BACKWARD_DATA
@@ -170,7 +185,7 @@ static handler *handler_of(const char *function)
         {"cudnnBackendCreateDescriptor", on_create},
         {"cudnnBackendSetAttribute", on_set},
         {"cudnnBackendFinalize", on_finalize},
-        {"cudnnBackendFinalizeGraphVisualize", on_picture},
+        {"cudnnBackendFinalizeGraphVisualize", on_visualize},
         {"cudnnBackendExecute", on_execute},
         {"cudnn*ConvolutionForward*", on_legacy},
         {"cudnn*ConvolutionBackwardData*", on_legacy},
@@ -184,65 +199,67 @@ static handler *handler_of(const char *function)
     return NULL;
 }
 
-static void end_record(struct log *log, struct writer *writer, struct findings *findings)
+static void end_record(struct log *log, struct log_source *source, struct findings *findings)
 {
-    const struct record *record = writer->record;
+    const struct cudnn_record *record = source->record;
     struct error error;
 
-    if (writer->is_open && writer->handle && record->is_too_long) {
+    if (source->is_open && source->handle && record->is_too_long) {
         error_set(&error, STATUS_INVALID, "the record is longer than the limit of %s or %d lines",
-                  text_size(MAX_LOG_RECORD_BYTES).text, RECORD_MAX_FIELDS);
+                  text_size(MAX_LOG_RECORD_BYTES).text, CUDNN_RECORD_MAX_FIELDS);
         findings_refuse(findings, record->line, field_key(record->fields), &error);
-    } else if (writer->is_open && writer->handle) {
-        writer->handle(log, record, findings);
+    } else if (source->is_open && source->handle) {
+        source->handle(log, record, findings);
     }
-    writer->is_open = false;
+    source->is_open = false;
 }
 
-static struct writer *writer_of(struct log *log, const char *line, size_t prefix_length)
+/* Returns the source whose open record has the line's prefix, or NULL. */
+static struct log_source *source_of(struct log *log, const char *line, size_t prefix_length)
 {
-    size_t length = MIN(prefix_length, sizeof log->writers->prefix - 1);
+    size_t length = MIN(prefix_length, sizeof log->sources->prefix - 1);
 
-    for (struct writer *w = log->writers; w < log->writers + log->writer_count; w++)
-        if (w->is_open && !w->prefix[length] && strncmp(w->prefix, line, length) == 0)
-            return w;
+    for (struct log_source *each = log->sources; each < log->sources + log->source_count; each++)
+        if (each->is_open && !each->prefix[length] && strncmp(each->prefix, line, length) == 0)
+            return each;
     return NULL;
 }
 
-/* With none free, the oldest record will not be finished. */
-static struct writer *free_writer(struct log *log)
+/* Returns a source with no open record. If there is none, it returns the one with the oldest
+ * record, which is unlikely to be finished. */
+static struct log_source *unused_source(struct log *log)
 {
-    struct writer *oldest = log->writers;
+    struct log_source *oldest = log->sources;
 
-    for (struct writer *w = log->writers; w < log->writers + log->writer_count; w++) {
-        if (!w->is_open)
-            return w;
-        oldest = w->record->line < oldest->record->line ? w : oldest;
+    for (struct log_source *each = log->sources; each < log->sources + log->source_count; each++) {
+        if (!each->is_open)
+            return each;
+        oldest = each->record->line < oldest->record->line ? each : oldest;
     }
-    if (log->writer_count == MAX_WRITERS)
+    if (log->source_count == MAX_SOURCES)
         return oldest;
-    log->writers[log->writer_count].record = NEW(struct record);
-    return &log->writers[log->writer_count++];
+    log->sources[log->source_count].record = NEW(struct cudnn_record);
+    return &log->sources[log->source_count++];
 }
 
 static void start_record(struct log *log, const char *line, const char *header,
                          struct findings *findings)
 {
-    struct writer *writer = writer_of(log, line, (size_t)(header - line));
+    struct log_source *source = source_of(log, line, (size_t)(header - line));
     char function[128] = "";
 
     if (!log->latest) {
-        log->replay = replay_new();
+        log->replay = cudnn_replay_new();
         log->waiting = (struct recent){MAX_WAITING, release_waiting, NULL};
     }
-    writer = log->latest = writer ? writer : free_writer(log);
-    end_record(log, writer, findings);
+    source = log->latest = source ? source : unused_source(log);
+    end_record(log, source, findings);
     sscanf(header, "I! CuDNN (%*[^)]) function %127[^(]", function);
-    memset(writer->prefix, 0, sizeof writer->prefix);
-    snprintf(writer->prefix, sizeof writer->prefix, "%.*s", (int)(header - line), line);
-    writer->is_open = true;
-    writer->handle = handler_of(function);
-    record_start(writer->record, findings->line, function);
+    memset(source->prefix, 0, sizeof source->prefix);
+    snprintf(source->prefix, sizeof source->prefix, "%.*s", (int)(header - line), line);
+    source->is_open = true;
+    source->handle = handler_of(function);
+    cudnn_record_start(source->record, findings->line, function);
 }
 
 static bool read_line(void *state, const char *line, struct findings *findings)
@@ -256,15 +273,15 @@ static bool read_line(void *state, const char *line, struct findings *findings)
     if (header || !mark)
         return header;
 
-    /* A prefix that changes from line to line is a time. */
-    struct writer *writer = writer_of(log, line, (size_t)(mark - line));
-    writer = writer ? writer : log->latest;
+    /* A prefix that no source has is taken for a timestamp, which changes with each line. */
+    struct log_source *source = source_of(log, line, (size_t)(mark - line));
+    source = source ? source : log->latest;
     if (strncmp(mark, "i! Process=", strlen("i! Process=")) == 0) {
-        if (writer->is_open && writer->handle)
-            record_set_thread(writer->record, mark + strlen("i! "));
-        end_record(log, writer, findings);
-    } else if (writer->is_open && writer->handle && mark[strlen("i! ")] == ' ') {
-        record_add_field(writer->record, mark + strlen("i!"));
+        if (source->is_open && source->handle)
+            cudnn_record_set_thread(source->record, mark + strlen("i! "));
+        end_record(log, source, findings);
+    } else if (source->is_open && source->handle && mark[strlen("i! ")] == ' ') {
+        cudnn_record_add_field(source->record, mark + strlen("i!"));
     }
     return true;
 }
@@ -273,11 +290,11 @@ static void finish(void *state, struct findings *findings)
 {
     struct log *log = state;
 
-    for (size_t i = 0; i < log->writer_count; i++) {
-        end_record(log, &log->writers[i], findings);
-        free(log->writers[i].record);
+    for (size_t i = 0; i < log->source_count; i++) {
+        end_record(log, &log->sources[i], findings);
+        free(log->sources[i].record);
     }
-    replay_free(&log->replay);
+    cudnn_replay_free(&log->replay);
     recent_free(&log->waiting);
 }
 

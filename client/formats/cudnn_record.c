@@ -6,57 +6,57 @@
 
 #include "client/formats/recent.h"
 
-static const char *keep(struct record *record, const char *text, size_t length)
+static const char *copy_text(struct cudnn_record *record, const char *text, size_t length)
 {
-    char *kept = record->text + record->text_bytes;
+    char *copy = record->text + record->text_bytes;
 
     if (length >= sizeof record->text - record->text_bytes) {
         record->is_too_long = true;
         return "";
     }
-    memcpy(kept, text, length);
-    kept[length] = '\0';
+    memcpy(copy, text, length);
+    copy[length] = '\0';
     record->text_bytes += length + 1;
-    return kept;
+    return copy;
 }
 
-static void append(struct record *record, struct field field)
+static void append(struct cudnn_record *record, struct field field)
 {
-    record->is_too_long |= record->field_count + 1 == RECORD_MAX_FIELDS;
+    record->is_too_long |= record->field_count + 1 == CUDNN_RECORD_MAX_FIELDS;
     if (record->is_too_long)
         return;
     record->fields[record->field_count++] = field;
     record->fields[record->field_count].depth = 0;
 }
 
-void record_start(struct record *record, size_t line, const char *function)
+void cudnn_record_start(struct cudnn_record *record, size_t line, const char *function)
 {
     record->line = line;
     record->process = record->thread = 0;
     record->is_too_long = false;
     record->field_count = record->text_bytes = 0;
-    append(record, (struct field){0, keep(record, function, strlen(function)), "", ""});
+    append(record, (struct field){0, copy_text(record, function, strlen(function)), "", ""});
 }
 
 /* A value without its semicolon was cut short, and reads as empty. */
-void record_add_field(struct record *record, const char *text)
+void cudnn_record_add_field(struct cudnn_record *record, const char *text)
 {
     size_t depth = strspn(text, " \t");
     const char *name = text + depth;
     const char *type = strstr(name, "type=");
     const char *value = type ? strstr(type, " val=") : NULL;
     const char *end = value ? strchr(value, ';') : NULL;
-    struct field field = {(int)depth, keep(record, name, strcspn(name, ":")), "", ""};
+    struct field field = {(int)depth, copy_text(record, name, strcspn(name, ":")), "", ""};
 
     if (type)
-        field.type = keep(record, type + 5, strcspn(type + 5, ":;"));
+        field.type = copy_text(record, type + 5, strcspn(type + 5, ":;"));
     if (end)
-        field.value = keep(record, value + 5, (size_t)(end - value - 5));
+        field.value = copy_text(record, value + 5, (size_t)(end - value - 5));
     if (depth > 0)
         append(record, field);
 }
 
-void record_set_thread(struct record *record, const char *text)
+void cudnn_record_set_thread(struct cudnn_record *record, const char *text)
 {
     char process[32] = "";
     char thread[32] = "";

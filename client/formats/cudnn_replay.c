@@ -1,16 +1,17 @@
-/* The log never gives the address of the descriptor that a call is for, but prints all that it
- * holds. So a thread is taken to fill one descriptor of a type at a time, and a link is found as
- * the part that is new when its owner is next printed. */
+/* The log never gives the address of the descriptor that a call is for, but it prints all that the
+ * descriptor holds. So a thread is assumed to fill one descriptor of each type at a time. When an
+ * attribute is set to another descriptor (a link), that descriptor is identified as the part that
+ * is new the next time that its owner is printed. */
 #include "client/formats/cudnn_replay.h"
 
+#include <cudnn_graph.h>
 #include <float.h>
 
 #include "proto/base/memory.h"
 #include "proto/cudnn/captured.h"
-#include "proto/cudnn/cudnn_ports.h"
 #include "proto/types/words.h"
 
-#define MAX_DRAFTS 4096
+#define MAX_UNFINISHED 4096
 #define MAX_FINISHED 8192
 #define MAX_PORTS 64
 #define LOGGED_DIGITS 6
@@ -19,17 +20,20 @@
 
 #define CUT_SHORT "a record of the graph was cut short"
 #define MISSING "the log lacks the calls that made this graph"
-#define TANGLED "the program fills several descriptors of a type at once, which the log mixes up"
+#define INTERLEAVED \
+    "the program fills several descriptors of a type at once, which the log mixes up"
 
-struct made {
+/* If `flaw` is not NULL, it says why the node cannot be trusted. */
+struct descriptor {
     struct node *node;
     const char *flaw;
 };
 
-struct draft {
-    struct made made;
+/* A descriptor whose attributes are still being set. */
+struct unfinished {
+    struct descriptor descriptor;
     int type;
-    bool has_displaced; /* one that was not finished */
+    bool has_displaced; /* it has replaced another that was not finalized */
     struct {
         int32_t name;
         int64_t count; /* 0 unless a link is yet to be found */
@@ -39,37 +43,37 @@ struct draft {
     } link;
 };
 
-/* A draft starts with one too. */
-static void release(void *made)
+/* Frees a struct descriptor, or a struct unfinished, which starts with one. */
+static void release(void *descriptor)
 {
-    node_release(((struct made *)made)->node);
-    free(made);
+    node_release(((struct descriptor *)descriptor)->node);
+    free(descriptor);
 }
 
-struct replay replay_new(void)
+struct cudnn_replay cudnn_replay_new(void)
 {
-    return (struct replay){{MAX_DRAFTS, release, NULL}, {MAX_FINISHED, release, NULL}};
+    return (struct cudnn_replay){{MAX_UNFINISHED, release, NULL}, {MAX_FINISHED, release, NULL}};
 }
 
-void replay_free(struct replay *replay)
+void cudnn_replay_free(struct cudnn_replay *replay)
 {
-    recent_free(&replay->drafts);
+    recent_free(&replay->unfinished);
     recent_free(&replay->finished);
 }
 
-static void restart(struct draft *draft)
+static void restart(struct unfinished *current)
 {
-    draft->made = (struct made){must(node_new(draft->type)), NULL};
-    draft->link.count = 0;
+    current->descriptor = (struct descriptor){must(node_new(current->type)), NULL};
+    current->link.count = 0;
 }
 
-static void spoil(struct draft *draft, const char *flaw)
+static void set_flaw(struct unfinished *current, const char *flaw)
 {
-    if (!draft->made.flaw)
-        draft->made.flaw = flaw;
+    if (!current->descriptor.flaw)
+        current->descriptor.flaw = flaw;
 }
 
-void replay_create(struct replay *replay, const struct record *record)
+void cudnn_replay_create(struct cudnn_replay *replay, const struct cudnn_record *record)
 {
     const struct field *field = field_find(record->fields, "descriptorType");
     char name[128];
@@ -79,18 +83,19 @@ void replay_create(struct replay *replay, const struct record *record)
         sscanf(field->value, "%127s", name) != 1)
         return;
     uint64_t key = recent_key(name, record->thread);
-    struct draft *draft = recent_get(&replay->drafts, key);
-    if (!draft) {
-        draft = NEW(struct draft);
-        recent_put(&replay->drafts, key, draft);
+    struct unfinished *current = recent_get(&replay->unfinished, key);
+    if (!current) {
+        current = NEW(struct unfinished);
+        recent_put(&replay->unfinished, key, current);
     }
-    draft->has_displaced = node_next(draft->made.node, NULL);
-    node_release(draft->made.node);
-    draft->type = (int)type;
-    restart(draft);
+    current->has_displaced = node_next(current->descriptor.node, NULL);
+    node_release(current->descriptor.node);
+    current->type = (int)type;
+    restart(current);
 }
 
-/* A tensor that is not set yet is printed too. */
+/* Says whether the field prints a descriptor that has been set. The log prints unset tensors too,
+ * with a uid of -1. */
 static bool is_part(const struct field *field)
 {
     int64_t uid = 0;
@@ -105,64 +110,68 @@ static uint64_t key_of_port(const struct field *part)
     return recent_key(part->name, 0);
 }
 
-static bool is_linked_now(const struct draft *draft, const struct field *part)
+static bool is_linked_now(const struct unfinished *current, const struct field *part)
 {
-    if (!is_part(part) || (draft->link.type && recent_key(part->type, 0) != draft->link.type))
+    if (!is_part(part) || (current->link.type && recent_key(part->type, 0) != current->link.type))
         return false;
-    for (size_t i = 0; i < draft->link.old_count; i++)
-        if (draft->link.old_ports[i] == key_of_port(part))
+    for (size_t i = 0; i < current->link.old_count; i++)
+        if (current->link.old_ports[i] == key_of_port(part))
             return false;
     return true;
 }
 
-static void await_link(struct draft *draft, const struct field *call, int32_t name, int64_t count)
+/* Notes which tensors the descriptor has so far, so that find_link() can tell the new one. */
+static void await_link(struct unfinished *current, const struct field *call, int32_t name,
+                       int64_t count)
 {
     const struct field *printed = field_find(call, "descriptor");
     const struct field *first = field_find(call, "[0]");
 
-    draft->link.name = name;
-    draft->link.count = count;
-    draft->link.type =
+    current->link.name = name;
+    current->link.count = count;
+    current->link.type =
         first && name != CUDNN_ATTR_OPERATIONGRAPH_OPS ? recent_key(first->type, 0) : 0;
-    draft->link.old_count = 0;
+    current->link.old_count = 0;
     for (const struct field *each = NULL; (each = field_next(printed, each));)
-        if (field_is(each, TENSOR) && is_part(each) && draft->link.old_count < MAX_PORTS)
-            draft->link.old_ports[draft->link.old_count++] = key_of_port(each);
+        if (field_is(each, TENSOR) && is_part(each) && current->link.old_count < MAX_PORTS)
+            current->link.old_ports[current->link.old_count++] = key_of_port(each);
 }
 
-static struct node *find_part(const struct replay *replay, uint64_t process, struct draft *draft,
-                              const struct field *part)
+static struct node *find_part(const struct cudnn_replay *replay, uint64_t process,
+                              struct unfinished *current, const struct field *part)
 {
-    const struct made *made = recent_get(&replay->finished, field_key(part) ^ process);
+    const struct descriptor *descriptor = recent_get(&replay->finished, field_key(part) ^ process);
 
-    spoil(draft, made ? made->flaw : MISSING);
-    return made ? made->node : NULL;
+    set_flaw(current, descriptor ? descriptor->flaw : MISSING);
+    return descriptor ? descriptor->node : NULL;
 }
 
-static void set(struct draft *draft, int32_t name, int32_t type, int64_t count,
+static void set(struct unfinished *current, int32_t name, int32_t type, int64_t count,
                 const union node_value *values)
 {
-    if (!draft->made.flaw && !node_set(&draft->made.node, name, type, count, values))
+    if (!current->descriptor.flaw &&
+        !node_set(&current->descriptor.node, name, type, count, values))
         must(NULL);
 }
 
-static void find_link(const struct replay *replay, uint64_t process, struct draft *draft,
-                      const struct field *printed)
+static void find_link(const struct cudnn_replay *replay, uint64_t process,
+                      struct unfinished *current, const struct field *printed)
 {
     union node_value values[CAPTURED_MAX_VALUES];
     int64_t count = 0;
 
     for (const struct field *part = NULL; (part = field_next(printed, part));)
-        if (is_linked_now(draft, part) && count < CAPTURED_MAX_VALUES)
-            values[count++].part = find_part(replay, process, draft, part);
-    if (count != draft->link.count)
-        spoil(draft, count < draft->link.count ? REPLAY_UNPRINTED : TANGLED);
-    set(draft, draft->link.name, CAPTURED_LINK, count, values);
+        if (is_linked_now(current, part) && count < CAPTURED_MAX_VALUES)
+            values[count++].part = find_part(replay, process, current, part);
+    if (count != current->link.count)
+        set_flaw(current, count < current->link.count ? CUDNN_REPLAY_UNPRINTED : INTERLEAVED);
+    set(current, current->link.name, CAPTURED_LINK, count, values);
 }
 
-/* Which of these are printed depends on the mode, which may be set last. */
-static void link_pointwise(const struct replay *replay, uint64_t process, struct draft *draft,
-                           const struct field *printed)
+/* Sets all links of a pointwise operation when it is finalized. Which of them are printed depends
+ * on the mode, which the program may set last. */
+static void link_pointwise(const struct cudnn_replay *replay, uint64_t process,
+                           struct unfinished *current, const struct field *printed)
 {
     static const struct spelling ports[] = {
         {"pwDesc", CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR},
@@ -177,26 +186,29 @@ static void link_pointwise(const struct replay *replay, uint64_t process, struct
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
         const struct field *part = field_find(printed, ports[i].name);
         if (part && is_part(part))
-            set(draft, ports[i].value, CAPTURED_LINK, 1,
-                &(union node_value){.part = find_part(replay, process, draft, part)});
+            set(current, ports[i].value, CAPTURED_LINK, 1,
+                &(union node_value){.part = find_part(replay, process, current, part)});
     }
 }
 
-/* The draft that the record prints, with any link found. NULL if there is none. */
-static struct draft *draft_of(const struct replay *replay, const struct record *record,
-                              const struct field *printed)
+/* Returns the unfinished descriptor that the record prints, or NULL. It first sets any link that
+ * was awaited. */
+static struct unfinished *find_unfinished(const struct cudnn_replay *replay,
+                                          const struct cudnn_record *record,
+                                          const struct field *printed)
 {
-    struct draft *draft =
-        printed ? recent_get(&replay->drafts, recent_key(printed->type, record->thread)) : NULL;
+    struct unfinished *current =
+        printed ? recent_get(&replay->unfinished, recent_key(printed->type, record->thread)) : NULL;
 
-    if (draft && draft->link.count > 0) {
-        find_link(replay, record->process, draft, printed);
-        draft->link.count = 0;
+    if (current && current->link.count > 0) {
+        find_link(replay, record->process, current, printed);
+        current->link.count = 0;
     }
-    return draft;
+    return current;
 }
 
-/* False if the log may have rounded it. A ReLU's upper clip is the largest number of a type. */
+/* Reads a float or a double as its bits. Returns false if the log may have rounded it. The largest
+ * number of each type is recognised, since it is a ReLU's upper clip. */
 static bool read_real(const char *text, int64_t type, int64_t *bits)
 {
     char shorter[32];
@@ -214,7 +226,7 @@ static bool read_real(const char *text, int64_t type, int64_t *bits)
     return wide == FLT_MAX || wide == DBL_MAX || strtod(shorter, NULL) == wide;
 }
 
-/* Returns the flaw, if there is one. A fraction is two values. */
+/* Reads one value, or two for a fraction. Returns NULL, or the flaw if it cannot. */
 static const char *read_value(const struct field *field, int64_t type, union node_value *values)
 {
     if (!field || !*field->value)
@@ -231,85 +243,157 @@ static const char *read_value(const struct field *field, int64_t type, union nod
     return field_number(field, &values->number) ? NULL : "the log has no number for an attribute";
 }
 
-static void set_values(struct draft *draft, const struct field *call, int32_t name, int64_t type,
-                       int64_t count)
+static void set_values(struct unfinished *current, const struct field *call, int32_t name,
+                       int64_t type, int64_t count)
 {
     union node_value values[2 * CAPTURED_MAX_VALUES] = {0};
     const struct field *field = field_find(call, "elementCount");
     int64_t width = type == CAPTURED_FRACTION ? 2 : 1;
 
-    for (int64_t i = 0; i < count && !draft->made.flaw; i++) {
+    for (int64_t i = 0; i < count && !current->descriptor.flaw; i++) {
         field = field_next(call, field);
-        spoil(draft, read_value(field, type, &values[i * width]));
+        set_flaw(current, read_value(field, type, &values[i * width]));
     }
-    set(draft, name, (int32_t)type, count * width, values);
+    set(current, name, (int32_t)type, count * width, values);
 }
 
-void replay_set(struct replay *replay, const struct record *record)
+void cudnn_replay_set(struct cudnn_replay *replay, const struct cudnn_record *record)
 {
     const struct field *call = record->fields;
-    struct draft *draft = draft_of(replay, record, field_find(call, "descriptor"));
+    struct unfinished *current = find_unfinished(replay, record, field_find(call, "descriptor"));
     int64_t name;
     int64_t type;
     int64_t count;
 
-    if (!draft || draft->made.flaw)
+    if (!current || current->descriptor.flaw)
         return;
     if (!field_number(field_find(call, "attributeName"), &name) ||
         !field_number(field_find(call, "attributeType"), &type) ||
         !field_number(field_find(call, "elementCount"), &count))
-        spoil(draft, CUT_SHORT);
+        set_flaw(current, CUT_SHORT);
     else if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE || count == 0)
         return;
     else if (captured_value_bytes(type) == 0 || count < 0 || count > CAPTURED_MAX_VALUES)
-        spoil(draft, "the graph has an attribute that is a pointer or of an unknown type");
-    else if (node_find(draft->made.node, (int32_t)name))
-        spoil(draft, TANGLED);
+        set_flaw(current, "the graph has an attribute that is a pointer or of an unknown type");
+    else if (node_find(current->descriptor.node, (int32_t)name))
+        set_flaw(current, INTERLEAVED);
     else if (type != CAPTURED_LINK)
-        set_values(draft, call, (int32_t)name, type, count);
-    else if (draft->type != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-        await_link(draft, call, (int32_t)name, count);
+        set_values(current, call, (int32_t)name, type, count);
+    else if (current->type != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        await_link(current, call, (int32_t)name, count);
 }
 
-static void keep(struct replay *replay, uint64_t key, struct made made)
+static void remember(struct cudnn_replay *replay, uint64_t key, struct descriptor descriptor)
 {
-    struct made *kept = NEW(struct made);
+    struct descriptor *copy = NEW(struct descriptor);
 
-    *kept = (struct made){node_hold(made.node), made.flaw};
-    recent_put(&replay->finished, key, kept);
+    *copy = (struct descriptor){node_hold(descriptor.node), descriptor.flaw};
+    recent_put(&replay->finished, key, copy);
 }
 
-struct node *replay_finalize(struct replay *replay, const struct record *record,
-                             struct error *error)
+struct node *cudnn_replay_finalize(struct cudnn_replay *replay, const struct cudnn_record *record,
+                                   struct error *error)
 {
     const struct field *printed = field_find(record->fields, "descriptor");
     const struct field *uid = field_find(printed, "uid");
-    struct draft *draft = draft_of(replay, record, printed);
+    struct unfinished *current = find_unfinished(replay, record, printed);
 
-    if (!draft) {
+    if (!current) {
         error_set(error, STATUS_UNSUPPORTED, "%s", record->thread ? MISSING : CUT_SHORT);
         return NULL;
     }
-    if (draft->type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-        link_pointwise(replay, record->process, draft, printed);
-    if (!node_next(draft->made.node, NULL))
-        spoil(draft, TANGLED);
-    struct made made = draft->made;
-    restart(draft);
-    spoil(draft, draft->has_displaced ? TANGLED : NULL);
-    keep(replay, field_key(printed) ^ record->process, made);
+    if (current->type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+        link_pointwise(replay, record->process, current, printed);
+    if (!node_next(current->descriptor.node, NULL))
+        set_flaw(current, INTERLEAVED);
+    struct descriptor descriptor = current->descriptor;
+    restart(current);
+    set_flaw(current, current->has_displaced ? INTERLEAVED : NULL);
+    remember(replay, field_key(printed) ^ record->process, descriptor);
     if (uid)
-        keep(replay, recent_key(uid->value, record->thread), made);
-    if (!made.flaw)
-        return made.node;
-    error_set(error, STATUS_UNSUPPORTED, "%s", made.flaw);
-    node_release(made.node);
+        remember(replay, recent_key(uid->value, record->thread), descriptor);
+    if (!descriptor.flaw)
+        return descriptor.node;
+    error_set(error, STATUS_UNSUPPORTED, "%s", descriptor.flaw);
+    node_release(descriptor.node);
     return NULL;
 }
 
-struct node *replay_tensor(const struct replay *replay, uint64_t thread, const char *uid)
+/* Returns the thread's latest tensor with that uid, which is borrowed, or NULL. */
+static struct node *find_tensor(const struct cudnn_replay *replay, uint64_t thread, const char *uid)
 {
-    const struct made *made = recent_get(&replay->finished, recent_key(uid, thread));
+    const struct descriptor *descriptor = recent_get(&replay->finished, recent_key(uid, thread));
 
-    return made && !made->flaw ? made->node : NULL;
+    return descriptor && !descriptor->flaw ? descriptor->node : NULL;
+}
+
+static bool lacks_b(const struct node *operation)
+{
+    return node_find(operation, CUDNN_ATTR_OPERATION_POINTWISE_TDESC) &&
+           !node_find(operation, CUDNN_ATTR_OPERATION_POINTWISE_BDESC);
+}
+
+bool cudnn_replay_is_incomplete(const struct node *graph)
+{
+    const struct attribute *operations = node_find(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+
+    for (int64_t i = 0; operations && operations->type == CAPTURED_LINK && i < operations->count;
+         i++)
+        if (lacks_b(operations->values[i].part))
+            return true;
+    return false;
+}
+
+static struct node *copy_with(const struct node *node, int32_t name, int64_t count,
+                              const union node_value *parts)
+{
+    struct node *copy = node_new(node_type(node));
+    bool ok = true;
+
+    for (const struct attribute *each = NULL; (each = node_next(node, each));)
+        ok &= node_set(&copy, each->name, each->type, each->count, each->values);
+    return must(ok && node_set(&copy, name, CAPTURED_LINK, count, parts) ? copy : NULL);
+}
+
+/* Returns the operation's tensor B, or NULL. The JSON has the operations in another order, and
+ * names tensors by their uids, so the operation is found by its output. */
+static struct node *find_b(const struct node *operation, const json_t *json_nodes,
+                           const struct cudnn_replay *replay, uint64_t thread)
+{
+    const struct attribute *y = node_find(operation, CUDNN_ATTR_OPERATION_POINTWISE_YDESC);
+
+    for (size_t i = 0; y && i < json_array_size(json_nodes); i++) {
+        const char *output = "";
+        const char *b = "";
+        json_unpack(json_array_get(json_nodes, i), "{ss ss}", "Y", &output, "B", &b);
+        if (find_tensor(replay, thread, output) == y->values[0].part)
+            return find_tensor(replay, thread, b);
+    }
+    return NULL;
+}
+
+struct node *cudnn_replay_complete(struct node *graph, const struct cudnn_replay *replay,
+                                   const struct cudnn_record *visualization)
+{
+    const struct field *field = field_find(visualization->fields, "apiLog");
+    json_t *json = json_loads(field ? field->value : "", 0, NULL);
+    const json_t *json_nodes = json_object_get(json_object_get(json, "operationGraph"), "nodes");
+    const struct attribute *given = node_find(graph, CUDNN_ATTR_OPERATIONGRAPH_OPS);
+    union node_value operations[CAPTURED_MAX_VALUES];
+
+    for (int64_t i = 0; i < given->count; i++) {
+        struct node *operation = given->values[i].part;
+        union node_value b = {.part = lacks_b(operation) ? find_b(operation, json_nodes, replay,
+                                                                  visualization->thread)
+                                                         : NULL};
+        operations[i].part = b.part
+                                 ? copy_with(operation, CUDNN_ATTR_OPERATION_POINTWISE_BDESC, 1, &b)
+                                 : node_hold(operation);
+    }
+    struct node *complete = copy_with(graph, given->name, given->count, operations);
+    for (int64_t i = 0; i < given->count; i++)
+        node_release(operations[i].part);
+    node_release(graph);
+    json_decref(json);
+    return complete;
 }

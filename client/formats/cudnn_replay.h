@@ -1,5 +1,10 @@
-/* The descriptors of cuDNN's graph API, made again from the calls in its log. The key of a `graph`
- * problem holds just the attributes that the program has set, which only those calls tell. */
+/* This module rebuilds the descriptors of cuDNN's graph API from the calls in cuDNN's log. The key
+ * of a `graph` problem holds exactly the attributes that the program has set, and only those calls
+ * tell which they are.
+ *
+ * A descriptor that cannot be rebuilt exactly is marked with the reason, and so is every descriptor
+ * that refers to it. A replay owns the nodes in its tables, which forget their oldest entries. It
+ * aborts if memory runs out. */
 #pragma once
 
 #include "client/formats/cudnn_record.h"
@@ -7,24 +12,30 @@
 #include "proto/base/error.h"
 #include "proto/cudnn/node.h"
 
-#define REPLAY_UNPRINTED "the log does not print every part of this graph"
+#define CUDNN_REPLAY_UNPRINTED "the log does not print every part of this graph"
 
-struct replay {
-    struct recent drafts;   /* by thread and type */
-    struct recent finished; /* by process, and by how the log prints them */
+struct cudnn_replay {
+    struct recent unfinished; /* by thread and type */
+    struct recent finished;   /* by process, and by how the log prints them */
 };
 
-struct replay replay_new(void);
-void replay_free(struct replay *replay);
+struct cudnn_replay cudnn_replay_new(void);
+void cudnn_replay_free(struct cudnn_replay *replay);
 
-/* For cudnnBackendCreateDescriptor() and cudnnBackendSetAttribute(). */
-void replay_create(struct replay *replay, const struct record *record);
-void replay_set(struct replay *replay, const struct record *record);
+/* These take the records of cudnnBackendCreateDescriptor() and cudnnBackendSetAttribute(). */
+void cudnn_replay_create(struct cudnn_replay *replay, const struct cudnn_record *record);
+void cudnn_replay_set(struct cudnn_replay *replay, const struct cudnn_record *record);
 
-/* For cudnnBackendFinalize(). The caller releases the node. It may be one that cudnn_select.h has
- * to complete. */
-struct node *replay_finalize(struct replay *replay, const struct record *record,
-                             struct error *error);
+/* Takes the record of cudnnBackendFinalize(). Returns the descriptor's node, which the caller
+ * releases, or NULL with the reason in `error`. An operation graph may still be incomplete. */
+struct node *cudnn_replay_finalize(struct cudnn_replay *replay, const struct cudnn_record *record,
+                                   struct error *error);
 
-/* The thread's latest tensor with that uid, which is only lent. NULL if there is none. */
-struct node *replay_tensor(const struct replay *replay, uint64_t thread, const char *uid);
+/* Says whether the graph has a binary select without its tensor B. The log's records leave that
+ * tensor out, and attention uses it for its mask. A NULL graph is not incomplete. */
+bool cudnn_replay_is_incomplete(const struct node *graph);
+
+/* Fills in the missing tensors from the JSON in the record of cudnnBackendFinalizeGraphVisualize().
+ * It releases `graph`, and returns a new one that is as complete as it can be made. */
+struct node *cudnn_replay_complete(struct node *graph, const struct cudnn_replay *replay,
+                                   const struct cudnn_record *visualization);

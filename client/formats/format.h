@@ -1,5 +1,10 @@
-/* Other tools' lists and logs. A format is given a file's lines one by one, and tells `findings`
- * of the problems in them. */
+/* A format is a reader of another tool's lists or logs. This header gives the interface that all of
+ * them implement, and lists them.
+ *
+ * lists.c passes a file's lines to a format one by one, and the format reports the problems in them
+ * to `findings`. A format keeps what it needs between lines in its `state`, of which there is one
+ * for each file. Adding a format takes a file of its own, a line here and an item of the table in
+ * lists.c. */
 #pragma once
 
 #include "client/formats/findings.h"
@@ -8,12 +13,13 @@
 
 struct format {
     const char *name;
-    const char *hint; /* for a file that holds no problem */
-    /* True if the line is surely of this format, with a problem in it or not. `state` starts as
-     * that many zero bytes. */
+    const char *hint; /* tells users how to make such a file, if theirs holds no problem */
+    /* Returns true if the line is surely of this format, whether or not it holds a problem. `state`
+     * starts as `state_bytes` zero bytes. */
     bool (*read)(void *state, const char *line, struct findings *findings);
     size_t state_bytes;
-    /* Optional: the file has ended, so it reports what is half read, and frees what it holds. */
+    /* If it is not NULL, this is called at the end of the file. It reports what is half read, and
+     * frees what the state holds. */
     void (*finish)(void *state, struct findings *findings);
 };
 

@@ -1,12 +1,15 @@
-/* cudnn-frontend's graphs as JSON objects, on one line or many, among other text. Their ends are
- * found by counting braces, so that only one is in memory at a time. */
+/* This is the format of cudnn-frontend's graphs, which are JSON objects on one line or many, among
+ * other text. This file finds the objects, and frontend_graph.h reads each one. An object's end is
+ * found by counting braces, so that only one object is in memory at a time. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "client/formats/format.h"
 #include "client/formats/frontend_graph.h"
 #include "proto/base/limits.h"
-#include "proto/base/memory.h"
 #include "proto/base/text.h"
 
-struct gathering {
+struct object_text {
     size_t line; /* where the object starts */
     size_t depth;
     size_t length;
@@ -16,12 +19,12 @@ struct gathering {
     char text[MAX_LIST_LINE_BYTES + 1];
 };
 
-static bool is_graph(const struct gathering *object)
+static bool is_graph(const struct object_text *object)
 {
     return object->has_nodes && object->has_mark;
 }
 
-static char *line_of(const struct gathering *object, struct error *error)
+static char *line_of(const struct object_text *object, struct error *error)
 {
     json_error_t flaw;
 
@@ -39,8 +42,8 @@ static char *line_of(const struct gathering *object, struct error *error)
     return line;
 }
 
-/* Each graph of a process has its own serial number, which says nothing of the problem. */
-static uint64_t key_of(const struct gathering *object)
+/* Hashes the object without its "gid", a serial number that says nothing of the problem. */
+static uint64_t key_of(const struct object_text *object)
 {
     const char *text = object->text;
     const char *serial = strstr(text, "\"gid\"");
@@ -53,7 +56,7 @@ static uint64_t key_of(const struct gathering *object)
 
 static void end_object(void *state, struct findings *findings)
 {
-    struct gathering *object = state;
+    struct object_text *object = state;
     uint64_t key = is_graph(object) ? key_of(object) : 0;
     struct error error;
 
@@ -69,8 +72,8 @@ static void end_object(void *state, struct findings *findings)
     object->has_nodes = object->has_mark = false;
 }
 
-/* Takes text up to the brace that ends the object, and returns what is left. */
-static const char *gather(struct gathering *object, const char *text)
+/* Appends the text up to the brace that ends the object, and returns the rest. */
+static const char *append_text(struct object_text *object, const char *text)
 {
     char *added = object->text + object->length;
     bool in_string = false;
@@ -98,8 +101,8 @@ static const char *find_object(const char *text)
     return text;
 }
 
-/* What follows the prefix, if that can be more of the object. */
-static const char *continuation(const struct gathering *object, const char *line)
+/* Returns the line without its prefix if it can be more of the open object, and otherwise NULL. */
+static const char *continuation(const struct object_text *object, const char *line)
 {
     size_t prefix = strlen(object->prefix);
     const char *text = line + (strncmp(line, object->prefix, prefix) == 0 ? prefix : 0);
@@ -113,7 +116,7 @@ static const char *continuation(const struct gathering *object, const char *line
 
 static bool read_line(void *state, const char *line, struct findings *findings)
 {
-    struct gathering *object = state;
+    struct object_text *object = state;
     const char *rest = object->depth > 0 ? continuation(object, line) : NULL;
     bool is_ours = strstr(line, "[cudnn_frontend]");
 
@@ -125,7 +128,7 @@ static bool read_line(void *state, const char *line, struct findings *findings)
             object->line = findings->line;
             snprintf(object->prefix, sizeof object->prefix, "%.*s", (int)(rest - line), line);
         }
-        rest = gather(object, rest);
+        rest = append_text(object, rest);
         is_ours |= is_graph(object);
         if (object->depth == 0)
             end_object(object, findings);
@@ -138,6 +141,6 @@ const struct format frontend_format = {
     .name = "cudnn-frontend",
     .hint = "cudnn-frontend logs only the graphs of its Graph class; cuDNN's own log has all",
     .read = read_line,
-    .state_bytes = sizeof(struct gathering),
+    .state_bytes = sizeof(struct object_text),
     .finish = end_object,
 };

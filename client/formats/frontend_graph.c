@@ -1,27 +1,59 @@
-/* It sets the attributes that the frontend sets and no others, since they make a `graph`'s key. */
 #include "client/formats/frontend_graph.h"
 
 #include <float.h>
 #include <strings.h>
 
-#include "client/formats/frontend_names.h"
 #include "client/formats/frontend_tensors.h"
 #include "proto/base/memory.h"
 #include "proto/cudnn/captured.h"
 #include "proto/cudnn/cudnn_ports.h"
 #include "proto/problem/capture.h"
+#include "proto/types/words.h"
 
 #define DEFAULT_ALIGNMENT 16
 
-/* The first error sticks, and what is built after it is thrown away. */
-struct building {
+/* cuDNN's numbers for the names in the JSON. */
+/* clang-format off */
+#define DATA(name) {#name, CUDNN_DATA_##name}
+static const struct spelling data_types[] = {
+    DATA(FLOAT), DATA(DOUBLE), DATA(HALF), DATA(BFLOAT16), DATA(INT8), DATA(UINT8), DATA(INT32),
+    DATA(INT64), DATA(BOOLEAN), DATA(FP8_E4M3), DATA(FP8_E5M2), DATA(FAST_FLOAT_FOR_FP8), {0},
+};
+
+#define PLAIN(name) {#name, CUDNN_##name}
+static const struct spelling conv_modes[] = {PLAIN(CROSS_CORRELATION), PLAIN(CONVOLUTION), {0}};
+static const struct spelling padding_modes[] = {
+    PLAIN(ZERO_PAD), PLAIN(NEG_INF_PAD), PLAIN(EDGE_VAL_PAD), {0},
+};
+
+#define MODE(name) {#name, CUDNN_POINTWISE_##name}
+#define ACTIVATION(name) MODE(name##_FWD), MODE(name##_BWD)
+static const struct spelling pointwise_modes[] = {
+    MODE(ADD), MODE(ADD_SQUARE), MODE(SUB), MODE(MUL), MODE(DIV), MODE(MOD), MODE(POW), MODE(MIN),
+    MODE(MAX), MODE(ABS), MODE(NEG), MODE(CEIL), MODE(FLOOR), MODE(SQRT), MODE(RSQRT),
+    MODE(RECIPROCAL), MODE(EXP), MODE(LOG), MODE(ERF), MODE(SIN), MODE(COS), MODE(TAN),
+    MODE(IDENTITY), MODE(GEN_INDEX), MODE(BINARY_SELECT), MODE(CMP_EQ), MODE(CMP_NEQ), MODE(CMP_GT),
+    MODE(CMP_GE), MODE(CMP_LT), MODE(CMP_LE), MODE(LOGICAL_AND), MODE(LOGICAL_OR),
+    MODE(LOGICAL_NOT), ACTIVATION(RELU), ACTIVATION(TANH), ACTIVATION(SIGMOID), ACTIVATION(ELU),
+    ACTIVATION(GELU), ACTIVATION(GELU_APPROX_TANH), ACTIVATION(SOFTPLUS), ACTIVATION(SWISH), {0},
+};
+
+#define RESAMPLE(name) {#name, CUDNN_RESAMPLE_##name}
+static const struct spelling resample_modes[] = {
+    RESAMPLE(MAXPOOL), RESAMPLE(AVGPOOL_INCLUDE_PADDING), RESAMPLE(AVGPOOL_EXCLUDE_PADDING),
+    RESAMPLE(BILINEAR), RESAMPLE(NEAREST), {0},
+};
+/* clang-format on */
+
+/* Only the first error is recorded, and whatever is built after it is thrown away. */
+struct converter {
     json_t *graph;
     json_t *node;
     struct error *error;
 };
 
-#define refuse(b, ...)                                                                        \
-    ((b)->error->status == STATUS_OK ? error_set((b)->error, STATUS_UNSUPPORTED, __VA_ARGS__) \
+#define refuse(c, ...)                                                                        \
+    ((c)->error->status == STATUS_OK ? error_set((c)->error, STATUS_UNSUPPORTED, __VA_ARGS__) \
                                      : (void)0)
 
 static void set_all(struct node **node, int name, int type, int count,
@@ -51,25 +83,25 @@ static void set_real(struct node **node, int name, bool is_double, double wide)
         is_double ? real.wide_bits : real.narrow_bits);
 }
 
-/* Takes the part over. */
+/* Links the node to `part`, and releases the caller's reference to it. */
 static void set_part(struct node **node, int name, struct node *part)
 {
     set_all(node, name, CAPTURED_LINK, 1, &(union node_value){.part = part});
     node_release(part);
 }
 
-/* Returns how many numbers there are. */
-static int set_numbers(struct building *b, struct node **node, int name, int type,
+/* Sets the attribute to the object's array `key`, and returns how many numbers that has. */
+static int set_numbers(struct converter *c, struct node **node, int name, int type,
                        const json_t *object, const char *key)
 {
     union node_value values[2 * MAX_RANK];
     int64_t numbers[MAX_RANK];
-    int count = frontend_numbers(object, key, MAX_TENSOR_BYTES, numbers);
+    int count = frontend_tensors_numbers(object, key, MAX_TENSOR_BYTES, numbers);
     const char *owner = json_string_value(json_object_get(object, "name"));
     int used = 0;
 
     if (count == 0)
-        refuse(b, "'%.80s' has no valid \"%s\"", owner ? owner : "", key);
+        refuse(c, "'%.80s' has no valid \"%s\"", owner ? owner : "", key);
     for (int i = 0; i < count; i++) {
         values[used++].number = numbers[i];
         if (type == CAPTURED_FRACTION)
@@ -79,15 +111,15 @@ static int set_numbers(struct building *b, struct node **node, int name, int typ
     return count;
 }
 
-static int choice_of(struct building *b, const json_t *object, const char *key,
+static int choice_of(struct converter *c, const json_t *object, const char *key,
                      const struct spelling *choices)
 {
     const char *name = json_string_value(json_object_get(object, key));
+    const struct spelling *choice = name ? spelling_find(choices, name) : NULL;
 
-    for (; name && choices->name; choices++)
-        if (strcasecmp(choices->name, name) == 0)
-            return choices->value;
-    refuse(b, "the graph has a \"%s\" of %.80s, which is not known", key, name ? name : "null");
+    if (choice)
+        return choice->value;
+    refuse(c, "the graph has a \"%s\" of %.80s, which is not known", key, name ? name : "null");
     return 0;
 }
 
@@ -105,16 +137,15 @@ static double real_of(const json_t *object, const char *key, double fallback)
                                    : fallback;
 }
 
-static int compute_type(struct building *b)
+static int compute_type(struct converter *c)
 {
     const char *key = "compute_data_type";
-    bool has_own = json_is_string(json_object_get(b->node, key));
+    bool has_own = json_is_string(json_object_get(c->node, key));
 
-    return choice_of(b, has_own ? b->node : json_object_get(b->graph, "context"), key,
-                     frontend_data_types);
+    return choice_of(c, has_own ? c->node : json_object_get(c->graph, "context"), key, data_types);
 }
 
-static struct node *make_tensor(struct building *b, const json_t *tensor)
+static struct node *make_tensor(struct converter *c, const json_t *tensor)
 {
     const json_t *alignment = json_object_get(tensor, "alignment");
     const char *reordering = json_string_value(json_object_get(tensor, "reordering_type"));
@@ -123,11 +154,11 @@ static struct node *make_tensor(struct building *b, const json_t *tensor)
     if (json_object_get(tensor, "ragged_offset_uid") ||
         (reordering && strcmp(reordering, "NONE") != 0) ||
         json_object_get(tensor, "has_compile_time_constant"))
-        refuse(b, "a tensor is ragged, reordered or a compiled-in constant; use cuDNN's own log");
+        refuse(c, "a tensor is ragged, reordered or a compiled-in constant; use cuDNN's own log");
     set(&node, CAPTURED_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-        choice_of(b, tensor, "data_type", frontend_data_types));
-    set_numbers(b, &node, CAPTURED_DIMENSIONS, CUDNN_TYPE_INT64, tensor, "dim");
-    set_numbers(b, &node, CAPTURED_STRIDES, CUDNN_TYPE_INT64, tensor, "stride");
+        choice_of(c, tensor, "data_type", data_types));
+    set_numbers(c, &node, CAPTURED_DIMENSIONS, CUDNN_TYPE_INT64, tensor, "dim");
+    set_numbers(c, &node, CAPTURED_STRIDES, CUDNN_TYPE_INT64, tensor, "stride");
     set(&node, CAPTURED_UID, CUDNN_TYPE_INT64, json_integer_value(json_object_get(tensor, "uid")));
     set(&node, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64,
         alignment ? json_integer_value(alignment) : DEFAULT_ALIGNMENT);
@@ -138,37 +169,36 @@ static struct node *make_tensor(struct building *b, const json_t *tensor)
     return node;
 }
 
-static struct node *make_conv(struct building *b)
+static struct node *make_conv(struct converter *c)
 {
     struct node *node = node_new(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     int type = CUDNN_TYPE_INT64;
 
-    set(&node, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(b));
+    set(&node, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(c));
     set(&node, CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
-        json_object_get(b->node, "math_mode")
-            ? choice_of(b, b->node, "math_mode", frontend_conv_modes)
-            : CUDNN_CROSS_CORRELATION);
-    set_numbers(b, &node, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, type, b->node, "pre_padding");
-    set_numbers(b, &node, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, type, b->node, "post_padding");
-    set_numbers(b, &node, CUDNN_ATTR_CONVOLUTION_DILATIONS, type, b->node, "dilation");
+        json_object_get(c->node, "math_mode") ? choice_of(c, c->node, "math_mode", conv_modes)
+                                              : CUDNN_CROSS_CORRELATION);
+    set_numbers(c, &node, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, type, c->node, "pre_padding");
+    set_numbers(c, &node, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, type, c->node, "post_padding");
+    set_numbers(c, &node, CUDNN_ATTR_CONVOLUTION_DILATIONS, type, c->node, "dilation");
     int spatial =
-        set_numbers(b, &node, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, type, b->node, "stride");
+        set_numbers(c, &node, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, type, c->node, "stride");
     set(&node, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, type, spatial);
     return node;
 }
 
-static struct node *make_matmul(struct building *b)
+static struct node *make_matmul(struct converter *c)
 {
     struct node *node = node_new(CUDNN_BACKEND_MATMUL_DESCRIPTOR);
-    double padding = real_of(b->node, "padding_value", 0);
+    double padding = real_of(c->node, "padding_value", 0);
 
-    set(&node, CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(b));
+    set(&node, CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(c));
     if (padding != 0)
         set_real(&node, CUDNN_ATTR_MATMUL_PADDING_VALUE, true, padding);
     return node;
 }
 
-static struct node *make_pointwise(struct building *b)
+static struct node *make_pointwise(struct converter *c)
 {
     static const struct parameter {
         const char *key;
@@ -189,13 +219,13 @@ static struct node *make_pointwise(struct building *b)
         PARAMETER("swish_beta", SWISH, BETA, 1),
     };
     struct node *node = node_new(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-    int mode = choice_of(b, b->node, "mode", frontend_pointwise_modes);
-    int compute = compute_type(b);
+    int mode = choice_of(c, c->node, "mode", pointwise_modes);
+    int compute = compute_type(c);
 
     set(&node, CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode);
     set(&node, CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, compute);
     for (const struct parameter *p = parameters; p < parameters + COUNT_OF(parameters); p++) {
-        double value = real_of(b->node, p->key, p->fallback);
+        double value = real_of(c->node, p->key, p->fallback);
         if (mode == p->modes[0] || mode == p->modes[1])
             set_real(&node, p->name, true,
                      compute == CUDNN_DATA_FLOAT && value > FLT_MAX ? FLT_MAX : value);
@@ -204,36 +234,37 @@ static struct node *make_pointwise(struct building *b)
         set(&node, POINTWISE_NAN_PROPAGATION, NAN_PROPAGATION_TYPE, true);
     if (mode == CUDNN_POINTWISE_GEN_INDEX)
         set(&node, CUDNN_ATTR_POINTWISE_AXIS, CUDNN_TYPE_INT64,
-            (int64_t)real_of(b->node, "axis", -1));
+            (int64_t)real_of(c->node, "axis", -1));
     return node;
 }
 
-static struct node *make_resample(struct building *b)
+static struct node *make_resample(struct converter *c)
 {
     struct node *node = node_new(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR);
     int type = CAPTURED_FRACTION;
 
     set(&node, CUDNN_ATTR_RESAMPLE_MODE, CUDNN_TYPE_RESAMPLE_MODE,
-        choice_of(b, b->node, "resample_mode", frontend_resample_modes));
+        choice_of(c, c->node, "resample_mode", resample_modes));
     set(&node, CUDNN_ATTR_RESAMPLE_PADDING_MODE, CUDNN_TYPE_PADDING_MODE,
-        choice_of(b, b->node, "padding_mode", frontend_padding_modes));
-    set(&node, CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(b));
+        choice_of(c, c->node, "padding_mode", padding_modes));
+    set(&node, CUDNN_ATTR_RESAMPLE_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type(c));
     set(&node, CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION, NAN_PROPAGATION_TYPE, true);
-    set_numbers(b, &node, CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, type, b->node, "pre_padding");
-    set_numbers(b, &node, CUDNN_ATTR_RESAMPLE_POST_PADDINGS, type, b->node, "post_padding");
-    set_numbers(b, &node, CUDNN_ATTR_RESAMPLE_STRIDES, type, b->node, "stride");
-    int spatial = set_numbers(b, &node, CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, type, b->node, "window");
+    set_numbers(c, &node, CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, type, c->node, "pre_padding");
+    set_numbers(c, &node, CUDNN_ATTR_RESAMPLE_POST_PADDINGS, type, c->node, "post_padding");
+    set_numbers(c, &node, CUDNN_ATTR_RESAMPLE_STRIDES, type, c->node, "stride");
+    int spatial = set_numbers(c, &node, CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, type, c->node, "window");
     set(&node, CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, CUDNN_TYPE_INT64, spatial);
     return node;
 }
 
-/* Ports are in the order of proto/graph/operation.h. Pointwise operations share their kinds' ports.
- */
+/* These are the frontend's kinds of node. Inputs and outputs are in the order of
+ * proto/graph/operation.h. OP_ADD stands for every pointwise mode, and OP_RELU_BACKWARD for every
+ * activation's gradient, since they have the same ports. */
 /* clang-format off */
 static const struct tag {
     const char *name;
     enum operation_kind kind;
-    struct node *(*make_settings)(struct building *b);
+    struct node *(*make_settings)(struct converter *c);
     const char *inputs[MAX_INPUTS + 1];
     const char *outputs[MAX_OUTPUTS + 1];
 } tags[] = {
@@ -253,50 +284,50 @@ static const struct tag {
 }, activation_gradient = {"POINTWISE", OP_RELU_BACKWARD, make_pointwise, {"IN_1", "IN_0"}, {"OUT_0"}};
 /* clang-format on */
 
-static const struct tag *tag_of(struct building *b)
+static const struct tag *tag_of(struct converter *c)
 {
-    const char *name = json_string_value(json_object_get(b->node, "tag"));
-    const char *mode = json_string_value(json_object_get(b->node, "mode"));
+    const char *name = json_string_value(json_object_get(c->node, "tag"));
+    const char *mode = json_string_value(json_object_get(c->node, "mode"));
 
     for (size_t i = 0; name && i < COUNT_OF(tags); i++)
         if (strcasecmp(name, tags[i].name) == 0)
             return tags[i].kind == OP_ADD && mode && strcasestr(mode, "_BWD") ? &activation_gradient
                                                                               : &tags[i];
-    refuse(b, "only the frontend knows what it makes of a %.80s node; use cuDNN's own log",
+    refuse(c, "only the frontend knows what it makes of a %.80s node; use cuDNN's own log",
            name ? name : "nameless");
     return NULL;
 }
 
 /* All but the first port may be absent. */
-static void set_ports(struct building *b, struct node **node, const char *side,
+static void set_ports(struct converter *c, struct node **node, const char *side,
                       const char *const *ports, const cudnnBackendAttributeName_t *names)
 {
-    const json_t *given = json_object_get(b->node, side);
+    const json_t *given = json_object_get(c->node, side);
     size_t count = 0;
 
     for (int i = 0; ports[i]; i++) {
-        const json_t *tensor = frontend_tensor(b->graph, b->node, side, ports[i]);
+        const json_t *tensor = frontend_tensors_at(c->graph, c->node, side, ports[i]);
         if (tensor)
-            set_part(node, names[i], make_tensor(b, tensor));
+            set_part(node, names[i], make_tensor(c, tensor));
         else if (i == 0 || json_object_get(given, ports[i]))
-            refuse(b, "\"tensors\" lacks the %s of a node", ports[i]);
+            refuse(c, "\"tensors\" lacks the %s of a node", ports[i]);
         count += tensor != NULL;
     }
     if (count < json_object_size(given))
-        refuse(b, "a node has %s that no problem has; use cuDNN's own log", side);
+        refuse(c, "a node has %s that no problem has; use cuDNN's own log", side);
 }
 
-static struct node *make_operation(struct building *b, const struct tag *tag)
+static struct node *make_operation(struct converter *c, const struct tag *tag)
 {
     const struct cudnn_ports *ports = &cudnn_ports[tag->kind];
     struct node *node = node_new(ports->type);
-    int compute = compute_type(b);
+    int compute = compute_type(c);
 
-    frontend_fill_outputs(b->graph, b->node, tag->kind, tag->inputs);
-    set_ports(b, &node, "inputs", tag->inputs, ports->inputs);
-    set_ports(b, &node, "outputs", tag->outputs, ports->outputs);
+    frontend_tensors_infer_outputs(c->graph, c->node, tag->kind, tag->inputs);
+    set_ports(c, &node, "inputs", tag->inputs, ports->inputs);
+    set_ports(c, &node, "outputs", tag->outputs, ports->outputs);
     if (tag->make_settings)
-        set_part(&node, ports->settings, tag->make_settings(b));
+        set_part(&node, ports->settings, tag->make_settings(c));
     if (ports->compute)
         set(&node, ports->compute, CUDNN_TYPE_DATA_TYPE, compute);
     if (ports->constant.name)
@@ -310,20 +341,20 @@ static struct node *make_operation(struct building *b, const struct tag *tag)
 
 char *frontend_graph_line(json_t *graph, struct error *error)
 {
-    struct building b = {graph, NULL, error};
+    struct converter c = {graph, NULL, error};
     const json_t *nodes = json_object_get(graph, "nodes");
     union node_value operations[CAPTURED_MAX_VALUES];
     struct node *made = node_new(CAPTURED_OPERATION_GRAPH);
     int count = 0;
 
     error->status = STATUS_OK;
-    frontend_fill_tensors(graph);
+    frontend_tensors_fill(graph);
     if (json_array_size(nodes) == 0 || json_array_size(nodes) > CAPTURED_MAX_VALUES)
-        refuse(&b, "a graph has 1 to %d \"nodes\"", CAPTURED_MAX_VALUES);
-    while (error->status == STATUS_OK && (b.node = json_array_get(nodes, (size_t)count))) {
-        const struct tag *tag = tag_of(&b);
+        refuse(&c, "a graph has 1 to %d \"nodes\"", CAPTURED_MAX_VALUES);
+    while (error->status == STATUS_OK && (c.node = json_array_get(nodes, (size_t)count))) {
+        const struct tag *tag = tag_of(&c);
         if (tag)
-            operations[count++].part = make_operation(&b, tag);
+            operations[count++].part = make_operation(&c, tag);
     }
     set_all(&made, CUDNN_ATTR_OPERATIONGRAPH_OPS, CAPTURED_LINK, count, operations);
     if (json_is_true(

@@ -15,7 +15,8 @@ static const char *reference_text(const json_t *reference, char (*digits)[24])
     return json_is_integer(reference) ? *digits : json_string_value(reference);
 }
 
-/* Newer versions have an array, to which nodes refer by uid, and older ones an object. */
+/* Returns the graph's tensors as an object, by the names that nodes use for them. Older frontends
+ * write that. Newer ones write an array, and refer to its items by uid. */
 static json_t *tensors_by_reference(json_t *graph)
 {
     json_t *given = json_object_get(graph, "tensors");
@@ -32,7 +33,7 @@ static json_t *tensors_by_reference(json_t *graph)
     return tensors;
 }
 
-void frontend_fill_tensors(json_t *graph)
+void frontend_tensors_fill(json_t *graph)
 {
     json_t *tensors = tensors_by_reference(graph);
     json_t *taken = json_object();
@@ -60,7 +61,8 @@ void frontend_fill_tensors(json_t *graph)
     json_decref(taken);
 }
 
-json_t *frontend_tensor(const json_t *graph, const json_t *node, const char *side, const char *port)
+json_t *frontend_tensors_at(const json_t *graph, const json_t *node, const char *side,
+                            const char *port)
 {
     const json_t *reference = json_object_get(json_object_get(node, side), port);
     char digits[24];
@@ -68,7 +70,7 @@ json_t *frontend_tensor(const json_t *graph, const json_t *node, const char *sid
     return json_object_get(json_object_get(graph, "tensors"), reference_text(reference, &digits));
 }
 
-int frontend_numbers(const json_t *object, const char *name, int64_t max, int64_t *values)
+int frontend_tensors_numbers(const json_t *object, const char *name, int64_t max, int64_t *values)
 {
     const json_t *array = json_object_get(object, name);
     size_t count = json_array_size(array);
@@ -87,8 +89,8 @@ static struct tensor shape_of(const json_t *tensor)
 {
     struct tensor shape = {0};
 
-    shape.rank = frontend_numbers(tensor, "dim", MAX_DIMENSION, shape.dims);
-    frontend_numbers(tensor, "stride", MAX_TENSOR_BYTES, shape.strides);
+    shape.rank = frontend_tensors_numbers(tensor, "dim", MAX_DIMENSION, shape.dims);
+    frontend_tensors_numbers(tensor, "stride", MAX_TENSOR_BYTES, shape.strides);
     return shape;
 }
 
@@ -108,7 +110,8 @@ static bool is_scalar(const json_t *tensor)
     return value && !json_is_null(value);
 }
 
-/* `taps` is the filter's spatial sizes, or the window. */
+/* Turns the spatial sizes in `y` from the input's into the output's. `taps` is the filter's spatial
+ * sizes, or the pooling window. */
 static void slide(const json_t *node, const int64_t *taps, struct tensor *y)
 {
     int64_t dilation[MAX_RANK] = {1, 1, 1};
@@ -116,17 +119,18 @@ static void slide(const json_t *node, const int64_t *taps, struct tensor *y)
     int64_t before[MAX_RANK] = {0};
     int64_t after[MAX_RANK] = {0};
 
-    frontend_numbers(node, "dilation", MAX_CONV_PARAMETER, dilation);
-    frontend_numbers(node, "stride", MAX_CONV_PARAMETER, stride);
-    frontend_numbers(node, "pre_padding", MAX_CONV_PARAMETER, before);
-    frontend_numbers(node, "post_padding", MAX_CONV_PARAMETER, after);
+    frontend_tensors_numbers(node, "dilation", MAX_CONV_PARAMETER, dilation);
+    frontend_tensors_numbers(node, "stride", MAX_CONV_PARAMETER, stride);
+    frontend_tensors_numbers(node, "pre_padding", MAX_CONV_PARAMETER, before);
+    frontend_tensors_numbers(node, "post_padding", MAX_CONV_PARAMETER, after);
     for (int d = 0; d < y->rank - 2; d++) {
         int64_t room = before[d] + y->dims[d + 2] + after[d] - (taps[d] - 1) * dilation[d] - 1;
         y->dims[d + 2] = room >= 0 && stride[d] > 0 ? room / stride[d] + 1 : -1;
     }
 }
 
-/* A convolution's gradients have no sizes but those that the program gives. */
+/* Returns the sizes of the node's output. Those of a convolution's gradient cannot be inferred, so
+ * it has rank 0. */
 static struct tensor infer_sizes(const json_t *node, enum operation_kind kind,
                                  const struct tensor *inputs, int count)
 {
@@ -139,7 +143,7 @@ static struct tensor infer_sizes(const json_t *node, enum operation_kind kind,
     } else if (operation_is_conv(kind)) {
         y.rank = 0;
     } else if (kind == OP_POOL_FORWARD) {
-        frontend_numbers(node, "window", MAX_CONV_PARAMETER, window);
+        frontend_tensors_numbers(node, "window", MAX_CONV_PARAMETER, window);
         slide(node, window, &y);
     } else if (kind == OP_MATMUL) {
         for (int d = 0; d < y.rank; d++)
@@ -169,7 +173,8 @@ static void infer_strides(enum operation_kind kind, const struct tensor *inputs,
             *y = inputs[i];
 }
 
-/* A scalar takes the rank of the node's tensors. Returns how many inputs there are. */
+/* Reads the inputs' shapes, and returns how many there are. A scalar is given the rank of the
+ * node's other inputs. */
 static int read_inputs(const json_t *graph, const json_t *node, const char *const *ports,
                        struct tensor *inputs)
 {
@@ -178,7 +183,8 @@ static int read_inputs(const json_t *graph, const json_t *node, const char *cons
     int count = 0;
     int rank = 1;
 
-    for (; ports[count] && (tensors[count] = frontend_tensor(graph, node, "inputs", ports[count]));
+    for (; ports[count] &&
+           (tensors[count] = frontend_tensors_at(graph, node, "inputs", ports[count]));
          count++)
         if (!is_scalar(tensors[count]))
             rank = shape_of(tensors[count]).rank;
@@ -192,8 +198,8 @@ static int read_inputs(const json_t *graph, const json_t *node, const char *cons
     return count;
 }
 
-void frontend_fill_outputs(const json_t *graph, json_t *node, enum operation_kind kind,
-                           const char *const *inputs)
+void frontend_tensors_infer_outputs(const json_t *graph, json_t *node, enum operation_kind kind,
+                                    const char *const *inputs)
 {
     struct tensor shapes[MAX_INPUTS] = {0};
     int count = read_inputs(graph, node, inputs, shapes);
@@ -203,7 +209,7 @@ void frontend_fill_outputs(const json_t *graph, json_t *node, enum operation_kin
     json_t *reference;
 
     json_object_foreach (json_object_get(node, "outputs"), port, reference) {
-        json_t *tensor = frontend_tensor(graph, node, "outputs", port);
+        json_t *tensor = frontend_tensors_at(graph, node, "outputs", port);
         if (json_array_size(json_object_get(tensor, "dim")) == 0)
             set_numbers(tensor, "dim", inferred.dims, inferred.rank);
         struct tensor y = shape_of(tensor);

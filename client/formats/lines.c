@@ -37,7 +37,7 @@ static bool ended_well(gzFile stream, struct error *error)
                                 code == Z_BUF_ERROR ? "cut short" : "damaged");
 }
 
-/* A stream with no line ends, such as /dev/zero or a model's weights, is given up on. */
+/* Gives up on a stream that is not text, such as /dev/zero or a model's weights. */
 static bool refuse(int c, struct error *error)
 {
     if (c == '\0')
@@ -75,6 +75,6 @@ const char *lines_next(struct lines *lines, struct error *error)
     lines->number++;
     if (!read_line(lines, error))
         return NULL;
-    /* Not only on the first line: files are often joined with cat. */
+    /* A byte order mark may start any line, since files are often joined with cat. */
     return lines->buffer + (strncmp(lines->buffer, UTF8_BOM, bom) == 0 ? bom : 0);
 }

@@ -1,50 +1,39 @@
-#include "client/formats/file.h"
+#include "client/formats/lists.h"
 
 #include <strings.h>
 
+#include "client/formats/format.h"
 #include "client/formats/lines.h"
 #include "proto/base/memory.h"
 #include "proto/problem/key.h"
 
-/* It alone has no other lines between its problems, so it is read here. */
+/* pretune's own format is the only one in which a line without a problem is an error, so it is read
+ * in this file and has no `read` function. */
 static const struct format own_format = {.name = "pretune"};
 
-/* A program may write several logs to one stream, so each line is offered to these in turn. */
-static const struct format *const others[] = {
+/* A program may write several logs to one stream, so each line is passed to all of these until one
+ * recognises it. */
+static const struct format *const foreign_formats[] = {
     &cudnn_log_format, &cublaslt_log_format, &miopen_format, &tunableop_format, &frontend_format,
 };
 
 struct file {
     struct findings findings;
-    const struct format *named; /* by the user */
+    const struct format *named; /* the format that the user has named, or NULL */
     const struct format *format;
     bool is_log;             /* a line was of another tool's format */
     size_t last_useful_line; /* that held a problem, or was of another tool's format */
-    void *states[COUNT_OF(others)];
-    /* Until the format is known, a bad line may be a program's output ahead of its log. */
+    void *states[COUNT_OF(foreign_formats)];
+    /* Messages about bad lines are held back until the format is known, since such a line may be a
+     * program's output ahead of its log. */
     char **held;
     size_t held_count;
     size_t bad_count;
 };
 
-const struct format *file_find_format(const char *name, struct error *error)
-{
-    char known[256];
-    struct text text = text_on(known, sizeof known);
-
-    if (strcasecmp(name, own_format.name) == 0)
-        return &own_format;
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        if (strcasecmp(name, others[i]->name) == 0)
-            return others[i];
-        text_add(&text, ", %s", others[i]->name);
-    }
-    error_set(error, STATUS_INVALID, "unknown format '%.80s'; the formats are %s%s", name,
-              own_format.name, known);
-    return NULL;
-}
-
-static void decide(struct file *file, const struct format *format)
+/* Settles the file's format, unless that has been done. The held messages are printed if it is
+ * pretune's own, and dropped otherwise. */
+static void set_format(struct file *file, const struct format *format)
 {
     if (file->format)
         return;
@@ -65,13 +54,11 @@ static void decide(struct file *file, const struct format *format)
     file->findings.any |= file->bad_count > 0;
 }
 
-static void complain(struct file *file, const struct error *error)
+static void report_bad_line(struct file *file, const struct error *error)
 {
-    char *message = NULL;
+    char *message =
+        must_format("%s:%zu: %s\n", file->findings.file, file->findings.line, error->message);
 
-    if (asprintf(&message, "%s:%zu: %s\n", file->findings.file, file->findings.line,
-                 error->message) < 0)
-        must(NULL);
     if (!file->format) {
         APPEND(file->held, file->held_count) = message;
         file->bad_count++;
@@ -83,6 +70,7 @@ static void complain(struct file *file, const struct error *error)
     file->findings.any = true;
 }
 
+/* Adds the problem of a line in pretune's own syntax. Returns false if the line is not one. */
 static bool read_own(struct file *file, const char *line, struct error *error)
 {
     struct findings *findings = &file->findings;
@@ -90,7 +78,7 @@ static bool read_own(struct file *file, const char *line, struct error *error)
 
     if (!key_read(line, &key, error))
         return false;
-    decide(file, &own_format);
+    set_format(file, &own_format);
     lists_add(findings->list, findings->file, findings->line, key_line(&key));
     findings->any = true;
     file->last_useful_line = findings->line;
@@ -98,12 +86,13 @@ static bool read_own(struct file *file, const char *line, struct error *error)
     return true;
 }
 
-static bool read_other(struct file *file, const char *line)
+/* Returns whether one of the other tools' formats has recognised the line. */
+static bool read_foreign(struct file *file, const char *line)
 {
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        if ((!file->named || file->named == others[i]) &&
-            others[i]->read(file->states[i], line, &file->findings)) {
-            decide(file, others[i]);
+    for (size_t i = 0; i < COUNT_OF(foreign_formats); i++) {
+        if ((!file->named || file->named == foreign_formats[i]) &&
+            foreign_formats[i]->read(file->states[i], line, &file->findings)) {
+            set_format(file, foreign_formats[i]);
             file->last_useful_line = file->findings.line;
             return true;
         }
@@ -111,7 +100,8 @@ static bool read_other(struct file *file, const char *line)
     return false;
 }
 
-/* Much cheaper than reading the line. */
+/* Says whether the first word names a problem type. This is much cheaper than parsing every line of
+ * a long log. */
 static bool starts_with_type(const char *text)
 {
     size_t length = strcspn(text, BLANKS "[");
@@ -133,22 +123,22 @@ static void read_line(struct file *file, const char *line)
     if (file->format != &own_format) {
         if (!file->named && starts_with_type(text) && read_own(file, line, &error))
             return;
-        file->is_log |= read_other(file, line);
+        file->is_log |= read_foreign(file, line);
         if (file->format)
             return;
     }
     if (!file->format && file->held_count == MAX_HELD_COMPLAINTS)
         file->bad_count++;
     else if (!read_own(file, line, &error))
-        complain(file, &error);
+        report_bad_line(file, &error);
 }
 
 static void read_lines(struct file *file, struct lines *lines)
 {
     struct error unreadable = {STATUS_OK, ""};
 
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        file->states[i] = NEW_ARRAY(char, others[i]->state_bytes);
+    for (size_t i = 0; i < COUNT_OF(foreign_formats); i++)
+        file->states[i] = NEW_ARRAY(char, foreign_formats[i]->state_bytes);
     for (const char *line; (line = lines_next(lines, &unreadable));) {
         file->findings.line = lines->number;
         read_line(file, line);
@@ -160,18 +150,18 @@ static void read_lines(struct file *file, struct lines *lines)
             break;
         }
     }
-    decide(file, &own_format);
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        if (others[i]->finish)
-            others[i]->finish(file->states[i], &file->findings);
+    set_format(file, &own_format);
+    for (size_t i = 0; i < COUNT_OF(foreign_formats); i++) {
+        if (foreign_formats[i]->finish)
+            foreign_formats[i]->finish(file->states[i], &file->findings);
         free(file->states[i]);
     }
     file->findings.line = lines->number;
     if (unreadable.status != STATUS_OK)
-        complain(file, &unreadable);
+        report_bad_line(file, &unreadable);
 }
 
-void file_read(struct problem_list *list, const char *path, const struct format *format)
+static void read_file(struct problem_list *list, const char *path, const struct format *format)
 {
     char *name = must_printable(strcmp(path, "-") == 0 ? "<stdin>" : path);
     struct file file = {findings_for(list, name), .named = format, .format = format};
@@ -190,4 +180,35 @@ void file_read(struct problem_list *list, const char *path, const struct format 
                 file.format->hint ? "; " : "", file.format->hint ? file.format->hint : "");
     lines_close(&lines);
     findings_free(&file.findings);
+}
+
+static const struct format *find_format(const char *name, struct error *error)
+{
+    char known[256];
+    struct text text = text_on(known, sizeof known);
+
+    if (strcasecmp(name, own_format.name) == 0)
+        return &own_format;
+    for (size_t i = 0; i < COUNT_OF(foreign_formats); i++) {
+        if (strcasecmp(name, foreign_formats[i]->name) == 0)
+            return foreign_formats[i];
+        text_add(&text, ", %s", foreign_formats[i]->name);
+    }
+    error_set(error, STATUS_INVALID, "unknown format '%.80s'; the formats are %s%s", name,
+              own_format.name, known);
+    return NULL;
+}
+
+void lists_read(struct problem_list *list, char *const *paths, int path_count, const char *format)
+{
+    struct error error;
+    const struct format *named = format ? find_format(format, &error) : NULL;
+
+    if (format && !named) {
+        fprintf(stderr, "pretune: %s\n", error.message);
+        list->bad_count++;
+        return;
+    }
+    for (int i = 0; i < path_count; i++)
+        read_file(list, paths[i], named);
 }

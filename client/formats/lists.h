@@ -1,29 +1,17 @@
-/* The problems of lists and logs, in any format of client/formats/. */
+/* This module reads the files of problems that users give to commands such as `pretune warm`. A
+ * file is a list in pretune's own syntax, or another tool's list or log in one of the formats of
+ * format.h.
+ *
+ * A file of any length is read in bounded memory, apart from the problems that it yields. Reading
+ * blocks the calling thread, and leaves no file open. */
 #pragma once
 
-#include <uthash.h>
+#include "client/formats/problem_list.h"
 
-struct listed_problem {
-    const char *file; /* where it first stands */
-    size_t line;
-    UT_hash_handle hh;
-    char text[]; /* canonical, unless it gives an exact graph that is not */
-};
-
-/* The distinct problems, in their order. All zeros is an empty list. */
-struct problem_list {
-    struct listed_problem **items;
-    size_t count;
-    size_t bad_count; /* lines and files */
-    struct listed_problem *by_text;
-    char **names; /* of the files, as messages show them */
-    size_t name_count;
-};
-
-/* Each bad line or file is named on standard error, and the rest is still read. "-" is standard
- * input. `format` is NULL to have each file's recognised. */
+/* Adds the problems of the files to `list`. The path "-" is standard input. `format` names the
+ * files' format, in any letter case. If it is NULL, the first line of a file that surely belongs to
+ * some format decides.
+ *
+ * Each bad line or file is reported on standard error and counted in `list->bad_count`, and the
+ * rest is still read. */
 void lists_read(struct problem_list *list, char *const *paths, int path_count, const char *format);
-
-/* Adds the text unless the list has it. */
-void lists_add(struct problem_list *list, const char *file, size_t line, const char *text);
-void lists_free(struct problem_list *list);

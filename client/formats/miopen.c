@@ -1,4 +1,6 @@
-/* MIOpenDriver's command lines, alone or inside a script or MIOpen's log. */
+/* This is the format of MIOpenDriver's command lines, which may stand alone, in a script or in
+ * MIOpen's log. A command yields a convolution problem for each of its directions. Each line is
+ * read by itself, so the format has no state. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <strings.h>
@@ -13,7 +15,8 @@
 #define NO_BREAK_SPACE "\xc2\xa0" /* as web pages have */
 #define SEPARATORS BLANKS "="
 
-/* The six from INPUT on have a depth, a height and a width. Layouts are in the order x, w, y. */
+/* These index the values of a command's options. Each of the six from INPUT to OUTPUT_PAD has a
+ * depth, a height and a width. LAYOUT has three values too, for x, w and y. */
 enum option {
     DIRECTIONS,
     SPATIAL,
@@ -49,7 +52,7 @@ static const struct driver_option {
     const char *name;
     char letter;
     int fallback;
-    const struct spelling *choices; /* or it is a number */
+    const struct spelling *choices; /* NULL if the value is a number */
 } options[] = {
     [DIRECTIONS] = {"forw", 'F', 0}, {"spatial_dim", '_', 2}, {"batchsize", 'n', 100},
     [CHANNELS] = {"in_channels", 'c', 3}, {"out_channels", 'k', 32}, {"group_count", 'g', 1},
@@ -75,13 +78,6 @@ static const struct driver_option {
 static const struct spelling commands[] = {
     {"conv", DTYPE_F32}, {"convfp16", DTYPE_F16}, {"convbfp16", DTYPE_BF16}, {0}};
 
-static const struct spelling *find_spelling(const struct spelling *choices, const char *word)
-{
-    while (choices->name && strcasecmp(choices->name, word) != 0)
-        choices++;
-    return choices->name ? choices : NULL;
-}
-
 static int find_option(const char *word)
 {
     for (int i = 0; word[0] == '-' && i < (int)COUNT_OF(options); i++)
@@ -105,7 +101,7 @@ static bool read_option(const char *word, const char *value, int64_t *values, st
     if (option >= IGNORED)
         return true;
     if (options[option].choices) {
-        const struct spelling *choice = find_spelling(options[option].choices, value);
+        const struct spelling *choice = spelling_find(options[option].choices, value);
         if (choice)
             values[option] = choice->value;
         return choice || fail(error, STATUS_UNSUPPORTED, "no problem has %s %.80s", word, value);
@@ -117,7 +113,7 @@ static bool read_option(const char *word, const char *value, int64_t *values, st
     return true;
 }
 
-/* The shell's comment or redirection. */
+/* Says whether the word starts a shell's comment or redirection. */
 static bool ends_command(const char *word)
 {
     return *word == '#' || word[strspn(word, "12")] == '>';
@@ -141,7 +137,8 @@ static bool read_options(char **rest, int64_t *values, struct error *error)
            fail(error, STATUS_UNSUPPORTED, "no problem has vectorized tensors");
 }
 
-/* The driver heeds it only where no filter is dilated, and rounds `same` down on both sides. */
+/* Applies --pad_mode as the driver does: it is ignored for a dilated filter, and `same` is rounded
+ * down on both sides. */
 static void apply_pad_mode(int64_t *v)
 {
     bool is_dilated = false;
@@ -168,7 +165,8 @@ static void swap(int64_t *a, int64_t *b)
     *b = was;
 }
 
-/* A transposed convolution is the data gradient of the one that leads from its output. */
+/* Rewrites a transposed convolution as the ordinary one from its output to its input, whose data
+ * gradient it is. */
 static bool untranspose(int64_t *v, struct error *error)
 {
     for (int64_t d = 3 - v[SPATIAL]; d < 3; d++) {
@@ -186,7 +184,7 @@ static bool untranspose(int64_t *v, struct error *error)
     return true;
 }
 
-/* The words that all three directions share. */
+/* Writes the words of the problem without its type, which are the same for all three directions. */
 static bool write_words(const int64_t *v, enum dtype dtype, struct problem_text *line,
                         struct error *error)
 {
@@ -218,7 +216,7 @@ static bool read_command(char *command, struct findings *findings, struct error 
     static const char *const directions[] = {"forward", "backward_data", "backward_filter"};
     char *rest = NULL;
     const char *name = strtok_r(command, SEPARATORS, &rest);
-    const struct spelling *type = find_spelling(commands, name);
+    const struct spelling *type = spelling_find(commands, name);
     int64_t values[IGNORED];
     struct problem_text words;
 
@@ -241,7 +239,8 @@ static bool read_command(char *command, struct findings *findings, struct error 
     return true;
 }
 
-/* Prose has no option after the word. */
+/* Tells a command from prose that mentions the program: its first word is followed by an option or,
+ * unless `needs_option`, by the end of the line. */
 static bool is_command(const char *text, bool needs_option)
 {
     size_t length = strcspn(text, BLANKS);
@@ -251,7 +250,8 @@ static bool is_command(const char *text, bool needs_option)
                           (!needs_option && (*next == '\0' || *next == '\\')));
 }
 
-/* "conv", alone or with a type, which ends in its width. */
+/* Says whether the first word is "conv", alone or with a type that ends in its width, as in
+ * "convfp16". */
 static bool is_convolution(const char *command)
 {
     size_t length = strcspn(command, BLANKS);
@@ -260,7 +260,8 @@ static bool is_convolution(const char *command)
            (length == 4 || isdigit((unsigned char)command[length - 1]));
 }
 
-/* What follows the program's name. A list of convolutions may leave the name out. */
+/* Returns what follows the program's name, or NULL if the line has no command. A list of
+ * convolutions may leave the name out. */
 static const char *find_command(const char *line)
 {
     const char *first = line + strspn(line, BLANKS);

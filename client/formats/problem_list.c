@@ -1,6 +1,5 @@
-#include "client/formats/lists.h"
+#include "client/formats/problem_list.h"
 
-#include "client/formats/file.h"
 #include "proto/base/memory.h"
 
 void lists_add(struct problem_list *list, const char *file, size_t line, const char *text)
@@ -17,20 +16,6 @@ void lists_add(struct problem_list *list, const char *file, size_t line, const c
     memcpy(item->text, text, length);
     HASH_ADD_KEYPTR(hh, list->by_text, item->text, length, item);
     APPEND(list->items, list->count) = item;
-}
-
-void lists_read(struct problem_list *list, char *const *paths, int path_count, const char *format)
-{
-    struct error error;
-    const struct format *named = format ? file_find_format(format, &error) : NULL;
-
-    if (format && !named) {
-        fprintf(stderr, "pretune: %s\n", error.message);
-        list->bad_count++;
-        return;
-    }
-    for (int i = 0; i < path_count; i++)
-        file_read(list, paths[i], named);
 }
 
 void lists_free(struct problem_list *list)

@@ -1,4 +1,5 @@
-/* PyTorch's TunableOp files, untuned or with results. A row starts with two signatures:
+/* This is the format of PyTorch's TunableOp files, untuned or with results, which yield matmul
+ * problems. They are CSV, and each row is read by itself. It starts with two signatures:
  *
  *     KINDTunableOp_TYPE_TN,tn_M_N_K[_B_BATCH][_ld_LDA_LDB_LDC][_rw_ROWWISE_bias_TYPE] */
 #include <csv.h>
@@ -122,7 +123,8 @@ static void add_field(void *data, size_t bytes, void *context)
     row->count++;
 }
 
-/* A spreadsheet may have saved it with semicolons or tabs. */
+/* Returns the first two fields of a row. A spreadsheet may have saved it with semicolons or
+ * tabs. */
 static struct row split(const char *text)
 {
     const char *delimiter = strpbrk(text, ",;\t");
@@ -150,7 +152,8 @@ static bool read_line(void *state, const char *line, struct findings *findings)
     while (start > line && isalpha((unsigned char)start[-1]))
         start--;
     struct row row = split(start - (start > line && start[-1] == '"'));
-    /* Not a row: a variable such as PYTORCH_TUNABLEOP_ENABLED, or a sentence of the verbose log. */
+    /* The mark also occurs in variables such as PYTORCH_TUNABLEOP_ENABLED, and in sentences of the
+     * verbose log. */
     if (take(&start, MARK) || strpbrk(row.fields[0], " (") || (row.count < 2 && start != first))
         return false;
     uint64_t key = recent_key(row.fields[1], recent_key(row.fields[0], 0));

@@ -2,39 +2,35 @@
 
 #include <time.h>
 
-double clock_us(void)
+static int64_t read_ns(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+    clock_gettime(clock, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+double clock_us(void)
+{
+    return (double)read_ns(CLOCK_MONOTONIC) / 1e3;
 }
 
 int64_t clock_ms(void)
 {
-    return (int64_t)(clock_us() / 1e3);
+    return read_ns(CLOCK_MONOTONIC) / 1000000;
 }
 
 double clock_thread_us(void)
 {
-    struct timespec used;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (double)used.tv_sec * 1e6 + (double)used.tv_nsec / 1e3;
+    return (double)read_ns(CLOCK_THREAD_CPUTIME_ID) / 1e3;
 }
 
 int64_t clock_coarse_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return read_ns(CLOCK_MONOTONIC_COARSE) / 1000000;
 }
 
 int64_t clock_unix_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return read_ns(CLOCK_REALTIME) / 1000000;
 }

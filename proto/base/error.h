@@ -1,4 +1,9 @@
-/* An error is a status and a sentence that names the thing, the cause and the way out. */
+/* This module is how functions say why they have failed. An error is a status and a sentence that
+ * names the thing, the cause and the way out. It lives in the caller's memory, and needs no
+ * freeing.
+ *
+ * By convention, a function that takes a `struct error *` sets it whenever it returns false or
+ * NULL. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,9 +29,10 @@ struct error {
     char message[768];
 };
 
-/* The arguments may include error->message itself. The message is printable ASCII. */
+/* Formats the message, and replaces each byte that is not printable ASCII with '?'. The arguments
+ * may include error->message itself. */
 void error_set(struct error *error, Pretune__Status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* For `return fail(error, STATUS_INVALID, "...")` in a function that returns success. */
+/* Sets the error and evaluates to false, for `return fail(error, STATUS_INVALID, "...")`. */
 #define fail(...) (error_set(__VA_ARGS__), false)

@@ -1,4 +1,6 @@
-/* Every stated limit. The pages in docs/ give them to users, each with its subject. */
+/* This header holds the limits on what pretune accepts and keeps, so that the programs that enforce
+ * a limit and those that must stay within it agree. The pages in docs/ state each one with its
+ * subject. */
 #pragma once
 
 #include <stdint.h>
@@ -9,45 +11,54 @@
 
 #define PROTOCOL_VERSION 1
 
+/* Messages, and what the daemon holds for its clients. */
 #define MAX_REQUEST_BYTES (8 * MIB)
 #define MAX_REQUEST_FIELDS 16384
 #define MAX_NESTING 8 /* of messages */
 #define MAX_RESPONSE_BYTES (64 * MIB)
 #define MAX_PLAN_BYTES (8 * MIB)
-#define MAX_KERNEL_CACHE_BYTES (8 * MIB) /* of one topology, as is the next */
+#define MAX_KERNEL_CACHE_BYTES (8 * MIB) /* this and the next apply to one topology */
 #define MAX_CACHED_KERNELS 12
 #define MAX_BATCH 1024
 #define MAX_PENDING_PROBLEMS 65536
-#define MAX_BACKGROUND_PROBLEMS 65536 /* each counts once for every started KiB of its text */
-#define MAX_MISSED_PROBLEMS 16384     /* likewise; the rest of the backlog */
+/* Each problem counts once for every started KiB of its text. */
+#define MAX_BACKGROUND_PROBLEMS 65536
+/* The rest of the backlog, which is counted in the same way. */
+#define MAX_MISSED_PROBLEMS 16384
 #define MAX_PENDING_ACTIONS 1024
 #define MAX_PENDING_ADMIN_REQUESTS 4096
 #define MAX_PENDING_BYTES (64 * MIB)
 #define MAX_CONNECTIONS 16384
 #define MAX_BUFFERED_BYTES (128 * MIB)
-#define MAX_UNREAD_BYTES (32 * MIB) /* of one connection */
+#define MAX_UNREAD_BYTES (32 * MIB) /* of responses that one client has not read */
 #define MAX_GRAPHS_PER_ENTRY 16     /* exact graphs with stored plans */
+
+/* A run's choices, and its lock file. */
 #define MAX_RUN_CHOICES 65536
 #define MAX_LOCK_BYTES (256 * MIB)
 #define MAX_LOCK_LINE_BYTES MIB
 #define MAX_LOCK_LINES 1000000 /* the empty ones too */
+
+/* The length of the daemon's replies. */
 #define MAX_DIGEST_ENTRIES 262144
 #define LIST_PAGE_ENTRIES 64
 #define MAX_FREQUENT_MISSES 100
 #define MAX_SHOWN_JOBS 16
 
+/* Bundles, and other files that are read. */
 #define BUNDLE_VERSION 1
 #define MAX_RECORD_BYTES (48 * MIB)
-#define MAX_RECORD_FIELDS 1000000 /* and a worker's report's */
-#define MAX_RECORD_ITEMS 4096     /* its candidates, its plans or its bans */
+#define MAX_RECORD_FIELDS 1000000 /* also applies to a worker's report */
+#define MAX_RECORD_ITEMS 4096     /* a record's candidates, its plans or its bans */
 #define MAX_GENERATION 1000000
 #define MAX_IMPORT_BYTES (64 * GIB)
 #define MAX_IMPORT_BUNDLES 16384
-#define MAX_NAMED_RECORDS 20 /* that an import skips; the rest are counted */
+#define MAX_NAMED_RECORDS 20 /* skipped records that an import names; the rest are counted */
 #define MAX_FILTER_PROBLEMS 500000
 #define MAX_SHARDS 1000000
 #define MAX_CONFIG_BYTES MIB
 
+/* Problems. */
 #define MAX_PROBLEM_BYTES 4096
 #define MAX_GRAPH_BYTES (64 * KIB) /* the text of a captured graph */
 #define MAX_RANK 8
@@ -64,10 +75,11 @@
 #define MAX_SPARSE_ROWS (INT64_C(1) << 29)
 #define MAX_SPARSE_CHANNELS 16384
 
-#define MAX_LIST_LINE_BYTES MIB /* and a graph of cudnn-frontend */
+/* Lists of problems, and logs. */
+#define MAX_LIST_LINE_BYTES MIB /* also applies to the JSON of a cudnn-frontend graph */
 #define MAX_LOG_RECORD_BYTES (512 * KIB)
 #define MAX_IDLE_LINES 10000000   /* in a row, with neither a problem nor a part of a log */
-#define MAX_HELD_COMPLAINTS 10000 /* until a file's format is known */
+#define MAX_HELD_COMPLAINTS 10000 /* messages about bad lines, until a format is known */
 
 #define MAX_KNOBS 16
 #define MAX_DEVICES 64

@@ -1,4 +1,6 @@
-/* Allocation that aborts when memory runs out: for the executables, never the libraries. */
+/* These functions and macros allocate memory, and abort the process if there is none. They are for
+ * the executables only: the libraries run inside other people's programs, and must report the
+ * failure. The caller frees every result with free(). */
 #pragma once
 
 #include <stdarg.h>
@@ -8,6 +10,7 @@
 
 #include "proto/base/text.h"
 
+/* Returns its argument, and aborts if that is NULL. */
 static inline void *must(void *allocated)
 {
     if (!allocated) {
@@ -17,7 +20,7 @@ static inline void *must(void *allocated)
     return allocated;
 }
 
-/* A zeroed array of at least one element. */
+/* These return zeroed memory. An array has one spare element, so `count` may be 0. */
 #define NEW_ARRAY(type, count) ((type *)must(calloc((count) + 1, sizeof(type))))
 #define NEW(type) ((type *)must(calloc(1, sizeof(type))))
 
@@ -31,7 +34,7 @@ static inline char *must_strdup(const char *text)
     return must(strdup(text));
 }
 
-/* A copy that is safe to show, as text_add_printable() makes it. */
+/* Returns a copy that is safe to show on a terminal, as text_add_printable() makes it. */
 static inline char *must_printable(const char *raw)
 {
     size_t size = 4 * strlen(raw) + 1;

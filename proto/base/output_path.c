@@ -10,7 +10,8 @@
 
 #define MAX_LINKS 40 /* as Linux has it */
 
-/* How SQLite's files start. The log's number has a flag in its last bit. */
+/* These are the first bytes of a database, of its write-ahead log and of that log's index. The
+ * log's number has a flag in its last bit. */
 #define DATABASE_MAGIC "SQLite format 3"
 #define LOG_MAGIC 0x377f0682U
 #define LOG_INDEX_VERSION 3007000U
@@ -66,7 +67,8 @@ static bool is_beside_database(const char *path)
     return false;
 }
 
-/* Unlike realpath(), this also follows a link to a file that does not exist. */
+/* Replaces `path` with its target, and returns false if it is not a symbolic link. Unlike
+ * realpath(), this also follows a link to a file that does not exist. */
 static bool follow_link(char *path)
 {
     char target[PATH_MAX];

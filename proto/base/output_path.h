@@ -1,5 +1,5 @@
-/* Every file that a user names as an output is checked here before it is emptied, appended to or
- * replaced, so that a slip on the command line cannot destroy a database. */
+/* This module checks a file that a user names as an output, before it is emptied, appended to or
+ * replaced, so that a slip on the command line cannot destroy a database. It keeps no state. */
 #pragma once
 
 #include "proto/base/error.h"

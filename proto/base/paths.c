@@ -12,8 +12,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "proto/base/memory.h"
-
 bool path_format(char *path, const char *format, ...)
 {
     va_list arguments;

@@ -1,5 +1,8 @@
-/* Where sockets and programs are. Every `path` here has room for PATH_MAX bytes, and a function
- * returns false if its result does not fit. */
+/* This module builds file paths, makes folders, and knows where the daemon's socket is by default.
+ * It allocates nothing and keeps no state.
+ *
+ * Every `char *path` is an output with room for PATH_MAX bytes, and a function returns false if its
+ * result does not fit. */
 #pragma once
 
 #include <limits.h>
@@ -13,28 +16,37 @@
 
 bool path_format(char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* The file need not exist. */
+/* Puts the working directory before a relative path. The file need not exist. */
 bool path_absolute(char *path, const char *given);
 
-/* `name` in the folder of `file`, or of the running executable. */
+/* Writes the path of `name` in the folder that holds `file`. */
 bool path_beside(char *path, const char *file, const char *name);
+
+/* Writes the path of `name` in the folder that holds the running executable. */
 bool path_beside_program(char *path, const char *name);
 
-/* Both make the folders that `path` is in. A default one may be in /tmp, where anyone could have
- * made it first, so the second also checks that it is this user's. */
+/* Makes the folders that `path` is in, where they are missing. */
 bool path_make_parents(const char *path, mode_t mode, struct error *error);
+
+/* Makes the folders that `path` is in for this user alone, and fails if the innermost belongs to
+ * someone else. A default folder may be in /tmp, where anyone could have made it first. */
 bool path_make_own_folder(const char *path, struct error *error);
 
-/* The kind of network file system that the folder is on, which lacks the shared memory that
- * SQLite's write-ahead log needs. NULL for any other kind, and if the folder is not there. */
+/* Returns the name of the network file system that the folder is on. Those lack the shared memory
+ * that SQLite's write-ahead log needs. Returns NULL for any other file system, and if the folder
+ * does not exist. */
 const char *path_network_of(const char *folder);
 
-/* NULL if the variable is unset or empty. */
+/* Returns the variable's value, or NULL if it is unset or empty. */
 const char *path_from_environment(const char *variable);
 
+/* Writes the default socket of this user's own daemon. Each job of a batch scheduler has
+ * another. */
 bool path_of_user_socket(char *path);
+
+/* Fails if the path is empty or too long for a Unix socket. */
 bool path_to_socket_address(const char *path, struct sockaddr_un *address, struct error *error);
 
-/* Copies the `ordinal`th name out of a CUDA_VISIBLE_DEVICES list, or the ordinal itself if
- * `visible` is NULL. False if the list is shorter. */
+/* Copies the name at index `ordinal` out of `visible`, a CUDA_VISIBLE_DEVICES list. If `visible` is
+ * NULL, the name is the ordinal itself. Returns false if the list has no such GPU. */
 bool device_name_at(const char *visible, unsigned ordinal, char *name, size_t size);

@@ -1,12 +1,15 @@
-/* Reading the size-first option structs of the public headers. */
+/* The option structs of the public headers start with their own size, so that they can grow without
+ * breaking the ABI. This header reads such a struct, whichever version the caller was compiled
+ * with. */
 #pragma once
 
 #include <string.h>
 
 #include "proto/base/error.h"
 
-/* Copies what the caller's version of the struct has, and zeroes the rest. `given` may be NULL. A
- * newer caller's extra fields must be at their default. */
+/* Copies into `own` the fields that the caller's version of the struct has, and zeroes the rest.
+ * `given` may be NULL. Fails if its size is not set, or if a newer caller has set a field that this
+ * version lacks. */
 static inline bool sized_read(void *own, size_t own_size, const void *given, struct error *error)
 {
     size_t size = given ? *(const size_t *)given : 0;

@@ -1,3 +1,5 @@
+/* This header identifies the release and its database files. pyproject.toml reads the Python
+ * package's version from it. */
 #pragma once
 
 #define VERSION "0.1.0"

@@ -68,7 +68,7 @@ static bool is_int32(const json_t *value)
            json_integer_value(value) <= INT32_MAX;
 }
 
-/* NULL if the attribute suits descriptor number `owner`. */
+/* Returns what is wrong with an attribute of descriptor number `owner`, or NULL. */
 static const char *flaw_of_attribute(const json_t *attribute, size_t owner)
 {
     int64_t type = captured_number(attribute, 1);

@@ -1,12 +1,16 @@
-/* Any cuDNN graph, as the descriptors that made it. This is the text of the type `graph`:
+/* This module reads and writes the text of the problem type `graph`, which can hold any cuDNN
+ * graph. Such a captured graph is a JSON array of the descriptors that the program made:
  *
  *     graph [DESCRIPTOR, ...]
  *     DESCRIPTOR = [cudnnBackendDescriptorType_t, ATTRIBUTE, ...]
  *     ATTRIBUTE  = [cudnnBackendAttributeName_t, cudnnBackendAttributeType_t, VALUE, ...]
  *
  * Every value is a whole number: a float is its bits, a fraction is two values, and a descriptor is
- * the index of an earlier one. The last descriptor is the operation graph. cuDNN's numbers are part
- * of its ABI, so an operation needs no support here to be captured and built again. */
+ * the index of an earlier one. Attributes are in ascending order of their names. The last
+ * descriptor is the operation graph. cuDNN's numbers are part of its ABI, so an operation needs no
+ * support here to be captured and built again.
+ *
+ * The module keeps no state, and any thread may call it. */
 #pragma once
 
 #include <jansson.h>
@@ -17,7 +21,8 @@
 #define CAPTURED_TYPE "graph"
 #define CAPTURED_MAX_VALUES 512
 
-/* The few of cuDNN's numbers that the form itself depends on. */
+/* These are the few of cuDNN's numbers that the format itself depends on. CAPTURED_LINK is the type
+ * of an attribute whose values are other descriptors. */
 enum {
     CAPTURED_OPERATION_GRAPH = 15, /* descriptors */
     CAPTURED_TENSOR = 17,
@@ -31,29 +36,30 @@ enum {
     CAPTURED_FRACTION = 26,
 };
 
-/* The width of one value of an attribute type, or 0 if such values cannot be captured. */
+/* Returns the size of one value of an attribute type, or 0 if such values cannot be captured. */
 size_t captured_value_bytes(int64_t attribute_type);
 
-/* Whether descriptors of this type describe a graph, as opposed to how it is run. */
+/* Says whether descriptors of this type describe a graph, as opposed to how it is run. */
 bool captured_describes_graph(int64_t descriptor_type);
 
-/* The JSON of a line of this type, or NULL if the line is of another. */
+/* Returns where the JSON starts in a line of the type `graph`, or NULL for any other line. */
 const char *captured_in_line(const char *line);
 
-/* Reads and checks the JSON, up to any comment. The caller releases the descriptors. */
+/* Parses and checks the JSON, up to any comment. Returns the array of descriptors, which the caller
+ * releases with json_decref(), or NULL. */
 json_t *captured_parse(const char *json, struct error *error);
 
-/* The operation graph, which the caller releases. NULL if out of memory. */
+/* Returns the operation graph as a node, which the caller releases, or NULL if out of memory. */
 struct node *captured_to_node(const json_t *descriptors);
 
-/* The whole line, which the caller frees. NULL if out of memory. */
+/* Returns the whole problem line, which the caller frees, or NULL if out of memory. */
 char *captured_format(const json_t *descriptors);
 
-/* Numbers the tensors from 1, which makes the graph canonical. */
+/* Replaces the tensors' uids with numbers from 1, which makes the graph canonical. */
 void captured_renumber(json_t *descriptors);
 
-/* Element `index` of a descriptor or an attribute; 0 if there is none. */
+/* Returns element `index` of a descriptor or an attribute, or 0 if there is none. */
 int64_t captured_number(const json_t *array, size_t index);
 
-/* NULL if the descriptor lacks it. */
+/* Returns the descriptor's attribute with that name, which is borrowed, or NULL. */
 json_t *captured_attribute(const json_t *descriptor, int64_t name);

@@ -11,6 +11,7 @@
 #include "proto/cudnn/graph_validate.h"
 #include "proto/types/conv.h"
 #include "proto/types/fused.h"
+#include "proto/types/graph_builder.h"
 
 #define TENSOR_DTYPES (DTYPES_FLOAT | DTYPE_BIT(DTYPE_I8) | DTYPE_BIT(DTYPE_I64))
 
@@ -51,7 +52,8 @@ static bool read_tensor(const struct node *node, struct tensor *tensor)
            node_type(node) == CAPTURED_TENSOR && attr_reader_took_all(&reader);
 }
 
-/* The tensor's index, which is new unless its uid is known. NO_TENSOR if it cannot be read. */
+/* Returns the tensor's index, and adds it to the graph if its uid is new. Returns NO_TENSOR if it
+ * cannot be read, or differs from an earlier tensor with that uid. */
 static int find_tensor(const struct node *node, struct graph *graph)
 {
     struct tensor tensor;
@@ -228,7 +230,8 @@ static bool waits_for_one_after(const struct graph *graph, int operation, int do
     return false;
 }
 
-/* cuDNN takes operations in any order. False if they form a cycle. */
+/* Puts the operations, which cuDNN takes in any order, in one in which they can run. Returns false
+ * if they form a cycle. */
 static bool sort_operations(struct graph *graph)
 {
     for (int done = 0; done < graph->operation_count; done++) {
@@ -254,10 +257,10 @@ static void sort_tensors(struct graph *graph)
     int order[MAX_TENSORS];
 
     for (int i = 0; i < graph->tensor_count; i++) {
-        int place = 0;
+        int index = 0;
         for (int other = 0; other < graph->tensor_count; other++)
-            place += comes_before(&graph->tensors[other], &graph->tensors[i]);
-        order[place] = i;
+            index += comes_before(&graph->tensors[other], &graph->tensors[i]);
+        order[index] = i;
     }
     graph_reorder(graph, order, graph->tensor_count);
 }

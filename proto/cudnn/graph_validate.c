@@ -105,30 +105,31 @@ static bool is_valid_pool(const struct graph *graph, const struct operation *op)
 static bool is_valid_reduction(const struct graph *graph, const struct operation *op)
 {
     const struct tensor *x = input(graph, op, 0);
-    bool sound = x->rank <= 2 + MAX_SPATIAL;
+    bool valid = x->rank <= 2 + MAX_SPATIAL;
 
     for (int port = 1; port < op->input_count; port++)
-        sound = sound && (port == BACKWARD_DY ? tensor_same_dims
+        valid = valid && (port == BACKWARD_DY ? tensor_same_dims
                                               : is_per_channel)(input(graph, op, port), x);
     for (int port = 0; port < op->output_count; port++)
-        sound = sound && is_per_channel(output(graph, op, port), x);
-    return sound;
+        valid = valid && is_per_channel(output(graph, op, port), x);
+    return valid;
 }
 
 static bool is_valid_elementwise(const struct graph *graph, const struct operation *op)
 {
-    bool sound = true;
+    bool valid = true;
 
     for (int port = 0; port < op->input_count; port++)
-        sound = sound && broadcasts_to(input(graph, op, port), output(graph, op, 0));
+        valid = valid && broadcasts_to(input(graph, op, port), output(graph, op, 0));
     for (int port = 1; port < op->output_count; port++)
-        sound = sound && tensor_same_dims(output(graph, op, port), output(graph, op, 0));
-    /* Test data has to make a variance positive. */
+        valid = valid && tensor_same_dims(output(graph, op, port), output(graph, op, 0));
+    /* The test data must make the variance positive, so nothing else may write or read these. */
     for (int port = 0; op->kind == OP_BN_FINALIZE && port < op->input_count; port++)
-        sound = sound && graph_is_input(graph, op->inputs[port]) &&
+        valid = valid && graph_is_input(graph, op->inputs[port]) &&
                 graph_count_readers(graph, op->inputs[port]) == 1;
-    /* Near zero either side is right, and only an output can be forgiven that. */
-    return sound && (op->kind != OP_RELU_BACKWARD || !input(graph, op, 0)->is_virtual ||
+    /* For an input near zero, either branch of a ReLU's gradient is right. Verification can allow
+     * for that only element by element in an output. */
+    return valid && (op->kind != OP_RELU_BACKWARD || !input(graph, op, 0)->is_virtual ||
                      !graph_needs_whole(graph, op->outputs[0]));
 }
 

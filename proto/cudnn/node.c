@@ -6,7 +6,7 @@
 
 #include "proto/cudnn/captured.h"
 
-#define FIRST_CAPACITY 384 /* a tensor's attributes */
+#define FIRST_CAPACITY 384 /* enough for a tensor's attributes */
 
 struct node {
     atomic_int holders;
@@ -74,7 +74,7 @@ void node_release(struct node *node) /* NOLINT(misc-no-recursion) */
     free(node);
 }
 
-static size_t place_for(const struct node *node, int32_t name)
+static size_t offset_for(const struct node *node, int32_t name)
 {
     size_t at = 0;
 
@@ -89,7 +89,7 @@ static void unset(struct node *node, int32_t name)
 
     if (!old)
         return;
-    size_t at = place_for(node, name);
+    size_t at = offset_for(node, name);
     size_t bytes = bytes_for(old->count);
     release_parts(old);
     node->used_bytes -= bytes;
@@ -111,7 +111,7 @@ bool node_set(struct node **node, int32_t name, int32_t type, int64_t count,
         grown->capacity_bytes = 2 * needed_bytes;
         *node = grown;
     }
-    size_t at = place_for(*node, name);
+    size_t at = offset_for(*node, name);
     struct attribute *added = (struct attribute *)((*node)->attributes + at);
     memmove((char *)added + bytes_for(count), added, (*node)->used_bytes - at);
     *added = (struct attribute){name, type, count};

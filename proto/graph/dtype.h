@@ -1,4 +1,5 @@
-/* Element types. */
+/* This is the constant table of the element types that tensors can have, with their names and
+ * sizes. A set of types is a mask of DTYPE_BIT()s. */
 #pragma once
 
 #include <assert.h>
@@ -32,7 +33,7 @@ struct dtype_info {
     const char *name;
     const char *aliases[3];
     int bytes;
-    int mantissa_bits; /* the stored ones; 0 for integers */
+    int mantissa_bits; /* without the implicit bit; 0 for integers and complex types */
 };
 
 extern const struct dtype_info dtypes[DTYPE_COUNT];

@@ -79,7 +79,8 @@ bool tensor_check_size(const struct tensor *tensor, struct error *error)
     return true;
 }
 
-/* True unless each dimension steps over everything that the finer ones reach. */
+/* Says whether two elements may share an address. They cannot if each dimension's stride steps over
+ * everything that the dimensions with smaller strides reach. */
 static bool may_overlap(const struct tensor *tensor)
 {
     for (int i = 0; i < tensor->rank; i++) {
@@ -127,20 +128,20 @@ bool graph_same_tensors(const struct graph *a, const struct graph *b)
 void graph_reorder(struct graph *graph, const int *order, int count)
 {
     struct tensor tensors[MAX_TENSORS];
-    int places[MAX_TENSORS] = {0};
+    int new_indices[MAX_TENSORS] = {0};
 
     for (int i = 0; i < count; i++) {
         tensors[i] = graph->tensors[order[i]];
-        places[order[i]] = i;
+        new_indices[order[i]] = i;
     }
     memcpy(graph->tensors, tensors, (size_t)count * sizeof tensors[0]);
     graph->tensor_count = count;
     for (int i = 0; i < graph->operation_count; i++) {
         struct operation *operation = &graph->operations[i];
         for (int port = 0; port < operation->input_count; port++)
-            operation->inputs[port] = places[operation->inputs[port]];
+            operation->inputs[port] = new_indices[operation->inputs[port]];
         for (int port = 0; port < operation->output_count; port++)
-            operation->outputs[port] = places[operation->outputs[port]];
+            operation->outputs[port] = new_indices[operation->outputs[port]];
     }
 }
 

@@ -1,4 +1,7 @@
-/* The operations of the general form. Kernels include this too. */
+/* This header defines the operations that a graph (graph.h) is made of, with the order of their
+ * inputs and outputs and their attributes. CUDA kernels include it too.
+ *
+ * The order of enum operation_kind matters: the functions at the end test ranges of it. */
 #pragma once
 
 #include <stdbool.h>
@@ -94,12 +97,13 @@ enum sparse_form {
 };
 
 enum pool_mode {
-    POOL_MAX, /* the index is the largest element's row-major place in the window */
+    POOL_MAX, /* the index is the largest element's row-major position in the window */
     POOL_AVERAGE,
     POOL_AVERAGE_UNPADDED, /* the padding is not counted */
 };
 
-/* Convolutions use all but the last two, and pooling all but `flip`, with a dilation of 1. */
+/* A convolution does not use `pool` or `window`. Pooling does not use `flip`, and has a dilation of
+ * 1. */
 struct conv_attributes {
     int64_t pad[MAX_SPATIAL];
     int64_t post_pad[MAX_SPATIAL];
@@ -124,11 +128,11 @@ struct operation {
     int output_count;
     int outputs[MAX_OUTPUTS];
     enum dtype compute;
-    bool propagates_nan; /* where it compares */
+    bool propagates_nan; /* matters only to an operation that compares values */
     union {
         struct conv_attributes conv;
         struct matmul_attributes matmul;
-        float factors[2]; /* pointwise: each input is multiplied by its own first */
+        float factors[2]; /* pointwise: each input is first multiplied by its factor */
         int64_t permutation[MAX_RANK];
         enum sparse_form sparse;
     };
@@ -139,7 +143,7 @@ static inline bool operation_is_conv(enum operation_kind kind)
     return kind <= OP_CONV_BACKWARD_FILTER;
 }
 
-/* A sum of products of the first two inputs. */
+/* Says whether the operation sums products of its first two inputs. */
 static inline bool operation_is_product(enum operation_kind kind)
 {
     return kind <= OP_MATMUL || kind == OP_SPARSE_GEMM;
@@ -150,7 +154,7 @@ static inline bool operation_is_pointwise(enum operation_kind kind)
     return kind >= OP_ADD && kind <= OP_SWISH;
 }
 
-/* Each output element depends on one element of each input. */
+/* Says whether each output element depends on just one element of each input. */
 static inline bool operation_is_elementwise(enum operation_kind kind)
 {
     return kind >= OP_ADD && kind <= OP_BN_FINALIZE;

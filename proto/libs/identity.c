@@ -18,7 +18,7 @@ struct bytes {
     size_t size;
 };
 
-/* Empty if the range is not inside `whole`. */
+/* Returns that range of `whole`, or an empty one if it does not lie inside. */
 static struct bytes slice(struct bytes whole, size_t offset, size_t size)
 {
     if (offset > whole.size || size > whole.size - offset)

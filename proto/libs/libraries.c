@@ -24,22 +24,22 @@ const char *const cublaslt_sonames[] = {"libcublasLt.so.13", "libcublasLt.so.12"
 
 static const char *const cudnn_sonames[] = {CUDNN_SONAME, NULL};
 static const char *const here[] = {".", NULL};
-static const char *const cudnn_places[] = {".", "lib64", "lib", "cudnn/lib", "nvidia/cudnn/lib",
-                                           NULL};
-static const char *const wheel_places[] = {"nvidia/cudnn/lib", NULL};
+static const char *const cudnn_subfolders[] = {".", "lib64", "lib", "cudnn/lib", "nvidia/cudnn/lib",
+                                               NULL};
+static const char *const wheel_subfolders[] = {"nvidia/cudnn/lib", NULL};
 /* Relative to cuDNN's folder. */
-static const char *const cublaslt_places[] = {".", "../../cu13/lib", "../../cublas/lib", NULL};
+static const char *const cublaslt_subfolders[] = {".", "../../cu13/lib", "../../cublas/lib", NULL};
 
-/* Sets `path` to the first of `names` in one of the folder's `places`. The file itself may be a
- * link, and stays one: its neighbours are looked for beside the link. */
-static bool find_file(const char *folder, const char *const *places, const char *const *names,
+/* Sets `path` to the first of `names` in one of the `subfolders`. If the file is a symbolic link it
+ * is not followed, so that its neighbours are looked for beside the link. */
+static bool find_file(const char *folder, const char *const *subfolders, const char *const *names,
                       char *path)
 {
     char joined[PATH_MAX];
     char real[PATH_MAX];
 
-    for (; folder && *folder && *places; places++) {
-        if (!path_format(joined, "%s/%s", folder, *places) || !realpath(joined, real))
+    for (; folder && *folder && *subfolders; subfolders++) {
+        if (!path_format(joined, "%s/%s", folder, *subfolders) || !realpath(joined, real))
             continue;
         for (const char *const *name = names; *name; name++)
             if (path_format(path, "%s/%s", real, *name) && access(path, F_OK) == 0)
@@ -48,8 +48,8 @@ static bool find_file(const char *folder, const char *const *places, const char 
     return false;
 }
 
-/* The same over a list of folders separated by colons. */
-static bool find_in_list(const char *list, const char *const *places, const char *const *names,
+/* Calls find_file() for each folder of a list that is separated by colons. */
+static bool find_in_list(const char *list, const char *const *subfolders, const char *const *names,
                          char *path)
 {
     char folder[PATH_MAX];
@@ -57,7 +57,7 @@ static bool find_in_list(const char *list, const char *const *places, const char
     while (list && *list) {
         size_t length = strcspn(list, ":");
         if (path_format(folder, "%.*s", (int)length, list) &&
-            find_file(folder, places, names, path))
+            find_file(folder, subfolders, names, path))
             return true;
         list += length + (list[length] == ':');
     }
@@ -101,7 +101,7 @@ static bool pair_with_cublaslt(const char *cudnn_path, struct library_set *set, 
     char path[PATH_MAX];
 
     path_beside(folder, cudnn_path, ".");
-    if (!find_file(folder, cublaslt_places, cublaslt_sonames, path) &&
+    if (!find_file(folder, cublaslt_subfolders, cublaslt_sonames, path) &&
         !find_on_system(cublaslt_sonames, path))
         return fail(error, STATUS_INVALID,
                     "there is no libcublasLt.so.13 or .12 beside %s or on the system", cudnn_path);
@@ -112,7 +112,7 @@ bool libraries_in_folder(const char *folder, struct library_set *set, struct err
 {
     char path[PATH_MAX];
 
-    if (!find_file(folder, cudnn_places, cudnn_sonames, path))
+    if (!find_file(folder, cudnn_subfolders, cudnn_sonames, path))
         return fail(error, STATUS_INVALID, "there is no " CUDNN_SONAME " in %s", folder);
     return pair_with_cublaslt(path, set, error);
 }
@@ -143,7 +143,8 @@ static int start_python(const char *python, pid_t *child, struct error *error)
     return -1;
 }
 
-bool libraries_of_python(const char *python, struct library_set *set, struct error *error)
+/* Runs the interpreter, and looks for the wheels on its sys.path. */
+static bool find_wheels_of_python(const char *python, struct library_set *set, struct error *error)
 {
     char folders[8 * PATH_MAX] = "";
     char path[PATH_MAX];
@@ -160,7 +161,7 @@ bool libraries_of_python(const char *python, struct library_set *set, struct err
         close(fd);
     }
     waitpid(child, NULL, 0);
-    if (!find_in_list(folders, wheel_places, cudnn_sonames, path))
+    if (!find_in_list(folders, wheel_subfolders, cudnn_sonames, path))
         return fail(
             error, STATUS_INVALID,
             "%s has no cuDNN 9 wheel (nvidia-cudnn-cu13 or -cu12); name a folder with --libs",
@@ -177,36 +178,36 @@ static bool find_wheel_under(const char *prefix, char *path)
     if (path_format(pattern, "%s/lib/python3*/*-packages", prefix) &&
         glob(pattern, 0, NULL, &matches) == 0)
         for (size_t i = 0; i < matches.gl_pathc && !found; i++)
-            found = find_file(matches.gl_pathv[i], wheel_places, cudnn_sonames, path);
+            found = find_file(matches.gl_pathv[i], wheel_subfolders, cudnn_sonames, path);
     globfree(&matches);
     return found;
 }
 
-/* In the order in which the python3 on PATH would look. */
+/* Looks for the wheel where the python3 on PATH would, and in the same order. */
 static bool find_wheel_of_path_python(char *path)
 {
     static const char *const python[] = {"python3", NULL};
     const char *home = path_from_environment("HOME");
     char program[PATH_MAX];
-    char place[PATH_MAX];
+    char joined[PATH_MAX];
 
     if (!find_in_list(getenv("PATH"), here, python, program))
         return false;
-    bool is_venv = path_beside(place, program, "../pyvenv.cfg") && access(place, F_OK) == 0;
-    return (!is_venv && home && path_format(place, "%s/.local", home) &&
-            find_wheel_under(place, path)) ||
-           (path_beside(place, program, "../local") && find_wheel_under(place, path)) ||
-           (path_beside(place, program, "..") && find_wheel_under(place, path));
+    bool is_venv = path_beside(joined, program, "../pyvenv.cfg") && access(joined, F_OK) == 0;
+    return (!is_venv && home && path_format(joined, "%s/.local", home) &&
+            find_wheel_under(joined, path)) ||
+           (path_beside(joined, program, "../local") && find_wheel_under(joined, path)) ||
+           (path_beside(joined, program, "..") && find_wheel_under(joined, path));
 }
 
 /* Our own wheel has its programs in site-packages/pretune/_native/bin. */
 static bool find_wheel_beside_ours(char *path)
 {
-    char place[PATH_MAX];
+    char joined[PATH_MAX];
 
-    return path_beside_program(place, "../../py.typed") && access(place, F_OK) == 0 &&
-           path_beside_program(place, "../../..") &&
-           find_file(place, wheel_places, cudnn_sonames, path);
+    return path_beside_program(joined, "../../py.typed") && access(joined, F_OK) == 0 &&
+           path_beside_program(joined, "../../..") &&
+           find_file(joined, wheel_subfolders, cudnn_sonames, path);
 }
 
 bool libraries_of_active_environment(struct library_set *set)
@@ -233,7 +234,7 @@ bool libraries_choose(const char *folder, const char *python, struct library_set
     if (folder)
         return libraries_in_folder(folder, set, error);
     if (python)
-        return libraries_of_python(python, set, error);
+        return find_wheels_of_python(python, set, error);
     if (libraries_of_active_environment(set))
         return true;
     /* The build links `vendor` to the folder of the cuDNN that it was compiled against. */
@@ -248,12 +249,12 @@ bool libraries_choose(const char *folder, const char *python, struct library_set
 bool libraries_around_cublaslt(const char *cublaslt_path, struct library_set *set,
                                struct error *error)
 {
-    static const char *const places[] = {".", "../../cudnn/lib", NULL};
+    static const char *const subfolders[] = {".", "../../cudnn/lib", NULL};
     struct library_set chosen;
     char folder[PATH_MAX];
 
     path_beside(folder, cublaslt_path, ".");
-    return (find_file(folder, places, cudnn_sonames, chosen.cudnn_path) ||
+    return (find_file(folder, subfolders, cudnn_sonames, chosen.cudnn_path) ||
             libraries_choose(NULL, NULL, &chosen, error)) &&
            libraries_identify(chosen.cudnn_path, cublaslt_path, set, error);
 }

@@ -1,4 +1,8 @@
-/* Finding a cuDNN and a cuBLASLt on disk, without loading them. */
+/* This module finds a cuDNN and a cuBLASLt on disk and computes their identities, without loading
+ * them. The two are always chosen together, as a library set.
+ *
+ * The functions block on the file system, keep no state, and fill in the caller's struct. After a
+ * failure its content is undefined. */
 #pragma once
 
 #include <limits.h>
@@ -14,29 +18,32 @@ struct library_set {
     char cublaslt_id[IDENTITY_BYTES];
 };
 
-/* Both end with NULL. libcudnn.so.9 only dispatches to its parts, which are in loading order. */
+/* These are the libraries that libcudnn.so.9 dispatches to, in the order in which they are loaded.
+ * The last item is NULL. */
 extern const char *const cudnn_parts[];
+
+/* These are the names that cuBLASLt may have, newest first. The last item is NULL. */
 extern const char *const cublaslt_sonames[];
 
-/* From the path of libcudnn.so.9 and of libcublasLt. */
+/* Makes the set of this libcudnn.so.9, with the parts beside it, and this libcublasLt. */
 bool libraries_identify(const char *cudnn_path, const char *cublaslt_path, struct library_set *set,
                         struct error *error);
 
-/* `folder` holds cuDNN: directly, under lib or lib64, or as NVIDIA's wheels lay it out. cuBLASLt is
- * taken from there or from the wheel beside it, and otherwise from the system. */
+/* Finds cuDNN in `folder`: directly, under lib or lib64, or as NVIDIA's wheels lay it out. cuBLASLt
+ * is taken from there or from the wheel beside it, and otherwise from the system. */
 bool libraries_in_folder(const char *folder, struct library_set *set, struct error *error);
 
-/* For a program that has this cuBLASLt and no cuDNN: the cuDNN beside it, or else the default. */
+/* Makes a set for a program that has this cuBLASLt and no cuDNN. It takes the cuDNN beside it, or
+ * else the one that libraries_choose() finds by default. */
 bool libraries_around_cublaslt(const char *cublaslt_path, struct library_set *set,
                                struct error *error);
 
-/* The wheels on an interpreter's sys.path. Runs the interpreter. */
-bool libraries_of_python(const char *python, struct library_set *set, struct error *error);
-
-/* The wheels of the Python environment that this program is installed in, or else of the active
- * one, if there are any. Runs nothing. */
+/* Finds the wheels of the Python environment that this program is installed in, or else of the
+ * active one. Returns false if there are none. It does not run Python. */
 bool libraries_of_active_environment(struct library_set *set);
 
-/* What --libs and --python choose. With neither: the active environment's, then the system's. */
+/* Finds the set that the options --libs (`folder`) and --python choose. At most one may be given,
+ * and the interpreter is run and waited for. With neither, it takes the active environment's
+ * wheels, and then the system's libraries. */
 bool libraries_choose(const char *folder, const char *python, struct library_set *set,
                       struct error *error);

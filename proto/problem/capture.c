@@ -1,17 +1,18 @@
 #include "proto/problem/capture.h"
 
+#include <cudnn_graph.h>
 #include <string.h>
 
 #include "proto/cudnn/captured.h"
-#include "proto/cudnn/cudnn_ports.h"
 #include "proto/cudnn/cudnn_read.h"
 #include "proto/problem/type_match.h"
 
-/* A graph is operations, tensors and the tensors' ragged offsets. */
+/* A real graph is only a few levels deep: operations, tensors, and the tensors' ragged offsets. */
 #define MAX_DEPTH 8
 
-/* Programs differ in whether operations share a tensor's descriptor, so equal ones become one. */
-static int64_t place_of(json_t *flat, json_t *descriptor)
+/* Takes the descriptor over, and returns its index in `flat`, or -1. Programs differ in whether
+ * operations share a tensor's descriptor, so equal descriptors become one. */
+static int64_t add_descriptor(json_t *flat, json_t *descriptor)
 {
     for (size_t i = 0; i < json_array_size(flat); i++) {
         if (json_equal(json_array_get(flat, i), descriptor)) {
@@ -41,7 +42,7 @@ static int64_t flatten(json_t *flat, const struct node *node, int depth)
         }
     }
     if (ok)
-        return place_of(flat, descriptor);
+        return add_descriptor(flat, descriptor);
     json_decref(descriptor);
     return -1;
 }

@@ -1,9 +1,11 @@
-/* From what a program has told cuDNN's graph API to the line of a problem. */
+/* This module turns the descriptors of a cuDNN graph into a problem line. The preload and the
+ * readers of logs both use it, so that they arrive at the same key. It keeps no state, and any
+ * thread may call it. */
 #pragma once
 
 #include "proto/base/error.h"
 #include "proto/cudnn/node.h"
 
-/* `node` is an operation graph. It gets its named type if it has one, and otherwise the type
- * `graph`. The caller frees the line. */
+/* Returns the line for the operation graph `node`, which the caller frees. It has a named type if
+ * one fits, and otherwise the type `graph`. Fails if the node is NULL or has dynamic shapes. */
 char *capture_graph(const struct node *node, struct error *error);

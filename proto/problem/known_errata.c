@@ -17,7 +17,7 @@
 
 /* PyTorch 2.11 has the same two rules built in, and applies them after it has built a plan. */
 static const struct known_erratum {
-    const char *start; /* of the problem's text */
+    const char *start; /* how the problem's text starts */
     int rank;
     int64_t first_version;
     int64_t end_version; /* the first without the fault */

@@ -23,7 +23,7 @@ static void write_line(const struct lt_product *p, struct text *text)
     words_write_each(text, "align", alignments, p->bias_alignment ? 4 : 3, ',');
 }
 
-/* The line leaves out what follows from the rest. */
+/* Checks what the line leaves out, because it normally follows from the rest. */
 static bool agrees_with(const struct lt_product *p, const struct graph *graph, struct error *error)
 {
     for (int i = MATMUL_A; i <= MATMUL_C; i++) {

@@ -1,4 +1,6 @@
-/* A product as a program describes it to cuBLASLt, and as a problem. */
+/* This module turns a matrix product, as a program describes it to cuBLASLt, into a matmul problem.
+ * The preload and the reader of cuBLASLt's log both use it, so that they arrive at the same key. It
+ * allocates nothing and keeps no state. */
 #pragma once
 
 #include "proto/problem/problem.h"
@@ -9,7 +11,8 @@ enum {
     LT_MATRICES
 };
 
-/* The names are a matmul problem's. One that no problem has gets the product refused. */
+/* The strings are borrowed, and are values of a matmul problem's words. The product is refused if
+ * one is not. */
 struct lt_product {
     struct blas_matrix matrices[LT_MATRICES];
     const char *dtypes[LT_MATRICES];
@@ -21,6 +24,7 @@ struct lt_product {
     int64_t bias_alignment; /* 0 with no bias */
 };
 
-/* Writes the line, and reads it into `problem`. False if it cannot say all that is given. */
+/* Writes the problem's line, and parses it into `problem`. Fails if a matmul problem cannot express
+ * everything about the product. */
 bool lt_product_line(const struct lt_product *product, struct problem_text *line,
                      struct problem *problem, struct error *error);

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define OTHER_WORD 6 /* the distance between values that are not like lists of numbers */
+#define OTHER_WORD 6 /* the distance between values that are not lists of equally many numbers */
 
-/* The value after " name=", or an empty string. It ends at a space. */
+/* Returns the value after " name=", which ends at a space, or an empty string. */
 static const char *value_of(const char *line, const char *name, size_t length)
 {
     for (const char *word = strchr(line, ' '); word; word = strchr(word + 1, ' '))
@@ -33,7 +33,8 @@ static void note(struct differences *found, const char *name, size_t length, con
     snprintf(item->theirs, sizeof item->theirs, "%.*s", their_length, theirs);
 }
 
-/* With `unshared`, only the words of `line` that `ours` lacks. */
+/* Notes the difference in each word of `line`. With `unshared`, it skips the words that `ours`
+ * has. */
 static void note_words(struct differences *found, const char *line, const char *ours,
                        const char *theirs, bool unshared)
 {

@@ -1,4 +1,5 @@
-/* How two problems differ, from their canonical texts. */
+/* This module compares the canonical texts of two problems word by word, to say how they differ and
+ * how far apart they are. It allocates nothing and keeps no state. */
 #pragma once
 
 #include <stddef.h>
@@ -17,8 +18,9 @@ struct differences {
     struct difference items[MAX_DIFFERENCES];
 };
 
-/* The type is a word too, named "type". */
+/* Lists the words that differ, up to MAX_DIFFERENCES. The type counts as a word named "type". */
 void similar_compare(const char *ours, const char *theirs, struct differences *differences);
 
-/* 0 for equal problems. Doubling one size adds about 1, and changing a type or a layout more. */
+/* Returns 0 for equal problems. Doubling one size adds about 1, and changing a type or a layout
+ * adds more. */
 double similar_distance(const char *ours, const char *theirs);

@@ -1,4 +1,3 @@
-/* A text leaves out what follows from the rest, so each guess is read back and compared. */
 #include "proto/problem/type_match.h"
 
 #include <string.h>
@@ -57,7 +56,8 @@ bool type_match_legacy(struct graph *graph, bool filter_is_channels_last, struct
     return type_match_conv(CLASS_LEGACY_CONV, graph, line);
 }
 
-/* Which of their tensors each of ours is. */
+/* `ours` is a named type's graph, and `theirs` the program's. partners[i] is the index of their
+ * tensor that stands for our tensor i, or NO_TENSOR. */
 struct match {
     const struct graph *ours;
     const struct graph *theirs;
@@ -97,8 +97,9 @@ static bool pair(struct match *match, const int *ours, const int *theirs, int co
     return true;
 }
 
-/* Finds their like of our operations from `last` down. Going backwards, all but the outputs' have a
- * tensor that is already paired, which leaves few to try. */
+/* Pairs each of our operations, from `last` down, with one of theirs. Going backwards, every
+ * operation but those that write the outputs has a tensor that is already paired, which leaves few
+ * to try. */
 static bool pair_operations(struct match *match, int last) /* NOLINT(misc-no-recursion) */
 {
     for (int i = 0; last >= 0 && i < match->theirs->operation_count; i++) {

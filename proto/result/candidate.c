@@ -72,7 +72,7 @@ const Pretune__Knob *candidate_knob(const Pretune__Candidate *candidate, const c
     return NULL;
 }
 
-bool candidate_has_knobs(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern)
+static bool has_knobs(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern)
 {
     for (size_t i = 0; i < pattern->n_knobs; i++) {
         const Pretune__Knob *knob = candidate_knob(candidate, pattern->knobs[i]->name);
@@ -85,8 +85,7 @@ bool candidate_has_knobs(const Pretune__Candidate *candidate, const Pretune__Can
 bool candidate_matches(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern)
 {
     return candidate->algo_id == pattern->algo_id &&
-           strcmp(candidate->family, pattern->family) == 0 &&
-           candidate_has_knobs(candidate, pattern);
+           strcmp(candidate->family, pattern->family) == 0 && has_knobs(candidate, pattern);
 }
 
 void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data)

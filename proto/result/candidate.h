@@ -1,4 +1,7 @@
-/* What the daemon, the worker and the CLI all need to know of candidates. */
+/* A candidate is one way to run a problem, and an entry is the result of a search: the candidates
+ * in their ranking, and their plans. Both are messages of proto/pretune.proto. This module has what
+ * the daemon, the worker and the clients all need to name, compare and filter them. It allocates
+ * nothing, and any thread may call it. */
 #pragma once
 
 #include "proto/base/error.h"
@@ -24,38 +27,43 @@
 #define EFFORT_QUICK PRETUNE__EFFORT__QUICK
 #define EFFORT_EXHAUSTIVE PRETUNE__EFFORT__EXHAUSTIVE
 
-/* Names as users see them and as the database holds them. An unknown value is "unknown". */
+/* These return the names that users see and the database holds, or "unknown". */
 const char *note_name(uint32_t bit);
 const char *effort_name(Pretune__Effort effort);
 const char *outcome_name(Pretune__Outcome outcome);
 
-/* The inverses, in any letter case. An unknown name is -1. */
+/* These return the value that has the name, in any letter case, or -1. */
 int effort_from_name(const char *name);
 int outcome_from_name(const char *name);
 
-/* Compares family, algo_id and knobs, which workers report in the order of their names. */
+/* Compares family, algo_id and knobs. The knobs must be in the same order, and workers report them
+ * in the order of their names. */
 bool candidate_same(const Pretune__Candidate *a, const Pretune__Candidate *b);
 
-/* NULL if the candidate does not set it. */
+/* Returns the knob with that name, or NULL if the candidate does not set it. */
 const Pretune__Knob *candidate_knob(const Pretune__Candidate *candidate, const char *name);
 
-/* Whether it sets each of the pattern's knobs alike, and whether it is the pattern's algo too. */
-bool candidate_has_knobs(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern);
+/* Says whether the candidate has the pattern's family and algo_id, and sets each of the pattern's
+ * knobs to the same value. It may set others too. */
 bool candidate_matches(const Pretune__Candidate *candidate, const Pretune__Candidate *pattern);
 
-/* Gives the plan its data, and the checksum that the other function checks. */
+/* Points the plan at `data`, which is not copied, and sets its checksum. */
 void plan_set_data(Pretune__Plan *plan, ProtobufCBinaryData data);
+
+/* Says whether the plan's data still has that checksum. */
 bool plan_is_intact(const Pretune__Plan *plan);
 
-/* The workspace limit applies only if `has_workspace_limit` is set. */
+/* These say whether a candidate meets the constraints. The workspace limit applies only if
+ * `has_workspace_limit` is set. */
 bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library library,
                        uint32_t notes, uint64_t workspace_bytes);
 bool constraints_allow_candidate(const Pretune__Constraints *constraints,
                                  const Pretune__Candidate *candidate);
 
-/* What the libraries would choose under the constraints, of the candidates that were timed. */
+/* Returns the timed candidate that the libraries would choose under the constraints, or NULL. */
 const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
                                           const Pretune__Constraints *constraints);
 
-/* Its time over the winner's, with no constraint given. 0 if either was not timed. */
+/* Returns the time of the libraries' choice over that of the winner, under the default constraints.
+ * Returns 0 if either was not timed. */
 double entry_gain(const Pretune__Entry *entry);

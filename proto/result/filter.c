@@ -7,7 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Fewer digits could be a version's first number. */
+/* A shorter start of an id could be mistaken for a version's first number. */
 #define SHORTEST_ID 4
 
 static bool names_library(const char *build, const char *version, const char *id)

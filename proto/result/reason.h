@@ -1,4 +1,6 @@
-/* Why the preload let a call through. */
+/* These are the reasons for which the preload steps aside, which means that it passes a program's
+ * call to the library unchanged. Each such call is counted under one of them, and
+ * docs/frameworks.md explains them to users. */
 #pragma once
 
 enum reason {
@@ -26,5 +28,5 @@ enum reason {
     REASON_COUNT
 };
 
-/* As the trace and the summary spell it, such as "no_daemon". */
+/* Returns the name that the trace and the summary show, such as "no_daemon". */
 const char *reason_name(enum reason reason);

@@ -6,7 +6,7 @@ bool short_list_ends_with(uint32_t notes, uint64_t workspace_bytes)
            workspace_bytes <= SMALL_WORKSPACE_BYTES;
 }
 
-/* Keeps the items in the order of their places. */
+/* Inserts the item in the order of the entry's candidates, unless the list has it. */
 static void add(struct short_list *list, struct short_item item)
 {
     size_t at = 0;
@@ -26,22 +26,22 @@ static void add_class(struct short_list *list, const Pretune__Entry *entry,
                       const Pretune__Constraints *constraints, uint32_t excluded)
 {
     const Pretune__Candidate *smallest = NULL;
-    size_t smallest_place = 0;
+    size_t smallest_index = 0;
 
-    for (size_t place = 0; place < entry->n_candidates; place++) {
-        const Pretune__Candidate *candidate = entry->candidates[place];
+    for (size_t index = 0; index < entry->n_candidates; index++) {
+        const Pretune__Candidate *candidate = entry->candidates[index];
         if (candidate->outcome != OUTCOME_RANKED || (candidate->notes & excluded) ||
             !constraints_allow_candidate(constraints, candidate))
             continue;
         if (!smallest)
-            add(list, (struct short_item){place, true});
+            add(list, (struct short_item){index, true});
         if (!smallest || candidate->workspace_bytes < smallest->workspace_bytes) {
             smallest = candidate;
-            smallest_place = place;
+            smallest_index = index;
         }
     }
     if (smallest)
-        add(list, (struct short_item){smallest_place, smallest->notes & NOTE_RUNTIME_COMPILED});
+        add(list, (struct short_item){smallest_index, smallest->notes & NOTE_RUNTIME_COMPILED});
 }
 
 struct short_list short_list_of(const Pretune__Entry *entry,
@@ -63,7 +63,8 @@ static bool has_class(const struct short_list *list, const Pretune__Entry *entry
     return false;
 }
 
-/* Those that need no compiling come first, each in the library's order. */
+/* Returns a sort key that puts candidates that need no compiling first, and then follows the
+ * library's order. */
 static uint64_t untried_order(const Pretune__Candidate *candidate)
 {
     return (uint64_t)(candidate->notes & NOTE_RUNTIME_COMPILED) << 32 | candidate->library_rank;
@@ -75,14 +76,14 @@ static void add_untried(struct short_list *list, const Pretune__Entry *entry,
     uint64_t best_order = UINT64_MAX;
     size_t best = 0;
 
-    for (size_t place = 0; place < entry->n_candidates; place++) {
-        const Pretune__Candidate *candidate = entry->candidates[place];
+    for (size_t index = 0; index < entry->n_candidates; index++) {
+        const Pretune__Candidate *candidate = entry->candidates[index];
         if ((candidate->outcome == OUTCOME_DEFERRED || candidate->outcome == OUTCOME_NO_MEMORY) &&
             candidate->library_rank > 0 && !(candidate->notes & excluded) &&
             constraints_allow_candidate(constraints, candidate) &&
             untried_order(candidate) < best_order) {
             best_order = untried_order(candidate);
-            best = place;
+            best = index;
         }
     }
     if (best_order != UINT64_MAX)

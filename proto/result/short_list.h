@@ -1,26 +1,33 @@
-/* What a framework is offered in place of cuDNN's suggestions. It filters them by numerical notes
- * and moves down the list when a workspace cannot be had, where pretune cannot see. So the list
- * holds the fastest and the smallest-workspace candidate of each numerical class, fastest first. */
+/* The short list is the part of an entry that a framework gets in place of cuDNN's suggestions. A
+ * framework filters the suggestions by their numerical notes, and moves down the list when it
+ * cannot allocate a workspace, and pretune sees neither. So the list holds the fastest and the
+ * smallest-workspace candidate of each numerical class, in the entry's order.
+ *
+ * A list holds indices into its entry's candidates, and owns nothing. The module keeps no state,
+ * and any thread may call it. */
 #pragma once
 
 #include "proto/base/limits.h"
 #include "proto/result/candidate.h"
 
-/* A class is what is left when some of these are excluded, which makes eight. */
+/* A numerical class is the candidates that are left when some of these notes are excluded, so there
+ * are eight. */
 #define SHORT_LIST_NOTES (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION)
 #define MAX_SHORT_LIST 16
 
-/* No framework lacks this much, and the engines that need none can take half a second a run. */
+/* Every framework can allocate this much. Asking for less would be costly, since the engines that
+ * need no workspace can take half a second a run. */
 #define SMALL_WORKSPACE_BYTES (8 * MIB)
 
-/* Whether every framework takes such a candidate, so that a list may end with it. */
+/* Says whether every framework accepts such a candidate, so that a list may end with it. */
 bool short_list_ends_with(uint32_t notes, uint64_t workspace_bytes);
 
 struct short_list {
     size_t count;
     struct short_item {
-        size_t place; /* in the entry */
-        /* It leads a class or needs compiling. Any other is built faster than it is loaded. */
+        size_t place; /* an index into the entry's candidates */
+        /* The candidate is the fastest of a class or needs compiling. Any other's plan is built
+         * faster than it is loaded. */
         bool has_use_for_plan;
     } items[MAX_SHORT_LIST];
 };

@@ -50,7 +50,7 @@ static void checksum_of(sqlite3_context *context, int count, sqlite3_value **val
     sqlite3_result_int64(context, (int64_t)hash_values(count, values));
 }
 
-/* Of its first argument, as plan_set_data() computes it. A second is the seed. */
+/* Hashes its first argument, as plan_set_data() does. A second argument is the seed. */
 static void xxh3(sqlite3_context *context, int count, sqlite3_value **values)
 {
     uint64_t seed = count > 1 ? (uint64_t)sqlite3_value_int64(values[1]) : 0;

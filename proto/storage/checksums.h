@@ -1,5 +1,7 @@
-/* The database's checksums, which the daemon and `pretune doctor` both verify. The views of
- * schema/010_checksums.sql say what each one covers. Only programs that link SQLite use this. */
+/* This module has the SQL that computes and verifies the checksums in the database. The daemon and
+ * `pretune doctor` share it. The views in schema/010_checksums.sql say what each checksum covers.
+ *
+ * It opens no database and runs no statement itself. Only programs that link SQLite may use it. */
 #pragma once
 
 #include <sqlite3.h>
@@ -11,7 +13,8 @@
 /* Gives every connection that is opened afterwards the SQL functions that the views use. */
 void checksums_install(void);
 
-/* Each of these statements declares rows intact as they are. A WHERE clause may follow. */
+/* Each of these statements recomputes the checksums of a table's rows, and so declares them intact
+ * as they are. A WHERE clause may follow. */
 #define CHECKSUMS_SET_ENVIRONMENTS        \
     "UPDATE environments SET checksum = " \
     "(SELECT actual FROM checked_environments WHERE id = environments.id)"
@@ -21,7 +24,7 @@ void checksums_install(void);
     "UPDATE entries SET (checksum, plans_checksum) = " \
     "(SELECT actual, plans_actual FROM checked_entries WHERE id = entries.id)"
 
-/* This one does so for the definitions of the tables, indexes, views and triggers. */
+/* This recomputes the checksums of the definitions of the tables, indexes, views and triggers. */
 #define CHECKSUMS_SET_SCHEMA                                                         \
     "DELETE FROM schema_checksums;"                                                  \
     "INSERT INTO schema_checksums SELECT name, checksum_of(sql) FROM sqlite_master " \
@@ -31,15 +34,16 @@ void checksums_install(void);
     "DELETE FROM environment_copies; DELETE FROM ban_copies;" \
     "DELETE FROM entry_copies; DELETE FROM candidate_copies"
 
-/* Conditions on a row of a checked_ view, of `plans` and of `kernel_caches`. */
+/* These are conditions for a WHERE clause. ROW_IS_DAMAGED applies to a checked_ view,
+ * PLANS_ARE_MISLABELLED to `checked_entries`, and the other two to `plans` and `kernel_caches`. */
 #define ROW_IS_DAMAGED "checksum IS NOT actual"
 #define PLANS_ARE_MISLABELLED "plans_actual NOT IN (0, coalesce(plans_checksum, 0))"
 #define PLAN_IS_DAMAGED "checksum IS NOT xxh3(data)"
 #define KERNEL_CACHE_IS_DAMAGED "checksum IS NOT xxh3(candidates)"
 
-/* The same for a row of `lifts` and of `displaced_entries`. These follow record_key_checksum(),
- * which makes their checksums. The first is also combined with a time by exclusive or, which SQL
- * lacks. */
+/* These are the conditions for `lifts` and `displaced_entries`. They repeat in SQL what
+ * record_key_checksum() computes. The checksum of a row of `lifts` is also combined with a time by
+ * exclusive or, for which SQLite has no operator. */
 /* clang-format off */
 #define KEYED_HASH(data, key)                                                            \
     "(SELECT xxh3(" data ", xxh3(printf('%s\n%d %d %d %s %s\n%s\n', gpu, "               \
@@ -54,11 +58,13 @@ void checksums_install(void);
 
 /* A search for one kind of damage in a database of the latest format. */
 struct checksum_search {
-    const char *one, *many; /* what it counts */
-    /* The daemon runs it at its start, since it reads little and what it finds takes a salvage. */
+    const char *one, *many; /* the noun for what it counts */
+    /* The daemon runs a vital search at its start, since it reads little, and what it finds can be
+     * repaired only by a salvage. */
     bool is_vital;
     const char *count_sql;
 };
 
-/* The last has no SQL. A damaged schema can break the other searches, so its own comes first. */
+/* The last item has no SQL. A damaged schema can break the other searches, so the search of the
+ * schema comes first. */
 extern const struct checksum_search checksum_searches[];

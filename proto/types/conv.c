@@ -32,7 +32,7 @@ bool conv_is_channels_last(const struct graph *graph)
             if (tensor->dims[d] > 1)
                 return tensor->strides[1] < tensor->strides[d];
     }
-    /* Both layouts are the same memory. cuDNN still picks engines by how it is spelled. */
+    /* Here both layouts describe the same memory, but cuDNN still picks engines by the strides. */
     return tensor_is_packed(x, true) && tensor_is_packed(y, true) &&
            !(tensor_is_packed(x, false) && tensor_is_packed(y, false));
 }

@@ -69,7 +69,7 @@ struct operation *graph_builder_last(struct graph_builder *builder)
     return &builder->graph->operations[builder->graph->operation_count - 1];
 }
 
-void graph_builder_store(struct graph_builder *builder, int buffer)
+void graph_builder_set_output(struct graph_builder *builder, int buffer)
 {
     graph_builder_last(builder)->outputs[0] = buffer;
     builder->virtual_count--;

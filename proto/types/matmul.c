@@ -12,9 +12,10 @@ enum {
     WITH_RELU = 2,
     WITH_GELU = 4
 };
+/* This compute type, f32 that may use TF32, is numbered after those of enum dtype. */
 enum {
     COMPUTE_TF32 = DTYPE_COUNT
-}; /* beside the dtypes: f32 that may use TF32 */
+};
 
 static const struct spelling transpositions[] = {
     {"nn", 0}, {"tn", TRANS_A}, {"nt", TRANS_B}, {"tt", TRANS_A | TRANS_B}, {0},
@@ -33,7 +34,8 @@ static const struct spelling epilogues[] = {
 static const char *const leading_words[] = {"lda", "ldb", "ldc"};
 static const char *const stride_words[] = {"stride_a", "stride_b", "stride_c"};
 
-/* What goes with each type of A. The first compute type is the default. */
+/* These are the compute and output types that go with each type of A. The first compute type and
+ * `output` are the defaults. */
 static const struct precision {
     struct spelling computes[3];
     enum dtype output;
@@ -72,7 +74,7 @@ struct blas_matrix matmul_matrix(const struct graph *graph, int operand)
     };
 }
 
-/* The types that cuBLASLt takes for a bias. */
+/* Returns the type that cuBLASLt takes for a bias. */
 static enum dtype bias_dtype(enum dtype input, enum dtype output)
 {
     if (output == DTYPE_F32 && (DTYPE_BIT(input) & DTYPES_FP8))

@@ -1,12 +1,14 @@
-/* The builder of the matmul type.
+/* This is the syntax of the matmul type. It keeps no state.
  *
- * The text form is BLAS's column-major C = op(A) op(B). The graph holds the same memory as the
- * row-major product that frameworks see:
+ * The words describe BLAS's column-major C = op(A) op(B). The graph describes the same memory as
+ * the row-major product that frameworks see:
+ *
  *     C'[batch, n, m] = op(B)'[batch, n, k] op(A)'[batch, k, m] */
 #pragma once
 
 #include "proto/types/problem_type.h"
 
+/* Any larger alignment of a matrix counts as this one. */
 #define CUBLASLT_ALIGNMENT_CAP 256
 
 enum {
@@ -27,4 +29,5 @@ struct blas_matrix {
 
 extern const struct type_syntax matmul_syntax;
 
+/* `operand` is MATMUL_A, MATMUL_B or MATMUL_C. */
 struct blas_matrix matmul_matrix(const struct graph *graph, int operand);

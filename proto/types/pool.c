@@ -5,6 +5,7 @@
 
 #include "proto/types/conv.h"
 #include "proto/types/fused.h"
+#include "proto/types/graph_builder.h"
 
 static const struct spelling modes[] = {
     {"max", POOL_MAX},
@@ -54,17 +55,17 @@ static bool wants_index(struct words *words, const struct problem_type *type, in
 {
     bool is_max = pool->pool == POOL_MAX;
     bool wanted = words_flag(words, "index", is_max);
-    int64_t places = 1;
+    int64_t elements = 1;
 
     for (int i = 0; i < spatial; i++)
-        places *= pool->window[i];
+        elements *= pool->window[i];
     if (wanted && !is_max)
         words_refuse(words, "only mode=max has an index");
     if (!wanted && is_max && type->kind == OP_POOL_BACKWARD)
         words_refuse(words, "the gradient of mode=max is found through the index; drop index=no");
-    if (wanted && places > MAX_INDEXED_WINDOW)
+    if (wanted && elements > MAX_INDEXED_WINDOW)
         words_refuse(words, "the window has %" PRId64 " places, and an index tells only %d apart%s",
-                     places, MAX_INDEXED_WINDOW,
+                     elements, MAX_INDEXED_WINDOW,
                      type->kind == OP_POOL_FORWARD ? "; give index=no" : "");
     return wanted;
 }

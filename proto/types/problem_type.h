@@ -4,7 +4,7 @@
 
 #include "proto/types/words.h"
 
-/* Which API a type's answers are for. Most families support whole classes. */
+/* A class says which API a type's answers are for. Most families support whole classes. */
 enum problem_class {
     CLASS_GRAPH = 1,
     CLASS_LEGACY_CONV = 2,
@@ -16,24 +16,29 @@ enum problem_class {
 
 struct problem_type;
 
-/* Turns words into a graph, and a graph back into words. */
+/* A syntax turns words into a graph, and a graph back into words. */
 struct type_syntax {
+    /* These are the names of the type's words, separated by spaces. */
     const char *required;
     const char *optional;
+    /* Fills in a zeroed graph. After a failure, the words' error says why. */
     bool (*build)(struct words *words, const struct problem_type *type, struct graph *graph);
-    /* Optional: drops what was written and does not bear on which candidate is fastest. */
+    /* If it is not NULL, this removes the details that do not bear on which candidate is
+     * fastest. */
     void (*canonicalize)(struct graph *graph);
-    /* For proto/problem/type_match.h, a fused type's takes any graph that has an operation of its
-     * kind. */
+    /* Writes the graph's words, each after a space. A fused or pooling type must accept any graph
+     * that has an operation of its kind, since proto/problem/type_match.h tries programs' graphs on
+     * it. */
     void (*describe)(const struct graph *graph, struct text *text);
-    bool fills_empty_sums; /* with no terms, its one output is all zeros */
+    /* If an input is empty, the one output is a sum of no terms, and so all zeros. */
+    bool fills_empty_sums;
 };
 
 struct problem_type {
     const char *name;
     const struct type_syntax *syntax; /* NULL for `graph` */
     enum problem_class class;
-    enum operation_kind kind; /* of the operation at its heart */
+    enum operation_kind kind; /* of its main operation */
 };
 
 struct problem {

@@ -74,7 +74,7 @@ static void describe(const struct graph *graph, struct text *text)
         words_write_each(text, "align", alignments, COUNT_OF(alignments), ',');
 }
 
-#define SPARSE_BUILDER(name, form, dtype)                                                       \
+#define SPARSE_SYNTAX(name, form, dtype)                                                        \
     static bool build_##name(struct words *words, const struct problem_type *type,              \
                              struct graph *graph)                                               \
     {                                                                                           \
@@ -84,7 +84,7 @@ static void describe(const struct graph *graph, struct text *text)
     const struct type_syntax sparse_##name##_syntax = {"rows k n", "dtype align", build_##name, \
                                                        .describe = describe};
 
-SPARSE_BUILDER(f16_nn, SPARSE_NN, DTYPE_F16)
-SPARSE_BUILDER(f32_nn, SPARSE_NN, DTYPE_F32)
-SPARSE_BUILDER(f32_tn, SPARSE_TN, DTYPE_F32)
-SPARSE_BUILDER(f32_nt, SPARSE_NT, DTYPE_F32)
+SPARSE_SYNTAX(f16_nn, SPARSE_NN, DTYPE_F16)
+SPARSE_SYNTAX(f32_nn, SPARSE_NN, DTYPE_F32)
+SPARSE_SYNTAX(f32_tn, SPARSE_TN, DTYPE_F32)
+SPARSE_SYNTAX(f32_nt, SPARSE_NT, DTYPE_F32)

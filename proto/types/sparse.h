@@ -1,8 +1,10 @@
-/* The builder of the four gather-GEMM-scatter types, whose forms proto/graph/operation.h gives.
+/* These are the syntaxes of the four gather-GEMM-scatter types, whose formulas are in
+ * proto/graph/operation.h. They keep no state.
  *
- * The row count differs from call to call, so a problem stands for a bucket of them, up to a power
- * of two. Its index arrays have that many rows, and the matrices that they point into twice as
- * many, as in a sparse convolution where a third to a half of the points have a given neighbour. */
+ * The row count differs from call to call, so a problem stands for a bucket of row counts, up to a
+ * power of two. Its index arrays have that many rows, and the matrices that they point into have
+ * twice as many, as in a sparse convolution where a third to a half of the points have a given
+ * neighbour. */
 #pragma once
 
 #include "proto/types/problem_type.h"
@@ -13,7 +15,7 @@ struct sparse_shape {
     int64_t most_rows;
     int64_t typical_rows;
     int64_t k; /* the channels of A */
-    int64_t n; /* and of the matrix that `scatter` points into */
+    int64_t n; /* the channels of the matrix that `scatter` points into */
 };
 
 extern const struct type_syntax sparse_f16_nn_syntax;

@@ -1,5 +1,5 @@
-/* The builder of the transpose type: dimension i of the packed output is dimension perm[i] of the
- * packed input. */
+/* This is the syntax of the transpose type, in which dimension i of the packed output is dimension
+ * perm[i] of the packed input. It keeps no state. */
 #pragma once
 
 #include "proto/types/problem_type.h"
@@ -11,5 +11,6 @@ enum {
 
 extern const struct type_syntax transpose_syntax;
 
-/* The input with its dimensions in the output's order, so that a transpose is a strided copy. */
+/* Returns the input with its dimensions in the output's order, which makes the transpose a strided
+ * copy. */
 struct tensor transpose_source(const struct graph *graph);

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #define BLANKS " \t\r\n\v\f"
@@ -81,8 +82,7 @@ bool words_split(struct words *words, const char *line, struct error *error)
 static const char *find_value(const struct words *words, const char *name, size_t length)
 {
     for (int i = 0; i < words->count; i++)
-        if (*words->items[i].name == *name && strncmp(words->items[i].name, name, length) == 0 &&
-            !words->items[i].name[length])
+        if (strncmp(words->items[i].name, name, length) == 0 && !words->items[i].name[length])
             return words->items[i].value;
     return NULL;
 }
@@ -92,7 +92,7 @@ const char *words_value(const struct words *words, const char *name)
     return find_value(words, name, strlen(name));
 }
 
-/* The name after the one that `list` points at. */
+/* Returns the name that follows the one that `list` points at. */
 static const char *next_name(const char *list)
 {
     list += strcspn(list, " ");
@@ -183,6 +183,13 @@ const char *spelling_of(const struct spelling *spellings, int value)
     return spellings->name;
 }
 
+const struct spelling *spelling_find(const struct spelling *spellings, const char *name)
+{
+    while (spellings->name && strcasecmp(spellings->name, name) != 0)
+        spellings++;
+    return spellings->name ? spellings : NULL;
+}
+
 int words_choice(struct words *words, const char *name, const struct spelling *spellings,
                  int fallback)
 {
@@ -191,9 +198,9 @@ int words_choice(struct words *words, const char *name, const struct spelling *s
 
     if (!value)
         return fallback;
-    for (const struct spelling *s = spellings; s->name; s++)
-        if (strcmp(s->name, value) == 0)
-            return s->value;
+    const struct spelling *choice = spelling_find(spellings, value);
+    if (choice)
+        return choice->value;
 
     struct text choices = text_on(list, sizeof list);
     for (const struct spelling *s = spellings; s->name; s++)
@@ -213,7 +220,8 @@ bool words_flag(struct words *words, const char *name, bool fallback)
     return words_choice(words, name, flags, fallback);
 }
 
-/* NaN if it is none. Unlike strtod() and printf(), Jansson ignores the host program's locale. */
+/* Returns the number, or NaN if the text is not one. Unlike strtod() and printf(), Jansson ignores
+ * the host program's locale. */
 static double read_real(const char *text)
 {
     json_t *number = json_loads(text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
@@ -289,7 +297,7 @@ void words_write_flag(struct text *text, const char *name, bool value)
     text_add(text, " %s=%s", name, spelling_of(flags, value));
 }
 
-/* With the fewest digits that read back to it. */
+/* It uses the fewest digits that read back to the value. */
 void words_write_real(struct text *text, const char *name, float value)
 {
     json_t *number = value == (float)(int)fmaxf(fminf(value, 1e6F), -1e6F)

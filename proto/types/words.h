@@ -1,7 +1,10 @@
-/* The `name=value` words of a problem line.
+/* This module splits a problem line into its type and its `name=value` words, reads their values,
+ * and writes words for a canonical text. A struct words holds its own copy of the line, and needs
+ * no freeing.
  *
- * The first error sticks: after it the readers below change nothing and return their fallback, so a
- * builder reads all of its words and then asks words_ok() once. */
+ * Only the first error is recorded, and the readers are safe to call after it. So a syntax reads
+ * all of its words and then asks words_ok() once. A reader returns its fallback for an absent
+ * word. */
 #pragma once
 
 #include "proto/base/text.h"
@@ -20,26 +23,38 @@ struct words {
     struct error *error;
 };
 
-/* Several spellings may share a value. The first is the canonical one. A NULL name ends a list. */
+/* A spelling is a name for a value. Several may share a value, and then the first is the canonical
+ * one. A NULL name ends a list of them. */
 struct spelling {
     const char *name;
     int value;
 };
 
-/* Splits a lower-cased copy of `line`, without its comment. Errors from here on go to `error`. */
+/* Returns the canonical name of the value, or NULL. */
+const char *spelling_of(const struct spelling *spellings, int value);
+
+/* Returns the spelling with that name, in any letter case, or NULL. */
+const struct spelling *spelling_find(const struct spelling *spellings, const char *name);
+
+/* Splits a lower-case copy of `line`, without its comment. This and all later errors go to `error`,
+ * which must outlive `words`. */
 bool words_split(struct words *words, const char *line, struct error *error);
 
-/* Refuses unknown and missing names. Both lists are separated by spaces. */
+/* Fails if a required word is missing, or a word is in neither list. The lists are names separated
+ * by spaces. */
 bool words_expect(struct words *words, const char *required, const char *optional);
 
 bool words_ok(const struct words *words);
+
+/* Records an error with STATUS_INVALID, unless there already is one. */
 void words_refuse(struct words *words, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* NULL if the word is absent. */
+/* Returns the word's value, or NULL if it is absent. */
 const char *words_value(const struct words *words, const char *name);
 
-/* Reads up to `capacity` numbers joined by 'x' or ','. Returns how many; 0 if it is absent. */
+/* Reads up to `capacity` numbers joined by 'x' or ','. Returns how many there are, or 0 if the word
+ * is absent or there has been an error. */
 int words_numbers(struct words *words, const char *name, int64_t min, int64_t max, int capacity,
                   int64_t *values);
 int64_t words_number(struct words *words, const char *name, int64_t min, int64_t max,
@@ -49,24 +64,25 @@ int64_t words_number(struct words *words, const char *name, int64_t min, int64_t
 void words_each(struct words *words, const char *name, int64_t min, int64_t max, int count,
                 int64_t *values);
 
+/* Reads one of the spellings, and returns its value. */
 int words_choice(struct words *words, const char *name, const struct spelling *spellings,
                  int fallback);
-const char *spelling_of(const struct spelling *spellings, int value);
 
-/* yes or no. */
+/* Reads yes or no, or a synonym of either. */
 bool words_flag(struct words *words, const char *name, bool fallback);
 
-/* A finite number, which may have a sign, a fraction and an exponent. */
+/* Reads a finite number, which may have a sign, a fraction and an exponent. */
 float words_real(struct words *words, const char *name, float fallback);
 
-/* `allowed` is a set of DTYPE_BIT()s. */
+/* Reads an element type that is in `allowed`, a set of DTYPE_BIT()s. */
 enum dtype words_dtype(struct words *words, const char *name, unsigned allowed,
                        enum dtype fallback);
 
 /* Reads `align` into the graph's buffers, capped at `cap_bytes`, which is also the default. */
 void words_alignment(struct words *words, int64_t cap_bytes, struct graph *graph);
 
-/* The inverses, for canonical text. Each adds a space and one word, or nothing for a default. */
+/* These add a space and one word. words_write_each() writes a single number if all are equal, and
+ * words_write_alignment() writes nothing if every buffer is fully aligned. */
 void words_write_each(struct text *text, const char *name, const int64_t *values, int count,
                       char separator);
 void words_write_flag(struct text *text, const char *name, bool value);

@@ -1,10 +1,7 @@
 #include "proto/wire/frame.h"
 
-#include <endian.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "proto/base/limits.h"
 #include "proto/base/text.h"
 
 bool buffer_reserve(struct buffer *buffer, size_t bytes)

@@ -7,7 +7,8 @@
 #define TOO_DEEP SIZE_MAX
 #define MALFORMED (SIZE_MAX - 1)
 
-/* The fields at all levels, or one of the two above. It stops past `most`. */
+/* Returns the number of fields at all levels, or TOO_DEEP or MALFORMED. It stops counting past
+ * `most`. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
 static size_t count_fields(const ProtobufCMessageDescriptor *type, struct wire wire, int depth,
                            size_t most)
@@ -21,7 +22,7 @@ static size_t count_fields(const ProtobufCMessageDescriptor *type, struct wire w
         if (field.tag >> 3 == 0 || field.tag > UINT32_MAX)
             return MALFORMED;
         const ProtobufCFieldDescriptor *known =
-            (field.tag & 7) == WIRE_BYTES
+            (field.tag & 7) == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED
                 ? protobuf_c_message_descriptor_get_field(type, (uint32_t)field.tag >> 3)
                 : NULL;
         if (!known || known->type != PROTOBUF_C_TYPE_MESSAGE)

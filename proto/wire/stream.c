@@ -51,7 +51,7 @@ bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t
     return ok;
 }
 
-/* Returns what recv() does. */
+/* Appends what has arrived to the input, and returns what recv() does. */
 static ssize_t take_bytes(struct stream *stream)
 {
     struct buffer *input = &stream->input;
@@ -62,8 +62,9 @@ static ssize_t take_bytes(struct stream *stream)
     return got;
 }
 
-/* A hit is answered sooner than a thread goes to sleep and wakes. Polling in vain only takes time
- * from the peer, so the next waits sleep at once. */
+/* Spins on the socket for up to POLLING_US, and returns whether bytes came. A hit is answered
+ * sooner than a thread can go to sleep and wake. Polling in vain only takes time from the peer, so
+ * after that the next waits sleep at once. */
 static bool poll_briefly(struct stream *stream)
 {
     if (stream->waits_without_polling > 0) {
@@ -90,24 +91,16 @@ static bool read_more(struct stream *stream, int64_t deadline_ms, struct error *
            fail(error, STATUS_NO_DAEMON, "the daemon closed the connection");
 }
 
-bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,
-                          struct error *error)
-{
-    do {
-        if (!frame_take(&stream->input, MAX_RESPONSE_BYTES, body, error))
-            return fail(error, STATUS_FAILED, NOT_OUR_PROTOCOL "%s", error->message);
-    } while (!body->at && read_more(stream, deadline_ms, error));
-    return body->at;
-}
-
 void *stream_receive(struct stream *stream, const ProtobufCMessageDescriptor *type,
                      int64_t deadline_ms, struct error *error)
 {
     struct wire body;
+    bool ok;
 
-    if (!stream_receive_frame(stream, deadline_ms, &body, error))
-        return NULL;
-    void *message = message_unpack(type, body, SIZE_MAX, error);
+    while ((ok = frame_take(&stream->input, MAX_RESPONSE_BYTES, &body, error)) && !body.at)
+        if (!read_more(stream, deadline_ms, error))
+            return NULL;
+    void *message = ok ? message_unpack(type, body, SIZE_MAX, error) : NULL;
     if (!message)
         error_set(error, STATUS_FAILED, NOT_OUR_PROTOCOL "%s", error->message);
     return message;

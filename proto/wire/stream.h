@@ -1,4 +1,9 @@
-/* Blocking exchange of frames over a socket, for programs with no event loop. */
+/* A stream exchanges framed messages over a socket by blocking, for the clients and the worker,
+ * which have no event loop. It owns the socket and a buffer of received bytes, and one thread at a
+ * time may receive from it.
+ *
+ * Deadlines are times of clock_ms(). A call fails with STATUS_TIMEOUT at its deadline, and with
+ * STATUS_NO_DAEMON if the peer is gone. No call raises SIGPIPE. */
 #pragma once
 
 #include "proto/wire/frame.h"
@@ -11,15 +16,14 @@ struct stream {
     unsigned waits_without_polling;
 };
 
-/* Both fail with STATUS_TIMEOUT at the deadline and STATUS_NO_DAEMON when the peer is gone.
- * Neither raises SIGPIPE. The caller frees what it receives with message_free(). */
+/* Sends one message. After a failure, a part of it may have been sent. */
 bool stream_send(struct stream *stream, const ProtobufCMessage *message, int64_t deadline_ms,
                  struct error *error);
+
+/* Returns the next message, which the caller frees with message_free(), or NULL. Bytes that are not
+ * such a message are STATUS_FAILED. */
 void *stream_receive(struct stream *stream, const ProtobufCMessageDescriptor *type,
                      int64_t deadline_ms, struct error *error);
 
-/* The same for a message that stays packed. It lasts until the next is received. */
-bool stream_receive_frame(struct stream *stream, int64_t deadline_ms, struct wire *body,
-                          struct error *error);
-
+/* Closes the socket and frees the buffer. Closing twice is harmless. */
 void stream_close(struct stream *stream);

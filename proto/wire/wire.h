@@ -1,37 +1,34 @@
-/* A packed message's fields, read in place. protobuf-c allocates for each one, which is most of
- * what a hit would cost, and it has no limit on nesting. */
+/* This header steps through the fields of a packed protobuf message without decoding them.
+ * message.c uses it to enforce limits on nesting and on the number of fields before protobuf-c,
+ * which has none, allocates anything. It never reads outside the range that it is given. */
 #pragma once
 
-#include <endian.h>
+#include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
 
-enum wire_type {
-    WIRE_NUMBER = 0,
-    WIRE_FIXED64 = 1,
-    WIRE_BYTES = 2,
-    WIRE_FIXED32 = 5,
-};
-
-/* The bytes that are left. They are only borrowed. */
+/* A range of borrowed bytes. */
 struct wire {
     const uint8_t *at;
     const uint8_t *end;
 };
 
 struct wire_field {
-    uint64_t tag;
-    uint64_t value; /* a number, or a fixed one's bits */
-    struct wire bytes;
+    uint64_t tag;      /* the field's number times 8, plus its ProtobufCWireType */
+    struct wire bytes; /* its value as it is packed, without any length before it */
 };
+
+static inline struct wire wire_of(ProtobufCBinaryData packed)
+{
+    return (struct wire){packed.data, packed.data ? packed.data + packed.len : NULL};
+}
 
 static inline size_t wire_length(struct wire wire)
 {
     return (size_t)(wire.end - wire.at);
 }
 
-static inline bool wire_number(struct wire *wire, uint64_t *number)
+/* Takes one variable-length integer off `wire`. */
+static inline bool wire_varint(struct wire *wire, uint64_t *number)
 {
     *number = 0;
     for (unsigned shift = 0; wire->at < wire->end && shift < 64; shift += 7) {
@@ -43,41 +40,27 @@ static inline bool wire_number(struct wire *wire, uint64_t *number)
     return false;
 }
 
-static inline bool wire_take(struct wire *wire, uint64_t bytes, struct wire *taken)
-{
-    if (bytes > wire_length(*wire))
-        return false;
-    *taken = (struct wire){wire->at, wire->at + bytes};
-    wire->at += bytes;
-    return true;
-}
-
-static inline bool wire_value(struct wire *wire, struct wire_field *field)
-{
-    switch (field->tag & 7) {
-    case WIRE_NUMBER:
-        return wire_number(wire, &field->value);
-    case WIRE_BYTES:
-        return wire_number(wire, &field->value) && wire_take(wire, field->value, &field->bytes);
-    case WIRE_FIXED64:
-        if (!wire_take(wire, sizeof field->value, &field->bytes))
-            return false;
-        memcpy(&field->value, field->bytes.at, sizeof field->value);
-        field->value = le64toh(field->value);
-        return true;
-    default:
-        return (field->tag & 7) == WIRE_FIXED32 && wire_take(wire, sizeof(uint32_t), &field->bytes);
-    }
-}
-
-/* False at the end, and at a malformed field, which is then left. */
+/* Takes the first field off `wire`. Returns false at the end, and at a malformed field, which then
+ * stays in `wire`. */
 static inline bool wire_next(struct wire *wire, struct wire_field *field)
 {
     struct wire rest = *wire;
+    uint64_t number;
 
-    *field = (struct wire_field){0};
-    if (!wire_number(&rest, &field->tag) || !wire_value(&rest, field))
+    if (!wire_varint(&rest, &field->tag))
         return false;
-    *wire = rest;
+    uint64_t type = field->tag & 7;
+    const uint8_t *start = rest.at;
+    if (type == PROTOBUF_C_WIRE_TYPE_64BIT || type == PROTOBUF_C_WIRE_TYPE_32BIT)
+        number = type == PROTOBUF_C_WIRE_TYPE_64BIT ? sizeof(uint64_t) : sizeof(uint32_t);
+    else if (type > PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || !wire_varint(&rest, &number))
+        return false;
+    if (type == PROTOBUF_C_WIRE_TYPE_VARINT)
+        field->bytes = (struct wire){start, rest.at};
+    else if (number <= wire_length(rest))
+        field->bytes = (struct wire){rest.at, rest.at + number};
+    else
+        return false;
+    wire->at = field->bytes.end;
     return true;
 }

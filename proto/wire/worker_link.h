@@ -1,7 +1,8 @@
-/* How pretuned starts pretune-worker. They then exchange the frames of proto/worker.proto.
+/* This header is what pretuned and pretune-worker agree on about how a worker is started and ends.
+ * Once it runs, they exchange the messages of proto/worker.proto over the socket WORKER_FD.
  *
  *     pretune-worker --probe                       reports the GPUs and exits
- *     pretune-worker --look                        reports how occupied one GPU is, again and again
+ *     pretune-worker --look                        reports one GPU's occupancy, again and again
  *     pretune-worker CUDNN CUBLASLT                serves the one GPU in CUDA_VISIBLE_DEVICES
  *     pretune-worker CUDNN CUBLASLT PROFILE_JSON   serves a device profile
  *     pretune-worker CUDNN CUBLASLT --no-context   builds plans for that GPU, and runs nothing */
@@ -13,8 +14,10 @@
 #define WORKER_NO_CONTEXT_FLAG "--no-context"
 #define WORKER_LOOK_PAUSE_US 20000
 #define WORKER_FD 3
-#define WORKER_EXIT_NO_MEMORY \
-    75 /* in place of a crash that came of the host's memory running out */
 
-/* For a step that may compile or load a great deal, on a busy host. */
+/* A worker exits with this status in place of a crash that came of the host's memory running
+ * out. */
+#define WORKER_EXIT_NO_MEMORY 75
+
+/* This is the time allowed for a step that may compile or load a great deal, on a busy host. */
 #define WORKER_SLOW_STEP_MS 120000

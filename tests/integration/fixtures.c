@@ -80,9 +80,8 @@ static struct wire next_frame(struct buffer *frames, struct wire *body)
 static bool has_field(struct wire message, const struct wire_field *wanted)
 {
     for (struct wire_field field; wire_next(&message, &field);)
-        if (field.tag == wanted->tag && field.value == wanted->value &&
-            (!field.bytes.at ||
-             memcmp(field.bytes.at, wanted->bytes.at, wire_length(field.bytes)) == 0))
+        if (field.tag == wanted->tag && wire_length(field.bytes) == wire_length(wanted->bytes) &&
+            memcmp(field.bytes.at, wanted->bytes.at, wire_length(field.bytes)) == 0)
             return true;
     return false;
 }
@@ -160,7 +159,8 @@ Test(fixtures, recorded_requests_with_bytes_changed_never_stop_the_daemon)
                 (uint8_t)(1 << rand_r(&seed) % 8);
         struct stream stream = raw_connect();
         raw_send_bytes(&stream, mutant, wire_length(frame));
-        stream_receive_frame(&stream, clock_ms() + i % 2 * 50L, &body, &(struct error){0});
+        message_free(stream_receive(&stream, &pretune__response__descriptor,
+                                    clock_ms() + i % 2 * 50L, &(struct error){0}));
         stream_close(&stream);
     }
     assert_exit(CLI("export", in_folder("bundle")), 0);

@@ -175,6 +175,7 @@ Test(properties, a_frame_reads_back_in_place_and_unpacked_however_it_is_cut)
         struct buffer packed = {0};
         struct buffer arrived = {0};
         struct wire_field field;
+        uint64_t id;
         struct wire body = {0};
         struct error error;
         sent.id = random_number() | 1;
@@ -194,7 +195,7 @@ Test(properties, a_frame_reads_back_in_place_and_unpacked_however_it_is_cut)
         Pretune__Response *got = must(message_unpack(sent.base.descriptor, body, 3, &error));
         cr_assert(packed.start == packed.end && got->id == sent.id &&
                   got->position == sent.position && strcmp(got->message, sent.message) == 0 &&
-                  wire_next(&body, &field) && field.value == sent.id);
+                  wire_next(&body, &field) && wire_varint(&field.bytes, &id) && id == sent.id);
         message_free(got);
         free(sent.message);
         buffer_free(&packed);
