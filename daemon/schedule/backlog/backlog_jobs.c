@@ -10,7 +10,7 @@
 #include "daemon/db/peers/peers.h"
 #include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/scheduler.h"
-#include "daemon/serve/requests/target.h"
+#include "daemon/schedule/gpus/target.h"
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"

@@ -8,7 +8,7 @@
 #include "daemon/policy/record_validate.h"
 #include "daemon/policy/stored_plans.h"
 #include "daemon/schedule/jobs/scheduler.h"
-#include "daemon/serve/requests/target.h"
+#include "daemon/schedule/gpus/target.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"

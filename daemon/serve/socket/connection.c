@@ -6,7 +6,7 @@
 #include "daemon/base/log.h"
 #include "daemon/cache/counts.h"
 #include "daemon/schedule/gpus/inventory.h"
-#include "daemon/serve/requests/action.h"
+#include "daemon/serve/requests/action/action.h"
 #include "daemon/serve/requests/admin.h"
 #include "daemon/serve/requests/arrival.h"
 #include "daemon/serve/requests/identify.h"

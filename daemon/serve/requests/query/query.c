@@ -9,7 +9,7 @@
 #include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/scheduler.h"
 #include "daemon/serve/requests/answer.h"
-#include "daemon/serve/requests/target.h"
+#include "daemon/schedule/gpus/target.h"
 #include "daemon/settings/settings.h"
 #include "daemon/tier/sync.h"
 #include "proto/base/memory.h"

@@ -1,4 +1,4 @@
-#include "daemon/serve/requests/named_choice.h"
+#include "daemon/serve/requests/action/named_choice.h"
 
 #include <strings.h>
 

@@ -5,7 +5,7 @@
 #include "daemon/db/db_tasks.h"
 #include "daemon/schedule/jobs/scheduler.h"
 #include "daemon/serve/requests/answer.h"
-#include "daemon/serve/requests/target.h"
+#include "daemon/schedule/gpus/target.h"
 
 /* Takes the request. */
 void action_begin(struct connection *connection, Pretune__Request *request);

@@ -1,6 +1,6 @@
 /* The actions that only look: a problem's engines, and its entry. */
 #include "daemon/db/tables/nearest_sql.h"
-#include "daemon/serve/requests/action.h"
+#include "daemon/serve/requests/action/action.h"
 #include "proto/result/knobs.h"
 
 static void on_engines(void *context, struct one_off_result result, const struct error *error)

@@ -1,4 +1,4 @@
-#include "daemon/serve/requests/action.h"
+#include "daemon/serve/requests/action/action.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/serve/requests/target.h"
+#include "daemon/schedule/gpus/target.h"
 
 #include <string.h>
 #include <sys/param.h>
