@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/serve/socket/connection.h"
+#include "daemon/serve/router.h"
 #include "proto/base/paths.h"
 
 static uv_pipe_t listener;
@@ -15,10 +15,11 @@ static void on_connection(uv_stream_t *server, int status)
     if (status < 0)
         log_warning("cannot accept a client: %s", uv_strerror(status));
     else
-        connection_accept(server);
+        connection_accept(server, router_handle);
 }
 
-/* Another program's socket has no lock of ours beside it, but it answers. */
+/* Removes the socket at `path` if nothing listens on it. The lock does not prove that, since
+ * another program's socket has no lock of ours beside it. */
 static bool remove_stale(const char *path, struct error *error)
 {
     struct sockaddr_un address;

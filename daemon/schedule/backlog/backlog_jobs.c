@@ -1,3 +1,9 @@
+/* A row becomes a job through a reading of the table, which is steps 1 to 3:
+ *
+ *   1. Scan the table for the rows that are due, and wait for the inventory of GPUs.
+ *   2. Claim each new row, and load its slot.
+ *   3. When all slots are loaded, ask the scheduler for the jobs, in the order of the scan.
+ *   4. Store each job's progress as it runs. When it ends, close its row or mark it as failed. */
 #include "daemon/schedule/backlog/backlog_jobs.h"
 
 #include <sys/param.h>
@@ -9,8 +15,8 @@
 #include "daemon/db/peers/gpu_marks.h"
 #include "daemon/db/peers/peers.h"
 #include "daemon/schedule/backlog/backlog_queue.h"
-#include "daemon/schedule/jobs/scheduler.h"
 #include "daemon/schedule/gpus/target.h"
+#include "daemon/schedule/jobs/scheduler.h"
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
@@ -29,22 +35,21 @@ struct taken_row {
     struct placement placement;
     struct slot *slot; /* NULL once the row is ended */
     struct slot_waiter slot_waiter;
-    struct job_waiter *waiter;
+    struct job_waiter *job_waiter;
     int64_t since_ms;
-    bool had_started;
-    bool is_listed; /* by the last reading */
+    bool had_started; /* when the progress was last stored */
+    bool is_listed;   /* by the last reading */
     struct taken_row *prev, *next;
 };
 
-/* A reading scans the table, waits for the inventory, waits for the rows' slots, and queues them.
- */
+/* The state of the one reading that can be under way. */
 static struct {
     struct db_task task;
     struct backlog_rows rows;
     struct inventory_waiter inventory_waiter;
-    size_t loading;
+    size_t loading; /* the slots not loaded yet, and 1 while rows are being taken */
     bool is_under_way;
-    bool is_due;
+    bool is_due; /* another reading is to follow */
     int64_t not_before_ms;
 } reading;
 
@@ -53,16 +58,33 @@ static uv_timer_t read_timer, progress_timer, retry_timer, peers_timer;
 static bool was_changed_elsewhere;
 static bool is_stopped;
 
-/* ---- One row ---- */
+static void begin_reading(uv_timer_t *timer);
+static void scan(struct db_task *task, struct db *db);
+static void on_scanned(struct db_task *task, const struct error *error);
+static void take_rows(struct inventory_waiter *waiter, const struct error *error);
+static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error);
+static void count_loaded(void);
+static void queue_all(void);
+static void store_all_progress(uv_timer_t *timer);
+static job_done on_tuned;
 
-static void let_go(struct taken_row *each)
+static void release_job_and_slot(struct taken_row *each)
 {
-    if (each->waiter)
-        scheduler_cancel(each->waiter);
+    if (each->job_waiter)
+        scheduler_cancel(each->job_waiter);
     if (each->slot)
         index_release(each->slot);
-    each->waiter = NULL;
+    each->job_waiter = NULL;
     each->slot = NULL;
+}
+
+static void forget(struct taken_row *each)
+{
+    release_job_and_slot(each);
+    peers_release(MARK_BACKLOG_ROW, (uint64_t)each->row.id);
+    DL_DELETE(taken, each);
+    backlog_row_free(&each->row);
+    free(each);
 }
 
 static void end_row(struct taken_row *each, const struct error *error)
@@ -70,51 +92,83 @@ static void end_row(struct taken_row *each, const struct error *error)
     if (is_stopped)
         return;
     if (error)
-        backlog_queue_submit_failed(each->row.id);
+        backlog_queue_edit((struct backlog_edit){BACKLOG_MARK_FAILED, .id = each->row.id});
     else
-        backlog_queue_submit_close(
-            each->row.id, backlog_sql_improvable_us(each->slot->entry, &each->row.requirements));
-    let_go(each);
-}
-
-static void on_tuned(void *context, struct one_off_result result, const struct error *error)
-{
-    struct taken_row *each = context;
-
-    (void)result;
-    each->waiter = NULL;
-    end_row(each, error);
+        backlog_queue_edit((struct backlog_edit){BACKLOG_CLOSE, each->row.id,
+                                                 .improvable_us = backlog_sql_improvable_us(
+                                                     each->slot->entry, &each->row.requirements)});
+    release_job_and_slot(each);
 }
 
 static void store_progress(struct taken_row *each)
 {
-    Pretune__Entry *progress = scheduler_read_progress(each->waiter);
+    Pretune__Entry *progress = scheduler_read_progress(each->job_waiter);
 
     if (progress->n_candidates <= (each->row.progress ? each->row.progress->n_candidates : 0)) {
         message_free(progress);
         return;
     }
-    backlog_queue_submit_progress(each->row.id, progress);
+    backlog_queue_edit(
+        (struct backlog_edit){BACKLOG_WRITE_PROGRESS, each->row.id, .progress = progress});
     message_free(each->row.progress);
     each->row.progress = progress;
 }
 
-/* A job that was interrupted has gone to the back of its queue, and a reading puts it in order. */
-static void store_all_progress(uv_timer_t *timer)
+static void end_reading(int64_t pause_ms)
 {
-    for (struct taken_row *each = taken; each; each = each->next) {
-        bool has_started = each->waiter && scheduler_has_started(each->waiter);
-        if (each->waiter)
-            store_progress(each);
-        if (each->had_started && !has_started)
-            backlog_jobs_read_again();
-        each->had_started = has_started;
-    }
-    if (!taken)
-        uv_timer_stop(timer);
+    reading.is_under_way = false;
+    reading.not_before_ms = MAX(reading.not_before_ms, clock_ms() + pause_ms);
+    if (reading.is_due)
+        backlog_jobs_read_again();
 }
 
-/* A later job on the node may see other GPUs than the one that missed. */
+/* ---- 1. Scanning the table ---- */
+
+void backlog_jobs_read_again(void)
+{
+    reading.is_due = true;
+    if (!reading.is_under_way && !is_stopped)
+        uv_timer_start(&read_timer, begin_reading,
+                       (uint64_t)MAX(reading.not_before_ms - clock_ms(), 0), 0);
+}
+
+/* A row that ends after this may still be in the scan, so it stays in the list until the next
+ * reading. */
+static void begin_reading(uv_timer_t *timer)
+{
+    (void)timer;
+    for (struct taken_row *next, *each = taken; each; each = next) {
+        next = each->next;
+        if (!each->slot)
+            forget(each);
+    }
+    backlog_queue_mark_gpus();
+    reading.is_under_way = true;
+    reading.is_due = false;
+    reading.task = (struct db_task){scan, on_scanned, .durable = false};
+    db_tasks_scan(&reading.task);
+}
+
+static void scan(struct db_task *task, struct db *db)
+{
+    (void)task;
+    reading.rows = backlog_sql_read_due(db, ROWS_AT_ONCE);
+}
+
+static void on_scanned(struct db_task *task, const struct error *error)
+{
+    (void)task;
+    reading.inventory_waiter.on_known = take_rows;
+    if (error || is_stopped || reading.rows.count == 0)
+        take_rows(NULL, error);
+    else
+        inventory_await(&reading.inventory_waiter);
+}
+
+/* ---- 2. Taking the rows ---- */
+
+/* Returns the UUID of the row's GPU, or else of another of the same model, or NULL. A later job on
+ * the node may see other GPUs than the one that missed. */
 static const char *choose_device(const struct backlog_row *row)
 {
     const char *found = NULL;
@@ -127,8 +181,8 @@ static const char *choose_device(const struct backlog_row *row)
     return found;
 }
 
-/* The row is treated as its user's query would be now, since libraries may have lost their trust.
- */
+/* Finds the row's placement and holds its slot. The row is treated as its user's query would be
+ * now, since its libraries may no longer be trusted. */
 static bool resolve(struct taken_row *each, const struct problem_key *key, struct error *error)
 {
     struct backlog_row *row = &each->row;
@@ -154,72 +208,6 @@ static bool resolve(struct taken_row *each, const struct problem_key *key, struc
     return true;
 }
 
-/* ---- A reading ---- */
-
-static void forget(struct taken_row *each)
-{
-    let_go(each);
-    peers_release(MARK_BACKLOG_ROW, (uint64_t)each->row.id);
-    DL_DELETE(taken, each);
-    backlog_row_free(&each->row);
-    free(each);
-}
-
-static void end_reading(int64_t pause_ms)
-{
-    reading.is_under_way = false;
-    reading.not_before_ms = MAX(reading.not_before_ms, clock_ms() + pause_ms);
-    if (reading.is_due)
-        backlog_jobs_read_again();
-}
-
-static void queue_row(struct taken_row *each)
-{
-    if (hit_check_is_complete(each->slot->entry, &each->row.requirements)) {
-        end_row(each, NULL);
-        return;
-    }
-    each->waiter = scheduler_request(each->slot, &each->placement, &each->row.requirements,
-                                     PRIORITY_BACKGROUND, on_tuned, each);
-    scheduler_resume(each->waiter, each->row.progress, each->since_ms);
-}
-
-/* The jobs that have not started are asked for again, in the order that now holds. */
-static void queue_all(void)
-{
-    for (struct taken_row *each = taken; each; each = each->next) {
-        if (each->waiter && !scheduler_has_started(each->waiter)) {
-            store_progress(each);
-            scheduler_cancel(each->waiter);
-            each->waiter = NULL;
-        }
-    }
-    for (struct taken_row *next, *each = taken; each; each = next) {
-        next = each->next;
-        if (!each->waiter && !each->is_listed)
-            forget(each);
-        else if (!each->waiter && each->slot)
-            queue_row(each);
-    }
-    if (taken && !uv_is_active((uv_handle_t *)&progress_timer))
-        uv_timer_start(&progress_timer, store_all_progress, PROGRESS_INTERVAL_MS,
-                       PROGRESS_INTERVAL_MS);
-    end_reading(READ_PAUSE_MS);
-}
-
-static void count_loaded(void)
-{
-    if (--reading.loading == 0 && !is_stopped)
-        queue_all();
-}
-
-static void on_slot_loaded(struct slot_waiter *slot_waiter, const struct error *error)
-{
-    if (error)
-        end_row(CONTAINER_OF(slot_waiter, struct taken_row, slot_waiter), error);
-    count_loaded();
-}
-
 static void load_row(struct taken_row *each)
 {
     const struct backlog_row *row = &each->row;
@@ -236,13 +224,8 @@ static void load_row(struct taken_row *each)
     key_free(&key);
 }
 
-static bool claim(const struct backlog_row *row)
-{
-    return !gpu_marks_leave_to_others(row->gpu, row->device) &&
-           peers_claim(MARK_BACKLOG_ROW, (uint64_t)row->id);
-}
-
-/* Takes what the row points to. */
+/* Claims and loads a new row, or moves a known one to the end of the list. It owns what the row
+ * points to from now on. */
 static void take_row(struct backlog_row *row)
 {
     struct taken_row *each;
@@ -252,7 +235,8 @@ static void take_row(struct backlog_row *row)
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list's head has a `prev` */
         DL_DELETE(taken, each);
         backlog_row_free(row);
-    } else if (claim(row)) {
+    } else if (!gpu_marks_leave_to_others(row->gpu, row->device) &&
+               peers_claim(MARK_BACKLOG_ROW, (uint64_t)row->id)) {
         each = NEW(struct taken_row);
         each->row = *row;
         each->since_ms = clock_ms();
@@ -265,11 +249,11 @@ static void take_row(struct backlog_row *row)
     DL_APPEND(taken, each);
 }
 
-static void take_rows(struct inventory_waiter *slot_waiter, const struct error *error)
+static void take_rows(struct inventory_waiter *waiter, const struct error *error)
 {
     bool takes = !error && !is_stopped;
 
-    (void)slot_waiter;
+    (void)waiter;
     backlog_queue_mark_gpus();
     reading.loading = 1;
     for (struct taken_row *each = taken; each; each = each->next)
@@ -285,45 +269,83 @@ static void take_rows(struct inventory_waiter *slot_waiter, const struct error *
         end_reading(TROUBLE_PAUSE_MS);
 }
 
-static void scan(struct db_task *task, struct db *db)
+static void on_slot_loaded(struct slot_waiter *waiter, const struct error *error)
 {
-    (void)task;
-    reading.rows = backlog_sql_read_due(db, ROWS_AT_ONCE);
+    if (error)
+        end_row(CONTAINER_OF(waiter, struct taken_row, slot_waiter), error);
+    count_loaded();
 }
 
-static void on_scanned(struct db_task *task, const struct error *error)
+static void count_loaded(void)
 {
-    (void)task;
-    reading.inventory_waiter.on_known = take_rows;
-    if (error || is_stopped || reading.rows.count == 0)
-        take_rows(NULL, error);
-    else
-        inventory_await(&reading.inventory_waiter);
+    if (--reading.loading == 0 && !is_stopped)
+        queue_all();
 }
 
-/* A row that ends after this may still be in the scan, so it stays known until the next. */
-static void begin_reading(uv_timer_t *timer)
+/* ---- 3. Asking for their jobs ---- */
+
+static void queue_row(struct taken_row *each)
 {
-    (void)timer;
+    if (hit_check_is_complete(each->slot->entry, &each->row.requirements)) {
+        end_row(each, NULL);
+        return;
+    }
+    each->job_waiter = scheduler_request(each->slot, &each->placement, &each->row.requirements,
+                                         PRIORITY_BACKGROUND, on_tuned, each);
+    scheduler_resume(each->job_waiter, each->row.progress, each->since_ms);
+}
+
+/* Cancels the jobs that have not started, and asks for them again in the order that now holds. */
+static void queue_all(void)
+{
+    for (struct taken_row *each = taken; each; each = each->next) {
+        if (each->job_waiter && !scheduler_has_started(each->job_waiter)) {
+            store_progress(each);
+            scheduler_cancel(each->job_waiter);
+            each->job_waiter = NULL;
+        }
+    }
     for (struct taken_row *next, *each = taken; each; each = next) {
         next = each->next;
-        if (!each->slot)
+        if (!each->job_waiter && !each->is_listed)
             forget(each);
+        else if (!each->job_waiter && each->slot)
+            queue_row(each);
     }
-    backlog_queue_mark_gpus();
-    reading.is_under_way = true;
-    reading.is_due = false;
-    reading.task = (struct db_task){scan, on_scanned, .durable = false};
-    db_tasks_scan(&reading.task);
+    if (taken && !uv_is_active((uv_handle_t *)&progress_timer))
+        uv_timer_start(&progress_timer, store_all_progress, PROGRESS_INTERVAL_MS,
+                       PROGRESS_INTERVAL_MS);
+    end_reading(READ_PAUSE_MS);
 }
 
-void backlog_jobs_read_again(void)
+/* ---- 4. Following a job to its end ---- */
+
+/* Runs on a timer while rows are taken. A job that was interrupted has gone to the back of its
+ * queue, so this also asks for a reading, which restores the order. */
+static void store_all_progress(uv_timer_t *timer)
 {
-    reading.is_due = true;
-    if (!reading.is_under_way && !is_stopped)
-        uv_timer_start(&read_timer, begin_reading,
-                       (uint64_t)MAX(reading.not_before_ms - clock_ms(), 0), 0);
+    for (struct taken_row *each = taken; each; each = each->next) {
+        bool has_started = each->job_waiter && scheduler_has_started(each->job_waiter);
+        if (each->job_waiter)
+            store_progress(each);
+        if (each->had_started && !has_started)
+            backlog_jobs_read_again();
+        each->had_started = has_started;
+    }
+    if (!taken)
+        uv_timer_stop(timer);
 }
+
+static void on_tuned(void *context, struct one_off_result result, const struct error *error)
+{
+    struct taken_row *each = context;
+
+    (void)result;
+    each->job_waiter = NULL;
+    end_row(each, error);
+}
+
+/* ---- What calls for a reading ---- */
 
 /* A row whose end cannot be stored is still due, and would be tuned again at once. */
 static void on_written(const struct error *error)
@@ -333,10 +355,16 @@ static void on_written(const struct error *error)
     backlog_jobs_read_again();
 }
 
+static void on_searched(struct slot *slot, const struct placement *placement,
+                        const struct requirements *requirements)
+{
+    backlog_queue_redo(slot, placement, requirements, (struct backlog_use){0});
+}
+
 static void retry_failed(uv_timer_t *timer)
 {
     (void)timer;
-    backlog_queue_submit_retry();
+    backlog_queue_edit((struct backlog_edit){.kind = BACKLOG_RETRY_FAILED});
 }
 
 void backlog_jobs_note_change(void)
@@ -344,7 +372,7 @@ void backlog_jobs_note_change(void)
     was_changed_elsewhere = true;
 }
 
-/* A daemon that ends leaves its rows to the others. */
+/* A daemon that ends leaves its rows to the others, so that calls for a reading too. */
 static void watch_peers(uv_timer_t *timer)
 {
     static uint32_t ended_before;
@@ -357,11 +385,7 @@ static void watch_peers(uv_timer_t *timer)
     ended_before = ended;
 }
 
-static void on_searched(struct slot *slot, const struct placement *placement,
-                        const struct requirements *requirements)
-{
-    backlog_queue_redo(slot, placement, requirements, (struct backlog_use){0});
-}
+/* ---- For the daemon ---- */
 
 void backlog_jobs_start(void)
 {
@@ -380,7 +404,7 @@ void backlog_jobs_add_stats(Pretune__Stats *stats)
     uint64_t without_job = stats->backlog->quick + stats->backlog->exhaustive;
 
     for (const struct taken_row *each = taken; each && without_job > 0; each = each->next)
-        without_job -= each->waiter != NULL;
+        without_job -= each->job_waiter != NULL;
     stats->jobs_pending += without_job;
     if (stats->jobs_held > 0)
         stats->jobs_held += without_job;

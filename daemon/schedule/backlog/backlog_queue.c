@@ -26,15 +26,13 @@ struct addition {
 struct batch {
     struct db_task task;
     struct addition *additions;
-    int64_t droppable_kib;
+    int64_t droppable_kib; /* of the rows that were not requested */
     bool trims;
 };
 
-struct edit {
+struct edit_task {
     struct db_task task;
-    int64_t id;
-    double improvable_us;
-    Pretune__Entry *progress;
+    struct backlog_edit edit;
 };
 
 static void (*on_written)(const struct error *error);
@@ -42,94 +40,24 @@ static struct batch *gathering;
 static size_t being_written;
 static int64_t untrimmed_kib = TRIM_AFTER_KIB;
 
+static void write_batch(struct db_task *task, struct db *db);
+static void on_batch_written(struct db_task *task, const struct error *error);
+
 void backlog_queue_watch(void (*watcher)(const struct error *error))
 {
     on_written = watcher;
 }
 
-/* ---- Adding ---- */
+/* ---- Adding: a row is made, gathers with others, and is written ---- */
 
-static void write_batch(struct db_task *task, struct db *db)
-{
-    const struct batch *batch = (struct batch *)task;
-    const struct backlog_row *last_request = NULL;
-    int64_t room_kib = 0;
-
-    for (struct addition *each = batch->additions; each; each = each->next) {
-        const struct backlog_row *row = &each->row;
-        each->has_no_room = false;
-        if (row->requested && !backlog_sql_has(db, row)) {
-            if (!last_request || last_request->uid != row->uid)
-                room_kib = backlog_sql_read_room(db, row->uid);
-            last_request = row;
-            each->has_no_room = backlog_sql_size_of(row) > room_kib;
-            room_kib -= each->has_no_room ? 0 : backlog_sql_size_of(row);
-        }
-        if (!each->has_no_room)
-            backlog_sql_write(db, row);
-    }
-    if (batch->trims)
-        backlog_sql_trim(db);
-}
-
-static void end_addition(struct addition *addition, const struct error *error)
-{
-    struct backlog_waiter *waiter = addition->waiter;
-    struct error full;
-
-    if (waiter) {
-        error_set(&full, STATUS_SHORTAGE,
-                  "the backlog takes %d requested problems, and %d of one user; ask again when "
-                  "some have been tuned",
-                  MAX_BACKGROUND_PROBLEMS, USER_QUOTA(MAX_BACKGROUND_PROBLEMS));
-        backlog_queue_withdraw(waiter);
-        waiter->on_stored(waiter, error ? error : addition->has_no_room ? &full : NULL);
-    }
-    backlog_row_free(&addition->row);
-    free(addition);
-}
-
-static void on_batch_written(struct db_task *task, const struct error *error)
-{
-    struct batch *batch = (struct batch *)task;
-
-    on_written(error);
-    for (struct addition *next, *each = batch->additions; each; each = next) {
-        next = each->next;
-        end_addition(each, error);
-    }
-    free(batch);
-    if (--being_written == 0)
-        backlog_queue_flush();
-}
-
-void backlog_queue_flush(void)
-{
-    if (!gathering)
-        return;
-    untrimmed_kib += gathering->droppable_kib;
-    gathering->trims = untrimmed_kib >= TRIM_AFTER_KIB;
-    if (gathering->trims)
-        untrimmed_kib = 0;
-    gathering->task = (struct db_task){write_batch, on_batch_written, .may_repeat = true};
-    being_written++;
-    db_tasks_submit(&gathering->task);
-    gathering = NULL;
-}
-
-bool backlog_queue_is_written(void)
-{
-    return being_written == 0;
-}
-
-static char *name_spares(const struct placement *placement)
+static char *name_alternatives(const struct placement *placement)
 {
     char names[MAX_DEVICES * sizeof placement->home->device.uuid];
     struct text text = text_on(names, sizeof names);
 
     for (const struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue;
          gpu_queue = gpu_queue->next)
-        if (placement->spares & gpu_queue->bit)
+        if (placement->alternatives & gpu_queue->bit)
             text_add(&text, "%s,", gpu_queue->device.uuid);
     return must_strdup(names);
 }
@@ -147,21 +75,9 @@ static struct addition *new_addition(const struct slot *slot, const struct place
         .requirements = requirements_copy(requirements),
         .uid = placement->user->uid,
         .device = must_strdup(placement->home->device.uuid),
-        .other_devices = name_spares(placement),
+        .other_devices = name_alternatives(placement),
     };
     return addition;
-}
-
-/* Another daemon may have failed rows because no daemon was known to see their GPU. */
-void backlog_queue_mark_gpus(void)
-{
-    const struct device *device;
-    bool is_news = false;
-
-    for (size_t i = 0; (device = inventory_at(i)); i++)
-        is_news |= gpu_marks_add(device->name, device->uuid);
-    if (is_news && peers_exist())
-        backlog_queue_submit_retry();
 }
 
 static void gather(struct addition *addition)
@@ -223,65 +139,123 @@ void backlog_queue_withdraw(struct backlog_waiter *waiter)
     waiter->addition = NULL;
 }
 
-/* ---- Changing one row ---- */
+void backlog_queue_flush(void)
+{
+    if (!gathering)
+        return;
+    untrimmed_kib += gathering->droppable_kib;
+    gathering->trims = untrimmed_kib >= TRIM_AFTER_KIB;
+    if (gathering->trims)
+        untrimmed_kib = 0;
+    gathering->task = (struct db_task){write_batch, on_batch_written, .may_repeat = true};
+    being_written++;
+    db_tasks_submit(&gathering->task);
+    gathering = NULL;
+}
+
+static void write_batch(struct db_task *task, struct db *db)
+{
+    const struct batch *batch = (struct batch *)task;
+    const struct backlog_row *last_request = NULL;
+    int64_t room_kib = 0;
+
+    for (struct addition *each = batch->additions; each; each = each->next) {
+        const struct backlog_row *row = &each->row;
+        each->has_no_room = false;
+        if (row->requested && !backlog_sql_has(db, row)) {
+            if (!last_request || last_request->uid != row->uid)
+                room_kib = backlog_sql_read_room(db, row->uid);
+            last_request = row;
+            each->has_no_room = backlog_sql_size_of(row) > room_kib;
+            room_kib -= each->has_no_room ? 0 : backlog_sql_size_of(row);
+        }
+        if (!each->has_no_room)
+            backlog_sql_write(db, row);
+    }
+    if (batch->trims)
+        backlog_sql_trim(db);
+}
+
+static void end_addition(struct addition *addition, const struct error *error)
+{
+    struct backlog_waiter *waiter = addition->waiter;
+    struct error full;
+
+    if (waiter) {
+        error_set(&full, STATUS_SHORTAGE,
+                  "the backlog takes %d requested problems, and %d of one user; ask again when "
+                  "some have been tuned",
+                  MAX_BACKGROUND_PROBLEMS, USER_QUOTA(MAX_BACKGROUND_PROBLEMS));
+        backlog_queue_withdraw(waiter);
+        waiter->on_stored(waiter, error ? error : addition->has_no_room ? &full : NULL);
+    }
+    backlog_row_free(&addition->row);
+    free(addition);
+}
+
+static void on_batch_written(struct db_task *task, const struct error *error)
+{
+    struct batch *batch = (struct batch *)task;
+
+    on_written(error);
+    for (struct addition *next, *each = batch->additions; each; each = next) {
+        next = each->next;
+        end_addition(each, error);
+    }
+    free(batch);
+    if (--being_written == 0)
+        backlog_queue_flush();
+}
+
+bool backlog_queue_is_written(void)
+{
+    return being_written == 0;
+}
+
+/* ---- Changing rows ---- */
+
+static void write_edit(struct db_task *task, struct db *db)
+{
+    const struct backlog_edit *edit = &((struct edit_task *)task)->edit;
+
+    if (edit->kind == BACKLOG_CLOSE)
+        backlog_sql_close(db, edit->id, edit->improvable_us);
+    else if (edit->kind == BACKLOG_MARK_FAILED)
+        backlog_sql_mark_failed(db, edit->id);
+    else if (edit->kind == BACKLOG_RETRY_FAILED)
+        backlog_sql_retry_failed(db);
+    else
+        backlog_sql_write_progress(db, edit->id, edit->progress);
+}
 
 static void on_edited(struct db_task *task, const struct error *error)
 {
-    struct edit *edit = (struct edit *)task;
+    const struct backlog_edit *edit = &((struct edit_task *)task)->edit;
 
-    if (!edit->progress)
+    if (edit->kind != BACKLOG_WRITE_PROGRESS)
         on_written(error);
     message_free(edit->progress);
-    free(edit);
+    free(task);
 }
 
-static void submit_edit(void (*work)(struct db_task *task, struct db *db), struct edit given)
+void backlog_queue_edit(struct backlog_edit edit)
 {
-    struct edit *edit = NEW(struct edit);
+    struct edit_task *task = NEW(struct edit_task);
 
-    *edit = given;
-    edit->task = (struct db_task){work, on_edited, .durable = false};
-    db_tasks_submit(&edit->task);
+    if (edit.progress)
+        edit.progress = must(message_copy(&edit.progress->base));
+    *task = (struct edit_task){{write_edit, on_edited, .durable = false}, edit};
+    db_tasks_submit(&task->task);
 }
 
-static void write_closing(struct db_task *task, struct db *db)
+/* Another daemon may have failed rows because no daemon was known to see their GPU. */
+void backlog_queue_mark_gpus(void)
 {
-    backlog_sql_close(db, ((struct edit *)task)->id, ((struct edit *)task)->improvable_us);
-}
+    const struct device *device;
+    bool is_news = false;
 
-void backlog_queue_submit_close(int64_t id, double improvable_us)
-{
-    submit_edit(write_closing, (struct edit){.id = id, .improvable_us = improvable_us});
-}
-
-static void write_failure(struct db_task *task, struct db *db)
-{
-    backlog_sql_mark_failed(db, ((struct edit *)task)->id);
-}
-
-void backlog_queue_submit_failed(int64_t id)
-{
-    submit_edit(write_failure, (struct edit){.id = id});
-}
-
-static void write_retry(struct db_task *task, struct db *db)
-{
-    (void)task;
-    backlog_sql_retry_failed(db);
-}
-
-void backlog_queue_submit_retry(void)
-{
-    submit_edit(write_retry, (struct edit){0});
-}
-
-static void write_progress(struct db_task *task, struct db *db)
-{
-    backlog_sql_write_progress(db, ((struct edit *)task)->id, ((struct edit *)task)->progress);
-}
-
-void backlog_queue_submit_progress(int64_t id, const Pretune__Entry *progress)
-{
-    submit_edit(write_progress,
-                (struct edit){.id = id, .progress = must(message_copy(&progress->base))});
+    for (size_t i = 0; (device = inventory_at(i)); i++)
+        is_news |= gpu_marks_add(device->name, device->uuid);
+    if (is_news && peers_exist())
+        backlog_queue_edit((struct backlog_edit){.kind = BACKLOG_RETRY_FAILED});
 }

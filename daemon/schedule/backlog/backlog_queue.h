@@ -1,5 +1,9 @@
-/* Changing the backlog, from the loop. What is added gathers while a write is under way, and is
- * written together after it. daemon/schedule/backlog/backlog_jobs.h turns the rows into jobs. */
+/* This module puts problems into the backlog, which is the table of what is to be tuned in the
+ * background. backlog_jobs.h turns its rows into jobs.
+ *
+ * Rows that are added while a write is under way gather in memory, and are written together after
+ * it. The functions copy what they need of their arguments. Call them on the loop's thread; the
+ * writes run on the database's. */
 #pragma once
 
 #include "daemon/cache/index.h"
@@ -16,17 +20,20 @@ struct backlog_waiter {
 struct backlog_use {
     uint64_t calls;
     double call_cost;
-    bool frozen;
+    bool frozen; /* the row is tuned only when a client waits for it */
 };
 
 /* `watcher` is called after each write that may have changed which rows are due. */
 void backlog_queue_watch(void (*watcher)(const struct error *error));
 
-/* Both only borrow their arguments. The first may be dropped for room. The second is never dropped,
- * and is refused with STATUS_SHORTAGE past the limit. Its waiter, which may be NULL, is called
- * later unless it is withdrawn. */
+/* Adds a problem that no client waits to hear about, such as a program's miss. The row may be
+ * dropped for room. */
 void backlog_queue_add(const struct slot *slot, const struct placement *placement,
                        const struct requirements *requirements, struct backlog_use use);
+
+/* Adds a problem that a client has asked to have tuned. The row is never dropped, and is refused
+ * with STATUS_SHORTAGE past the limit. The waiter may be NULL. It is called later, unless it is
+ * withdrawn. */
 void backlog_queue_request(const struct slot *slot, const struct placement *placement,
                            const struct requirements *requirements, struct backlog_waiter *waiter);
 void backlog_queue_withdraw(struct backlog_waiter *waiter);
@@ -40,12 +47,23 @@ void backlog_queue_redo(struct slot *slot, const struct placement *placement,
 /* Tells the other daemons which GPUs this one sees, so that they leave it their rows. */
 void backlog_queue_mark_gpus(void);
 
-/* Any task submitted after this sees every row so far. */
+/* Submits the rows that have gathered, so that any task submitted after this sees them. */
 void backlog_queue_flush(void);
+
+/* Says whether the writes of all added rows have ended. */
 bool backlog_queue_is_written(void);
 
-/* These do as their namesakes in backlog_rows.h. `progress` is only borrowed. */
-void backlog_queue_submit_close(int64_t id, double improvable_us);
-void backlog_queue_submit_failed(int64_t id);
-void backlog_queue_submit_retry(void);
-void backlog_queue_submit_progress(int64_t id, const Pretune__Entry *progress);
+/* A change to rows that exist. Each kind is one function of daemon/db/tables/backlog_sql.h. */
+struct backlog_edit {
+    enum {
+        BACKLOG_CLOSE,         /* with `id` and `improvable_us` */
+        BACKLOG_MARK_FAILED,   /* with `id` */
+        BACKLOG_RETRY_FAILED,  /* for all rows */
+        BACKLOG_WRITE_PROGRESS /* with `id` and `progress` */
+    } kind;
+    int64_t id;
+    double improvable_us;
+    Pretune__Entry *progress;
+};
+
+void backlog_queue_edit(struct backlog_edit edit);

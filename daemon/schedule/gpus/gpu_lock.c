@@ -5,36 +5,36 @@
 
 #include "proto/base/clock.h"
 
-static void grant(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
+static void grant(struct gpu_lock *lock, struct gpu_lock_waiter *waiter)
 {
-    lock->holder = lock_waiter;
+    lock->holder = waiter;
     lock->granted_us = clock_us();
-    lock_waiter->on_granted(lock_waiter);
+    waiter->on_granted(waiter);
 }
 
-static void withdraw(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
+static void withdraw(struct gpu_lock *lock, struct gpu_lock_waiter *waiter)
 {
-    if (lock_waiter->waits)
-        LL_DELETE(lock->waiting, lock_waiter);
-    lock_waiter->waits = false;
+    if (waiter->waits)
+        LL_DELETE(lock->waiting, waiter);
+    waiter->waits = false;
 }
 
-void gpu_lock_acquire(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
+void gpu_lock_acquire(struct gpu_lock *lock, struct gpu_lock_waiter *waiter)
 {
     if (!lock->holder) {
-        grant(lock, lock_waiter);
-    } else if (!lock_waiter->waits && lock->holder != lock_waiter) {
-        LL_APPEND(lock->waiting, lock_waiter);
-        lock_waiter->waits = true;
+        grant(lock, waiter);
+    } else if (!waiter->waits && lock->holder != waiter) {
+        LL_APPEND(lock->waiting, waiter);
+        waiter->waits = true;
     }
 }
 
-void gpu_lock_release(struct gpu_lock *lock, struct gpu_lock_waiter *lock_waiter)
+void gpu_lock_release(struct gpu_lock *lock, struct gpu_lock_waiter *waiter)
 {
     struct gpu_lock_waiter *next = lock->waiting;
 
-    if (lock->holder != lock_waiter) {
-        withdraw(lock, lock_waiter);
+    if (lock->holder != waiter) {
+        withdraw(lock, waiter);
         return;
     }
     lock->holder = NULL;

@@ -6,9 +6,9 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "daemon/base/json_file.h"
 #include "daemon/base/log.h"
 #include "daemon/db/db_tasks.h"
-#include "daemon/schedule/gpus/profile.h"
 #include "daemon/schedule/workers/backoff.h"
 #include "daemon/schedule/workers/process.h"
 #include "proto/base/limits.h"
@@ -33,13 +33,36 @@ static struct devices known; /* empty while unknown */
 static struct inventory_waiter *waiters;
 static struct process *probe;
 static struct error probe_failure;
-static struct backoff backoff;
+
+static void on_probe_report(void *context, const Pretune__Report *report);
+static void on_probe_end(void *context, const struct process_end *end);
 
 bool inventory_use_profile(const char *path, struct error *error)
 {
-    if (!profile_read(path, &known.items[0], error))
-        return false;
+    json_error_t flaw;
+    json_t *profile = json_file_load(path, &flaw);
+    json_int_t memory_bytes;
+    const char *name;
+    int version;
+    int sm_count;
+
+    if (!profile || json_unpack_ex(profile, &flaw, 0, "{ss si si sI}", "deviceName", &name,
+                                   "deviceVer", &version, "multiProcessorCount", &sm_count,
+                                   "totalGlobalMem", &memory_bytes) != 0) {
+        json_decref(profile);
+        return fail(error, STATUS_INVALID, "%s is not a cuDNN device profile: %s", path, flaw.text);
+    }
     known.count = 1;
+    known.items[0] = (struct device){
+        .uuid = "profile",
+        .alias = "0",
+        .compute_capability = (uint32_t)version / 10,
+        .sm_count = (uint32_t)sm_count,
+        .memory_bytes = (uint64_t)memory_bytes,
+        .profile_json = must(json_dumps(profile, JSON_COMPACT)),
+    };
+    COPY_TEXT(known.items[0].name, name);
+    json_decref(profile);
     log_info("using the profile of %s and no GPU: answers are unmeasured", known.items[0].name);
     return true;
 }
@@ -49,7 +72,8 @@ static bool uses_profile(void)
     return known.count > 0 && known.items[0].profile_json;
 }
 
-/* Whatever changes when the GPUs that a worker sees might have. */
+/* Writes a text that changes whenever the GPUs that a worker sees might have changed. The stored
+ * devices count only under the same text. */
 static void describe_node(struct text *node)
 {
     static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER",
@@ -76,17 +100,6 @@ static void describe_node(struct text *node)
     globfree(&files);
 }
 
-static void submit(struct db_task task)
-{
-    struct devices_task *made = NEW(struct devices_task);
-    struct text node = text_on(made->node, sizeof made->node);
-
-    describe_node(&node);
-    made->task = task;
-    made->devices = known;
-    db_tasks_submit(&made->task);
-}
-
 static void read_devices(struct db_task *base, struct db *db)
 {
     struct devices_task *task = (struct devices_task *)base;
@@ -107,19 +120,6 @@ static void read_devices(struct db_task *base, struct db *db)
     }
 }
 
-static void on_devices_read(struct db_task *task, const struct error *error)
-{
-    if (!error)
-        known = ((struct devices_task *)task)->devices;
-    free(task);
-}
-
-void inventory_recall(void)
-{
-    if (!uses_profile())
-        submit((struct db_task){read_devices, on_devices_read, .only_reads = true});
-}
-
 static void write_devices(struct db_task *base, struct db *db)
 {
     const struct devices_task *task = (struct devices_task *)base;
@@ -134,15 +134,72 @@ static void write_devices(struct db_task *base, struct db *db)
     }
 }
 
-static void on_devices_written(struct db_task *task, const struct error *error)
+static void on_task_done(struct db_task *task, const struct error *error)
 {
-    (void)error;
+    if (!error && task->only_reads)
+        known = ((struct devices_task *)task)->devices;
     free(task);
 }
 
-static void remember(void)
+static void submit(void (*work)(struct db_task *task, struct db *db))
 {
-    submit((struct db_task){write_devices, on_devices_written, .durable = false});
+    struct devices_task *made = NEW(struct devices_task);
+    struct text node = text_on(made->node, sizeof made->node);
+
+    describe_node(&node);
+    made->task = (struct db_task){work, on_task_done, .only_reads = work == read_devices};
+    made->devices = known;
+    db_tasks_submit(&made->task);
+}
+
+void inventory_recall(void)
+{
+    if (!uses_profile())
+        submit(read_devices);
+}
+
+/* ---- Probing for the GPUs ---- */
+
+void inventory_await(struct inventory_waiter *waiter)
+{
+    if (known.count > 0) {
+        waiter->on_known(waiter, NULL);
+        return;
+    }
+    DL_APPEND(waiters, waiter);
+    inventory_probe();
+}
+
+void inventory_withdraw(struct inventory_waiter *waiter)
+{
+    if (waiter->prev)
+        DL_DELETE(waiters, waiter);
+    waiter->prev = NULL;
+}
+
+static void wake_waiters(const struct error *error)
+{
+    while (waiters) {
+        struct inventory_waiter *waiter = waiters;
+        inventory_withdraw(waiter);
+        waiter->on_known(waiter, error);
+    }
+}
+
+void inventory_probe(void)
+{
+    static const char *const arguments[] = {WORKER_PROBE_FLAG, NULL};
+    struct error error;
+
+    if (known.count > 0 || probe)
+        return;
+    probe_failure.status = STATUS_OK;
+    if (backoff_allows(backoff_of(NULL, NULL), &error))
+        probe = process_start(arguments, NULL,
+                              (struct process_owner){on_probe_report, on_probe_end, NULL, false},
+                              &error);
+    if (!probe)
+        wake_waiters(&error);
 }
 
 static void adopt(const Pretune__Inventory *inventory)
@@ -159,16 +216,7 @@ static void adopt(const Pretune__Inventory *inventory)
         device->memory_bytes = reported->memory_bytes;
         log_info("GPU %s is %s, %s", device->alias, device->name, device->uuid);
     }
-    remember();
-}
-
-static void wake_waiters(const struct error *error)
-{
-    while (waiters) {
-        struct inventory_waiter *waiter = waiters;
-        inventory_withdraw(waiter);
-        waiter->on_known(waiter, error);
-    }
+    submit(write_devices);
 }
 
 static void on_probe_report(void *context, const Pretune__Report *report)
@@ -188,7 +236,7 @@ static void on_probe_end(void *context, const struct process_end *end)
     (void)context;
     probe = NULL;
     if (known.count > 0) {
-        backoff_note(&backoff, NULL);
+        backoff_note(backoff_of(NULL, NULL), NULL);
         wake_waiters(NULL);
         return;
     }
@@ -198,42 +246,19 @@ static void on_probe_end(void *context, const struct process_end *end)
               "the daemon has no GPU: %s; for unmeasured answers, start it with --device-profile",
               probe_failure.message);
     log_warning("%s", error.message);
-    backoff_note(&backoff, &error);
+    backoff_note(backoff_of(NULL, NULL), &error);
     wake_waiters(&error);
 }
 
-void inventory_look(void)
+void inventory_invalidate(void)
 {
-    static const char *const arguments[] = {WORKER_PROBE_FLAG, NULL};
-    struct error error;
-
-    if (known.count > 0 || probe)
+    if (uses_profile())
         return;
-    probe_failure.status = STATUS_OK;
-    if (backoff_allows(&backoff, &error))
-        probe = process_start(arguments, NULL,
-                              (struct process_owner){on_probe_report, on_probe_end, NULL, false},
-                              &error);
-    if (!probe)
-        wake_waiters(&error);
+    known.count = 0;
+    submit(write_devices);
 }
 
-void inventory_await(struct inventory_waiter *waiter)
-{
-    if (known.count > 0) {
-        waiter->on_known(waiter, NULL);
-        return;
-    }
-    DL_APPEND(waiters, waiter);
-    inventory_look();
-}
-
-void inventory_withdraw(struct inventory_waiter *waiter)
-{
-    if (waiter->prev)
-        DL_DELETE(waiters, waiter);
-    waiter->prev = NULL;
-}
+/* ---- Using the list ---- */
 
 bool inventory_is_named(const struct device *device, const char *name)
 {
@@ -287,12 +312,4 @@ Pretune__Environment inventory_environment(const struct device *device,
     environment.cudnn_id = libraries->cudnn_id;
     environment.cublaslt_id = libraries->cublaslt_id;
     return environment;
-}
-
-void inventory_doubt(void)
-{
-    if (uses_profile())
-        return;
-    known.count = 0;
-    remember();
 }

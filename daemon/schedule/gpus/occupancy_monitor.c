@@ -8,10 +8,11 @@
 #include "proto/wire/worker_link.h"
 
 #define VALID_MS 500
-#define LONGEST_PAUSE_MS 8000 /* between looks at a GPU that stays taken */
+#define LONGEST_PAUSE_MS 8000 /* between polls of a GPU that stays taken */
 #define IN_FLIGHT_MS 250      /* a report may count a worker that ended this long ago */
 
-/* In a container NVML lists no outsider, and their load still shows. It also trails our own. */
+/* In a container NVML lists no process from outside, but the utilization still shows their load. It
+ * also shows our own load for a while after that has ended. */
 #define BUSY_PERCENT 10
 #define TRAILING_MS 1500
 
@@ -37,7 +38,8 @@ void occupancy_monitor_worker_ended(struct occupancy_monitor *monitor)
     monitor->left_ms = now_ms;
 }
 
-/* Processes are counted, not named: NVML's pids may be of another namespace. */
+/* Processes are counted and not identified, since NVML's pids may be of another namespace. `own` is
+ * the number of our workers that have a context. */
 static void take(struct occupancy_monitor *monitor, const Pretune__Occupancy *occupancy, size_t own)
 {
     int64_t now_ms = clock_ms();
@@ -74,57 +76,59 @@ void occupancy_monitor_note_job(struct occupancy_monitor *monitor, bool noisy)
         monitor->noisy_until_ms = monitor->worked_ms + TRAILING_MS + 1;
 }
 
-static void on_look_report(void *context, const Pretune__Report *report)
+static void on_poller_report(void *context, const Pretune__Report *report)
 {
     struct occupancy_monitor *monitor = context;
 
     if (report->body_case == PRETUNE__REPORT__BODY_OCCUPANCY) {
-        if (!monitor->has_looked)
+        if (!monitor->poller_has_reported)
             monitor->pause_ms = MIN(monitor->pause_ms * 5 / 4, LONGEST_PAUSE_MS);
-        monitor->has_looked = true;
+        monitor->poller_has_reported = true;
         take(monitor, report->occupancy, monitor->workers);
     }
     if (!monitor->is_watching || !monitor->known)
-        process_kill(monitor->look, "has looked");
+        process_kill(monitor->poller, "has looked");
 }
 
-static void start_look(struct occupancy_monitor *monitor);
+static void start_poller(struct occupancy_monitor *monitor);
 
-/* If the look failed, a worker will too, and that says why. */
-static void on_look_end(void *context, const struct process_end *end)
+/* If the poller failed, the GPU counts as vacant. A job's worker will then fail too, and say
+ * why. */
+static void on_poller_end(void *context, const struct process_end *end)
 {
     struct occupancy_monitor *monitor = context;
 
-    monitor->look = NULL;
-    if (!monitor->has_looked)
+    monitor->poller = NULL;
+    if (!monitor->poller_has_reported)
         take(monitor, &(Pretune__Occupancy)PRETUNE__OCCUPANCY__INIT, 0);
-    /* The watch began while the last look was being ended. */
+    /* The watch began while this poller was being killed. */
     if (monitor->is_watching && monitor->known && !end->by_itself)
-        start_look(monitor);
+        start_poller(monitor);
     monitor->on_change();
 }
 
-static void start_look(struct occupancy_monitor *monitor)
+static void start_poller(struct occupancy_monitor *monitor)
 {
     static const char *const arguments[] = {WORKER_LOOK_FLAG, NULL};
     struct error ignored;
 
-    if (monitor->look)
+    if (monitor->poller)
         return;
-    monitor->has_looked = false;
-    monitor->look = process_start(
+    monitor->poller_has_reported = false;
+    monitor->poller = process_start(
         arguments, inventory_cuda_name(monitor->device),
-        (struct process_owner){on_look_report, on_look_end, monitor, .uncounted = true}, &ignored);
+        (struct process_owner){on_poller_report, on_poller_end, monitor, .uncounted = true},
+        &ignored);
 }
 
 void occupancy_monitor_watch(struct occupancy_monitor *monitor)
 {
     monitor->is_watching = monitor->known && monitor->workers > 0;
     if (monitor->is_watching)
-        start_look(monitor);
+        start_poller(monitor);
 }
 
-void occupancy_monitor_doubt(struct occupancy_monitor *monitor)
+void occupancy_monitor_invalidate(struct occupancy_monitor *monitor)
 {
     monitor->pause_ms = VALID_MS;
     monitor->valid_until_ms = 0;
@@ -152,6 +156,6 @@ enum vacancy occupancy_monitor_vacancy(struct occupancy_monitor *monitor)
     if (now_ms < monitor->valid_until_ms)
         return monitor->taken ? taken_until(monitor, monitor->valid_until_ms - now_ms)
                               : VACANCY_VACANT;
-    start_look(monitor);
-    return !monitor->look ? VACANCY_VACANT : monitor->taken ? VACANCY_TAKEN : VACANCY_UNSEEN;
+    start_poller(monitor);
+    return !monitor->poller ? VACANCY_VACANT : monitor->taken ? VACANCY_TAKEN : VACANCY_UNKNOWN;
 }

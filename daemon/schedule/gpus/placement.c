@@ -2,13 +2,14 @@
 
 #include <sys/param.h>
 
-#include "daemon/schedule/jobs/job.h"
+#include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 
 static Pretune__LibrarySet **known;
 static size_t known_count;
 
+/* Returns the one lasting copy of the set with these two builds. */
 static const Pretune__LibrarySet *intern(const Pretune__LibrarySet *libraries)
 {
     Pretune__LibrarySet *copy = must(message_copy(&libraries->base));
@@ -28,7 +29,7 @@ static const Pretune__LibrarySet *intern(const Pretune__LibrarySet *libraries)
     return copy;
 }
 
-static bool is_offered(const struct device *device, const Pretune__Query *query)
+static bool is_allowed(const struct device *device, const Pretune__Query *query)
 {
     for (size_t i = 0; i < MIN(query->n_other_devices, MAX_DEVICES); i++)
         if (*query->other_devices[i] && inventory_is_named(device, query->other_devices[i]))
@@ -39,15 +40,14 @@ static bool is_offered(const struct device *device, const Pretune__Query *query)
 struct placement placement_of(const struct device *device, const Pretune__LibrarySet *libraries,
                               const Pretune__Query *query, struct account *user)
 {
-    struct placement placement = {gpu_queue_of(device, dispatch_soon),
-                                  .libraries = intern(libraries), user};
+    struct placement placement = {gpu_queue_of(device), .libraries = intern(libraries), user};
     const struct device *other;
 
     for (size_t i = 0; (other = inventory_at(i)); i++)
         if (strcmp(other->uuid, device->uuid) != 0 && strcmp(other->name, device->name) == 0 &&
             other->compute_capability == device->compute_capability &&
-            other->sm_count == device->sm_count && is_offered(other, query))
-            placement.spares |= gpu_queue_of(other, dispatch_soon)->bit;
+            other->sm_count == device->sm_count && is_allowed(other, query))
+            placement.alternatives |= gpu_queue_of(other)->bit;
     return placement;
 }
 
@@ -56,6 +56,6 @@ struct placement placement_without_context(const struct placement *placement)
     struct device device = placement->home->device;
 
     device.without_context = true;
-    return (struct placement){gpu_queue_of(&device, dispatch_soon),
-                              .libraries = placement->libraries, placement->user};
+    return (struct placement){gpu_queue_of(&device), .libraries = placement->libraries,
+                              placement->user};
 }

@@ -1,20 +1,23 @@
-/* Where a job may run. */
+/* A placement says where a job may run: on which GPUs, with which libraries, and for which user. It
+ * is a plain value, and all that it points to lives as long as the daemon. Make one only on the
+ * loop's thread. */
 #pragma once
 
 #include "daemon/base/quotas.h"
 #include "daemon/schedule/gpus/gpu_queue.h"
 
-/* What it points to lives as long as the daemon. */
 struct placement {
-    struct gpu_queue *home;
-    uint64_t spares;                      /* the bits of other lanes, with the same model of GPU */
-    const Pretune__LibrarySet *libraries; /* one pointer for one pair of builds */
+    struct gpu_queue *home;               /* the GPU that the request named */
+    uint64_t alternatives;                /* the bits of other gpu_queues, of the same model */
+    const Pretune__LibrarySet *libraries; /* equal builds have equal pointers */
     struct account *user;                 /* who asked */
 };
 
-/* The libraries must be trusted: a worker will load them. The query may name more GPUs. */
+/* Returns the placement on `device`, and on those other GPUs of the same model that the query
+ * allows. The libraries must be trusted, since a worker will load them. */
 struct placement placement_of(const struct device *device, const Pretune__LibrarySet *libraries,
                               const Pretune__Query *query, struct account *user);
 
-/* The same GPU, for a job that makes no context on it and so may run beside a program. */
+/* Returns a placement on the same home GPU for a job that makes no CUDA context, and so may run
+ * beside a program. */
 struct placement placement_without_context(const struct placement *placement);

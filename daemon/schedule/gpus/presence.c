@@ -1,15 +1,14 @@
 #include "daemon/schedule/gpus/presence.h"
 
-#include <sys/param.h>
 #include <utlist.h>
 
-#include "daemon/schedule/jobs/job.h"
+#include "daemon/schedule/gpus/gpu_queue.h"
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/wire/stream.h"
 
-/* A run may never use a GPU, or only some of those that it can see. */
+/* The presence of a starting program lapses, since it may never use the GPUs that it can see. */
 #define STARTING_MS 30000
 #define LAPSE_CHECK_MS 1000
 
@@ -56,7 +55,7 @@ void presence_take(struct presence *presence, const Pretune__PresenceRequest *re
         uv_timer_init(uv_default_loop(), &lapse_timer);
     if (!uv_is_active((uv_handle_t *)&lapse_timer))
         uv_timer_start(&lapse_timer, end_lapsed, LAPSE_CHECK_MS, LAPSE_CHECK_MS);
-    dispatch_soon();
+    gpu_queue_note_change();
 }
 
 void presence_end(struct presence *presence)
@@ -66,12 +65,12 @@ void presence_end(struct presence *presence)
     DL_DELETE(presences, presence);
     for (struct gpu_queue *gpu_queue = gpu_queue_first(); gpu_queue; gpu_queue = gpu_queue->next)
         if (presence_names(presence, &gpu_queue->device))
-            occupancy_monitor_doubt(&gpu_queue->monitor);
+            occupancy_monitor_invalidate(&gpu_queue->monitor);
     while (presence->device_count > 0)
         free(presence->devices[--presence->device_count]);
     free(presence->devices);
     *presence = (struct presence){0};
-    dispatch_soon();
+    gpu_queue_note_change();
 }
 
 bool presence_names(const struct presence *presence, const struct device *device)

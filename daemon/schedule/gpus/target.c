@@ -1,6 +1,5 @@
 #include "daemon/schedule/gpus/target.h"
 
-#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -19,7 +18,7 @@ static bool resolve_libraries(struct target *target, const Pretune__LibrarySet *
         return library_registry_default(&target->registered, error);
     if (!library_registry_find(named, &target->registered)) {
         target->libraries = named;
-        /* A library's path is host code. */
+        /* Whoever names a library's path can run code as the daemon's user. */
         target->trusted = peer == geteuid();
     }
     return true;
@@ -82,7 +81,7 @@ bool target_can_tune(const struct target *target, struct error *error)
     if (*libraries->cudnn_path != '/' || *libraries->cublaslt_path != '/')
         return fail(error, STATUS_INVALID,
                     "this is a miss, and tuning needs the libraries' absolute paths");
-    /* A container's, most likely. Its user should hear so without waiting for a worker to fail. */
+    /* The path may be a container's. The user should hear so before a worker has failed. */
     if (libraries != &target->registered && access(libraries->cudnn_path, R_OK) != 0)
         return fail(error, STATUS_DENIED,
                     "this is a miss, and the daemon cannot read %.400s: %m; add a copy of "

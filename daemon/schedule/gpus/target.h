@@ -1,7 +1,10 @@
-/* Which GPU and libraries a query is for, and whether its client may have those loaded. */
+/* A target is the GPU and the libraries that a query is for. This module works them out from the
+ * query, and decides whether its user may have a worker load those libraries. Anyone may look up
+ * entries for any libraries, but a worker loads only those in the daemon's registry, or those that
+ * the daemon's own user names. A target owns no memory, and is used on the loop's thread. */
 #pragma once
 
-#include "daemon/policy/hit_check.h"
+#include "daemon/policy/requirements.h"
 #include "daemon/schedule/gpus/placement.h"
 #include "proto/problem/key.h"
 
@@ -12,20 +15,21 @@ struct target {
     const Pretune__LibrarySet *libraries;
     Pretune__LibrarySet registered; /* which `libraries` points to, if the daemon has that build */
     struct account *user;
-    bool trusted;
+    bool trusted;               /* a worker may load the libraries */
     struct placement placement; /* all zeros until target_placement() */
 };
 
-/* After inventory_await(). */
+/* Fills in a zeroed target. Call it after inventory_await(). */
 bool target_resolve(struct target *target, const Pretune__Query *query, struct account *user,
                     struct error *error);
 
-/* What the query asks of the entry for its problem at `index`. It borrows from the key. */
+/* Returns what the query asks of the entry for its problem at `index`. The result borrows from the
+ * key. */
 struct requirements target_requirements(const struct target *target, const Pretune__Query *query,
                                         size_t index, const struct problem_key *key);
 
-/* Whether a worker may be given the target's libraries. */
+/* Says whether a worker may be given the target's libraries, and if not, why. */
 bool target_can_tune(const struct target *target, struct error *error);
 
-/* After that. */
+/* Returns where the target's jobs may run. Call it only if target_can_tune() is true. */
 const struct placement *target_placement(struct target *target, const Pretune__Query *query);

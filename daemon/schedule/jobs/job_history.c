@@ -8,6 +8,8 @@
 #define MAX_FAULTS 32
 #define MAX_UNEXPLAINED_FAULTS 3
 
+/* Puts a copy of the candidate into the list, in place of any that is the same choice, and returns
+ * the copy. */
 static Pretune__Candidate *put(struct candidates *list, const Pretune__Candidate *candidate)
 {
     Pretune__Candidate *copy = must(message_copy(&candidate->base));
@@ -105,7 +107,8 @@ bool job_history_is_hopeless(const struct job_history *history)
     return history->faults >= MAX_FAULTS || history->unexplained_faults >= MAX_UNEXPLAINED_FAULTS;
 }
 
-/* A shortage is no verdict, and a guess that was only slow is not worth a place in an entry. */
+/* Times that were taken beside a program are left out. So are candidates that lacked memory, which
+ * says nothing about them, and guesses that were only slow, which an entry has no room for. */
 void job_history_add_progress(const struct job_history *history, struct candidates *progress)
 {
     for (size_t i = 0; !history->was_shared && i < history->settled.count; i++) {
@@ -116,14 +119,4 @@ void job_history_add_progress(const struct job_history *history, struct candidat
     }
     for (size_t i = 0; i < history->inherited.count; i++)
         candidates_remove(progress, history->inherited.items[i]);
-}
-
-void job_history_brief(const struct job_history *history, Pretune__Job *job)
-{
-    job->n_settled = history->settled.count;
-    job->settled = history->settled.items;
-    job->n_distrusted = history->distrusted.count;
-    job->distrusted = history->distrusted.items;
-    job->careful = history->unexplained_faults > 0;
-    job->faults = (uint32_t)history->faults;
 }

@@ -1,8 +1,13 @@
-/* One job as its workers see it: what they are told, and what their result does to the entry. */
+/* A run is one attempt at a job on one GPU, which lasts until there is a result, a failure or
+ * an interruption. It may use several workers, one after another, if they crash. This module writes
+ * the order that each of them gets, and turns the result into the slot's next entry.
+ *
+ * A run borrows its slot, libraries, requirements and progress from the job, and owns the rest. It
+ * is used on the loop's thread. */
 #pragma once
 
 #include "daemon/cache/index.h"
-#include "daemon/policy/hit_check.h"
+#include "daemon/policy/requirements.h"
 #include "daemon/schedule/gpus/gpu_queue.h"
 #include "daemon/schedule/jobs/job_history.h"
 #include "daemon/schedule/workers/process.h"
@@ -20,43 +25,50 @@ struct job_run {
     struct requirements requirements; /* borrows from the job's */
     enum priority priority;
     struct saved_progress *progress; /* the job's */
-    struct candidates hints;
+    struct candidates hints;         /* the winners of similar problems */
     Pretune__Entry *topology; /* the candidates of a dynamic problem at other sizes, or NULL */
 
-    /* Called once, perhaps at once. The error is STATUS_PENDING if the job has been
-     * interrupted. Without one, the result is set. */
-    void (*done)(struct job_run *job_run, const struct error *error);
+    /* The supervisor calls this once, perhaps at once. The error is STATUS_PENDING if the job has
+     * been interrupted. Without an error, `entry` or `engines` has the result. */
+    void (*done)(struct job_run *run, const struct error *error);
     Pretune__Environment *environment;
     Pretune__Entry *entry;
     Pretune__Engines *engines;
 
-    /* Of the result. It is a revision of the entry that the search began with, unless this is 0. */
+    /* These go into the result. A `revision` above 0 means that it extends the entry that the
+     * search began with. */
     uint32_t revision;
     uint32_t generation;
     int64_t created_unix_ms;
 
-    Pretune__Effort least_effort; /* of the result: that of the entry which it extends */
+    Pretune__Effort least_effort; /* the effort of the entry that it builds on */
     bool stays_noisy;             /* it builds on that entry's noisy times */
     bool rotating;                /* the mode of every time in the result */
-    struct candidates retried;    /* of that entry, which the search is to try again */
+    struct candidates retried;    /* candidates of that entry to try again */
 
     struct job_history history;
     bool plans_only; /* the ranking is there, and only plans for the exact graph are missing */
     double started_us;
 };
 
-/* The effort with which a job for those needs searches. `entry` may be NULL. */
+/* Returns the effort with which a job for these requirements searches. `entry` may be NULL. */
 Pretune__Effort job_run_effort(const struct requirements *requirements, enum priority priority,
                                const Pretune__Entry *entry);
 
-/* After everything up to `done` is set. */
-void job_run_begin(struct job_run *job_run);
-void job_run_free(struct job_run *job_run);
+/* Works out what the run takes over from the slot's entry, and begins its history. The fields up to
+ * `done` must be set. */
+void job_run_begin(struct job_run *run);
 
-void job_run_send(struct job_run *job_run, struct process *worker);
+/* Frees what the run owns, and leaves it all zeros. */
+void job_run_free(struct job_run *run);
 
-/* False if the report is not the kind of result that the job asks for. */
-bool job_run_take_result(struct job_run *job_run, const Pretune__Report *report);
+/* Sends the worker the order for what is left to do. */
+void job_run_send(struct job_run *run, struct process *worker);
 
-/* What the slot's entry becomes. NULL if only plans were built, and the entry has gone. */
-Pretune__Entry *job_run_merge(const struct job_run *job_run);
+/* Copies the worker's result into `entry` or `engines`. It returns false if the report is not the
+ * kind of result that the job asks for. */
+bool job_run_take_result(struct job_run *run, const Pretune__Report *report);
+
+/* Returns the slot's next entry, which the caller owns. It returns NULL if only plans were built
+ * and the entry has gone since. */
+Pretune__Entry *job_run_merge(const struct job_run *run);

@@ -4,10 +4,9 @@
 #include <utlist.h>
 
 #include "daemon/base/log.h"
-#include "daemon/cache/changes.h"
-#include "daemon/cache/counts.h"
 #include "daemon/policy/result_order.h"
-#include "daemon/schedule/jobs/job.h"
+#include "daemon/schedule/jobs/job_queue.h"
+#include "daemon/schedule/jobs/job_steps.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
@@ -22,17 +21,16 @@ struct job_waiter {
     struct job_waiter *prev, *next;
 };
 
-struct pending_job {
-    struct job job;
-    int64_t since_ms;
-    struct pending_job *prev, *next;
-};
-
-static struct pending_job *pending_jobs; /* oldest first */
+static struct job *jobs; /* oldest first */
 static uint64_t jobs_pending;
 static scheduler_watcher *watcher;
 
-/* The earliest of those with the highest priority and then the least effort, or NULL. */
+static void on_job_done(struct job *job, const struct error *error);
+
+/* ---- Asking for a job ---- */
+
+/* Returns the waiter with the highest priority, among equals the one with the least effort, and
+ * then the earliest. It returns NULL if the job has no waiter. */
 static const struct job_waiter *most_urgent(const struct job *job)
 {
     const struct job_waiter *first = job->waiters;
@@ -45,16 +43,19 @@ static const struct job_waiter *most_urgent(const struct job *job)
     return first;
 }
 
-/* The dispatcher then decides whether the job has to give way. */
+/* Gives a started job the priority of its most urgent waiter, which may be NULL. The queue then
+ * decides whether the job has to give way. */
 static void review_started(struct job *job, const struct job_waiter *first)
 {
-    job->job_run.priority = first ? first->priority : PRIORITY_BACKGROUND;
+    job->run.priority = first ? first->priority : PRIORITY_BACKGROUND;
     job->is_too_long =
         job->resources.exhaustive && first && first->priority != PRIORITY_BACKGROUND &&
         job_run_effort(&first->requirements, first->priority, job->slot->entry) < EFFORT_EXHAUSTIVE;
     dispatch_soon();
 }
 
+/* Makes the job do what its most urgent waiter asks, and queues it. A job that is queued already
+ * keeps its position unless its priority, effort or placement changes. */
 static void follow_waiters(struct job *job)
 {
     const struct job_waiter *first = most_urgent(job);
@@ -66,29 +67,30 @@ static void follow_waiters(struct job *job)
     bool stays = job->queued && job->priority == first->priority &&
                  job->requirements.effort == first->requirements.effort &&
                  job->placement.home == first->placement.home &&
-                 job->placement.spares == first->placement.spares &&
+                 job->placement.alternatives == first->placement.alternatives &&
                  job->placement.user == first->placement.user;
     if (job->queued && !stays)
-        dispatch_dequeue(job);
+        job_queue_remove(job);
     requirements_free(&job->requirements);
     job->requirements = requirements_copy(&first->requirements);
     job->placement = first->placement;
     job->priority = first->priority;
     if (!stays)
-        dispatch_enqueue(job);
+        job_queue_add(job);
 }
 
+/* Adds the waiter to the slot's search, or to a new job if there is none or it asks for a one-off
+ * job. */
 static void attach(struct slot *slot, struct job_waiter *waiter)
 {
     bool is_one_off = requirements_are_one_off(&waiter->requirements);
     struct job *job = is_one_off ? NULL : slot->job;
 
     if (!job) {
-        struct pending_job *pending = NEW(struct pending_job);
-        pending->since_ms = clock_ms();
-        DL_APPEND(pending_jobs, pending);
-        job = &pending->job;
-        job->slot = slot;
+        job = NEW(struct job);
+        *job = (struct job){slot, .since_ms = clock_ms(), .start = job_steps_start,
+                            .done = on_job_done};
+        DL_APPEND2(jobs, job, older, newer);
         index_hold_again(slot);
         jobs_pending++;
     }
@@ -99,6 +101,23 @@ static void attach(struct slot *slot, struct job_waiter *waiter)
     follow_waiters(job);
 }
 
+struct job_waiter *scheduler_request(struct slot *slot, const struct placement *placement,
+                                     const struct requirements *requirements,
+                                     enum priority priority, job_done *done, void *context)
+{
+    struct job_waiter *waiter = NEW(struct job_waiter);
+
+    if (priority == PRIORITY_BLOCKED && requirements->effort == EFFORT_EXHAUSTIVE &&
+        !requirements_are_one_off(requirements))
+        priority = PRIORITY_BLOCKED_EXHAUSTIVE;
+    *waiter = (struct job_waiter){NULL,     *placement, requirements_copy(requirements),
+                                  priority, done,       .context = context};
+    attach(slot, waiter);
+    return waiter;
+}
+
+/* ---- The end of a job ---- */
+
 static void end_waiter(struct job_waiter *waiter)
 {
     requirements_free(&waiter->requirements);
@@ -107,17 +126,15 @@ static void end_waiter(struct job_waiter *waiter)
 
 static void free_job(struct job *job)
 {
-    struct pending_job *pending = (struct pending_job *)job;
-
-    DL_DELETE(pending_jobs, pending);
-    job_lease_release(job);
-    job_run_free(&job->job_run);
+    DL_DELETE2(jobs, job, older, newer);
+    job_steps_release_lease(job);
+    job_run_free(&job->run);
     requirements_free(&job->requirements);
     candidates_free(&job->progress.candidates);
     message_free(job->made);
     jobs_pending--;
     index_release(job->slot);
-    free(pending);
+    free(job);
 }
 
 static void log_result(const struct slot *slot)
@@ -133,8 +150,9 @@ static void log_result(const struct slot *slot)
              entry->noisy ? ", noisy" : "");
 }
 
-/* Whoever asked for more than this job searched for gets a job of their own. So does everyone if
- * the entry is not the job's: cleared, or merged from elsewhere. */
+/* Says whether the ended job settles the waiter's request. It does not if the waiter asked for more
+ * than the job searched for. Nor does it if the entry has been cleared or replaced by a merge
+ * since, unless the entry now has all that the waiter requires. */
 static bool is_served(const struct job_waiter *waiter, const struct job *job,
                       const struct error *error)
 {
@@ -145,7 +163,8 @@ static bool is_served(const struct job_waiter *waiter, const struct job *job,
            hit_check_is_complete(entry, &waiter->requirements);
 }
 
-void scheduler_conclude(struct job *job, const struct error *error)
+/* Ends a search. It calls the waiters that it has served, and gives the others a new job. */
+static void conclude(struct job *job, const struct error *error)
 {
     struct slot *slot = job->slot;
 
@@ -171,66 +190,25 @@ void scheduler_conclude(struct job *job, const struct error *error)
     free_job(job);
 }
 
-static Pretune__Entry *merge(void *context, const struct slot *slot)
-{
-    struct job *job = context;
-    Pretune__Entry *entry = job_run_merge(&job->job_run);
-
-    (void)slot;
-    if (entry) {
-        Pretune__Entry made = *entry;
-        made.n_candidates = made.n_plans = 0;
-        made.topology = NULL;
-        message_free(job->made);
-        job->made = must(message_copy(&made.base));
-    }
-    return entry;
-}
-
-static void end_one_off(struct job *job, const struct error *error)
+static void on_job_done(struct job *job, const struct error *error)
 {
     struct job_waiter *waiter = job->waiters;
 
-    waiter->done(waiter->context, (struct one_off_result){job->job_run.entry, job->job_run.engines},
-                 error);
-    end_waiter(waiter);
-    free_job(job);
-}
-
-void scheduler_on_ended(struct job *job, const struct error *error)
-{
-    if (!requirements_are_one_off(&job->requirements) && job->job_run.started_us > 0)
-        counts_job(job->slot, error ? (clock_us() - job->job_run.started_us) / 1e3
-                                    : job->job_run.entry->tuning_ms);
     if (requirements_are_one_off(&job->requirements)) {
-        end_one_off(job, error);
-    } else if (!error) {
-        changes_entry(job->slot, merge, job_lease_publish, job);
-    } else if (error->status == STATUS_PENDING && job->waiters) {
+        waiter->done(waiter->context, (struct one_off_result){job->run.entry, job->run.engines},
+                     error);
+        end_waiter(waiter);
+        free_job(job);
+    } else if (error && error->status == STATUS_PENDING && waiter) {
         log_info("%.300s waits: %s", job->slot->problem, error->message);
-        job_lease_release(job);
-        job_history_add_progress(&job->job_run.history, &job->progress.candidates);
-        job_run_free(&job->job_run);
+        job_steps_release_lease(job);
+        job_history_add_progress(&job->run.history, &job->progress.candidates);
+        job_run_free(&job->run);
         job->started = job->is_too_long = false;
         follow_waiters(job);
     } else {
-        scheduler_conclude(job, error);
+        conclude(job, error);
     }
-}
-
-struct job_waiter *scheduler_request(struct slot *slot, const struct placement *placement,
-                                     const struct requirements *requirements,
-                                     enum priority priority, job_done *done, void *context)
-{
-    struct job_waiter *waiter = NEW(struct job_waiter);
-
-    if (priority == PRIORITY_BLOCKED && requirements->effort == EFFORT_EXHAUSTIVE &&
-        !requirements_are_one_off(requirements))
-        priority = PRIORITY_BLOCKED_EXHAUSTIVE;
-    *waiter = (struct job_waiter){NULL,     *placement, requirements_copy(requirements),
-                                  priority, done,       .context = context};
-    attach(slot, waiter);
-    return waiter;
 }
 
 void scheduler_cancel(struct job_waiter *waiter)
@@ -243,10 +221,12 @@ void scheduler_cancel(struct job_waiter *waiter)
         follow_waiters(job);
         return;
     }
-    dispatch_dequeue(job);
+    job_queue_remove(job);
     job->slot->job = NULL;
     free_job(job);
 }
+
+/* ---- For the backlog ---- */
 
 bool scheduler_has_started(const struct job_waiter *waiter)
 {
@@ -266,7 +246,7 @@ Pretune__Entry *scheduler_read_progress(const struct job_waiter *waiter)
     struct candidates progress = {0};
 
     copy_candidates(&progress, job->progress.candidates.items, job->progress.candidates.count);
-    job_history_add_progress(&job->job_run.history, &progress);
+    job_history_add_progress(&job->run.history, &progress);
     pretune__entry__init(entry);
     entry->candidates = progress.items;
     entry->n_candidates = progress.count;
@@ -276,10 +256,9 @@ Pretune__Entry *scheduler_read_progress(const struct job_waiter *waiter)
 
 void scheduler_resume(struct job_waiter *waiter, const Pretune__Entry *progress, int64_t since_ms)
 {
-    struct pending_job *pending = (struct pending_job *)waiter->job;
     struct job *job = waiter->job;
 
-    pending->since_ms = MIN(pending->since_ms, since_ms);
+    job->since_ms = MIN(job->since_ms, since_ms);
     if (!progress || job->started || job->progress.candidates.count > 0)
         return;
     copy_candidates(&job->progress.candidates, progress->candidates, progress->n_candidates);
@@ -291,51 +270,51 @@ void scheduler_watch(scheduler_watcher *given)
     watcher = given;
 }
 
+/* ---- For the daemon ---- */
+
 bool scheduler_has_jobs(void)
 {
-    return jobs_pending > dispatch_count_held();
+    return jobs_pending > job_queue_count_held();
 }
 
+/* A job that waits for another node's lease has started, but does not run. */
 static bool is_running(const struct job *job)
 {
     return job->started && !job->lease_watch.name;
 }
 
-static void show_job(Pretune__Stats *stats, const struct pending_job *pending)
+static void show_job(Pretune__Stats *stats, const struct job *job)
 {
     static const char *const priorities[] = {[PRIORITY_BLOCKED] = "blocked",
                                              [PRIORITY_BLOCKED_EXHAUSTIVE] = "blocked",
                                              [PRIORITY_BATCH] = "batch",
                                              [PRIORITY_BACKGROUND] = "background"};
-    const struct job *job = &pending->job;
     Pretune__PendingJob *shown = APPEND(stats->queue, stats->n_queue) = NEW(Pretune__PendingJob);
 
     pretune__pending_job__init(shown);
     shown->problem = must_strdup(job->slot->problem);
     shown->state = must_strdup(is_running(job) ? "running" : job->started ? "elsewhere" : "queued");
-    shown->priority = must_strdup(priorities[job->started ? job->job_run.priority : job->priority]);
+    shown->priority = must_strdup(priorities[job->started ? job->run.priority : job->priority]);
     shown->effort = job->requirements.effort;
-    shown->age_ms = clock_ms() - pending->since_ms;
+    shown->age_ms = clock_ms() - job->since_ms;
 }
 
 void scheduler_read_stats(Pretune__Stats *stats)
 {
-    for (const struct pending_job *pending = pending_jobs; pending; pending = pending->next)
-        if (is_running(&pending->job) && stats->jobs_running++ < MAX_SHOWN_JOBS)
-            show_job(stats, pending);
-    for (const struct pending_job *pending = pending_jobs;
-         pending && stats->n_queue < MAX_SHOWN_JOBS; pending = pending->next)
-        if (!is_running(&pending->job))
-            show_job(stats, pending);
-    stats->jobs_started = dispatch_count_started();
+    for (const struct job *job = jobs; job; job = job->newer)
+        if (is_running(job) && stats->jobs_running++ < MAX_SHOWN_JOBS)
+            show_job(stats, job);
+    for (const struct job *job = jobs; job && stats->n_queue < MAX_SHOWN_JOBS; job = job->newer)
+        if (!is_running(job))
+            show_job(stats, job);
+    stats->jobs_started = job_steps_count_started();
     stats->jobs_pending = jobs_pending;
-    stats->jobs_held = dispatch_count_held();
-    stats->workers_started = process_count_started();
-    stats->workers_running = process_count_running();
+    stats->jobs_held = job_queue_count_held();
+    process_read_stats(stats);
 }
 
 void scheduler_stop(void)
 {
-    dispatch_stop();
+    job_queue_stop();
     process_stop_all();
 }

@@ -11,19 +11,36 @@
 #define FIRST_PAUSE_MS INT64_C(1000)
 #define LONGEST_PAUSE_MS 60000
 
-static struct known_backoff {
-    struct backoff backoff;
+struct backoff {
     const void *gpu_queue, *libraries;
-    struct known_backoff *next;
-} * known;
+    unsigned failures; /* in a row */
+    int64_t until_ms;
+    struct error last;
+    struct backoff *next;
+};
 
-static unsigned era;
+static struct backoff *known;
+
+struct backoff *backoff_of(const void *gpu_queue, const void *libraries)
+{
+    struct backoff *found = known;
+
+    while (found && (found->gpu_queue != gpu_queue || found->libraries != libraries))
+        found = found->next;
+    if (!found) {
+        found = NEW(struct backoff);
+        found->gpu_queue = gpu_queue;
+        found->libraries = libraries;
+        LL_PREPEND(known, found);
+    }
+    return found;
+}
 
 bool backoff_allows(const struct backoff *backoff, struct error *error)
 {
     int64_t left_ms = backoff->until_ms - clock_ms();
 
-    return backoff->era != era || left_ms <= 0 ||
+    return backoff->failures <= FREE_FAILURES || left_ms <= 0 ||
            fail(error, backoff->last.status,
                 "%s (%u times in a row, so none is started for %" PRId64 " s or until a reload)",
                 backoff->last.message, backoff->failures, howmany(left_ms, 1000));
@@ -31,33 +48,16 @@ bool backoff_allows(const struct backoff *backoff, struct error *error)
 
 void backoff_note(struct backoff *backoff, const struct error *failure)
 {
-    if (!failure || backoff->era != era)
-        *backoff = (struct backoff){.era = era};
-    if (!failure)
-        return;
-    backoff->last = *failure;
-    if (++backoff->failures <= FREE_FAILURES)
+    backoff->failures = failure ? backoff->failures + 1 : 0;
+    if (backoff->failures <= FREE_FAILURES)
         return;
     unsigned doublings = MIN(backoff->failures - FREE_FAILURES - 1, 16);
     backoff->until_ms = clock_ms() + MIN(FIRST_PAUSE_MS << doublings, LONGEST_PAUSE_MS);
-}
-
-struct backoff *backoff_of(const void *gpu_queue, const void *libraries)
-{
-    struct known_backoff *found = known;
-
-    while (found && (found->gpu_queue != gpu_queue || found->libraries != libraries))
-        found = found->next;
-    if (!found) {
-        found = NEW(struct known_backoff);
-        found->gpu_queue = gpu_queue;
-        found->libraries = libraries;
-        LL_PREPEND(known, found);
-    }
-    return &found->backoff;
+    backoff->last = *failure;
 }
 
 void backoff_forget_all(void)
 {
-    era++;
+    for (struct backoff *each = known; each; each = each->next)
+        each->failures = 0;
 }

@@ -5,12 +5,13 @@
 #include <utlist.h>
 
 #include "daemon/base/channel.h"
-#include "daemon/schedule/workers/worker_variables.h"
 #include "daemon/settings/settings.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 #include "proto/wire/worker_link.h"
+
+#define VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES="
 
 struct process {
     uv_process_t handle;
@@ -25,11 +26,28 @@ struct process {
     struct process *prev, *next;
 };
 
+/* A worker does not inherit the environment variables that begin with these. NVIDIA's libraries
+ * read variables that change their arithmetic or their choice of kernels. No key holds those, and a
+ * daemon has them by chance, from whichever program started it. Prefixes also catch the variables
+ * of later versions. */
+static const char *const dropped_prefixes[] = {
+    "CUDA_",  "CUDNN_", "CUBLAS", "CUTLASS_",       "CASK_", "NVIDIA_",
+    "NVRTC_", "__CUDA", "__NV",   "NOTIFY_SOCKET=", NULL,
+};
+
+/* These are exceptions. They only say which GPUs there are, how much of their memory may be used,
+ * and where the JIT cache and the logs go. */
+static const char *const allowed_prefixes[] = {
+    VISIBLE_DEVICES, "CUDA_DEVICE_ORDER=", "CUDA_DEVICE_MEMORY_",     "CUDA_CACHE_",
+    "CUDNN_LOG",     "CUBLASLT_LOG_",      "NVIDIA_VISIBLE_DEVICES=", NULL,
+};
+
 static struct process *running;
 static uint64_t started;
 static bool stopping;
 
-/* The socket closes only after its last report, so the owner hears of the end last. */
+/* The process ends when its three handles have closed. The socket closes only after the last report
+ * has been read, so the owner hears of the end last. */
 static void count_closed(struct process *process)
 {
     if (--process->open_handles > 0)
@@ -148,6 +166,31 @@ static void on_channel_closed(struct channel *channel)
     count_closed(CONTAINER_OF(channel, struct process, channel));
 }
 
+static bool begins_with_any(const char *variable, const char *const *prefixes)
+{
+    while (*prefixes && strncmp(variable, *prefixes, strlen(*prefixes)) != 0)
+        prefixes++;
+    return *prefixes;
+}
+
+/* Returns a worker's environment, with `visible_devices` in place of the daemon's own unless it is
+ * NULL. The caller frees the array, which only points to the strings. */
+static char **list_variables(char *visible_devices)
+{
+    char **inherited = NULL;
+    size_t count = 0;
+
+    for (char **each = environ; *each; each++) {
+        if (visible_devices && strncmp(*each, VISIBLE_DEVICES, strlen(VISIBLE_DEVICES)) == 0)
+            continue;
+        if (!begins_with_any(*each, dropped_prefixes) || begins_with_any(*each, allowed_prefixes))
+            APPEND(inherited, count) = *each;
+    }
+    APPEND(inherited, count) = visible_devices;
+    APPEND(inherited, count) = NULL;
+    return inherited;
+}
+
 static int spawn(struct process *process, const char *const *arguments, const char *gpu)
 {
     char *command[8] = {(char *)settings.worker_path};
@@ -167,7 +210,7 @@ static int spawn(struct process *process, const char *const *arguments, const ch
         .exit_cb = on_process_exit,
         .file = command[0],
         .args = command,
-        .env = worker_variables(environ, gpu ? setting : NULL),
+        .env = list_variables(gpu ? setting : NULL),
         .stdio_count = COUNT_OF(streams),
         .stdio = streams,
     };
@@ -224,16 +267,10 @@ void process_stop_all(void)
         uv_run(uv_default_loop(), UV_RUN_ONCE);
 }
 
-uint64_t process_count_started(void)
+void process_read_stats(Pretune__Stats *stats)
 {
-    return started;
-}
-
-uint64_t process_count_running(void)
-{
-    uint64_t count = 0;
-
+    stats->workers_started = started;
+    stats->workers_running = 0;
     for (const struct process *process = running; process; process = process->next)
-        count += !process->owner.uncounted;
-    return count;
+        stats->workers_running += !process->owner.uncounted;
 }

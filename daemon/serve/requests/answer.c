@@ -7,18 +7,11 @@
 #include "proto/base/text.h"
 #include "proto/problem/topology.h"
 
-static Pretune__Response new_response(const struct addressee *to)
-{
-    Pretune__Response response = PRETUNE__RESPONSE__INIT;
-
-    response.n_excluded = to->excluded.count;
-    response.excluded = to->excluded.items;
-    return response;
-}
-
 static void send_to(const struct addressee *to, Pretune__Response *response)
 {
     response->position = to->position;
+    response->n_excluded = to->excluded.count;
+    response->excluded = to->excluded.items;
     if (to->other_libraries)
         response->other_libraries = to->other_libraries;
     exchange_respond(to->exchange, response);
@@ -26,7 +19,7 @@ static void send_to(const struct addressee *to, Pretune__Response *response)
 
 void answer_refusal(const struct addressee *to, const struct error *error)
 {
-    Pretune__Response response = new_response(to);
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
 
     response.status = error->status;
     response.message = (char *)error->message;
@@ -35,7 +28,7 @@ void answer_refusal(const struct addressee *to, const struct error *error)
 
 static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool cached)
 {
-    Pretune__Response response = new_response(to);
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
     Pretune__Answer answer = PRETUNE__ANSWER__INIT;
 
     answer.entry = entry;
@@ -46,7 +39,8 @@ static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool c
     send_to(to, &response);
 }
 
-/* Part of an entry, pointing into it. */
+/* The part of an entry that is sent. It points into the entry, and owns only its array of
+ * candidates. */
 struct view {
     Pretune__Entry entry;
     Pretune__Plan plans[MAX_SHORT_LIST];
@@ -59,7 +53,8 @@ static bool is_checked(const Pretune__Entry *entry, const Pretune__Plan *plan)
     return !plan->is_kernel_cache || entry->measured || topology_kernels_are_verified(plan->data);
 }
 
-/* With a `graph`, its plan too. */
+/* Adds the entry's candidate at `place` to the view, with its plan for `graph` unless that is
+ * NULL. */
 static void show(struct view *view, const Pretune__Entry *entry, size_t place, const char *graph)
 {
     const Pretune__Plan *stored = graph ? stored_plans_find(entry, place, graph) : NULL;
@@ -73,7 +68,8 @@ static void show(struct view *view, const Pretune__Entry *entry, size_t place, c
     APPEND(view->entry.candidates, view->entry.n_candidates) = entry->candidates[place];
 }
 
-/* An answer has a candidate, so the first is there whether or not it has a plan. */
+/* Adds the candidates that have a compiled plan. An answer needs a candidate, so the best allowed
+ * one is added whether or not it has a plan. */
 static void show_compiled(struct view *view, const Pretune__Entry *entry,
                           const Pretune__Constraints *constraints, const char *graph)
 {
@@ -111,7 +107,7 @@ static void show_allowed(struct view *view, const Pretune__Query *query,
             show(view, entry, i, view->entry.n_candidates == 0 ? graph : NULL);
 }
 
-static bool check_backlog(const struct connection *connection, struct error *error)
+static bool check_unread_bytes(const struct connection *connection, struct error *error)
 {
     return !connection || channel_count_unsent(&connection->channel) <= MAX_UNREAD_BYTES ||
            fail(error, STATUS_SHORTAGE,
@@ -126,7 +122,7 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
     struct view view;
     struct error error;
 
-    if (!check_backlog(to->exchange->connection, &error)) {
+    if (!check_unread_bytes(to->exchange->connection, &error)) {
         answer_refusal(to, &error);
         return false;
     }

@@ -1,10 +1,12 @@
-/* The library folders that administrators add while the daemon runs. The database keeps them. */
+/* This module keeps the folders of libraries that administrators add with `pretune libs add` while
+ * the daemon runs. It owns the table `library_folders`, and tells the library registry what the
+ * folders hold. Call it on the loop's thread; the folders are read on a database thread. */
 #pragma once
 
-#include "daemon/serve/socket/connection.h"
+#include "daemon/serve/socket/exchange.h"
 
-/* Takes the request. */
-void library_folders_begin(struct connection *connection, Pretune__Request *request);
+/* Adds or removes a folder if the request names one, and responds with all registered libraries. */
+request_handler library_folders_begin;
 
-/* Has the registry told what the folders hold now. */
+/* Submits a task that reads the folders again and brings the registry up to date. */
 void library_folders_review(void);

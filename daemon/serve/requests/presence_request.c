@@ -1,4 +1,8 @@
-#include "daemon/serve/requests/arrival.h"
+/* This file handles the requests with which a program says that it is coming to some GPUs, is on
+ * them, or has left. A program that is coming gets its response once our workers have left its
+ * GPUs. One that has left gets it once the misses that it sent are stored. A timer on the loop
+ * polls for both, up to a deadline. */
+#include "daemon/serve/requests/handlers.h"
 
 #include "daemon/schedule/backlog/backlog_queue.h"
 #include "daemon/schedule/jobs/supervisor.h"
@@ -11,47 +15,13 @@
 #define LONGEST_STORING_MS 1500
 
 /* A request whose response waits until a check has passed. */
-struct arrival {
+struct presence_request {
     struct exchange exchange;
     uv_timer_t timer;
-    bool (*is_done)(const struct arrival *arrival);
     int64_t deadline_ms;
 };
 
-static bool are_workers_gone(const struct arrival *arrival)
-{
-    const struct connection *connection = arrival->exchange.connection;
-
-    for (const struct gpu_queue *gpu_queue = gpu_queue_first(); connection && gpu_queue;
-         gpu_queue = gpu_queue->next)
-        if (presence_names(&connection->presence, &gpu_queue->device) &&
-            !gpu_queue->device.without_context && supervisor_is_vacating(gpu_queue))
-            return false;
-    return true;
-}
-
-static bool is_all_stored(const struct arrival *arrival)
-{
-    (void)arrival;
-    return connection_is_all_handled() && backlog_queue_is_written();
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-    free(CONTAINER_OF(handle, struct arrival, timer));
-}
-
-static void check(uv_timer_t *timer)
-{
-    struct arrival *arrival = CONTAINER_OF(timer, struct arrival, timer);
-    Pretune__Response response = PRETUNE__RESPONSE__INIT;
-
-    if (!arrival->is_done(arrival) && clock_ms() < arrival->deadline_ms)
-        return;
-    exchange_respond(&arrival->exchange, &response);
-    exchange_end(&arrival->exchange);
-    uv_close((uv_handle_t *)timer, on_closed);
-}
+static void check(uv_timer_t *timer);
 
 /* Even a worker that waits for a client's next job holds most of a gigabyte. */
 static void retire_idle_workers(const struct presence *presence)
@@ -61,7 +31,7 @@ static void retire_idle_workers(const struct presence *presence)
             supervisor_retire_idle(gpu_queue, false);
 }
 
-void arrival_begin(struct connection *connection, Pretune__Request *request)
+void presence_request_begin(struct connection *connection, Pretune__Request *request)
 {
     Pretune__Stage stage = request->presence->stage;
     bool is_starting = stage == PRETUNE__STAGE__STARTING;
@@ -76,10 +46,39 @@ void arrival_begin(struct connection *connection, Pretune__Request *request)
     else
         connection_read_all();
 
-    struct arrival *arrival = NEW(struct arrival);
-    exchange_begin(&arrival->exchange, connection, request);
-    arrival->is_done = is_starting ? are_workers_gone : is_all_stored;
-    arrival->deadline_ms = clock_ms() + (is_starting ? LONGEST_VACATING_MS : LONGEST_STORING_MS);
-    uv_timer_init(uv_default_loop(), &arrival->timer);
-    uv_timer_start(&arrival->timer, check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
+    struct presence_request *waiting = NEW(struct presence_request);
+    exchange_begin(&waiting->exchange, connection, request);
+    waiting->deadline_ms = clock_ms() + (is_starting ? LONGEST_VACATING_MS : LONGEST_STORING_MS);
+    uv_timer_init(uv_default_loop(), &waiting->timer);
+    uv_timer_start(&waiting->timer, check, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
+}
+
+static bool are_workers_gone(const struct connection *connection)
+{
+    for (const struct gpu_queue *gpu_queue = gpu_queue_first(); connection && gpu_queue;
+         gpu_queue = gpu_queue->next)
+        if (presence_names(&connection->presence, &gpu_queue->device) &&
+            !gpu_queue->device.without_context && supervisor_is_vacating(gpu_queue))
+            return false;
+    return true;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct presence_request, timer));
+}
+
+static void check(uv_timer_t *timer)
+{
+    struct presence_request *waiting = CONTAINER_OF(timer, struct presence_request, timer);
+    Pretune__Response response = PRETUNE__RESPONSE__INIT;
+    bool is_done = waiting->exchange.request->presence->stage == PRETUNE__STAGE__STARTING
+                       ? are_workers_gone(waiting->exchange.connection)
+                       : !exchange_any_silent() && backlog_queue_is_written();
+
+    if (!is_done && clock_ms() < waiting->deadline_ms)
+        return;
+    exchange_respond(&waiting->exchange, &response);
+    exchange_end(&waiting->exchange);
+    uv_close((uv_handle_t *)timer, on_closed);
 }

@@ -1,57 +1,37 @@
-/* A client's connection, and the requests that it has in progress. */
+/* A connection is one client's socket. This module accepts it, unpacks the requests that arrive on
+ * it, and passes each to a handler. The requests that are still in progress are its exchanges.
+ *
+ * The module owns the connections, and charges each to its user's quotas. When one closes, its
+ * exchanges lose their pointer to it and its presence ends. Everything runs on the loop's
+ * thread. */
 #pragma once
 
 #include "daemon/base/channel.h"
 #include "daemon/base/quotas.h"
 #include "daemon/schedule/gpus/presence.h"
 
+struct connection;
+
+/* Deals with a request, which it owns from now on. */
+typedef void request_handler(struct connection *connection, Pretune__Request *request);
+
 struct connection {
     struct channel channel;
+    request_handler *handler;
     struct account *account;
     struct exchange *exchanges;
     uint64_t last_request; /* a number that rises with every request to the daemon */
-    size_t request_bytes;  /* of that one */
-    size_t buffer_bytes;
+    size_t request_bytes;  /* what the last request counts for in the user's quota */
+    size_t buffer_bytes;   /* what the channel's buffers count for */
     struct presence presence;
-    bool was_silent;
-    bool rests;
+    bool was_silent; /* the last request is one that gets no response */
+    bool is_paused;
     struct connection *prev, *next;
 };
 
-/* Embed it in a request that is answered later. */
-struct exchange {
-    struct connection *connection; /* NULL once the client has gone */
-    Pretune__Request *request;
-    struct account *account;
-    size_t bytes;   /* that it is charged with */
-    bool is_silent; /* it gets no response */
-    /* Optional: the client has gone. The exchange must still be ended, now or later. */
-    void (*on_abandoned)(struct exchange *exchange);
-    struct exchange *prev, *next;
-};
-
-void connection_accept(uv_stream_t *listener);
+void connection_accept(uv_stream_t *listener, request_handler *handler);
 bool connection_any_open(void);
 void connection_close_all(void);
 
-/* Ends the pause in reading that follows a silent request. */
+/* Ends, for every connection, the pause in reading that follows a silent request. */
 void connection_read_all(void);
-
-/* Whether no request that gets no response is still in progress. */
-bool connection_is_all_handled(void);
-
-/* Takes the request, which exchange_end() frees. Ending twice is harmless. */
-void exchange_begin(struct exchange *exchange, struct connection *connection,
-                    Pretune__Request *request);
-void exchange_end(struct exchange *exchange);
-
-/* For a request that gets no response, and goes on if its client leaves. */
-void exchange_silence(struct exchange *exchange);
-
-/* Whether the client may change the cache by hand. `what` is such as "importing". */
-bool exchange_may_change(const struct exchange *exchange, const char *what, struct error *error);
-
-/* Fills in the version and the id. Does nothing if the client has gone. */
-void exchange_respond(const struct exchange *exchange, Pretune__Response *response);
-/* `position` is 0 to refuse the whole request. */
-void exchange_refuse(const struct exchange *exchange, uint32_t position, const struct error *error);

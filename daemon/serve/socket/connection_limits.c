@@ -23,9 +23,9 @@ void connection_limits_start(void)
         MIN(limit.rlim_cur - MIN(limit.rlim_cur / 2, RESERVED_DESCRIPTORS), MAX_CONNECTIONS);
 }
 
-/* The client library opens an idle connection again unnoticed. Of those that wait for an answer,
- * the newest loses the least. */
-static bool is_more_spare(const struct connection *a, const struct connection *b)
+/* An idle connection goes first, since the client library opens it again unnoticed. Of those that
+ * wait for an answer, the newest loses the least. */
+static bool is_cheaper_to_close(const struct connection *a, const struct connection *b)
 {
     if (!a->exchanges != !b->exchanges)
         return !a->exchanges;
@@ -37,9 +37,11 @@ static bool is_larger(const struct connection *a, const struct connection *b)
     return a->buffer_bytes > b->buffer_bytes;
 }
 
-static struct connection *first_of_heaviest(struct connection *connections, enum quota kind,
-                                            bool (*is_before)(const struct connection *a,
-                                                              const struct connection *b))
+/* Returns the first connection, in the order of `is_before`, of the user who holds the most of that
+ * kind. */
+static struct connection *find_of_top_user(struct connection *connections, enum quota kind,
+                                           bool (*is_before)(const struct connection *a,
+                                                             const struct connection *b))
 {
     struct connection *found = connections;
 
@@ -60,14 +62,14 @@ struct connection *connection_limits_find_excess(struct connection *connections,
                   "the daemon has its limit of %zu connections, and closes one of the user with "
                   "the most",
                   most_connections);
-        return first_of_heaviest(connections, QUOTA_CONNECTIONS, is_more_spare);
+        return find_of_top_user(connections, QUOTA_CONNECTIONS, is_cheaper_to_close);
     }
     if (quotas_total(QUOTA_BUFFER_BYTES) > MAX_BUFFERED_BYTES) {
         error_set(error, STATUS_SHORTAGE,
                   "the daemon holds its limit of %s of unfinished requests and unread responses, "
                   "and closes a connection of the user with the most",
                   text_size(MAX_BUFFERED_BYTES).text);
-        return first_of_heaviest(connections, QUOTA_BUFFER_BYTES, is_larger);
+        return find_of_top_user(connections, QUOTA_BUFFER_BYTES, is_larger);
     }
     return NULL;
 }

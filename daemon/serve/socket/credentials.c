@@ -1,23 +1,22 @@
 #include "daemon/serve/socket/credentials.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "daemon/settings/settings.h"
 #include "proto/base/memory.h"
 
-static bool read_credentials(int fd, struct ucred *peer)
+static int descriptor_of(const struct channel *channel)
 {
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof *peer}) == 0;
+    uv_os_fd_t fd = -1;
+
+    uv_fileno((const uv_handle_t *)&channel->pipe, &fd);
+    return fd;
 }
 
-bool credentials_read_uid(int fd, uid_t *uid)
+bool credentials_read(const struct channel *channel, struct ucred *peer)
 {
-    struct ucred peer = {0};
-    bool ok = read_credentials(fd, &peer);
-
-    *uid = peer.uid;
-    return ok;
+    return getsockopt(descriptor_of(channel), SOL_SOCKET, SO_PEERCRED, peer,
+                      &(socklen_t){sizeof *peer}) == 0;
 }
 
 static bool has_other_group(int fd, gid_t wanted)
@@ -34,12 +33,12 @@ static bool has_other_group(int fd, gid_t wanted)
     return found;
 }
 
-bool credentials_are_admin(int fd, const char *what, struct error *error)
+bool credentials_are_admin(const struct channel *channel, const char *what, struct error *error)
 {
     const struct setting_values *group = settings_values(&settings, setting_find("admin-group"));
     struct ucred peer;
 
-    if (!read_credentials(fd, &peer))
+    if (!credentials_read(channel, &peer))
         return fail(error, STATUS_DENIED, "cannot tell who asks for %s: %m", what);
     if (peer.uid == 0 || peer.uid == geteuid())
         return true;
@@ -48,7 +47,7 @@ bool credentials_are_admin(int fd, const char *what, struct error *error)
                     "%s is only for root and the daemon's own user, since it has no admin-group",
                     what);
     gid_t gid = (gid_t)group->items->number;
-    return peer.gid == gid || has_other_group(fd, gid) ||
+    return peer.gid == gid || has_other_group(descriptor_of(channel), gid) ||
            fail(error, STATUS_DENIED, "%s is only for root, the daemon's own user and the group %s",
                 what, group->items->text);
 }

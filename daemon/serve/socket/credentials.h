@@ -1,11 +1,13 @@
-/* Who is at the other end of a connection, as the kernel saw them when they connected. */
+/* This module asks the kernel who is at the other end of a client's socket. The answer is the user
+ * and the groups that the client had when it connected. Call it on the loop's thread. */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/socket.h>
 
-#include "proto/base/error.h"
+#include "daemon/base/channel.h"
 
-bool credentials_read_uid(int fd, uid_t *uid);
+bool credentials_read(const struct channel *channel, struct ucred *peer);
 
-/* Root, the daemon's own user, or one of the admin group. `what` is such as "importing". */
-bool credentials_are_admin(int fd, const char *what, struct error *error);
+/* Says whether the client is root, the daemon's own user, or in the admin group. `what` names its
+ * request for the error, such as "importing". */
+bool credentials_are_admin(const struct channel *channel, const char *what, struct error *error);

@@ -1,16 +1,16 @@
-/* Requests about one problem other than a query: its engines, an explanation, one choice measured,
- * pins and bans. Once begun, an action is carried through, even if its client leaves. */
+/* An action is a request about one problem other than a query: it lists the problem's engines,
+ * explains its entry, measures one choice, or sets or lifts a pin or a ban. This module has an
+ * action's state, and the ways to run a job for it and to end it. action_request.c begins one.
+ *
+ * Once begun, an action is carried through even if its client leaves. It owns its request, key and
+ * messages, and holds its slot. It lives on the loop's thread, which lends it to its database
+ * task. */
 #pragma once
 
 #include "daemon/db/db_tasks.h"
-#include "daemon/schedule/jobs/scheduler.h"
-#include "daemon/serve/requests/answer.h"
 #include "daemon/schedule/gpus/target.h"
-
-/* Takes the request. */
-void action_begin(struct connection *connection, Pretune__Request *request);
-
-/* ---- For the files that hold the steps ---- */
+#include "daemon/schedule/jobs/scheduler.h"
+#include "daemon/serve/socket/exchange.h"
 
 struct action {
     struct db_task task;
@@ -23,29 +23,21 @@ struct action {
     struct inventory_waiter inventory_waiter;
     struct slot_waiter slot_waiter;
 
-    Pretune__Candidate *chosen;
-    Pretune__Entry *found;   /* the choice as it was measured, or the nearest entry */
+    Pretune__Candidate *chosen; /* the choice that the request names */
+    Pretune__Entry *found;      /* the choice as it was measured, or the nearest entry */
     Pretune__Entry *subject; /* the key of a pin or a lift, with the bans to lift as candidates */
-    int64_t lifted_pin_unix_ms; /* as lifts_read_pin_time() has it */
-    uint64_t count;
+    int64_t lifted_pin_unix_ms; /* from lifts_read_pin_time() */
+    uint64_t count;             /* of the pins or bans that were changed */
 };
 
-/* Each ends the action. */
+/* Each of these sends the response and frees the action. */
 void action_respond(struct action *action, Pretune__Response *response);
 void action_answer(struct action *action, const Pretune__Entry *entry);
 void action_refuse(struct action *action, const struct error *error);
 
-/* Has a worker do what `needs` says, and calls `done` with the action; or refuses it. */
+/* Has the scheduler run a job for `requirements`, and then calls `done` with the action as its
+ * context. If no worker may load the action's libraries, it refuses the action instead. */
 void action_run(struct action *action, const struct requirements *requirements, job_done *done);
+
+/* Runs the one-off job that lists the problem's engines, through action_run(). */
 void action_list_engines(struct action *action, job_done *done);
-
-/* inspect.c */
-void inspect_engines(struct action *action);
-void inspect_entry(struct action *action);
-
-/* overrule.c */
-void pin_ban_measure_choice(struct action *action);
-void pin_ban_pin(struct action *action);
-void pin_ban_unpin(struct action *action);
-void pin_ban_ban(struct action *action);
-void pin_ban_unban(struct action *action);

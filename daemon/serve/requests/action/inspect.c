@@ -1,7 +1,17 @@
-/* The actions that only look: a problem's engines, and its entry. */
+#include "daemon/serve/requests/action/inspect.h"
+
 #include "daemon/db/tables/nearest_sql.h"
-#include "daemon/serve/requests/action/action.h"
+#include "daemon/policy/hit_check.h"
 #include "proto/result/knobs.h"
+
+static job_done on_engines;
+static void find_nearest(struct db_task *task, struct db *db);
+static void on_nearest_found(struct db_task *task, const struct error *error);
+
+void inspect_engines(struct action *action)
+{
+    action_list_engines(action, on_engines);
+}
 
 static void on_engines(void *context, struct one_off_result result, const struct error *error)
 {
@@ -29,11 +39,6 @@ static void on_engines(void *context, struct one_off_result result, const struct
     action_respond(action, &response);
 }
 
-void inspect_engines(struct action *action)
-{
-    action_list_engines(action, on_engines);
-}
-
 static void explain(struct action *action, const Pretune__Entry *entry)
 {
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
@@ -59,6 +64,15 @@ static void explain(struct action *action, const Pretune__Entry *entry)
     action_respond(action, &response);
 }
 
+void inspect_entry(struct action *action)
+{
+    action->task = (struct db_task){find_nearest, on_nearest_found, .durable = false};
+    if (action->slot->entry)
+        explain(action, action->slot->entry);
+    else
+        db_tasks_scan(&action->task);
+}
+
 static void find_nearest(struct db_task *task, struct db *db)
 {
     struct action *action = (struct action *)task;
@@ -72,13 +86,4 @@ static void on_nearest_found(struct db_task *task, const struct error *error)
         action_refuse((struct action *)task, error);
     else
         explain((struct action *)task, NULL);
-}
-
-void inspect_entry(struct action *action)
-{
-    action->task = (struct db_task){find_nearest, on_nearest_found, .durable = false};
-    if (action->slot->entry)
-        explain(action, action->slot->entry);
-    else
-        db_tasks_scan(&action->task);
 }

@@ -20,8 +20,9 @@ static bool has_asked_knobs(const Pretune__Candidate *candidate,
     return found == asked->n_knobs;
 }
 
-/* A row of `pretune explain`, typed in full, means that row. It may leave out knobs that have a
- * default, and hold values outside their ranges. */
+/* Returns the entry's candidate that has exactly the named engine and knobs, or NULL. A row of
+ * `pretune explain`, typed in full, means that row, even if it leaves out knobs that have a default
+ * or has values outside their ranges. */
 static const Pretune__Candidate *find_known(const Pretune__ActionRequest *asked,
                                             const Pretune__Engine *engine,
                                             const Pretune__Entry *entry)
@@ -35,7 +36,7 @@ static const Pretune__Candidate *find_known(const Pretune__ActionRequest *asked,
     return NULL;
 }
 
-/* What identifies it and lets it be built, and none of what a search found. */
+/* Copies what identifies a candidate and lets it be built, and nothing of what a search found. */
 static Pretune__Candidate *copy_identity(const Pretune__Candidate *from, bool with_knobs)
 {
     Pretune__Candidate bare = PRETUNE__CANDIDATE__INIT;
@@ -124,7 +125,7 @@ struct candidates named_choice_bans(const Pretune__ActionRequest *asked, const s
     for (size_t i = 0; i < slot->bans.count; i++) {
         Pretune__Candidate *ban = slot->bans.items[i];
         if (!*asked->engine || (engine_is_named(ban, asked->engine) && has_asked_knobs(ban, asked)))
-            APPEND(found.items, found.count) = ban;
+            APPEND(found.items, found.count) = must(message_copy(&ban->base));
     }
     return found;
 }
