@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "proto/base/clock.h"
 #include "proto/wire/message.h"
 

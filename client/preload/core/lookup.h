@@ -4,7 +4,7 @@
 #include "client/gpu/runtime/choice.h"
 #include "client/preload/core/bans.h"
 #include "client/preload/core/framework.h"
-#include "client/preload/core/host.h"
+#include "client/preload/core/host_library.h"
 #include "client/run/run_counters.h"
 #include "proto/problem/key.h"
 

@@ -11,7 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "proto/base/paths.h"
 
 static void say(const struct error *error)

@@ -14,7 +14,7 @@
 #include "client/gpu/families/cublaslt/cublaslt_settings.h"
 #include "client/preload/core/call_counts.h"
 #include "client/preload/core/lookup.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cublas/lt_query.h"
 #include "proto/result/candidate.h"

@@ -1,7 +1,7 @@
 #include "client/preload/cublas/lt_query.h"
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/cublas/lt_defaults.h"
 #include "proto/problem/lt_product.h"
 

@@ -1,7 +1,7 @@
 /* The hooks of cuDNN's graph API. They shadow what describes a graph, answer its heuristics, and
  * load stored plans. */
 #include "client/preload/core/call_counts.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/cudnn/heuristics.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"

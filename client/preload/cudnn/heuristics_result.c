@@ -1,7 +1,7 @@
 #include "client/preload/cudnn/heuristics_result.h"
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"

@@ -4,7 +4,7 @@
 
 #include "client/gpu/families/cudnn/legacy.h"
 #include "client/preload/core/lookup.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/legacy_capture.h"
 #include "proto/result/candidate.h"

@@ -5,7 +5,7 @@
 #include <utlist.h>
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/threads.h"
 #include "proto/base/clock.h"
 #include "proto/result/candidate.h"

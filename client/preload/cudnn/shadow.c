@@ -2,7 +2,7 @@
 
 #include "client/preload/core/call_counts.h"
 #include "client/preload/core/hooks.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/unbanned.h"

@@ -1,4 +1,4 @@
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "client/preload/core/digest.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/run/reasons.h"
 #include "client/run/variables.h"

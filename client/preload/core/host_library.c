@@ -1,11 +1,11 @@
-#include "client/preload/core/host.h"
+#include "client/preload/core/host_library.h"
 
 #include <dlfcn.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "proto/base/paths.h"
 

@@ -5,7 +5,7 @@
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/preload/core/call_counts.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/threads.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/heuristics_result.h"

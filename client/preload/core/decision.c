@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "client/preload/core/lookup.h"
-#include "client/preload/core/state.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/run/lock_file.h"
 #include "proto/base/clock.h"
