@@ -24,7 +24,7 @@ struct held_candidate {
     pretune_knob knobs[MAX_KNOBS];
 };
 
-/* It is one allocation. The candidates are followed by the pointers to them. */
+/* An answer is one allocation. The candidates are followed by the pointers to them. */
 struct answer {
     pretune_answer view; /* first, so that the two pointers convert */
     Pretune__Response *response;

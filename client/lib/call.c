@@ -2,18 +2,23 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "client/lib/answer.h"
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
 #include "proto/base/sized.h"
 #include "proto/cudnn/captured.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"
+#include "proto/wire/message.h"
 
 #define DEFAULT_DEADLINE_MS (10 * 60 * 1000)
+#define PLANS_AT_ONCE 128 /* the daemon holds only so many bytes that a client has not read */
 
-/* The daemon knows GPUs by UUID and by their number on the node, not by this process's ordinals. */
+/* Writes the daemon's name for the GPU that the request gives. The daemon knows GPUs by UUID and by
+ * their number on the node, not by this process's ordinals. */
 static bool name_device(char *name, const char *given, struct error *error)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
@@ -29,7 +34,8 @@ static bool name_device(char *name, const char *given, struct error *error)
     return true;
 }
 
-void call_offer_devices(struct call *call)
+/* Lets the daemon use every GPU that the process may, unless the request has named one. */
+static void allow_other_devices(struct call *call)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
 
@@ -132,12 +138,7 @@ bool call_set_up(struct call *call, pretune_client *client, const pretune_reques
     return true;
 }
 
-bool call_has_choice(const struct call *call)
-{
-    return *call->action.engine || call->action.n_knobs > 0;
-}
-
-bool call_check_problem(const char *problem, struct error *error)
+static bool check_problem(const char *problem, struct error *error)
 {
     if (!problem)
         return fail(error, STATUS_INVALID, "the problem is NULL");
@@ -149,7 +150,8 @@ bool call_check_problem(const char *problem, struct error *error)
     return true;
 }
 
-int64_t call_start_clock(struct call *call)
+/* Sets the query's deadline, and returns the time after which the daemon counts as silent. */
+static int64_t start_clock(struct call *call)
 {
     int64_t now_ms = clock_ms();
 
@@ -168,7 +170,7 @@ Pretune__Response *call_act(struct call *call, Pretune__Action action, const cha
     bool needs_worker = action != PRETUNE__ACTION__EXPLAIN && action != PRETUNE__ACTION__UNPIN &&
                         action != PRETUNE__ACTION__UNBAN;
 
-    if (!call_check_problem(problem, error))
+    if (!check_problem(problem, error))
         return NULL;
     call->query.n_problems = 1;
     call->query.problems = (char **)&problem;
@@ -177,9 +179,9 @@ Pretune__Response *call_act(struct call *call, Pretune__Action action, const cha
     request.action = &call->action;
     int64_t until_ms = needs_worker ? call->deadline_ms : clock_ms() + call->client->timeout_ms;
     Pretune__Response *response =
-        client_call_watching(call->client, &request, until_ms, call->cancel, expected, error);
+        client_exchange(call->client, &request, until_ms, call->cancel, error);
     call->query.problems = NULL;
-    return response;
+    return client_expect(response, expected, error);
 }
 
 Pretune__Response *client_act(pretune_client *client, Pretune__Action action, const char *problem,
@@ -192,4 +194,116 @@ Pretune__Response *client_act(pretune_client *client, Pretune__Action action, co
     return client && call_set_up(&call, client, request, error)
                ? call_act(&call, action, problem, expected, error)
                : NULL;
+}
+
+struct batch {
+    struct call *call;
+    pretune_callback *callback;
+    void *context;
+};
+
+static void deliver(const struct batch *batch, size_t index, pretune_answer *answer,
+                    const struct error *error)
+{
+    batch->callback(batch->context, index, answer ? PRETUNE_OK : client_report(error), answer);
+}
+
+/* Sends one query. Its problems have the given `indices` in the caller's array. */
+static bool exchange(struct batch *batch, char **problems, const size_t *indices, size_t count,
+                     struct error *error)
+{
+    struct call *call = batch->call;
+    Pretune__Request request = PRETUNE__REQUEST__INIT;
+    Pretune__Effort efforts[MAX_BATCH];
+    uint32_t generations[MAX_BATCH];
+    bool answered[MAX_BATCH] = {false};
+    Pretune__Response *response;
+    int64_t silent_ms = start_clock(call);
+    Pretune__Query query = call->query;
+
+    for (size_t i = 0; call->query.efforts && i < count; i++) {
+        efforts[query.n_efforts++] = call->query.efforts[indices[i]];
+        generations[query.n_generations++] = call->query.generations[indices[i]];
+    }
+    query.efforts = efforts;
+    query.generations = generations;
+    query.problems = problems;
+    query.n_problems = count;
+    request.body_case = PRETUNE__REQUEST__BODY_QUERY;
+    request.query = &query;
+    struct connection *connection =
+        client_send(call->client, &request, silent_ms, call->cancel, &response, error);
+    for (size_t left = count; connection;) {
+        size_t at = (size_t)response->position - 1;
+        if (at >= count || answered[at]) {
+            error_set(error, STATUS_FAILED, "the daemon answered a problem that was not asked");
+            message_free(response);
+            break;
+        }
+        answered[at] = true;
+        int64_t before_ms = clock_ms();
+        deliver(batch, indices[at], answer_from_response(response, error), error);
+        if (--left == 0) {
+            pool_return(&call->client->pool, connection);
+            return true;
+        }
+        /* Time in the callback is not the daemon's. */
+        silent_ms += silent_ms == NO_DEADLINE ? 0 : clock_ms() - before_ms;
+        response = client_receive(call->client, connection, silent_ms, error);
+        if (!response)
+            break;
+    }
+    connection_close(connection);
+    return false;
+}
+
+static bool ask_in_parts(struct batch *batch, const char *const *problems, size_t count,
+                         struct error *error)
+{
+    char *part[MAX_BATCH];
+    size_t indices[MAX_BATCH];
+    size_t most = batch->call->query.want_plan ? PLANS_AT_ONCE : MAX_BATCH;
+
+    if (count > 1)
+        allow_other_devices(batch->call);
+    for (size_t next = 0; next < count;) {
+        size_t taken = 0;
+        size_t bytes = 0;
+        for (; next < count && taken < most && bytes < MAX_REQUEST_BYTES / 2; next++) {
+            if (!check_problem(problems[next], error)) {
+                deliver(batch, next, NULL, error);
+                continue;
+            }
+            bytes += strlen(problems[next]);
+            indices[taken] = next;
+            part[taken++] = (char *)problems[next];
+        }
+        if (taken > 0 && !exchange(batch, part, indices, taken, error))
+            return false;
+    }
+    return true;
+}
+
+static bool measure_each(struct batch *batch, const char *const *problems, size_t count,
+                         struct error *error)
+{
+    if (batch->call->query.mode != PRETUNE__MODE__WAIT)
+        return fail(error, STATUS_INVALID,
+                    "an engine and its knobs are measured while the caller waits; they cannot be "
+                    "looked up or queued");
+    for (size_t i = 0; i < count; i++) {
+        Pretune__Response *response = call_act(batch->call, PRETUNE__ACTION__MEASURE, problems[i],
+                                               PRETUNE__RESPONSE__BODY_ANSWER, error);
+        deliver(batch, i, response ? answer_from_response(response, error) : NULL, error);
+    }
+    return true;
+}
+
+bool call_ask(struct call *call, const char *const *problems, size_t count,
+              pretune_callback *callback, void *context, struct error *error)
+{
+    struct batch batch = {call, callback, context};
+    bool names_choice = *call->action.engine || call->action.n_knobs > 0;
+
+    return (names_choice ? measure_each : ask_in_parts)(&batch, problems, count, error);
 }

@@ -1,4 +1,8 @@
-/* A pretune_request as the messages that carry it. */
+/* A call is a pretune_request turned into the messages that carry it. This module sets one up, and
+ * sends it as a query for any number of problems or as an action on one.
+ *
+ * A call allocates nothing, and borrows its client and its request. It is for one thread at a
+ * time. */
 #pragma once
 
 #include "client/lib/client.h"
@@ -6,7 +10,7 @@
 
 #define DEVICE_NAME_BYTES 64
 
-/* The messages point at each other, so a call stays where it was set up. */
+/* The messages point at each other, so a call must not be moved or copied. */
 struct call {
     pretune_client *client;
     int64_t deadline_ms; /* for tuning, on clock_ms() */
@@ -23,28 +27,21 @@ struct call {
     Pretune__Knob *knob_list[MAX_KNOBS];
 };
 
-/* `request` may be NULL, and is borrowed for as long as the call is used. */
+/* Checks the request, which may be NULL, and fills in the call. The deadline counts from now. */
 bool call_set_up(struct call *call, pretune_client *client, const pretune_request *request,
                  struct error *error);
 
-/* Lets the daemon use every GPU that the process may, unless the request named one. */
-void call_offer_devices(struct call *call);
-
-bool call_has_choice(const struct call *call);
-bool call_check_problem(const char *problem, struct error *error);
-
-/* Sets the query's deadline, and returns the time after which the daemon counts as silent. */
-int64_t call_start_clock(struct call *call);
-
-/* As pretune_ask_batch(). The query's `efforts` and `generations`, if set, go with the problems. */
+/* Asks for the problems as pretune_ask_batch() does. If the caller has set the query's `efforts`
+ * and `generations`, each has an item for every problem. */
 bool call_ask(struct call *call, const char *const *problems, size_t count,
               pretune_callback *callback, void *context, struct error *error);
 
-/* The caller frees the response, whose body is `expected`. */
+/* Sends an action on one problem. Returns the response, whose body is `expected` and which the
+ * caller frees, or NULL on failure. */
 Pretune__Response *call_act(struct call *call, Pretune__Action action, const char *problem,
                             Pretune__Response__BodyCase expected, struct error *error);
 
-/* Sets a call up, and does that. The client may be NULL, which is an error. */
+/* Does call_set_up() and then call_act(). A client that is NULL is an error. */
 Pretune__Response *client_act(pretune_client *client, Pretune__Action action, const char *problem,
                               const pretune_request *request, Pretune__Response__BodyCase expected,
                               struct error *error);

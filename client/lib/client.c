@@ -77,7 +77,7 @@ void pretune_client_close(pretune_client *client)
     if (!client)
         return;
     pool_drain(&client->pool);
-    pool_drain(&client->told);
+    pool_drain(&client->notify_pool);
     free(client->socket_path);
     free(client);
 }
@@ -160,14 +160,14 @@ Pretune__Response *client_receive(pretune_client *client, struct connection *con
     }
 }
 
-/* A daemon that closes a connection for a limit says why first. */
-static void read_parting(struct connection *connection, struct error *error)
+/* A daemon that closes a connection because of a limit says why first. That becomes the error. */
+static void read_closing_reason(struct connection *connection, struct error *error)
 {
-    struct error parting;
-    Pretune__Response *response = receive(connection, clock_ms() + 1, &parting);
+    struct error reason;
+    Pretune__Response *response = receive(connection, clock_ms() + 1, &reason);
 
-    if (!response && (parting.status == STATUS_SHORTAGE || parting.status == STATUS_INVALID))
-        *error = parting;
+    if (!response && (reason.status == STATUS_SHORTAGE || reason.status == STATUS_INVALID))
+        *error = reason;
     message_free(response);
 }
 
@@ -176,7 +176,7 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
                                Pretune__Response **first, struct error *error)
 {
     for (;;) {
-        struct connection *connection = pool_take(first ? &client->pool : &client->told);
+        struct connection *connection = pool_take(first ? &client->pool : &client->notify_pool);
         bool was_idle = connection;
         if (!connection)
             connection = connection_open(client->socket_path, client->timeout_ms, error);
@@ -187,7 +187,7 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
             if (!first || (*first = client_receive(client, connection, deadline_ms, error)))
                 return connection;
         } else if (!was_idle && error->status == STATUS_NO_DAEMON) {
-            read_parting(connection, error);
+            read_closing_reason(connection, error);
         }
         connection_close(connection);
         if (!was_idle || error->status != STATUS_NO_DAEMON)
@@ -208,12 +208,12 @@ Pretune__Response *client_exchange(pretune_client *client, Pretune__Request *req
     return response;
 }
 
-bool client_tell(pretune_client *client, Pretune__Request *request, struct error *error)
+bool client_notify(pretune_client *client, Pretune__Request *request, struct error *error)
 {
     struct connection *connection = client_send(client, request, NO_DEADLINE, NULL, NULL, error);
 
     if (connection)
-        pool_return(&client->told, connection);
+        pool_return(&client->notify_pool, connection);
     return connection;
 }
 
@@ -227,15 +227,13 @@ Pretune__Response *client_call_until(pretune_client *client, Pretune__Request *r
                                      int64_t deadline_ms, Pretune__Response__BodyCase expected,
                                      struct error *error)
 {
-    return client_call_watching(client, request, deadline_ms, NULL, expected, error);
+    return client_expect(client_exchange(client, request, deadline_ms, NULL, error), expected,
+                         error);
 }
 
-Pretune__Response *client_call_watching(pretune_client *client, Pretune__Request *request,
-                                        int64_t deadline_ms, const volatile int *cancel,
-                                        Pretune__Response__BodyCase expected, struct error *error)
+Pretune__Response *client_expect(Pretune__Response *response, Pretune__Response__BodyCase expected,
+                                 struct error *error)
 {
-    Pretune__Response *response = client_exchange(client, request, deadline_ms, cancel, error);
-
     if (!response || response->body_case == expected)
         return response;
     message_free(response);

@@ -107,7 +107,8 @@ struct connection *connection_open(const char *path, int64_t timeout_ms, struct 
     return NULL;
 }
 
-/* A program, or its forked child, may close all descriptors and use the number again. */
+/* Says whether the descriptor is still our socket. A program, or its forked child, may close all
+ * descriptors and use the number again. */
 static bool is_intact(const struct connection *connection)
 {
     return inode_of(connection->stream.fd) == connection->inode;

@@ -1,5 +1,9 @@
-/* Connections to the daemon, and a pool of idle ones. A call has a connection to itself, so no
- * thread waits behind another's tuning. The pool holds no lock that a fork could leave taken. */
+/* This module opens connections to the daemon, and pools the idle ones. It connects only to a
+ * daemon that is run by root, the service's account, the user, or PRETUNE_TRUSTED_UID.
+ *
+ * A connection owns its socket and is for one call at a time, so no thread waits behind another's
+ * tuning. Threads may share a pool. It has no mutex that a fork could leave held, and never hands a
+ * child its parent's connection. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,9 +13,9 @@
 
 struct connection {
     struct stream stream;
-    pid_t owner;
-    ino_t inode;
-    uint64_t last_id;
+    pid_t owner;      /* the process that opened it */
+    ino_t inode;      /* the socket's, which shows if the program has reused the descriptor */
+    uint64_t last_id; /* of the latest request */
     const volatile int *cancel; /* the flag of the call that has it, or NULL */
 };
 
@@ -22,9 +26,15 @@ struct pool {
 
 /* Connects to `path` or, if it is NULL, to the first default socket that answers. */
 struct connection *connection_open(const char *path, int64_t timeout_ms, struct error *error);
+
+/* Takes NULL too. */
 void connection_close(struct connection *connection);
 
-/* NULL if no connection of this process is idle. */
+/* Returns an idle connection, which is then the caller's, or NULL if this process has none. */
 struct connection *pool_take(struct pool *pool);
+
+/* Takes the connection, and closes it if the pool is full. */
 void pool_return(struct pool *pool, struct connection *connection);
+
+/* Closes all idle connections. */
 void pool_drain(struct pool *pool);

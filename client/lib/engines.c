@@ -25,11 +25,11 @@ struct engine_view {
     struct knobs_view knobs;
 };
 
+/* A list is one allocation. The items are followed by the pointers to them. */
 struct engines {
     pretune_engines view; /* first, so that the two pointers convert */
     Pretune__Response *response;
     struct knobs_view globals;
-    const pretune_engine **list;
     struct engine_view items[];
 };
 
@@ -97,15 +97,15 @@ static pretune_engines *view_engines(Pretune__Response *response, struct error *
         return NULL;
     }
     engines->response = response;
-    engines->list = (const pretune_engine **)&engines->items[count];
+    const pretune_engine **list = (const pretune_engine **)&engines->items[count];
     for (size_t i = 0; i < count; i++) {
         view_engine(&engines->items[i], message->engines[i]);
-        engines->list[i] = &engines->items[i].view;
+        list[i] = &engines->items[i].view;
     }
     engines->view = (pretune_engines){
         .problem = message->problem,
         .engine_count = count,
-        .engines = engines->list,
+        .engines = list,
         .global_knob_count = message->n_global_knobs,
         .global_knobs =
             view_knobs(&engines->globals, message->global_knobs, message->n_global_knobs),

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "client/include/pretune.h"
-#include "proto/base/error.h"
+#include "proto/pretune.pb-c.h"
 
 /* Returns the message behind a list, which owns it. */
 const Pretune__Engines *engines_message(const pretune_engines *engines);

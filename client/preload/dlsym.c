@@ -1,4 +1,5 @@
-/* dlsym(), for programs that open cuDNN or cuBLASLt themselves.
+/* This is the hook of dlsym(), which hands the other hooks to programs that open cuDNN or cuBLASLt
+ * themselves. It runs on any thread.
  *
  * What glibc finds depends on who calls it, so the hook must leave by a jump and not by a call. It
  * also runs while sanitizers and allocators set themselves up. mk/product.mk therefore builds this
@@ -6,38 +7,33 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "client/preload/core/hooks.h"
+#include "client/preload/hook_table.h"
+#include "proto/base/error.h"
 
-typedef void *lookup(void *handle, const char *name);
-
-lookup hook_dlsym;
+dlsym_function hook_dlsym;
 __asm__(".symver hook_dlsym,dlsym@GLIBC_2.2.5");
 __asm__(".symver hook_dlsym,dlsym@GLIBC_2.17");
 __asm__(".symver hook_dlsym,dlsym@GLIBC_2.34");
 
-static lookup *glibc_dlsym(void)
+static dlsym_function *glibc_dlsym(void)
 {
     static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"};
-    static _Atomic(lookup *) known;
-    lookup *found = atomic_load(&known);
+    static _Atomic(dlsym_function *) known;
+    dlsym_function *found = atomic_load(&known);
 
     for (size_t i = 0; !found && i < COUNT_OF(versions); i++) {
-        found = (lookup *)dlvsym(RTLD_NEXT, "dlsym", versions[i]);
+        found = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", versions[i]);
         atomic_store(&known, found);
     }
     return found;
 }
 
-void *dlsym_unhooked(void *handle, const char *name)
-{
-    return glibc_dlsym()(handle, name);
-}
-
 void *hook_dlsym(void *handle, const char *name)
 {
-    void *hook = handle != RTLD_NEXT && name[0] == 'c' && name[1] == 'u'
-                     ? hooks_substitute(handle, name, __builtin_return_address(0))
-                     : NULL;
+    void *hook =
+        handle != RTLD_NEXT && name[0] == 'c' && name[1] == 'u'
+            ? hook_table_substitute(glibc_dlsym(), handle, name, __builtin_return_address(0))
+            : NULL;
 
     return hook ? hook : glibc_dlsym()(handle, name);
 }

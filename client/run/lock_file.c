@@ -14,36 +14,45 @@
 
 #include "proto/base/limits.h"
 #include "proto/base/text.h"
+#include "proto/problem/key.h"
 #include "proto/wire/frame.h"
 
-#define SLOT_COUNT ((size_t)2 * MAX_RUN_CHOICES)
+#define BUCKET_COUNT ((size_t)2 * MAX_RUN_CHOICES)
 #define LOCK_TRIES 4000
 #define LOCK_PAUSE_US 250
+#define MAX_NAMED_LINES 10
 
-struct choice_slot {
-    uint64_t hash; /* 0 if the slot is free */
+struct lock_file_bucket {
+    uint64_t hash; /* 0 if the bucket is free */
     int64_t offset;
 };
 
-static const char *const question_fields[] = {"gpu", "cudnn", "cublaslt", "problem", "limits"};
+struct line {
+    json_t *value; /* the caller releases it; NULL unless the line has a key and choices */
+    bool is_blank;
+    bool is_ended;
+    bool is_too_long; /* the rest of it is then read as the next line */
+};
+
+static const char *const key_fields[] = {"gpu", "cudnn", "cublaslt", "problem", "limits"};
 
 static const char *field(const json_t *line, size_t index)
 {
-    return json_string_value(json_object_get(line, question_fields[index]));
+    return json_string_value(json_object_get(line, key_fields[index]));
 }
 
-uint64_t lock_file_hash(const json_t *question)
+uint64_t lock_file_hash(const json_t *key)
 {
     uint64_t hash = 0;
 
-    for (size_t i = 0; i < COUNT_OF(question_fields); i++)
-        hash = XXH3_64bits_withSeed(field(question, i), strlen(field(question, i)), hash);
+    for (size_t i = 0; i < COUNT_OF(key_fields); i++)
+        hash = XXH3_64bits_withSeed(field(key, i), strlen(field(key, i)), hash);
     return hash ? hash : 1;
 }
 
-static bool same_question(const json_t *a, const json_t *b)
+static bool same_key(const json_t *a, const json_t *b)
 {
-    for (size_t i = 0; i < COUNT_OF(question_fields); i++)
+    for (size_t i = 0; i < COUNT_OF(key_fields); i++)
         if (strcmp(field(a, i), field(b, i)) != 0)
             return false;
     return true;
@@ -51,13 +60,14 @@ static bool same_question(const json_t *a, const json_t *b)
 
 static bool is_whole(const json_t *line)
 {
-    for (size_t i = 0; i < COUNT_OF(question_fields); i++)
+    for (size_t i = 0; i < COUNT_OF(key_fields); i++)
         if (!field(line, i))
             return false;
     return json_is_array(json_object_get(line, "choices"));
 }
 
-/* The line with its end, but at most one byte more than the limit. Empty if out of memory. */
+/* Returns the next line with its newline, but at most one byte more than the limit. It is empty if
+ * out of memory. */
 static struct buffer read_text(FILE *file)
 {
     struct buffer text = {0};
@@ -74,13 +84,14 @@ static struct buffer read_text(FILE *file)
     return text;
 }
 
-bool lock_file_read_line(FILE *file, struct lock_file_line *line)
+/* Returns false at the end of the file. */
+static bool read_line(FILE *file, struct line *line)
 {
     struct buffer read = read_text(file);
     const char *text = (const char *)read.data;
     size_t length = read.end;
 
-    *line = (struct lock_file_line){.is_too_long = length > MAX_LOCK_LINE_BYTES};
+    *line = (struct line){.is_too_long = length > MAX_LOCK_LINE_BYTES};
     if (length > 0) {
         size_t skipped = strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) == 0 ? strlen(UTF8_BOM) : 0;
         line->is_blank = skipped + strspn(text + skipped, " \t\r\n") == length;
@@ -95,23 +106,23 @@ bool lock_file_read_line(FILE *file, struct lock_file_line *line)
     return length > 0;
 }
 
-bool lock_file_are_full(const struct lock_file *choices)
+bool lock_file_is_full(const struct lock_file *lock_file)
 {
-    return choices->count >= MAX_RUN_CHOICES ||
-           (uint64_t)choices->read_bytes > MAX_LOCK_BYTES - MAX_LOCK_LINE_BYTES;
+    return lock_file->count >= MAX_RUN_CHOICES ||
+           (uint64_t)lock_file->read_bytes > MAX_LOCK_BYTES - MAX_LOCK_LINE_BYTES;
 }
 
-/* The line ends at `end`, and starts where the one before it ended. */
-static void add_line(struct lock_file *choices, const json_t *question, int64_t end)
+/* Adds a line to the index. It ends at `end`, and starts where the one before it ended. */
+static void add_line(struct lock_file *lock_file, const json_t *key, int64_t end)
 {
-    uint64_t hash = lock_file_hash(question);
-    size_t at = hash % SLOT_COUNT;
+    uint64_t hash = lock_file_hash(key);
+    size_t at = hash % BUCKET_COUNT;
 
-    while (choices->slots[at].hash)
-        at = (at + 1) % SLOT_COUNT;
-    choices->slots[at] = (struct choice_slot){hash, choices->read_bytes};
-    choices->count++;
-    choices->read_bytes = end;
+    while (lock_file->buckets[at].hash)
+        at = (at + 1) % BUCKET_COUNT;
+    lock_file->buckets[at] = (struct lock_file_bucket){hash, lock_file->read_bytes};
+    lock_file->count++;
+    lock_file->read_bytes = end;
 }
 
 static int64_t size_of(FILE *file)
@@ -121,131 +132,244 @@ static int64_t size_of(FILE *file)
     return fstat(fileno(file), &status) == 0 ? status.st_size : 0;
 }
 
-static void read_new_lines(struct lock_file *choices, FILE *file)
+static void read_new_lines(struct lock_file *lock_file, FILE *file)
 {
     int64_t size = size_of(file);
-    struct lock_file_line line;
+    struct line line;
 
-    if (size == choices->read_bytes)
+    if (size == lock_file->read_bytes)
         return;
     /* Someone has emptied or replaced it. */
-    if (size < choices->read_bytes) {
-        memset(choices->slots, 0, SLOT_COUNT * sizeof *choices->slots);
-        choices->read_bytes = 0;
-        choices->count = 0;
+    if (size < lock_file->read_bytes) {
+        memset(lock_file->buckets, 0, BUCKET_COUNT * sizeof *lock_file->buckets);
+        lock_file->read_bytes = 0;
+        lock_file->count = 0;
     }
-    fseeko(file, choices->read_bytes, SEEK_SET);
-    while (!lock_file_are_full(choices) && lock_file_read_line(file, &line)) {
+    fseeko(file, lock_file->read_bytes, SEEK_SET);
+    while (!lock_file_is_full(lock_file) && read_line(file, &line)) {
         if (line.value)
-            add_line(choices, line.value, ftello(file));
-        choices->read_bytes = ftello(file);
-        choices->is_ended = line.is_ended;
+            add_line(lock_file, line.value, ftello(file));
+        lock_file->read_bytes = ftello(file);
+        lock_file->is_ended = line.is_ended;
         json_decref(line.value);
     }
 }
 
-static json_t *look_up(const struct lock_file *choices, FILE *file, const json_t *question)
+static json_t *look_up(const struct lock_file *lock_file, FILE *file, const json_t *key)
 {
-    uint64_t hash = lock_file_hash(question);
+    uint64_t hash = lock_file_hash(key);
     json_t *found = NULL;
 
-    for (size_t at = hash % SLOT_COUNT; !found && choices->slots[at].hash;
-         at = (at + 1) % SLOT_COUNT) {
-        struct lock_file_line line;
-        if (choices->slots[at].hash != hash ||
-            fseeko(file, choices->slots[at].offset, SEEK_SET) != 0)
+    for (size_t at = hash % BUCKET_COUNT; !found && lock_file->buckets[at].hash;
+         at = (at + 1) % BUCKET_COUNT) {
+        struct line line;
+        if (lock_file->buckets[at].hash != hash ||
+            fseeko(file, lock_file->buckets[at].offset, SEEK_SET) != 0)
             continue;
-        if (lock_file_read_line(file, &line) && line.value && same_question(line.value, question))
+        if (read_line(file, &line) && line.value && same_key(line.value, key))
             found = json_incref(json_object_get(line.value, "choices"));
         json_decref(line.value);
     }
     return found;
 }
 
-/* A stopped process may hold the lock for ever, and some file systems have none. Appending is
+/* Opens the file and indexes its new lines. If flock() does not succeed in time it goes on without:
+ * a stopped process may hold the lock for ever, and some file systems have none. Appending is
  * atomic on a local disk even so. */
-static FILE *open_locked(struct lock_file *choices, const char *mode, int operation)
+static FILE *open_locked(struct lock_file *lock_file, const char *mode, int operation)
 {
-    if (!choices->slots)
-        choices->slots = calloc(SLOT_COUNT, sizeof *choices->slots);
-    FILE *file = choices->slots ? fopen(choices->path, mode) : NULL;
+    if (!lock_file->buckets)
+        lock_file->buckets = calloc(BUCKET_COUNT, sizeof *lock_file->buckets);
+    FILE *file = lock_file->buckets ? fopen(lock_file->path, mode) : NULL;
     if (!file)
         return NULL;
     for (int i = 0;
          i < LOCK_TRIES && flock(fileno(file), operation | LOCK_NB) != 0 && errno == EWOULDBLOCK;
          i++)
         usleep(LOCK_PAUSE_US);
-    read_new_lines(choices, file);
+    read_new_lines(lock_file, file);
     return file;
 }
 
-json_t *lock_file_find(struct lock_file *choices, const json_t *question)
+json_t *lock_file_find(struct lock_file *lock_file, const json_t *key)
 {
-    FILE *file = open_locked(choices, "re", LOCK_SH);
+    FILE *file = open_locked(lock_file, "re", LOCK_SH);
 
     if (!file)
         return NULL;
-    json_t *found = look_up(choices, file, question);
+    json_t *found = look_up(lock_file, file, key);
     fclose(file);
     return found;
 }
 
-static bool note_failure(const struct lock_file *choices, struct error *error)
+static bool note_failure(const struct lock_file *lock_file, struct error *error)
 {
     return fail(error, errno == EACCES || errno == EROFS ? STATUS_DENIED : STATUS_FAILED,
-                "cannot write %s: %m", choices->path);
+                "cannot write %s: %m", lock_file->path);
 }
 
-/* Half a line would have the next run refuse the file. */
-static void take_back(const struct lock_file *choices, FILE *file, ssize_t written)
+/* Half a line would make the next run refuse the file. */
+static void remove_partial_line(const struct lock_file *lock_file, FILE *file, ssize_t written)
 {
-    if (size_of(file) == choices->read_bytes + written)
-        (void)!ftruncate(fileno(file), choices->read_bytes);
+    if (size_of(file) == lock_file->read_bytes + written)
+        (void)!ftruncate(fileno(file), lock_file->read_bytes);
     errno = ENOSPC;
 }
 
-/* Returns the line's length, or 0. A last line with no end gets one, which is not counted. */
-static int append(const struct lock_file *choices, FILE *file, json_t *question, json_t *proposed,
+/* Appends a line and returns its length, or 0 on failure. If the last line has no newline it gets
+ * one first, which is not counted. */
+static int append(const struct lock_file *lock_file, FILE *file, json_t *key, json_t *proposed,
                   struct error *error)
 {
-    json_t *value = json_copy(question);
+    json_t *value = json_copy(key);
     char *json = json_object_set(value, "choices", proposed) == 0
                      ? json_dumps(value, JSON_REAL_PRECISION(7))
                      : NULL;
-    bool unended = choices->read_bytes > 0 && !choices->is_ended;
+    bool unended = lock_file->read_bytes > 0 && !lock_file->is_ended;
     struct iovec parts[] = {{"\n", unended}, {json, json ? strlen(json) : 0}, {"\n", 1}};
     ssize_t written = json ? writev(fileno(file), parts, COUNT_OF(parts)) : -1;
     int length = (int)parts[1].iov_len + 1;
 
     if (written >= 0 && written < length + unended)
-        take_back(choices, file, written);
-    bool ok = written == length + unended || note_failure(choices, error);
+        remove_partial_line(lock_file, file, written);
+    bool ok = written == length + unended || note_failure(lock_file, error);
     free(json);
     json_decref(value);
     return ok ? length : 0;
 }
 
-json_t *lock_file_settle(struct lock_file *choices, json_t *question, json_t *proposed,
-                         struct error *error)
+json_t *lock_file_find_or_add(struct lock_file *lock_file, json_t *key, json_t *proposed,
+                              struct error *error)
 {
     struct error failure;
-    FILE *file = open_locked(choices, "a+e", LOCK_EX);
-    bool is_open = file || note_failure(choices, &failure);
-    json_t *found = is_open ? look_up(choices, file, question) : lock_file_find(choices, question);
-    bool is_new = !found && !lock_file_are_full(choices);
-    int length = is_open && is_new ? append(choices, file, question, proposed, &failure) : 0;
+    FILE *file = open_locked(lock_file, "a+e", LOCK_EX);
+    bool is_open = file || note_failure(lock_file, &failure);
+    json_t *found = is_open ? look_up(lock_file, file, key) : lock_file_find(lock_file, key);
+    bool is_new = !found && !lock_file_is_full(lock_file);
+    int length = is_open && is_new ? append(lock_file, file, key, proposed, &failure) : 0;
 
-    if (length > 0 && size_of(file) == choices->read_bytes + length) {
-        add_line(choices, question, choices->read_bytes + length);
-        choices->is_ended = true;
+    if (length > 0 && size_of(file) == lock_file->read_bytes + length) {
+        add_line(lock_file, key, lock_file->read_bytes + length);
+        lock_file->is_ended = true;
         found = json_incref(proposed);
     } else if (length > 0) {
-        read_new_lines(choices, file);
-        found = look_up(choices, file, question);
+        read_new_lines(lock_file, file);
+        found = look_up(lock_file, file, key);
     }
     /* A network file system tells of a full disk only now. */
-    bool is_closed = !is_open || fclose(file) == 0 || note_failure(choices, &failure);
+    bool is_closed = !is_open || fclose(file) == 0 || note_failure(lock_file, &failure);
     if (is_new && (length == 0 || !is_closed))
         *error = failure;
-    return found || lock_file_are_full(choices) ? found : json_incref(proposed);
+    return found || lock_file_is_full(lock_file) ? found : json_incref(proposed);
+}
+
+/* ---- Checking the file before a run ---- */
+
+struct checking {
+    const char *path;
+    size_t number; /* of the line */
+    size_t skipped;
+};
+
+static bool check_choice(json_t *choice, struct error *error)
+{
+    json_error_t flaw;
+    json_int_t number;
+    const char *name;
+    json_t *knobs;
+    json_t *value;
+
+    if (json_unpack_ex(choice, &flaw, 0, "{sI sI sI so}", "algo_id", &number, "notes", &number,
+                       "workspace_bytes", &number, "knobs", &knobs) != 0)
+        return fail(error, STATUS_INVALID, "a choice cannot be read: %s", flaw.text);
+    json_object_foreach (knobs, name, value) {
+        if (!json_is_integer(value))
+            return fail(error, STATUS_INVALID, "the knob %.40s is not a whole number", name);
+    }
+    return true;
+}
+
+/* A line that was edited by hand might otherwise never apply, or apply in part. */
+static bool check_line(const json_t *line, struct error *error)
+{
+    const char *problem = json_string_value(json_object_get(line, "problem"));
+    const json_t *list = json_object_get(line, "choices");
+    struct problem_key key;
+
+    if (!line)
+        return fail(error, STATUS_INVALID,
+                    "this is not a line of a lock file, which is UTF-8 with one JSON object to a "
+                    "line, as pretune run --lock writes it");
+    if (!key_read(problem, &key, error))
+        return false;
+    bool ok = strcmp(problem, key_line(&key)) == 0 ||
+              fail(error, STATUS_INVALID, "the problem must be spelled %.400s", key_line(&key));
+    key_free(&key);
+    for (size_t i = 0; ok && i < json_array_size(list); i++)
+        ok = check_choice(json_array_get(list, i), error);
+    return ok;
+}
+
+/* Says whether to skip a line because its problem's type is unknown. A later version may have
+ * written it, and no program under this one asks about that problem. */
+static bool skips(struct checking *checking, const json_t *line)
+{
+    const char *problem = json_string_value(json_object_get(line, "problem"));
+    char type[64];
+    struct error error;
+
+    if (!problem || sscanf(problem, "%63s", type) != 1 || problem_type_find(type, &error))
+        return false;
+    error_set(&error, STATUS_OK, "%s:%zu is skipped: this version has no problem type \"%s\"",
+              checking->path, checking->number, type);
+    if (++checking->skipped <= MAX_NAMED_LINES)
+        fprintf(stderr, "pretune: %s\n", error.message);
+    return true;
+}
+
+static bool check_next(struct checking *checking, const struct line *line, struct error *error)
+{
+    if (++checking->number > MAX_LOCK_LINES)
+        return fail(error, STATUS_INVALID, "a lock file has at most %d lines", MAX_LOCK_LINES);
+    if (line->is_too_long)
+        return fail(error, STATUS_INVALID, "a line of a lock file takes at most %s",
+                    text_size(MAX_LOCK_LINE_BYTES).text);
+    return line->is_blank || skips(checking, line->value) || check_line(line->value, error);
+}
+
+static bool check_lines(const char *path, FILE *file, struct error *error)
+{
+    struct checking checking = {.path = path};
+    struct line line;
+    bool ok = true;
+
+    while (ok && read_line(file, &line)) {
+        ok = check_next(&checking, &line, error) ||
+             fail(error, STATUS_INVALID, "%s:%zu: %s", path, checking.number, error->message);
+        json_decref(line.value);
+    }
+    if (checking.skipped > MAX_NAMED_LINES)
+        fprintf(stderr, "pretune: %zu more lines of unknown types are skipped\n",
+                checking.skipped - MAX_NAMED_LINES);
+    return ok && (!ferror(file) || fail(error, STATUS_INVALID, "cannot read %s: %m", path));
+}
+
+bool lock_file_check(const char *path, struct error *error)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return errno == ENOENT || fail(error, STATUS_INVALID, "cannot read %s: %m", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(error, STATUS_INVALID, "%s is not a plain file", path);
+    if ((uint64_t)status.st_size > MAX_LOCK_BYTES)
+        return fail(error, STATUS_INVALID, "%s is over the limit of %s for a lock file", path,
+                    text_size(MAX_LOCK_BYTES).text);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail(error, STATUS_INVALID, "cannot read %s: %m", path);
+    flock(fileno(file), LOCK_SH | LOCK_NB);
+    bool ok = check_lines(path, file, error);
+    fclose(file);
+    return ok;
 }

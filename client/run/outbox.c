@@ -48,7 +48,7 @@ static struct buffer remove_frames(struct outbox *outbox)
     return frames;
 }
 
-/* Frees the frames. */
+/* Sends the frames as requests, and frees them. */
 static bool send_frames(struct buffer frames, pretune_client *daemon)
 {
     struct error error;
@@ -58,7 +58,7 @@ static bool send_frames(struct buffer frames, pretune_client *daemon)
     while (ok && frame_take(&frames, OUTBOX_BYTES, &body, &error) && body.at) {
         Pretune__Request *request =
             message_unpack(&pretune__request__descriptor, body, MAX_REQUEST_FIELDS, &error);
-        ok = request && client_tell(daemon, request, &error);
+        ok = request && client_notify(daemon, request, &error);
         message_free(request);
     }
     buffer_free(&frames);
@@ -75,7 +75,7 @@ void outbox_send(struct outbox *outbox, pretune_client *daemon)
         take(outbox);
 }
 
-/* If it cannot be taken, it is closed already, or a process has died while adding to it. */
+/* If the outbox cannot be taken, it is closed already, or a process has died while adding to it. */
 void outbox_close(struct outbox *outbox, pretune_client *daemon)
 {
     take(outbox);

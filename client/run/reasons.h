@@ -1,5 +1,6 @@
-/* Telling the daemon why the preload has stepped aside and what time it has gained, for its
- * statistics. */
+/* This module sends the daemon two things from a run's counters, for its statistics: the reasons
+ * for which the preload has stepped aside, and the time that it has gained. `pretune run` does so
+ * for all its processes, and a preload outside a run does so for itself. */
 #pragma once
 
 #include "client/lib/client.h"
@@ -8,5 +9,6 @@
 #define REASONS_INTERVAL_MS 5000
 
 /* Sends the counts that have not been sent, if there are any, and awaits no response. After a
- * failure they are still to be sent. One caller at a time. */
+ * failure, the next call sends them. Only one thread at a time may call this for the same
+ * counters. */
 bool reasons_tell(struct run_counters *counters, pretune_client *daemon, struct error *error);

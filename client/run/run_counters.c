@@ -49,21 +49,26 @@ struct run_counters *run_counters_create(const char *folder, struct error *error
     return counters;
 }
 
-/* Gives the hash a tag unless it has one. Returns the one that it had, or 0, or else `when_full`.
- */
-static unsigned tag_once(_Atomic uint64_t *slots, uint64_t hash, unsigned tag, unsigned when_full)
+/* Gives the hash a tag in the table unless it has one; a tag of 0 only looks. Returns the tag that
+ * it had, 0 if it had none, or `when_full` if there is no room for it. */
+static unsigned tag_once(_Atomic uint64_t *table, uint64_t hash, unsigned tag, unsigned when_full)
 {
     uint64_t mark = hash << TAG_BITS;
 
     for (size_t i = 0; i < MAX_PROBES; i++) {
         uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&slots[(hash + i) % RUN_COUNTERS_SLOTS], &found,
+        if (atomic_compare_exchange_strong(&table[(hash + i) % RUN_COUNTERS_TABLE_SIZE], &found,
                                            tag ? mark | tag : 0))
             return 0;
         if ((found ^ mark) >> TAG_BITS == 0)
             return (unsigned)(found ^ mark);
     }
     return when_full;
+}
+
+bool run_counters_say_once(struct run_counters *counters, unsigned message)
+{
+    return !(atomic_fetch_or(&counters->said, 1U << message) & 1U << message);
 }
 
 bool run_counters_is_new(struct run_counters *counters, const char *text)

@@ -16,7 +16,7 @@ bool variables_is_on(const char *variable)
     return value && strcmp(value, "0") != 0;
 }
 
-/* Not strtod(): the program may have set a locale with a decimal comma. */
+/* This avoids strtod(), since the program may have set a locale with a decimal comma. */
 bool variables_read_wait(const char *text, int64_t *wait_ms)
 {
     const char *start = text;

@@ -6,7 +6,7 @@ static struct run_counters counters;
 
 Test(counters, the_first_claim_holds_and_looking_makes_none)
 {
-    const uint64_t hashes[] = {0, 7, 7 + RUN_COUNTERS_SLOTS, 7 + 2 * RUN_COUNTERS_SLOTS,
+    const uint64_t hashes[] = {0, 7, 7 + RUN_COUNTERS_TABLE_SIZE, 7 + 2 * RUN_COUNTERS_TABLE_SIZE,
                                UINT64_MAX};
 
     for (size_t i = 0; i < COUNT_OF(hashes); i++) {
@@ -19,10 +19,10 @@ Test(counters, the_first_claim_holds_and_looking_makes_none)
     }
 }
 
-Test(counters, a_full_table_leaves_new_questions_to_the_file)
+Test(counters, a_full_table_leaves_new_keys_to_the_file)
 {
-    for (uint64_t hash = 0; hash < RUN_COUNTERS_SLOTS; hash++)
+    for (uint64_t hash = 0; hash < RUN_COUNTERS_TABLE_SIZE; hash++)
         run_counters_claim(&counters, hash, CLAIM_LIBRARY);
-    cr_expect_eq(run_counters_claim(&counters, RUN_COUNTERS_SLOTS, CLAIM_LIBRARY), CLAIM_FILE);
+    cr_expect_eq(run_counters_claim(&counters, RUN_COUNTERS_TABLE_SIZE, CLAIM_LIBRARY), CLAIM_FILE);
     cr_expect_eq(run_counters_claim(&counters, 5, CLAIM_FILE), CLAIM_LIBRARY);
 }

@@ -32,7 +32,7 @@ const Pretune__Candidate *bans_find(const struct bans *bans, const char *family,
 
     for (size_t i = 0; i < bans->count; i++) {
         const Pretune__Candidate *ban = bans->items[i];
-        /* A ban for a fault is of one candidate, and an operator's of all that have its knobs. */
+        /* A ban for a fault holds for one candidate, and an operator's for all with its knobs. */
         if ((ban->outcome == OUTCOME_BANNED ? candidate_same : candidate_matches)(
                 choice_to_message(choice, family, &message), ban))
             return ban;

@@ -2,61 +2,57 @@
 
 #include <stdlib.h>
 
+#include "client/preload/core/daemon_client.h"
+
 #define GROWTH 4
 
 struct call_counts {
-    struct question question;
+    struct lookup lookup;
     _Atomic uint64_t calls;
 };
 
-static struct call_counts *make(const struct question *question, uint64_t calls)
+static struct call_counts *make(const struct lookup *lookup, uint64_t calls)
 {
-    struct call_counts *usage = malloc(sizeof *usage);
+    struct call_counts *counts = malloc(sizeof *counts);
 
-    if (!usage)
+    if (!counts)
         return NULL;
-    usage->question = *question;
-    usage->calls = calls;
-    if (key_copy(&question->key, &usage->question.key))
-        return usage;
-    free(usage);
+    counts->lookup = *lookup;
+    counts->calls = calls;
+    if (key_copy(&lookup->key, &counts->lookup.key))
+        return counts;
+    free(counts);
     return NULL;
 }
 
-struct call_counts *call_counts_new(const struct question *question,
-                                    const struct decision *decision)
+struct call_counts *call_counts_new(const struct lookup *lookup, const struct decision *decision)
 {
-    return decision->feeds_daemon && !question->takes_library_choice && !question->key.is_opaque
-               ? make(question, 0)
+    return decision->reports_to_daemon && !lookup->takes_library_choice && !lookup->key.is_opaque
+               ? make(lookup, 0)
                : NULL;
 }
 
-void call_counts_free(struct call_counts *usage)
+void call_counts_free(struct call_counts *counts)
 {
-    if (usage)
-        key_free(&usage->question.key);
-    free(usage);
+    if (counts)
+        key_free(&counts->lookup.key);
+    free(counts);
 }
 
-/* The question itself has counted as the first call. */
-struct call_counts *call_counts_count(struct call_counts *usage)
+/* A report has the calls since the last one. The lookup has counted as the first call. */
+struct call_counts *call_counts_add(struct call_counts *counts)
 {
-    uint64_t calls = usage ? ++usage->calls : 0;
+    uint64_t calls = counts ? ++counts->calls : 0;
     uint64_t step = GROWTH;
 
     while (step < calls)
         step *= GROWTH;
-    return calls == step ? make(&usage->question, calls - calls / GROWTH) : NULL;
+    return calls == step ? make(&counts->lookup, calls - calls / GROWTH) : NULL;
 }
 
-void call_counts_tell(struct call_counts *copy)
+void call_counts_send(struct call_counts *report)
 {
-    if (copy)
-        ask_to_count_calls(&copy->question, copy->calls);
-    call_counts_free(copy);
-}
-
-void call_counts_count_call(struct call_counts *usage)
-{
-    call_counts_tell(call_counts_count(usage));
+    if (report)
+        daemon_client_send_calls(&report->lookup, report->calls);
+    call_counts_free(report);
 }

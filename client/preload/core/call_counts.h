@@ -1,22 +1,23 @@
-/* Counting how often the program runs a problem, so that the backlog knows what is costly. The
- * daemon is told each time that the count has quadrupled, which needs no timer and no clean exit.
- */
+/* This module counts how often the program runs a problem, so that the daemon's backlog knows which
+ * problems cost most. A report is sent each time that the count has quadrupled, which needs no
+ * timer and no clean exit.
+ *
+ * A counter owns a copy of its lookup. Threads may count on one at the same time. The functions
+ * that take a counter also take NULL. */
 #pragma once
 
-#include "client/preload/core/lookup.h"
+#include "client/preload/core/decision.h"
 
 struct call_counts;
 
-/* NULL if no tuning could make this program's calls faster, or if out of memory. */
-struct call_counts *call_counts_new(const struct question *question,
-                                    const struct decision *decision);
-void call_counts_free(struct call_counts *usage);
+/* Returns NULL if no tuning could make this program's calls faster, or if out of memory. */
+struct call_counts *call_counts_new(const struct lookup *lookup, const struct decision *decision);
+void call_counts_free(struct call_counts *counts);
 
-/* Any thread may call it, with NULL too. */
-void call_counts_count_call(struct call_counts *usage);
+/* Counts one call. Returns a report if one is due, and otherwise NULL. The report does not depend
+ * on the counter, so the caller can release the mutex that guards the counter before it sends
+ * it. */
+struct call_counts *call_counts_add(struct call_counts *counts);
 
-/* Its two halves, for a caller whose lock keeps the usage alive and is not to be held while the
- * daemon is told. The first returns a copy if there is something to tell, and the second frees it.
- * Both take NULL. */
-struct call_counts *call_counts_count(struct call_counts *usage);
-void call_counts_tell(struct call_counts *copy);
+/* Sends the report to the daemon, and frees it. */
+void call_counts_send(struct call_counts *report);

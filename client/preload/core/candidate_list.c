@@ -1,15 +1,14 @@
-/* Choices on their way from the daemon, through the run's file, to a hook. */
-#include <jansson.h>
+#include "client/preload/core/candidate_list.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "client/preload/core/lookup.h"
 #include "client/preload/core/trace.h"
 #include "proto/result/candidate.h"
 
-/* A cuBLASLt algo is eight 64-bit words. Other tools read JSON's numbers as doubles, so it goes in
- * halves. */
+/* A cuBLASLt algo is eight 64-bit words. Other tools read JSON's numbers as doubles, so each is
+ * written as two 32-bit halves. */
 static json_t *describe_state(ProtobufCBinaryData state)
 {
     json_t *words = state.len ? json_array() : NULL;
@@ -22,11 +21,11 @@ static json_t *describe_state(ProtobufCBinaryData state)
     return words;
 }
 
-json_t *picks_describe(const Pretune__Entry *entry)
+json_t *candidate_list_to_json(const Pretune__Entry *entry)
 {
     json_t *choices = json_array();
 
-    for (size_t i = 0; entry && i < MIN(entry->n_candidates, MAX_PICKS); i++) {
+    for (size_t i = 0; entry && i < MIN(entry->n_candidates, MAX_LISTED_CANDIDATES); i++) {
         const Pretune__Candidate *c = entry->candidates[i];
         json_t *knobs = json_object();
         for (size_t k = 0; k < c->n_knobs; k++)
@@ -41,43 +40,44 @@ json_t *picks_describe(const Pretune__Entry *entry)
     return choices;
 }
 
-static bool read_pick(json_t *described, struct pick *pick)
+static bool read_item(json_t *described, struct listed_candidate *candidate)
 {
-    uint32_t words[2 * COUNT_OF(pick->choice.state)];
+    uint32_t words[2 * COUNT_OF(candidate->choice.state)];
     json_int_t numbers[3];
     json_t *state = NULL;
     json_t *knobs;
     json_t *value;
     const char *name;
 
-    *pick = (struct pick){0};
+    *candidate = (struct listed_candidate){0};
     if (json_unpack(described, "{sI sI sI so s?F s?o}", "algo_id", &numbers[0], "notes",
                     &numbers[1], "workspace_bytes", &numbers[2], "knobs", &knobs, "time_us",
-                    &pick->time_us, "state", &state) != 0 ||
+                    &candidate->time_us, "state", &state) != 0 ||
         json_array_size(state) > COUNT_OF(words))
         return false;
-    pick->choice.algo_id = numbers[0];
-    pick->choice.notes = (uint32_t)numbers[1];
-    pick->choice.workspace_bytes = (uint64_t)numbers[2];
+    candidate->choice.algo_id = numbers[0];
+    candidate->choice.notes = (uint32_t)numbers[1];
+    candidate->choice.workspace_bytes = (uint64_t)numbers[2];
     json_object_foreach (knobs, name, value) {
         if (!json_is_integer(value) ||
-            !choice_set_knob(&pick->choice, name, json_integer_value(value)))
+            !choice_set_knob(&candidate->choice, name, json_integer_value(value)))
             return false;
     }
     for (size_t i = 0; i < json_array_size(state); i++)
         words[i] = (uint32_t)json_integer_value(json_array_get(state, i));
-    return choice_set_state(&pick->choice, words, json_array_size(state) * sizeof words[0]);
+    return choice_set_state(&candidate->choice, words, json_array_size(state) * sizeof words[0]);
 }
 
-static void find_plan(const Pretune__Entry *entry, const char *graph, struct pick *pick)
+static void find_plan(const Pretune__Entry *entry, const char *graph,
+                      struct listed_candidate *candidate)
 {
-    for (size_t i = 0; i < entry->n_plans && !pick->plan.data; i++) {
+    for (size_t i = 0; i < entry->n_plans && !candidate->plan.data; i++) {
         const Pretune__Plan *plan = entry->plans[i];
         struct choice owner;
         if (plan->candidate >= entry->n_candidates || plan->data.len == 0 ||
             strcmp(plan->graph, graph) != 0 ||
             !choice_from_message(entry->candidates[plan->candidate], &owner) ||
-            !choice_same(&owner, &pick->choice))
+            !choice_same(&owner, &candidate->choice))
             continue;
         if (!plan_is_intact(plan)) {
             trace_step_aside(entry->problem, REASON_PLAN_REFUSED, "the stored plan is damaged");
@@ -85,57 +85,58 @@ static void find_plan(const Pretune__Entry *entry, const char *graph, struct pic
         }
         uint8_t *copy = malloc(plan->data.len);
         if (copy)
-            pick->plan = (ProtobufCBinaryData){plan->data.len,
-                                               memcpy(copy, plan->data.data, plan->data.len)};
+            candidate->plan = (ProtobufCBinaryData){plan->data.len,
+                                                    memcpy(copy, plan->data.data, plan->data.len)};
     }
 }
 
-void picks_read(const json_t *choices, const Pretune__Entry *entry, const char *graph,
-                struct picks *picks)
+void candidate_list_from_json(const json_t *choices, const Pretune__Entry *entry, const char *graph,
+                              struct candidate_list *list)
 {
-    size_t count = MIN(json_array_size(choices), MAX_PICKS);
+    size_t count = MIN(json_array_size(choices), MAX_LISTED_CANDIDATES);
 
-    *picks = (struct picks){.items = calloc(count + 1, sizeof *picks->items)};
-    for (size_t i = 0; picks->items && i < count; i++) {
-        struct pick *pick = &picks->items[picks->count];
-        if (!read_pick(json_array_get(choices, i), pick))
+    *list = (struct candidate_list){.items = calloc(count + 1, sizeof *list->items)};
+    for (size_t i = 0; list->items && i < count; i++) {
+        struct listed_candidate *candidate = &list->items[list->count];
+        if (!read_item(json_array_get(choices, i), candidate))
             continue;
         if (entry)
-            find_plan(entry, graph, pick);
-        picks->count++;
+            find_plan(entry, graph, candidate);
+        list->count++;
     }
 }
 
-struct pick *picks_find(const struct picks *picks, const struct choice *choice)
+struct listed_candidate *candidate_list_find(const struct candidate_list *list,
+                                             const struct choice *choice)
 {
-    for (size_t i = 0; i < picks->count; i++)
-        if (choice_same(&picks->items[i].choice, choice))
-            return &picks->items[i];
+    for (size_t i = 0; i < list->count; i++)
+        if (choice_same(&list->items[i].choice, choice))
+            return &list->items[i];
     return NULL;
 }
 
-const Pretune__Candidate *picks_remove_banned(struct picks *picks, const struct bans *bans,
-                                              const char *family)
+const Pretune__Candidate *candidate_list_remove_banned(struct candidate_list *list,
+                                                       const struct bans *bans, const char *family)
 {
     const Pretune__Candidate *first = NULL;
-    size_t kept = 0;
+    size_t left = 0;
 
-    for (size_t i = 0; i < picks->count; i++) {
-        const Pretune__Candidate *ban = bans_find(bans, family, &picks->items[i].choice);
+    for (size_t i = 0; i < list->count; i++) {
+        const Pretune__Candidate *ban = bans_find(bans, family, &list->items[i].choice);
         if (ban)
-            free(picks->items[i].plan.data);
+            free(list->items[i].plan.data);
         else
-            picks->items[kept++] = picks->items[i];
+            list->items[left++] = list->items[i];
         first = first ? first : ban;
     }
-    picks->count = kept;
+    list->count = left;
     return first;
 }
 
-void picks_free(struct picks *picks)
+void candidate_list_free(struct candidate_list *list)
 {
-    for (size_t i = 0; i < picks->count; i++)
-        free(picks->items[i].plan.data);
-    free(picks->items);
-    *picks = (struct picks){0};
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i].plan.data);
+    free(list->items);
+    *list = (struct candidate_list){0};
 }

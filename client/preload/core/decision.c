@@ -1,24 +1,25 @@
-/* From a problem's line to what the program is offered: the run's earlier choice for it, or else
- * the daemon's, which then becomes the run's. A program that needs the same choices in every run
- * gets the library's own, which no tuning or import can change, unless a lock file holds them. */
+#include "client/preload/core/decision.h"
+
 #include <errno.h>
 #include <inttypes.h>
 
-#include "client/preload/core/lookup.h"
+#include "client/preload/core/daemon_client.h"
+#include "client/preload/core/host_gpu.h"
+#include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/run/lock_file.h"
 #include "proto/base/clock.h"
-#include "proto/result/candidate.h"
 #include "proto/types/conv.h"
 #include "proto/wire/message.h"
 
-static struct lock_file run_choices;
+static struct lock_file lock_file;
 
-static json_t *describe(const struct question *question)
+/* Returns the lookup as the key of a lock file's line. */
+static json_t *lock_file_key(const struct lookup *lookup)
 {
-    const Pretune__Constraints *constraints = &question->constraints;
-    const struct library_set *set = &question->library->set;
+    const Pretune__Constraints *constraints = &lookup->constraints;
+    const struct library_set *set = &lookup->library->set;
     char limits[96];
     struct text text = text_on(limits, sizeof limits);
 
@@ -27,85 +28,91 @@ static json_t *describe(const struct question *question)
     text_add(&text, "without=%u", constraints->excluded_notes);
     if (constraints->allow_down_convert)
         text_add(&text, " down_convert");
-    return json_pack("{ss ss ss ss ss}", "gpu", question->device.name, "cudnn", set->cudnn_id,
-                     "cublaslt", set->cublaslt_id, "problem", key_line(&question->key), "limits",
+    return json_pack("{ss ss ss ss ss}", "gpu", lookup->device.name, "cudnn", set->cudnn_id,
+                     "cublaslt", set->cublaslt_id, "problem", key_line(&lookup->key), "limits",
                      limits);
 }
 
-static bool is_left_to_library(const json_t *asked, enum claim claim)
+/* Makes the claim, and says whether the run's first claim leaves the choice to the library. */
+static bool is_left_to_library(const json_t *line_key, enum claim claim)
 {
-    return run_counters_claim(state_get()->counters, lock_file_hash(asked), claim) == CLAIM_LIBRARY;
+    return run_counters_claim(settings_get()->counters, lock_file_hash(line_key), claim) ==
+           CLAIM_LIBRARY;
 }
 
-/* NULL if the run has not met the question. */
-static json_t *recall(const json_t *asked, bool *is_full)
+/* Returns the choices that the run has made for the key, or NULL if it has made none. */
+static json_t *find_earlier_choices(const json_t *line_key, bool *is_full)
 {
-    if (!asked || !state_get()->lock_file_path)
+    if (!line_key || !settings_get()->lock_file_path)
         return NULL;
-    if (is_left_to_library(asked, CLAIM_NONE))
+    if (is_left_to_library(line_key, CLAIM_NONE))
         return json_array();
-    state_lock(LOCK_CHOICES);
-    run_choices.path = state_get()->lock_file_path;
-    json_t *found = lock_file_find(&run_choices, asked);
-    *is_full = lock_file_are_full(&run_choices);
-    state_unlock(LOCK_CHOICES);
+    mutexes_lock(MUTEX_LOCK_FILE);
+    lock_file.path = settings_get()->lock_file_path;
+    json_t *found = lock_file_find(&lock_file, line_key);
+    *is_full = lock_file_is_full(&lock_file);
+    mutexes_unlock(MUTEX_LOCK_FILE);
     return found;
 }
 
-/* Whether a lock is to hold that the library chooses. Any other reason is a fault that may pass. */
-static bool is_lockable(const struct reply *reply)
+/* Says whether the user's lock file is to record that the library chooses. Any reason that is not
+ * named here is a fault that may pass. */
+static bool is_lockable(const struct daemon_reply *reply)
 {
     enum reason reason = reply->reason;
 
-    return state_get()->has_lock && (reason == REASON_NONE || reason == REASON_NOT_CACHED ||
-                                     (reason == REASON_OUT_OF_TIME && !reply->follows_failures) ||
-                                     reason == REASON_NO_CANDIDATE);
+    return settings_get()->has_lock_file &&
+           (reason == REASON_NONE || reason == REASON_NOT_CACHED ||
+            (reason == REASON_OUT_OF_TIME && !reply->follows_failures) ||
+            reason == REASON_NO_CANDIDATE);
 }
 
-/* Another rank may have got there first, with the same or another result. */
-static json_t *settle(json_t *asked, const Pretune__Entry *entry, const struct reply *reply)
+/* Proposes the entry's candidates as the run's choices, or with NULL the library's own, and returns
+ * the choices that hold. Another rank may have got there first, with the same or another result. */
+static json_t *agree_on_choices(json_t *line_key, const Pretune__Entry *entry,
+                                const struct daemon_reply *reply)
 {
-    const struct state *state = state_get();
-    json_t *proposed = picks_describe(entry);
+    const struct settings *settings = settings_get();
+    json_t *proposed = candidate_list_to_json(entry);
     struct error error = {STATUS_OK, ""};
 
     /* Under --strict a miss fails the call, so it does not become the run's choice. */
-    if (!asked || !state->lock_file_path || (!entry && state->strict))
+    if (!line_key || !settings->lock_file_path || (!entry && settings->strict))
         return proposed;
-    if (is_left_to_library(asked, entry || is_lockable(reply) ? CLAIM_FILE : CLAIM_LIBRARY)) {
+    if (is_left_to_library(line_key, entry || is_lockable(reply) ? CLAIM_FILE : CLAIM_LIBRARY)) {
         json_array_clear(proposed);
         return proposed;
     }
-    state_lock(LOCK_CHOICES);
-    run_choices.path = state->lock_file_path;
-    json_t *settled = entry || !state->has_lock || is_lockable(reply)
-                          ? lock_file_settle(&run_choices, asked, proposed, &error)
-                          : lock_file_find(&run_choices, asked);
-    state_unlock(LOCK_CHOICES);
-    /* A run replays a read-only lock from a copy. Without a run it is simply not extended. */
-    if (error.status != STATUS_OK && (error.status != STATUS_DENIED || state->run_folder))
+    mutexes_lock(MUTEX_LOCK_FILE);
+    lock_file.path = settings->lock_file_path;
+    json_t *agreed = entry || !settings->has_lock_file || is_lockable(reply)
+                         ? lock_file_find_or_add(&lock_file, line_key, proposed, &error)
+                         : lock_file_find(&lock_file, line_key);
+    mutexes_unlock(MUTEX_LOCK_FILE);
+    /* A run replays a read-only lock file from a copy. Without a run it is just not extended. */
+    if (error.status != STATUS_OK && (error.status != STATUS_DENIED || settings->run_folder))
         trace_choice_lost(&error);
     json_decref(proposed);
-    return settled;
+    return agreed;
 }
 
-static enum verdict go_without(const struct question *question, enum reason reason,
-                               const char *detail)
+static enum decision_action step_aside_or_fail(const struct lookup *lookup, enum reason reason,
+                                               const char *detail)
 {
-    const char *line = key_line(&question->key);
+    const char *line = key_line(&lookup->key);
 
     trace_step_aside(line, reason, detail);
-    /* That the libraries have nothing to offer is an answer, and the program's own to hear. */
-    if (!state_get()->strict || reason == REASON_NO_CANDIDATE)
-        return VERDICT_STEP_ASIDE;
+    /* That the libraries have no candidate is an answer, which the original call gives too. */
+    if (!settings_get()->strict || reason == REASON_NO_CANDIDATE)
+        return DECISION_STEP_ASIDE;
     trace_strict_error(line, reason, detail);
-    return VERDICT_FAIL;
+    return DECISION_FAIL;
 }
 
-static void count(const struct reply *reply)
+static void count_reply(const struct daemon_reply *reply)
 {
     const Pretune__Response *response = reply->response;
-    struct run_counters *counters = state_get()->counters;
+    struct run_counters *counters = settings_get()->counters;
 
     if (reply->entry && response->answer->cached) {
         counters->hits++;
@@ -118,104 +125,111 @@ static void count(const struct reply *reply)
     }
 }
 
-/* Why the program gets the library's own list whatever the cache holds, or REASON_NONE. */
-static enum reason reason_for_library_list(const struct question *question)
+/* Returns why the program gets the library's own list whatever the cache holds, or REASON_NONE. */
+static enum reason reason_for_library_list(const struct lookup *lookup)
 {
-    bool is_convolution = question->key.type->syntax == &conv_syntax;
+    bool is_convolution = lookup->key.type->syntax == &conv_syntax;
 
-    if (question->framework.deterministic && !state_get()->has_lock)
+    if (lookup->framework.deterministic && !settings_get()->has_lock_file)
         return REASON_DETERMINISTIC;
-    return question->asks_for_all || (!is_convolution && !question->framework.is_torch &&
-                                      framework_stores_positions())
+    return lookup->asks_for_all ||
+                   (!is_convolution && !lookup->framework.is_torch && framework_stores_positions())
                ? REASON_POSITIONS
                : REASON_NONE;
 }
 
-static bool may_wait(const struct question *question)
+static bool may_wait(const struct lookup *lookup)
 {
-    const struct state *state = state_get();
+    const struct settings *settings = settings_get();
 
-    if (!state->waits_for_all)
-        return state->wait_ms > 0 && question->searches;
-    return state->wait_ms > 0 && (question->key.type->class != CLASS_MATMUL || state->wait_matmul);
+    if (!settings->waits_for_all)
+        return settings->wait_ms > 0 && lookup->searches;
+    return settings->wait_ms > 0 &&
+           (lookup->key.type->class != CLASS_MATMUL || settings->wait_matmul);
 }
 
-/* A lock is to hold a choice, and what the program's own search picks can differ in each run. */
-static void ask_or_wait(const struct question *question, const struct search_test *test,
-                        struct reply *reply)
+/* Asks the daemon, and on a miss waits for tuning if --wait says so or the program's own search is
+ * slow. With the user's lock file it waits however fast that search is, and for a provisional entry
+ * too, since what the search finds can differ in each run. */
+static void ask_or_wait(const struct lookup *lookup, const struct search_test *test,
+                        struct daemon_reply *reply)
 {
-    const struct state *state = state_get();
+    const struct settings *settings = settings_get();
 
-    ask(question, state->waits_for_all ? ASK_WAITING : ASK_LOOKUP, reply);
-    bool is_untuned = reply->reason == REASON_NOT_CACHED ||
-                      (state->has_lock && reply->entry && reply->response->answer->provisional);
-    if (state->waits_for_all || !is_untuned ||
-        (test && !state->has_lock && !test->is_slow(question, test->context)))
+    daemon_client_ask(lookup, settings->waits_for_all ? ASK_WAITING : ASK_CACHE_ONLY, reply);
+    bool is_untuned =
+        reply->reason == REASON_NOT_CACHED ||
+        (settings->has_lock_file && reply->entry && reply->response->answer->provisional);
+    if (settings->waits_for_all || !is_untuned ||
+        (test && !settings->has_lock_file && !test->is_slow(lookup, test->context)))
         return;
-    ask(question, ASK_AGAIN_WAITING, reply);
+    daemon_client_ask(lookup, ASK_AGAIN_WAITING, reply);
 }
 
-/* A provisional entry is a short part of the library's list. That is known to do for PyTorch, in
- * the mode in which it was made. Other programs may hold positions in the list, and get all of it.
- */
-static bool may_offer(const struct question *question, const struct reply *reply)
+/* Says whether the reply's entry may be served. A provisional entry is a short part of the
+ * library's list, which is known to be enough for PyTorch in the mode in which it was made. Other
+ * programs may hold positions in the list, and get all of it. */
+static bool may_serve(const struct lookup *lookup, const struct daemon_reply *reply)
 {
     const Pretune__StockCost *stock = reply->entry ? reply->entry->stock : NULL;
 
-    if (!reply->entry || question->takes_library_choice)
+    if (!reply->entry || lookup->takes_library_choice)
         return false;
     return !reply->response->answer->provisional ||
-           (question->framework.is_torch && question->searches == (stock && stock->search_ms > 0));
+           (lookup->framework.is_torch && lookup->searches == (stock && stock->search_ms > 0));
 }
 
-static void read_stored_picks(const struct question *question, const Pretune__Entry *entry,
-                              struct picks *picks)
+static void read_stored_candidates(const struct lookup *lookup, const Pretune__Entry *entry,
+                                   struct candidate_list *candidates)
 {
-    json_t *stored = picks_describe(entry);
+    json_t *stored = candidate_list_to_json(entry);
 
-    picks_free(picks);
-    picks_read(stored, entry, question->key.exact, picks);
+    candidate_list_free(candidates);
+    candidate_list_from_json(stored, entry, lookup->key.exact, candidates);
     json_decref(stored);
 }
 
-static enum verdict conclude(const struct question *question, const struct reply *reply,
-                             json_t *choices, struct picks *picks)
+/* Reads the run's choices into `candidates`, removes what is banned, and traces the outcome. */
+static enum decision_action choose_action(const struct lookup *lookup,
+                                          const struct daemon_reply *reply, json_t *choices,
+                                          struct candidate_list *candidates)
 {
-    const char *line = key_line(&question->key);
+    const char *line = key_line(&lookup->key);
     const Pretune__Answer *answer = reply->entry ? reply->response->answer : NULL;
 
-    picks_read(choices, reply->entry, question->key.exact, picks);
-    const Pretune__Candidate *ban = picks_remove_banned(picks, &reply->bans, question->family);
-    if (picks->count > 0) {
+    candidate_list_from_json(choices, reply->entry, lookup->key.exact, candidates);
+    const Pretune__Candidate *ban =
+        candidate_list_remove_banned(candidates, &reply->bans, lookup->family);
+    if (candidates->count > 0) {
         trace_served(line, !answer ? "locked" : answer->cached ? "hit" : "tuned", choices);
-        return VERDICT_SERVE;
+        return DECISION_SERVE;
     }
     if (ban)
-        return go_without(question, REASON_BANNED, ban->reason);
+        return step_aside_or_fail(lookup, REASON_BANNED, ban->reason);
     if (!answer)
-        return go_without(question, reply->reason, reply->error.message);
-    read_stored_picks(question, reply->entry, picks);
-    enum reason reason = reason_for_library_list(question);
+        return step_aside_or_fail(lookup, reply->reason, reply->error.message);
+    read_stored_candidates(lookup, reply->entry, candidates);
+    enum reason reason = reason_for_library_list(lookup);
     if (reason != REASON_NONE)
         trace_step_aside(line, reason, "the program needs the same choices in every run");
     else if (answer->provisional)
         trace_served(line, "hit", choices);
     else if (choices)
-        return go_without(question, REASON_LOCKED,
-                          "the run has settled on the library's own choice");
+        return step_aside_or_fail(lookup, REASON_LOCKED,
+                                  "the run has settled on the library's own choice");
     else
-        return go_without(question, REASON_RUN_FULL, "the run holds its limit of choices");
-    return VERDICT_STEP_ASIDE;
+        return step_aside_or_fail(lookup, REASON_RUN_FULL, "the run holds its limit of choices");
+    return DECISION_STEP_ASIDE;
 }
 
-/* Frees the reply. */
-static void take_reply(struct reply *reply, struct decision *decision)
+/* Moves what the decision needs out of the reply, and frees the rest. */
+static void take_reply(struct daemon_reply *reply, struct decision *decision)
 {
     static const uint32_t misses = 1U << REASON_NOT_CACHED | 1U << REASON_OUT_OF_TIME |
                                    1U << REASON_SHORTAGE | 1U << REASON_TUNING_FAILED;
 
     decision->is_miss = misses & 1U << reply->reason;
-    decision->feeds_daemon = (reply->entry || decision->is_miss) && !state_get()->frozen;
+    decision->reports_to_daemon = (reply->entry || decision->is_miss) && !settings_get()->frozen;
     if (reply->entry && reply->entry->stock) {
         decision->stock.heuristics_ms = reply->entry->stock->heuristics_ms;
         decision->stock.building_ms = reply->entry->stock->building_ms;
@@ -225,101 +239,104 @@ static void take_reply(struct reply *reply, struct decision *decision)
     message_free(reply->response);
 }
 
-/* The daemon is asked even about a settled question, for the plans and to keep what it misses. */
-static void consult(struct question *question, const struct search_test *test,
+/* The daemon is asked even if the run has made its choices, to get their plans and so that a miss
+ * goes into its backlog. */
+static void look_up(struct lookup *lookup, const struct search_test *test,
                     struct decision *decision)
 {
-    const struct state *state = state_get();
-    bool keeps_list = reason_for_library_list(question) != REASON_NONE;
-    json_t *asked = keeps_list ? NULL : describe(question);
+    const struct settings *settings = settings_get();
+    bool keeps_list = reason_for_library_list(lookup) != REASON_NONE;
+    json_t *line_key = keeps_list ? NULL : lock_file_key(lookup);
     bool is_full = false;
-    struct reply reply = {0};
+    struct daemon_reply reply = {0};
 
-    question->searches = question->framework.searches && !question->key.is_opaque && !keeps_list;
-    /* Settling finds an earlier choice too, but only after the wait. */
-    json_t *choices =
-        may_wait(question) || state->strict || state->has_lock ? recall(asked, &is_full) : NULL;
-    question->takes_library_choice = keeps_list || (choices && json_array_size(choices) == 0);
-    if (may_wait(question) && !choices && !is_full)
-        ask_or_wait(question, test, &reply);
+    lookup->searches = lookup->framework.searches && !lookup->key.is_opaque && !keeps_list;
+    /* agree_on_choices() finds earlier choices too, but only after the wait. */
+    json_t *choices = may_wait(lookup) || settings->strict || settings->has_lock_file
+                          ? find_earlier_choices(line_key, &is_full)
+                          : NULL;
+    lookup->takes_library_choice = keeps_list || (choices && json_array_size(choices) == 0);
+    if (may_wait(lookup) && !choices && !is_full)
+        ask_or_wait(lookup, test, &reply);
     else
-        ask(question, ASK_LOOKUP, &reply);
-    question->went_to_own_daemon = reply.is_from_own_daemon;
-    count(&reply);
+        daemon_client_ask(lookup, ASK_CACHE_ONLY, &reply);
+    lookup->went_to_own_daemon = reply.is_from_own_daemon;
+    count_reply(&reply);
     if (!choices)
-        choices = settle(asked, may_offer(question, &reply) ? reply.entry : NULL, &reply);
-    decision->verdict = conclude(question, &reply, choices, &decision->picks);
+        choices =
+            agree_on_choices(line_key, may_serve(lookup, &reply) ? reply.entry : NULL, &reply);
+    decision->action = choose_action(lookup, &reply, choices, &decision->candidates);
     take_reply(&reply, decision);
     json_decref(choices);
-    json_decref(asked);
+    json_decref(line_key);
 }
 
-static enum reason prepare(struct question *question, const char *line, descriptor profile,
+/* Fills in the lookup's key and GPU. Returns why it cannot be looked up, or REASON_NONE. */
+static enum reason prepare(struct lookup *lookup, const char *line, descriptor profile,
                            struct error *error)
 {
-    if (!key_read(line, &question->key, error))
+    if (!key_read(line, &lookup->key, error))
         return REASON_NOT_CAPTURED;
-    if (question->key.has_empty_tensor) {
+    if (lookup->key.has_empty_tensor) {
         error_set(error, STATUS_INVALID, "a tensor is empty");
         return REASON_NOT_CAPTURED;
     }
-    trace_record(key_line(&question->key));
-    if (state_disables(question->key.type)) {
-        error_set(error, STATUS_OK, "PRETUNE_DISABLE names %s", question->key.type->name);
+    trace_record(key_line(&lookup->key));
+    if (settings_disable_type(lookup->key.type)) {
+        error_set(error, STATUS_OK, "PRETUNE_DISABLE names %s", lookup->key.type->name);
         return REASON_DISABLED;
     }
-    question->constraints.excluded_notes |= state_get()->excluded_notes;
-    return (profile ? host_described_device(&question->library->vendor, profile, &question->device,
-                                            error)
-                    : host_device(host_ordinal(), &question->device, error))
+    lookup->constraints.excluded_notes |= settings_get()->excluded_notes;
+    return (profile ? host_gpu_facts_of_profile(&lookup->library->vendor, profile, &lookup->device,
+                                                error)
+                    : host_gpu_facts(host_gpu_ordinal(), &lookup->device, error))
                ? REASON_NONE
                : REASON_NO_DEVICE;
 }
 
-void decide(struct question *question, const char *line, descriptor profile,
-            const struct search_test *test, struct decision *decision)
+void decision_make(struct lookup *lookup, const char *line, descriptor profile,
+                   const struct search_test *test, struct decision *decision)
 {
     int programs_errno = errno;
     double started_us = clock_us();
     struct error error;
 
-    *decision = (struct decision){VERDICT_STEP_ASIDE, .stock = PRETUNE__STOCK_COST__INIT};
-    enum reason reason = prepare(question, line, profile, &error);
+    *decision = (struct decision){DECISION_STEP_ASIDE, .stock = PRETUNE__STOCK_COST__INIT};
+    enum reason reason = prepare(lookup, line, profile, &error);
     if (reason == REASON_NONE) {
-        consult(question, test, decision);
-        trace_asked(question);
-        trace_gain(question, started_us - clock_us());
+        look_up(lookup, test, decision);
+        trace_asked(lookup);
+        trace_gain(lookup, started_us - clock_us());
     } else {
-        trace_step_aside(question->key.type ? key_line(&question->key) : line, reason,
-                         error.message);
+        trace_step_aside(lookup->key.type ? key_line(&lookup->key) : line, reason, error.message);
     }
     errno = programs_errno;
 }
 
 void decision_free(struct decision *decision)
 {
-    picks_free(&decision->picks);
+    candidate_list_free(&decision->candidates);
     bans_free(&decision->bans);
 }
 
-struct bans decide_bans(struct question *question, const char *line, descriptor profile)
+struct bans decision_find_bans(struct lookup *lookup, const char *line, descriptor profile)
 {
     int programs_errno = errno;
-    struct reply reply = {0};
+    struct daemon_reply reply = {0};
     struct error ignored;
 
-    if (prepare(question, line, profile, &ignored) == REASON_NONE)
-        ask_ahead(question, &reply);
+    if (prepare(lookup, line, profile, &ignored) == REASON_NONE)
+        daemon_client_ask_speculatively(lookup, &reply);
     message_free(reply.response);
     errno = programs_errno;
     return reply.bans;
 }
 
-double decision_stock_us(const struct decision *decision, const struct question *question)
+double decision_stock_us(const struct decision *decision, const struct lookup *lookup)
 {
     const Pretune__StockCost *stock = &decision->stock;
 
-    return 1e3 * (question->framework.searches && stock->search_ms > 0
+    return 1e3 * (lookup->framework.searches && stock->search_ms > 0
                       ? stock->search_ms
                       : stock->heuristics_ms + stock->building_ms);
 }

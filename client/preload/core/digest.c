@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
 #include "proto/base/clock.h"
 #include "proto/wire/message.h"
@@ -24,30 +25,29 @@ static void refresh(struct digest *digest, pretune_client *client,
     Pretune__Response *fresh =
         client_call(client, &request, PRETUNE__RESPONSE__BODY_DIGEST, &ignored);
 
-    state_lock(LOCK_DIGESTS);
+    mutexes_lock(MUTEX_DIGESTS);
     Pretune__Response *old = digest->response;
     digest->response = fresh;
     memcpy(digest->gpu, device->name, sizeof digest->gpu);
-    state_unlock(LOCK_DIGESTS);
+    mutexes_unlock(MUTEX_DIGESTS);
     message_free(old);
 }
 
-bool digest_rules_out(struct digest *digest, pretune_client *client,
-                      const struct question *question)
+bool digest_rules_out(struct digest *digest, pretune_client *client, const struct lookup *lookup)
 {
-    uint32_t hash = key_hash(question->key.canonical);
+    uint32_t hash = key_hash(lookup->key.canonical);
 
     /* Under --strict, an entry that is newer than the digest would be an error. */
-    if (digest->misses < COMMON_MISSES || state_get()->strict)
+    if (digest->misses < COMMON_MISSES || settings_get()->strict)
         return false;
     if (clock_ms() >= digest->stale_at_ms)
-        refresh(digest, client, &question->device);
+        refresh(digest, client, &lookup->device);
 
-    state_lock(LOCK_DIGESTS);
+    mutexes_lock(MUTEX_DIGESTS);
     const Pretune__Digest *known = digest->response ? digest->response->digest : NULL;
-    bool absent = known && known->complete && strcmp(digest->gpu, question->device.name) == 0 &&
+    bool absent = known && known->complete && strcmp(digest->gpu, lookup->device.name) == 0 &&
                   !(known->n_hashes && bsearch(&hash, known->hashes, known->n_hashes, sizeof hash,
                                                key_compare_hashes));
-    state_unlock(LOCK_DIGESTS);
+    mutexes_unlock(MUTEX_DIGESTS);
     return absent;
 }

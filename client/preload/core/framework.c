@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/preload/core/hooks.h"
-
 #define TORCH_SONAME "libtorch_cpu.so"
 #define TORCH_CUDA "/libtorch_cuda.so"
 #define JAX_PLUGIN "/xla_cuda_plugin.so"
@@ -25,9 +23,9 @@ struct torch {
 
 static atomic_bool has_searched;
 
-#define BIND(field, name) (torch->field = (__typeof__(torch->field))dlsym_unhooked(library, name))
+#define BIND(field, name) (torch->field = (__typeof__(torch->field))dlsym(library, name))
 
-/* NULL if the library is not loaded, or lacks a getter. */
+/* Returns NULL if libtorch is not loaded, or lacks a getter. */
 static struct torch *bind_torch(void)
 {
     void *library = dlopen(TORCH_SONAME, RTLD_LAZY | RTLD_NOLOAD);
@@ -51,8 +49,8 @@ static int read_load_count(struct dl_phdr_info *object, size_t size, void *count
     return 1;
 }
 
-/* Looking for a library that is not loaded searches the disk, so it is done again only after the
- * program has loaded another. */
+/* Returns PyTorch's getters, or NULL. Looking for a library that is not loaded searches the disk,
+ * so that is done again only after the program has loaded another. */
 static const struct torch *find_torch(void)
 {
     static _Atomic(struct torch *) known;
@@ -131,7 +129,7 @@ static int has_name(struct dl_phdr_info *object, size_t size, void *part)
     return strstr(object->dlpi_name, part) != NULL;
 }
 
-/* Many PyTorch programs load TensorFlow only to write logs. */
+/* TensorFlow does not count beside PyTorch, many of whose programs load it only to write logs. */
 bool framework_stores_positions(void)
 {
     return dl_iterate_phdr(has_name, JAX_PLUGIN) ||

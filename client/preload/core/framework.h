@@ -1,6 +1,7 @@
-/* What the program's framework is set to do. None of it shows in a call to cuDNN or cuBLASLt, so
- * PyTorch is asked through the getters that libtorch exports, and any other program is watched. Any
- * thread may call these. */
+/* This module finds out what the program's framework is set to do, such as PyTorch's benchmark and
+ * deterministic modes. None of that shows in a call to cuDNN or cuBLASLt. So PyTorch is asked
+ * through the getters that libtorch exports, and any other program is judged by the libraries that
+ * it has loaded and the plans that it builds. Any thread may call these functions. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,24 +12,25 @@ struct framework_settings {
     bool deterministic; /* it has been asked for the same bits in every run */
 };
 
-/* As they are now: a program may change them between two calls. `caller` is an address in the
- * calling code. */
+/* Returns the settings as they are now, since a program may change them between two calls. `caller`
+ * is an address in the calling code. */
 struct framework_settings framework_read(const void *caller);
 
-/* The last of those alone, which holds for the whole process. */
+/* Returns only the `deterministic` setting, which holds for the whole process. */
 bool framework_is_deterministic(void);
 
 /* A program that builds this many plans from one list is taken to build all, to time them. */
 #define BUILDS_OF_A_SEARCH 3
 
-/* The program has been seen to do that. */
+/* Records that the program has been seen to do so. A caller other than PyTorch counts as one that
+ * searches from then on. */
 void framework_note_search(void);
 bool framework_has_searched(void);
 
-/* Whether the program is JAX or TensorFlow. Their compiler, XLA, stores a position in the library's
- * list, and looks that up again in later runs, for everything but a plain convolution. */
+/* Says whether the program is JAX or TensorFlow. Their compiler, XLA, stores a position in the
+ * library's list, and looks that up again in later runs, for everything but a plain convolution. */
 bool framework_stores_positions(void);
 
-/* Whether PyTorch has recorded an operation for a backward pass on this thread since the last call.
- */
+/* Says whether PyTorch has recorded an operation for a backward pass on this thread since the
+ * thread last called this function. */
 bool framework_records_gradients(void);

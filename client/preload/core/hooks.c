@@ -7,53 +7,54 @@
 
 #include "proto/base/paths.h"
 
-#define ROW(hook, function, library) {#function, library, (void *)hook_##hook},
+#define SYMBOL(hook, function, library) {#function, library},
 
-static const struct row {
+static const struct symbol {
     const char *name;
     const char *library; /* its soname, which is its symbols' version too */
-    void *hook;
-} rows[HOOK_COUNT] = {ALL_HOOKS(ROW)};
+} symbols[HOOK_COUNT] = {ALL_HOOKS(SYMBOL)};
 
 static _Atomic(void *) reals[HOOK_COUNT];
 
-/* RTLD_NEXT would not do: Python loads its libraries out of the global scope. */
-static void *find_in(const char *file, const struct row *row)
+/* Looks in one library, if it is loaded. RTLD_NEXT would not do, since Python loads its libraries
+ * outside the global scope. */
+static void *find_in(const char *file, const struct symbol *symbol)
 {
     void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
-    void *address = library ? dlvsym(library, row->name, row->library) : NULL;
+    void *address = library ? dlvsym(library, symbol->name, symbol->library) : NULL;
 
     if (library && !address)
         dlclose(library);
     return address;
 }
 
-struct walk {
-    const struct row *row;
+struct name_search {
+    const struct symbol *symbol;
     int skip;
     char path[PATH_MAX];
 };
 
-static int take_namesake(struct dl_phdr_info *object, size_t size, void *context)
+static int take_similar_name(struct dl_phdr_info *object, size_t size, void *context)
 {
-    struct walk *walk = context;
-    const char *stem = walk->row->library;
+    struct name_search *search = context;
+    const char *stem = search->symbol->library;
 
     (void)size;
     return strncmp(basename(object->dlpi_name), stem, strcspn(stem, ".")) == 0 &&
-           walk->skip-- == 0 && path_format(walk->path, "%s", object->dlpi_name);
+           search->skip-- == 0 && path_format(search->path, "%s", object->dlpi_name);
 }
 
-/* Wheels that bundle a library add a hash to its name, and leave its symbols' version. */
-static void *find_renamed(const struct row *row)
+/* Looks in each loaded library whose name starts alike. Wheels that bundle a library add a hash to
+ * its name, and leave its symbols' version as it is. */
+static void *find_renamed(const struct symbol *symbol)
 {
     void *address = NULL;
 
     for (int skip = 0; !address; skip++) {
-        struct walk walk = {row, skip, ""};
-        if (!dl_iterate_phdr(take_namesake, &walk))
+        struct name_search search = {symbol, skip, ""};
+        if (!dl_iterate_phdr(take_similar_name, &search))
             break;
-        address = find_in(walk.path, row);
+        address = find_in(search.path, symbol);
     }
     return address;
 }
@@ -64,33 +65,10 @@ void *hooks_real(enum hook hook)
 
     if (address)
         return address;
-    address = find_in(rows[hook].library, &rows[hook]);
+    address = find_in(symbols[hook].library, &symbols[hook]);
     if (!address)
-        address = find_renamed(&rows[hook]);
+        address = find_renamed(&symbols[hook]);
     dlerror();
     atomic_store(&reals[hook], address);
     return address;
-}
-
-/* cuDNN asks cuBLASLt inside its plans, which were measured with cuBLASLt's own answers. */
-static bool wants_real_function(const void *caller)
-{
-    Dl_info theirs;
-    Dl_info ours;
-
-    return dladdr(caller, &theirs) && dladdr(rows, &ours) &&
-           (theirs.dli_fbase == ours.dli_fbase ||
-            strncmp(basename(theirs.dli_fname), "libcudnn", strlen("libcudnn")) == 0);
-}
-
-void *hooks_substitute(void *handle, const char *name, const void *caller)
-{
-    for (int hook = 0; hook < HOOK_COUNT; hook++) {
-        if (strcmp(rows[hook].name, name) != 0 || wants_real_function(caller))
-            continue;
-        void *real = hooks_real((enum hook)hook);
-        if (real && real == dlsym_unhooked(handle, name))
-            return rows[hook].hook;
-    }
-    return NULL;
 }

@@ -1,9 +1,13 @@
-/* The vendor functions that the preload stands in front of, and the way to the real ones. */
+/* A hook is a function that the preload exports in place of one of cuDNN's or cuBLASLt's. This
+ * header lists the hooks, which cudnn/backend.c, cudnn/legacy.c and cublas/cublaslt.c define, and
+ * this module finds the real function behind each.
+ *
+ * A library in which a function has been found stays loaded. Any thread may call the module. */
 #pragma once
 
 #include "client/gpu/runtime/vendor.h"
 
-/* X(the hook's name, the function, its library) */
+/* Each list calls X(the hook's name, the function that it replaces, that function's library). */
 /* clang-format off */
 #define CUDNN_HOOK(X, name) X(name, name, CUDNN_SONAME)
 #define BACKEND_HOOKS(X) \
@@ -25,20 +29,15 @@
 
 #define HOOK_NUMBER(hook, function, library) HOOK_##hook,
 #define HOOK_PROTOTYPE(hook, function, library) __typeof__(function) hook_##hook;
-/* For the file that defines the hook. */
-#define HOOK_EXPORT(hook, function, library) __asm__(".symver hook_" #hook "," #function "@" library);
+/* Exports a hook with its library's symbol version. The file that defines the hook uses this. */
+#define HOOK_EXPORT(hook, function, library) \
+    __asm__(".symver hook_" #hook "," #function "@" library);
 
 enum hook { ALL_HOOKS(HOOK_NUMBER) HOOK_COUNT };
 ALL_HOOKS(HOOK_PROTOTYPE)
 /* clang-format on */
 
-/* The function in the library that the program has loaded, which stays loaded. NULL if there is
- * none, which cannot be once the hook has been called. */
+/* Returns the real function, in the library that the program has loaded. It is NULL if there is no
+ * such library, which cannot be once the hook has been called. */
 void *hooks_real(enum hook hook);
 #define REAL(hook) ((__typeof__(hook_##hook) *)hooks_real(HOOK_##hook))
-
-/* The hook to give `caller` in place of dlsym(handle, name), or NULL. */
-void *hooks_substitute(void *handle, const char *name, const void *caller);
-
-/* In dlsym.c: glibc's own. */
-void *dlsym_unhooked(void *handle, const char *name);

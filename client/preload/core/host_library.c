@@ -1,20 +1,20 @@
 #include "client/preload/core/host_library.h"
 
 #include <dlfcn.h>
-#include <jansson.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "proto/base/paths.h"
 
-struct finding {
+struct resolution {
     struct host_library library;
-    struct error error; /* STATUS_OK if it can be served */
+    struct error error; /* STATUS_OK if the library can be tuned for */
 };
 
-/* The file itself may be a link, and stays one: its neighbours are looked for beside the link. */
+/* Resolves the file's folder, but not the file itself. If that is a symbolic link, its neighbours
+ * are looked for beside the link. */
 static bool absolute(const char *file, char *path, struct error *error)
 {
     char folder[PATH_MAX];
@@ -34,7 +34,8 @@ static bool file_behind(enum hook hook, char *path, struct error *error)
     return absolute(info.dli_fname, path, error);
 }
 
-/* cuDNN takes its parts from LD_LIBRARY_PATH before its own folder, and a worker never does. */
+/* Checks that the parts of cuDNN that are loaded are those beside it. cuDNN takes its parts from
+ * LD_LIBRARY_PATH before its own folder, and a worker never does. */
 static bool check_parts(const char *cudnn_path, struct error *error)
 {
     char identities[2][IDENTITY_BYTES];
@@ -89,8 +90,7 @@ static bool find_cublaslt(enum hook hook, struct host_library *library, struct e
 static void read_version(const char *path, const char *function, char *text, size_t size)
 {
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    size_t (*get_version)(void) =
-        library ? (size_t(*)(void))dlsym_unhooked(library, function) : NULL;
+    size_t (*get_version)(void) = library ? (size_t(*)(void))dlsym(library, function) : NULL;
 
     if (get_version)
         vendor_write_version(text, size, get_version());
@@ -104,15 +104,16 @@ static void read_versions(struct host_library *library)
                  sizeof library->cublaslt_version);
 }
 
-/* Under no lock of ours, since it takes the loader's. Of threads that race, the first is kept. */
-static const struct host_library *library_behind(enum hook hook)
+/* This holds no mutex, since it takes the loader's lock. If threads race, the first outcome
+ * stays. */
+const struct host_library *host_library_behind(enum hook hook)
 {
-    static _Atomic(struct finding *) findings[HOOK_COUNT];
-    struct finding *known = atomic_load(&findings[hook]);
+    static _Atomic(struct resolution *) resolutions[HOOK_COUNT];
+    struct resolution *known = atomic_load(&resolutions[hook]);
     bool is_cudnn = hook == HOOK_cudnnBackendFinalize;
 
     if (!known) {
-        struct finding *made = calloc(1, sizeof *made);
+        struct resolution *made = calloc(1, sizeof *made);
         struct error error;
         if (!made)
             return NULL;
@@ -123,7 +124,7 @@ static const struct host_library *library_behind(enum hook hook)
         else
             read_versions(&made->library);
         dlerror();
-        if (atomic_compare_exchange_strong(&findings[hook], &known, made))
+        if (atomic_compare_exchange_strong(&resolutions[hook], &known, made))
             known = made;
         else
             free(made);
@@ -133,110 +134,14 @@ static const struct host_library *library_behind(enum hook hook)
     return known->error.status == STATUS_OK ? &known->library : NULL;
 }
 
-const struct host_library *host_cudnn(void)
+const struct host_library *host_library_cudnn(void)
 {
-    return library_behind(HOOK_cudnnBackendFinalize);
+    return host_library_behind(HOOK_cudnnBackendFinalize);
 }
 
-const struct host_library *host_cublaslt(enum hook hook)
+struct descriptors host_library_descriptors(const struct host_library *library, descriptor profile)
 {
-    return library_behind(hook);
-}
+    static _Thread_local struct error ignored;
 
-/* NULL unless the program has loaded it, as one with a cuDNN or cuBLASLt handle has. */
-static const struct vendor *driver(void)
-{
-    static _Atomic(const struct vendor *) known;
-    static struct vendor kept;
-    struct vendor found;
-    struct error error;
-
-    if (atomic_load(&known) || !vendor_loaded_path((const char *const[]){"libcuda.so.1", NULL}) ||
-        !vendor_load_driver(&found, &error))
-        return atomic_load(&known);
-    state_lock(LOCK_SETUP);
-    if (!atomic_load(&known))
-        kept = found;
-    atomic_store(&known, &kept);
-    state_unlock(LOCK_SETUP);
-    return &kept;
-}
-
-int host_ordinal(void)
-{
-    const struct vendor *vendor = driver();
-    CUdevice device;
-
-    if (!vendor)
-        return -1;
-    CUresult result = vendor->cuCtxGetDevice(&device);
-    /* A thread that has chosen no device gets the first from the CUDA runtime. */
-    return result == CUDA_SUCCESS ? device : result == CUDA_ERROR_INVALID_CONTEXT ? 0 : -1;
-}
-
-CUcontext host_context(void)
-{
-    const struct vendor *vendor = driver();
-    CUcontext context;
-
-    return vendor && vendor->cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
-}
-
-bool host_join(CUcontext context)
-{
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    const struct vendor *vendor = driver();
-
-    return !context || (vendor && vendor->cuCtxSetCurrent(context) == CUDA_SUCCESS &&
-                        vendor->cuThreadExchangeStreamCaptureMode(&mode) == CUDA_SUCCESS);
-}
-
-bool host_device(int ordinal, struct device_facts *facts, struct error *error)
-{
-    static struct device_facts known[MAX_DEVICES];
-
-    if (ordinal < 0 || ordinal >= MAX_DEVICES)
-        return fail(error, STATUS_INVALID, "the thread has no CUDA device");
-    state_lock(LOCK_SETUP);
-    *facts = known[ordinal];
-    state_unlock(LOCK_SETUP);
-    if (*facts->uuid)
-        return true;
-    if (!gpu_read_facts(driver(), ordinal, facts, error))
-        return false;
-    state_lock(LOCK_SETUP);
-    known[ordinal] = *facts;
-    state_unlock(LOCK_SETUP);
-    return true;
-}
-
-void host_read_profile(const struct vendor *vendor, descriptor profile,
-                       char text[MAX_PROFILE_BYTES])
-{
-    struct error ignored;
-    struct descriptors reader = {vendor, .error = &ignored};
-
-    text[descriptor_get(&reader, profile, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
-                        CUDNN_TYPE_CHAR, MAX_PROFILE_BYTES - 1, text)] = '\0';
-}
-
-bool host_described_device(const struct vendor *vendor, descriptor profile,
-                           struct device_facts *facts, struct error *error)
-{
-    char text[MAX_PROFILE_BYTES];
-    const char *name;
-    int version;
-    int sm_count;
-
-    host_read_profile(vendor, profile, text);
-    json_t *json = json_loads(text, 0, NULL);
-    bool ok = json && json_unpack(json, "{ss si si}", "deviceName", &name, "deviceVer", &version,
-                                  "multiProcessorCount", &sm_count) == 0;
-    if (ok) {
-        *facts = (struct device_facts){.compute_capability = (uint32_t)version / 10,
-                                       .sm_count = (uint32_t)sm_count};
-        snprintf(facts->name, sizeof facts->name, "%s", name);
-    }
-    json_decref(json);
-    return ok || fail(error, STATUS_INVALID, "the program's device profile cannot be read");
+    return (struct descriptors){&library->vendor, .profile = profile, .error = &ignored};
 }

@@ -1,4 +1,10 @@
-/* What the program runs with: its libraries and its GPU. */
+/* This module identifies the cuDNN and cuBLASLt that the host program has loaded, since an entry
+ * holds only for the builds that it was measured with. It also binds their real functions for the
+ * preload's own use.
+ *
+ * Each library is examined at its first use, and the outcome lasts as long as the process. Any
+ * thread may call these functions, but not while it holds a mutex of the preload's, since they take
+ * the dynamic loader's lock. */
 #pragma once
 
 #include "client/gpu/runtime/descriptors.h"
@@ -10,26 +16,13 @@ struct host_library {
     char cudnn_version[32], cublaslt_version[32]; /* empty if the program has not loaded it */
 };
 
-/* The library behind a hook, for good. NULL, which is counted and said, if it cannot be served. */
-const struct host_library *host_cudnn(void);
-const struct host_library *host_cublaslt(enum hook hook);
+/* Returns the library behind one of cuBLASLt's hooks or behind cudnnBackendFinalize's, or NULL if
+ * it cannot be tuned for. The reason is then counted and printed. */
+const struct host_library *host_library_behind(enum hook hook);
 
-/* The thread's CUDA device, or -1 if there is none. Makes no context. */
-int host_ordinal(void);
+/* Returns the library behind all of cuDNN's hooks, or NULL likewise. */
+const struct host_library *host_library_cudnn(void);
 
-bool host_device(int ordinal, struct device_facts *facts, struct error *error);
-
-/* For a program that asks cuDNN about a described GPU. The facts then have no UUID. */
-bool host_described_device(const struct vendor *vendor, descriptor profile,
-                           struct device_facts *facts, struct error *error);
-
-/* A DEVICEPROP descriptor's JSON; empty if it cannot be read. */
-#define MAX_PROFILE_BYTES 4096
-void host_read_profile(const struct vendor *vendor, descriptor profile,
-                       char text[MAX_PROFILE_BYTES]);
-
-/* The calling thread's, or NULL. */
-CUcontext host_context(void);
-
-/* Puts a thread of ours in the context, if there is one, and out of the way of graph captures. */
-bool host_join(CUcontext context);
+/* Returns an empty set of cuDNN descriptors for a caller that needs no error message. `profile` may
+ * be NULL. Only the calling thread may use the set. */
+struct descriptors host_library_descriptors(const struct host_library *library, descriptor profile);

@@ -11,41 +11,16 @@
 #include "proto/base/paths.h"
 #include "proto/result/candidate.h"
 
-static struct state state;
+static struct settings settings;
 static struct run_counters own_counters;
-static pthread_mutex_t locks[LOCK_COUNT];
 
-void state_lock(enum lock lock)
-{
-    state_get();
-    pthread_mutex_lock(&locks[lock]);
-}
-
-void state_unlock(enum lock lock)
-{
-    pthread_mutex_unlock(&locks[lock]);
-}
-
-static void lock_all(void)
-{
-    for (int i = 0; i < LOCK_COUNT; i++)
-        pthread_mutex_lock(&locks[i]);
-}
-
-static void unlock_all(void)
-{
-    for (int i = 0; i < LOCK_COUNT; i++)
-        pthread_mutex_unlock(&locks[i]);
-}
-
-/* The parent tells the daemon of what was counted before the fork. */
+/* After a fork, it is the parent that sends the daemon what was counted before. */
 static void start_child(void)
 {
     for (int reason = 0; reason < REASON_COUNT; reason++)
-        own_counters.told[reason] = own_counters.reasons[reason];
+        own_counters.sent[reason] = own_counters.reasons[reason];
     for (int gain = 0; gain < GAIN_COUNT; gain++)
-        own_counters.told_gained_us[gain] = run_counters_gained_us(&own_counters, gain);
-    unlock_all();
+        own_counters.sent_gained_us[gain] = run_counters_gained_us(&own_counters, gain);
 }
 
 static char *copy_of(const char *variable)
@@ -73,25 +48,26 @@ static void read_policy(void)
     const char *tf32 = "NVIDIA_TF32_OVERRIDE";
     struct error error;
 
-    if (disabled && !variables_read_types(disabled, &state.disabled_types, &error))
+    if (disabled && !variables_read_types(disabled, &settings.disabled_types, &error))
         dprintf(STDERR_FILENO, "pretune: " VARIABLE_DISABLE ": %s\n", error.message);
-    state.wait_ms = DEFAULT_WAIT_MS;
-    state.waits_for_all = wait && variables_read_wait(wait, &state.wait_ms);
-    if (wait && !state.waits_for_all)
+    settings.wait_ms = DEFAULT_WAIT_MS;
+    settings.waits_for_all = wait && variables_read_wait(wait, &settings.wait_ms);
+    if (wait && !settings.waits_for_all)
         dprintf(STDERR_FILENO,
                 "pretune: " VARIABLE_WAIT " is not a number of seconds, and is ignored\n");
-    state.wait_matmul = variables_is_on(VARIABLE_WAIT_MATMUL);
-    state.waits_for_all |= state.wait_matmul;
-    state.strict = variables_is_on(VARIABLE_STRICT);
-    state.frozen = state.strict || variables_is_on(VARIABLE_FROZEN);
-    state.quiet = variables_is_on(VARIABLE_QUIET);
-    if (state.frozen)
-        state.wait_ms = 0;
+    settings.wait_matmul = variables_is_on(VARIABLE_WAIT_MATMUL);
+    settings.waits_for_all |= settings.wait_matmul;
+    settings.strict = variables_is_on(VARIABLE_STRICT);
+    settings.frozen = settings.strict || variables_is_on(VARIABLE_FROZEN);
+    settings.quiet = variables_is_on(VARIABLE_QUIET);
+    if (settings.frozen)
+        settings.wait_ms = 0;
     if (path_from_environment(tf32) && !variables_is_on(tf32))
-        state.excluded_notes = NOTE_TF32;
+        settings.excluded_notes = NOTE_TF32;
 }
 
-/* Such as CUBLAS_EMULATE_SINGLE_PRECISION and CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT. */
+/* Looks for variables such as CUBLAS_EMULATE_SINGLE_PRECISION and
+ * CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT. */
 static bool has_emulation_variable(void)
 {
     for (char **variable = environ; variable && *variable; variable++) {
@@ -108,39 +84,37 @@ static void set_up(void)
 {
     char path[PATH_MAX];
 
-    for (int i = 0; i < LOCK_COUNT; i++)
-        pthread_mutex_init(&locks[i], NULL);
-    pthread_atfork(lock_all, unlock_all, start_child);
+    pthread_atfork(NULL, NULL, start_child);
     read_policy();
-    state.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
-    state.emulates_products = has_emulation_variable();
-    state.run_folder = copy_of(VARIABLE_RUN);
-    state.record_path = output_of(VARIABLE_RECORD);
-    state.trace_path = output_of(VARIABLE_TRACE);
-    state.lock_file_path = output_of(VARIABLE_LOCK);
-    state.has_lock = state.lock_file_path;
-    state.counters = state.run_folder ? run_counters_open(state.run_folder) : NULL;
-    if (!state.lock_file_path && state.counters &&
-        path_format(path, "%s/" RUN_CHOICES, state.run_folder))
-        state.lock_file_path = strdup(path);
-    if (!state.counters)
-        state.counters = &own_counters;
+    settings.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
+    settings.emulates_products = has_emulation_variable();
+    settings.run_folder = copy_of(VARIABLE_RUN);
+    settings.record_path = output_of(VARIABLE_RECORD);
+    settings.trace_path = output_of(VARIABLE_TRACE);
+    settings.lock_file_path = output_of(VARIABLE_LOCK);
+    settings.has_lock_file = settings.lock_file_path;
+    settings.counters = settings.run_folder ? run_counters_open(settings.run_folder) : NULL;
+    if (!settings.lock_file_path && settings.counters &&
+        path_format(path, "%s/" RUN_CHOICES, settings.run_folder))
+        settings.lock_file_path = strdup(path);
+    if (!settings.counters)
+        settings.counters = &own_counters;
 }
 
-const struct state *state_get(void)
+const struct settings *settings_get(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, set_up);
-    return &state;
+    return &settings;
 }
 
-bool state_disables(const struct problem_type *type)
+bool settings_disable_type(const struct problem_type *type)
 {
-    return state_get()->disabled_types & 1U << (type - problem_types);
+    return settings_get()->disabled_types & 1U << (type - problem_types);
 }
 
-bool state_disables_all(void)
+bool settings_disable_all(void)
 {
-    return state_get()->disabled_types == UINT32_MAX;
+    return settings_get()->disabled_types == UINT32_MAX;
 }

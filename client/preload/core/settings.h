@@ -1,44 +1,33 @@
-/* The process's settings, which are read from the environment at first use, and its locks. */
+/* These are the preload's settings, most of which `pretune run` passes in the variables of
+ * client/run/variables.h. They are read from the environment at first use, and never change or are
+ * freed, so any thread may read them. A bad value is named on standard error and ignored. */
 #pragma once
 
 #include "client/run/run_counters.h"
 #include "proto/problem/problem.h"
 
-struct state {
-    uint32_t disabled_types;
-    uint32_t excluded_notes;
-    int64_t wait_ms;
-    bool waits_for_all; /* and not only where the program would search for longer itself */
+struct settings {
+    uint32_t disabled_types; /* a bit for each of problem_types */
+    uint32_t excluded_notes; /* for every lookup */
+    int64_t wait_ms;         /* the process's budget for waiting on tuning */
+    bool waits_for_all;      /* it waits on any miss, not only in place of a slower search */
     bool wait_matmul;
     bool frozen;
     bool quiet;
     bool strict;
-    bool has_errata;        /* of its own, by which it may turn down all that it is offered */
+    bool has_errata; /* the program has its own, by which it may turn down all that it is served */
     bool emulates_products; /* a variable changes cuBLASLt's arithmetic */
-    bool has_lock;          /* the choices outlive the run */
-    /* Each is NULL if there is none. */
+    bool has_lock_file;     /* the user has named one, so the choices outlive the run */
+    /* Each path is NULL if there is none. */
     char *run_folder;
-    char *lock_file_path;
+    char *lock_file_path; /* the user's lock file, or else the one in the run's folder */
     char *record_path;
     char *trace_path;
-    struct run_counters *counters; /* the run's, or else one that nobody reads */
+    struct run_counters *counters; /* the run's, or else the process's own */
 };
 
-const struct state *state_get(void);
+const struct settings *settings_get(void);
 
-bool state_disables(const struct problem_type *type);
-bool state_disables_all(void);
-
-/* None is held while another is taken, and a fork waits for all of them. */
-enum lock {
-    LOCK_AHEAD,
-    LOCK_SETUP,
-    LOCK_CHOICES,
-    LOCK_SHADOWS,
-    LOCK_MATMULS,
-    LOCK_DIGESTS,
-    LOCK_OFFERED_PLANS,
-    LOCK_COUNT
-};
-void state_lock(enum lock lock);
-void state_unlock(enum lock lock);
+/* These say whether PRETUNE_DISABLE names the type, or all types. */
+bool settings_disable_type(const struct problem_type *type);
+bool settings_disable_all(void);

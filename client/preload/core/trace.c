@@ -11,21 +11,22 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "client/preload/core/daemon_client.h"
 #include "client/preload/core/settings.h"
 #include "proto/base/paths.h"
 
-static void say(const struct error *error)
+static void print_message(const struct error *error)
 {
     dprintf(STDERR_FILENO, "pretune: %s\n", error->message);
 }
 
-static void say_once(enum said what, const struct error *error)
+static void print_once(enum said what, const struct error *error)
 {
-    if (!(atomic_fetch_or(&state_get()->counters->said, 1U << what) & 1U << what))
-        say(error);
+    if (run_counters_say_once(settings_get()->counters, what))
+        print_message(error);
 }
 
-/* One write, so that the lines of several ranks do not mix. A failure is not the program's. */
+/* Appends with one write, so that the lines of several ranks do not mix. */
 static void append_line(const char *path, const char *text)
 {
     struct iovec parts[] = {{(char *)text, strlen(text)}, {"\n", 1}};
@@ -40,10 +41,11 @@ static void append_line(const char *path, const char *text)
     if (ok)
         return;
     error_set(&error, STATUS_FAILED, "cannot write %s: %m; it lacks lines", path);
-    say_once(path == state_get()->trace_path ? SAID_TRACE_FAILED : SAID_RECORD_FAILED, &error);
+    print_once(path == settings_get()->trace_path ? SAID_TRACE_FAILED : SAID_RECORD_FAILED, &error);
 }
 
-/* -1 if there is none. Read each time: a launcher may set it after the fork. */
+/* Returns the process's rank, or -1. It is read each time, as a launcher may set it after a
+ * fork. */
 static int64_t rank(void)
 {
     static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
@@ -60,10 +62,10 @@ static int64_t rank(void)
 
 static bool is_tracing(void)
 {
-    return state_get()->trace_path;
+    return settings_get()->trace_path;
 }
 
-/* Takes `more`. */
+/* Appends a line to the trace. It takes `more`, an object with further fields or NULL. */
 static void trace(const char *event, const char *problem, json_t *more)
 {
     struct timeval now;
@@ -76,7 +78,7 @@ static void trace(const char *event, const char *problem, json_t *more)
     json_object_set_new(line, "problem", problem ? json_string(problem) : json_null());
     char *text = json_dumps(line, JSON_REAL_PRECISION(7));
     if (text)
-        append_line(state_get()->trace_path, text);
+        append_line(settings_get()->trace_path, text);
     free(text);
     json_decref(line);
 }
@@ -91,14 +93,13 @@ void trace_served(const char *problem, const char *event, json_t *choices)
 void trace_step_aside(const char *problem, enum reason reason, const char *detail)
 {
     /* These mean that the whole program goes unserved. */
-    static const uint32_t worth_saying = 1U << REASON_NO_LIBRARY | 1U << REASON_DENIED |
-                                         1U << REASON_SILENT_DAEMON | 1U << REASON_TUNING_FAILED;
-    struct run_counters *counters = state_get()->counters;
-    uint32_t bit = 1U << reason;
+    static const uint32_t worth_printing = 1U << REASON_NO_LIBRARY | 1U << REASON_DENIED |
+                                           1U << REASON_SILENT_DAEMON | 1U << REASON_TUNING_FAILED;
+    struct run_counters *counters = settings_get()->counters;
 
     counters->reasons[reason]++;
-    ask_tell_reasons();
-    if ((bit & worth_saying) && !(atomic_fetch_or(&counters->said, bit) & bit))
+    daemon_client_send_reasons();
+    if ((worth_printing & 1U << reason) && run_counters_say_once(counters, reason))
         dprintf(STDERR_FILENO, "pretune: stepping aside: %s\n", detail);
     if (is_tracing())
         trace("stepped_aside", problem,
@@ -107,7 +108,7 @@ void trace_step_aside(const char *problem, enum reason reason, const char *detai
 
 void trace_miss(const char *other_libraries)
 {
-    struct run_counters *counters = state_get()->counters;
+    struct run_counters *counters = settings_get()->counters;
 
     counters->misses++;
     if (*other_libraries && counters->version_misses++ == 0)
@@ -119,10 +120,10 @@ void trace_strict_error(const char *problem, enum reason reason, const char *det
 {
     struct error error;
 
-    state_get()->counters->strict_errors++;
+    settings_get()->counters->strict_errors++;
     error_set(&error, STATUS_MISS, "--strict: no answer (%s) for %.300s: %s", reason_name(reason),
               problem, detail);
-    say(&error);
+    print_message(&error);
 }
 
 void trace_all_banned(const char *problem, const Pretune__Candidate *ban)
@@ -134,8 +135,8 @@ void trace_all_banned(const char *problem, const Pretune__Candidate *ban)
         "the call fails, since all that the library suggests is banned, first %s algo %" PRId64
         " (%.120s); pretune unban lifts the bans of %.200s",
         ban->family, ban->algo_id, ban->reason, problem);
-    state_get()->counters->strict_errors += state_get()->strict;
-    say(&error);
+    settings_get()->counters->strict_errors += settings_get()->strict;
+    print_message(&error);
     if (is_tracing())
         trace("all_banned", problem, json_pack("{ss}", "detail", error.message));
 }
@@ -145,25 +146,20 @@ void trace_choice_lost(const struct error *cause)
     struct error error;
 
     error_set(&error, STATUS_FAILED, "%s; %s", cause->message,
-              state_get()->has_lock ? "--lock is not keeping this run's choices"
-                                    : "the run's processes may get different kernels");
-    say_once(state_get()->has_lock ? SAID_LOCK_FAILED : SAID_CHOICES_FAILED, &error);
+              settings_get()->has_lock_file ? "--lock is not keeping this run's choices"
+                                            : "the run's processes may get different kernels");
+    print_once(settings_get()->has_lock_file ? SAID_LOCK_FAILED : SAID_CHOICES_FAILED, &error);
 }
 
-void trace_plan_loaded(const char *problem, int64_t engine, bool ahead)
+void trace_plan(const char *problem, enum trace_plan_source source, int64_t engine,
+                bool is_prefetched)
 {
-    state_get()->counters->plans_loaded++;
-    if (is_tracing())
-        trace("plan_loaded", problem,
-              json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", ahead));
-}
+    struct run_counters *counters = settings_get()->counters;
 
-void trace_plan_compiled(const char *problem, int64_t engine, bool ahead)
-{
-    state_get()->counters->plans_compiled++;
+    ++*(source == PLAN_LOADED ? &counters->plans_loaded : &counters->plans_compiled);
     if (is_tracing())
-        trace("plan_compiled", problem,
-              json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", ahead));
+        trace(source == PLAN_LOADED ? "plan_loaded" : "plan_compiled", problem,
+              json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", is_prefetched));
 }
 
 void trace_fallback_declined(const char *problem)
@@ -174,40 +170,27 @@ void trace_fallback_declined(const char *problem)
 
 void trace_record(const char *problem)
 {
-    const struct state *state = state_get();
+    const struct settings *settings = settings_get();
 
-    if (state->record_path && run_counters_is_new(state->counters, problem))
-        append_line(state->record_path, problem);
+    if (settings->record_path && run_counters_is_new(settings->counters, problem))
+        append_line(settings->record_path, problem);
 }
 
-void trace_asked(const struct question *question)
+void trace_asked(const struct lookup *lookup)
 {
-    const struct library_set *set = &question->library->set;
-    struct run_counters *counters = state_get()->counters;
+    const struct library_set *set = &lookup->library->set;
+    struct run_counters *counters = settings_get()->counters;
 
     if (!atomic_exchange(&counters->has_environment, true)) {
-        memcpy(counters->gpu, question->device.name, sizeof counters->gpu);
+        memcpy(counters->gpu, lookup->device.name, sizeof counters->gpu);
         memcpy(counters->cudnn_id, set->cudnn_id, sizeof counters->cudnn_id);
         memcpy(counters->cublaslt_id, set->cublaslt_id, sizeof counters->cublaslt_id);
     }
     counters->ranks |= UINT64_C(1) << MAX(rank(), 0) % 64;
-    ask_tell_reasons();
+    daemon_client_send_reasons();
 }
 
-void trace_gain(const struct question *question, double gained_us)
+void trace_gain(const struct lookup *lookup, double gained_us)
 {
-    state_get()->counters->gained_us[question->key.type - problem_types] += (int64_t)gained_us;
-}
-
-void trace_waiting(void)
-{
-    const struct state *state = state_get();
-
-    if (state->quiet || atomic_exchange(&state->counters->has_said_waiting, true))
-        return;
-    dprintf(
-        STDERR_FILENO, "pretune: waiting while new problems are tuned, for up to %g s in all; %s\n",
-        (double)state->wait_ms / 1e3,
-        state->waits_for_all ? "--wait asks for that"
-                             : "this replaces the program's own search, unless --no-wait is given");
+    settings_get()->counters->gained_us[lookup->key.type - problem_types] += (int64_t)gained_us;
 }

@@ -1,5 +1,8 @@
-/* The hook of cuBLASLt's heuristic. Frameworks call it before every product, so a table in the
- * process holds what has been decided, the misses too. */
+/* This is the hook of cublasLtMatmulAlgoGetHeuristic(), for cuBLASLt 12 and 13. It answers with the
+ * stored algos and then the library's own, without what is banned.
+ *
+ * Frameworks call it before every product, on any thread. So a table in the process holds what has
+ * been decided for each query, the misses too, and drops the oldest when it is full. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -13,13 +16,15 @@
 #include "client/gpu/families/cublaslt/cublaslt.h"
 #include "client/gpu/families/cublaslt/cublaslt_settings.h"
 #include "client/preload/core/call_counts.h"
-#include "client/preload/core/lookup.h"
+#include "client/preload/core/decision.h"
+#include "client/preload/core/host_gpu.h"
+#include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cublas/lt_query.h"
 #include "proto/result/candidate.h"
 
-#define MAX_REMEMBERED 8192
+#define MAX_TABLE_ITEMS 8192
 #define ASKED_CANDIDATES 8 /* as many as cuBLASLt suggests at most on Hopper */
 #define MAX_RESULTS 128
 
@@ -27,68 +32,69 @@ CUBLASLT_HOOKS(HOOK_EXPORT)
 
 typedef cublasLtMatmulHeuristicResult_t result;
 
-/* What one call gets, in the caller's own array. */
+/* This is what one call gets. `items` is the caller's own array. */
 struct results {
-    enum verdict verdict;
+    enum decision_action action;
     int count;
     int capacity;
     result *items;
 };
 
-struct remembered {
+struct table_item {
     struct lt_query query;
-    struct call_counts *usage;
+    struct call_counts *call_counts;
     UT_hash_handle hh;
-    enum verdict verdict;
+    enum decision_action action;
     int count;
     result items[];
 };
 
-static struct remembered *table; /* oldest first */
+static struct table_item *table; /* under MUTEX_MATMULS, oldest first */
 
-static bool recall(const struct lt_query *query, struct results *results)
+/* Copies the query's results from the table and counts the call. Returns false if it has none. */
+static bool table_find(const struct lt_query *query, struct results *results)
 {
-    const struct remembered *found;
+    const struct table_item *found;
 
-    state_lock(LOCK_MATMULS);
+    mutexes_lock(MUTEX_MATMULS);
     HASH_FIND(hh, table, query, sizeof *query, found);
     if (found) {
-        results->verdict = found->verdict;
+        results->action = found->action;
         results->count = found->count;
         memcpy(results->items, found->items, (size_t)found->count * sizeof(result));
     }
-    struct call_counts *to_tell = found ? call_counts_count(found->usage) : NULL;
-    state_unlock(LOCK_MATMULS);
-    call_counts_tell(to_tell);
+    struct call_counts *to_send = found ? call_counts_add(found->call_counts) : NULL;
+    mutexes_unlock(MUTEX_MATMULS);
+    call_counts_send(to_send);
     return found;
 }
 
-/* Takes the usage. */
-static void remember(const struct lt_query *query, const struct results *results,
-                     struct call_counts *usage)
+/* Takes the call counts. */
+static void table_add(const struct lt_query *query, const struct results *results,
+                      struct call_counts *call_counts)
 {
     size_t bytes = (size_t)results->count * sizeof(result);
-    struct remembered *item = malloc(sizeof *item + bytes);
-    struct remembered *oldest = NULL;
+    struct table_item *item = malloc(sizeof *item + bytes);
+    struct table_item *oldest = NULL;
 
     if (!item) {
-        call_counts_free(usage);
+        call_counts_free(call_counts);
         return;
     }
-    *item =
-        (struct remembered){*query, usage, .verdict = results->verdict, .count = results->count};
+    *item = (struct table_item){*query, call_counts, .action = results->action,
+                                .count = results->count};
     memcpy(item->items, results->items, bytes);
-    state_lock(LOCK_MATMULS);
+    mutexes_lock(MUTEX_MATMULS);
     HASH_ADD(hh, table, query, sizeof *query, item);
     if (!item->hh.tbl) {
         oldest = item;
-    } else if (HASH_COUNT(table) > MAX_REMEMBERED) {
+    } else if (HASH_COUNT(table) > MAX_TABLE_ITEMS) {
         oldest = table;
         HASH_DEL(table, oldest);
     }
-    state_unlock(LOCK_MATMULS);
+    mutexes_unlock(MUTEX_MATMULS);
     if (oldest)
-        call_counts_free(oldest->usage);
+        call_counts_free(oldest->call_counts);
     free(oldest);
 }
 
@@ -109,7 +115,8 @@ static Pretune__Constraints constraints_of(const struct lt_query *query)
     return constraints;
 }
 
-/* cuBLASLt's check does not see the preference. */
+/* Says whether the choice suits the call, and if so fills in `checked`. cuBLASLt's own check does
+ * not see the preference, so the reduction scheme and the workspace are checked here. */
 static bool check(const struct vendor *vendor, const struct lt_arguments *a,
                   const struct lt_query *query, const struct choice *choice, result *checked)
 {
@@ -136,10 +143,10 @@ static const Pretune__Candidate *ban_of(const struct vendor *vendor, const struc
     return ban ? ban : bans_find(bans, cublaslt_family.name, &choice);
 }
 
-/* The library's own list. The first suggestion that is not banned takes the place of each that is,
- * since the caller may hold a position in it. */
+/* This is the library's own list. The first suggestion that is not banned takes the place of each
+ * that is, since the caller may hold a position in it. */
 struct suggestions {
-    const Pretune__Candidate *ban; /* the first that held for any */
+    const Pretune__Candidate *ban; /* the ban of the first that is banned, or NULL */
     int count;
     result items[MAX_RESULTS];
 };
@@ -171,20 +178,20 @@ static void suggest(const struct vendor *vendor, const struct lt_arguments *a,
 
 /* The stored algos come first. The rest of the room goes to the library's, so that the caller never
  * gets fewer than without pretune. */
-static void fill(const struct question *question, const struct decision *decision,
+static void fill(const struct lookup *lookup, const struct decision *decision,
                  const struct lt_arguments *a, const struct lt_query *query,
                  struct results *results)
 {
-    const struct vendor *vendor = &question->library->vendor;
-    bool is_served = decision->verdict == VERDICT_SERVE;
+    const struct vendor *vendor = &lookup->library->vendor;
+    bool is_served = decision->action == DECISION_SERVE;
     struct suggestions list = {0};
 
-    for (size_t i = 0; is_served && i < decision->picks.count && results->count < results->capacity;
-         i++)
-        results->count += check(vendor, a, query, &decision->picks.items[i].choice,
+    for (size_t i = 0;
+         is_served && i < decision->candidates.count && results->count < results->capacity; i++)
+        results->count += check(vendor, a, query, &decision->candidates.items[i].choice,
                                 &results->items[results->count]);
     if (is_served && results->count == 0)
-        trace_step_aside(question->key.canonical, REASON_UNUSABLE,
+        trace_step_aside(lookup->key.canonical, REASON_UNUSABLE,
                          "cuBLASLt refuses the stored algos");
     if (results->count > 0 ? results->count < results->capacity : decision->bans.count > 0)
         suggest(vendor, a, &decision->bans, results->capacity, &list);
@@ -193,21 +200,21 @@ static void fill(const struct question *question, const struct decision *decisio
     for (int i = 0; i < list.count && results->count < results->capacity; i++)
         results->items[results->count++] = list.items[i];
     if (results->count == 0)
-        trace_all_banned(question->key.canonical, list.ban);
-    results->verdict = results->count > 0 ? VERDICT_SERVE : VERDICT_FAIL;
+        trace_all_banned(lookup->key.canonical, list.ban);
+    results->action = results->count > 0 ? DECISION_SERVE : DECISION_FAIL;
 }
 
-/* Returns the problem's usage, or NULL. */
-static struct call_counts *decide_anew(const struct host_library *library,
-                                       const struct lt_arguments *arguments,
-                                       const struct lt_query *query, struct results *results)
+/* Decides about a query that is not in the table. Returns the problem's call counts, or NULL. */
+static struct call_counts *look_up(const struct host_library *library,
+                                   const struct lt_arguments *arguments,
+                                   const struct lt_query *query, struct results *results)
 {
-    struct question question = {.library = library,
-                                .family = cublaslt_family.name,
-                                .constraints = constraints_of(query),
-                                .max_candidates = ASKED_CANDIDATES,
-                                .framework = {.deterministic = query->deterministic},
-                                .asks_for_all = query->capacity > ASKED_CANDIDATES};
+    struct lookup lookup = {.library = library,
+                            .family = cublaslt_family.name,
+                            .constraints = constraints_of(query),
+                            .max_candidates = ASKED_CANDIDATES,
+                            .framework = {.deterministic = query->deterministic},
+                            .asks_for_all = query->capacity > ASKED_CANDIDATES};
     struct problem_text line;
     struct decision decision;
     struct error error;
@@ -216,16 +223,16 @@ static struct call_counts *decide_anew(const struct host_library *library,
         trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
         return NULL;
     }
-    decide(&question, line.text, NULL, NULL, &decision);
-    if (decision.verdict == VERDICT_FAIL)
-        results->verdict = VERDICT_FAIL;
+    decision_make(&lookup, line.text, NULL, NULL, &decision);
+    if (decision.action == DECISION_FAIL)
+        results->action = DECISION_FAIL;
     else
-        fill(&question, &decision, arguments, query, results);
-    struct call_counts *usage = call_counts_new(&question, &decision);
-    call_counts_count_call(usage);
+        fill(&lookup, &decision, arguments, query, results);
+    struct call_counts *call_counts = call_counts_new(&lookup, &decision);
+    call_counts_send(call_counts_add(call_counts));
     decision_free(&decision);
-    key_free(&question.key);
-    return usage;
+    key_free(&lookup.key);
+    return call_counts;
 }
 
 static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a, int capacity,
@@ -235,25 +242,25 @@ static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a
     bool is_sound = a->operation && a->layouts[0] && a->layouts[1] && a->layouts[2] &&
                     a->layouts[3] && a->preference && capacity > 0 && items && count;
     const struct host_library *library =
-        is_sound && !state_disables_all() ? host_cublaslt(hook) : NULL;
-    struct results results = {VERDICT_STEP_ASIDE, 0, MIN(capacity, MAX_RESULTS), items};
+        is_sound && !settings_disable_all() ? host_library_behind(hook) : NULL;
+    struct results results = {DECISION_STEP_ASIDE, 0, MIN(capacity, MAX_RESULTS), items};
     struct lt_query query;
 
     if (library) {
         lt_query_read(hook, &library->vendor, a, &query);
-        query.ordinal = host_ordinal();
+        query.ordinal = host_gpu_ordinal();
         query.deterministic = framework_is_deterministic();
         query.capacity = results.capacity;
-        if (!recall(&query, &results))
-            remember(&query, &results, decide_anew(library, a, &query, &results));
+        if (!table_find(&query, &results))
+            table_add(&query, &results, look_up(library, a, &query, &results));
     }
-    if (results.verdict == VERDICT_STEP_ASIDE)
+    if (results.action == DECISION_STEP_ASIDE)
         return real(a->handle, a->operation, a->layouts[0], a->layouts[1], a->layouts[2],
                     a->layouts[3], a->preference, capacity, items, count);
     *count = results.count;
     for (int i = results.count; i < capacity; i++)
         items[i] = (result){.state = CUBLAS_STATUS_NOT_INITIALIZED};
-    return results.verdict == VERDICT_SERVE ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INTERNAL_ERROR;
+    return results.action == DECISION_SERVE ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INTERNAL_ERROR;
 }
 
 #define DEFINE(hook, function, library)                                                 \

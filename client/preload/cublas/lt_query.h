@@ -1,4 +1,10 @@
-/* A cuBLASLt heuristics query as plain numbers, and as a problem. */
+/* This module reads the arguments of cublasLtMatmulAlgoGetHeuristic() into plain numbers, which key
+ * the hook's table, and turns those into a problem's line.
+ *
+ * The descriptors have many attributes that a problem has no word for. A query is a plain product
+ * only if each of those has the value that it has in a new descriptor. They are found by asking the
+ * program's own library, so those of a newer cuBLASLt are among them. The module keeps these
+ * defaults for the life of the process. Any thread may call it. */
 #pragma once
 
 #include "client/gpu/runtime/vendor.h"
@@ -12,13 +18,13 @@ struct lt_arguments {
     cublasLtMatmulPreference_t preference;
 };
 
-/* It has no padding, so equal queries have equal bytes. */
+/* This has no padding, so equal queries have equal bytes. */
 struct lt_query {
-    int64_t library; /* which hook */
+    int64_t library; /* the `enum hook` that was called */
     int64_t ordinal;
     int64_t deterministic;
-    int64_t capacity;           /* for results */
-    int64_t has_other_settings; /* than those below, away from their defaults */
+    int64_t capacity;           /* how many results the caller has room for */
+    int64_t has_other_settings; /* an attribute that is not listed here is not at its default */
     int64_t compute, scale_type, transpose_a, transpose_b, epilogue, bias_type, bias_alignment;
     int64_t workspace_bytes, reductions, alignments[4];
     struct lt_layout {
@@ -26,10 +32,10 @@ struct lt_query {
     } layouts[4];
 };
 
-/* Frameworks ask before every product, so this is kept to a few hundred nanoseconds. It leaves
- * `ordinal`, `deterministic` and `capacity` to the caller. */
+/* Fills in the query, but leaves `ordinal`, `deterministic` and `capacity` to the caller.
+ * Frameworks ask before every product, so this is kept to a few hundred nanoseconds. */
 void lt_query_read(enum hook hook, const struct vendor *vendor,
                    const struct lt_arguments *arguments, struct lt_query *query);
 
-/* False if the query holds more than a matmul problem can say. */
+/* Writes the problem's line. Fails if the query holds more than a matmul problem can say. */
 bool lt_query_line(const struct lt_query *query, struct problem_text *line, struct error *error);

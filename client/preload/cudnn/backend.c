@@ -1,7 +1,10 @@
-/* The hooks of cuDNN's graph API. They shadow what describes a graph, answer its heuristics, and
- * load stored plans. */
+/* These are the hooks of cuDNN's graph API. They keep a shadow of each descriptor that matters
+ * (shadow.h), and pass heuristics queries to heuristics.c and execution plans to execution_plan.c.
+ * Every other call goes on to cuDNN. They run on the program's threads. */
+
 #include "client/preload/core/call_counts.h"
 #include "client/preload/core/settings.h"
+#include "client/preload/cudnn/execution_plan.h"
 #include "client/preload/cudnn/heuristics.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
@@ -9,18 +12,18 @@
 
 BACKEND_HOOKS(HOOK_EXPORT)
 
+/* Returns the descriptor that cuDNN is to be given for one of the program's. */
+static descriptor effective_descriptor(const struct shadow *shadow, descriptor address)
+{
+    return shadow && shadow->loaded_plan ? shadow->loaded_plan : address;
+}
+
 static bool is_shadowed(cudnnBackendDescriptorType_t type)
 {
     return (captured_describes_graph(type) || type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR ||
             type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ||
             type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) &&
-           !state_disables_all();
-}
-
-/* The descriptor that cuDNN is to be given for one of the program's. */
-static descriptor acting(const struct shadow *shadow, descriptor address)
-{
-    return shadow && shadow->stand_in ? shadow->stand_in : address;
+           !settings_disable_all();
 }
 
 cudnnStatus_t hook_cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
@@ -33,7 +36,7 @@ cudnnStatus_t hook_cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t typ
     return status;
 }
 
-/* The shadow goes first, since another thread may get the address at once. */
+/* The shadow is removed first, since another thread may get the address at once. */
 cudnnStatus_t hook_cudnnBackendDestroyDescriptor(descriptor target)
 {
     shadow_remove(target);
@@ -55,8 +58,8 @@ cudnnStatus_t hook_cudnnBackendSetAttribute(descriptor target, cudnnBackendAttri
                                             const void *values)
 {
     struct shadow *shadow = shadow_find(target);
-    cudnnStatus_t status =
-        REAL(cudnnBackendSetAttribute)(acting(shadow, target), name, type, count, values);
+    cudnnStatus_t status = REAL(cudnnBackendSetAttribute)(effective_descriptor(shadow, target),
+                                                          name, type, count, values);
 
     if (status == CUDNN_STATUS_SUCCESS && shadow && !shadow->finalized && values)
         shadow_set(shadow, name, type, count, values);
@@ -66,7 +69,7 @@ cudnnStatus_t hook_cudnnBackendSetAttribute(descriptor target, cudnnBackendAttri
 static cudnnStatus_t finalize(struct shadow *shadow, const void *caller)
 {
     if (shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-        return plan_finalize(shadow);
+        return execution_plan_finalize(shadow);
     if (shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
         return heuristics_finalize(shadow, caller);
     return REAL(cudnnBackendFinalize)(shadow->self.address);
@@ -77,12 +80,12 @@ cudnnStatus_t hook_cudnnBackendFinalize(descriptor target)
     struct shadow *shadow = shadow_find(target);
 
     if (!shadow || shadow->finalized)
-        return REAL(cudnnBackendFinalize)(acting(shadow, target));
+        return REAL(cudnnBackendFinalize)(effective_descriptor(shadow, target));
     cudnnStatus_t status = finalize(shadow, __builtin_return_address(0));
     shadow->finalized = status == CUDNN_STATUS_SUCCESS;
-    /* Frameworks keep thousands of plans. */
+    /* Frameworks keep thousands of plans, so a shadow that has no more use is dropped. */
     if (shadow->finalized && shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
-        !shadow->stand_in && !shadow->usage && !shadow->built)
+        !shadow->loaded_plan && !shadow->call_counts && !shadow->built)
         shadow_remove(target);
     return status;
 }
@@ -97,34 +100,37 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
 
     if (wants_results && shadow && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
         return heuristics_fetch(shadow, capacity, count, values);
-    /* Only cuDNN knows the rest. A second time this fails, and changes nothing. */
-    if (shadow && offer_answers(shadow))
+    /* Only cuDNN knows the other attributes, so it has to finalize the heuristics after all. If it
+     * has done so before, this fails and changes nothing. */
+    if (shadow && heuristics_result_answers(shadow))
         REAL(cudnnBackendFinalize)(source);
-    return REAL(cudnnBackendGetAttribute)(acting(shadow, source), name, type, capacity, count,
-                                          values);
+    return REAL(cudnnBackendGetAttribute)(effective_descriptor(shadow, source), name, type,
+                                          capacity, count, values);
 }
 
 cudnnStatus_t hook_cudnnBackendExecute(cudnnHandle_t handle, descriptor plan, descriptor pack)
 {
     const struct shadow *shadow = shadow_find(plan);
-    cudnnStatus_t status = REAL(cudnnBackendExecute)(handle, acting(shadow, plan), pack);
+    cudnnStatus_t status =
+        REAL(cudnnBackendExecute)(handle, effective_descriptor(shadow, plan), pack);
 
     if (shadow && shadow->built && status == CUDNN_STATUS_SUCCESS)
         library_list_note_run(shadow);
     if (shadow)
-        call_counts_count_call(shadow->usage);
+        call_counts_send(call_counts_add(shadow->call_counts));
     return status;
 }
 
 cudnnStatus_t hook_cudnnBackendPopulateCudaGraph(cudnnHandle_t handle, descriptor plan,
                                                  descriptor pack, cudaGraph_t graph)
 {
-    return REAL(cudnnBackendPopulateCudaGraph)(handle, acting(shadow_find(plan), plan), pack,
-                                               graph);
+    return REAL(cudnnBackendPopulateCudaGraph)(
+        handle, effective_descriptor(shadow_find(plan), plan), pack, graph);
 }
 
 cudnnStatus_t hook_cudnnBackendUpdateCudaGraph(cudnnHandle_t handle, descriptor plan,
                                                descriptor pack, cudaGraph_t graph)
 {
-    return REAL(cudnnBackendUpdateCudaGraph)(handle, acting(shadow_find(plan), plan), pack, graph);
+    return REAL(cudnnBackendUpdateCudaGraph)(handle, effective_descriptor(shadow_find(plan), plan),
+                                             pack, graph);
 }

@@ -1,10 +1,11 @@
-/* The program's execution plans: loaded from the cache or taken from a thread of ours where they
- * can be, and otherwise built. What had to be compiled goes to the daemon. */
+#include "client/preload/cudnn/execution_plan.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/preload/core/call_counts.h"
+#include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/threads.h"
 #include "client/preload/core/trace.h"
@@ -20,186 +21,190 @@
  * takes tens of milliseconds even from NVIDIA's JIT cache. */
 #define LEAST_COMPILE_US 2000
 
-/* One plan on its way to the program. */
-struct making {
+/* The state of one attempt to give the program a plan. */
+struct attempt {
     struct shadow *plan;
-    const struct question *question;
-    cudnnHandle_t handle; /* the graph's */
-    struct link profile;  /* the heuristics' */
-    struct pick pick;     /* a copy, whose plan is the stored one and only borrowed */
+    const struct lookup *lookup;
+    cudnnHandle_t handle;              /* the graph's */
+    struct shadow_ref profile;         /* the heuristics' */
+    struct listed_candidate candidate; /* a copy, which only borrows the stored plan */
 
-    bool was_compiled;
-    ProtobufCBinaryData compiled; /* the caller frees it */
-    double building_us; /* what that or any other build takes with no thread of ours at work */
+    ProtobufCBinaryData compiled; /* the serialized plan, which the caller frees */
+    double building_us;           /* what a build takes while no prefetch is running */
 };
 
-static bool is_compiled(const struct pick *pick)
+static bool is_compiled(const struct listed_candidate *candidate)
 {
-    return pick->choice.notes & NOTE_RUNTIME_COMPILED;
+    return candidate->choice.notes & NOTE_RUNTIME_COMPILED;
 }
 
-/* A descriptor that has refused a plan is of no more use, so the plan is loaded into another, and
- * the program's stays ready to be built. NULL if that is what is left to do. */
-static descriptor load(const struct making *making)
+/* Loads the stored plan. Returns NULL if cuDNN refuses it. A descriptor that has refused a plan is
+ * of no more use, so the plan is loaded into another, and the program's can still be built. */
+static descriptor load(const struct attempt *attempt)
 {
-    const struct shadow *plan = making->plan;
-    descriptor profile = shadow_address(plan->profile.address ? plan->profile : making->profile);
+    const struct shadow *plan = attempt->plan;
+    descriptor profile = shadow_address(plan->profile.address ? plan->profile : attempt->profile);
     struct error error;
-    struct descriptors made = {&making->question->library->vendor, plan->handle, .error = &error};
+    struct descriptors made = {&attempt->lookup->library->vendor, plan->handle, .error = &error};
 
     if (profile && !made.handle)
         made.profile = profile;
     else if (!made.handle)
-        made.handle = making->handle;
-    /* cuDNN would crash. */
+        made.handle = attempt->handle;
+    /* With neither of them cuDNN would crash. */
     if (!made.handle && !made.profile)
         made.failed =
             !fail(&error, STATUS_UNSUPPORTED, "the program gave cuDNN no handle to load it with");
-    descriptor loaded = plan_load(&made, making->pick.plan);
+    descriptor loaded = plan_load(&made, attempt->candidate.plan);
     if (made.failed)
-        trace_step_aside(key_line(&making->question->key), REASON_PLAN_REFUSED, error.message);
+        trace_step_aside(key_line(&attempt->lookup->key), REASON_PLAN_REFUSED, error.message);
     return descriptors_keep(&made, made.failed ? NULL : loaded);
 }
 
-/* NULL if the program has to build the plan. */
-static descriptor find_stand_in(struct making *making)
+/* Returns a prefetched or a newly loaded plan, or NULL if the program's has to be built. */
+static descriptor find_loaded_plan(struct attempt *attempt)
 {
-    const char *line = key_line(&making->question->key);
-    const struct pick *pick = &making->pick;
-    struct early_plan early = {0};
+    const char *line = key_line(&attempt->lookup->key);
+    const struct listed_candidate *candidate = &attempt->candidate;
+    struct prefetch_plan prefetched = {0};
 
-    if (making->plan->has_other_settings)
+    if (attempt->plan->has_other_settings)
         return NULL;
-    if (is_compiled(pick))
-        early = prefetch_take(making->question, &pick->choice);
-    if (early.compiled.len > 0) {
-        making->compiled = early.compiled;
-        making->was_compiled = true;
-        making->building_us = early.building_us;
-        trace_plan_compiled(line, pick->choice.algo_id, true);
-        return early.plan;
+    if (is_compiled(candidate))
+        prefetched = prefetch_take(attempt->lookup, &candidate->choice);
+    if (prefetched.compiled.len > 0) {
+        attempt->compiled = prefetched.compiled;
+        attempt->building_us = prefetched.building_us;
+        trace_plan(line, PLAN_COMPILED, candidate->choice.algo_id, true);
+        return prefetched.plan;
     }
-    descriptor loaded = early.plan || pick->plan.len == 0 ? early.plan : load(making);
+    descriptor loaded =
+        prefetched.plan || candidate->plan.len == 0 ? prefetched.plan : load(attempt);
     if (loaded)
-        trace_plan_loaded(line, pick->choice.algo_id, early.plan);
+        trace_plan(line, PLAN_LOADED, candidate->choice.algo_id, prefetched.plan);
     return loaded;
 }
 
-static cudnnStatus_t build(struct making *making, bool saves)
+/* Has cuDNN finalize the program's plan. With `saves`, a compiled one is serialized too. */
+static cudnnStatus_t build(struct attempt *attempt, bool saves)
 {
-    descriptor address = making->plan->self.address;
-    const struct pick *pick = &making->pick;
-    bool shares_compiler = is_compiled(pick) && threads_are_busy();
+    descriptor address = attempt->plan->self.address;
+    const struct listed_candidate *candidate = &attempt->candidate;
+    bool shares_compiler = is_compiled(candidate) && threads_are_busy();
     double (*clock)(void) = shares_compiler ? clock_thread_us : clock_us;
     double started_us = clock();
     cudnnStatus_t status = REAL(cudnnBackendFinalize)(address);
-    struct error ignored;
-    struct descriptors made = {&making->question->library->vendor, .error = &ignored};
+    struct descriptors made = host_library_descriptors(attempt->lookup->library, NULL);
 
-    making->building_us = clock() - started_us;
-    if (status != CUDNN_STATUS_SUCCESS || !is_compiled(pick))
+    attempt->building_us = clock() - started_us;
+    if (status != CUDNN_STATUS_SUCCESS || !is_compiled(candidate))
         return status;
-    making->was_compiled = true;
-    trace_plan_compiled(key_line(&making->question->key), pick->choice.algo_id, false);
-    if (saves && !making->plan->has_other_settings)
-        making->compiled = plan_save(&made, address);
+    trace_plan(key_line(&attempt->lookup->key), PLAN_COMPILED, candidate->choice.algo_id, false);
+    if (saves && !attempt->plan->has_other_settings)
+        attempt->compiled = plan_save(&made, address);
     return status;
 }
 
 /* An engine that compiles can tell its workspace only afterwards. */
-static void read_workspace(struct making *making)
+static void read_workspace(struct attempt *attempt)
 {
-    const struct shadow *plan = making->plan;
-    struct error ignored;
-    struct descriptors made = {&making->question->library->vendor, .error = &ignored};
+    const struct shadow *plan = attempt->plan;
+    struct descriptors made = host_library_descriptors(attempt->lookup->library, NULL);
 
-    making->pick.choice.workspace_bytes =
-        (uint64_t)descriptor_get_number(&made, plan->stand_in ? plan->stand_in : plan->self.address,
-                                        CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+    attempt->candidate.choice.workspace_bytes = (uint64_t)descriptor_get_number(
+        &made, plan->loaded_plan ? plan->loaded_plan : plan->self.address,
+        CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
 }
 
-/* ---- From an offer ---- */
+/* ---- Plans of a heuristics result's candidates ---- */
 
-/* A program may build the repeats of one pick on several threads. So a pick's plan is set at most
- * once, under the lock, and lasts as long as the offer. */
-static void copy_picks(const struct offer *offer, size_t first, size_t count, struct pick *copies)
+/* A program may build the repeats of one candidate on several threads. So a candidate's plan is set
+ * at most once, under the mutex, and lasts as long as the result. */
+static void copy_candidates(const struct heuristics_result *result, size_t first, size_t count,
+                            struct listed_candidate *copies)
 {
-    state_lock(LOCK_OFFERED_PLANS);
-    memcpy(copies, offer->decision.picks.items + first, count * sizeof *copies);
-    state_unlock(LOCK_OFFERED_PLANS);
+    mutexes_lock(MUTEX_RESULT_PLANS);
+    memcpy(copies, result->decision.candidates.items + first, count * sizeof *copies);
+    mutexes_unlock(MUTEX_RESULT_PLANS);
 }
 
-static void leave_for_repeats(struct offer *offer, struct making *making)
+static void share_with_repeats(struct heuristics_result *result, struct attempt *attempt)
 {
-    struct pick *shared = &offer->decision.picks.items[making->plan->pick];
+    struct listed_candidate *shared = &result->decision.candidates.items[attempt->plan->position];
 
-    state_lock(LOCK_OFFERED_PLANS);
+    mutexes_lock(MUTEX_RESULT_PLANS);
     if (!shared->plan.data) {
-        shared->plan = making->compiled;
-        making->compiled = (ProtobufCBinaryData){0};
+        shared->plan = attempt->compiled;
+        attempt->compiled = (ProtobufCBinaryData){0};
     }
-    state_unlock(LOCK_OFFERED_PLANS);
+    mutexes_unlock(MUTEX_RESULT_PLANS);
 }
 
-static void keep_from_offer(struct offer *offer, const struct making *making)
+/* Sends a newly compiled plan to the daemon. If the candidates are cuDNN's own and the cache lacks
+ * them, the first build sends all of them. */
+static void send_served_plan(struct heuristics_result *result, const struct attempt *attempt)
 {
     Pretune__StockCost stock = PRETUNE__STOCK_COST__INIT;
-    bool keeps_all = offer->heuristics_us > 0 && !offer->has_built;
-    size_t count = keeps_all ? offer->decision.picks.count : 1;
-    size_t built = keeps_all ? (size_t)making->plan->pick : 0;
-    struct pick *picks =
-        keeps_all || making->compiled.len > 0 ? calloc(count, sizeof *picks) : NULL;
+    bool sends_all = result->heuristics_us > 0 && !result->has_built;
+    size_t count = sends_all ? result->decision.candidates.count : 1;
+    size_t built = sends_all ? (size_t)attempt->plan->position : 0;
+    struct listed_candidate *candidates =
+        sends_all || attempt->compiled.len > 0 ? calloc(count, sizeof *candidates) : NULL;
 
-    if (!picks)
+    if (!candidates)
         return;
-    copy_picks(offer, (size_t)making->plan->pick - built, count, picks);
-    picks[built].plan = making->compiled;
-    stock.heuristics_ms = offer->heuristics_us / 1e3;
-    stock.building_ms = making->building_us / 1e3;
-    suggestions_keep(&offer->question, picks, count, keeps_all ? &stock : NULL);
-    free(picks);
+    copy_candidates(result, (size_t)attempt->plan->position - built, count, candidates);
+    candidates[built].plan = attempt->compiled;
+    stock.heuristics_ms = result->heuristics_us / 1e3;
+    stock.building_ms = attempt->building_us / 1e3;
+    suggestions_send(&result->lookup, candidates, count, sends_all ? &stock : NULL);
+    free(candidates);
 }
 
-static cudnnStatus_t make_offered(struct shadow *plan, struct offer *offer)
+static cudnnStatus_t make_served(struct shadow *plan, struct heuristics_result *result)
 {
-    struct making making = {plan, &offer->question, offer->handle, .profile = offer->profile};
-    _Atomic(descriptor) *shared = &offer->shared_plans[plan->pick];
+    struct attempt attempt = {plan, &result->lookup, result->handle, .profile = result->profile};
+    _Atomic(descriptor) *shared = &result->shared_plans[plan->position];
     double started_us = clock_us();
     descriptor none = NULL;
 
-    copy_picks(offer, (size_t)plan->pick, 1, &making.pick);
-    plan->stand_in = plan->has_other_settings ? NULL : *shared;
-    plan->shares_stand_in = plan->stand_in;
-    if (!plan->stand_in && (plan->stand_in = find_stand_in(&making)) && offer->repeats_winners)
-        plan->shares_stand_in = atomic_compare_exchange_strong(shared, &none, plan->stand_in);
-    cudnnStatus_t status = plan->stand_in ? CUDNN_STATUS_SUCCESS : build(&making, true);
+    copy_candidates(result, (size_t)plan->position, 1, &attempt.candidate);
+    plan->loaded_plan = plan->has_other_settings ? NULL : *shared;
+    plan->borrows_loaded_plan = plan->loaded_plan;
+    if (!plan->loaded_plan && (plan->loaded_plan = find_loaded_plan(&attempt)) &&
+        result->repeats_winners)
+        plan->borrows_loaded_plan =
+            atomic_compare_exchange_strong(shared, &none, plan->loaded_plan);
+    cudnnStatus_t status = plan->loaded_plan ? CUDNN_STATUS_SUCCESS : build(&attempt, true);
     if (status == CUDNN_STATUS_SUCCESS) {
-        if (offer->decision.feeds_daemon)
-            keep_from_offer(offer, &making);
-        leave_for_repeats(offer, &making);
-        offer->has_built = true;
-        if (making.pick.choice.workspace_bytes <= SMALL_WORKSPACE_BYTES)
-            offer->has_built_small = true;
-        plan->usage = call_counts_new(&offer->question, &offer->decision);
+        if (result->decision.reports_to_daemon)
+            send_served_plan(result, &attempt);
+        share_with_repeats(result, &attempt);
+        result->has_built = true;
+        if (attempt.candidate.choice.workspace_bytes <= SMALL_WORKSPACE_BYTES)
+            result->has_built_small = true;
+        plan->call_counts = call_counts_new(&result->lookup, &result->decision);
     }
-    if (offer->counts_gain)
-        trace_gain(&offer->question, started_us - clock_us());
-    free(making.compiled.data);
+    if (result->counts_gain)
+        trace_gain(&result->lookup, started_us - clock_us());
+    free(attempt.compiled.data);
     return status;
 }
 
-/* ---- From the library's own list ---- */
+/* ---- Plans from a library list ---- */
 
-/* The plan and its config would keep the list for as long as the framework keeps them. */
-static void hand_to_list(struct shadow *plan, const struct pick *pick)
+/* Tells the list of the plan. A framework may keep the plan and its config for good, so the config
+ * drops its reference to the list, and so does the plan unless it is part of a search. */
+static void pass_to_list(struct shadow *plan, const struct listed_candidate *candidate)
 {
     struct library_list *list = plan->list;
 
-    plan->usage = call_counts_new(&list->question, &list->decision);
+    plan->call_counts = call_counts_new(&list->lookup, &list->decision);
     plan->built = malloc(sizeof *plan->built);
     shadow_remove(plan->config);
-    if (plan->built && library_list_take_plan(list, pick)) {
-        *plan->built = (struct pick){pick->choice, .library_rank = pick->library_rank};
+    if (plan->built && library_list_note_plan(list, candidate)) {
+        *plan->built =
+            (struct listed_candidate){candidate->choice, .library_rank = candidate->library_rank};
         return;
     }
     free(plan->built);
@@ -208,49 +213,46 @@ static void hand_to_list(struct shadow *plan, const struct pick *pick)
     library_list_release(list);
 }
 
-static cudnnStatus_t make_suggested(struct shadow *plan, const struct pick *pick)
+static cudnnStatus_t make_suggested(struct shadow *plan, const struct listed_candidate *candidate)
 {
     struct library_list *list = library_list_hold(plan->list);
-    struct making making = {plan, &list->question, list->handle, list->profile, .pick = *pick};
-    const struct pick *stored =
-        is_compiled(pick) ? picks_find(&list->decision.picks, &pick->choice) : NULL;
+    struct attempt attempt = {plan, &list->lookup, list->handle, list->profile,
+                              .candidate = *candidate};
+    const struct listed_candidate *stored =
+        is_compiled(candidate) ? candidate_list_find(&list->decision.candidates, &candidate->choice)
+                               : NULL;
     double started_us = clock_us();
 
     if (stored)
-        making.pick.plan = stored->plan;
-    plan->stand_in = find_stand_in(&making);
-    cudnnStatus_t status =
-        plan->stand_in ? CUDNN_STATUS_SUCCESS
-                       : build(&making, list->decision.feeds_daemon && !list->question.searches);
-    if (plan->stand_in && !making.was_compiled)
-        making.building_us = 1e3 * list->decision.stock.building_ms;
-    list->building_us += (int64_t)making.building_us;
+        attempt.candidate.plan = stored->plan;
+    plan->loaded_plan = find_loaded_plan(&attempt);
+    bool saves = list->decision.reports_to_daemon && !list->lookup.searches;
+    cudnnStatus_t status = plan->loaded_plan ? CUDNN_STATUS_SUCCESS : build(&attempt, saves);
+    if (plan->loaded_plan && attempt.compiled.len == 0)
+        attempt.building_us = 1e3 * list->decision.stock.building_ms;
+    list->building_us += (int64_t)attempt.building_us;
     if (status == CUDNN_STATUS_SUCCESS) {
-        if (is_compiled(pick))
-            read_workspace(&making);
-        making.pick.plan = making.compiled;
-        hand_to_list(plan, &making.pick);
+        if (is_compiled(candidate))
+            read_workspace(&attempt);
+        attempt.candidate.plan = attempt.compiled;
+        pass_to_list(plan, &attempt.candidate);
     }
-    trace_gain(&list->question, making.building_us - (clock_us() - started_us));
-    free(making.compiled.data);
+    trace_gain(&list->lookup, attempt.building_us - (clock_us() - started_us));
+    free(attempt.compiled.data);
     library_list_release(list);
     return status;
 }
 
-/* ---- From anywhere else ---- */
+/* ---- Plans of configs that the preload has not followed ---- */
 
 static void count_if_compiled(descriptor config)
 {
-    const struct host_library *library = host_cudnn();
+    const struct host_library *library = host_library_cudnn();
     struct choice choice;
-    struct error ignored;
 
-    if (!library)
-        return;
-    struct descriptors made = {&library->vendor, .error = &ignored};
-    if (plan_read_engine(&made, config, &choice) && (choice.notes & NOTE_RUNTIME_COMPILED))
-        trace_plan_compiled(NULL, choice.algo_id, false);
-    descriptors_free(&made);
+    if (library && suggestions_read_engine(library, config, &choice) &&
+        (choice.notes & NOTE_RUNTIME_COMPILED))
+        trace_plan(NULL, PLAN_COMPILED, choice.algo_id, false);
 }
 
 static cudnnStatus_t make_other(const struct shadow *plan)
@@ -264,50 +266,52 @@ static cudnnStatus_t make_other(const struct shadow *plan)
     return status;
 }
 
-/* ---- From cuDNN's lists after an offer ---- */
+/* ---- Plans of cuDNN's own configs beside a heuristics result ---- */
 
 static bool is_small_and_quick(const struct shadow *plan)
 {
     struct choice choice;
 
-    return suggestions_read_one(&plan->offer->question, plan->config, &choice) &&
+    return suggestions_read_one(&plan->result->lookup, plan->config, &choice) &&
            !(choice.notes & (NOTE_RUNTIME_COMPILED | NOTE_DOWN_CONVERT)) &&
            choice.workspace_bytes <= SMALL_WORKSPACE_BYTES;
 }
 
-/* A program that holds a position builds the first plan, and then the one there. One with errata of
- * its own may turn down all of ours after building them. */
+/* Says whether to refuse the plan, since the program is searching and has built one of ours. Two
+ * builds are no search: a program that holds a position builds the first plan, and then the one
+ * there. A program with errata of its own may turn down all of ours after building them. */
 static bool declines(const struct shadow *plan, int plans_tried)
 {
-    const struct offer *offer = plan->offer;
+    const struct heuristics_result *result = plan->result;
 
-    if (!offer->has_built || plans_tried < BUILDS_OF_A_SEARCH || state_get()->has_errata)
+    if (!result->has_built || plans_tried < BUILDS_OF_A_SEARCH || settings_get()->has_errata)
         return false;
     framework_note_search();
-    return offer->has_built_small || !is_small_and_quick(plan);
+    return result->has_built_small || !is_small_and_quick(plan);
 }
 
-/* Callers expect some of cuDNN's suggestions to be refused. */
-static cudnnStatus_t make_beside_offer(const struct shadow *plan, int plans_tried)
+/* Declining is safe, since callers expect some of cuDNN's suggestions to be refused. */
+static cudnnStatus_t make_beside_result(const struct shadow *plan, int plans_tried)
 {
     if (declines(plan, plans_tried)) {
-        trace_fallback_declined(key_line(&plan->offer->question.key));
+        trace_fallback_declined(key_line(&plan->result->lookup.key));
         return CUDNN_STATUS_NOT_SUPPORTED;
     }
     cudnnStatus_t status = make_other(plan);
     if (status == CUDNN_STATUS_SUCCESS && is_small_and_quick(plan))
-        plan->offer->has_built_small = true;
+        plan->result->has_built_small = true;
     return status;
 }
 
-cudnnStatus_t plan_finalize(struct shadow *plan)
+cudnnStatus_t execution_plan_finalize(struct shadow *plan)
 {
-    int plans_tried = plan->offer ? ++plan->offer->plans_tried : 0;
-    struct pick pick;
+    int plans_tried = plan->result ? ++plan->result->plans_tried : 0;
+    struct listed_candidate candidate;
 
-    if (plan->offer)
-        return plan->pick == LIBRARY_PICK ? make_beside_offer(plan, plans_tried)
-                                          : make_offered(plan, plan->offer);
-    return plan->list && library_list_read_pick(plan, &pick) ? make_suggested(plan, &pick)
-                                                             : make_other(plan);
+    if (plan->result)
+        return plan->position == LIBRARY_CONFIG ? make_beside_result(plan, plans_tried)
+                                                : make_served(plan, plan->result);
+    return plan->list && library_list_read_candidate(plan, &candidate)
+               ? make_suggested(plan, &candidate)
+               : make_other(plan);
 }

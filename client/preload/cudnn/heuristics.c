@@ -2,25 +2,82 @@
 
 #include <sys/param.h>
 
+#include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/preload/core/trace.h"
-#include "client/preload/cudnn/first_only.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/unbanned.h"
 #include "proto/base/clock.h"
+#include "proto/result/candidate.h"
+#include "proto/types/conv.h"
 
-static bool adds_library_list(const struct offer *offer)
+/* PyTorch may have been given less than cuDNN's whole list. */
+static atomic_bool has_shortened;
+/* A program that has needed the whole list once, as with TF32 off, will need it again. */
+static atomic_bool has_needed_more;
+
+static bool takes_first_that_runs(const struct lookup *lookup)
 {
-    return !offer->question.framework.is_torch;
+    return lookup->framework.is_torch && !lookup->framework.searches && lookup->key.type &&
+           lookup->key.type->syntax == &conv_syntax;
 }
 
-/* What cuDNN's own list takes, it would take without pretune too. */
+/* Returns how many configs follow the first, or 0 if the whole list is needed. The whole list is
+ * also worth its time where there is a compiled plan to store or load. */
+static int64_t count_others(const struct shadow *heuristics, const struct lookup *lookup)
+{
+    uint32_t unwanted = NOTE_RUNTIME_COMPILED | NOTE_DOWN_CONVERT |
+                        (lookup->framework.deterministic ? NOTE_NONDETERMINISTIC : 0);
+    struct descriptors made = host_library_descriptors(lookup->library, NULL);
+    descriptor address = heuristics->self.address;
+    descriptor config = NULL;
+    struct choice first;
+    int64_t count = descriptor_get(&made, address, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
+    bool will_do = count > 1 &&
+                   descriptor_get_many(&made, address, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                       CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 1, &config) == 1 &&
+                   plan_read_engine(&made, config, &first) && !(first.notes & unwanted);
+
+    descriptors_free(&made);
+    return will_do ? count - 1 : 0;
+}
+
+/* Sets the heuristics' `left_out` if the first of cuDNN's configs will do for the program. */
+static void consider_first_only(struct shadow *heuristics, const struct lookup *lookup)
+{
+    if (heuristics->mode != CUDNN_HEUR_MODE_INSTANT || !takes_first_that_runs(lookup))
+        return;
+    has_shortened = true;
+    if (!heuristics->list || heuristics->unbanned || has_needed_more)
+        return;
+    double started_us = clock_us();
+    heuristics->left_out = count_others(heuristics, lookup);
+    heuristics->list->heuristics_us += clock_us() - started_us;
+}
+
+/* Says whether a fallback query on a new graph is to get cuDNN's whole list first. */
+static bool needs_whole_list(const struct lookup *lookup)
+{
+    if (!has_shortened || !takes_first_that_runs(lookup))
+        return false;
+    has_needed_more = true;
+    return true;
+}
+
+static bool adds_library_list(const struct heuristics_result *result)
+{
+    return !result->lookup.framework.is_torch;
+}
+
+/* Accounts for time in cuDNN's heuristics. For a library list it is part of the cost without
+ * pretune. After a result's candidates it comes off the gain. */
 static void count_library_time(const struct shadow *heuristics, double spent_us)
 {
     if (heuristics->list)
         heuristics->list->heuristics_us += spent_us;
-    else if (offer_answers(heuristics) && heuristics->offer->counts_gain)
-        trace_gain(&heuristics->offer->question, -spent_us);
+    else if (heuristics_result_answers(heuristics) && heuristics->result->counts_gain)
+        trace_gain(&heuristics->result->lookup, -spent_us);
 }
 
 static cudnnStatus_t finalize_in_library(const struct shadow *heuristics)
@@ -32,57 +89,58 @@ static cudnnStatus_t finalize_in_library(const struct shadow *heuristics)
     return status;
 }
 
-/* `ban` is what has left the program nothing, or NULL. */
-static cudnnStatus_t status_after(const Pretune__Candidate *ban, const struct question *question)
+/* Returns the query's status. `ban` is one of those that have left the program nothing, or NULL. */
+static cudnnStatus_t status_after(const Pretune__Candidate *ban, const struct lookup *lookup)
 {
     if (!ban)
         return CUDNN_STATUS_SUCCESS;
-    trace_all_banned(key_line(&question->key), ban);
+    trace_all_banned(key_line(&lookup->key), ban);
     return CUDNN_STATUS_NOT_SUPPORTED;
 }
 
-static cudnnStatus_t finalize_offered(struct shadow *heuristics)
+static cudnnStatus_t finalize_served(struct shadow *heuristics)
 {
-    const struct offer *offer = heuristics->offer;
+    const struct heuristics_result *result = heuristics->result;
 
-    if (adds_library_list(offer) && finalize_in_library(heuristics) == CUDNN_STATUS_SUCCESS)
-        unbanned_filter(heuristics, &offer->question, &offer->decision.bans);
-    first_only_consider(heuristics, &offer->question);
+    if (adds_library_list(result) && finalize_in_library(heuristics) == CUDNN_STATUS_SUCCESS)
+        unbanned_filter(heuristics, &result->lookup, &result->decision.bans);
+    consider_first_only(heuristics, &result->lookup);
     return CUDNN_STATUS_SUCCESS;
 }
 
+/* Finalizes a query in any mode but the fallback one. */
 static cudnnStatus_t finalize_first(struct shadow *heuristics, struct shadow *graph,
                                     const void *caller)
 {
-    enum verdict verdict = offer_make(heuristics, graph, caller);
+    enum decision_action action = heuristics_result_make(heuristics, graph, caller);
     const struct library_list *list = heuristics->list;
 
-    if (verdict == VERDICT_FAIL)
+    if (action == DECISION_FAIL)
         return CUDNN_STATUS_INTERNAL_ERROR;
-    if (verdict == VERDICT_SERVE)
-        return finalize_offered(heuristics);
+    if (action == DECISION_SERVE)
+        return finalize_served(heuristics);
     cudnnStatus_t status = finalize_in_library(heuristics);
     if (status != CUDNN_STATUS_SUCCESS || !list)
         return status;
     const Pretune__Candidate *ban =
-        unbanned_filter(heuristics, &list->question, &list->decision.bans);
-    first_only_consider(heuristics, &list->question);
-    return status_after(ban, &list->question);
+        unbanned_filter(heuristics, &list->lookup, &list->decision.bans);
+    consider_first_only(heuristics, &list->lookup);
+    return status_after(ban, &list->lookup);
 }
 
 /* PyTorch asks with a new graph when nothing of the first list would do. */
-static cudnnStatus_t filter_last_resort(struct shadow *heuristics, const struct shadow *graph,
-                                        const void *caller)
+static cudnnStatus_t filter_fallback_of_new_graph(struct shadow *heuristics,
+                                                  const struct shadow *graph, const void *caller)
 {
-    struct question question;
-    struct bans bans = offer_ask_for_bans(heuristics, graph, caller, &question);
-    cudnnStatus_t status = status_after(first_only_did_not_do(&question)
-                                            ? unbanned_join_lists(heuristics, &question, &bans)
-                                            : unbanned_filter(heuristics, &question, &bans),
-                                        &question);
+    struct lookup lookup;
+    struct bans bans = heuristics_result_find_bans(heuristics, graph, caller, &lookup);
+    cudnnStatus_t status =
+        status_after(needs_whole_list(&lookup) ? unbanned_join_lists(heuristics, &lookup, &bans)
+                                               : unbanned_filter(heuristics, &lookup, &bans),
+                     &lookup);
 
     bans_free(&bans);
-    key_free(&question.key);
+    key_free(&lookup.key);
     return status;
 }
 
@@ -93,30 +151,31 @@ static cudnnStatus_t finalize_fallback(struct shadow *heuristics, struct shadow 
 
     if (status != CUDNN_STATUS_SUCCESS || !graph)
         return status;
-    struct offer *offer = graph->offer;
+    struct heuristics_result *result = graph->result;
     struct library_list *list = graph->list;
-    if (!offer && !list)
-        return filter_last_resort(heuristics, graph, caller);
-    /* One that is asked for after a plan was built is there because that plan would not do. */
-    if (offer && !offer->has_built)
-        heuristics->offer = offer_hold(offer);
+    if (!result && !list)
+        return filter_fallback_of_new_graph(heuristics, graph, caller);
+    /* A fallback list that is asked for after a plan was built is needed because that plan would
+     * not do, so its configs are not tied to the result, which might decline them. */
+    if (result && !result->has_built)
+        heuristics->result = heuristics_result_hold(result);
     else
         heuristics->list = library_list_hold(list);
-    unbanned_filter(heuristics, offer ? &offer->question : &list->question,
-                    offer ? &offer->decision.bans : &list->decision.bans);
+    unbanned_filter(heuristics, result ? &result->lookup : &list->lookup,
+                    result ? &result->decision.bans : &list->decision.bans);
     return status;
 }
 
 cudnnStatus_t heuristics_finalize(struct shadow *heuristics, const void *caller)
 {
-    struct shadow *graph = shadow_follow(heuristics->graph);
+    struct shadow *graph = shadow_resolve(heuristics->graph);
 
     return heuristics->mode == CUDNN_HEUR_MODE_FALLBACK
                ? finalize_fallback(heuristics, graph, caller)
                : finalize_first(heuristics, graph, caller);
 }
 
-/* Each config that is left out would have taken about as long as the first. */
+/* Fetches cuDNN's own configs. For the gain, each that is left out counts as long as the first. */
 static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t capacity,
                                         int64_t *count, descriptor *configs)
 {
@@ -133,27 +192,27 @@ static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t
     if (filled > 0 && heuristics->left_out) {
         double avoided_us = spent_us * (double)(heuristics->left_out - 1);
         count_library_time(heuristics, avoided_us);
-        trace_gain(&heuristics->list->question, avoided_us);
+        trace_gain(&heuristics->list->lookup, avoided_us);
     }
     if (filled > 0 && heuristics->list)
-        library_list_take_configs(heuristics, configs, filled);
-    for (int64_t i = 0; heuristics->offer && i < filled; i++)
-        offer_mark(heuristics->offer, LIBRARY_PICK, configs[i]);
+        library_list_note_configs(heuristics, configs, filled);
+    for (int64_t i = 0; heuristics->result && i < filled; i++)
+        heuristics_result_mark(heuristics->result, LIBRARY_CONFIG, configs[i]);
     return status;
 }
 
 cudnnStatus_t heuristics_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
                                descriptor *configs)
 {
-    if (!offer_answers(heuristics))
+    if (!heuristics_result_answers(heuristics))
         return fetch_from_library(heuristics, capacity, count, configs);
 
     bool fills = configs && capacity > 0;
-    int64_t ours = offer_fetch(heuristics->offer, capacity, fills ? configs : NULL);
+    int64_t ours = heuristics_result_fetch(heuristics->result, capacity, fills ? configs : NULL);
     int64_t others = 0;
     if (ours < 0)
         return CUDNN_STATUS_BAD_PARAM;
-    if (adds_library_list(heuristics->offer) && !(fills && ours == capacity) &&
+    if (adds_library_list(heuristics->result) && !(fills && ours == capacity) &&
         fetch_from_library(heuristics, fills ? capacity - ours : 0, &others,
                            fills ? configs + ours : NULL) != CUDNN_STATUS_SUCCESS)
         others = 0;

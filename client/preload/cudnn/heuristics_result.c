@@ -1,7 +1,6 @@
 #include "client/preload/cudnn/heuristics_result.h"
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
-#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"
@@ -12,94 +11,97 @@
 
 #define REPEATS 10 /* PyTorch's cudnn.benchmark_limit */
 
-struct offer *offer_hold(struct offer *offer)
+struct heuristics_result *heuristics_result_hold(struct heuristics_result *result)
 {
-    if (offer)
-        offer->holders++;
-    return offer;
+    if (result)
+        result->holders++;
+    return result;
 }
 
-void offer_release(struct offer *offer)
+void heuristics_result_release(struct heuristics_result *result)
 {
-    if (!offer || --offer->holders > 0)
+    if (!result || --result->holders > 0)
         return;
-    for (size_t i = 0; i < offer->decision.picks.count; i++)
-        if (offer->shared_plans[i])
-            offer->vendor->cudnnBackendDestroyDescriptor(offer->shared_plans[i]);
-    descriptors_free(&offer->made);
-    decision_free(&offer->decision);
-    key_free(&offer->question.key);
-    free(offer);
+    for (size_t i = 0; i < result->decision.candidates.count; i++)
+        if (result->shared_plans[i])
+            result->made.vendor->cudnnBackendDestroyDescriptor(result->shared_plans[i]);
+    descriptors_free(&result->made);
+    decision_free(&result->decision);
+    key_free(&result->lookup.key);
+    free(result);
 }
 
-bool offer_answers(const struct shadow *shadow)
+bool heuristics_result_answers(const struct shadow *shadow)
 {
-    return shadow->offer && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR &&
+    return shadow->result && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR &&
            shadow->mode != CUDNN_HEUR_MODE_FALLBACK;
 }
 
-/* A framework filters by cuDNN's notes, so it could not turn down what only verification found. */
+/* Says whether verification has found something that cuDNN's notes do not show. A framework filters
+ * by those notes, so it could not turn such a candidate down. */
 static bool hides_a_note(uint32_t ours, uint32_t cudnns)
 {
     return ((ours & NOTE_NONDETERMINISTIC) && !(cudnns & NOTE_NONDETERMINISTIC)) ||
            ((ours & NOTE_TF32) && !(cudnns & NOTE_TENSOR_CORE));
 }
 
-/* Each is configured here first, since a refusal would ruin the program's descriptor. */
-static void keep_usable(struct offer *offer, struct picks *picks, descriptor graph)
+/* Removes the candidates that hide a note or that cuDNN refuses. Each is configured here first,
+ * since a refusal would ruin the program's descriptor. */
+static void keep_usable(struct heuristics_result *result, struct candidate_list *candidates,
+                        descriptor graph)
 {
-    struct descriptors *made = &offer->made;
-    size_t kept = 0;
+    struct descriptors *made = &result->made;
+    size_t left = 0;
 
-    for (size_t i = 0; i < picks->count; i++) {
-        const struct pick *pick = &picks->items[i];
-        descriptor engine = plan_engine(made, graph, pick->choice.algo_id);
-        plan_config(made, engine, &pick->choice);
-        if (!hides_a_note(pick->choice.notes, plan_notes(made, engine)) && !made->failed) {
-            offer->engines[kept] = engine;
-            picks->items[kept++] = *pick;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const struct listed_candidate *candidate = &candidates->items[i];
+        descriptor engine = plan_engine(made, graph, candidate->choice.algo_id);
+        plan_config(made, engine, &candidate->choice);
+        if (!hides_a_note(candidate->choice.notes, plan_notes(made, engine)) && !made->failed) {
+            result->engines[left] = engine;
+            candidates->items[left++] = *candidate;
         } else {
-            free(pick->plan.data);
+            free(candidate->plan.data);
         }
         made->failed = false;
     }
-    picks->count = kept;
+    candidates->count = left;
 }
 
-/* Takes the decision. NULL if none of its picks can be offered, and then it stays the caller's. */
-static struct offer *new_offer(const struct question *question, struct decision *decision,
-                               const struct shadow *graph, struct link profile)
+/* Takes the decision, unless it returns NULL because none of its candidates can be served. */
+static struct heuristics_result *new_result(const struct lookup *lookup, struct decision *decision,
+                                            const struct shadow *graph, struct shadow_ref profile)
 {
-    struct offer *offer = calloc(1, sizeof *offer);
+    struct heuristics_result *result = calloc(1, sizeof *result);
 
-    if (!offer)
+    if (!result)
         return NULL;
-    offer->made = (struct descriptors){&question->library->vendor, .profile = profile.address,
-                                       .error = &offer->error};
-    offer->holders = 1;
-    offer->vendor = offer->made.vendor;
-    offer->question = *question;
-    offer->repeats_winners = question->framework.searches || framework_has_searched();
-    offer->handle = graph->handle;
-    offer->profile = profile;
-    error_set(&offer->error, STATUS_UNSUPPORTED,
+    result->made = (struct descriptors){&lookup->library->vendor, .profile = profile.address,
+                                        .error = &result->error};
+    result->holders = 1;
+    result->lookup = *lookup;
+    result->repeats_winners = lookup->framework.searches || framework_has_searched();
+    result->handle = graph->handle;
+    result->profile = profile;
+    error_set(&result->error, STATUS_UNSUPPORTED,
               "cuDNN's notes do not show what the candidates do");
-    keep_usable(offer, &decision->picks, graph->self.address);
-    if (key_copy(&question->key, &offer->question.key) && decision->picks.count > 0) {
-        offer->decision = *decision;
-        *decision = (struct decision){.verdict = VERDICT_SERVE};
-        return offer;
+    keep_usable(result, &decision->candidates, graph->self.address);
+    if (key_copy(&lookup->key, &result->lookup.key) && decision->candidates.count > 0) {
+        result->decision = *decision;
+        *decision = (struct decision){.action = DECISION_SERVE};
+        return result;
     }
-    trace_step_aside(key_line(&question->key), REASON_UNUSABLE, offer->error.message);
-    offer_release(offer);
+    trace_step_aside(key_line(&lookup->key), REASON_UNUSABLE, result->error.message);
+    heuristics_result_release(result);
     return NULL;
 }
 
+/* Returns the problem's line, which the caller frees, or NULL if the query cannot be captured. */
 static char *line_for(const struct shadow *heuristics, const struct shadow *graph,
                       struct error *error)
 {
     if (heuristics->has_other_settings || !graph ||
-        (heuristics->profile.address && !shadow_follow(heuristics->profile))) {
+        (heuristics->profile.address && !shadow_resolve(heuristics->profile))) {
         error_set(error, STATUS_UNSUPPORTED,
                   "the query has a setting, such as an SM count, that no problem has");
         return NULL;
@@ -107,193 +109,194 @@ static char *line_for(const struct shadow *heuristics, const struct shadow *grap
     return capture_graph(graph->node, error);
 }
 
-struct query {
-    struct shadow *heuristics;
-    struct shadow *graph;
-};
-
-/* A search that compiles nothing takes a few milliseconds, and the tuning ten times that. */
-static bool is_search_slow(const struct question *question, void *context)
+/* A search that compiles nothing takes a few milliseconds, and tuning takes ten times that. */
+static bool is_search_slow(const struct lookup *lookup, void *context)
 {
-    const struct query *query = context;
+    const struct shadow *heuristics = context;
 
-    return suggestions_need_compiling(question, query->graph->self.address,
-                                      query->heuristics->profile.address);
+    return suggestions_need_compiling(lookup, heuristics->graph.address,
+                                      heuristics->profile.address);
 }
 
-/* Replaces the decision's picks with the library's own, which keep any plans that those had. */
-static void pick_from_library(const struct query *query, const struct question *question,
+/* Replaces the decision's candidates with cuDNN's own suggestions. One that was among them before
+ * keeps its stored plan. */
+static void list_from_library(const struct shadow *heuristics, const struct lookup *lookup,
                               struct decision *decision)
 {
-    struct error ignored;
-    struct descriptors made = {&question->library->vendor,
-                               .profile = query->heuristics->profile.address, .error = &ignored};
+    struct descriptors made =
+        host_library_descriptors(lookup->library, heuristics->profile.address);
     descriptor configs[MAX_SUGGESTIONS];
-    int64_t count = plan_suggest(&made, query->graph->self.address, query->heuristics->mode,
-                                 MAX_SUGGESTIONS, configs);
-    struct picks own;
+    int64_t count =
+        plan_suggest(&made, heuristics->graph.address, heuristics->mode, MAX_SUGGESTIONS, configs);
+    struct candidate_list own;
 
-    suggestions_read(question, &decision->bans, configs, count, &own);
+    suggestions_read(lookup, &decision->bans, configs, count, &own);
     descriptors_free(&made);
     for (size_t i = 0; i < own.count; i++) {
-        struct pick *stored = picks_find(&decision->picks, &own.items[i].choice);
+        struct listed_candidate *stored =
+            candidate_list_find(&decision->candidates, &own.items[i].choice);
         if (stored) {
             own.items[i].plan = stored->plan;
             stored->plan = (ProtobufCBinaryData){0};
         }
     }
-    picks_free(&decision->picks);
-    decision->picks = own;
+    candidate_list_free(&decision->candidates);
+    decision->candidates = own;
 }
 
-/* A program that searches would pick another kernel in each run. So if it has asked for determinism
- * it is offered only the library's first choices, though the cache does not serve it. */
-static bool wants_one_choice(const struct question *question)
+/* A program that searches would end with another kernel in each run. So if it has asked for
+ * determinism, it gets only the library's first choices, even where the cache does not serve it. */
+static bool wants_one_choice(const struct lookup *lookup)
 {
-    return question->framework.is_torch && question->framework.deterministic &&
-           question->framework.searches && !question->key.is_opaque;
+    return lookup->framework.is_torch && lookup->framework.deterministic &&
+           lookup->framework.searches && !lookup->key.is_opaque;
 }
 
-static struct offer *make_offer(const struct query *query, const struct question *question,
-                                struct decision *decision)
+/* Returns NULL if the query is left to cuDNN. */
+static struct heuristics_result *make_result(const struct shadow *heuristics,
+                                             const struct shadow *graph,
+                                             const struct lookup *lookup, struct decision *decision)
 {
-    bool is_librarys = decision->verdict == VERDICT_STEP_ASIDE;
+    bool is_librarys = decision->action == DECISION_STEP_ASIDE;
     double started_us = clock_us();
 
-    if (is_librarys && !wants_one_choice(question))
+    if (is_librarys && !wants_one_choice(lookup))
         return NULL;
     if (is_librarys)
-        pick_from_library(query, question, decision);
+        list_from_library(heuristics, lookup, decision);
     double listed_us = clock_us();
-    double stock_us = decision_stock_us(decision, question);
-    struct offer *offer = new_offer(question, decision, query->graph, query->heuristics->profile);
-    if (!offer)
+    double stock_us = decision_stock_us(decision, lookup);
+    struct heuristics_result *result = new_result(lookup, decision, graph, heuristics->profile);
+    if (!result)
         return NULL;
-    offer->heuristics_us = is_librarys && offer->decision.is_miss ? listed_us - started_us : 0;
-    offer->counts_gain = stock_us > 0;
-    if (offer->counts_gain)
-        trace_gain(question, stock_us - (clock_us() - started_us));
-    return offer;
+    result->heuristics_us = is_librarys && result->decision.is_miss ? listed_us - started_us : 0;
+    result->counts_gain = stock_us > 0;
+    if (result->counts_gain)
+        trace_gain(lookup, stock_us - (clock_us() - started_us));
+    return result;
 }
 
-static void hand_out(const struct query *query, struct offer *offer)
+static void attach_result(struct shadow *heuristics, struct shadow *graph,
+                          struct heuristics_result *result)
 {
-    struct offer *none = NULL;
+    struct heuristics_result *none = NULL;
 
-    query->heuristics->offer = offer;
-    if (atomic_compare_exchange_strong(&query->graph->offer, &none, offer))
-        offer_hold(offer);
-    if (offer->decision.picks.items[0].choice.notes & NOTE_RUNTIME_COMPILED)
-        prefetch_expect_gradients(&offer->question, query->heuristics->profile.address,
-                                  offer->repeats_winners);
+    heuristics->result = result;
+    if (atomic_compare_exchange_strong(&graph->result, &none, result))
+        heuristics_result_hold(result);
+    if (result->decision.candidates.items[0].choice.notes & NOTE_RUNTIME_COMPILED)
+        prefetch_expect_gradients(&result->lookup, heuristics->profile.address,
+                                  result->repeats_winners);
 }
 
-static void follow_library(const struct query *query, struct question *question,
-                           struct decision *decision)
+static void attach_library_list(struct shadow *heuristics, struct shadow *graph,
+                                struct lookup *lookup, struct decision *decision)
 {
     struct library_list *list =
-        library_list_new(question, decision, query->graph->handle, query->heuristics->profile);
+        library_list_new(lookup, decision, graph->handle, heuristics->profile);
     struct library_list *none = NULL;
 
-    library_list_release(query->heuristics->list);
-    query->heuristics->list = list;
-    if (list && atomic_compare_exchange_strong(&query->graph->list, &none, list))
+    library_list_release(heuristics->list);
+    heuristics->list = list;
+    if (list && atomic_compare_exchange_strong(&graph->list, &none, list))
         library_list_hold(list);
 }
 
-static struct question new_question(const void *caller)
+static struct lookup new_lookup(const void *caller)
 {
-    struct question question = {.library = host_cudnn(),
-                                .family = cudnn_family.name,
-                                .constraints = PRETUNE__CONSTRAINTS__INIT,
-                                .framework = framework_read(caller)};
+    struct lookup lookup = {.library = host_library_cudnn(),
+                            .family = cudnn_family.name,
+                            .constraints = PRETUNE__CONSTRAINTS__INIT,
+                            .framework = framework_read(caller)};
 
-    question.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
-    return question;
+    lookup.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
+    return lookup;
 }
 
-enum verdict offer_make(struct shadow *heuristics, struct shadow *graph, const void *caller)
+enum decision_action heuristics_result_make(struct shadow *heuristics, struct shadow *graph,
+                                            const void *caller)
 {
-    const struct query *query = &(struct query){heuristics, graph};
-    struct question question = new_question(caller);
+    struct lookup lookup = new_lookup(caller);
     struct decision decision;
     struct error error;
 
-    if (!question.library)
-        return VERDICT_STEP_ASIDE;
-    char *line = line_for(query->heuristics, query->graph, &error);
+    if (!lookup.library)
+        return DECISION_STEP_ASIDE;
+    char *line = line_for(heuristics, graph, &error);
     if (!line) {
         trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
-        return VERDICT_STEP_ASIDE;
+        return DECISION_STEP_ASIDE;
     }
-    decide(&question, line, query->heuristics->profile.address,
-           &(struct search_test){is_search_slow, (void *)query}, &decision);
-    bool fails = decision.verdict == VERDICT_FAIL;
-    /* Without a device the problem is disabled, or nobody was asked about it. */
-    bool was_asked = *question.device.name && !fails;
-    struct offer *offer = was_asked ? make_offer(query, &question, &decision) : NULL;
-    if (offer)
-        hand_out(query, offer);
+    decision_make(&lookup, line, heuristics->profile.address,
+                  &(struct search_test){is_search_slow, heuristics}, &decision);
+    bool fails = decision.action == DECISION_FAIL;
+    /* If the lookup has no GPU, the problem is disabled or no daemon was asked about it. */
+    bool was_asked = *lookup.device.name && !fails;
+    struct heuristics_result *result =
+        was_asked ? make_result(heuristics, graph, &lookup, &decision) : NULL;
+    if (result)
+        attach_result(heuristics, graph, result);
     else if (was_asked)
-        follow_library(query, &question, &decision);
+        attach_library_list(heuristics, graph, &lookup, &decision);
     decision_free(&decision);
-    key_free(&question.key);
+    key_free(&lookup.key);
     free(line);
-    return offer ? VERDICT_SERVE : fails ? VERDICT_FAIL : VERDICT_STEP_ASIDE;
+    return result ? DECISION_SERVE : fails ? DECISION_FAIL : DECISION_STEP_ASIDE;
 }
 
-struct bans offer_ask_for_bans(const struct shadow *heuristics, const struct shadow *graph,
-                               const void *caller, struct question *question)
+struct bans heuristics_result_find_bans(const struct shadow *heuristics, const struct shadow *graph,
+                                        const void *caller, struct lookup *lookup)
 {
     struct error ignored;
 
-    *question = new_question(caller);
-    char *line = question->library ? line_for(heuristics, graph, &ignored) : NULL;
+    *lookup = new_lookup(caller);
+    char *line = lookup->library ? line_for(heuristics, graph, &ignored) : NULL;
     struct bans bans =
-        line ? decide_bans(question, line, heuristics->profile.address) : (struct bans){0};
+        line ? decision_find_bans(lookup, line, heuristics->profile.address) : (struct bans){0};
     free(line);
     return bans;
 }
 
-/* Without the memory for this, the program only builds the plan itself. */
-void offer_mark(struct offer *offer, int pick, descriptor config)
+void heuristics_result_mark(struct heuristics_result *result, int position, descriptor config)
 {
     struct shadow *shadow = shadow_add(config, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
 
     if (shadow) {
-        shadow->offer = offer_hold(offer);
-        shadow->pick = pick;
+        shadow->result = heuristics_result_hold(result);
+        shadow->position = position;
     }
 }
 
-static int times_listed(const struct offer *offer, size_t index)
+/* A program that searches gets a candidate many times if no earlier one serves its class. */
+static int times_listed(const struct heuristics_result *result, size_t index)
 {
-    const struct pick *pick = &offer->decision.picks.items[index];
+    const struct listed_candidate *candidate = &result->decision.candidates.items[index];
 
-    if (!offer->repeats_winners)
+    if (!result->repeats_winners)
         return 1;
     for (size_t i = 0; i < index; i++)
-        if (!(offer->decision.picks.items[i].choice.notes & ~pick->choice.notes & SHORT_LIST_NOTES))
+        if (!(result->decision.candidates.items[i].choice.notes & ~candidate->choice.notes &
+              SHORT_LIST_NOTES))
             return 1;
     return REPEATS;
 }
 
-int64_t offer_fetch(struct offer *offer, int64_t capacity, descriptor *configs)
+int64_t heuristics_result_fetch(struct heuristics_result *result, int64_t capacity,
+                                descriptor *configs)
 {
-    bool fills = configs;
     int64_t given = 0;
 
-    for (size_t i = 0; i < offer->decision.picks.count; i++) {
-        for (int left = times_listed(offer, i); left > 0 && !(fills && given == capacity);
+    for (size_t i = 0; i < result->decision.candidates.count; i++) {
+        for (int left = times_listed(result, i); left > 0 && !(configs && given == capacity);
              left--, given++) {
-            if (!fills)
+            if (!configs)
                 continue;
-            offer->made.failed = false;
-            plan_fill_config(&offer->made, configs[given], offer->engines[i],
-                             &offer->decision.picks.items[i].choice);
-            if (offer->made.failed)
+            result->made.failed = false;
+            plan_fill_config(&result->made, configs[given], result->engines[i],
+                             &result->decision.candidates.items[i].choice);
+            if (result->made.failed)
                 return -1;
-            offer_mark(offer, (int)i, configs[given]);
+            heuristics_result_mark(result, (int)i, configs[given]);
         }
     }
     return given;

@@ -1,9 +1,11 @@
-/* The hooks of the legacy API's Get and Find calls, which answer with the stored ranking. */
+/* These are the hooks of the Get and Find calls of cuDNN's legacy convolution API. They answer with
+ * the stored ranking, or else make the original call, and in both cases remove what is banned. They
+ * run on the program's threads, and keep nothing between calls. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/gpu/families/cudnn/legacy.h"
-#include "client/preload/core/lookup.h"
+#include "client/preload/core/decision.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/legacy_capture.h"
@@ -22,18 +24,21 @@ struct call {
     void *results;
     bool is_timed;
     size_t workspace_limit_bytes;
-    struct question question;
+    struct lookup lookup;
     struct decision decision;
     bool is_served;
 };
 
-/* cuDNN itself lists the descriptor's math type, and beside tensor-op math the default. */
+/* Says whether a result may have that math type. cuDNN itself lists the descriptor's, and beside
+ * tensor-op math the default. */
 static bool may_have_math(cudnnMathType_t asked, int64_t math)
 {
     return math == asked || (math == CUDNN_DEFAULT_MATH && asked != CUDNN_FMA_MATH);
 }
 
-/* Callers either set the result's math type or keep their own, so the workspace must suit both. */
+/* Says whether cuDNN accepts the algo within the call's workspace, and raises `bytes` to what it
+ * needs with the descriptor's math type. Callers either set the result's math type or keep their
+ * own, so the workspace must suit both. */
 static bool accepts(const struct call *call, const struct vendor *vendor, int algo, size_t *bytes)
 {
     const struct legacy_problem *p = &call->problem;
@@ -53,16 +58,16 @@ static bool accepts(const struct call *call, const struct vendor *vendor, int al
 }
 
 static int fill(const struct call *call, const struct vendor *vendor, cudnnMathType_t asked,
-                const struct picks *picks)
+                const struct candidate_list *candidates)
 {
     int count = 0;
 
-    for (size_t i = 0; i < picks->count && count < call->capacity; i++) {
-        const struct choice *choice = &picks->items[i].choice;
+    for (size_t i = 0; i < candidates->count && count < call->capacity; i++) {
+        const struct choice *choice = &candidates->items[i].choice;
         int64_t math = choice_knob(choice, LEGACY_MATH_KNOB, -1);
         result found = {
             .algo = (cudnnConvolutionFwdAlgo_t)choice->algo_id,
-            .time = call->is_timed ? (float)(picks->items[i].time_us / 1e3) : -1,
+            .time = call->is_timed ? (float)(candidates->items[i].time_us / 1e3) : -1,
             .memory = choice->workspace_bytes,
             .determinism = choice->notes & NOTE_NONDETERMINISTIC ? CUDNN_NON_DETERMINISTIC
                                                                  : CUDNN_DETERMINISTIC,
@@ -81,13 +86,13 @@ static cudnnStatus_t ask_heuristics(const struct call *call, const struct vendor
     const struct legacy_problem *p = &call->problem;
 
     if (p->kind == OP_CONV_FORWARD)
-        return vendor->cudnnGetConvolutionForwardAlgorithm_v7(call->handle, p->x, p->w, p->conv,
-                                                              p->y, MAX_PICKS, count, found);
+        return vendor->cudnnGetConvolutionForwardAlgorithm_v7(
+            call->handle, p->x, p->w, p->conv, p->y, MAX_LISTED_CANDIDATES, count, found);
     if (p->kind == OP_CONV_BACKWARD_DATA)
         return vendor->cudnnGetConvolutionBackwardDataAlgorithm_v7(
-            call->handle, p->w, p->y, p->conv, p->x, MAX_PICKS, count, (void *)found);
+            call->handle, p->w, p->y, p->conv, p->x, MAX_LISTED_CANDIDATES, count, (void *)found);
     return vendor->cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-        call->handle, p->x, p->y, p->conv, p->w, MAX_PICKS, count, (void *)found);
+        call->handle, p->x, p->y, p->conv, p->w, MAX_LISTED_CANDIDATES, count, (void *)found);
 }
 
 static const Pretune__Candidate *ban_of(const struct call *call, const result *found)
@@ -98,10 +103,11 @@ static const Pretune__Candidate *ban_of(const struct call *call, const result *f
     return bans_find(&call->decision.bans, legacy_family.name, &choice);
 }
 
-/* What cuDNN's own timing finds differs between runs, and what its heuristics say does not. */
+/* Fills the results from cuDNN's heuristics, and returns how many. Unlike what cuDNN's own timing
+ * finds, they are the same in every run. */
 static int fill_from_heuristics(const struct call *call, const struct vendor *vendor)
 {
-    result found[MAX_PICKS];
+    result found[MAX_LISTED_CANDIDATES];
     int listed = 0;
     int count = 0;
 
@@ -113,84 +119,86 @@ static int fill_from_heuristics(const struct call *call, const struct vendor *ve
     return count;
 }
 
-/* The caller may filter by that, and the search may have run out of time before it tried one. */
-static bool has_deterministic(const struct picks *picks)
+/* The caller may filter by determinism, and the search may have run out of time before it tried a
+ * deterministic candidate. */
+static bool has_deterministic(const struct candidate_list *candidates)
 {
-    for (size_t i = 0; i < picks->count; i++)
-        if (!(picks->items[i].choice.notes & NOTE_NONDETERMINISTIC))
+    for (size_t i = 0; i < candidates->count; i++)
+        if (!(candidates->items[i].choice.notes & NOTE_NONDETERMINISTIC))
             return true;
     return false;
 }
 
-static enum verdict answer(struct call *call, struct question *question, const char *line)
+static enum decision_action answer(struct call *call, struct lookup *lookup, const char *line)
 {
-    const struct vendor *vendor = &question->library->vendor;
+    const struct vendor *vendor = &lookup->library->vendor;
     cudnnMathType_t math = CUDNN_DEFAULT_MATH;
     struct decision *decision = &call->decision;
 
     vendor->cudnnGetConvolutionMathType(call->problem.conv, &math);
-    question->max_candidates = MAX_PICKS;
-    question->constraints.excluded_notes = math == CUDNN_FMA_MATH ? NOTE_TF32 : 0;
-    question->constraints.allow_down_convert = math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
-    question->framework = (struct framework_settings){
-        .searches = call->is_timed, .deterministic = framework_is_deterministic()};
-    decide(question, line, NULL, NULL, decision);
-    enum verdict verdict = decision->verdict;
-    if (verdict == VERDICT_SERVE &&
-        (!has_deterministic(&decision->picks) ||
-         (*call->count = fill(call, vendor, math, &decision->picks)) == 0)) {
+    lookup->max_candidates = MAX_LISTED_CANDIDATES;
+    lookup->constraints.excluded_notes = math == CUDNN_FMA_MATH ? NOTE_TF32 : 0;
+    lookup->constraints.allow_down_convert = math == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION;
+    lookup->framework = (struct framework_settings){.searches = call->is_timed,
+                                                    .deterministic = framework_is_deterministic()};
+    decision_make(lookup, line, NULL, NULL, decision);
+    enum decision_action action = decision->action;
+    if (action == DECISION_SERVE &&
+        (!has_deterministic(&decision->candidates) ||
+         (*call->count = fill(call, vendor, math, &decision->candidates)) == 0)) {
         trace_step_aside(line, REASON_UNUSABLE,
                          "no stored candidate is deterministic, or none has the call's math type "
                          "and fits its workspace");
-        verdict = VERDICT_STEP_ASIDE;
+        action = DECISION_STEP_ASIDE;
     }
-    if (verdict == VERDICT_SERVE)
-        trace_gain(question, decision_stock_us(decision, question));
-    else if (verdict == VERDICT_STEP_ASIDE && question->takes_library_choice && call->is_timed &&
-             question->framework.deterministic &&
+    if (action == DECISION_SERVE)
+        trace_gain(lookup, decision_stock_us(decision, lookup));
+    else if (action == DECISION_STEP_ASIDE && lookup->takes_library_choice && call->is_timed &&
+             lookup->framework.deterministic &&
              (*call->count = fill_from_heuristics(call, vendor)) > 0)
-        verdict = VERDICT_SERVE;
-    return verdict;
+        action = DECISION_SERVE;
+    return action;
 }
 
-/* False if the original call is to be made. That one also names a bad argument. */
+/* Returns false if the original call is to be made. A bad argument is left for that call to
+ * refuse. */
 static bool serve(struct call *call, cudnnStatus_t *status)
 {
     const struct legacy_problem *p = &call->problem;
-    struct question *question = &call->question;
-    enum verdict verdict = VERDICT_STEP_ASIDE;
+    struct lookup *lookup = &call->lookup;
+    enum decision_action action = DECISION_STEP_ASIDE;
     struct error error;
 
-    *question =
-        (struct question){.family = legacy_family.name, .constraints = PRETUNE__CONSTRAINTS__INIT};
+    *lookup =
+        (struct lookup){.family = legacy_family.name, .constraints = PRETUNE__CONSTRAINTS__INIT};
     if (!p->x || !p->w || !p->y || !p->conv || !call->count || !call->results ||
-        call->capacity < 1 || state_disables_all() || !(question->library = host_cudnn()))
+        call->capacity < 1 || settings_disable_all() || !(lookup->library = host_library_cudnn()))
         return false;
-    char *line = capture_legacy(&question->library->vendor, p, &error);
+    char *line = legacy_capture_line(&lookup->library->vendor, p, &error);
     if (line)
-        verdict = answer(call, question, line);
+        action = answer(call, lookup, line);
     else
         trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
     free(line);
-    call->is_served = verdict == VERDICT_SERVE;
+    call->is_served = action == DECISION_SERVE;
     *status = call->is_served ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_INTERNAL_ERROR;
-    return verdict != VERDICT_STEP_ASIDE;
+    return action != DECISION_STEP_ASIDE;
 }
 
-/* Returns the ban of the first that it removes, or NULL. */
+/* Returns the ban of the first result that it removes, or NULL. */
 static const Pretune__Candidate *remove_banned(struct call *call)
 {
     const Pretune__Candidate *first = NULL;
     result *results = call->results;
-    int kept = 0;
+    int left = 0;
 
     for (int i = 0; i < *call->count; i++) {
         const Pretune__Candidate *ban = ban_of(call, &results[i]);
         if (!ban)
-            results[kept++] = results[i];
+            results[left++] = results[i];
         first = first ? first : ban;
     }
-    *call->count = kept;
+    *call->count = left;
     return first;
 }
 
@@ -202,20 +210,22 @@ static bool has_usable(const struct call *call)
     return false;
 }
 
-/* Whoever has made the results, what is banned is taken out. A caller with room for few may be left
- * with none, and then gets cuDNN's next suggestions. False if there are none. */
+/* Removes the banned results, whoever has made them. A caller with room for few may be left with
+ * none, and then gets cuDNN's next suggestions. Returns false if bans leave none of those
+ * either. */
 static bool filter(struct call *call)
 {
     const Pretune__Candidate *ban = remove_banned(call);
 
     if (ban && !has_usable(call))
-        *call->count = fill_from_heuristics(call, &call->question.library->vendor);
+        *call->count = fill_from_heuristics(call, &call->lookup.library->vendor);
     if (ban && *call->count == 0)
-        trace_all_banned(key_line(&call->question.key), ban);
+        trace_all_banned(key_line(&call->lookup.key), ban);
     return !ban || *call->count > 0;
 }
 
-/* Paddle ignores the count, and would read a zeroed result as algo 0 that takes no time. */
+/* Marks the unused results as failed. Paddle ignores the count, and would read a zeroed result as
+ * algo 0 that takes no time. */
 static void fail_the_rest(const struct call *call)
 {
     for (int i = *call->count; i < call->capacity; i++)
@@ -232,7 +242,7 @@ static cudnnStatus_t finish(struct call *call, cudnnStatus_t status)
     if (is_ours)
         fail_the_rest(call);
     decision_free(&call->decision);
-    key_free(&call->question.key);
+    key_free(&call->lookup.key);
     return status;
 }
 
@@ -257,16 +267,17 @@ static cudnnStatus_t finish(struct call *call, cudnnStatus_t status)
     }
 #define RUNNING_HOOK(name, kind, result_type, a, b, c) \
     cudnnStatus_t hook_##name(cudnnHandle_t handle, a##_DESCRIPTOR a, const void *a_data, \
-                              b##_DESCRIPTOR b, const void *b_data, cudnnConvolutionDescriptor_t conv, \
-                              c##_DESCRIPTOR c, void *c_data, int capacity, int *count, \
-                              result_type *results, void *workspace, size_t workspace_bytes) \
+                              b##_DESCRIPTOR b, const void *b_data, \
+                              cudnnConvolutionDescriptor_t conv, c##_DESCRIPTOR c, void *c_data, \
+                              int capacity, int *count, result_type *results, void *workspace, \
+                              size_t workspace_bytes) \
     { \
         struct call call = {handle, {kind, x, w, y, conv}, capacity, count, results, true, \
                             .workspace_limit_bytes = workspace_bytes}; \
         cudnnStatus_t status; \
         if (!serve(&call, &status)) \
-            status = REAL(name)(handle, a, a_data, b, b_data, conv, c, c_data, capacity, count, results, \
-                                workspace, workspace_bytes); \
+            status = REAL(name)(handle, a, a_data, b, b_data, conv, c, c_data, capacity, count, \
+                                results, workspace, workspace_bytes); \
         return finish(&call, status); \
     }
 #define HOOKS_OF(direction, kind, result_type, a, b, c) \

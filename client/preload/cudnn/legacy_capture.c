@@ -1,6 +1,7 @@
+#include "client/preload/cudnn/legacy_capture.h"
+
 #include <string.h>
 
-#include "client/preload/cudnn/legacy_capture.h"
 #include "proto/cudnn/cudnn_ports.h"
 #include "proto/problem/type_match.h"
 #include "proto/types/conv.h"
@@ -65,8 +66,8 @@ static bool read_settings(const struct vendor *vendor, cudnnConvolutionDescripto
     return cudnn_read_dtype(type, DTYPES_FLOAT, &graph->operations[0].compute);
 }
 
-char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *problem,
-                     struct error *error)
+char *legacy_capture_line(const struct vendor *vendor, const struct legacy_problem *problem,
+                          struct error *error)
 {
     struct graph graph = {
         .tensor_count = 3, .operation_count = 1, .operations = {{.kind = problem->kind}}};

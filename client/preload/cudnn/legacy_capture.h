@@ -1,10 +1,11 @@
-/* From the descriptors of a convolution of the legacy API to the line of a problem. */
+/* This module turns the descriptors of a convolution in cuDNN's legacy API into a problem's line.
+ * It keeps no state, and any thread may call it. */
 #pragma once
 
 #include "client/gpu/runtime/vendor.h"
-#include "proto/problem/problem.h"
+#include "proto/graph/operation.h"
 
-/* The descriptors of the legacy API, named for the forward convolution. */
+/* The descriptors are named as in the forward convolution, whatever the kind. */
 struct legacy_problem {
     enum operation_kind kind;
     cudnnTensorDescriptor_t x;
@@ -13,6 +14,6 @@ struct legacy_problem {
     cudnnConvolutionDescriptor_t conv;
 };
 
-/* The caller frees the line. */
-char *capture_legacy(const struct vendor *vendor, const struct legacy_problem *problem,
-                     struct error *error);
+/* Returns the line, which the caller frees, or NULL if no problem has those types or shapes. */
+char *legacy_capture_line(const struct vendor *vendor, const struct legacy_problem *problem,
+                          struct error *error);

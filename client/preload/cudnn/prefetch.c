@@ -5,6 +5,9 @@
 #include <utlist.h>
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
+#include "client/preload/core/daemon_client.h"
+#include "client/preload/core/host_gpu.h"
+#include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/threads.h"
 #include "proto/base/clock.h"
@@ -12,11 +15,11 @@
 #include "proto/types/conv.h"
 #include "proto/wire/frame.h"
 
-/* Past these, a program that never asks costs no more. */
-#define MAX_SHELVED 128
+/* These bound what prefetching costs a program that never takes the plans. */
+#define MAX_READY_PLANS 128
 #define MAX_UNASKED_COMPILES 96
 
-/* The oldest that is known to run a plan which was loaded without a handle. */
+/* This is the oldest cuDNN that is known to run a plan which was loaded without a handle. */
 #define LEAST_CUDNN 91900
 
 /* A framework's filter passes over few suggestions, and each that is fetched takes time. */
@@ -30,145 +33,170 @@ struct device {
 };
 
 struct task {
-    struct thread_task base;
-    struct question question;
+    struct threads_task base;
+    struct lookup lookup;
     bool whole_list;
     bool may_compile;
     CUcontext context;
     struct device device;
 };
 
-struct shelved {
+struct ready_plan {
     const struct vendor *vendor;
     struct device_facts device;
     struct choice choice;
-    struct early_plan early;
-    struct shelved *next;
+    struct prefetch_plan prefetched;
+    struct ready_plan *next;
     char problem[];
 };
 
-/* Both under LOCK_AHEAD. The shelf has the newest first. */
-static struct shelved *shelf;
+/* Both lists are under MUTEX_PREFETCH, and have the newest first. */
+static struct ready_plan *ready_plans;
 static struct device *devices;
 
 static atomic_int unasked_compiles;
 
-static void discard(struct shelved *shelved)
+static void run_task(struct threads_task *base);
+
+/* ---- Step 1: the program's thread submits the tasks ---- */
+
+static void free_task(struct threads_task *base)
 {
-    if (!shelved)
+    key_free(&((struct task *)base)->lookup.key);
+    free(base);
+}
+
+/* Submits the task for one gradient, whose line is the forward one's with another type. */
+static void submit(const struct task *forward, const char *type)
+{
+    const struct problem_key *key = &forward->lookup.key;
+    struct task *task = malloc(sizeof *task);
+    struct problem_text line;
+    struct error ignored;
+
+    if (!task)
         return;
-    shelved->vendor->cudnnBackendDestroyDescriptor(shelved->early.plan);
-    free(shelved->early.compiled.data);
-    free(shelved);
-}
-
-static void shelve(struct shelved *shelved)
-{
-    struct shelved **end = &shelf;
-
-    state_lock(LOCK_AHEAD);
-    LL_PREPEND(shelf, shelved);
-    for (int i = 0; *end && i < MAX_SHELVED; i++)
-        end = &(*end)->next;
-    struct shelved *oldest = *end;
-    *end = NULL;
-    state_unlock(LOCK_AHEAD);
-    discard(oldest);
-}
-
-/* A profile has no UUID. */
-static bool is_same_device(const struct device_facts *a, const struct device_facts *b)
-{
-    return strcmp(a->uuid, b->uuid) == 0 && strcmp(a->name, b->name) == 0 &&
-           a->compute_capability == b->compute_capability && a->sm_count == b->sm_count;
-}
-
-struct early_plan prefetch_take(const struct question *question, const struct choice *choice)
-{
-    const char *problem = key_line(&question->key);
-    struct early_plan early = {0};
-    struct shelved *found;
-
-    threads_settle(problem, host_ordinal());
-    state_lock(LOCK_AHEAD);
-    for (found = shelf; found; found = found->next)
-        if (strcmp(found->problem, problem) == 0 &&
-            is_same_device(&found->device, &question->device) &&
-            choice_same(&found->choice, choice))
-            break;
-    if (found) {
-        LL_DELETE(shelf, found);
-        early = found->early;
-        unasked_compiles = 0;
+    *task = *forward;
+    snprintf(line.text, sizeof line.text, "%s%s", type, key_line(key) + strlen(key->type->name));
+    if (!key_read(line.text, &task->lookup.key, &ignored) ||
+        settings_disable_type(task->lookup.key.type)) {
+        free_task(&task->base);
+        return;
     }
-    state_unlock(LOCK_AHEAD);
-    free(found);
-    return early;
+    task->base.problem = key_line(&task->lookup.key);
+    threads_submit(&task->base);
 }
 
-static descriptor find_device(const struct device *wanted)
+void prefetch_expect_gradients(const struct lookup *lookup, descriptor profile, bool whole_list)
+{
+    const struct problem_type *type = lookup->key.type;
+    const struct vendor *vendor = &lookup->library->vendor;
+
+    if (type->syntax != &conv_syntax || type->kind != OP_CONV_FORWARD ||
+        vendor->cudnnGetVersion() < LEAST_CUDNN || (!profile && !host_gpu_context()))
+        return;
+    struct task forward = {{run_task, free_task, .ordinal = host_gpu_ordinal()},
+                           *lookup,
+                           whole_list,
+                           .context = host_gpu_context(),
+                           .device = {.ordinal = host_gpu_ordinal()}};
+    forward.may_compile = framework_records_gradients() && !lookup->searches &&
+                          !(settings_get()->waits_for_all && settings_get()->wait_ms > 0) &&
+                          !settings_get()->strict && threads_have_core() &&
+                          atomic_fetch_add(&unasked_compiles, 2) < MAX_UNASKED_COMPILES;
+    if (profile)
+        host_gpu_read_profile(vendor, profile, forward.device.profile);
+    submit(&forward, "conv_backward_data");
+    submit(&forward, "conv_backward_filter");
+}
+
+/* ---- Step 2: one of the preload's threads runs a task ---- */
+
+/* Takes the plan, and destroys the oldest if there are then too many. */
+static void add_ready_plan(struct ready_plan *ready)
+{
+    struct ready_plan **end = &ready_plans;
+
+    mutexes_lock(MUTEX_PREFETCH);
+    LL_PREPEND(ready_plans, ready);
+    for (int i = 0; *end && i < MAX_READY_PLANS; i++)
+        end = &(*end)->next;
+    struct ready_plan *oldest = *end;
+    *end = NULL;
+    mutexes_unlock(MUTEX_PREFETCH);
+    if (!oldest)
+        return;
+    oldest->vendor->cudnnBackendDestroyDescriptor(oldest->prefetched.plan);
+    free(oldest->prefetched.compiled.data);
+    free(oldest);
+}
+
+static descriptor find_device(const struct device *device)
 {
     const struct device *each;
 
-    state_lock(LOCK_AHEAD);
+    mutexes_lock(MUTEX_PREFETCH);
     for (each = devices; each; each = each->next)
-        if (each->ordinal == wanted->ordinal && strcmp(each->profile, wanted->profile) == 0)
+        if (each->ordinal == device->ordinal && strcmp(each->profile, device->profile) == 0)
             break;
-    state_unlock(LOCK_AHEAD);
+    mutexes_unlock(MUTEX_PREFETCH);
     return each ? each->described : NULL;
 }
 
-/* Stands in for a handle, which is for one thread; making another could break a graph capture.
- * Plans refer to it, so it stays. NULL if it cannot be made. */
-static descriptor describe(const struct vendor *vendor, const struct device *wanted)
+/* Returns a DEVICEPROP descriptor of the device, or NULL. It takes the place of a handle, which is
+ * for one thread; making another could break a graph capture. Plans refer to it, so it is never
+ * destroyed. */
+static descriptor describe(const struct host_library *library, const struct device *device)
 {
-    descriptor known = find_device(wanted);
+    descriptor known = find_device(device);
     struct device *added = known ? NULL : malloc(sizeof *added);
-    struct error ignored;
-    struct descriptors made = {vendor, .error = &ignored};
+    struct descriptors made = host_library_descriptors(library, NULL);
 
     if (!added)
         return known;
-    *added = *wanted;
+    *added = *device;
     added->described =
-        descriptor_of_device(&made, *wanted->profile ? wanted->profile : NULL, wanted->ordinal);
-    state_lock(LOCK_AHEAD);
+        descriptor_of_device(&made, *device->profile ? device->profile : NULL, device->ordinal);
+    mutexes_lock(MUTEX_PREFETCH);
     LL_PREPEND(devices, added);
-    state_unlock(LOCK_AHEAD);
+    mutexes_unlock(MUTEX_PREFETCH);
     return added->described;
 }
 
-static struct descriptors descriptors_of(const struct task *task, struct error *error)
+static struct descriptors descriptors_of(const struct task *task)
 {
-    const struct vendor *vendor = &task->question.library->vendor;
-    descriptor device = host_join(task->context) ? describe(vendor, &task->device) : NULL;
+    const struct host_library *library = task->lookup.library;
+    descriptor device =
+        host_gpu_enter_context(task->context) ? describe(library, &task->device) : NULL;
+    struct descriptors made = host_library_descriptors(library, device);
 
-    return (struct descriptors){vendor, NULL, device, error, .failed = !device};
+    made.failed = !device;
+    return made;
 }
 
-/* Takes what `early` has of a compile. */
+/* Loads a serialized plan and adds it to the ready ones. Takes `prefetched.compiled`. */
 static void load(const struct task *task, const struct choice *choice, ProtobufCBinaryData data,
-                 struct early_plan early)
+                 struct prefetch_plan prefetched)
 {
-    struct error ignored;
-    struct descriptors made = descriptors_of(task, &ignored);
+    struct descriptors made = descriptors_of(task);
     size_t problem_bytes = strlen(task->base.problem) + 1;
 
-    early.plan = plan_load(&made, data);
-    struct shelved *shelved = made.failed ? NULL : malloc(sizeof *shelved + problem_bytes);
-    descriptors_keep(&made, shelved ? early.plan : NULL);
-    if (!shelved) {
-        free(early.compiled.data);
+    prefetched.plan = plan_load(&made, data);
+    struct ready_plan *ready = made.failed ? NULL : malloc(sizeof *ready + problem_bytes);
+    descriptors_keep(&made, ready ? prefetched.plan : NULL);
+    if (!ready) {
+        free(prefetched.compiled.data);
         return;
     }
-    *shelved = (struct shelved){made.vendor, task->question.device, *choice, .early = early};
-    memcpy(shelved->problem, task->base.problem, problem_bytes);
-    shelve(shelved);
+    *ready =
+        (struct ready_plan){made.vendor, task->lookup.device, *choice, .prefetched = prefetched};
+    memcpy(ready->problem, task->base.problem, problem_bytes);
+    add_ready_plan(ready);
 }
 
 static void load_stored(const struct task *task, const Pretune__Entry *entry)
 {
-    bool loads_all = task->whole_list || task->question.takes_library_choice;
+    bool loads_all = task->whole_list || task->lookup.takes_library_choice;
 
     for (size_t i = 0; i < entry->n_plans; i++) {
         const Pretune__Plan *plan = entry->plans[i];
@@ -176,19 +204,19 @@ static void load_stored(const struct task *task, const Pretune__Entry *entry)
         if (plan->candidate >= (loads_all ? entry->n_candidates : 1) ||
             !choice_from_message(entry->candidates[plan->candidate], &choice) ||
             !(choice.notes & NOTE_RUNTIME_COMPILED) || !plan_is_intact(plan) ||
-            strcmp(plan->graph, task->question.key.exact) != 0 || !threads_enter(&task->base))
+            strcmp(plan->graph, task->lookup.key.exact) != 0 || !threads_enter(&task->base))
             continue;
-        load(task, &choice, plan->data, (struct early_plan){0});
+        load(task, &choice, plan->data, (struct prefetch_plan){0});
         threads_leave();
     }
 }
 
-/* The config that PyTorch will build, or NULL. */
+/* Returns the config that PyTorch will build, or NULL. */
 static descriptor find_first_choice(const struct task *task, struct descriptors *made,
                                     const struct bans *bans, struct choice *choice)
 {
     uint32_t filtered =
-        NOTE_DOWN_CONVERT | (task->question.framework.deterministic ? NOTE_NONDETERMINISTIC : 0);
+        NOTE_DOWN_CONVERT | (task->lookup.framework.deterministic ? NOTE_NONDETERMINISTIC : 0);
     descriptor configs[FIRST_SUGGESTIONS];
     struct problem problem;
 
@@ -202,90 +230,71 @@ static descriptor find_first_choice(const struct task *task, struct descriptors 
     return NULL;
 }
 
-/* The program gets the plan as it loads from its stored form, which later runs will use too. */
+/* Compiles the first choice, and then loads it from its serialized form, so that the program gets
+ * the plan as later runs will. */
 static void compile(const struct task *task, const struct bans *bans)
 {
-    struct error ignored;
-    struct descriptors made = descriptors_of(task, &ignored);
-    struct early_plan early = {0};
+    struct descriptors made = descriptors_of(task);
+    struct prefetch_plan prefetched = {0};
     struct choice choice;
     descriptor config = find_first_choice(task, &made, bans, &choice);
 
     if (config && (choice.notes & NOTE_RUNTIME_COMPILED)) {
         double started_us = clock_thread_us();
         descriptor plan = plan_build(&made, config, NULL);
-        early.building_us = clock_thread_us() - started_us;
-        early.compiled = plan_save(&made, plan);
+        prefetched.building_us = clock_thread_us() - started_us;
+        prefetched.compiled = plan_save(&made, plan);
     }
     descriptors_free(&made);
-    if (early.compiled.len > 0)
-        load(task, &choice, early.compiled, early);
+    if (prefetched.compiled.len > 0)
+        load(task, &choice, prefetched.compiled, prefetched);
 }
 
-/* The program's own request meets whatever fails here again, and reports it. */
-static void carry_out(struct thread_task *base)
+/* Failures are ignored, since the program's own call meets them again and reports them. */
+static void run_task(struct threads_task *base)
 {
     const struct task *task = (struct task *)base;
-    struct reply reply = {0};
+    struct daemon_reply reply = {0};
 
-    ask_ahead(&task->question, &reply);
+    daemon_client_ask_speculatively(&task->lookup, &reply);
     bool is_left_to_library =
-        !reply.entry || (task->question.takes_library_choice && reply.entry->n_plans == 0);
+        !reply.entry || (task->lookup.takes_library_choice && reply.entry->n_plans == 0);
     if (!is_left_to_library) {
         load_stored(task, reply.entry);
     } else if (task->may_compile && threads_enter(base)) {
         compile(task, &reply.bans);
         threads_leave();
     }
-    ask_free_reply(&reply);
+    daemon_client_free_reply(&reply);
 }
 
-static void free_task(struct thread_task *base)
+/* ---- Step 3: the program's thread takes a plan ---- */
+
+/* A profile has no UUID, so the other facts are compared too. */
+static bool is_same_device(const struct device_facts *a, const struct device_facts *b)
 {
-    key_free(&((struct task *)base)->question.key);
-    free(base);
+    return strcmp(a->uuid, b->uuid) == 0 && strcmp(a->name, b->name) == 0 &&
+           a->compute_capability == b->compute_capability && a->sm_count == b->sm_count;
 }
 
-/* The backward types take the same words. */
-static void expect(const struct task *forward, const char *type)
+struct prefetch_plan prefetch_take(const struct lookup *lookup, const struct choice *choice)
 {
-    const struct problem_key *key = &forward->question.key;
-    struct task *task = malloc(sizeof *task);
-    struct problem_text line;
-    struct error ignored;
+    const char *problem = key_line(&lookup->key);
+    struct prefetch_plan prefetched = {0};
+    struct ready_plan *found;
 
-    if (!task)
-        return;
-    *task = *forward;
-    snprintf(line.text, sizeof line.text, "%s%s", type, key_line(key) + strlen(key->type->name));
-    if (!key_read(line.text, &task->question.key, &ignored) ||
-        state_disables(task->question.key.type)) {
-        free_task(&task->base);
-        return;
+    threads_drop_or_await(problem, host_gpu_ordinal());
+    mutexes_lock(MUTEX_PREFETCH);
+    for (found = ready_plans; found; found = found->next)
+        if (strcmp(found->problem, problem) == 0 &&
+            is_same_device(&found->device, &lookup->device) && choice_same(&found->choice, choice))
+            break;
+    if (found) {
+        LL_DELETE(ready_plans, found);
+        prefetched = found->prefetched;
+        unasked_compiles = 0;
     }
-    task->base.problem = key_line(&task->question.key);
-    threads_submit(&task->base);
-}
-
-void prefetch_expect_gradients(const struct question *question, descriptor profile, bool whole_list)
-{
-    const struct problem_type *type = question->key.type;
-    const struct vendor *vendor = &question->library->vendor;
-
-    if (type->syntax != &conv_syntax || type->kind != OP_CONV_FORWARD ||
-        vendor->cudnnGetVersion() < LEAST_CUDNN || (!profile && !host_context()))
-        return;
-    struct task forward = {{carry_out, free_task, .ordinal = host_ordinal()},
-                           *question,
-                           whole_list,
-                           .context = host_context(),
-                           .device = {.ordinal = host_ordinal()}};
-    forward.may_compile = framework_records_gradients() && !question->searches &&
-                          !(state_get()->waits_for_all && state_get()->wait_ms > 0) &&
-                          !state_get()->strict && threads_have_core() &&
-                          atomic_fetch_add(&unasked_compiles, 2) < MAX_UNASKED_COMPILES;
-    if (profile)
-        host_read_profile(vendor, profile, forward.device.profile);
-    expect(&forward, "conv_backward_data");
-    expect(&forward, "conv_backward_filter");
+    mutexes_unlock(MUTEX_PREFETCH);
+    free(found);
+    return prefetched;
 }

@@ -1,26 +1,31 @@
-/* Making the plans of a convolution's two gradients on threads of ours, while the forward pass goes
- * on. A convolution whose own plan is compiled usually has compiled gradients too.
+/* This module makes the plans of a convolution's two gradients on the preload's own threads, while
+ * the forward pass goes on. A convolution whose own plan is compiled usually has compiled gradients
+ * too. The steps are:
  *
- * A stored plan is loaded, which takes cuDNN some 15 ms. If the cache has none and PyTorch is
- * recording a backward pass, the library's first choice is compiled. */
+ * 1. On the program's thread, prefetch_expect_gradients() submits a task for each gradient.
+ * 2. On one of the threads of core/threads.h, the task asks the daemon and loads the stored plans,
+ *    which takes cuDNN some 15 ms for each. If the cache has none and PyTorch is recording a
+ *    backward pass, it compiles the library's first choice.
+ * 3. When the program builds the gradient's plan, prefetch_take() hands it over.
+ *
+ * The module owns a plan until it is taken, and destroys the oldest when it has too many. */
 #pragma once
 
-#include "client/gpu/runtime/descriptors.h"
+#include "client/gpu/runtime/choice.h"
 #include "client/preload/core/lookup.h"
 
-/* After a question whose first choice is compiled. It does nothing unless that is about a forward
- * convolution. `profile` is the program's, or NULL. Without `whole_list`, only the first choices'
- * plans are loaded. Never blocks. */
-void prefetch_expect_gradients(const struct question *question, descriptor profile,
-                               bool whole_list);
+/* Call this after a lookup whose first choice is compiled. It does nothing unless the problem is a
+ * forward convolution, and never waits. `profile` is the program's, or NULL. Without `whole_list`,
+ * only the first choice's plan is loaded for each gradient. */
+void prefetch_expect_gradients(const struct lookup *lookup, descriptor profile, bool whole_list);
 
-/* All zeros is none. The caller destroys the plan and frees the data. */
-struct early_plan {
+/* All zeros means that there is none. */
+struct prefetch_plan {
     descriptor plan;
-    ProtobufCBinaryData compiled; /* empty if it was loaded from the cache */
+    ProtobufCBinaryData compiled; /* the serialized plan; empty if it came from the cache */
     double building_us;
 };
 
-/* The plan of that choice for the question's line and GPU. It waits if a thread of ours
- * is at work on the problem. */
-struct early_plan prefetch_take(const struct question *question, const struct choice *choice);
+/* Returns the prefetched plan of that choice for the lookup's problem and GPU. It waits if the
+ * problem's task is running. The caller destroys the plan and frees `compiled`. */
+struct prefetch_plan prefetch_take(const struct lookup *lookup, const struct choice *choice);

@@ -1,8 +1,7 @@
 #include "client/preload/cudnn/shadow.h"
 
 #include "client/preload/core/call_counts.h"
-#include "client/preload/core/hooks.h"
-#include "client/preload/core/settings.h"
+#include "client/preload/core/mutexes.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/unbanned.h"
@@ -15,46 +14,46 @@ struct shadow *shadow_find(descriptor address)
 {
     struct shadow *shadow;
 
-    state_lock(LOCK_SHADOWS);
+    mutexes_lock(MUTEX_SHADOWS);
     HASH_FIND_PTR(shadows, &address, shadow);
-    state_unlock(LOCK_SHADOWS);
+    mutexes_unlock(MUTEX_SHADOWS);
     return shadow;
 }
 
-struct shadow *shadow_follow(struct link link)
+struct shadow *shadow_resolve(struct shadow_ref ref)
 {
-    struct shadow *shadow = link.address ? shadow_find(link.address) : NULL;
+    struct shadow *shadow = ref.address ? shadow_find(ref.address) : NULL;
 
-    return shadow && shadow->self.serial == link.serial ? shadow : NULL;
+    return shadow && shadow->self.serial == ref.serial ? shadow : NULL;
 }
 
-descriptor shadow_address(struct link link)
+descriptor shadow_address(struct shadow_ref ref)
 {
-    return shadow_follow(link) ? link.address : NULL;
+    return shadow_resolve(ref) ? ref.address : NULL;
 }
 
 void shadow_remove(descriptor address)
 {
     struct shadow *shadow;
 
-    state_lock(LOCK_SHADOWS);
+    mutexes_lock(MUTEX_SHADOWS);
     HASH_FIND_PTR(shadows, &address, shadow);
     if (shadow)
         HASH_DEL(shadows, shadow);
-    state_unlock(LOCK_SHADOWS);
+    mutexes_unlock(MUTEX_SHADOWS);
     if (!shadow)
         return;
-    if (shadow->stand_in && !shadow->shares_stand_in)
-        REAL(cudnnBackendDestroyDescriptor)(shadow->stand_in);
-    if (offer_answers(shadow))
-        descriptors_free(&shadow->offer->made);
+    if (shadow->loaded_plan && !shadow->borrows_loaded_plan)
+        REAL(cudnnBackendDestroyDescriptor)(shadow->loaded_plan);
+    if (heuristics_result_answers(shadow))
+        descriptors_free(&shadow->result->made);
     if (shadow->built)
         library_list_note_end(shadow);
     unbanned_free(shadow->unbanned);
     free(shadow->built);
-    call_counts_free(shadow->usage);
+    call_counts_free(shadow->call_counts);
     library_list_release(shadow->list);
-    offer_release(shadow->offer);
+    heuristics_result_release(shadow->result);
     node_release(shadow->node);
     free(shadow);
 }
@@ -67,11 +66,11 @@ struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type)
     if (!shadow)
         return NULL;
     shadow->type = type;
-    state_lock(LOCK_SHADOWS);
-    shadow->self = (struct link){address, ++last_serial};
+    mutexes_lock(MUTEX_SHADOWS);
+    shadow->self = (struct shadow_ref){address, ++last_serial};
     HASH_ADD_PTR(shadows, self.address, shadow);
     bool added = shadow->hh.tbl;
-    state_unlock(LOCK_SHADOWS);
+    mutexes_unlock(MUTEX_SHADOWS);
     if (!added) {
         free(shadow);
         return NULL;
@@ -81,12 +80,13 @@ struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type)
     return shadow;
 }
 
-static struct shadow *linked_at(const void *values, size_t index)
+static struct shadow *shadow_at(const void *values, size_t index)
 {
     return shadow_find(((const descriptor *)values)[index]);
 }
 
-/* A finalized descriptor never changes, so holding its node is as good as a copy. */
+/* Reads one of an attribute's values. If that is a finalized descriptor it never changes, so
+ * holding its node is as good as a copy. */
 static bool read_value(cudnnBackendAttributeType_t type, const void *values, size_t index,
                        union node_value *value)
 {
@@ -95,7 +95,7 @@ static bool read_value(cudnnBackendAttributeType_t type, const void *values, siz
     int32_t narrow = 0;
 
     if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-        const struct shadow *part = linked_at(values, index);
+        const struct shadow *part = shadow_at(values, index);
         value->part = part && part->finalized ? part->node : NULL;
         return value->part;
     }
@@ -124,23 +124,23 @@ static bool capture(struct node **node, cudnnBackendAttributeName_t name,
     return node_set(node, name, type, count, read);
 }
 
-static struct link link_to(struct shadow *owner, const void *values)
+static struct shadow_ref ref_to(struct shadow *owner, const void *values)
 {
-    const struct shadow *target = linked_at(values, 0);
+    const struct shadow *target = shadow_at(values, 0);
 
     owner->has_other_settings |= !target;
-    return target ? target->self : (struct link){0};
+    return target ? target->self : (struct shadow_ref){0};
 }
 
 static void set_config(struct shadow *plan, const void *values)
 {
-    const struct shadow *config = linked_at(values, 0);
+    const struct shadow *config = shadow_at(values, 0);
 
-    offer_release(plan->offer);
-    plan->offer = config ? offer_hold(config->offer) : NULL;
+    heuristics_result_release(plan->result);
+    plan->result = config ? heuristics_result_hold(config->result) : NULL;
     library_list_release(plan->list);
     plan->list = config ? library_list_hold(config->list) : NULL;
-    plan->pick = config ? config->pick : 0;
+    plan->position = config ? config->position : 0;
     plan->config = *(const descriptor *)values;
 }
 
@@ -154,10 +154,10 @@ void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
         break;
     case CUDNN_ATTR_ENGINEHEUR_DEVICEPROP:
     case CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP:
-        shadow->profile = link_to(shadow, values);
+        shadow->profile = ref_to(shadow, values);
         break;
     case CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH:
-        shadow->graph = link_to(shadow, values);
+        shadow->graph = ref_to(shadow, values);
         break;
     case CUDNN_ATTR_ENGINEHEUR_MODE:
         shadow->mode = *(const cudnnBackendHeurMode_t *)values;

@@ -1,6 +1,11 @@
-/* What the preload knows of the program's cuDNN backend descriptors, most of which cannot be read
- * back. A shadow lives as long as its descriptor, or until it is of no more use, and like the
- * descriptor is changed by one thread at a time. */
+/* A shadow holds what the preload knows of one of the program's cuDNN backend descriptors, most of
+ * which cannot be read back. This module keeps the shadows in a table by the descriptor's address,
+ * and records the attributes that the program sets.
+ *
+ * A shadow lives as long as its descriptor, or until it is of no more use. Any thread may use the
+ * table, but a shadow, like its descriptor, is changed by one thread at a time. A shadow owns or
+ * holds a reference to what its fields point to, except for the program's own handle and
+ * descriptors. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,63 +14,69 @@
 #include <uthash.h>
 
 #include "client/gpu/runtime/descriptors.h"
-#include "proto/cudnn/node.h"
 
-/* Addresses are used again, so one descriptor names another with both. All zeros names none. */
-struct link {
+/* This names a descriptor that may have been destroyed since. Addresses are used again, so it has
+ * the shadow's serial number too. All zeros names none. */
+struct shadow_ref {
     descriptor address;
     uint64_t serial;
 };
 
-/* One of cuDNN's own, from after the offer's picks or from the fallback list beside them. */
-#define LIBRARY_PICK (-1)
+/* The position of a config that is cuDNN's own, though it came with a heuristics result: from after
+ * the result's candidates, or from the fallback list beside them. */
+#define LIBRARY_CONFIG (-1)
 
+/* A field's comment starts with the kinds of descriptor that use it. */
 struct shadow {
-    struct link self;
+    struct shadow_ref self;
     cudnnBackendDescriptorType_t type;
     bool finalized;
 
-    struct node *node;           /* parts of graphs, unless they cannot be captured */
+    struct node *node;           /* graphs and their parts: NULL if it cannot be captured */
     cudnnHandle_t handle;        /* graphs and plans */
-    struct link profile;         /* heuristics and plans */
-    struct link graph;           /* heuristics */
+    struct shadow_ref profile;   /* heuristics and plans */
+    struct shadow_ref graph;     /* heuristics */
     cudnnBackendHeurMode_t mode; /* heuristics */
-    bool has_other_settings;     /* heuristics and plans: some that no stored answer has heard of */
+    bool has_other_settings;     /* heuristics and plans: no stored answer accounts for them */
 
-    /* Held by the graph and the heuristics that it answers, and by the configs and plans that come
-     * of it or of the fallback list beside it. */
-    _Atomic(struct offer *) offer;
-    /* In its place where cuDNN has answered the query itself. */
+    /* Graphs, heuristics, configs and plans: the preload's answer to the graph's heuristics query.
+     * Those of the fallback list beside that answer hold it too. */
+    _Atomic(struct heuristics_result *) result;
+    /* The same kinds: this takes the result's place if cuDNN has answered the query itself. */
     _Atomic(struct library_list *) list;
-    struct unbanned *unbanned; /* heuristics: NULL unless the preload has made cuDNN's list anew */
-    int64_t
-        left_out; /* heuristics: if not 0, the program gets only the first of one more than this */
-    /* Configs and plans: which of the offer's, or LIBRARY_PICK; or the rank in the library's list.
+    /* Heuristics: NULL unless the preload has made cuDNN's list anew. */
+    struct unbanned *unbanned;
+    /* Heuristics: if not 0, the program gets only cuDNN's first config, and this many are left out.
      */
-    int pick;
+    int64_t left_out;
+    /* Configs and plans: with `result`, the index among its candidates, or LIBRARY_CONFIG. With
+     * `list`, the rank in cuDNN's list. */
+    int position;
 
-    descriptor config;         /* plans: what they are built from, or NULL */
-    struct pick *built;        /* plans of a search: what the config was, without plan data */
-    struct call_counts *usage; /* plans: may be NULL */
-    descriptor stand_in;       /* plans: the loaded one, which every call is passed to */
-    bool shares_stand_in;      /* the offer owns it */
+    /* The rest is for plans. */
+    descriptor config;               /* what it is built from, or NULL */
+    struct listed_candidate *built;  /* in PyTorch's search: that config, without plan data */
+    struct call_counts *call_counts; /* may be NULL */
+    descriptor loaded_plan;          /* if not NULL, every call is passed to it instead */
+    bool borrows_loaded_plan;        /* `result` owns it */
 
     UT_hash_handle hh;
 };
 
-/* NULL if out of memory, and then the descriptor is one that the preload leaves alone. */
+/* Adds a shadow, in place of any that the address has. Returns NULL if out of memory, and the
+ * preload then leaves the descriptor alone. */
 struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type);
+
+/* Returns NULL if the address has no shadow. */
 struct shadow *shadow_find(descriptor address);
 
-/* Frees what the shadow holds, the stand-in too. An address without one is fine. */
+/* Frees the address's shadow, if it has one, with all that it owns. */
 void shadow_remove(descriptor address);
 
-/* NULL if that descriptor is gone. */
-struct shadow *shadow_follow(struct link link);
+/* These return the shadow or the descriptor that `ref` names, or NULL if the shadow is gone. */
+struct shadow *shadow_resolve(struct shadow_ref ref);
+descriptor shadow_address(struct shadow_ref ref);
 
-/* The descriptor, or NULL if it is gone. */
-descriptor shadow_address(struct link link);
-
-/* Notes an attribute that cuDNN has accepted. */
+/* Records an attribute that cuDNN has accepted. */
 void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
                 cudnnBackendAttributeType_t type, int64_t count, const void *values);

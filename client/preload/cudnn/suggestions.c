@@ -5,30 +5,45 @@
 #include <sys/param.h>
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
+#include "client/preload/core/daemon_client.h"
 #include "proto/result/short_list.h"
 
-static uint32_t notes_for(const struct question *question, uint32_t cudnns)
+/* Completes a choice that was read from a config with its workspace, and with the note for TF32,
+ * which cuDNN lacks. */
+static void complete(const struct lookup *lookup, struct descriptors *made, descriptor config,
+                     struct choice *choice)
 {
-    return cudnns | (question->key.multiplies_f32 && (cudnns & NOTE_TENSOR_CORE) ? NOTE_TF32 : 0);
+    if (lookup->key.multiplies_f32 && (choice->notes & NOTE_TENSOR_CORE))
+        choice->notes |= NOTE_TF32;
+    choice->workspace_bytes =
+        (uint64_t)descriptor_get_number(made, config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
 }
 
-bool suggestions_read_one(const struct question *question, descriptor config, struct choice *choice)
+bool suggestions_read_engine(const struct host_library *library, descriptor config,
+                             struct choice *choice)
 {
-    struct error ignored;
-    struct descriptors made = {&question->library->vendor, .error = &ignored};
+    struct descriptors made = host_library_descriptors(library, NULL);
+    bool ok = plan_read_engine(&made, config, choice);
+
+    descriptors_free(&made);
+    return ok;
+}
+
+bool suggestions_read_one(const struct lookup *lookup, descriptor config, struct choice *choice)
+{
+    struct descriptors made = host_library_descriptors(lookup->library, NULL);
     bool ok = plan_read_config(&made, config, choice);
 
-    choice->notes = notes_for(question, choice->notes);
-    choice->workspace_bytes =
-        (uint64_t)descriptor_get_number(&made, config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
+    complete(lookup, &made, config, choice);
     descriptors_free(&made);
     return ok && !made.failed;
 }
 
-static bool is_covered(const struct picks *picks, const struct choice *choice)
+/* Says whether no framework would take the choice after the candidates that come before it. */
+static bool is_covered(const struct candidate_list *candidates, const struct choice *choice)
 {
-    for (size_t i = 0; i < picks->count; i++) {
-        const struct choice *earlier = &picks->items[i].choice;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const struct choice *earlier = &candidates->items[i].choice;
         if (!(earlier->notes & ~choice->notes & SHORT_LIST_NOTES) &&
             earlier->workspace_bytes <= MAX(choice->workspace_bytes, SMALL_WORKSPACE_BYTES))
             return true;
@@ -36,65 +51,62 @@ static bool is_covered(const struct picks *picks, const struct choice *choice)
     return choice->notes & NOTE_DOWN_CONVERT;
 }
 
-/* It spares most configs the reading of their knobs. */
-static bool is_worth_reading(const struct question *question, const struct picks *picks,
+/* Judges by the engine and workspace, so that most configs' knobs need not be read. */
+static bool is_worth_reading(const struct lookup *lookup, const struct candidate_list *candidates,
                              descriptor config)
 {
-    struct error ignored;
-    struct descriptors made = {&question->library->vendor, .error = &ignored};
+    struct descriptors made = host_library_descriptors(lookup->library, NULL);
     struct choice rough;
 
-    if (picks->count == 0)
+    if (candidates->count == 0)
         return true;
     plan_read_engine(&made, config, &rough);
-    rough.notes = notes_for(question, rough.notes);
-    rough.workspace_bytes =
-        (uint64_t)descriptor_get_number(&made, config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
+    complete(lookup, &made, config, &rough);
     descriptors_free(&made);
-    return !is_covered(picks, &rough);
+    return !is_covered(candidates, &rough);
 }
 
-static bool add_pick(struct picks *picks, const struct pick *pick)
+static bool add_candidate(struct candidate_list *candidates,
+                          const struct listed_candidate *candidate)
 {
-    struct pick *items = picks->count < MAX_PICKS - 1
-                             ? reallocarray(picks->items, picks->count + 1, sizeof *items)
-                             : NULL;
+    struct listed_candidate *items =
+        candidates->count < MAX_LISTED_CANDIDATES - 1
+            ? reallocarray(candidates->items, candidates->count + 1, sizeof *items)
+            : NULL;
 
     if (!items)
         return false;
-    items[picks->count++] = *pick;
-    picks->items = items;
+    items[candidates->count++] = *candidate;
+    candidates->items = items;
     return true;
 }
 
-void suggestions_read(const struct question *question, const struct bans *bans,
-                      const descriptor *configs, int64_t count, struct picks *picks)
+void suggestions_read(const struct lookup *lookup, const struct bans *bans,
+                      const descriptor *configs, int64_t count, struct candidate_list *candidates)
 {
-    *picks = (struct picks){0};
+    *candidates = (struct candidate_list){0};
     for (int64_t i = 0; i < count; i++) {
-        struct pick pick = {.library_rank = (uint32_t)i + 1};
-        if (!is_worth_reading(question, picks, configs[i]))
+        struct listed_candidate candidate = {.library_rank = (uint32_t)i + 1};
+        if (!is_worth_reading(lookup, candidates, configs[i]))
             continue;
-        bool is_read = suggestions_read_one(question, configs[i], &pick.choice);
-        if (is_read &&
-            (is_covered(picks, &pick.choice) || bans_find(bans, cudnn_family.name, &pick.choice)))
+        bool is_read = suggestions_read_one(lookup, configs[i], &candidate.choice);
+        if (is_read && (is_covered(candidates, &candidate.choice) ||
+                        bans_find(bans, cudnn_family.name, &candidate.choice)))
             continue;
-        if (!is_read || !add_pick(picks, &pick)) {
-            picks_free(picks);
+        if (!is_read || !add_candidate(candidates, &candidate)) {
+            candidate_list_free(candidates);
             return;
         }
-        if (short_list_ends_with(pick.choice.notes, pick.choice.workspace_bytes))
+        if (short_list_ends_with(candidate.choice.notes, candidate.choice.workspace_bytes))
             return;
     }
 }
 
-/* The fallback list is short, and mostly settles it. */
-bool suggestions_need_compiling(const struct question *question, descriptor graph,
-                                descriptor profile)
+/* The fallback list is read first, since it is short and usually decides the matter. */
+bool suggestions_need_compiling(const struct lookup *lookup, descriptor graph, descriptor profile)
 {
     static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_FALLBACK, CUDNN_HEUR_MODE_A};
-    struct error ignored;
-    struct descriptors made = {&question->library->vendor, .profile = profile, .error = &ignored};
+    struct descriptors made = host_library_descriptors(lookup->library, profile);
     descriptor configs[MAX_SUGGESTIONS];
     struct choice choice = {0};
 
@@ -108,48 +120,49 @@ bool suggestions_need_compiling(const struct question *question, descriptor grap
     return choice.notes & NOTE_RUNTIME_COMPILED;
 }
 
-struct kept_pick {
-    struct choice_message parts;
+struct candidate_parts {
+    struct choice_message choice;
     char algo[32];
     Pretune__Plan plan;
 };
 
-static void add_to_entry(Pretune__Entry *entry, struct kept_pick *kept, const struct pick *pick,
-                         const char *graph)
+static void add_to_entry(Pretune__Entry *entry, struct candidate_parts *parts,
+                         const struct listed_candidate *candidate, const char *graph)
 {
-    Pretune__Candidate *candidate =
-        choice_to_message(&pick->choice, cudnn_family.name, &kept->parts);
+    Pretune__Candidate *message =
+        choice_to_message(&candidate->choice, cudnn_family.name, &parts->choice);
 
-    snprintf(kept->algo, sizeof kept->algo, CUDNN_ENGINE_PREFIX "%" PRId64, pick->choice.algo_id);
-    candidate->algo = kept->algo;
-    candidate->library = PRETUNE__LIBRARY__CUDNN;
-    candidate->library_rank = pick->library_rank;
-    candidate->standing = (uint32_t)entry->n_candidates + 1;
-    if (pick->plan.len > 0 && pick->plan.len <= MAX_REQUEST_BYTES / 2) {
-        pretune__plan__init(&kept->plan);
-        kept->plan.candidate = (uint32_t)entry->n_candidates;
-        kept->plan.graph = (char *)graph;
-        plan_set_data(&kept->plan, pick->plan);
-        entry->plans[entry->n_plans++] = &kept->plan;
+    snprintf(parts->algo, sizeof parts->algo, CUDNN_ENGINE_PREFIX "%" PRId64,
+             candidate->choice.algo_id);
+    message->algo = parts->algo;
+    message->library = PRETUNE__LIBRARY__CUDNN;
+    message->library_rank = candidate->library_rank;
+    message->standing = (uint32_t)entry->n_candidates + 1;
+    if (candidate->plan.len > 0 && candidate->plan.len <= MAX_REQUEST_BYTES / 2) {
+        pretune__plan__init(&parts->plan);
+        parts->plan.candidate = (uint32_t)entry->n_candidates;
+        parts->plan.graph = (char *)graph;
+        plan_set_data(&parts->plan, candidate->plan);
+        entry->plans[entry->n_plans++] = &parts->plan;
     }
-    entry->candidates[entry->n_candidates++] = candidate;
+    entry->candidates[entry->n_candidates++] = message;
 }
 
-void suggestions_keep(const struct question *question, const struct pick *picks, size_t count,
-                      Pretune__StockCost *stock)
+void suggestions_send(const struct lookup *lookup, const struct listed_candidate *candidates,
+                      size_t count, Pretune__StockCost *stock)
 {
-    struct kept_pick *kept = count > 0 ? calloc(count, sizeof *kept) : NULL;
+    struct candidate_parts *parts = count > 0 ? calloc(count, sizeof *parts) : NULL;
     Pretune__Entry entry = PRETUNE__ENTRY__INIT;
-    Pretune__Candidate *candidates[MAX_PICKS];
-    Pretune__Plan *plans[MAX_PICKS];
+    Pretune__Candidate *messages[MAX_LISTED_CANDIDATES];
+    Pretune__Plan *plans[MAX_LISTED_CANDIDATES];
 
-    if (!kept)
+    if (!parts)
         return;
-    entry.candidates = candidates;
+    entry.candidates = messages;
     entry.plans = plans;
     entry.stock = stock;
-    for (size_t i = 0; i < MIN(count, MAX_PICKS); i++)
-        add_to_entry(&entry, &kept[i], &picks[i], question->key.exact);
-    ask_to_keep(question, &entry);
-    free(kept);
+    for (size_t i = 0; i < MIN(count, MAX_LISTED_CANDIDATES); i++)
+        add_to_entry(&entry, &parts[i], &candidates[i], lookup->key.exact);
+    daemon_client_send_entry(lookup, &entry);
+    free(parts);
 }

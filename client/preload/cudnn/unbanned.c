@@ -6,9 +6,9 @@
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 
 struct unbanned {
-    struct descriptors made; /* the engines */
+    struct descriptors made; /* owns the engines */
     struct error error;
-    const Pretune__Candidate *first_ban; /* only while it is being made */
+    const Pretune__Candidate *first_ban; /* valid only while the list is being made */
     int64_t count;
     struct item {
         descriptor engine; /* NULL for a config that is left out */
@@ -23,7 +23,7 @@ void unbanned_free(struct unbanned *list)
     free(list);
 }
 
-/* Reading a config's knobs takes several times as long as reading its engine. */
+/* A config's knobs are read only if a ban names its engine, as they take several times as long. */
 static bool has_banned(struct descriptors *made, const struct bans *bans, const descriptor *configs,
                        int64_t count)
 {
@@ -39,7 +39,8 @@ static bool has_banned(struct descriptors *made, const struct bans *bans, const 
     return false;
 }
 
-/* Each is configured here first, since a refusal would ruin the program's descriptor. */
+/* The item has no engine if the config is banned or refused. Each is configured here first, since a
+ * refusal would ruin the program's descriptor. */
 static struct item read_item(struct unbanned *list, descriptor graph, const struct bans *bans,
                              descriptor config)
 {
@@ -78,35 +79,34 @@ static int64_t suggest(struct unbanned *list, descriptor graph, cudnnBackendHeur
     return plan_suggest(&list->made, graph, mode, room, configs);
 }
 
-static struct unbanned *new_list(const struct shadow *heuristics, const struct question *question)
+static struct unbanned *new_list(const struct shadow *heuristics, const struct lookup *lookup)
 {
     struct unbanned *list = calloc(1, sizeof *list);
 
     if (list)
         list->made =
-            (struct descriptors){&question->library->vendor, .profile = heuristics->profile.address,
+            (struct descriptors){&lookup->library->vendor, .profile = heuristics->profile.address,
                                  .error = &list->error};
     return list;
 }
 
-/* Returns one of the bans if the list stays empty. */
+/* Fills the heuristics' list from the configs. Returns one of the bans if it stays empty. */
 static const Pretune__Candidate *take_configs(struct shadow *heuristics,
-                                              const struct question *question,
-                                              const struct bans *bans, const descriptor *configs,
-                                              int64_t count)
+                                              const struct lookup *lookup, const struct bans *bans,
+                                              const descriptor *configs, int64_t count)
 {
     struct unbanned *list = heuristics->unbanned;
 
     for (int64_t i = 0; i < count; i++)
         list->items[i] = read_item(list, heuristics->graph.address, bans, configs[i]);
-    close_gaps(list, count, !question->framework.is_torch);
+    close_gaps(list, count, !lookup->framework.is_torch);
     return list->count > 0 ? NULL : list->first_ban;
 }
 
-const Pretune__Candidate *unbanned_filter(struct shadow *heuristics,
-                                          const struct question *question, const struct bans *bans)
+const Pretune__Candidate *unbanned_filter(struct shadow *heuristics, const struct lookup *lookup,
+                                          const struct bans *bans)
 {
-    struct unbanned *list = bans->count > 0 ? new_list(heuristics, question) : NULL;
+    struct unbanned *list = bans->count > 0 ? new_list(heuristics, lookup) : NULL;
     descriptor graph = heuristics->graph.address;
     descriptor configs[MAX_SUGGESTIONS];
 
@@ -118,18 +118,17 @@ const Pretune__Candidate *unbanned_filter(struct shadow *heuristics,
         return NULL;
     }
     heuristics->unbanned = list;
-    const Pretune__Candidate *ban = take_configs(heuristics, question, bans, configs, count);
+    const Pretune__Candidate *ban = take_configs(heuristics, lookup, bans, configs, count);
     if (!ban || heuristics->mode == CUDNN_HEUR_MODE_FALLBACK)
         return ban;
     count = suggest(list, graph, CUDNN_HEUR_MODE_FALLBACK, MAX_SUGGESTIONS, configs);
-    return take_configs(heuristics, question, bans, configs, count);
+    return take_configs(heuristics, lookup, bans, configs, count);
 }
 
 const Pretune__Candidate *unbanned_join_lists(struct shadow *heuristics,
-                                              const struct question *question,
-                                              const struct bans *bans)
+                                              const struct lookup *lookup, const struct bans *bans)
 {
-    struct unbanned *list = heuristics->unbanned = new_list(heuristics, question);
+    struct unbanned *list = heuristics->unbanned = new_list(heuristics, lookup);
     descriptor graph = heuristics->graph.address;
     descriptor configs[MAX_SUGGESTIONS];
 
@@ -138,7 +137,7 @@ const Pretune__Candidate *unbanned_join_lists(struct shadow *heuristics,
     int64_t count = suggest(list, graph, CUDNN_HEUR_MODE_INSTANT, MAX_SUGGESTIONS, configs);
     count +=
         suggest(list, graph, CUDNN_HEUR_MODE_FALLBACK, MAX_SUGGESTIONS - count, configs + count);
-    return take_configs(heuristics, question, bans, configs, count);
+    return take_configs(heuristics, lookup, bans, configs, count);
 }
 
 cudnnStatus_t unbanned_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,

@@ -1,27 +1,33 @@
-/* What cuDNN answers to a heuristics query, without the configs that are banned. A config that
- * cuDNN has filled cannot be changed, so the preload reads the list first, and fills the program's
- * configs itself. It does so only if the list has something banned.
+/* This module removes the banned configs from cuDNN's own answer to a heuristics query. A config
+ * that cuDNN has filled cannot be changed, so the preload reads the list first, and then fills the
+ * program's configs itself. It does so only if the list has something banned, or two lists are
+ * joined.
  *
  * A program other than PyTorch may hold a position in the list. So for it, the first config that is
- * not banned takes the place of each that is. The heuristics' shadow owns the list. */
+ * not banned takes the place of each that is.
+ *
+ * The heuristics' shadow owns the filtered list, which is for one thread at a time. */
 #pragma once
 
+#include "client/preload/core/bans.h"
 #include "client/preload/core/lookup.h"
 #include "client/preload/cudnn/shadow.h"
 
-/* Once cuDNN has finalized the heuristics. If all their suggestions are banned, the list is what is
- * not banned of cuDNN's fallback list. If that leaves none either, it returns one of the bans. */
-const Pretune__Candidate *unbanned_filter(struct shadow *heuristics,
-                                          const struct question *question, const struct bans *bans);
+/* Filters the list of heuristics that cuDNN has finalized. If all their suggestions are banned, the
+ * list becomes what is not banned of cuDNN's fallback list. Returns one of the bans if that leaves
+ * nothing either, and otherwise NULL. */
+const Pretune__Candidate *unbanned_filter(struct shadow *heuristics, const struct lookup *lookup,
+                                          const struct bans *bans);
 
-/* The same for fallback heuristics whose list is to start with cuDNN's first list. */
+/* Gives fallback heuristics cuDNN's ordinary list followed by its fallback list, without what is
+ * banned. Returns one of the bans if they leave nothing, and otherwise NULL. */
 const Pretune__Candidate *unbanned_join_lists(struct shadow *heuristics,
-                                              const struct question *question,
-                                              const struct bans *bans);
+                                              const struct lookup *lookup, const struct bans *bans);
 
-/* Reads the heuristics' results, whether or not they were filtered. `configs` may be NULL. */
+/* Fills the configs from the filtered list, or has cuDNN fill them if there is none. With NULL for
+ * `configs` it only counts. */
 cudnnStatus_t unbanned_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
                              descriptor *configs);
 
-/* Takes NULL. */
+/* Takes NULL too. */
 void unbanned_free(struct unbanned *list);

@@ -1,0 +1,46 @@
+/* A candidate list holds the candidates that a hook may give the program for one problem, best
+ * first. This module makes lists from the daemon's entries by way of the JSON that a lock file
+ * holds, so that a fresh answer and a locked one are read alike.
+ *
+ * A list owns its items and their plans. It has no mutex of its own. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/preload/core/bans.h"
+
+/* This is enough for every pair of a legacy algo and a math type. */
+#define MAX_LISTED_CANDIDATES 32
+
+struct listed_candidate {
+    struct choice choice;
+    double time_us;
+    ProtobufCBinaryData plan; /* a serialized execution plan; may be empty */
+    uint32_t library_rank;    /* from 1, if it was read from the library's list */
+};
+
+/* All zeros is an empty list. */
+struct candidate_list {
+    size_t count;
+    struct listed_candidate *items;
+};
+
+/* Returns the entry's candidates as the "choices" of a lock file's line, which the caller releases.
+ * The array is empty if `entry` is NULL. */
+json_t *candidate_list_to_json(const Pretune__Entry *entry);
+
+/* Makes a list of such an array, and skips what is malformed. Each candidate gets a copy of the
+ * plan that `entry`, which may be NULL, has for it and for `graph`, the key's exact text. */
+void candidate_list_from_json(const json_t *choices, const Pretune__Entry *entry, const char *graph,
+                              struct candidate_list *list);
+
+/* Returns the item with the choice's algo and knobs, or NULL. */
+struct listed_candidate *candidate_list_find(const struct candidate_list *list,
+                                             const struct choice *choice);
+
+/* Returns the ban of the first candidate that it removes, or NULL if it removes none. */
+const Pretune__Candidate *candidate_list_remove_banned(struct candidate_list *list,
+                                                       const struct bans *bans, const char *family);
+
+/* Leaves the list empty. */
+void candidate_list_free(struct candidate_list *list);

@@ -1,0 +1,18 @@
+/* These are the mutexes of the preload's process-wide data. They are in one table so that a fork
+ * can wait for all of them, and the child finds none held. No thread takes one while it holds
+ * another. */
+#pragma once
+
+enum mutex {
+    MUTEX_PREFETCH,     /* the prefetched plans and their devices */
+    MUTEX_HOST_GPU,     /* the driver's functions and the devices' facts */
+    MUTEX_LOCK_FILE,    /* the process's view of the run's choices */
+    MUTEX_SHADOWS,      /* the table of shadows, but not what is in a shadow */
+    MUTEX_MATMULS,      /* the table of cuBLASLt queries */
+    MUTEX_DIGESTS,      /* the daemons' digests */
+    MUTEX_RESULT_PLANS, /* the plans of the candidates in any heuristics result */
+    MUTEX_COUNT
+};
+
+void mutexes_lock(enum mutex mutex);
+void mutexes_unlock(enum mutex mutex);
