@@ -1,4 +1,4 @@
-#include "daemon/serve/socket/listener.h"
+#include "daemon/serve/listener.h"
 
 #include <string.h>
 #include <sys/stat.h>

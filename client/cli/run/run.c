@@ -31,7 +31,7 @@
 #include "client/cli/run/launch.h"
 #include "client/cli/run/own_daemon.h"
 #include "client/cli/run/signal_watcher.h"
-#include "client/run/reasons.h"
+#include "client/run/run_statistics.h"
 #include "client/run/variables.h"
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"

@@ -9,7 +9,7 @@
 
 #include "client/preload/core/digest.h"
 #include "client/preload/core/settings.h"
-#include "client/run/reasons.h"
+#include "client/run/run_statistics.h"
 #include "client/run/variables.h"
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"

@@ -1,4 +1,4 @@
-#include "client/run/reasons.h"
+#include "client/run/run_statistics.h"
 
 struct unsent {
     Pretune__SteppedAside body;
