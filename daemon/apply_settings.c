@@ -6,7 +6,7 @@
 #include "daemon/cache/index.h"
 #include "daemon/policy/errata.h"
 #include "daemon/schedule/gpus/inventory.h"
-#include "daemon/schedule/jobs/job.h"
+#include "daemon/schedule/jobs/job_queue.h"
 #include "daemon/schedule/workers/backoff.h"
 #include "daemon/serve/requests/library_folders.h"
 #include "daemon/settings/library_registry.h"
@@ -51,7 +51,7 @@ static void put_into_effect(struct configuration *next, bool at_start)
         if (at_start || !setting->needs_restart)
             settings_swap(&next->settings, setting);
     library_registry_swap(&next->registry);
-    errata_exchange(&next->errata);
+    errata_swap(&next->errata);
     log_set_level(settings.log_level);
 }
 
@@ -103,10 +103,10 @@ bool apply_settings_again(struct error *error)
         put_into_effect(&next, false);
         index_apply_settings();
         eviction_apply_settings();
-        library_folders_review();
+        library_folders_reload();
         backoff_forget_all();
-        tier_review(&tier_before);
-        dispatch_soon();
+        tier_apply_settings(&tier_before);
+        job_queue_dispatch_soon();
         log_info("reloaded%s", names);
     }
     free_configuration(&next);

@@ -149,7 +149,7 @@ static bool open_db_at(const char *given, struct error *error)
     daemon_locks_mark_db(path);
     settings.db_path = given;
     notices_start((struct notice_watcher){index_invalidate, index_invalidate_all,
-                                          backlog_jobs_note_change, library_folders_review});
+                                          backlog_jobs_note_change, library_folders_reload});
     numbered_databases_start(given);
     return true;
 }
@@ -177,7 +177,7 @@ static bool start(struct error *error)
     if (!import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
     inventory_recall();
-    library_folders_review();
+    library_folders_reload();
     db_tasks_drain();
     damage_removal_start();
     eviction_start();

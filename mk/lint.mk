@@ -13,9 +13,10 @@ $(BUILD)/tidy/%.cu.ok: %.cu $(HEADERS) .clang-tidy
 
 lint: $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(SOURCES)
+	scripts/check-layers.py
 	shellcheck -x scripts/*.sh tests/*.sh tests/*/*.sh deploy/*.sbatch .ci/run packaging/*.bash \
 		$(addprefix packaging/deb/,postinst prerm postrm)
 	$(LINTERS)/ruff check --no-cache .
 	$(LINTERS)/ruff format --no-cache --check .
-	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench problems examples
+	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy tests/bench problems examples scripts
 	$(LINTERS)/mypy --cache-dir $(BUILD)/mypy --python-executable $(ONNX_ENVIRONMENT)/bin/python client/python

@@ -33,7 +33,7 @@ void findings_add(struct findings *findings, size_t line, const char *text)
     if (!findings_is_new(findings, identity))
         return;
     if (key_read(text, &key, &error))
-        lists_add(findings->list, findings->file, line, key_line(&key));
+        problem_list_add(findings->list, findings->file, line, key_line(&key));
     else
         findings_refuse(findings, line, identity, &error);
     key_free(&key);

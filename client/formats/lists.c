@@ -79,7 +79,7 @@ static bool read_own(struct file *file, const char *line, struct error *error)
     if (!key_read(line, &key, error))
         return false;
     set_format(file, &own_format);
-    lists_add(findings->list, findings->file, findings->line, key_line(&key));
+    problem_list_add(findings->list, findings->file, findings->line, key_line(&key));
     findings->any = true;
     file->last_useful_line = findings->line;
     key_free(&key);

@@ -2,7 +2,7 @@
 
 #include "proto/base/memory.h"
 
-void lists_add(struct problem_list *list, const char *file, size_t line, const char *text)
+void problem_list_add(struct problem_list *list, const char *file, size_t line, const char *text)
 {
     size_t length = strlen(text);
     struct listed_problem *item;
@@ -18,7 +18,7 @@ void lists_add(struct problem_list *list, const char *file, size_t line, const c
     APPEND(list->items, list->count) = item;
 }
 
-void lists_free(struct problem_list *list)
+void problem_list_free(struct problem_list *list)
 {
     HASH_CLEAR(hh, list->by_text);
     for (size_t i = 0; i < list->count; i++)

@@ -24,5 +24,5 @@ struct problem_list {
 
 /* Adds a copy of the text unless the list has it already. `file` is borrowed, and must live as long
  * as the list. */
-void lists_add(struct problem_list *list, const char *file, size_t line, const char *text);
-void lists_free(struct problem_list *list);
+void problem_list_add(struct problem_list *list, const char *file, size_t line, const char *text);
+void problem_list_free(struct problem_list *list);

@@ -45,8 +45,8 @@ pretune_status pretune_pin(pretune_client *client, const char *problem,
                            const pretune_request *request, pretune_answer **answer)
 {
     struct error error;
-    Pretune__Response *response = client_act(client, PRETUNE__ACTION__PIN, problem, request,
-                                             PRETUNE__RESPONSE__BODY_ANSWER, &error);
+    Pretune__Response *response = call_act_once(client, PRETUNE__ACTION__PIN, problem, request,
+                                                PRETUNE__RESPONSE__BODY_ANSWER, &error);
     pretune_answer *pinned = response ? answer_from_response(response, &error) : NULL;
     pretune_status status = pinned ? PRETUNE_OK : client_report(&error);
 
@@ -62,7 +62,7 @@ static pretune_status change(pretune_client *client, Pretune__Action action, con
 {
     struct error error;
     Pretune__Response *response =
-        client_act(client, action, problem, request, PRETUNE__RESPONSE__BODY_CHANGED, &error);
+        call_act_once(client, action, problem, request, PRETUNE__RESPONSE__BODY_CHANGED, &error);
 
     if (count)
         *count = response ? response->changed->count : 0;

@@ -184,9 +184,9 @@ Pretune__Response *call_act(struct call *call, Pretune__Action action, const cha
     return client_expect(response, expected, error);
 }
 
-Pretune__Response *client_act(pretune_client *client, Pretune__Action action, const char *problem,
-                              const pretune_request *request, Pretune__Response__BodyCase expected,
-                              struct error *error)
+Pretune__Response *call_act_once(pretune_client *client, Pretune__Action action,
+                                 const char *problem, const pretune_request *request,
+                                 Pretune__Response__BodyCase expected, struct error *error)
 {
     struct call call;
 
@@ -244,7 +244,7 @@ static bool exchange(struct batch *batch, char **problems, const size_t *indices
         int64_t before_ms = clock_ms();
         deliver(batch, indices[at], answer_from_response(response, error), error);
         if (--left == 0) {
-            pool_return(&call->client->pool, connection);
+            connection_pool_return(&call->client->pool, connection);
             return true;
         }
         /* Time in the callback is not the daemon's. */

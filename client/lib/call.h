@@ -42,6 +42,6 @@ Pretune__Response *call_act(struct call *call, Pretune__Action action, const cha
                             Pretune__Response__BodyCase expected, struct error *error);
 
 /* Does call_set_up() and then call_act(). A client that is NULL is an error. */
-Pretune__Response *client_act(pretune_client *client, Pretune__Action action, const char *problem,
-                              const pretune_request *request, Pretune__Response__BodyCase expected,
-                              struct error *error);
+Pretune__Response *call_act_once(pretune_client *client, Pretune__Action action,
+                                 const char *problem, const pretune_request *request,
+                                 Pretune__Response__BodyCase expected, struct error *error);

@@ -76,8 +76,8 @@ void pretune_client_close(pretune_client *client)
 {
     if (!client)
         return;
-    pool_drain(&client->pool);
-    pool_drain(&client->notify_pool);
+    connection_pool_drain(&client->pool);
+    connection_pool_drain(&client->notify_pool);
     free(client->socket_path);
     free(client);
 }
@@ -141,7 +141,7 @@ bool client_ping(pretune_client *client, struct error *error)
         return false;
     }
     message_free(response);
-    pool_return(&client->pool, connection);
+    connection_pool_return(&client->pool, connection);
     return true;
 }
 
@@ -176,7 +176,8 @@ struct connection *client_send(pretune_client *client, Pretune__Request *request
                                Pretune__Response **first, struct error *error)
 {
     for (;;) {
-        struct connection *connection = pool_take(first ? &client->pool : &client->notify_pool);
+        struct connection *connection =
+            connection_pool_take(first ? &client->pool : &client->notify_pool);
         bool was_idle = connection;
         if (!connection)
             connection = connection_open(client->socket_path, client->timeout_ms, error);
@@ -204,7 +205,7 @@ Pretune__Response *client_exchange(pretune_client *client, Pretune__Request *req
         client_send(client, request, deadline_ms, cancel, &response, error);
 
     if (connection)
-        pool_return(&client->pool, connection);
+        connection_pool_return(&client->pool, connection);
     return response;
 }
 
@@ -213,7 +214,7 @@ bool client_notify(pretune_client *client, Pretune__Request *request, struct err
     struct connection *connection = client_send(client, request, NO_DEADLINE, NULL, NULL, error);
 
     if (connection)
-        pool_return(&client->notify_pool, connection);
+        connection_pool_return(&client->notify_pool, connection);
     return connection;
 }
 

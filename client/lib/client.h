@@ -19,9 +19,9 @@ struct pretune_client {
     void (*on_ping)(void); /* may be NULL: called when such a check has passed */
     bool names_libraries;  /* requests name `libraries`, and do not leave them to the daemon */
     struct library_set libraries;
-    struct pool pool;
+    struct connection_pool pool;
     /* client_notify() has its own connections, since the daemon may read its requests late. */
-    struct pool notify_pool;
+    struct connection_pool notify_pool;
 };
 
 /* Makes `error` the thread's pretune_error(), and returns its status. */

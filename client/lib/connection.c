@@ -124,7 +124,7 @@ void connection_close(struct connection *connection)
     free(connection);
 }
 
-struct connection *pool_take(struct pool *pool)
+struct connection *connection_pool_take(struct connection_pool *pool)
 {
     for (size_t i = 0; i < COUNT_OF(pool->idle); i++) {
         struct connection *connection = atomic_exchange(&pool->idle[i], NULL);
@@ -135,7 +135,7 @@ struct connection *pool_take(struct pool *pool)
     return NULL;
 }
 
-void pool_return(struct pool *pool, struct connection *connection)
+void connection_pool_return(struct connection_pool *pool, struct connection *connection)
 {
     for (size_t i = 0; i < COUNT_OF(pool->idle); i++) {
         struct connection *none = NULL;
@@ -145,8 +145,8 @@ void pool_return(struct pool *pool, struct connection *connection)
     connection_close(connection);
 }
 
-void pool_drain(struct pool *pool)
+void connection_pool_drain(struct connection_pool *pool)
 {
-    for (struct connection *connection; (connection = pool_take(pool));)
+    for (struct connection *connection; (connection = connection_pool_take(pool));)
         connection_close(connection);
 }

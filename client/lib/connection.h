@@ -20,7 +20,7 @@ struct connection {
 };
 
 /* All zeros is an empty pool. */
-struct pool {
+struct connection_pool {
     _Atomic(struct connection *) idle[16];
 };
 
@@ -31,10 +31,10 @@ struct connection *connection_open(const char *path, int64_t timeout_ms, struct 
 void connection_close(struct connection *connection);
 
 /* Returns an idle connection, which is then the caller's, or NULL if this process has none. */
-struct connection *pool_take(struct pool *pool);
+struct connection *connection_pool_take(struct connection_pool *pool);
 
 /* Takes the connection, and closes it if the pool is full. */
-void pool_return(struct pool *pool, struct connection *connection);
+void connection_pool_return(struct connection_pool *pool, struct connection *connection);
 
 /* Closes all idle connections. */
-void pool_drain(struct pool *pool);
+void connection_pool_drain(struct connection_pool *pool);

@@ -120,8 +120,8 @@ pretune_status pretune_list_engines(pretune_client *client, const char *problem,
 
     if (!engines)
         return client_report(&error);
-    Pretune__Response *response = client_act(client, PRETUNE__ACTION__LIST_ENGINES, problem,
-                                             request, PRETUNE__RESPONSE__BODY_ENGINES, &error);
+    Pretune__Response *response = call_act_once(client, PRETUNE__ACTION__LIST_ENGINES, problem,
+                                                request, PRETUNE__RESPONSE__BODY_ENGINES, &error);
     *engines = response ? view_engines(response, &error) : NULL;
     if (*engines)
         return PRETUNE_OK;

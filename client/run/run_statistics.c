@@ -42,7 +42,7 @@ static void add_gains(struct unsent *unsent, struct run_counters *counters)
     unsent->body.environment = counters->ranks ? &unsent->environment : NULL;
 }
 
-bool reasons_tell(struct run_counters *counters, pretune_client *daemon, struct error *error)
+bool run_statistics_send(struct run_counters *counters, pretune_client *daemon, struct error *error)
 {
     struct unsent unsent = {.body = PRETUNE__STEPPED_ASIDE__INIT};
     Pretune__Request request = PRETUNE__REQUEST__INIT;

@@ -6,9 +6,10 @@
 #include "client/lib/client.h"
 #include "client/run/run_counters.h"
 
-#define REASONS_INTERVAL_MS 5000
+#define RUN_STATISTICS_INTERVAL_MS 5000
 
 /* Sends the counts that have not been sent, if there are any, and awaits no response. After a
  * failure, the next call sends them. Only one thread at a time may call this for the same
  * counters. */
-bool reasons_tell(struct run_counters *counters, pretune_client *daemon, struct error *error);
+bool run_statistics_send(struct run_counters *counters, pretune_client *daemon,
+                         struct error *error);

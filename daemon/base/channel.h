@@ -14,9 +14,6 @@
 
 #include "proto/wire/frame.h"
 
-#define CONTAINER_OF(pointer, type, field) \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
-
 struct channel;
 
 /* The limit and the callbacks of all channels to one kind of peer. */

@@ -86,12 +86,13 @@ static void queue_entry(struct slot *slot, change_maker *make, bool is_from_prog
         make_entry(&change->waiter, NULL);
 }
 
-void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
+void changes_store_entry(struct slot *slot, change_maker *make, change_done *done, void *context)
 {
     queue_entry(slot, make, false, done, context);
 }
 
-void changes_from_program(struct slot *slot, change_maker *make, change_done *done, void *context)
+void changes_store_program_entry(struct slot *slot, change_maker *make, change_done *done,
+                                 void *context)
 {
     queue_entry(slot, make, true, done, context);
 }
@@ -120,7 +121,7 @@ static void make_entry(struct slot_waiter *waiter, const struct error *error)
 
 static bool loses_to(const struct change *change, const Pretune__Entry *stored)
 {
-    return stored && result_order_by_making(stored, change->entry) < 0 &&
+    return stored && result_order_by_origin(stored, change->entry) < 0 &&
            !result_order_extends(change->entry, stored);
 }
 
@@ -136,7 +137,7 @@ static void write_entry(struct db_task *task, struct db *db)
         notices_mention(change->notice_position, notices_hash(made->environment, made->problem));
     if (!made || change->is_overtaken)
         return;
-    int64_t environment_id = entry_sql_write_environment(db, made->environment);
+    int64_t environment_id = environment_sql_write(db, made->environment);
     Pretune__Entry *stored =
         entry_sql_read_entry(db, entry_sql_find_entry(db, environment_id, made->problem), true);
     if (db->failed) {
@@ -155,7 +156,7 @@ static void write_entry(struct db_task *task, struct db *db)
     message_free(loser);
     change->entry_id = entry_sql_write_entry(db, environment_id, change->entry);
     if (!change->is_from_program)
-        backlog_sql_settle(db, change->entry);
+        backlog_sql_close_covered(db, change->entry);
     if (change->is_from_program && change->entry->effort == EFFORT_HEURISTIC &&
         change->entry->stale)
         tier_sql_mark(db, change->entry, SHARING_NEVER);
@@ -183,7 +184,8 @@ static void on_entry_written(struct db_task *task, const struct error *error)
     end_change(change, error);
 }
 
-/* ---- Adding a ban: changes_ban(), write_ban() on the writer's thread, on_ban_written() ---- */
+/* ---- Adding a ban: changes_add_ban(), write_ban() on the writer's thread, on_ban_written() ----
+ */
 
 static void write_ban(struct db_task *task, struct db *db);
 static void on_ban_written(struct db_task *task, const struct error *error);
@@ -202,9 +204,9 @@ static Pretune__Entry *key_with_ban(const struct slot *slot,
     return must(message_copy(&key.base));
 }
 
-void changes_ban(struct slot *slot, const Pretune__Environment *environment,
-                 const Pretune__Candidate *ban, const char *origin, change_done *done,
-                 void *context)
+void changes_add_ban(struct slot *slot, const Pretune__Environment *environment,
+                     const Pretune__Candidate *ban, const char *origin, change_done *done,
+                     void *context)
 {
     struct db_task task = {write_ban, on_ban_written, .durable = true, .may_repeat = true};
     struct change *change = new_change(slot, task, done, context);

@@ -23,16 +23,18 @@ typedef Pretune__Entry *change_maker(void *context, const struct slot *slot);
 
 /* Stores the entry that `make` returns, unless the database has one that wins over it in the order
  * of daemon/policy/result_order.h, as it may after an import or a merge from the tier. */
-void changes_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
+void changes_store_entry(struct slot *slot, change_maker *make, change_done *done, void *context);
 
-/* Stores an entry that a client program has supplied, as changes_entry() does. Such an entry is
- * cheap to make again, so the write need not survive a crash of the machine. It leaves the backlog
- * as it is, and a provisional entry (heuristic and stale) is never published to the tier. */
-void changes_from_program(struct slot *slot, change_maker *make, change_done *done, void *context);
+/* Stores an entry that a client program has supplied, as changes_store_entry() does. Such an entry
+ * is cheap to make again, so the write need not survive a crash of the machine. It leaves the
+ * backlog as it is, and a provisional entry (heuristic and stale) is never published to the tier.
+ */
+void changes_store_program_entry(struct slot *slot, change_maker *make, change_done *done,
+                                 void *context);
 
 /* Adds a copy of the ban to the slot at once, and then stores it with its `origin`. If that fails,
  * the ban still applies as long as the slot stays in the index. If `done` is NULL, a failure is
  * logged. */
-void changes_ban(struct slot *slot, const Pretune__Environment *environment,
-                 const Pretune__Candidate *ban, const char *origin, change_done *done,
-                 void *context);
+void changes_add_ban(struct slot *slot, const Pretune__Environment *environment,
+                     const Pretune__Candidate *ban, const char *origin, change_done *done,
+                     void *context);

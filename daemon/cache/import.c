@@ -191,9 +191,9 @@ static void on_merged(struct db_task *task, const struct error *error)
     if (error)
         import->failure = *error;
     else if (import->changed_count > 0)
-        index_refresh(import->changed, import->changed_count);
+        index_refresh_problems(import->changed, import->changed_count);
     free(import->changed);
-    /* A task without work ends after the reads that index_refresh() has submitted. */
+    /* A task without work ends after the reads that index_refresh_problems() has submitted. */
     import->task = (struct db_task){.done = on_refreshed};
     db_tasks_submit(&import->task);
 }

@@ -217,7 +217,7 @@ static void submit_read(struct slot *slot, enum purpose purpose)
 static void read_slot(struct db_task *base, struct db *db)
 {
     struct slot_read *task = (struct slot_read *)base;
-    int64_t environment_id = entry_sql_find_environment(db, task->key->environment);
+    int64_t environment_id = environment_sql_find(db, task->key->environment);
 
     task->entry_id = entry_sql_find_entry(db, environment_id, task->slot->problem);
     task->entry = entry_sql_read_entry(db, task->entry_id, true);
@@ -286,7 +286,7 @@ static void accept_read(struct slot_read *task, const struct error *error)
 
 /* ---- Following writes ---- */
 
-void index_reread(struct slot *slot)
+void index_refresh_slot(struct slot *slot)
 {
     if (slot->was_read)
         submit_read(slot, TO_REFRESH);
@@ -297,7 +297,7 @@ void index_reread(struct slot *slot)
 static void refresh(struct slot *slot)
 {
     if (slot->holders > 0)
-        index_reread(slot);
+        index_refresh_slot(slot);
     else
         drop_slot(slot);
 }
@@ -311,7 +311,7 @@ void index_refresh_key(const Pretune__Entry *key)
         refresh(slot);
 }
 
-void index_refresh(const uint32_t *hashes, size_t count)
+void index_refresh_problems(const uint32_t *hashes, size_t count)
 {
     for (struct slot *next, *slot = slots; slot; slot = next) {
         uint32_t hash = key_hash(slot->problem);

@@ -89,9 +89,9 @@ void index_set_entry(struct slot *slot, Pretune__Entry *entry, int64_t entry_id)
 /* These refresh a held slot, the slot of a key, and the slots of all problems whose key_hash() is
  * in the ascending `hashes`. A task that is passed to db_tasks_submit() afterwards ends only when
  * those slots are up to date. */
-void index_reread(struct slot *slot);
+void index_refresh_slot(struct slot *slot);
 void index_refresh_key(const Pretune__Entry *key);
-void index_refresh(const uint32_t *hashes, size_t count);
+void index_refresh_problems(const uint32_t *hashes, size_t count);
 
 /* Removes from the slots what entry_sql_clear() has removed with these arguments. */
 void index_forget(const char *type, const Pretune__ClearRequest *cleared);

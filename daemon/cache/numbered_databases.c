@@ -128,7 +128,7 @@ static bool copy_pages(struct file_merge *merge, const char *copy_path)
     struct db to = {0};
     int64_t version;
 
-    db_connect(&from, merge->path, merge->lock < 0 ? DB_READS : DB_FROZEN);
+    db_connect(&from, merge->path, merge->lock < 0 ? DB_READS : DB_IMMUTABLE);
     bool ok = schema_read_version(&from, &version, &merge->failure);
     if (ok) {
         db_connect(&to, copy_path, DB_WRITES);

@@ -179,7 +179,7 @@ void errata_free(struct errata *errata)
     free(errata->rules);
 }
 
-void errata_exchange(struct errata *errata)
+void errata_swap(struct errata *errata)
 {
     struct errata old = in_effect;
 
@@ -239,6 +239,6 @@ void errata_add_patterns(const char *problem, const char *cudnn_version,
         APPEND(patterns->items, patterns->count) = must(message_copy(&known->base));
     pthread_rwlock_rdlock(&lock);
     if (in_effect.count > 0 && problem_parse(problem, &parsed, &ignored))
-        add_patterns(&parsed.graph, cudnn_version_number(cudnn_version), patterns);
+        add_patterns(&parsed.graph, known_errata_cudnn_version(cudnn_version), patterns);
     pthread_rwlock_unlock(&lock);
 }

@@ -20,7 +20,7 @@ bool errata_read(const char *path, struct errata *errata, struct error *error);
 void errata_free(struct errata *errata);
 
 /* Puts these rules into effect, and leaves the previous ones in `errata` for the caller to free. */
-void errata_exchange(struct errata *errata);
+void errata_swap(struct errata *errata);
 
 /* Says whether any rule from a file is in effect. Those of proto/problem/known_errata.h always are,
  * and do not count. */

@@ -16,7 +16,7 @@ static int order_by_hash(uint64_t a, uint64_t b)
     return LESSER_WINS(a, b);
 }
 
-int result_order_by_making(const Pretune__Entry *a, const Pretune__Entry *b)
+int result_order_by_origin(const Pretune__Entry *a, const Pretune__Entry *b)
 {
     const int steps[] = {
         LESSER_WINS(b->pinned_unix_ms, a->pinned_unix_ms),
@@ -75,7 +75,7 @@ static uint64_t hash_all_but_plans(const Pretune__Entry *entry)
 
 int result_order_by_result(const Pretune__Entry *a, const Pretune__Entry *b)
 {
-    int order = result_order_by_making(a, b);
+    int order = result_order_by_origin(a, b);
 
     return order ? order : order_by_hash(hash_ranking(a), hash_ranking(b));
 }

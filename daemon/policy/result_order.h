@@ -20,9 +20,9 @@
  *     7. the one that was extended more often
  *
  * It does not look at the candidates or the plans. */
-int result_order_by_making(const Pretune__Entry *a, const Pretune__Entry *b);
+int result_order_by_origin(const Pretune__Entry *a, const Pretune__Entry *b);
 
-/* Compares like result_order_by_making(), and then by a hash of the ranking. Entries that are equal
+/* Compares like result_order_by_origin(), and then by a hash of the ranking. Entries that are equal
  * here are copies of one result, and can share their plans. */
 int result_order_by_result(const Pretune__Entry *a, const Pretune__Entry *b);
 

@@ -290,7 +290,7 @@ static void on_merged(struct db_task *task, const struct error *error)
         send_next(sync);
         return;
     }
-    index_reread(sync->slot);
+    index_refresh_slot(sync->slot);
     sync->task = (struct db_task){.done = on_reread};
     db_tasks_submit(&sync->task);
 }

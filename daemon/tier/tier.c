@@ -271,7 +271,7 @@ void tier_stop(void)
     redis_conn_stop();
 }
 
-void tier_review(const struct tier_settings *before)
+void tier_apply_settings(const struct tier_settings *before)
 {
     const struct tier_settings *tier = &settings.tier;
 

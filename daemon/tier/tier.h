@@ -14,7 +14,7 @@ void tier_start(void);
 void tier_stop(void);
 
 /* Applies reloaded settings. `before` holds the previous ones. */
-void tier_review(const struct tier_settings *before);
+void tier_apply_settings(const struct tier_settings *before);
 
 /* Adds the tier's part to the statistics, with the count of unpublished keys. Call it inside a
  * transaction. */

@@ -122,7 +122,7 @@ static void set_up_process(void)
 
 _Noreturn static void monitor_until_killed(void)
 {
-    for (;; usleep(WORKER_LOOK_PAUSE_US))
+    for (;; usleep(WORKER_OCCUPANCY_PAUSE_US))
         occupancy_report();
 }
 
@@ -130,7 +130,7 @@ int worker_main(int argc, char **argv, const struct lister *const *listers)
 {
     struct worker worker = {.listers = listers};
     bool probing = argc == 2 && strcmp(argv[1], WORKER_PROBE_FLAG) == 0;
-    bool monitoring = argc == 2 && strcmp(argv[1], WORKER_LOOK_FLAG) == 0;
+    bool monitoring = argc == 2 && strcmp(argv[1], WORKER_OCCUPANCY_FLAG) == 0;
     struct error error;
 
     if ((!probing && !monitoring && argc != 3 && argc != 4) ||

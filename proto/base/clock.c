@@ -25,11 +25,6 @@ double clock_thread_us(void)
     return (double)read_ns(CLOCK_THREAD_CPUTIME_ID) / 1e3;
 }
 
-int64_t clock_coarse_ms(void)
-{
-    return read_ns(CLOCK_MONOTONIC_COARSE) / 1000000;
-}
-
 int64_t clock_unix_ms(void)
 {
     return read_ns(CLOCK_REALTIME) / 1000000;

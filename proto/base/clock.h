@@ -6,8 +6,6 @@
 /* These read the monotonic clock, which all deadlines are on. */
 int64_t clock_ms(void);
 double clock_us(void);
-/* This is quicker to read than clock_ms(), and up to a few milliseconds behind it. */
-int64_t clock_coarse_ms(void);
 
 /* Returns the calling thread's processor time, which does not grow while it waits for a lock. */
 double clock_thread_us(void);

@@ -11,6 +11,8 @@
 #include "proto/pretune.pb-c.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, field) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
 
 #define STATUS_OK PRETUNE__STATUS__OK
 #define STATUS_MISS PRETUNE__STATUS__MISS

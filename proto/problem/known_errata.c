@@ -29,7 +29,7 @@ static const struct known_erratum {
      ENGINE(23, "a known erratum of cuDNN for 3-D data gradients")},
 };
 
-int64_t cudnn_version_number(const char *text)
+int64_t known_errata_cudnn_version(const char *text)
 {
     int64_t number = 0;
 
@@ -43,7 +43,7 @@ int64_t cudnn_version_number(const char *text)
 
 const Pretune__Candidate *known_errata_find(const char *problem, const char *cudnn_version)
 {
-    int64_t version = cudnn_version_number(cudnn_version);
+    int64_t version = known_errata_cudnn_version(cudnn_version);
     struct problem parsed;
     struct error ignored;
 

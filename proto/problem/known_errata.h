@@ -10,4 +10,4 @@
 const Pretune__Candidate *known_errata_find(const char *problem, const char *cudnn_version);
 
 /* Converts a text such as "9.19.0" to the number that cudnnGetVersion() gives. */
-int64_t cudnn_version_number(const char *text);
+int64_t known_errata_cudnn_version(const char *text);

@@ -10,9 +10,9 @@
 
 #define WORKER_PROGRAM "pretune-worker"
 #define WORKER_PROBE_FLAG "--probe"
-#define WORKER_LOOK_FLAG "--look"
+#define WORKER_OCCUPANCY_FLAG "--look"
 #define WORKER_NO_CONTEXT_FLAG "--no-context"
-#define WORKER_LOOK_PAUSE_US 20000
+#define WORKER_OCCUPANCY_PAUSE_US 20000
 #define WORKER_FD 3
 
 /* A worker exits with this status in place of a crash that came of the host's memory running

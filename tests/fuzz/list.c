@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         check_round_trip(&key);
         key_free(&key);
     }
-    lists_free(&list);
+    problem_list_free(&list);
     free(path);
     close(fd);
     return 0;

@@ -316,7 +316,8 @@ int main(int argc, char **argv)
         report_devices();
     else
         look();
-    for (; argc == 2 && strcmp(argv[1], WORKER_LOOK_FLAG) == 0; usleep(WORKER_LOOK_PAUSE_US))
+    for (; argc == 2 && strcmp(argv[1], WORKER_OCCUPANCY_FLAG) == 0;
+         usleep(WORKER_OCCUPANCY_PAUSE_US))
         look();
     if (argc == 2)
         return 0;

@@ -38,7 +38,7 @@ static bool read_list(Pretune__Filter *filter, const struct options *options, st
         add_problem(filter, list.items[i]->text);
     qsort(filter->problems, filter->n_problems, sizeof(uint64_t), filter_compare_hashes);
     bool is_whole = list.bad_count == 0;
-    lists_free(&list);
+    problem_list_free(&list);
     if (!is_whole)
         return fail(error, STATUS_INVALID, "%.400s cannot be read whole, so nothing was done",
                     options->list);

@@ -364,8 +364,8 @@ static pretune_status explain(const struct options *options, pretune_client *cli
 {
     struct error error = {0};
     Pretune__Response *response =
-        client_act(client, PRETUNE__ACTION__EXPLAIN, problem, &options->request,
-                   PRETUNE__RESPONSE__BODY_EXPLANATION, &error);
+        call_act_once(client, PRETUNE__ACTION__EXPLAIN, problem, &options->request,
+                      PRETUNE__RESPONSE__BODY_EXPLANATION, &error);
     bool ok = response && (is_whole(response->explanation) ||
                            fail(&error, STATUS_FAILED, "the daemon's explanation is incomplete"));
 

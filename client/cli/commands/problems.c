@@ -20,6 +20,6 @@ int command_problems(const struct options *options)
         for (size_t i = 0; i < list.count; i++)
             puts(list.items[i]->text);
     }
-    lists_free(&list);
+    problem_list_free(&list);
     return list.bad_count ? EXIT_USAGE : EXIT_DONE;
 }

@@ -150,7 +150,7 @@ static void add_line(struct retuning *retuning, size_t owner, const char *text)
 {
     size_t count = retuning->lines.count;
 
-    lists_add(&retuning->lines, "", 0, text);
+    problem_list_add(&retuning->lines, "", 0, text);
     if (retuning->lines.count > count)
         APPEND(retuning->owners, count) = owner;
 }
@@ -414,7 +414,7 @@ int command_retune(const struct options *options)
     }
     free(retuning.items);
     message_free(retuning.environment);
-    lists_free(&retuning.lines);
+    problem_list_free(&retuning.lines);
     free(retuning.owners);
     filter_options_free(&retuning.narrowing);
     pretune_client_close(client);

@@ -301,7 +301,8 @@ bool shard_read_lists(struct problem_list *list, const struct options *options, 
     bool *is_ours = assign_lines(&whole, shard, (Pretune__Effort)options->request.effort);
     for (size_t i = 0; i < whole.count; i++)
         if (is_ours[i])
-            lists_add(list, whole.items[i]->file, whole.items[i]->line, whole.items[i]->text);
+            problem_list_add(list, whole.items[i]->file, whole.items[i]->line,
+                             whole.items[i]->text);
     list->bad_count = whole.bad_count;
     /* The problems point at their files' names, so the new list takes those over. */
     list->names = whole.names;
@@ -309,6 +310,6 @@ bool shard_read_lists(struct problem_list *list, const struct options *options, 
     whole.names = NULL;
     whole.name_count = 0;
     free(is_ours);
-    lists_free(&whole);
+    problem_list_free(&whole);
     return true;
 }

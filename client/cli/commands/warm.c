@@ -228,8 +228,8 @@ static bool read_missed(const struct options *options, struct parts *parts, stru
             const Pretune__Missed *missed = response->missed->problems[i];
             body.after_id = missed->id;
             if (missed->libraries)
-                lists_add(&part_for(options, parts, first, missed->libraries)->list, "<missed>",
-                          ++number, missed->problem);
+                problem_list_add(&part_for(options, parts, first, missed->libraries)->list,
+                                 "<missed>", ++number, missed->problem);
         }
         message_free(response);
     }
@@ -250,7 +250,7 @@ int command_warm(const struct options *options)
     json_decref(warming.results);
     message_free(warming.environment);
     for (size_t i = 0; i < warming.parts.count; i++) {
-        lists_free(&warming.parts.items[i].list);
+        problem_list_free(&warming.parts.items[i].list);
         pretune_client_close(warming.parts.items[i].client);
     }
     free(warming.parts.items);

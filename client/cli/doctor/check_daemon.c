@@ -31,7 +31,7 @@ static Pretune__Response *ask(const struct diagnosis *state, const char *socket_
     if (!client)
         return NULL;
     client->timeout_ms = options.request.deadline_ms;
-    return client_act(client, action, PROBLEM, &options.request, expected, error);
+    return call_act_once(client, action, PROBLEM, &options.request, expected, error);
 }
 
 void check_daemon(struct diagnosis *state)

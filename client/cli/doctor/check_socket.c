@@ -60,7 +60,8 @@ static void note_daemon(struct diagnosis *state, pretune_client *client)
     struct ucred peer = {0};
     socklen_t size = sizeof peer;
 
-    getsockopt(pool_take(&client->pool)->stream.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    getsockopt(connection_pool_take(&client->pool)->stream.fd, SOL_SOCKET, SO_PEERCRED, &peer,
+               &size);
     path_format(state->socket_path, "%s", client->socket_path);
     state->peer_pid = peer.pid;
     state->peer_uid = peer.uid;

@@ -111,7 +111,7 @@ static bool prepare(struct run *run, const struct options *options, struct error
         fprintf(stderr, "pretune: --cache-dir: nothing is loaded: %s\n", error->message);
     listen_for_program(run);
     outbox_open(&run->counters->outbox, run->launch.daemon);
-    run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
+    run->reasons_due_ms = clock_ms() + RUN_STATISTICS_INTERVAL_MS;
     background_work_pause(run->launch.daemon);
     return true;
 }
@@ -202,8 +202,8 @@ static void tell_reasons(struct run *run)
     struct error ignored;
 
     if (run->launch.daemon)
-        reasons_tell(run->counters, run->launch.daemon, &ignored);
-    run->reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
+        run_statistics_send(run->counters, run->launch.daemon, &ignored);
+    run->reasons_due_ms = clock_ms() + RUN_STATISTICS_INTERVAL_MS;
 }
 
 static void forward_to_daemon(struct run *run)

@@ -396,7 +396,7 @@ static void send_reasons(void)
 
     connect_daemon(&first, NULL);
     if (first.client && clock_ms() >= first.suspended_until_ms &&
-        !reasons_tell(settings_get()->counters, first.client, &error) &&
+        !run_statistics_send(settings_get()->counters, first.client, &error) &&
         error.status == STATUS_TIMEOUT)
         suspend(&first);
 }
@@ -408,7 +408,7 @@ void daemon_client_send_reasons(void)
     if (!settings_get()->run_folder && clock_ms() >= due_ms &&
         atomic_compare_exchange_strong(&reasons_due_ms, &due_ms, INT64_MAX)) {
         send_reasons();
-        reasons_due_ms = clock_ms() + REASONS_INTERVAL_MS;
+        reasons_due_ms = clock_ms() + RUN_STATISTICS_INTERVAL_MS;
     }
 }
 

@@ -46,6 +46,6 @@ void daemon_client_send_entry(const struct lookup *lookup, const Pretune__Entry 
 void daemon_client_send_calls(const struct lookup *lookup, uint64_t calls);
 
 /* Sends the reasons for stepping aside and the time gained, for the daemon's statistics. If that
- * was done less than REASONS_INTERVAL_MS ago, it is left to a later call or to the process's exit.
- * In a run it does nothing, since `pretune run` sends them for all its processes. */
+ * was done less than RUN_STATISTICS_INTERVAL_MS ago, it is left to a later call or to the process's
+ * exit. In a run it does nothing, since `pretune run` sends them for all its processes. */
 void daemon_client_send_reasons(void);

@@ -165,7 +165,8 @@ static bool connect_all(struct error *error)
     is_damaged |= connections[DB_ROLE_WRITE].damaged;
     disconnect(true);
     read_only_cause = *error;
-    return connect_from(DB_ROLE_WRITE, DB_FROZEN, &ignored) && error->status != STATUS_BAD_VERSION;
+    return connect_from(DB_ROLE_WRITE, DB_IMMUTABLE, &ignored) &&
+           error->status != STATUS_BAD_VERSION;
 }
 
 /* Reopens all connections, and in between puts the salvaged file in place if there is one. The

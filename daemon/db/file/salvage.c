@@ -81,7 +81,7 @@ bool salvage_is_needed(const char *path)
 {
     struct db db;
 
-    db_connect(&db, path, DB_FROZEN);
+    db_connect(&db, path, DB_IMMUTABLE);
     sqlite3_stmt *check = db_bind(&db, "PRAGMA integrity_check(1)", NULL, 0);
     bool is_intact = db_step(&db, check) && strcmp(db_peek(check, 0), "ok") == 0;
     if (is_intact && schema_is_latest(DB_ASK(&db, "PRAGMA user_version")))
@@ -98,7 +98,7 @@ bool salvage_copy(struct salvage *salvage, struct error *error)
     if (!path_format(salvage->new_path, "%s.salvaged", salvage->path))
         return fail(error, STATUS_FAILED, "the path %s is too long", salvage->path);
     db_remove(salvage->new_path);
-    db_connect(&old, salvage->path, DB_FROZEN);
+    db_connect(&old, salvage->path, DB_IMMUTABLE);
     bool ok = copy_readable(salvage, &old, error);
     db_close(&old);
     if (!ok)

@@ -54,8 +54,8 @@ static void merge_hits(struct db *db, struct db *from)
 
     while (db_step(from, row)) {
         Pretune__Entry *key = entry_sql_read_key(row);
-        int64_t id = entry_sql_find_entry(db, entry_sql_find_environment(db, key->environment),
-                                          key->problem);
+        int64_t id =
+            entry_sql_find_entry(db, environment_sql_find(db, key->environment), key->problem);
         DB_RUN(db, "UPDATE entries SET hits = hits + ? WHERE id = ?",
                DB_INT(sqlite3_column_int64(row, 10)), DB_INT(id));
         message_free(key);

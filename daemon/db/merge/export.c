@@ -68,7 +68,7 @@ Pretune__ExportPage *export_page(struct db *db, const Pretune__ExportRequest *as
     Pretune__Entry *after = message_unpack(&pretune__entry__descriptor, wire_of(asked->after),
                                            MAX_REQUEST_FIELDS, &ignored);
     const Pretune__Environment *from = after && after->environment ? after->environment : &none;
-    int64_t from_id = entry_sql_find_environment(db, from);
+    int64_t from_id = environment_sql_find(db, from);
     struct paging paging = {asked->filter, .page = NEW(Pretune__ExportPage)};
     sqlite3_stmt *row =
         DB_QUERY(db,

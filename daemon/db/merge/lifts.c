@@ -50,8 +50,7 @@ void lifts_read_into(struct db *db, int64_t environment_id, Pretune__Record *rec
 
 int64_t lifts_read_pin_time(struct db *db, const Pretune__Entry *key)
 {
-    Pretune__Record *stored =
-        lift_sql_read(db, entry_sql_find_environment(db, key->environment), key);
+    Pretune__Record *stored = lift_sql_read(db, environment_sql_find(db, key->environment), key);
     int64_t pin_unix_ms = stored ? stored->lifts->pin_unix_ms : 0;
 
     message_free(stored);
@@ -116,7 +115,7 @@ bool lifts_merge(struct db *db, const Pretune__Record *theirs, Pretune__Imported
 
     if (record_bans_are_empty(theirs))
         return false;
-    int64_t environment_id = entry_sql_write_environment(db, key->environment);
+    int64_t environment_id = environment_sql_write(db, key->environment);
     Pretune__Record *before = read_set(db, environment_id, key);
     Pretune__Record *set = must(message_copy(&before->base));
 
@@ -164,7 +163,7 @@ static void store_ban_lifts(struct db *db, int64_t environment_id, const Pretune
 
 void lifts_unpin(struct db *db, const Pretune__Entry *key)
 {
-    int64_t environment_id = entry_sql_find_environment(db, key->environment);
+    int64_t environment_id = environment_sql_find(db, key->environment);
 
     if (store_pin_lift(db, environment_id, key))
         displaced_sql_restore(db, environment_id, key);
@@ -174,7 +173,7 @@ void lifts_unban(struct db *db, const Pretune__Entry *key)
 {
     if (key->n_candidates == 0)
         return;
-    int64_t environment_id = entry_sql_find_environment(db, key->environment);
+    int64_t environment_id = environment_sql_find(db, key->environment);
     store_ban_lifts(db, environment_id, key);
     for (size_t i = 0; i < key->n_candidates; i++)
         ban_sql_delete(db, environment_id, key, key->candidates[i]);

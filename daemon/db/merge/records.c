@@ -42,7 +42,7 @@ static Pretune__Entry *read_bare_key(struct db *db, int64_t environment_id,
 
 Pretune__Record *records_read(struct db *db, const Pretune__Entry *key, bool with_plans)
 {
-    int64_t environment_id = entry_sql_find_environment(db, key->environment);
+    int64_t environment_id = environment_sql_find(db, key->environment);
     Pretune__Record *record = NEW(Pretune__Record);
 
     pretune__record__init(record);
@@ -101,7 +101,7 @@ static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *t
         imported->added->plans +=
             winner->n_plans > plans_before ? winner->n_plans - plans_before : 0;
         entry_sql_write_entry(db, environment_id, winner);
-        backlog_sql_settle(db, winner);
+        backlog_sql_close_covered(db, winner);
     }
     if (ours)
         changed |= displaced_sql_save(db, environment_id, winner, winner == ours ? theirs : ours);
@@ -111,7 +111,7 @@ static bool merge_entry(struct db *db, int64_t environment_id, Pretune__Entry *t
 
 bool records_merge(struct db *db, Pretune__Record *record, Pretune__Imported *imported)
 {
-    int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
+    int64_t environment_id = environment_sql_write(db, record->entry->environment);
     bool changed = lifts_merge(db, record, imported);
 
     lifts_apply_to(db, record->entry);
@@ -129,7 +129,7 @@ bool records_merge_from_tier(struct db *db, Pretune__Record *theirs)
     Pretune__Contents added = PRETUNE__CONTENTS__INIT;
     Pretune__Imported imported = {.added = &added};
     bool changed = lifts_merge(db, theirs, &imported);
-    int64_t environment_id = entry_sql_find_environment(db, theirs->entry->environment);
+    int64_t environment_id = environment_sql_find(db, theirs->entry->environment);
     Pretune__Entry *ours = entry_sql_read_entry(
         db, entry_sql_find_entry(db, environment_id, theirs->entry->problem), false);
 
@@ -143,7 +143,7 @@ bool records_merge_from_tier(struct db *db, Pretune__Record *theirs)
 bool records_merge_common(struct db *db, Pretune__Record *record, Pretune__Imported *imported)
 {
     const char *problem = record->entry->problem;
-    int64_t environment_id = entry_sql_write_environment(db, record->entry->environment);
+    int64_t environment_id = environment_sql_write(db, record->entry->environment);
     bool was_unpublished =
         DB_RUN(db, "SELECT sharing = 0 FROM entries WHERE environment = ? AND problem = ?",
                DB_INT(environment_id), DB_TEXT(problem));

@@ -207,7 +207,7 @@ void db_connect(struct db *db, const char *path, enum db_access access)
         access == DB_WRITES ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
 
     *db = (struct db){path, .is_durable = access == DB_WRITES};
-    db_check(db, access == DB_FROZEN
+    db_check(db, access == DB_IMMUTABLE
                      ? open_immutable(db)
                      : sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
     sqlite3_busy_timeout(must(db->handle), BUSY_TIMEOUT_MS);

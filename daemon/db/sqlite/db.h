@@ -29,7 +29,7 @@ struct db {
 enum db_access {
     DB_WRITES,
     DB_READS,
-    DB_FROZEN /* reads a file that nobody changes meanwhile, even on a read-only disk */
+    DB_IMMUTABLE /* reads a file that nobody changes meanwhile, even on a read-only disk */
 };
 
 /* Opens the file at `path`, which is borrowed. A failure is reported by the first db_end(). The

@@ -67,7 +67,7 @@ void backlog_sql_write(struct db *db, const struct backlog_row *row)
            DB_INT(row->requested), DB_INT(row->calls), DB_REAL(row->call_cost));
 }
 
-bool backlog_sql_has(struct db *db, const struct backlog_row *row)
+bool backlog_sql_has_requested(struct db *db, const struct backlog_row *row)
 {
     return DB_RUN(db,
                   "SELECT requested FROM backlog WHERE (" KEY_COLUMNS
@@ -218,7 +218,7 @@ static bool is_covered(const struct backlog_row *row, const Pretune__Entry *entr
                                    stored_plans_have_graph(entry, row->requirements.graph));
 }
 
-void backlog_sql_settle(struct db *db, const Pretune__Entry *entry)
+void backlog_sql_close_covered(struct db *db, const Pretune__Entry *entry)
 {
     const Pretune__Environment *e = entry->environment;
     struct backlog_rows rows = {0};

@@ -53,7 +53,7 @@ int64_t backlog_sql_read_room(struct db *db, uid_t uid);
 int64_t backlog_sql_size_of(const struct backlog_row *row);
 
 /* Says whether the table has this row already, as a requested one. */
-bool backlog_sql_has(struct db *db, const struct backlog_row *row);
+bool backlog_sql_has_requested(struct db *db, const struct backlog_row *row);
 
 /* Drops the least valuable rows that were not requested, until they are within their limit. */
 void backlog_sql_trim(struct db *db);
@@ -76,7 +76,7 @@ bool backlog_sql_is_costly(uint64_t calls, double call_us);
 void backlog_sql_close(struct db *db, int64_t id, double improvable_us);
 
 /* Closes the rows whose requirements the entry meets. Call it after writing the entry. */
-void backlog_sql_settle(struct db *db, const Pretune__Entry *entry);
+void backlog_sql_close_covered(struct db *db, const Pretune__Entry *entry);
 
 void backlog_sql_mark_failed(struct db *db, int64_t id);
 void backlog_sql_retry_failed(struct db *db);

@@ -107,7 +107,7 @@ bool ban_sql_merge(struct db *db, int64_t environment_id, const Pretune__Entry *
 
 void ban_sql_write(struct db *db, const Pretune__Entry *key, const char *origin)
 {
-    int64_t environment_id = entry_sql_write_environment(db, key->environment);
+    int64_t environment_id = environment_sql_write(db, key->environment);
     Pretune__Ban ban = PRETUNE__BAN__INIT;
 
     ban.origin = (char *)origin;

@@ -21,7 +21,7 @@ Pretune__Environment *environment_sql_read(sqlite3_stmt *row)
 }
 
 /* A damaged index could hide the row or lead to another, so the copy has to agree. */
-int64_t entry_sql_find_environment(struct db *db, const Pretune__Environment *e)
+int64_t environment_sql_find(struct db *db, const Pretune__Environment *e)
 {
     int64_t id = DB_RUN(db,
                         "SELECT iif(found IS copied, found, -1) FROM (SELECT "
@@ -47,9 +47,9 @@ static void add_versions(struct db *db, int64_t id, const Pretune__Environment *
            DB_TEXT(e->cudnn_version), DB_TEXT(e->cublaslt_version), DB_INT(id));
 }
 
-int64_t entry_sql_write_environment(struct db *db, const Pretune__Environment *e)
+int64_t environment_sql_write(struct db *db, const Pretune__Environment *e)
 {
-    int64_t id = entry_sql_find_environment(db, e);
+    int64_t id = environment_sql_find(db, e);
 
     if (id)
         add_versions(db, id, e);

@@ -19,8 +19,8 @@
 Pretune__Environment *environment_sql_read(sqlite3_stmt *row);
 
 /* Returns the environment's id, or 0 if it is not stored. */
-int64_t entry_sql_find_environment(struct db *db, const Pretune__Environment *environment);
+int64_t environment_sql_find(struct db *db, const Pretune__Environment *environment);
 
 /* Returns the environment's id, and adds its row if it is new. Fills in the libraries' versions
  * where the row lacks them. */
-int64_t entry_sql_write_environment(struct db *db, const Pretune__Environment *environment);
+int64_t environment_sql_write(struct db *db, const Pretune__Environment *environment);

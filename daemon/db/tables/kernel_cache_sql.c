@@ -66,7 +66,7 @@ Pretune__Entry *kernel_cache_sql_read(struct db *db, const Pretune__Environment 
         return NULL;
     char *topology = must(topology_of(problem));
     Pretune__Entry *ranking =
-        kernel_cache_sql_read_topology(db, entry_sql_find_environment(db, environment), topology);
+        kernel_cache_sql_read_topology(db, environment_sql_find(db, environment), topology);
 
     free(topology);
     drop_unverified(ranking);
@@ -143,7 +143,7 @@ static void take_stored_kernels(Pretune__Entry *ranking, Pretune__Entry *before)
 void kernel_cache_sql_write(struct db *db, const Pretune__Entry *entry)
 {
     Pretune__Entry *before = kernel_cache_sql_read(db, entry->environment, entry->problem);
-    int64_t environment_id = entry_sql_write_environment(db, entry->environment);
+    int64_t environment_id = environment_sql_write(db, entry->environment);
     Pretune__Candidate *candidates[MAX_CACHED_KERNELS];
     Pretune__Entry merged = PRETUNE__ENTRY__INIT;
     char *topology = must(topology_of(entry->problem));

@@ -39,7 +39,7 @@ static struct nearest find(struct db *db, sqlite3_stmt *row, const char *problem
 struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment *environment,
                                       const char *type, const char *problem)
 {
-    int64_t environment_id = entry_sql_find_environment(db, environment);
+    int64_t environment_id = environment_sql_find(db, environment);
     struct nearest nearest = find(
         db,
         DB_QUERY(db,
@@ -63,7 +63,7 @@ struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment 
 Pretune__Entry *nearest_sql_entry(struct db *db, const Pretune__Environment *environment,
                                   const char *problem)
 {
-    int64_t environment_id = entry_sql_find_environment(db, environment);
+    int64_t environment_id = environment_sql_find(db, environment);
     int64_t id = DB_RUN(db,
                         "SELECT entries.id FROM environments CROSS JOIN entries ON environment = "
                         "environments.id WHERE problem = ? ORDER BY gpu = ?, entries.id",

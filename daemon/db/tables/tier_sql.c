@@ -28,7 +28,7 @@ void tier_sql_mark_bans(struct db *db, int64_t environment_id, const char *probl
 
 void tier_sql_mark(struct db *db, const Pretune__Entry *key, enum sharing sharing)
 {
-    int64_t environment_id = entry_sql_find_environment(db, key->environment);
+    int64_t environment_id = environment_sql_find(db, key->environment);
 
     tier_sql_mark_entry(db, environment_id, key->problem, sharing);
     if (sharing != SHARING_NEVER && environment_id)

@@ -162,7 +162,7 @@ static void write_batch(struct db_task *task, struct db *db)
     for (struct addition *each = batch->additions; each; each = each->next) {
         const struct backlog_row *row = &each->row;
         each->has_no_room = false;
-        if (row->requested && !backlog_sql_has(db, row)) {
+        if (row->requested && !backlog_sql_has_requested(db, row)) {
             if (!last_request || last_request->uid != row->uid)
                 room_kib = backlog_sql_read_room(db, row->uid);
             last_request = row;

@@ -109,7 +109,7 @@ static void on_poller_end(void *context, const struct process_end *end)
 
 static void start_poller(struct occupancy_monitor *monitor)
 {
-    static const char *const arguments[] = {WORKER_LOOK_FLAG, NULL};
+    static const char *const arguments[] = {WORKER_OCCUPANCY_FLAG, NULL};
     struct error ignored;
 
     if (monitor->poller)

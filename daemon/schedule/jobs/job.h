@@ -8,7 +8,6 @@
 
 #include "daemon/db/db_tasks.h"
 #include "daemon/schedule/gpus/placement.h"
-#include "daemon/schedule/jobs/job_queue.h"
 #include "daemon/schedule/jobs/job_run.h"
 #include "daemon/tier/sync.h"
 

@@ -69,7 +69,7 @@ void job_queue_add(struct job *job)
     struct user_queue *queue = queue_of(job);
     DL_APPEND(queue->jobs, job);
     count_queued(job, 1);
-    dispatch_soon();
+    job_queue_dispatch_soon();
 }
 
 void job_queue_remove(struct job *job)
@@ -182,17 +182,17 @@ static void dispatch(uv_idle_t *handle)
         if (!job)
             continue;
         job_queue_remove(job);
-        dispatch_soon();
+        job_queue_dispatch_soon();
         job->start(job, gpu_queue);
     }
 }
 
-void dispatch_soon(void)
+void job_queue_dispatch_soon(void)
 {
     /* Until the first job is queued, no change of a GPU's state calls for anything. */
     if (!dispatcher.loop) {
         uv_idle_init(uv_default_loop(), &dispatcher);
-        gpu_queue_watch(dispatch_soon);
+        gpu_queue_watch(job_queue_dispatch_soon);
     }
     uv_idle_start(&dispatcher, dispatch);
 }

@@ -19,7 +19,7 @@ void job_queue_remove(struct job *job);
 
 /* Has the loop check, on its next iteration, which jobs can start and which have to give way. So a
  * job that fails at once never calls back into whoever asked for it. */
-void dispatch_soon(void);
+void job_queue_dispatch_soon(void);
 
 /* Counts the queued background jobs if programs keep them off a GPU and no job runs anywhere.
  * Otherwise it returns 0. */

@@ -44,7 +44,7 @@ void job_steps_release_lease(struct job *job)
 static void leave_gpu(struct job *job)
 {
     gpu_queue_leave(job->run.gpu_queue, &job->resources);
-    dispatch_soon();
+    job_queue_dispatch_soon();
 }
 
 void job_steps_start(struct job *job, struct gpu_queue *gpu_queue)
@@ -150,7 +150,7 @@ static void run_in_worker(struct db_task *task, const struct error *error)
 {
     (void)error;
     supervisor_assign(&CONTAINER_OF(task, struct job, hints_task)->run);
-    dispatch_soon();
+    job_queue_dispatch_soon();
 }
 
 static void on_run_done(struct job_run *run, const struct error *error)
@@ -162,7 +162,7 @@ static void on_run_done(struct job_run *run, const struct error *error)
     if (is_search)
         counts_job(job->slot, error ? (clock_us() - run->started_us) / 1e3 : run->entry->tuning_ms);
     if (is_search && !error)
-        changes_entry(job->slot, merge, publish, job);
+        changes_store_entry(job->slot, merge, publish, job);
     else
         job->done(job, error);
 }

@@ -51,7 +51,7 @@ static void review_started(struct job *job, const struct job_waiter *first)
     job->is_too_long =
         job->resources.exhaustive && first && first->priority != PRIORITY_BACKGROUND &&
         job_run_effort(&first->requirements, first->priority, job->slot->entry) < EFFORT_EXHAUSTIVE;
-    dispatch_soon();
+    job_queue_dispatch_soon();
 }
 
 /* Makes the job do what its most urgent waiter asks, and queues it. A job that is queued already
@@ -157,7 +157,7 @@ static bool is_served(const struct job_waiter *waiter, const struct job *job,
                       const struct error *error)
 {
     const Pretune__Entry *entry = job->slot->entry;
-    bool is_own = entry && job->made && result_order_by_making(entry, job->made) == 0;
+    bool is_own = entry && job->made && result_order_by_origin(entry, job->made) == 0;
 
     return ((error || is_own) && requirements_include(&job->requirements, &waiter->requirements)) ||
            hit_check_is_complete(entry, &waiter->requirements);

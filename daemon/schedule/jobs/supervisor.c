@@ -393,7 +393,7 @@ static void record_fault(struct supervisor *supervisor, const struct process_end
         return;
     gethostname(host, sizeof host - 1);
     snprintf(origin, sizeof origin, "%s %s", host, supervisor->gpu_queue->device.uuid);
-    changes_ban(slot, supervisor->environment, banned, origin, NULL, NULL);
+    changes_add_ban(slot, supervisor->environment, banned, origin, NULL, NULL);
     log_warning("%.300s: %s is banned", slot->problem, banned->algo);
 }
 

@@ -97,7 +97,7 @@ static void apply_bans(struct db *db, const Pretune__Listing *listing)
     for (size_t i = 0; i < listing->n_entries && listing->entries[i]->entry; i++) {
         Pretune__Entry *entry = listing->entries[i]->entry;
         struct candidates bans =
-            ban_sql_read(db, entry_sql_find_environment(db, entry->environment), entry->problem);
+            ban_sql_read(db, environment_sql_find(db, entry->environment), entry->problem);
         pins_and_bans_apply(entry, &bans);
         candidates_free(&bans);
     }

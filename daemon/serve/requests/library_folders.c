@@ -47,7 +47,7 @@ void library_folders_begin(struct connection *connection, Pretune__Request *requ
         on_worked(&review->task, NULL);
 }
 
-void library_folders_review(void)
+void library_folders_reload(void)
 {
     struct review *review = NEW(struct review);
 

@@ -9,4 +9,4 @@
 request_handler library_folders_begin;
 
 /* Submits a task that reads the folders again and brings the registry up to date. */
-void library_folders_review(void);
+void library_folders_reload(void);

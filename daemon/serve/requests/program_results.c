@@ -227,7 +227,7 @@ static void store_entry(struct program_results *results, const Pretune__Entry *g
     results->record = record_validate(packed, &error);
     free(packed.data);
     if (results->record)
-        changes_from_program(results->slot, merge, end, results);
+        changes_store_program_entry(results->slot, merge, end, results);
     else
         end(results, &error);
 }

@@ -235,7 +235,7 @@ struct trials selection_ranking(const struct trials *all)
     struct trials ranked = {0};
 
     for (size_t i = 0; i < all->count; i++)
-        if (all->items[i]->outcome == OUTCOME_RANKED || all->items[i]->had_place)
+        if (all->items[i]->outcome == OUTCOME_RANKED || all->items[i]->was_ranked)
             trials_add(&ranked, all->items[i]);
     for (size_t position = 0; position < ranked.count; position++) {
         size_t best = find_best(&ranked, position);

@@ -47,7 +47,7 @@ struct trial *trial_new(struct trials *trials, const struct lister *lister,
 
 void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *reason)
 {
-    trial->had_place = outcome == OUTCOME_EXCLUDED && trial->outcome == OUTCOME_RANKED;
+    trial->was_ranked = outcome == OUTCOME_EXCLUDED && trial->outcome == OUTCOME_RANKED;
     trial->outcome = outcome;
     trial->unconfirmed = false;
     snprintf(trial->reason, sizeof trial->reason, "%.*s", (int)sizeof trial->reason - 1, reason);
@@ -56,7 +56,7 @@ void trial_settle(struct trial *trial, Pretune__Outcome outcome, const char *rea
         trial->op = NULL;
         trial->pinned = false;
     }
-    if (outcome != OUTCOME_RANKED && !trial->had_place)
+    if (outcome != OUTCOME_RANKED && !trial->was_ranked)
         trial->time_us = trial->spread = 0;
 }
 

@@ -37,7 +37,7 @@ struct trial {
     bool inherited;              /* from another size of a dynamic problem, with any `kernels` */
     bool postponed;              /* it needs compiling, and inherited ones do not */
     ProtobufCBinaryData kernels; /* the job's */
-    bool had_place;              /* it was ranked before it was excluded */
+    bool was_ranked;             /* it was ranked before it was excluded */
     uint32_t standing;
 
     pretune_op *op;

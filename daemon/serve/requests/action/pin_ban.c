@@ -136,7 +136,7 @@ static void on_lifted_pin_read(struct db_task *task, const struct error *error)
     if (error)
         action_refuse(action, error);
     else
-        changes_entry(action->slot, add_pin, on_pinned, action);
+        changes_store_entry(action->slot, add_pin, on_pinned, action);
 }
 
 static Pretune__Entry *add_pin(void *context, const struct slot *slot)
@@ -213,8 +213,8 @@ static void ban_choice(void *context, struct one_off_result result, const struct
         ban.outcome = OUTCOME_EXCLUDED;
         ban.reason = reason;
         log_info("%.300s: %s is %s", action->slot->problem, ban.algo, reason);
-        changes_ban(action->slot, result.engines->environment, &ban, "an operator", on_banned,
-                    action);
+        changes_add_ban(action->slot, result.engines->environment, &ban, "an operator", on_banned,
+                        action);
     }
 }
 
@@ -281,7 +281,7 @@ static void on_lifted(struct db_task *task, const struct error *error)
     }
     for (size_t i = 0; i < action->subject->n_candidates; i++)
         candidates_remove(&action->slot->bans, action->subject->candidates[i]);
-    index_reread(action->slot);
+    index_refresh_slot(action->slot);
     submit(action, NULL, on_reread);
 }
 
@@ -290,7 +290,7 @@ static void on_reread(struct db_task *task, const struct error *error)
     struct action *action = (struct action *)task;
 
     (void)error;
-    changes_entry(action->slot, copy_if_unbanned, respond_changed, action);
+    changes_store_entry(action->slot, copy_if_unbanned, respond_changed, action);
 }
 
 /* After an unban the entry is stored again, so that its rows show only the bans that are left. */
