@@ -81,7 +81,8 @@ static bool check_environment(const pretune_environment *own, const pretune_envi
 static bool check_version(const struct family *family, const pretune_candidate *candidate,
                           struct error *error)
 {
-    return family->kernels == LIBRARY_KERNELS || family->version == candidate->family_version ||
+    return family->kernels == LIBRARY_KERNELS || candidate->time_us == 0 ||
+           family->version == candidate->family_version ||
            fail(error, STATUS_UNSUPPORTED,
                 "%s was verified with version %u of the family %s, and this libpretune-gpu has "
                 "version %u; use a daemon of the same release",

@@ -100,14 +100,19 @@ bool family_versions_differ(const Pretune__Candidate *candidate)
     return family && family->version != family_version_of(candidate);
 }
 
-bool family_versions_kernel_differs(const Pretune__Candidate *candidate)
+static bool runs_changed_kernel(const Pretune__Candidate *candidate)
 {
     return family_versions_differ(candidate) &&
            family_find(candidate->family)->kernels == OWN_KERNELS;
 }
 
+bool family_versions_void_time(const Pretune__Candidate *candidate)
+{
+    return candidate->standing && candidate->time_us > 0 && runs_changed_kernel(candidate);
+}
+
 bool family_versions_end_ban(const Pretune__Candidate *ban)
 {
-    return ban->outcome == OUTCOME_BANNED && family_versions_kernel_differs(ban) &&
+    return ban->outcome == OUTCOME_BANNED && runs_changed_kernel(ban) &&
            family_version_of(ban) < family_find(ban->family)->version;
 }

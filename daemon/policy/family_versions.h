@@ -27,8 +27,9 @@ uint64_t family_versions_width(const Pretune__Entry *entry);
  * again. A family that is not in the table has no other version. */
 bool family_versions_differ(const Pretune__Candidate *candidate);
 
-/* Says the same, but only of a candidate that runs a kernel of ours and so may not be served. */
-bool family_versions_kernel_differs(const Pretune__Candidate *candidate);
+/* Says whether the candidate was timed and verified with another version of a kernel of ours,
+ * and so may not be served. One that was never measured claims nothing, and stays. */
+bool family_versions_void_time(const Pretune__Candidate *candidate);
 
 /* Says whether the ban is for a fault of a kernel of ours that has been replaced since. */
 bool family_versions_end_ban(const Pretune__Candidate *ban);

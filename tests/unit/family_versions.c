@@ -53,6 +53,21 @@ Test(family_versions, only_a_fault_of_our_own_replaced_kernel_is_forgiven)
     cr_expect(!family_versions_end_ban(&fault), "a later version's fault may be this one's too");
 }
 
+Test(family_versions, only_a_time_of_our_own_changed_kernel_is_void)
+{
+    Pretune__Candidate ours = made_now(&copy_family, OUTCOME_RANKED);
+    Pretune__Candidate librarys = made_now(&cublaslt_family, OUTCOME_RANKED);
+
+    ours.standing = librarys.standing = 1;
+    ours.time_us = librarys.time_us = 5;
+    cr_expect(!family_versions_void_time(&ours));
+    versions_ahead = 1;
+    cr_expect(family_versions_void_time(&ours) && !family_versions_void_time(&librarys));
+    cr_expect(family_versions_differ(&librarys), "it is still tried again");
+    ours.time_us = 0;
+    cr_expect(!family_versions_void_time(&ours));
+}
+
 Test(family_versions, an_entry_that_names_no_family_has_the_width_of_the_first_release)
 {
     const struct {
