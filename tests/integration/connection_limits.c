@@ -9,12 +9,12 @@
 #include "tests/support/fleet.h"
 #include "tests/support/raw.h"
 
-SUITE(crowd, 120);
+SUITE(connection_limits, 120);
 
 #define PLAIN "matmul m=8 n=8 k=1"
-#define CROWD 2000
+#define MANY 2000
 
-static struct stream streams[CROWD];
+static struct stream streams[MANY];
 
 static pid_t start_with_descriptors(const char *limits)
 {
@@ -40,7 +40,7 @@ static void close_all(int count)
         stream_close(&streams[i]);
 }
 
-Test(crowd, two_thousand_wait_at_once_under_the_usual_soft_limit)
+Test(connection_limits, two_thousand_wait_at_once_under_the_usual_soft_limit)
 {
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){4096, 4096}) != 0)
         SKIP("needs 4,096 descriptors");
@@ -48,21 +48,21 @@ Test(crowd, two_thousand_wait_at_once_under_the_usual_soft_limit)
     int before = count_descriptors(pid);
     const char *held = CUED(CUE_HELD);
 
-    for (int i = 0; i < CROWD; i++) {
+    for (int i = 0; i < MANY; i++) {
         streams[i] = raw_connect();
         raw_ask(&streams[i], 1, PRETUNE__MODE__WAIT, 2, ARGUMENTS(PLAIN, held));
     }
-    for (int i = 0; i < CROWD; i++)
+    for (int i = 0; i < MANY; i++)
         raw_expect(&streams[i], 1, 1, STATUS_OK);
     write_text("go", "");
-    for (int i = 0; i < CROWD; i++)
+    for (int i = 0; i < MANY; i++)
         raw_expect(&streams[i], 1, 2, STATUS_OK);
     cr_expect_eq(count_jobs(), 2);
-    close_all(CROWD);
+    close_all(MANY);
     await_descriptors(pid, before);
 }
 
-Test(crowd, idle_connections_give_way_before_descriptors_run_out)
+Test(connection_limits, idle_connections_give_way_before_descriptors_run_out)
 {
     start_with_descriptors("128:128");
     pretune_client *client = open_client();
@@ -82,7 +82,7 @@ Test(crowd, idle_connections_give_way_before_descriptors_run_out)
     close_all(300);
 }
 
-Test(crowd, with_no_descriptor_left_hits_go_on_and_the_rest_recovers)
+Test(connection_limits, with_no_descriptor_left_hits_go_on_and_the_rest_recovers)
 {
     pid_t pid = start_with_descriptors("256:256");
 
@@ -113,7 +113,7 @@ static struct buffer frame_for(const char *problem)
     return frame;
 }
 
-Test(crowd, clients_may_vanish_at_any_byte)
+Test(connection_limits, clients_may_vanish_at_any_byte)
 {
     pid_t pid = start_with_descriptors("256:256");
     int before = count_descriptors(pid);
@@ -130,7 +130,7 @@ Test(crowd, clients_may_vanish_at_any_byte)
     buffer_free(&frame);
 }
 
-Test(crowd, one_that_sends_a_byte_at_a_time_is_served_and_holds_up_nobody)
+Test(connection_limits, one_that_sends_a_byte_at_a_time_is_served_and_holds_up_nobody)
 {
     struct buffer frame = frame_for(PLAIN);
 
@@ -148,7 +148,7 @@ Test(crowd, one_that_sends_a_byte_at_a_time_is_served_and_holds_up_nobody)
     buffer_free(&frame);
 }
 
-Test(crowd, those_that_never_read_are_closed_at_the_limit_of_memory)
+Test(connection_limits, those_that_never_read_are_closed_at_the_limit_of_memory)
 {
     const char *problems[MAX_BATCH];
 

@@ -69,7 +69,7 @@ static void fill(struct sample *s)
     s->record.bans = s->bans;
 }
 
-static Pretune__Record *vetted(const Pretune__Record *record, struct error *error)
+static Pretune__Record *validated(const Pretune__Record *record, struct error *error)
 {
     ProtobufCBinaryData packed = message_pack(&record->base);
     Pretune__Record *result = record_validate(packed, error);
@@ -82,7 +82,7 @@ static void expect_refusal(const struct sample *sample, const char *cause)
 {
     struct error error;
 
-    cr_assert_null(vetted(&sample->record, &error), "no refusal for: %s", cause);
+    cr_assert_null(validated(&sample->record, &error), "no refusal for: %s", cause);
     cr_expect(strstr(error.message, cause), "%s", error.message);
 }
 
@@ -119,7 +119,7 @@ Test(records, one_that_no_worker_could_have_made_is_refused)
 
     fill(&s);
     s.ban.origin = "\033[2J\xff";
-    Pretune__Record *record = vetted(&s.record, &error);
+    Pretune__Record *record = validated(&s.record, &error);
     cr_assert(record, "%s", error.message);
     cr_expect_str_eq(record->bans[0]->origin, "?[2J?");
     message_free(record);
@@ -149,13 +149,13 @@ Test(records, an_undoing_in_a_released_tier_record_lifts_the_pin_and_no_ban)
 
     fill(&s);
     s.record.undone_unix_ms = 7;
-    Pretune__Record *record = vetted(&s.record, &error);
+    Pretune__Record *record = validated(&s.record, &error);
     cr_expect(record->lifts->pin_unix_ms == 7 && record->lifts->n_bans == 0);
     message_free(record);
 
     /* With a pin still there, it was a ban that was lifted. */
     s.entry.pinned_unix_ms = s.candidate.pinned = true;
-    record = vetted(&s.record, &error);
+    record = validated(&s.record, &error);
     cr_expect_null(record->lifts);
     message_free(record);
 }
@@ -208,7 +208,7 @@ static Pretune__Record *draw(unsigned seed, unsigned variety)
     s.ban.created_unix_ms = below(&seed, 3);
     s.kernels.n_candidates += below(&seed, 2);
     s.record.kernels = below(&seed, 2) ? &s.kernels : NULL;
-    Pretune__Record *record = vetted(&s.record, &error);
+    Pretune__Record *record = validated(&s.record, &error);
     cr_assert(record, "%s", error.message);
     if (variety > 6 && below(&seed, 8) == 0) {
         record_bans_lift(record, NULL);
