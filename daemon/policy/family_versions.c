@@ -106,7 +106,7 @@ static bool runs_changed_kernel(const Pretune__Candidate *candidate)
            family_find(candidate->family)->kernels == OWN_KERNELS;
 }
 
-bool family_versions_void_time(const Pretune__Candidate *candidate)
+bool family_versions_invalidate_time(const Pretune__Candidate *candidate)
 {
     return candidate->standing && candidate->time_us > 0 && runs_changed_kernel(candidate);
 }

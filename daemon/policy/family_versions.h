@@ -29,7 +29,7 @@ bool family_versions_differ(const Pretune__Candidate *candidate);
 
 /* Says whether the candidate was timed and verified with another version of a kernel of ours,
  * and so may not be served. One that was never measured claims nothing, and stays. */
-bool family_versions_void_time(const Pretune__Candidate *candidate);
+bool family_versions_invalidate_time(const Pretune__Candidate *candidate);
 
 /* Says whether the ban is for a fault of a kernel of ours that has been replaced since. */
 bool family_versions_end_ban(const Pretune__Candidate *ban);

@@ -30,7 +30,7 @@ static bool is_thorough(const Pretune__Entry *entry, const struct requirements *
 static bool has_changed_kernel(const Pretune__Entry *entry)
 {
     for (size_t i = 0; i < entry->n_candidates; i++)
-        if (family_versions_void_time(entry->candidates[i]))
+        if (family_versions_invalidate_time(entry->candidates[i]))
             return true;
     return false;
 }

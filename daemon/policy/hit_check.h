@@ -1,13 +1,16 @@
 /* This module decides whether a stored entry is a hit for a request, and explains a miss. A
- * request's constraints, such as its workspace limit, are no part of the cache's key: they filter
- * the entry's one ranking.
+ * request's constraints, such as its workspace limit, are no part of the cache's key: they
+ * filter the entry's one ranking.
  *
- * The versions of the families count too (see family_versions.h). pins_and_bans_apply() excludes
- * the candidates that were measured with another version of one of our kernels, and if that leaves
- * the request no candidate, it is a miss. An outdated entry is still a hit, unless the requirements
- * ask for a clean one.
+ * * The versions of the families count too (see family_versions.h). pins_and_bans_apply()
+ * excludes the candidates that were measured with another version of one of our kernels, and if
+ * that leaves the request no candidate, it is a miss.
  *
- * The module keeps no state, and any thread may call it. */
+ * Three flags say that an entry could be better. It is `stale` if a search is due, as after a
+ * ban, and that is a miss. It is `noisy` if other work disturbed its times, and `outdated` if
+ * this version has more to try. Those two are still hits, unless the requirements say `clean`.
+ *
+ * * The module keeps no state, and any thread may call it. */
 #pragma once
 
 #include "daemon/policy/requirements.h"

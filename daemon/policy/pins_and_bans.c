@@ -93,7 +93,7 @@ static bool apply_to(Pretune__Candidate *candidate, const struct candidates *ban
         candidate->pinned = false;
     } else if (pattern && before != OUTCOME_REJECTED) {
         set_outcome(candidate, OUTCOME_EXCLUDED, pattern->reason);
-    } else if (family_versions_void_time(candidate)) {
+    } else if (family_versions_invalidate_time(candidate)) {
         set_outcome(candidate, OUTCOME_EXCLUDED,
                     "it was measured with another version of pretune's kernel");
         return false;

@@ -1,17 +1,19 @@
-/* This module applies pins, bans and errata to an entry's ranking. It is the one place where a ban
- * takes effect on a stored result. The daemon calls pins_and_bans_apply() when it loads or changes
- * an entry, and when the bans or the errata change. A job's worker is given the same patterns, so
- * that it does not try what they exclude.
+/* This module applies pins, bans and errata to an entry's ranking. It is the one place where a
+ * ban takes effect on a stored result. The daemon calls pins_and_bans_apply() when it loads or
+ * changes an entry, and when the bans or the errata change. A job's worker is given the same
+ * patterns, so that it does not try what they exclude.
  *
- * The module also checks the versions of the families, as family_versions.h describes. It excludes
- * a candidate that was measured with another version of one of our kernels, and marks outdated
- * entries.
+ * * The module also checks the versions of the families, as family_versions.h describes. It
+ * excludes a candidate that was measured with another version of one of our kernels, and marks
+ * outdated entries.
  *
- * A candidate keeps its standing, which is its position in the search's own ranking, so removing a
- * pin, an operator's ban or an erratum restores the order. A ban for a fault erases the standing,
- * and the candidate has to be measured again.
+ * * A candidate keeps its standing, which is its position in the search's own ranking, so
+ * removing a pin, an operator's ban or an erratum restores the order. A ban for a fault erases
+ * the standing, and the candidate has to be measured again.
  *
- * An entry must own its parts. The module keeps no state, and any thread may call it. */
+ * * A ban for a fault gives the outcome BANNED, and everything else here gives EXCLUDED. The
+ * entry must be a deep copy, since its strings are freed and replaced. The module keeps no
+ * state, and any thread may call it. */
 #pragma once
 
 #include "daemon/policy/candidates.h"

@@ -6,12 +6,12 @@
  *
  *     ID_backend   in client/gpu/families/      prepares and launches a candidate
  *     ID_lister    in daemon/worker/families/   lists the candidates for a problem
- *     its test of problems, in this folder, unless one of supports.c will do
+ *     its `supports` function, in this folder, unless one in supports.c will do
  *
- * Raise a family's version whenever it gains a candidate or a problem, one of our kernels in it
- * changes, or its candidates have to pass a new check. Stored entries are then searched again, as
- * daemon/policy/family_versions.h describes. A name, and what its algo ids and knobs mean, never
- * change. */
+ * Raise a family's version whenever it gains a candidate or supports more problems, one of our
+ * kernels in it changes, or its candidates have to pass a new check. Stored entries are then
+ * searched again, as daemon/policy/family_versions.h describes. A name, and what its algo ids and
+ * knobs mean, never change. */
 #pragma once
 
 #include "proto/result/candidate.h"

@@ -1,4 +1,4 @@
-/* The tests of problems for the families that take whole types. */
+/* These are the `supports` functions of the families that take whole types of problems. */
 #include "proto/families/family_table.h"
 #include "proto/types/fused.h"
 

@@ -60,12 +60,13 @@ Test(family_versions, only_a_time_of_our_own_changed_kernel_is_void)
 
     ours.standing = librarys.standing = 1;
     ours.time_us = librarys.time_us = 5;
-    cr_expect(!family_versions_void_time(&ours));
+    cr_expect(!family_versions_invalidate_time(&ours));
     versions_ahead = 1;
-    cr_expect(family_versions_void_time(&ours) && !family_versions_void_time(&librarys));
+    cr_expect(family_versions_invalidate_time(&ours) &&
+              !family_versions_invalidate_time(&librarys));
     cr_expect(family_versions_differ(&librarys), "it is still tried again");
     ours.time_us = 0;
-    cr_expect(!family_versions_void_time(&ours));
+    cr_expect(!family_versions_invalidate_time(&ours));
 }
 
 Test(family_versions, an_entry_that_names_no_family_has_the_width_of_the_first_release)

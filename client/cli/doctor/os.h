@@ -1,6 +1,6 @@
-/* These are the services of the operating system that several of doctor's checks need. They are for
- * a check's own process: if a program cannot be forked they abort, which doctor reports as a crash
- * of the check. */
+/* These functions run other programs, describe a user, and find the existing folder above a
+ * path, for several of doctor's checks. They are for a check's own process: if a program cannot
+ * be forked they abort, which doctor reports as a crash of the check. */
 #pragma once
 
 #include <limits.h>

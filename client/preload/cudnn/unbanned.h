@@ -1,12 +1,12 @@
 /* This module removes the banned configs from cuDNN's own answer to a heuristics query. A config
- * that cuDNN has filled cannot be changed, so the preload reads the list first, and then fills the
- * program's configs itself. It does so only if the list has something banned, or two lists are
- * joined.
+ * that cuDNN has filled cannot be changed, so the preload reads the list first, and then fills
+ * the program's configs itself. It does so only if the list has something banned, or two lists
+ * are joined.
  *
- * A program other than PyTorch may hold a position in the list. So for it, the first config that is
- * not banned takes the place of each that is.
+ * * A program other than PyTorch may remember a config by its index in the list. So for it, the
+ * first config that is not banned takes the place of each that is.
  *
- * The heuristics' shadow owns the filtered list, which is for one thread at a time. */
+ * * The heuristics' shadow owns the filtered list, which is for one thread at a time. */
 #pragma once
 
 #include "client/preload/core/bans.h"

@@ -1,10 +1,10 @@
-/* A job's history is what its workers have found so far: the candidates that are settled, and the
- * faults. The daemon keeps it, so that after a crash the next worker goes on where the last one
- * died.
+/* A job's history is what its workers have found so far: the candidates that are settled, and
+ * the faults. The daemon keeps it, so that after a crash the next worker goes on where the last
+ * one died.
  *
- * A first fault makes a candidate a suspect, which a new worker tries again. A second fault bans
- * it. The history owns copies of the candidates that it is given, and is used on the loop's
- * thread. */
+ * * A first fault makes a candidate a suspect, which a new worker tries again. A second fault
+ * bans it. A guess of the knob search is rejected at its first. The history owns copies of the
+ * candidates that it is given, and is used on the loop's thread. */
 #pragma once
 
 #include "daemon/policy/candidates.h"

@@ -3,14 +3,15 @@
  *   one that waits                       gets a job from daemon/schedule/jobs/scheduler.h
  *   one that asks for background work,   gets a row in daemon/schedule/backlog/backlog_queue.h,
  *     or whose deadline has passed       and its response once the row is stored
- *   a program (`keep_missed`)            gets its response at once, and a row as its item closes
+ *   a preloaded program that does not    gets its response at once, and a row as its item closes
+ *     wait
  *
  * The functions take an item whose slot is loaded, on the loop's thread. */
 #pragma once
 
 #include "daemon/serve/requests/query/query_item.h"
 
-/* Queues an item that is not a lookup, and calls its respond(), perhaps at once. */
+/* Queues an item whose query's mode is not LOOKUP, and calls its respond(), perhaps at once. */
 void queue_miss(struct query_item *item);
 
 /* Moves an item that waits for a job to the backlog, because the query's deadline has passed. It
@@ -21,6 +22,6 @@ void queue_miss_stop_waiting(struct query_item *item);
  * ends the item's wait for a job or a row. */
 void queue_miss_close(struct query_item *item);
 
-/* Adds a hit to the backlog if it calls for a better entry: one that is neither noisy nor outdated,
- * or an exhaustive one if the program's calls are costly. */
+/* Adds a hit to the backlog: to be searched again if its entry is noisy or outdated, and for an
+ * exhaustive search if the program's calls of it are costly. */
 void queue_miss_improve_hit(struct query_item *item);
