@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "client/gpu/runtime/op.h"
-#include "proto/base/sized.h"
+#include "proto/base/sized_struct.h"
 #include "proto/types/sparse.h"
 
 #define WORKSPACE_ALIGNMENT 256

@@ -8,7 +8,7 @@
 #include "client/lib/answer.h"
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
-#include "proto/base/sized.h"
+#include "proto/base/sized_struct.h"
 #include "proto/cudnn/captured.h"
 #include "proto/result/candidate.h"
 #include "proto/result/knobs.h"

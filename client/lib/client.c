@@ -6,7 +6,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/limits.h"
 #include "proto/base/paths.h"
-#include "proto/base/sized.h"
+#include "proto/base/sized_struct.h"
 #include "proto/wire/message.h"
 
 #define DEFAULT_TIMEOUT_MS 15000

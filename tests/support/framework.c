@@ -35,7 +35,7 @@
 #include "client/gpu/families/cublaslt/cublaslt_settings.h"
 #include "client/gpu/families/cudnn/cudnn_graph.h"
 #include "client/gpu/families/cudnn/cudnn_plan.h"
-#include "client/gpu/families/cudnn/legacy.h"
+#include "client/gpu/families/cudnn/legacy_conv.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 

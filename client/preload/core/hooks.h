@@ -1,6 +1,6 @@
 /* A hook is a function that the preload exports in place of one of cuDNN's or cuBLASLt's. This
- * header lists the hooks, which cudnn/backend.c, cudnn/legacy.c and cublas/cublaslt.c define, and
- * this module finds the real function behind each.
+ * header lists the hooks, which cudnn/backend.c, cudnn/legacy_conv.c and cublas/cublaslt.c define,
+ * and this module finds the real function behind each.
  *
  * A library in which a function has been found stays loaded. Any thread may call the module. */
 #pragma once

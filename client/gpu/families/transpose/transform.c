@@ -2,7 +2,7 @@
  * transpose with cudnnTransformTensor() and cublasLtMatrixTransform(). Neither has algos or
  * knobs. */
 #include "client/gpu/families/cublaslt/cublaslt.h"
-#include "client/gpu/families/cudnn/legacy.h"
+#include "client/gpu/families/cudnn/legacy_conv.h"
 #include "client/gpu/families/transpose/copy_shape.h"
 #include "proto/types/transpose.h"
 

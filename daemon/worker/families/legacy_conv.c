@@ -1,5 +1,5 @@
 /* This lister has each algo of cuDNN's legacy convolution API, with each math type. */
-#include "client/gpu/families/cudnn/legacy.h"
+#include "client/gpu/families/cudnn/legacy_conv.h"
 #include "daemon/worker/trials/trial.h"
 #include "proto/types/conv.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/gpu/families/cudnn/legacy.h"
+#include "client/gpu/families/cudnn/legacy_conv.h"
 #include "client/preload/core/decision.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"

@@ -1,4 +1,4 @@
-#include "client/gpu/families/cudnn/legacy.h"
+#include "client/gpu/families/cudnn/legacy_conv.h"
 
 #include <inttypes.h>
 #include <string.h>
