@@ -1,8 +1,9 @@
 #include "daemon/policy/family_versions.h"
 
+#include <sys/param.h>
+
 #include "proto/base/memory.h"
 #include "proto/problem/problem.h"
-#include "proto/wire/message.h"
 
 /* What an entry that names no families has covered: those of release 0.1.0, each at version 1. This
  * describes stored data, so it does not follow the table. */
@@ -55,20 +56,19 @@ static int compare_names(const void *a, const void *b)
                   (*(Pretune__SearchedFamily *const *)b)->name);
 }
 
-void family_versions_record(Pretune__Entry *entry)
+void family_versions_record(Pretune__Entry *entry, const Pretune__Entry *limit)
 {
     struct problem problem;
     bool is_read = problem_parse(entry->problem, &problem, &(struct error){0});
 
-    while (entry->n_searched > 0)
-        message_free(entry->searched[--entry->n_searched]);
     for (const struct family *const *family = family_table; is_read && *family; family++) {
-        if (!(*family)->supports(&problem))
+        uint64_t most = limit ? sum_versions(limit, (*family)->name) : UINT32_MAX;
+        if (most == 0 || !(*family)->supports(&problem))
             continue;
         Pretune__SearchedFamily *searched = NEW(Pretune__SearchedFamily);
         pretune__searched_family__init(searched);
         searched->name = must_strdup((*family)->name);
-        searched->version = (*family)->version;
+        searched->version = (uint32_t)MIN((*family)->version, most);
         APPEND(entry->searched, entry->n_searched) = searched;
     }
     if (entry->n_searched > 1)

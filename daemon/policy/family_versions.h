@@ -12,9 +12,9 @@
 
 #include "proto/families/family_table.h"
 
-/* Records that the entry's search has covered every family that supports its problem. The entry
- * must own its parts. */
-void family_versions_record(Pretune__Entry *entry);
+/* Gives an entry that names no families those that support its problem. With a `limit`, it gets
+ * no family and no version that that entry lacks. */
+void family_versions_record(Pretune__Entry *entry, const Pretune__Entry *limit);
 
 /* Parses the entry's problem, so a caller that asks often keeps the answer in `entry->outdated`. */
 bool family_versions_are_outdated(const Pretune__Entry *entry);

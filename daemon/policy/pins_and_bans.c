@@ -112,7 +112,8 @@ void pins_and_bans_apply(Pretune__Entry *entry, const struct candidates *bans)
     for (size_t i = 0; i < entry->n_candidates; i++)
         entry->stale |= apply_to(entry->candidates[i], bans, &patterns);
     candidates_free(&patterns);
-    entry->outdated = family_versions_are_outdated(entry);
+    /* A stale entry, such as one that a program has supplied, is due for a search as it is. */
+    entry->outdated = !entry->stale && family_versions_are_outdated(entry);
     entry->exhaustive &= !entry->outdated;
     sort_candidates(entry);
 }
@@ -167,10 +168,10 @@ void pins_and_bans_pin(Pretune__Entry *entry, const Pretune__Candidate *candidat
             place = i;
     }
     const Pretune__Candidate *known = place < entry->n_candidates ? entry->candidates[place] : NULL;
-    bool is_new =
-        !known || known->outcome == OUTCOME_DEFERRED || known->outcome == OUTCOME_NO_MEMORY;
-    if (candidate && is_new && candidate->outcome == OUTCOME_RANKED &&
-        (candidate->time_us > 0) == entry->measured)
+    bool is_new = !known || known->outcome == OUTCOME_DEFERRED ||
+                  known->outcome == OUTCOME_NO_MEMORY || family_versions_invalidate_time(known);
+    if (candidate && is_new && !family_versions_differ(candidate) &&
+        candidate->outcome == OUTCOME_RANKED && (candidate->time_us > 0) == entry->measured)
         add_ranked(entry, place, candidate);
     if (place < entry->n_candidates)
         entry->candidates[place]->pinned = true;

@@ -23,19 +23,20 @@ enum kernel_source {
     OWN_KERNELS,     /* at least one of ours, which only the version identifies */
 };
 
-/* Where nothing is measured, an earlier row is preferred to a later one. */
+/* Where nothing is measured, an earlier row is preferred to a later one. `legacy` repacks some
+ * tensors with the direct kernel of `copy`, so a change to that kernel raises both. */
 /* clang-format off */
 #define FAMILY_TABLE(ROW)                                                                                          \
     /*  id                  name                       version  library   kernels          supports */             \
     ROW(cublaslt,           "cublaslt",                2,       CUBLASLT, LIBRARY_KERNELS, supports_matmul)        \
-    ROW(cudnn,              "cudnn",                   1,       CUDNN,    LIBRARY_KERNELS, supports_cudnn_graph)   \
-    ROW(legacy,             "cudnn_legacy",            1,       CUDNN,    LIBRARY_KERNELS, supports_legacy_conv)   \
+    ROW(cudnn,              "cudnn",                   2,       CUDNN,    LIBRARY_KERNELS, supports_cudnn_graph)   \
+    ROW(legacy,             "cudnn_legacy",            2,       CUDNN,    LIBRARY_KERNELS, supports_legacy_conv)   \
     ROW(copy,               "pretune",                 1,       BUILTIN,  OWN_KERNELS,     supports_transpose)     \
     ROW(cudnn_transform,    "cudnn_transform",         1,       CUDNN,    LIBRARY_KERNELS, supports_transpose)     \
     ROW(cublaslt_transform, "cublaslt_transform",      1,       CUBLASLT, LIBRARY_KERNELS, supports_transpose)     \
     ROW(norm,               "pretune_norm",            1,       BUILTIN,  OWN_KERNELS,     supports_batchnorm)     \
     ROW(sparse_fused,       "pretune_sparse",          1,       BUILTIN,  OWN_KERNELS,     supports_sparse)        \
-    ROW(sparse_separate,    "gather_cublaslt_scatter", 1,       CUBLASLT, OWN_KERNELS,     supports_sparse)
+    ROW(sparse_separate,    "gather_cublaslt_scatter", 2,       CUBLASLT, OWN_KERNELS,     supports_sparse)
 /* clang-format on */
 
 struct family {

@@ -3,16 +3,22 @@
 
 #include "tests/gpu/fixture.h"
 #include "tests/support/editing.h"
+#include "tests/support/raw.h"
 
 SUITE(family_versions, 200);
+
+static void edit(const char *statements)
+{
+    daemon_stop(SIGTERM);
+    sql_with_checksums(statements);
+    start_gpu_daemon(NULL);
+}
 
 static void tune_and_edit(const char *problem, const char *statements)
 {
     require_gpu(NULL);
     assert_exit(GPU_CLI("tune", problem), 0);
-    daemon_stop(SIGTERM);
-    sql_with_checksums(statements);
-    start_gpu_daemon(NULL);
+    edit(statements);
 }
 
 Test(family_versions, our_changed_kernel_is_timed_and_verified_again)
@@ -41,6 +47,41 @@ Test(family_versions, an_earlier_versions_products_are_measured_again)
     json_t *tuned = json_of(GPU_CLI("tune", product, "--workspace-limit=64MiB"), 0);
     cr_expect(!true_at(tuned, "outdated") && true_at(tuned, "verified"));
     cr_expect_str_eq(sql("SELECT count(*) FROM candidates WHERE time_us < 0.5"), "0");
+}
+
+/* It asks for the problem as `warm --missed` does. */
+static json_t *extend(const char *problem)
+{
+    Pretune__Query query = raw_query(PRETUNE__MODE__WAIT, 1, &problem);
+    Pretune__Request request = raw_request(1, &query);
+    struct stream stream = raw_connect();
+
+    query.extends_outdated = true;
+    raw_send(&stream, &request);
+    raw_expect(&stream, 1, 1, STATUS_OK);
+    stream_close(&stream);
+    return CLI_JSON("get", problem);
+}
+
+Test(family_versions, a_pin_is_measured_again_and_stays_unless_this_version_refuses_it)
+{
+    const char *conv = "conv_forward x=8x64x28x28 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc";
+    const char *released = "UPDATE entries SET searched = NULL;"
+                           "UPDATE candidates SET family_version = 0, "
+                           "time_us = iif(outcome = 'ranked', 0.001, NULL);";
+
+    require_gpu(NULL);
+    const char *pinned = text_at(CLI_JSON("pin", conv, "--workspace-limit=0"), "algo");
+    edit(released);
+    json_t *after = extend(conv);
+    cr_expect(true_at(after, "pinned") && !true_at(after, "outdated"));
+    cr_expect_str_eq(text_at(after, "algo"), pinned);
+    cr_expect_str_eq(sql("SELECT count(*) FROM candidates WHERE time_us < 0.5"), "0");
+
+    edit(
+        format("%s UPDATE candidates SET algo_id = 9999, library_rank = 0 WHERE pinned", released));
+    cr_expect(!true_at(extend(conv), "pinned"));
+    cr_expect_str_eq(sql("SELECT outcome FROM candidates WHERE pinned"), "rejected");
 }
 
 Test(family_versions, the_library_refuses_its_own_kernel_from_another_version)

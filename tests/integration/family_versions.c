@@ -68,7 +68,9 @@ Test(family_versions, an_entry_names_the_families_that_support_its_problem)
     cr_expect_geq(int_at(conv, "searched.cudnn"), 1);
     cr_expect_null(json_object_get(json_at(conv, "searched"), "pretune_norm"));
     cr_expect(!true_at(norm, "outdated") && !true_at(conv, "outdated"));
-    cr_expect_str_eq(sql("SELECT min(family_version) FROM candidates"), "1");
+    cr_expect_eq(
+        strtol(sql("SELECT min(family_version) FROM candidates WHERE family = 'cudnn'"), NULL, 10),
+        int_at(conv, "searched.cudnn"));
 }
 
 Test(family_versions, an_outdated_entry_is_a_hit_and_is_extended_at_its_own_effort)
@@ -100,6 +102,44 @@ Test(family_versions, a_frozen_program_is_served_and_its_entry_waits_in_the_back
     await_extension();
     cr_expect(!true_at(CLI_JSON("get", PLAIN), "outdated"));
     cr_expect_str_eq(sql("SELECT count(*) FROM backlog"), "0");
+}
+
+Test(family_versions, warming_what_was_set_aside_extends_it_beside_another_program)
+{
+    tune_and_edit(PLAIN, "exhaustive", WITHOUT_CUBLASLT);
+    write_text(format(OCCUPIED_FLAG, 0), "");
+    cr_expect(ask_as_program(PLAIN, true));
+    await_stat("backlog.set_aside", 1);
+    assert_exit(CLI("pin", PLAIN), 0);
+    cr_expect_eq(stat_of("backlog.set_aside"), 1, "a write that extends nothing leaves the row");
+
+    cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "tuned"), 1);
+    json_t *after = CLI_JSON("get", PLAIN);
+    cr_expect(!true_at(after, "outdated") && true_at(after, "pinned"));
+    cr_expect_eq(stat_of("backlog.set_aside"), 0);
+}
+
+/* `huge` needs a larger workspace than the first search allowed, so asking for that is a miss. */
+Test(family_versions, a_quick_search_claims_nothing_new_for_an_exhaustive_entry)
+{
+    tune_and_edit(PLAIN, "exhaustive",
+                  "UPDATE entries SET searched = '{\"cudnn\":1000,\"new\":1}'");
+    write_text(format(OCCUPIED_FLAG, 0), "");
+    json_t *answer = CLI_JSON("tune", PLAIN, "--workspace-limit=64GiB");
+    cr_expect(!true_at(answer, "cached") && true_at(answer, "outdated"));
+    cr_expect_eq(json_object_size(json_at(answer, "searched")), 1);
+    cr_expect_lt(int_at(answer, "searched.cudnn"), 1000);
+}
+
+Test(family_versions, a_pin_that_the_extension_did_not_confirm_is_no_longer_served)
+{
+    start();
+    assert_exit(CLI("pin", PLAIN), 0);
+    edit("UPDATE entries SET searched = NULL;"
+         "UPDATE candidates SET family = 'cublaslt', algo = 'unconfirmed' WHERE pinned");
+    cr_expect_str_eq(text_at(CLI_JSON("tune", PLAIN), "algo"), "unconfirmed");
+    await_extension();
+    cr_expect_str_eq(text_at(CLI_JSON("get", PLAIN), "family"), "scripted");
 }
 
 Test(family_versions, one_with_no_candidate_is_searched_for_a_client_that_waits)
@@ -179,7 +219,7 @@ Test(family_versions, a_change_to_a_stored_version_is_damage)
 {
     const char *const changes[] = {"UPDATE entries SET searched = NULL",
                                    "UPDATE entries SET searched = '{\"cudnn\":9}'",
-                                   "UPDATE candidates SET family_version = 1 WHERE place = 1"};
+                                   "UPDATE candidates SET family_version = 9 WHERE place = 1"};
 
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
         start();
@@ -192,7 +232,7 @@ Test(family_versions, a_change_to_a_stored_version_is_damage)
     }
 }
 
-Test(family_versions, only_the_products_of_a_released_database_lack_anything)
+Test(family_versions, a_released_database_has_version_1_of_the_families_that_it_had)
 {
     assert_exit(
         RUN("cp", in_build("tests/shipped/tests/fixtures/da1a0be-cache.db"), in_folder("cache.db")),
@@ -205,7 +245,7 @@ Test(family_versions, only_the_products_of_a_released_database_lack_anything)
     cr_assert_eq(json_array_size(list), 11);
     json_array_foreach (list, i, entry) {
         cr_expect(json_is_null(json_at(entry, "searched")));
-        cr_expect_eq(true_at(entry, "outdated"), strcmp(text_at(entry, "type"), "matmul") == 0,
+        cr_expect_eq(true_at(entry, "outdated"), strcmp(text_at(entry, "type"), "transpose") != 0,
                      "%s", text_at(entry, "problem"));
     }
 }

@@ -123,6 +123,23 @@ Test(tier, another_node_takes_over_from_a_holder_that_dies_or_stops)
     cr_expect_eq(count_jobs(), 3);
 }
 
+Test(tier, an_outdated_entry_gives_way_to_a_current_one_that_was_extended_less_often)
+{
+    server_start("");
+    node_start("a", ARGUMENTS(TIER));
+    assert_exit(CLI("tune", PLAIN), 0);
+    await_keys("*record*", 1);
+    const char *bundle = export_as("a.bundle");
+    node_start("b", NULL);
+    assert_exit(CLI("import", bundle), 0);
+    daemon_stop(SIGTERM);
+    sql_with_checksums("UPDATE entries SET searched = NULL, revision = 2");
+    node_start("b", ARGUMENTS(TIER));
+    while (true_at(CLI_JSON("get", PLAIN), "outdated"))
+        usleep(5000);
+    cr_expect_eq(count_jobs(), 1);
+}
+
 Test(tier, a_job_that_fails_gives_its_lease_up)
 {
     server_start("");

@@ -5,6 +5,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/shard.h"
 #include "client/lib/answer.h"
+#include "client/lib/call.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
@@ -130,38 +131,40 @@ static void print_json(const struct warming *w)
                           output_environment_json(w->environment), "results", w->results));
 }
 
-static pretune_status warm_part(struct warming *warming, const struct options *options)
+static bool warm_part(struct warming *warming, const struct options *options, struct error *error)
 {
     const struct problem_list *list = &warming->current->list;
     const char **problems = NEW_ARRAY(const char *, list->count);
+    struct call call;
 
     for (size_t i = 0; i < list->count; i++) {
         problems[i] = list->items[i]->text;
         json_array_append_new(warming->results, json_null());
     }
-    pretune_status status = pretune_ask_batch(warming->current->client, problems, list->count,
-                                              &options->request, on_result, warming);
+    bool ok = call_set_up(&call, warming->current->client, &options->request, error);
+    call.query.extends_outdated = options->missed;
+    ok = ok && call_ask(&call, problems, list->count, on_result, warming, error);
     warming->before += list->count;
     free(problems);
-    return status;
+    return ok;
 }
 
 static int warm(struct warming *warming, const struct options *options)
 {
-    pretune_status status = PRETUNE_OK;
+    struct error error;
+    bool ok = true;
 
     for (size_t i = 0; i < warming->parts.count; i++) {
         warming->total += warming->parts.items[i].list.count;
         warming->bad_count += warming->parts.items[i].list.bad_count;
     }
     progress_bar_draw(0, warming->total, 0);
-    for (size_t i = 0; status == PRETUNE_OK && i < warming->parts.count; i++) {
+    for (size_t i = 0; ok && i < warming->parts.count; i++) {
         warming->current = &warming->parts.items[i];
-        status = warm_part(warming, options);
+        ok = warm_part(warming, options, &error);
     }
     progress_bar_erase();
-    if (status != PRETUNE_OK) {
-        struct error error = cli_error(status);
+    if (!ok) {
         if (count_done(warming) > 0)
             error_set(&error, error.status, "%s, after %zu of %zu problems; run it again to go on",
                       error.message, count_done(warming), warming->total);

@@ -16,6 +16,8 @@ static void unlock_all(void)
         pthread_mutex_unlock(&mutexes[i]);
 }
 
+/* A fork runs the handlers that were registered last first. threads.c registers later, so it stops
+ * its tasks before these mutexes are taken. */
 static void watch_forks(void)
 {
     pthread_atfork(lock_all, unlock_all, unlock_all);

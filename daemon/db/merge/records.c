@@ -5,6 +5,7 @@
 #include "daemon/db/tables/displaced_sql.h"
 #include "daemon/db/tables/kernel_cache_sql.h"
 #include "daemon/db/tables/tier_sql.h"
+#include "daemon/policy/family_versions.h"
 #include "daemon/policy/record_bans.h"
 #include "daemon/policy/record_key.h"
 #include "daemon/policy/record_validate.h"
@@ -134,7 +135,8 @@ bool records_merge_from_tier(struct db *db, Pretune__Record *theirs)
         db, entry_sql_find_entry(db, environment_id, theirs->entry->problem), false);
 
     lifts_apply_to(db, theirs->entry);
-    if (ours && result_order_extends(ours, theirs->entry))
+    if (ours && result_order_extends(ours, theirs->entry) &&
+        family_versions_are_outdated(ours) <= family_versions_are_outdated(theirs->entry))
         theirs->entry->effort = 0;
     message_free(ours);
     return records_merge(db, theirs, &imported) || changed;

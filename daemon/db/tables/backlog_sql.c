@@ -213,9 +213,10 @@ static bool is_covered(const struct backlog_row *row, const Pretune__Entry *entr
 {
     return row->state == BACKLOG_DUE || row->requested
                ? hit_check_is_complete(entry, &row->requirements)
-               : !entry->stale && (!row->requirements.graph || !*row->requirements.graph ||
-                                   entry->n_plans == 0 ||
-                                   stored_plans_have_graph(entry, row->requirements.graph));
+               : !entry->stale && !(row->requirements.clean && entry->outdated) &&
+                     (!row->requirements.graph || !*row->requirements.graph ||
+                      entry->n_plans == 0 ||
+                      stored_plans_have_graph(entry, row->requirements.graph));
 }
 
 void backlog_sql_close_covered(struct db *db, const Pretune__Entry *entry)

@@ -11,7 +11,8 @@
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 
-/* A search is extended at its entry's effort, unless a client is blocked meanwhile. */
+/* A search is extended at its entry's effort, unless a client is blocked meanwhile and a quick
+ * search will do for it. */
 Pretune__Effort job_run_effort(const struct requirements *requirements, enum priority priority,
                                const Pretune__Entry *entry)
 {
@@ -19,7 +20,7 @@ Pretune__Effort job_run_effort(const struct requirements *requirements, enum pri
         requirements->first_only)
         return requirements->effort;
     bool hurries = priority == PRIORITY_BLOCKED && !requirements->lists_engines &&
-                   entry->generation >= requirements->generation;
+                   !requirements->clean && entry->generation >= requirements->generation;
     return hurries ? EFFORT_QUICK : entry->effort;
 }
 
@@ -33,7 +34,7 @@ static void list_retried(struct job_run *run, const Pretune__Entry *entry)
     for (size_t i = 0; i < entry->n_candidates; i++) {
         const Pretune__Candidate *candidate = entry->candidates[i];
         if ((candidate->outcome == OUTCOME_NO_MEMORY && entry->effort > run->requirements.effort) ||
-            (candidate->standing && family_versions_differ(candidate)))
+            (candidate->standing && entry->measured && family_versions_differ(candidate)))
             APPEND(retried->items, retried->count) = must(message_copy(&candidate->base));
     }
 }
@@ -228,13 +229,12 @@ Pretune__Entry *job_run_merge(const struct job_run *run)
     entry.tuning_ms = result->tuning_ms + (before ? before->tuning_ms : 0);
     entry.pinned_unix_ms = before ? before->pinned_unix_ms : 0;
     entry.n_plans = 0;
-    entry.n_searched = before ? before->n_searched : 0;
-    entry.searched = before ? before->searched : NULL;
 
     Pretune__Entry *merged = must(message_copy(&entry.base));
     /* A search of less effort than the entry claims has not covered what the entry lacked. */
-    if (!run->plans_only && run->requirements.effort >= run->least_effort)
-        family_versions_record(merged);
+    if (!run->plans_only)
+        family_versions_record(merged,
+                               run->requirements.effort < run->least_effort ? before : NULL);
     pins_and_bans_pin(merged, pins_and_bans_pinned(before));
     stored_plans_adopt(merged, result);
     if (before)

@@ -81,11 +81,11 @@ static struct upload *begin(struct connection *connection, Pretune__Request *req
     return upload;
 }
 
-/* Of a connection's exchanges, only an upload between two pieces has no request. */
+/* An upload has no request between two of its pieces. */
 static struct upload *resume(const struct connection *connection, Pretune__Request *request)
 {
     for (struct exchange *each = connection->exchanges; each; each = each->next) {
-        if (!each->request &&
+        if (each->on_abandoned == on_abandoned && !each->request &&
             CONTAINER_OF(each, struct upload, exchange)->id == request->import_piece->upload) {
             each->request = request;
             return CONTAINER_OF(each, struct upload, exchange);

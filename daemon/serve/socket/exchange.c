@@ -50,6 +50,8 @@ void exchange_end(struct exchange *exchange)
 
 bool exchange_may_change(const struct exchange *exchange, const char *what, struct error *error)
 {
+    if (!exchange->connection)
+        return fail(error, STATUS_DENIED, "the client has left");
     return credentials_are_admin(&exchange->connection->channel, what, error);
 }
 

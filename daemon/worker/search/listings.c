@@ -113,17 +113,41 @@ static void apply_exclusions(const struct search *search, struct trial *trial)
     message_free(candidate);
 }
 
+/* Returns the trial for a candidate that is still to be tried. What another version of its family
+ * has said of it no longer counts, so this version's lister has to list it or accept it. */
+static struct trial *adopt_untried(struct search *search, const Pretune__Candidate *known)
+{
+    struct listing *listing = listings_find(search, known->family);
+    struct error error = {STATUS_UNSUPPORTED, "this version does not list it"};
+    struct choice choice;
+
+    if (!listing || !choice_from_message(known, &choice) ||
+        family_version_of(known) == listing->lister->backend->family->version)
+        return listings_adopt(search, known);
+    struct trial *trial = trials_find(&search->trials, listing->lister, &choice);
+    if (!trial && listing->lister->configure)
+        trial = listings_propose(search, listing, choice, &error);
+    if (!trial) {
+        trial = trial_new(&search->trials, listing->lister, &choice);
+        trial_settle(trial, error.status == STATUS_SHORTAGE ? OUTCOME_NO_MEMORY : OUTCOME_REJECTED,
+                     error.message);
+    }
+    return trial;
+}
+
 /* Gives a trial the outcome that the daemon knows. A rank without a time means nothing in a
  * measured search, nor a timed one in a heuristic search, so such a trial stays deferred. */
 static void adopt_settled(struct search *search, const Pretune__Candidate *known)
 {
-    struct trial *trial = listings_adopt(search, known);
+    struct trial *trial =
+        (known->outcome == OUTCOME_DEFERRED ? adopt_untried : listings_adopt)(search, known);
     bool was_ranked = known->outcome == OUTCOME_RANKED ||
                       (known->outcome == OUTCOME_EXCLUDED && known->standing > 0);
 
     if (!trial)
         return;
-    trial->pinned = known->pinned;
+    trial->pinned = known->pinned && trial->outcome != OUTCOME_REJECTED;
+    trial->overdue |= known->pinned && known->outcome == OUTCOME_DEFERRED;
     /* An entry records a guess that it rejected only if that did harm. */
     trial->distrusted |= known->outcome == OUTCOME_REJECTED && known->library_rank == 0;
     if (known->outcome == OUTCOME_DEFERRED ||
@@ -139,7 +163,7 @@ static void adopt_settled(struct search *search, const Pretune__Candidate *known
  * listed it. */
 static void adopt_retried(struct search *search, const Pretune__Candidate *known)
 {
-    struct trial *trial = listings_adopt(search, known);
+    struct trial *trial = adopt_untried(search, known);
 
     if (!trial)
         return;

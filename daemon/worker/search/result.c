@@ -67,7 +67,8 @@ static bool is_worth_recording(const struct trial *trial, const struct trials *r
 {
     if (trial->outcome == OUTCOME_RANKED)
         return false;
-    if (trial->outcome == OUTCOME_BANNED || trial->distrusted || trial->standing > 0)
+    if (trial->outcome == OUTCOME_BANNED || trial->distrusted || trial->overdue ||
+        trial->standing > 0)
         return true;
     return trial->library_rank > 0 &&
            (trial->outcome != OUTCOME_DEFERRED || !is_redundant(trial, ranking));

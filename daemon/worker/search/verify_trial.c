@@ -95,7 +95,7 @@ static bool accept_verification(const struct search *search, struct trial *trial
                                 const struct verification *verification, struct error *error)
 {
     bool is_reduced = verification->accuracy == ACCURATE_AS_REDUCED &&
-                      (trial->library_rank == 1 || search->job->chosen);
+                      (trial->library_rank == 1 || search->job->chosen || trial->pinned);
 
     trial->error = fmax(trial->error, verification->error);
     if (is_reduced)

@@ -22,14 +22,17 @@ bool hit_or_miss_require_plans(struct query_item *item)
     return true;
 }
 
-/* An outdated entry is served as it is, unless it has nothing for a client that would tune. */
+/* An outdated entry is served as it is, unless a client that would tune asks for more, or the entry
+ * has nothing for it. */
 static void require_extension(struct query_item *item)
 {
+    const Pretune__Query *asked = item->query->asked;
     const Pretune__Entry *entry = item->slot->entry;
 
-    item->requirements.clean |=
-        entry && entry->outdated && item->query->asked->mode != PRETUNE__MODE__LOOKUP &&
-        !hit_check_served_place(entry, &item->requirements.constraints) && can_tune(item);
+    item->requirements.clean |= entry && entry->outdated && asked->mode != PRETUNE__MODE__LOOKUP &&
+                                (asked->extends_outdated ||
+                                 !hit_check_served_place(entry, &item->requirements.constraints)) &&
+                                can_tune(item);
 }
 
 /* Says whether the entry's ranking can be served. A program that will not wait is better served by
