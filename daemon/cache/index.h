@@ -36,13 +36,13 @@ struct slot {
     char *other_libraries; /* without an entry: the library versions that have one, or NULL */
 
     /* Other modules keep their state for the key here. */
-    struct job *job;        /* the scheduler's job for it, or NULL */
-    int64_t redo_after_ms;  /* the earliest time at which a hit may put it into the backlog again */
-    int leases_awaited;     /* how often its job has waited for another node's lease */
-    struct change *changes; /* the changes of its entry that have not ended, oldest first */
-    size_t unwritten_bans;  /* how many of its bans have not been committed */
-    bool is_being_built;    /* a job is building a plan for it, for a program of another uid */
-    struct sync *fetch;     /* its fetch from the tier that is in progress, or NULL */
+    struct job *job;          /* the scheduler's job for it, or NULL */
+    int64_t redo_after_ms[2]; /* for backlog_queue_redo(); the second is for frozen programs */
+    int leases_awaited;       /* how often its job has waited for another node's lease */
+    struct change *changes;   /* the changes of its entry that have not ended, oldest first */
+    size_t unwritten_bans;    /* how many of its bans have not been committed */
+    bool is_being_built;      /* a job is building a plan for it, for a program of another uid */
+    struct sync *fetch;       /* its fetch from the tier that is in progress, or NULL */
 
     /* The rest is private to index.c. */
     enum {

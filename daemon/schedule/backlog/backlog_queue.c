@@ -109,15 +109,14 @@ void backlog_queue_redo(struct slot *slot, const struct placement *placement,
                         const struct requirements *requirements, struct backlog_use use)
 {
     const Pretune__Entry *entry = slot->entry;
+    int64_t *after_ms = &slot->redo_after_ms[use.frozen];
     struct requirements clean = *requirements;
 
-    if (!entry || !(entry->outdated || (entry->noisy && !use.frozen)) ||
-        clock_ms() < slot->redo_after_ms)
+    if (!entry || !(entry->outdated || (entry->noisy && !use.frozen)) || clock_ms() < *after_ms)
         return;
     clean.clean = true;
     backlog_queue_add(slot, placement, &clean, use);
-    if (!use.frozen)
-        slot->redo_after_ms = clock_ms() + REDO_PAUSE_MS;
+    *after_ms = clock_ms() + REDO_PAUSE_MS;
 }
 
 void backlog_queue_request(const struct slot *slot, const struct placement *placement,
