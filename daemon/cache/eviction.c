@@ -65,17 +65,19 @@ static uint64_t removed[STAGE_COUNT]; /* by all evictions so far */
 /* An eviction takes these steps:
  *
  * 1. eviction_note_size() begins it.
- * 2. next_step() ends it, or submits step 3 if no victims are left, or else step 4.
+ * 2. next_step() submits step 3 if no victims are left, and otherwise step 4. Before each later
+ *    step, go_on_or_end() checks whether the eviction is over.
  * 3. choose_victims() lists the rows of the first stage that has any, in a slow read. on_chosen()
  *    ends the eviction if there are none, and otherwise goes back to step 2.
  * 4. remove_batch() deletes some of them, on the writer's thread. on_removed() refreshes the index,
  *    and goes back to step 2.
  * 5. end_eviction() logs the result, and checks the size again. */
-static void next_step(const struct error *error);
+static void next_step(void);
 static void choose_victims(struct db_task *task, struct db *db);
 static void on_chosen(struct db_task *task, const struct error *error);
 static void remove_batch(struct db_task *task, struct db *db);
 static void on_removed(struct db_task *task, const struct error *error);
+static void go_on_or_end(const struct error *error);
 static void end_eviction(const struct error *error);
 
 /* After an eviction that ran out of victims, the database must grow by 2% before the next. */
@@ -87,15 +89,11 @@ void eviction_note_size(uint64_t bytes)
         return;
     floor_bytes = 0;
     current = NEW(struct eviction);
-    next_step(NULL);
+    next_step();
 }
 
-static void next_step(const struct error *error)
+static void next_step(void)
 {
-    if (error || !is_enabled || !settings.db_bytes || current->is_at_goal) {
-        end_eviction(error);
-        return;
-    }
     current->goal_bytes = settings.db_bytes / 10 * 9;
     if (current->next < current->count) {
         current->task = (struct db_task){remove_batch, on_removed, .durable = false};
@@ -125,7 +123,7 @@ static void on_chosen(struct db_task *task, const struct error *error)
 {
     (void)task;
     if (error || current->count > 0) {
-        next_step(error);
+        go_on_or_end(error);
         return;
     }
     floor_bytes = used_bytes;
@@ -163,7 +161,15 @@ static void on_removed(struct db_task *task, const struct error *error)
     }
     current->removed[current->stage] += error ? 0 : current->batch_removed;
     removed[current->stage] += error ? 0 : current->batch_removed;
-    next_step(error);
+    go_on_or_end(error);
+}
+
+static void go_on_or_end(const struct error *error)
+{
+    if (error || !is_enabled || !settings.db_bytes || current->is_at_goal)
+        end_eviction(error);
+    else
+        next_step();
 }
 
 static void end_eviction(const struct error *error)

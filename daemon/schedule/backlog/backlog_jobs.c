@@ -82,6 +82,7 @@ static void forget(struct taken_row *each)
 {
     release_job_and_slot(each);
     peers_release(MARK_BACKLOG_ROW, (uint64_t)each->row.id);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the head of several rows has a `next` */
     DL_DELETE(taken, each);
     backlog_row_free(&each->row);
     free(each);

@@ -75,7 +75,7 @@ template <typename Offset, int count> struct cursors {
 /* Accesses past `last` stand in for that one. `scale` turns an access's number into an index. */
 template <typename Offset, int count>
 static __device__ cursors<Offset, count> cursors_at(const tile_loops &loops, uint32_t first,
-                                                 uint32_t last, uint32_t scale)
+                                                    uint32_t last, uint32_t scale)
 {
     cursors<Offset, count> at = {};
     uint32_t index[count];
