@@ -359,7 +359,8 @@ static void on_written(const struct error *error)
 static void on_searched(struct slot *slot, const struct placement *placement,
                         const struct requirements *requirements)
 {
-    backlog_queue_redo(slot, placement, requirements, (struct backlog_use){0});
+    if (backlog_queue_should_redo(slot, false))
+        backlog_queue_redo(slot, placement, requirements, (struct backlog_use){0});
 }
 
 static void retry_failed(uv_timer_t *timer)

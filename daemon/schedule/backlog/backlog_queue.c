@@ -105,18 +105,22 @@ void backlog_queue_add(const struct slot *slot, const struct placement *placemen
     gather(addition);
 }
 
+bool backlog_queue_should_redo(const struct slot *slot, bool frozen)
+{
+    const Pretune__Entry *entry = slot->entry;
+
+    return entry && (entry->outdated || (entry->noisy && !frozen)) &&
+           clock_ms() >= slot->redo_after_ms[frozen];
+}
+
 void backlog_queue_redo(struct slot *slot, const struct placement *placement,
                         const struct requirements *requirements, struct backlog_use use)
 {
-    const Pretune__Entry *entry = slot->entry;
-    int64_t *after_ms = &slot->redo_after_ms[use.frozen];
     struct requirements clean = *requirements;
 
-    if (!entry || !(entry->outdated || (entry->noisy && !use.frozen)) || clock_ms() < *after_ms)
-        return;
     clean.clean = true;
     backlog_queue_add(slot, placement, &clean, use);
-    *after_ms = clock_ms() + REDO_PAUSE_MS;
+    slot->redo_after_ms[use.frozen] = clock_ms() + REDO_PAUSE_MS;
 }
 
 void backlog_queue_request(const struct slot *slot, const struct placement *placement,

@@ -38,9 +38,10 @@ void backlog_queue_request(const struct slot *slot, const struct placement *plac
                            const struct requirements *requirements, struct backlog_waiter *waiter);
 void backlog_queue_withdraw(struct backlog_waiter *waiter);
 
-/* Adds the slot's entry to be searched again if it is outdated, or if it is noisy and the program
- * that uses it is not frozen. It does so at most once in ten minutes, since the GPU may stay
- * shared. */
+/* Says whether the slot's entry is to be searched again: it is outdated, or it is noisy and the
+ * program that uses it is not frozen. Once backlog_queue_redo() has added it, this is false for
+ * ten minutes, since the GPU may stay shared and each addition is a write. */
+bool backlog_queue_should_redo(const struct slot *slot, bool frozen);
 void backlog_queue_redo(struct slot *slot, const struct placement *placement,
                         const struct requirements *requirements, struct backlog_use use);
 

@@ -104,13 +104,14 @@ void queue_miss_improve_hit(struct query_item *item)
     const Pretune__ProgramUse *use = item->query->use;
     double call_us = backlog_sql_improvable_us(entry, &item->requirements);
     bool is_costly = !use->frozen && !item->unserved && backlog_sql_is_costly(use->calls, call_us);
+    bool redoes = backlog_queue_should_redo(item->slot, use->frozen);
     struct requirements exhaustive = item->requirements;
     struct error ignored;
 
-    if (!(entry->noisy || entry->outdated || is_costly) ||
-        !target_can_tune(&item->query->target, &ignored))
+    if (!(redoes || is_costly) || !target_can_tune(&item->query->target, &ignored))
         return;
-    backlog_queue_redo(item->slot, placement_of_item(item), &item->requirements, use_of(item));
+    if (redoes)
+        backlog_queue_redo(item->slot, placement_of_item(item), &item->requirements, use_of(item));
     exhaustive.effort = EFFORT_EXHAUSTIVE;
     if (is_costly)
         backlog_queue_add(item->slot, placement_of_item(item), &exhaustive,
