@@ -31,7 +31,7 @@ bool stored_plans_is_compiled(const Pretune__Entry *entry, size_t place, const c
 struct short_list stored_plans_missing(const Pretune__Entry *entry,
                                        const Pretune__Constraints *constraints, const char *graph)
 {
-    struct short_list list = short_list_of(entry, constraints);
+    struct short_list list = short_list_for_plans(entry, constraints);
     size_t remaining = 0;
 
     for (size_t i = 0; i < list.count; i++)
@@ -155,7 +155,7 @@ bool stored_plans_are_left_out(const Pretune__Entry *entry, const Pretune__Const
 {
     if (!entry || entry->n_plans > 0)
         return false;
-    struct short_list list = short_list_of(entry, constraints);
+    struct short_list list = short_list_for_plans(entry, constraints);
     for (size_t i = 0; i < list.count; i++)
         if (entry->candidates[list.items[i].place]->notes & NOTE_RUNTIME_COMPILED)
             return true;

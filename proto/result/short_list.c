@@ -55,6 +55,16 @@ struct short_list short_list_of(const Pretune__Entry *entry,
     return list;
 }
 
+struct short_list short_list_for_plans(const Pretune__Entry *entry,
+                                       const Pretune__Constraints *constraints)
+{
+    Pretune__Constraints of_libraries = *constraints;
+
+    of_libraries.libraries =
+        (constraints->libraries ? constraints->libraries : UINT32_MAX) & ~PRETUNE__LIBRARY__BUILTIN;
+    return of_libraries.libraries ? short_list_of(entry, &of_libraries) : (struct short_list){0};
+}
+
 static bool has_class(const struct short_list *list, const Pretune__Entry *entry, uint32_t excluded)
 {
     for (size_t i = 0; i < list->count; i++)

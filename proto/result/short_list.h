@@ -35,6 +35,11 @@ struct short_list {
 struct short_list short_list_of(const Pretune__Entry *entry,
                                 const Pretune__Constraints *constraints);
 
+/* Returns the short list whose plans are stored. It leaves out our own kernels, which need no
+ * plan, so that a program which can run only the library's is not left to compile them. */
+struct short_list short_list_for_plans(const Pretune__Entry *entry,
+                                       const Pretune__Constraints *constraints);
+
 /* A search that runs out of time leaves classes untried. This adds one of the library's own
  * suggestions for each, so that a program which allows only that class still has a candidate. */
 void short_list_add_untried(struct short_list *list, const Pretune__Entry *entry,

@@ -4,7 +4,7 @@
 #include "proto/problem/known_errata.h"
 #include "proto/result/short_list.h"
 
-Test(offers, a_class_that_was_never_tried_gets_the_librarys_first_that_needs_no_compiling)
+Test(short_list, a_class_that_was_never_tried_gets_the_librarys_first_that_needs_no_compiling)
 {
     static const struct {
         Pretune__Outcome outcome;
@@ -40,7 +40,24 @@ Test(offers, a_class_that_was_never_tried_gets_the_librarys_first_that_needs_no_
     cr_expect(list.items[0].place == 0 && list.items[1].place == 7);
 }
 
-Test(offers, the_known_errata_are_for_3d_convolutions_and_their_versions)
+Test(short_list, our_own_kernel_does_not_take_the_place_of_the_librarys_plan)
+{
+    Pretune__Constraints constraints = PRETUNE__CONSTRAINTS__INIT;
+    Pretune__Candidate ours = PRETUNE__CANDIDATE__INIT;
+    Pretune__Candidate theirs = PRETUNE__CANDIDATE__INIT;
+    Pretune__Entry entry = PRETUNE__ENTRY__INIT;
+
+    ours.library = PRETUNE__LIBRARY__BUILTIN;
+    theirs.library = PRETUNE__LIBRARY__CUDNN;
+    entry.candidates = (Pretune__Candidate *[]){&ours, &theirs};
+    entry.n_candidates = 2;
+    struct short_list list = short_list_for_plans(&entry, &constraints);
+    cr_expect(list.count == 1 && list.items[0].place == 1 && list.items[0].has_use_for_plan);
+    constraints.libraries = PRETUNE__LIBRARY__BUILTIN;
+    cr_expect_eq(short_list_for_plans(&entry, &constraints).count, 0);
+}
+
+Test(short_list, the_known_errata_are_for_3d_convolutions_and_their_versions)
 {
     static const struct {
         const char *problem, *version;

@@ -118,8 +118,9 @@ void plans_add_winners(struct search *search, const struct trials *ranking, Pret
     struct trial *deterministic = selection_deterministic_choice(&search->trials);
     struct trials selected = {0};
 
-    select_from_short_list(&selected, ranking, short_list_of(entry, search->job->constraints));
-    select_from_short_list(&selected, ranking, short_list_of(entry, &common));
+    select_from_short_list(&selected, ranking,
+                           short_list_for_plans(entry, search->job->constraints));
+    select_from_short_list(&selected, ranking, short_list_for_plans(entry, &common));
     if (deterministic && trial_is_compiled(deterministic) &&
         !trials_find(&selected, deterministic->lister, &deterministic->choice))
         trials_add(&selected, deterministic);
