@@ -18,6 +18,8 @@ __device__ double sqrt(double x), tanh(double x), erf(double x), exp(double x), 
 __device__ double fmax(double x, double y), fmin(double x, double y);
 __device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 __device__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector);
+__device__ int min(int a, int b), max(int a, int b);
+__device__ unsigned min(unsigned a, unsigned b);
 __device__ long long clock64();
 template <typename Number> __device__ Number atomicAdd(Number *total, Number value);
 template <typename Number> __device__ Number atomicMax(Number *largest, Number value);

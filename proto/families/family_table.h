@@ -30,6 +30,7 @@ enum kernel_source {
     /*  id                  name                       version  library   kernels          supports */             \
     ROW(cublaslt,           "cublaslt",                2,       CUBLASLT, LIBRARY_KERNELS, supports_matmul)        \
     ROW(cudnn,              "cudnn",                   2,       CUDNN,    LIBRARY_KERNELS, supports_cudnn_graph)   \
+    ROW(depthwise,          "pretune_depthwise",       1,       BUILTIN,  OWN_KERNELS,     supports_depthwise)     \
     ROW(legacy,             "cudnn_legacy",            2,       CUDNN,    LIBRARY_KERNELS, supports_legacy_conv)   \
     ROW(copy,               "pretune",                 1,       BUILTIN,  OWN_KERNELS,     supports_transpose)     \
     ROW(cudnn_transform,    "cudnn_transform",         1,       CUDNN,    LIBRARY_KERNELS, supports_transpose)     \

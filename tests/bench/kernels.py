@@ -3,9 +3,10 @@ database and JIT cache, and each winner is timed afresh in another process."""
 
 import argparse
 import json
+import statistics
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +17,7 @@ from kernel_report import Times, report_agreement, report_gains, report_slower, 
 from processes import BRIEF_IDLE, HERE, SHARE, STEP, Pretune, Process, ask, new_daemon, run_in_turn
 
 LISTS = ["conv-sample", "matmul-sample", "transpose-sample", "deepbench-training"]
-ROWS = [*LISTS, "sparse", "dynamic", "warming", "noise", "timing"]
+ROWS = [*LISTS, "depthwise", "sparse", "dynamic", "warming", "noise", "timing"]
 TIMES = [sys.executable, str(HERE / "kernel_times.py")]
 SPARSE_TIMES = [sys.executable, str(HERE / "sparse_times.py")]
 MODELS = ["resnet50", "resnet50@16", "resnet50@2"]
@@ -90,6 +91,25 @@ def bench_list(name: str, efforts: list[str], repeats: int) -> Json:
         if repeats > 1:
             report_agreement(times, effort, f"{effort} again")
     return details | {"times": times}
+
+
+def bench_depthwise() -> Json:
+    """It compares the times of one search, in which both families are timed alike."""
+    print("the depthwise convolutions of convnext-t and efficientnet-b0")
+    gains: dict[str, list[float]] = defaultdict(list)
+    with new_daemon(*BRIEF_IDLE) as pretune:
+        ask(pretune, "warm", list_path("convnext-t"), list_path("efficientnet-b0"))
+        for entry in ask(pretune, "list"):
+            ranked = [each for each in entry["candidates"] if each["outcome"] == "ranked"]
+            best_us = {each["family"]: each["time_us"] for each in reversed(ranked)}
+            if "pretune_depthwise" in best_us:
+                gains[entry["type"]].append(best_us["cudnn"] / best_us["pretune_depthwise"])
+    for name, values in gains.items():
+        print(
+            f"  {name}, {len(values)}: {statistics.geometric_mean(values):.2f} times cuDNN's best,"
+            f" from {min(values):.2f} to {max(values):.2f}"
+        )
+    return dict(gains)
 
 
 def bench_sparse() -> Json:
@@ -170,6 +190,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", default=ROWS, metavar="ROW", help=rows_help)
     arguments = parser.parse_args()
     others: dict[str, Callable[[], Json]] = {
+        "depthwise": bench_depthwise,
         "sparse": bench_sparse,
         "dynamic": bench_dynamic,
         "warming": bench_warming,

@@ -28,8 +28,8 @@ Test(frameworks, a_compiled_plan_is_loaded_for_the_exact_graph)
     expect_served(WAITING(ON_GPU, conv), 1);
     struct run run = WAITING(ON_GPU, format("%s uids=1,2,3", conv));
     cr_expect_eq(int_at(expect_served(run, 1), "plans_loaded"), 1);
-    cr_expect_eq(int_at(results_of(run), "0.plan.engine.engineId"),
-                 int_at(json_of(GPU_CLI("get", conv), 0), "algo_id"));
+    cr_expect_str_eq(format("%d", (int)int_at(results_of(run), "0.plan.engine.engineId")),
+                     sql("SELECT algo_id FROM candidates WHERE family = 'cudnn' ORDER BY place"));
     cr_expect_eq(stat_of("entries"), 1);
 }
 

@@ -127,7 +127,7 @@ static bool prepare(pretune_op *op, struct error *error)
 static bool run_kernel(pretune_op *op, const char *name, void *pointer, CUstream stream,
                        struct error *error)
 {
-    return gpu_launch(op->gpu, (struct kernel_launch){kernels, name, 1, 0, stream}, &pointer,
+    return gpu_launch(op->gpu, (struct kernel_launch){kernels, name, 1, .stream = stream}, &pointer,
                       error);
 }
 

@@ -24,7 +24,7 @@ static void run(pretune_gpu *gpu, const pretune_answer *answer, size_t index,
     union {
         CUdeviceptr addresses[MAX_TENSORS];
         void *pointers[MAX_TENSORS];
-    } buffers;
+    } buffers, workspace = {0};
     bool is_sparse = graph_has_operation(data->graph, OP_SPARSE_GEMM);
     int64_t rows = is_sparse ? sparse_shape_of(data->graph).typical_rows : 0;
     struct error error;
@@ -39,8 +39,13 @@ static void run(pretune_gpu *gpu, const pretune_answer *answer, size_t index,
                             data->buffers[i], bytes, NULL),
               error.message);
     }
-    check((is_sparse ? pretune_op_run_rows(op, rows, buffers.pointers, NULL, NULL)
-                     : pretune_op_run(op, buffers.pointers, NULL, NULL)) == PRETUNE_OK,
+    size_t workspace_bytes = pretune_op_workspace_bytes(op);
+    check(workspace_bytes == 0 ||
+              CUDA_CALL(&gpu->vendor, &error, cuMemAlloc, workspace.addresses, workspace_bytes),
+          error.message);
+    check((is_sparse
+               ? pretune_op_run_rows(op, rows, buffers.pointers, NULL, NULL)
+               : pretune_op_run(op, buffers.pointers, workspace.pointers[0], NULL)) == PRETUNE_OK,
           pretune_gpu_error());
     check(CUDA_CALL(&gpu->vendor, &error, cuStreamSynchronize, NULL), error.message);
     printf("%s: %s\n", answer->problem, answer->candidates[index]->algo);

@@ -240,5 +240,6 @@ bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void 
     return CUDA_CALL(&gpu->vendor, error, cuModuleGetFunction, &kernel, launch.module,
                      launch.name) &&
            CUDA_CALL(&gpu->vendor, error, cuLaunchKernel, kernel, launch.blocks, 1, 1,
-                     KERNEL_THREADS, 1, 1, launch.shared_bytes, launch.stream, parameters, NULL);
+                     launch.threads ? launch.threads : KERNEL_THREADS, 1, 1, launch.shared_bytes,
+                     launch.stream, parameters, NULL);
 }

@@ -73,13 +73,14 @@ CUmodule gpu_module(pretune_gpu *gpu, const void *image, struct error *error);
 bool gpu_allow_shared(const pretune_gpu *gpu, CUmodule module, const char *name, uint32_t bytes,
                       struct error *error);
 
-/* Our kernels all take one struct, and run in blocks of KERNEL_THREADS threads. */
+/* Our kernels all take one struct. */
 struct kernel_launch {
     CUmodule module;
     const char *name;
     uint32_t blocks;
     uint32_t shared_bytes;
     CUstream stream;
+    uint32_t threads; /* of a block; 0 for KERNEL_THREADS */
 };
 bool gpu_launch(const pretune_gpu *gpu, struct kernel_launch launch, const void *arguments,
                 struct error *error);

@@ -99,7 +99,7 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
         return fail(error, STATUS_UNSUPPORTED, "%" PRId64 " blocks do not fit in one grid", blocks);
     return gpu_launch(op->gpu,
                       (struct kernel_launch){state->module, state->kernel, (uint32_t)blocks,
-                                             state->shared_bytes, operands->stream},
+                                             state->shared_bytes, .stream = operands->stream},
                       &arguments, error);
 }
 

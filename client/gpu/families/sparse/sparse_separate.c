@@ -121,7 +121,8 @@ static bool move(const pretune_op *op, const struct operands *operands, enum spa
     if (blocks > INT32_MAX)
         return fail(error, STATUS_UNSUPPORTED, "%" PRId64 " blocks do not fit in one grid", blocks);
     return gpu_launch(
-        op->gpu, (struct kernel_launch){state->module, name, (uint32_t)blocks, 0, operands->stream},
+        op->gpu,
+        (struct kernel_launch){state->module, name, (uint32_t)blocks, .stream = operands->stream},
         &arguments, error);
 }
 

@@ -82,7 +82,7 @@ static bool run(const pretune_gpu *gpu, struct copy_state *state, const void *fr
                 CUstream stream, struct error *error)
 {
     struct kernel_launch launch = {state->module, state->kernel, state->blocks, state->shared_bytes,
-                                   stream};
+                                   .stream = stream};
 
     state->direct.from = from;
     state->direct.to = to;
