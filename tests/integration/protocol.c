@@ -46,8 +46,12 @@ Test(protocol, a_digest_names_the_entries_and_a_silent_lookup_only_counts)
     Pretune__DigestRequest digest = PRETUNE__DIGEST_REQUEST__INIT;
     Pretune__Request request = PRETUNE__REQUEST__INIT;
     Pretune__Query query = PRETUNE__QUERY__INIT;
+    Pretune__ProgramUse use = PRETUNE__PROGRAM_USE__INIT;
     const char *canonical = text_at(CLI_JSON("tune", CUED(CUE_PLAIN)), "problem");
 
+    /* Any other miss might be tuned before the test has looked. */
+    use.frozen = true;
+    query.program = &use;
     query.mode = PRETUNE__MODE__LOOKUP;
     query.silent = query.keep_missed = true;
     query.n_problems = 1;
