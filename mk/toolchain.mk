@@ -49,7 +49,7 @@ $(GEN)/schema/migrations.inc: $(sort $(wildcard schema/*.sql))
 	$(call say,SCHEMA) for file in $^; do sed 's/[\\"]/\\&/g; s/.*/"&\\n"/' $$file; echo ,; done >$@
 
 $(GEN)/%.fatbin: %.cu
-	$(call say,NVCC) mkdir -p $(OBJ)/$(*D) && $(NVCC) -fatbin -std=c++17 -O3 -I. $(GENCODE) \
+	$(call say,NVCC) mkdir -p $(OBJ)/$(*D) && $(NVCC) -fatbin --threads 0 -std=c++17 -O3 -I. $(GENCODE) \
 		$(if $(WERROR),-Werror all-warnings) -MMD -MP -MT $@ -MF $(OBJ)/$*.cu.d -o $@ $<
 
 $(OBJ)/%.pb-c.o: $(GEN)/%.pb-c.c $(filter %.h,$(GENERATED)) | $(GENERATED)
