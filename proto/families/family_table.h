@@ -26,18 +26,18 @@ enum kernel_source {
 /* Where nothing is measured, an earlier row is preferred to a later one. `legacy` repacks some
  * tensors with the direct kernel of `copy`, so a change to that kernel raises both. */
 /* clang-format off */
-#define FAMILY_TABLE(ROW)                                                                                          \
-    /*  id                  name                       version  library   kernels          supports */             \
-    ROW(cublaslt,           "cublaslt",                2,       CUBLASLT, LIBRARY_KERNELS, supports_matmul)        \
-    ROW(cudnn,              "cudnn",                   2,       CUDNN,    LIBRARY_KERNELS, supports_cudnn_graph)   \
-    ROW(depthwise,          "pretune_depthwise",       1,       BUILTIN,  OWN_KERNELS,     supports_depthwise)     \
-    ROW(legacy,             "cudnn_legacy",            2,       CUDNN,    LIBRARY_KERNELS, supports_legacy_conv)   \
-    ROW(copy,               "pretune",                 1,       BUILTIN,  OWN_KERNELS,     supports_transpose)     \
-    ROW(cudnn_transform,    "cudnn_transform",         1,       CUDNN,    LIBRARY_KERNELS, supports_transpose)     \
-    ROW(cublaslt_transform, "cublaslt_transform",      1,       CUBLASLT, LIBRARY_KERNELS, supports_transpose)     \
-    ROW(norm,               "pretune_norm",            1,       BUILTIN,  OWN_KERNELS,     supports_batchnorm)     \
-    ROW(sparse_fused,       "pretune_sparse",          1,       BUILTIN,  OWN_KERNELS,     supports_sparse)        \
-    ROW(sparse_separate,    "gather_cublaslt_scatter", 2,       CUBLASLT, OWN_KERNELS,     supports_sparse)
+#define FAMILY_TABLE(ROW)                                                                                                \
+    /*  id                  name                       version library   kernels          is_extra supports */           \
+    ROW(cublaslt,           "cublaslt",                2,      CUBLASLT, LIBRARY_KERNELS, false,   supports_matmul)      \
+    ROW(cudnn,              "cudnn",                   2,      CUDNN,    LIBRARY_KERNELS, false,   supports_cudnn_graph) \
+    ROW(depthwise,          "pretune_depthwise",       1,      BUILTIN,  OWN_KERNELS,     true,    supports_depthwise)   \
+    ROW(legacy,             "cudnn_legacy",            2,      CUDNN,    LIBRARY_KERNELS, false,   supports_legacy_conv) \
+    ROW(copy,               "pretune",                 1,      BUILTIN,  OWN_KERNELS,     false,   supports_transpose)   \
+    ROW(cudnn_transform,    "cudnn_transform",         1,      CUDNN,    LIBRARY_KERNELS, false,   supports_transpose)   \
+    ROW(cublaslt_transform, "cublaslt_transform",      1,      CUBLASLT, LIBRARY_KERNELS, false,   supports_transpose)   \
+    ROW(norm,               "pretune_norm",            1,      BUILTIN,  OWN_KERNELS,     false,   supports_batchnorm)   \
+    ROW(sparse_fused,       "pretune_sparse",          1,      BUILTIN,  OWN_KERNELS,     false,   supports_sparse)      \
+    ROW(sparse_separate,    "gather_cublaslt_scatter", 2,      CUBLASLT, OWN_KERNELS,     false,   supports_sparse)
 /* clang-format on */
 
 struct family {
@@ -45,13 +45,16 @@ struct family {
     uint32_t version; /* from 1 */
     Pretune__Library library;
     enum kernel_source kernels;
+    /* The preload cannot run its candidates, and serves the library's best in their place. So the
+     * other families are searched and timed as if this one were not there. */
+    bool is_extra;
     /* Says whether the family may have a candidate. It depends on the problem alone, and loads no
      * library, so that the daemon can ask it. */
     bool (*supports)(const struct problem *problem);
 };
 
-#define DECLARE_FAMILY(id, name, version, library, kernels, supports) \
-    extern const struct family id##_family;                           \
+#define DECLARE_FAMILY(id, name, version, library, kernels, is_extra, supports) \
+    extern const struct family id##_family;                                     \
     bool supports(const struct problem *problem);
 FAMILY_TABLE(DECLARE_FAMILY)
 
@@ -60,6 +63,11 @@ extern const struct family *const family_table[];
 
 /* Returns NULL if this version has no family of that name. */
 const struct family *family_find(const char *name);
+
+/* Returns the entry's best ranked candidate that the constraints allow, or NULL. It is an extra
+ * family's only if they allow no other. */
+const Pretune__Candidate *family_best_for_programs(const Pretune__Entry *entry,
+                                                   const Pretune__Constraints *constraints);
 
 /* Returns the version of its family that made the candidate. */
 uint32_t family_version_of(const Pretune__Candidate *candidate);

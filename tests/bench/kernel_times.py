@@ -25,6 +25,7 @@ MAX_REPEATS = 30
 GATE_CYCLES_PER_LAUNCH = 80_000  # longer than Python takes to queue one
 FAR_BEHIND = 1.5
 MIB = 1 << 20
+CUDNN = 1
 CUBLASLT = 2
 DTYPES = {
     "f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64,
@@ -89,7 +90,7 @@ def find_ops(problem: str, sockets: dict[str, str], baselines: bool) -> dict[str
     line = problem.encode()
     ops = {}
     for name, socket in sockets.items():
-        requests = {name: (-1, 0)}
+        requests = {name: (-1, CUDNN if problem.startswith("conv") else 0)}
         if problem.startswith("matmul") and baselines:
             requests = {
                 name: (32 * MIB, 0),

@@ -2,6 +2,7 @@
  * make one by editing an entry of this version's. */
 #include <signal.h>
 
+#include "proto/families/family_table.h"
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/preloading.h"
@@ -71,6 +72,32 @@ Test(family_versions, an_entry_names_the_families_that_support_its_problem)
     cr_expect_eq(
         strtol(sql("SELECT min(family_version) FROM candidates WHERE family = 'cudnn'"), NULL, 10),
         int_at(conv, "searched.cudnn"));
+}
+
+/* The two fastest candidates become depthwise kernels, which the preload cannot run. */
+static void tune_with_extra_winners(void)
+{
+    tune_and_edit(PLAIN, "quick",
+                  format("UPDATE candidates SET family = 'pretune_depthwise', family_version = %u, "
+                         "library = 4 "
+                         "WHERE algo IN ('atomic', 'tf32');",
+                         depthwise_family.version));
+    cr_assert_str_eq(text_at(CLI_JSON("get", PLAIN), "candidates.0.family"), "pretune_depthwise");
+}
+
+Test(family_versions, a_plain_pin_holds_the_choice_that_programs_get)
+{
+    tune_with_extra_winners();
+    cr_expect_str_eq(text_at(CLI_JSON("pin", PLAIN), "candidates.0.algo"), "plain");
+}
+
+Test(family_versions, our_own_winners_leave_room_for_the_librarys_among_the_hints)
+{
+    const char *similar = format("matmul m=16 n=8 k=%d", CUE_PLAIN);
+
+    tune_with_extra_winners();
+    assert_exit(CLI("tune", similar, "--effort", "exhaustive"), 0);
+    assert_contains(read_text(in_folder(JOB_LOG)), " 3\n");
 }
 
 Test(family_versions, an_outdated_entry_is_a_hit_and_is_extended_at_its_own_effort)

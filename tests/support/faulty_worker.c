@@ -271,8 +271,8 @@ static bool supports(const struct problem *problem)
 
 int main(int argc, char **argv)
 {
-    static const struct family family = {"faulty", 1, PRETUNE__LIBRARY__CUDNN, LIBRARY_KERNELS,
-                                         supports};
+    static const struct family family = {"faulty",        1,     PRETUNE__LIBRARY__CUDNN,
+                                         LIBRARY_KERNELS, false, supports};
     static const struct backend backend = {
         .family = &family,
         .takes_scaling = true,

@@ -69,6 +69,19 @@ Test(frontier, the_leader_of_a_stricter_request_is_searched_too)
     cr_expect_null(expand(false));
 }
 
+Test(frontier, the_library_is_searched_however_far_ahead_an_extra_family_is)
+{
+    static const struct lister extra = {.backend = &depthwise_backend};
+    struct trial *own = add(0, 0, 10);
+    struct trial *precompiled = add(1, 0, 110);
+    struct trial *compiled = add(2, COMPILED, 100);
+
+    own->lister = &extra;
+    cr_expect_eq(expand(true), compiled);
+    cr_expect_eq(expand(false), own);
+    cr_expect_eq(expand(false), precompiled);
+}
+
 Test(frontier, the_neighbours_of_a_beaten_parent_are_not_compiled)
 {
     add(1, COMPILED, 100);

@@ -6,6 +6,8 @@
 
 static const struct lister lister = {
     .backend = &cudnn_backend, .quick_count = 4, .lists_by_speed = true};
+static const struct lister extra_lister = {.backend = &depthwise_backend};
+static const Pretune__Constraints anything = PRETUNE__CONSTRAINTS__INIT;
 static struct trials all;
 
 static void free_trials(void)
@@ -125,12 +127,33 @@ Test(selection, a_slow_candidate_contends_only_if_some_request_could_get_it)
 
 Test(selection, a_contender_is_timed_again_only_if_it_leads_or_has_a_close_rival)
 {
-    struct trial *leader = add(0, 500, 10);
-
+    add(0, 500, 10);
     add(0, 400, 20);
     add(0, 300, 40);
     add(0, 300, 41);
-    expect_ids(selection_to_retime(&all, leader, 1.05), "0 2 3");
+    expect_ids(selection_to_retime(&all, &anything, 1.05), "0 2 3");
+}
+
+Test(selection, an_extra_family_is_not_the_leader_of_the_librarys_trials)
+{
+    struct trial *own = add(0, 0, 10);
+    struct trial *of_library = add(0, 0, 400);
+
+    own->lister = &extra_lister;
+    add(0, 0, 500);
+    cr_expect_eq(selection_leader(&all, &anything, true), own);
+    cr_expect_eq(selection_leader(&all, &anything, false), of_library);
+    expect_ids(selection_to_retime(&all, &anything, 1.05), "0 1");
+}
+
+Test(selection, a_request_needs_the_librarys_answer_beside_an_extra_familys)
+{
+    add(0, 0, 10)->lister = &extra_lister;
+    add(0, 0, 0)->lister = &extra_lister;
+    struct trial *of_library = add(0, 0, 0);
+    expect_ids(selection_for_request(&all, &anything), "2");
+    trial_settle(of_library, OUTCOME_REJECTED, "refused");
+    expect_ids(selection_for_request(&all, &anything), "");
 }
 
 Test(selection, the_first_suggestion_stays_unless_beaten_by_more_than_the_noise)

@@ -16,6 +16,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
+#include "proto/families/family_table.h"
 #include "proto/result/candidate.h"
 #include "proto/result/filter.h"
 #include "proto/wire/message.h"
@@ -56,16 +57,12 @@ struct retuning {
 
 /* ---- Choosing the entries ---- */
 
-/* Returns the best candidate that the constraints allow. */
 static struct winner winner_of(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
 {
+    const Pretune__Candidate *candidate = family_best_for_programs(entry, constraints);
     struct winner winner = {0};
 
-    for (size_t i = 0; i < entry->n_candidates && !*winner.algo; i++) {
-        const Pretune__Candidate *candidate = entry->candidates[i];
-        if (candidate->outcome != OUTCOME_RANKED ||
-            !constraints_allow_candidate(constraints, candidate))
-            continue;
+    if (candidate) {
         snprintf(winner.algo, sizeof winner.algo, "%s", candidate->algo);
         winner.time_us = candidate->time_us;
     }

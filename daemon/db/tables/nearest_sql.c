@@ -36,6 +36,22 @@ static struct nearest find(struct db *db, sqlite3_stmt *row, const char *problem
     return nearest;
 }
 
+/* Adds the entry's best candidates among either our own kernels or the libraries'. A job may allow
+ * only one of the two, so neither may take the other's places. */
+static void add_leaders(struct candidates *winners, const Pretune__Entry *entry, bool own)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; entry && i < entry->n_candidates && count < LEADERS; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        if (candidate->outcome != OUTCOME_RANKED ||
+            (candidate->library == PRETUNE__LIBRARY__BUILTIN) != own)
+            continue;
+        APPEND(winners->items, winners->count) = must(message_copy(&candidate->base));
+        count++;
+    }
+}
+
 struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment *environment,
                                       const char *type, const char *problem)
 {
@@ -51,10 +67,8 @@ struct candidates nearest_sql_winners(struct db *db, const Pretune__Environment 
 
     for (size_t i = 0; i < nearest.count; i++) {
         Pretune__Entry *entry = entry_sql_read_entry(db, nearest.items[i].id, false);
-        for (size_t place = 0; entry && place < LEADERS && place < entry->n_candidates; place++)
-            if (entry->candidates[place]->outcome == OUTCOME_RANKED)
-                APPEND(winners.items, winners.count) =
-                    must(message_copy(&entry->candidates[place]->base));
+        add_leaders(&winners, entry, true);
+        add_leaders(&winners, entry, false);
         message_free(entry);
     }
     return winners;

@@ -35,7 +35,8 @@ struct summary {
     const struct trial *best_compiled;
     struct constraint_set {
         Pretune__Constraints constraints;
-        double best_us;
+        const struct trial *leader_of_extra;
+        const struct trial *leader_of_others;
     } constraint_sets[5];
 };
 
@@ -57,7 +58,7 @@ static struct engine *find_engine(const struct summary *summary, const struct tr
     return NULL;
 }
 
-/* Finds the best time under the job's constraints, and under four stricter sets that programs
+/* Finds the leaders under the job's constraints, and under four stricter sets that programs
  * commonly ask for. */
 static void find_constraint_sets(struct summary *summary, const struct trials *all,
                                  const Pretune__Constraints *constraints)
@@ -73,8 +74,9 @@ static void find_constraint_sets(struct summary *summary, const struct trials *a
     constraint_sets[3].constraints.excluded_notes |= NOTE_NONDETERMINISTIC;
     constraint_sets[4].constraints.excluded_notes |= NOTE_TF32;
     for (size_t i = 0; i < COUNT_OF(summary->constraint_sets); i++) {
-        const struct trial *best = selection_fastest(all, &constraint_sets[i].constraints);
-        constraint_sets[i].best_us = best ? best->time_us : 0;
+        struct constraint_set *set = &constraint_sets[i];
+        set->leader_of_extra = selection_leader(all, &set->constraints, true);
+        set->leader_of_others = selection_leader(all, &set->constraints, false);
     }
 }
 
@@ -115,10 +117,12 @@ static double score_of(const struct summary *summary, const struct trial *trial)
     double score = INFINITY;
 
     for (size_t i = 0; i < count; i++) {
-        const struct constraint_set *constraint_set = &summary->constraint_sets[i];
-        if (constraint_set->best_us > 0 && trial_allowed(trial, &constraint_set->constraints))
-            score = fmin(score, time_of(trial) / constraint_set->best_us *
-                                    (i ? OTHER_CONSTRAINTS_PENALTY : 1));
+        const struct constraint_set *set = &summary->constraint_sets[i];
+        const struct trial *leader =
+            trial_family(trial)->is_extra ? set->leader_of_extra : set->leader_of_others;
+        if (leader && leader->time_us > 0 && trial_allowed(trial, &set->constraints))
+            score =
+                fmin(score, time_of(trial) / leader->time_us * (i ? OTHER_CONSTRAINTS_PENALTY : 1));
     }
     return score;
 }

@@ -39,7 +39,7 @@ void gpu_lock_take_for_check(struct search *search)
 bool gpu_lock_take_for_run(struct search *search, const struct trial *trial, const pretune_op *op,
                            enum phase phase, struct error *error)
 {
-    const struct trial *best = search_leader(search);
+    const struct trial *best = search_leader_for(search, trial);
     double allowance_ms = best ? LEADER_MULTIPLE * best->time_us / 1e3
                                : graph_product_count(&search->problem.graph) / SLOWEST_TERMS_PER_MS;
 

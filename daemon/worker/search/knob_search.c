@@ -215,18 +215,17 @@ static bool start_compile(struct knob_search *state)
     return true;
 }
 
-/* Says whether the leader has neighbours left to try. If the batch belongs to another parent, the
+/* Says whether a leader has neighbours left to try. If the batch belongs to another parent, the
  * rest of it is dropped. */
 static bool follow_leader(struct knob_search *state)
 {
-    const struct trials *trials = &state->search->trials;
-    const Pretune__Constraints *constraints = state->search->job->constraints;
-    const struct trial *leader = selection_fastest(trials, constraints);
+    const struct search *search = state->search;
 
-    if (leader == state->parent)
+    if (state->parent && state->parent == search_leader_for(search, state->parent))
         return state->next < state->batch.count;
     state->next = state->batch.count;
-    return leader && leader == frontier_next(trials, constraints, false);
+    const struct trial *next = frontier_next(&search->trials, search->job->constraints, false);
+    return next && next == search_leader_for(search, next);
 }
 
 /* Tries one precompiled neighbour, or expands the next parent. Returns false once the search of

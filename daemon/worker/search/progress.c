@@ -80,7 +80,9 @@ void progress_settle_failure(struct search *search, struct trial *trial, const s
         settle_after_shortage(search, trial, error);
         return;
     }
-    if (error->status == STATUS_FAILED && trial->library_rank > 0)
+    if (error->status == STATUS_FAILED && trial->library_rank > 0) {
         search->failure = *error;
+        search->failed = trial;
+    }
     progress_settle(search, trial, OUTCOME_REJECTED, error->message);
 }

@@ -24,12 +24,28 @@ static const struct schedule {
     double hopeless_us; /* a hopeless candidate that takes longer is not timed again */
 } quick = {3, 1.05, 1.025, 300}, exhaustive = {MAX_TIMINGS, 1.1, 1.04, LONG_RUN_US};
 
-static bool deserves_timing(const struct trial *trial, const struct trial *best,
+/* All trials near a leader get the same number of launches, so that the events' own cost weighs the
+ * same on each. */
+struct repeats {
+    int of_extra;
+    int of_others;
+};
+
+static int repeats_for(const struct search *search, bool is_extra)
+{
+    const struct trial *best =
+        selection_leader(&search->trials, search->job->constraints, is_extra);
+
+    return best ? timing_repeats(best->time_us) : 1;
+}
+
+static bool deserves_timing(const struct search *search, const struct trial *trial,
                             const struct schedule *schedule, int round)
 {
+    const struct trial *best = search_leader_for(search, trial);
     int count = trial->is_retimed ? trial->timing_count : 0;
 
-    if (trial->time_us > MAX_ROUND_US ||
+    if (!best || trial->time_us > MAX_ROUND_US ||
         trial->time_us > MAX(HOPELESS_FACTOR * best->time_us, schedule->hopeless_us))
         return false;
     return count < FEW_TIMINGS ||
@@ -37,18 +53,17 @@ static bool deserves_timing(const struct trial *trial, const struct trial *best,
             trial->time_us * count < TRIAL_BUDGET_US);
 }
 
-static struct trials select_for_round(const struct search *search, const struct trial *best,
-                                      int round)
+static struct trials select_for_round(const struct search *search, int round)
 {
     const struct schedule *schedule =
         search->job->effort == EFFORT_EXHAUSTIVE || search->job->chosen ? &exhaustive : &quick;
     struct trials selected = selection_to_retime(
-        &search->trials, best,
+        &search->trials, search->job->constraints,
         round <= schedule->rounds / 5 ? schedule->first_margin : schedule->later_margin);
     size_t count = 0;
 
     for (size_t i = 0; round < schedule->rounds + EXTRA_ROUNDS && i < selected.count; i++)
-        if (deserves_timing(selected.items[i], best, schedule, round))
+        if (deserves_timing(search, selected.items[i], schedule, round))
             selected.items[count++] = selected.items[i];
     selected.count = count;
     return selected;
@@ -66,7 +81,7 @@ static void rebuild(struct search *search, const struct trials *contenders)
 }
 
 static void run_round(struct search *search, const struct trials *contenders, int round,
-                      int repeats)
+                      struct repeats repeats)
 {
     struct timing timing;
     struct error error;
@@ -83,8 +98,9 @@ static void run_round(struct search *search, const struct trials *contenders, in
         struct trial *trial = contenders->items[(i + (size_t)round) % contenders->count];
         if (!trial->op)
             continue;
+        int wanted = trial_family(trial)->is_extra ? repeats.of_extra : repeats.of_others;
         int affordable = timing_repeats(trial->time_us / HOPELESS_FACTOR);
-        if (!time_trial_sample(search, trial, MIN(repeats, affordable), &timing, &error)) {
+        if (!time_trial_sample(search, trial, MIN(wanted, affordable), &timing, &error)) {
             progress_settle_failure(search, trial, &error);
             continue;
         }
@@ -99,18 +115,16 @@ static void run_round(struct search *search, const struct trials *contenders, in
 void retime_contenders(struct search *search)
 {
     verify_trial_confirm(search);
-    const struct trial *best = search_leader(search);
-    /* All trials near the leader get the same number of launches, so that the events' own cost
-     * weighs the same on each. */
-    int repeats = best ? timing_repeats(best->time_us) : 1;
+    struct repeats repeats = {repeats_for(search, true), repeats_for(search, false)};
+    bool has_contenders = true;
 
-    for (int round = 0; best; round++) {
-        struct trials contenders = select_for_round(search, best, round);
-        if (contenders.count > 0) {
+    for (int round = 0; has_contenders; round++) {
+        struct trials contenders = select_for_round(search, round);
+        has_contenders = contenders.count > 0;
+        if (has_contenders) {
             rebuild(search, &contenders);
             run_round(search, &contenders, round, repeats);
         }
         free(contenders.items);
-        best = contenders.count > 0 ? search_leader(search) : NULL;
     }
 }

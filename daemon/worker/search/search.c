@@ -21,6 +21,17 @@ static bool start_measuring(struct search *search, struct error *error)
     return !search->measuring || verify_trial_set_up(search, error);
 }
 
+/* A broken installation may be why nothing could be built. The job then fails, so that the problem
+ * is not stored as unsupported. An extra family's answer does not make up for the library's. */
+static bool has_failed(const struct search *search)
+{
+    const struct trial *failed = search->failed;
+
+    if (failed && trial_allowed(failed, search->job->constraints))
+        return !search_leader_for(search, failed);
+    return failed && !search_leader(search);
+}
+
 static Pretune__Entry *tune(struct search *search, struct error *error)
 {
     if (!listings_fill(search, error))
@@ -35,10 +46,7 @@ static Pretune__Entry *tune(struct search *search, struct error *error)
     build_stop(search);
     if (search->measuring)
         retime_contenders(search);
-
-    /* A broken installation may be why nothing could be built. Fail the job, so that the problem is
-     * not stored as unsupported. */
-    if (search->failure.status != STATUS_OK && !search_leader(search)) {
+    if (has_failed(search)) {
         *error = search->failure;
         return NULL;
     }

@@ -62,9 +62,10 @@ struct search {
     bool skipped_guess;   /* a guess was left untried because of a shortage */
     struct error refusal; /* why families listed nothing */
 
-    /* A library's last failure to build or run one of its own suggestions, or STATUS_OK. It fails
-     * the job if the search finds no answer. */
+    /* A library's last failure to build or run one of its own suggestions. It fails the job if
+     * the search finds no answer. */
     struct error failure;
+    const struct trial *failed; /* that suggestion, or NULL */
     /* A shortage that has made the search incomplete, or STATUS_OK. It always fails the job. */
     struct error shortage;
 };
@@ -73,4 +74,12 @@ struct search {
 static inline const struct trial *search_leader(const struct search *search)
 {
     return selection_fastest(&search->trials, search->job->constraints);
+}
+
+/* Returns the leader that this trial is measured against, or NULL if it has none yet. */
+static inline const struct trial *search_leader_for(const struct search *search,
+                                                    const struct trial *trial)
+{
+    return selection_leader(&search->trials, search->job->constraints,
+                            trial_family(trial)->is_extra);
 }

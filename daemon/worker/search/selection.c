@@ -114,17 +114,24 @@ struct trials selection_for_effort(const struct trials *all, Pretune__Effort eff
     return selected;
 }
 
-struct trial *selection_fastest(const struct trials *all, const Pretune__Constraints *constraints)
+struct trial *selection_leader(const struct trials *all, const Pretune__Constraints *constraints,
+                               bool is_extra)
 {
     struct trial *fastest = NULL;
 
     for (size_t i = 0; i < all->count; i++) {
         struct trial *trial = all->items[i];
         if (trial->outcome == OUTCOME_RANKED && trial_allowed(trial, constraints) &&
+            (is_extra || !trial_family(trial)->is_extra) &&
             (!fastest || trial->time_us < fastest->time_us))
             fastest = trial;
     }
     return fastest;
+}
+
+struct trial *selection_fastest(const struct trials *all, const Pretune__Constraints *constraints)
+{
+    return selection_leader(all, constraints, true);
 }
 
 struct trial *selection_deterministic_choice(const struct trials *all)
@@ -143,11 +150,15 @@ struct trials selection_for_request(const struct trials *all,
 {
     struct trials selected = {0};
 
-    if (selection_fastest(all, constraints))
+    if (selection_leader(all, constraints, false))
         return selected;
-    for (size_t i = 0; i < all->count && selected.count == 0; i++)
-        if (all->items[i]->outcome == OUTCOME_DEFERRED && trial_allowed(all->items[i], constraints))
-            trials_add(&selected, all->items[i]);
+    bool has_extra_answer = selection_fastest(all, constraints);
+    for (size_t i = 0; i < all->count && selected.count == 0; i++) {
+        struct trial *trial = all->items[i];
+        if (trial->outcome == OUTCOME_DEFERRED && trial_allowed(trial, constraints) &&
+            !(has_extra_answer && trial_family(trial)->is_extra))
+            trials_add(&selected, trial);
+    }
     return selected;
 }
 
@@ -188,15 +199,18 @@ static bool has_rival(const struct trial *trial, const struct trials *contenders
     return false;
 }
 
-struct trials selection_to_retime(const struct trials *all, const struct trial *leader,
+struct trials selection_to_retime(const struct trials *all, const Pretune__Constraints *constraints,
                                   double margin)
 {
     struct trials contenders = selection_contenders(all, margin);
     struct trials selected = {0};
 
-    for (size_t i = 0; i < contenders.count; i++)
-        if (contenders.items[i] == leader || has_rival(contenders.items[i], &contenders, margin))
-            trials_add(&selected, contenders.items[i]);
+    for (size_t i = 0; i < contenders.count; i++) {
+        struct trial *trial = contenders.items[i];
+        if (trial == selection_leader(all, constraints, trial_family(trial)->is_extra) ||
+            has_rival(trial, &contenders, margin))
+            trials_add(&selected, trial);
+    }
     free(contenders.items);
     return selected;
 }

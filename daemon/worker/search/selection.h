@@ -18,7 +18,7 @@ struct trials selection_for_effort(const struct trials *all, Pretune__Effort eff
  * has already gone from a trial that covers this one to a far slower trial. */
 bool selection_is_outrun(const struct trials *all, const struct trial *trial);
 
-/* If the constraints allow no ranked trial, returns the next deferred one that they allow. */
+/* Returns the next deferred trial that the constraints allow, if it has no leader yet. */
 struct trials selection_for_request(const struct trials *all,
                                     const Pretune__Constraints *constraints);
 
@@ -26,8 +26,8 @@ struct trials selection_for_request(const struct trials *all,
  * by the factor `margin`, such as 1.1. */
 struct trials selection_contenders(const struct trials *all, double margin);
 
-/* Returns the contenders that lead or have another contender within `margin`. */
-struct trials selection_to_retime(const struct trials *all, const struct trial *leader,
+/* Returns the contenders that are their own leader or have another contender within `margin`. */
+struct trials selection_to_retime(const struct trials *all, const Pretune__Constraints *constraints,
                                   double margin);
 
 /* Returns the ranked trials, and those that were ranked until they were excluded, best first.
@@ -37,6 +37,11 @@ struct trials selection_ranking(const struct trials *all);
 
 /* Returns the fastest ranked trial that the constraints allow, or NULL. */
 struct trial *selection_fastest(const struct trials *all, const Pretune__Constraints *constraints);
+
+/* Returns the leader that a trial is measured against, or NULL. `is_extra` comes from the trial's
+ * family. If it is false, the extra families' trials are left out. */
+struct trial *selection_leader(const struct trials *all, const Pretune__Constraints *constraints,
+                               bool is_extra);
 
 /* Returns the trial that PyTorch takes from cuDNN's own list when it has asked for determinism, or
  * NULL. */

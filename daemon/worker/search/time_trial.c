@@ -125,7 +125,7 @@ bool time_trial_sample(struct search *search, struct trial *trial, int repeats,
 bool time_trial_initial(struct search *search, struct trial *trial, struct timing *timing,
                         struct error *error)
 {
-    const struct trial *best = search_leader(search);
+    const struct trial *best = search_leader_for(search, trial);
 
     if (!time_trial_sample(search, trial, 1, timing, error))
         return false;

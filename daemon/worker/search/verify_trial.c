@@ -203,7 +203,7 @@ static bool needs_confirming(const struct search *search, const struct trial *tr
 
 static bool verify_and_time(struct search *search, struct trial *trial, struct error *error)
 {
-    const struct trial *best = search_leader(search);
+    const struct trial *best = search_leader_for(search, trial);
     struct timing timing;
 
     if (!run_poisoned(search, trial, trial->op, &timing, error))

@@ -8,8 +8,8 @@ static bool supports_any(const struct problem *problem)
     return true;
 }
 
-static const struct family empty_family = {EMPTY_FAMILY, 1, PRETUNE__LIBRARY__BUILTIN,
-                                           LIBRARY_KERNELS, supports_any};
+static const struct family empty_family = {EMPTY_FAMILY,    1,     PRETUNE__LIBRARY__BUILTIN,
+                                           LIBRARY_KERNELS, false, supports_any};
 
 static bool prepare(pretune_op *op, struct error *error)
 {
