@@ -37,6 +37,7 @@ struct search {
     struct listing *listings; /* one for each family that took the problem */
     size_t listing_count;
     struct trials trials;
+    const struct trial *failed; /* the suggestion that `failure` is about, or NULL */
 
     const struct graph *building; /* what ops are built for: the problem, or an exact graph of it */
     struct build_pool *pool;      /* NULL until something is compiled */
@@ -65,7 +66,6 @@ struct search {
     /* A library's last failure to build or run one of its own suggestions. It fails the job if
      * the search finds no answer. */
     struct error failure;
-    const struct trial *failed; /* that suggestion, or NULL */
     /* A shortage that has made the search incomplete, or STATUS_OK. It always fails the job. */
     struct error shortage;
 };
