@@ -207,8 +207,9 @@ struct trials selection_to_retime(const struct trials *all, const Pretune__Const
 
     for (size_t i = 0; i < contenders.count; i++) {
         struct trial *trial = contenders.items[i];
-        if (trial == selection_leader(all, constraints, trial_family(trial)->is_extra) ||
-            has_rival(trial, &contenders, margin))
+        const struct trial *leader =
+            selection_leader(all, constraints, trial_family(trial)->is_extra);
+        if ((leader && trial == leader) || has_rival(trial, &contenders, margin))
             trials_add(&selected, trial);
     }
     free(contenders.items);
