@@ -170,7 +170,9 @@ static void suffer(enum cue cue)
     if (cue == CUE_KILLED_WRITING && write(WORKER_FD, "\x09\0\0\0\x1a", 5) == 5)
         raise(SIGKILL);
 #ifdef __SANITIZE_THREAD__
-    /* TSan hides errno from a signal handler, so the shortage has to be real. */
+    /* TSan hides errno from a signal handler, so the shortage has to be real. TSan also allocates
+     * its state for signals on first use, which the null signal brings about while it still can. */
+    raise(0);
     setrlimit(RLIMIT_AS, &(struct rlimit){0, 0});
 #endif
     errno = ENOMEM;
