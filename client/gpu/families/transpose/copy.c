@@ -11,6 +11,8 @@
 EMBED_KERNELS(copy_kernels, "client/gpu/families/transpose/copy.fatbin");
 EMBED_KERNELS(planes_kernels, "client/gpu/families/transpose/copy_planes.fatbin");
 
+#define DEFAULT_TILE_KIB 16
+
 struct copy_state {
     CUmodule module;
     char kernel[24];
@@ -87,6 +89,25 @@ static bool run(const pretune_gpu *gpu, struct copy_state *state, const void *fr
     state->direct.from = from;
     state->direct.to = to;
     return gpu_launch(gpu, launch, &state->direct, error);
+}
+
+struct choice copy_default_choice(const struct graph *transpose)
+{
+    struct copy_shape shape = copy_shape_of_transpose(transpose, COPY_WIDEST_BYTES);
+    struct choice tiled = {.algo_id = COPY_TILED};
+    struct planes planes;
+    struct tiling tiling;
+    struct error ignored;
+
+    if (copy_planes(transpose, &planes, &ignored))
+        return (struct choice){.algo_id = COPY_PLANES};
+    /* Rows that are whole in both tensors rarely gain from a tile. */
+    if (copy_shape_source_row(&shape) < 0 && shape.element_bytes == COPY_WIDEST_BYTES)
+        return (struct choice){.algo_id = COPY_DIRECT};
+    choice_set_knob(&tiled, TILE_KIB_KNOB, DEFAULT_TILE_KIB);
+    if (!copy_tile(transpose, &tiled, &tiling, &ignored))
+        return (struct choice){.algo_id = COPY_DIRECT};
+    return tiled;
 }
 
 CUmodule copy_module(pretune_gpu *gpu, struct error *error)

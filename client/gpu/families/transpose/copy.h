@@ -12,6 +12,10 @@ enum copy_algo {
     COPY_PLANES, /* between planes and pixels of a few channels */
 };
 
+/* Returns the choice of this family that is most likely the fastest for a transpose, for callers
+ * that do not tune it. It only computes, and needs no GPU. */
+struct choice copy_default_choice(const struct graph *transpose);
+
 /* Returns the module that copy_tensor() needs. Call it while an op is prepared. */
 CUmodule copy_module(pretune_gpu *gpu, struct error *error);
 
