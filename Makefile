@@ -5,6 +5,7 @@
 # make test-gpu runs the GPU suite alone, which tunes and checks a problem of every type
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
+# make bench-steps  measures how fast ten models step, stock and under pretune, and checks their results
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
 # make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
 # make bench-lookup  measures hits when idle, under load and in a large cache
@@ -31,7 +32,7 @@ CUDA_ARCHITECTURES ?= 80 90 100 120
 .DEFAULT_GOAL := all
 # These goals need no compiler until they have set one up.
 PLAIN_GOALS := setup demo test test-threads test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
-	bench-lookup soak fuzz uninstall format clean
+	bench-lookup bench-steps soak fuzz uninstall format clean
 .PHONY: all install lint $(PLAIN_GOALS)
 .DELETE_ON_ERROR:
 
@@ -68,6 +69,10 @@ bench: setup
 bench-torch: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(PYTHON) $(BUILD)/tests/torch_start.py
+
+bench-steps: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(PYTHON) $(BUILD)/tests/steps.py
 
 bench-kernels: setup
 	@+$(IN_PARALLEL) all test-programs

@@ -20,6 +20,7 @@ $(TESTS)/faulty-worker: $(OBJ)/tests/support/faulty_worker.o $(WORKER_A) $(GPU_A
 $(TESTS)/bench-warm: $(OBJ)/tests/bench/warm.o $(PROTO_A)
 $(TESTS)/bench-ask: $(OBJ)/tests/bench/ask.o $(CLIENT_OBJECTS) $(PROTO_A)
 $(TESTS)/bench-query: $(OBJ)/tests/bench/query.o $(GPU_A) $(PROTO_A)
+$(TESTS)/bench-overhead: $(OBJ)/tests/bench/overhead.o $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-memory: $(OBJ)/tests/bench/memory.o $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-phases: $(OBJ)/tests/bench/phases.o $(CLIENT_OBJECTS) $(GPU_A) $(PROTO_A)
 $(TESTS)/run-ranking: $(OBJ)/tests/support/run_ranking.o $(CLIENT_OBJECTS) $(REFERENCE) $(GPU_A) $(PROTO_A)
@@ -43,7 +44,8 @@ $(TESTS)/contenders.so: $(OBJ)/tests/bench/contenders.o $(CLIENT_OBJECTS) $(GPU_
 	$(call say,LINK) $(LINK) -shared -Wl,-Bsymbolic -o $@ $^ $(BASE_LIBS)
 
 TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm \
-	bench-ask bench-query bench-memory bench-phases framework framework-linked run-ranking threads)
+	bench-ask bench-query bench-overhead bench-memory bench-phases framework framework-linked \
+	run-ranking threads)
 
 $(TEST_PROGRAMS) $(TESTS)/integration-alone:
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)
