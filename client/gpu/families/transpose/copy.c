@@ -5,13 +5,18 @@
 #include <sys/param.h>
 
 #include "client/gpu/families/transpose/copy_planes.h"
+#include "client/gpu/families/transpose/copy_rows.h"
+#include "client/gpu/families/transpose/copy_shifted.h"
 #include "client/gpu/families/transpose/copy_tile.h"
 #include "proto/types/transpose.h"
 
 EMBED_KERNELS(copy_kernels, "client/gpu/families/transpose/copy.fatbin");
 EMBED_KERNELS(planes_kernels, "client/gpu/families/transpose/copy_planes.fatbin");
+EMBED_KERNELS(chunks_kernels, "client/gpu/families/transpose/copy_chunks.fatbin");
 
 #define DEFAULT_TILE_KIB 16
+#define WIDE_ENOUGH_BYTES 8 /* accesses with which the tiled kernel keeps up with memory */
+#define LONG_ROW_BYTES 256  /* rows that waste few sectors when they are read one by one */
 
 struct copy_state {
     CUmodule module;
@@ -22,6 +27,8 @@ struct copy_state {
         struct direct_arguments direct;
         struct tiled_arguments tiled;
         struct planes_arguments planes;
+        struct shifted_arguments shifted;
+        struct rows_arguments rows;
     };
 };
 
@@ -79,6 +86,23 @@ static bool set_up_planes(pretune_op *op, struct copy_state *state, struct error
                     howmany(planes.arguments.threads, KERNEL_THREADS), error);
 }
 
+static bool set_up_shifted(pretune_op *op, struct copy_state *state, struct error *error)
+{
+    struct shifted_tiling tiling;
+
+    if (!copy_shifted(&op->graph, &op->choice, &tiling, error))
+        return false;
+    state->shifted = tiling.arguments;
+    state->shared_bytes = tiling.shared_bytes;
+    return set_grid(state, "shifted", tiling.element_bytes, tiling.tiles, error);
+}
+
+static bool set_up_rows(pretune_op *op, struct copy_state *state, struct error *error)
+{
+    return copy_rows(&op->graph, &state->rows, error) &&
+           set_grid(state, "rows", 1, copy_rows_blocks(&state->rows), error);
+}
+
 /* All kinds of arguments start with the two pointers. */
 static bool run(const pretune_gpu *gpu, struct copy_state *state, const void *from, void *to,
                 CUstream stream, struct error *error)
@@ -91,23 +115,49 @@ static bool run(const pretune_gpu *gpu, struct copy_state *state, const void *fr
     return gpu_launch(gpu, launch, &state->direct, error);
 }
 
+static struct choice default_tile(void)
+{
+    struct choice choice = {.algo_id = COPY_TILED};
+
+    choice_set_knob(&choice, TILE_KIB_KNOB, DEFAULT_TILE_KIB);
+    choice_set_knob(&choice, TILE_ASPECT_KNOB, 0);
+    choice_set_knob(&choice, TILE_ORDER_KNOB, 0);
+    choice_set_knob(&choice, TILE_STORE_KNOB, COPY_WIDEST_BYTES);
+    return choice;
+}
+
+int copy_access_bytes(const struct graph *transpose)
+{
+    struct choice choice = default_tile();
+    struct tiling tiling;
+    struct error ignored;
+
+    if (!copy_tile(transpose, &choice, &tiling, &ignored))
+        return copy_shape_of_transpose(transpose, COPY_WIDEST_BYTES).element_bytes;
+    return (int)MIN(tiling.arguments.source.access_bytes, tiling.arguments.target.access_bytes);
+}
+
 struct choice copy_default_choice(const struct graph *transpose)
 {
     struct copy_shape shape = copy_shape_of_transpose(transpose, COPY_WIDEST_BYTES);
-    struct choice tiled = {.algo_id = COPY_TILED};
+    struct choice shifted = {.algo_id = COPY_SHIFTED};
+    struct rows_arguments rows;
     struct planes planes;
-    struct tiling tiling;
     struct error ignored;
 
     if (copy_planes(transpose, &planes, &ignored))
         return (struct choice){.algo_id = COPY_PLANES};
+    if (copy_access_bytes(transpose) < WIDE_ENOUGH_BYTES) {
+        if (copy_rows(transpose, &rows, &ignored) && rows.row_bytes >= LONG_ROW_BYTES)
+            return (struct choice){.algo_id = COPY_ROWS};
+        if (copy_shifted_suggest(transpose, &shifted))
+            return shifted;
+    }
     /* Rows that are whole in both tensors rarely gain from a tile. */
-    if (copy_shape_source_row(&shape) < 0 && shape.element_bytes == COPY_WIDEST_BYTES)
+    if (shape.rank < 2 ||
+        (copy_shape_source_row(&shape) < 0 && shape.element_bytes == COPY_WIDEST_BYTES))
         return (struct choice){.algo_id = COPY_DIRECT};
-    choice_set_knob(&tiled, TILE_KIB_KNOB, DEFAULT_TILE_KIB);
-    if (!copy_tile(transpose, &tiled, &tiling, &ignored))
-        return (struct choice){.algo_id = COPY_DIRECT};
-    return tiled;
+    return default_tile();
 }
 
 CUmodule copy_module(pretune_gpu *gpu, struct error *error)
@@ -138,15 +188,26 @@ static bool set_up_launch(pretune_op *op, struct error *error)
         return set_up_tiled(&op->graph, &op->choice, state, error);
     case COPY_PLANES:
         return set_up_planes(op, state, error);
+    case COPY_SHIFTED:
+        return set_up_shifted(op, state, error);
+    case COPY_ROWS:
+        return set_up_rows(op, state, error);
     default:
         return fail(error, STATUS_UNSUPPORTED, "this version has no transpose kernel %" PRId64,
                     op->choice.algo_id);
     }
 }
 
+static const char *image_of(int64_t algo_id)
+{
+    if (algo_id == COPY_SHIFTED || algo_id == COPY_ROWS)
+        return chunks_kernels;
+    return algo_id == COPY_PLANES ? planes_kernels : copy_kernels;
+}
+
 static bool prepare(pretune_op *op, struct error *error)
 {
-    const char *image = op->choice.algo_id == COPY_PLANES ? planes_kernels : copy_kernels;
+    const char *image = image_of(op->choice.algo_id);
     struct copy_state *state = op->state;
 
     return set_up_launch(op, error) &&

@@ -4,93 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "proto/types/transpose.h"
-
-#define SECTOR_BYTES 32 /* the least that memory moves */
-
-/* One of the two tensors. Both are packed. */
-struct side {
-    int order[MAX_RANK];       /* the shape's dimensions, innermost first */
-    int64_t strides[MAX_RANK]; /* in bytes */
-    int64_t alignment_bytes;
-};
-
-struct cut {
-    struct copy_shape shape;
-    struct side source, target;
-    int64_t extents[MAX_RANK];
-};
-
-static int64_t lowest_bit(int64_t value)
-{
-    return value & -value;
-}
-
-static struct side side_of(const struct copy_shape *shape, const int64_t *strides,
-                           const struct tensor *tensor)
-{
-    struct side side = {.alignment_bytes = tensor->alignment_bytes};
-
-    for (int d = 0; d < shape->rank; d++) {
-        int inside = 0;
-        for (int other = 0; other < shape->rank; other++)
-            inside += strides[other] < strides[d];
-        side.order[inside] = d;
-        side.strides[d] = strides[d] * shape->element_bytes;
-    }
-    return side;
-}
-
-/* The innermost dimension that the tile does not hold whole, or else the outermost. */
-static int row_end(const struct cut *cut, const struct side *side)
-{
-    int i = 0;
-
-    while (i < cut->shape.rank - 1 &&
-           cut->extents[side->order[i]] == cut->shape.dims[side->order[i]])
-        i++;
-    return side->order[i];
-}
-
-static int64_t row_bytes(const struct cut *cut, const struct side *side)
-{
-    int d = row_end(cut, side);
-
-    return cut->extents[d] * side->strides[d];
-}
-
-static int64_t tile_bytes(const struct cut *cut)
-{
-    int64_t bytes = cut->shape.element_bytes;
-
-    for (int d = 0; d < cut->shape.rank; d++)
-        bytes *= cut->extents[d];
-    return bytes;
-}
-
-static bool lengthen_row(struct cut *cut, const struct side *side, int64_t most_bytes)
-{
-    int d = row_end(cut, side);
-    int64_t longer = MIN(2 * cut->extents[d], cut->shape.dims[d]);
-
-    if (longer == cut->extents[d] || tile_bytes(cut) / cut->extents[d] * longer > most_bytes)
-        return false;
-    cut->extents[d] = longer;
-    return true;
-}
-
-static void grow(struct cut *cut, int64_t most_bytes, int aspect)
-{
-    for (int d = 0; d < cut->shape.rank; d++)
-        cut->extents[d] = 1;
-    for (;;) {
-        bool source_is_short = (double)row_bytes(cut, &cut->source) <
-                               ldexp((double)row_bytes(cut, &cut->target), aspect);
-        if (!lengthen_row(cut, source_is_short ? &cut->source : &cut->target, most_bytes) &&
-            !lengthen_row(cut, source_is_short ? &cut->target : &cut->source, most_bytes))
-            return;
-    }
-}
+#include "client/gpu/families/transpose/copy_cut.h"
 
 /* Shrinks the tiles until the last one hardly overlaps, and keeps their starts on sectors. */
 static void balance(struct cut *cut)
@@ -106,9 +20,9 @@ static void balance(struct cut *cut)
 /* Every row of every tile starts and ends on a multiple of this. */
 static int64_t widest_access(const struct cut *cut, const struct side *side)
 {
-    int d = row_end(cut, side);
+    int d = cut_row_end(cut, side);
 
-    return lowest_bit(row_bytes(cut, side) | cut->shape.dims[d] * side->strides[d] |
+    return lowest_bit(cut_row_bytes(cut, side) | cut->shape.dims[d] * side->strides[d] |
                       side->alignment_bytes | COPY_WIDEST_BYTES);
 }
 
@@ -127,10 +41,10 @@ static void add_axis(struct tile_loops *loops, int64_t extent, int64_t stride,
 static void set_source_loops(const struct cut *cut, struct tile_loops *loops)
 {
     const struct side *side = &cut->source;
-    int64_t row_stride = side->strides[row_end(cut, side)];
+    int64_t row_stride = side->strides[cut_row_end(cut, side)];
 
     loops->access_bytes = (uint32_t)widest_access(cut, side);
-    add_axis(loops, row_bytes(cut, side) / loops->access_bytes, loops->access_bytes, 0);
+    add_axis(loops, cut_row_bytes(cut, side) / loops->access_bytes, loops->access_bytes, 0);
     for (int i = 0; i < cut->shape.rank; i++) {
         int d = side->order[i];
         if (side->strides[d] > row_stride)
@@ -199,7 +113,7 @@ static int64_t lay_grid(const struct cut *cut, const struct side *first, struct 
 bool copy_tile(const struct graph *graph, const struct choice *choice, struct tiling *tiling,
                struct error *error)
 {
-    struct cut cut = {.shape = copy_shape_of_transpose(graph, COPY_WIDEST_BYTES)};
+    struct cut cut = cut_of_transpose(graph);
     int64_t kib = choice_knob(choice, TILE_KIB_KNOB, 0);
     int64_t aspect = choice_knob(choice, TILE_ASPECT_KNOB, 0);
     int64_t store_bytes = choice_knob(choice, TILE_STORE_KNOB, COPY_WIDEST_BYTES);
@@ -210,14 +124,12 @@ bool copy_tile(const struct graph *graph, const struct choice *choice, struct ti
     if (kib < 1 || kib > TILE_MAX_KIB || aspect < -TILE_MAX_ASPECT || aspect > TILE_MAX_ASPECT ||
         store_bytes < 1 || !powerof2(store_bytes))
         return fail(error, STATUS_UNSUPPORTED, "this version has no such tile");
-    cut.source = side_of(&cut.shape, cut.shape.from_strides, &graph->tensors[TRANSPOSE_X]);
-    cut.target = side_of(&cut.shape, cut.shape.to_strides, &graph->tensors[TRANSPOSE_Y]);
-    grow(&cut, kib * (int64_t)KIB, (int)aspect);
+    cut_grow(&cut, kib * (int64_t)KIB, (int)aspect);
     balance(&cut);
 
     memset(tiling, 0, sizeof *tiling);
     tiling->element_bytes = cut.shape.element_bytes;
-    arguments->tile_bytes = (uint32_t)tile_bytes(&cut);
+    arguments->tile_bytes = (uint32_t)cut_tile_bytes(&cut);
     set_source_loops(&cut, &arguments->source);
     set_target_loops(&cut, store_bytes, &arguments->target);
     arguments->swizzle_shift = swizzle_shift(&cut, &arguments->target);
