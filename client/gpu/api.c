@@ -7,8 +7,6 @@
 #include "proto/base/sized_struct.h"
 #include "proto/types/sparse.h"
 
-#define WORKSPACE_ALIGNMENT 256
-
 #define LIST_BACKEND(id, ...) &id##_backend,
 static const struct backend *const backends[] = {&empty_backend, FAMILY_TABLE(LIST_BACKEND)};
 
@@ -221,10 +219,10 @@ static bool check_operands(const pretune_op *op, const struct operands *operands
                         i, tensor->alignment_bytes);
     }
     if (op->workspace_bytes > 0 &&
-        (!operands->workspace || (uintptr_t)operands->workspace % WORKSPACE_ALIGNMENT))
+        (!operands->workspace || (uintptr_t)operands->workspace % WORKSPACE_ALIGNMENT_BYTES))
         return fail(error, STATUS_INVALID,
                     "the op needs a workspace of %" PRIu64 " bytes, aligned to %d",
-                    op->workspace_bytes, WORKSPACE_ALIGNMENT);
+                    op->workspace_bytes, WORKSPACE_ALIGNMENT_BYTES);
     return true;
 }
 

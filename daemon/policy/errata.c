@@ -13,6 +13,7 @@
 #include "proto/problem/problem.h"
 #include "proto/result/candidate.h"
 #include "proto/result/cudnn_knobs.h"
+#include "proto/rewrites/rewrite.h"
 #include "proto/types/conv.h"
 #include "proto/wire/message.h"
 
@@ -220,6 +221,36 @@ static void add_patterns(const struct graph *graph, int64_t version, struct cand
     }
 }
 
+static void add_knob(Pretune__Candidate *pattern, const char *name, int64_t value)
+{
+    Pretune__Knob *knob = APPEND(pattern->knobs, pattern->n_knobs) = NEW(Pretune__Knob);
+
+    pretune__knob__init(knob);
+    knob->name = must_strdup(name);
+    knob->value = value;
+}
+
+/* A rule for an inner problem's engine excludes the rewrites that run it. */
+static void add_patterns_of_rewrite(const struct graph *graph, int kind, int64_t version,
+                                    struct candidates *patterns)
+{
+    size_t first = patterns->count;
+    struct rewrite rewrite;
+    struct problem inner;
+
+    if (rewrite_of(graph, kind, &rewrite) &&
+        problem_parse(rewrite.inner.text, &inner, &(struct error){0}))
+        add_patterns(&inner.graph, version, patterns);
+    for (size_t i = first; i < patterns->count; i++) {
+        Pretune__Candidate *pattern = patterns->items[i];
+        add_knob(pattern, INNER_FAMILY_KNOB, INNER_CUDNN);
+        add_knob(pattern, INNER_ALGO_KNOB, pattern->algo_id);
+        pattern->algo_id = kind;
+        free(pattern->family);
+        pattern->family = must_strdup(rewrite_family.name);
+    }
+}
+
 bool errata_are_in_effect(void)
 {
     pthread_rwlock_rdlock(&lock);
@@ -238,7 +269,12 @@ void errata_add_patterns(const char *problem, const char *cudnn_version,
     if (known)
         APPEND(patterns->items, patterns->count) = must(message_copy(&known->base));
     pthread_rwlock_rdlock(&lock);
-    if (in_effect.count > 0 && problem_parse(problem, &parsed, &ignored))
-        add_patterns(&parsed.graph, known_errata_cudnn_version(cudnn_version), patterns);
+    if (in_effect.count > 0 && problem_parse(problem, &parsed, &ignored)) {
+        int64_t version = known_errata_cudnn_version(cudnn_version);
+        add_patterns(&parsed.graph, version, patterns);
+        for (int kind = supports_rewrites(&parsed) ? 0 : REWRITE_KIND_COUNT;
+             kind < REWRITE_KIND_COUNT; kind++)
+            add_patterns_of_rewrite(&parsed.graph, kind, version, patterns);
+    }
     pthread_rwlock_unlock(&lock);
 }

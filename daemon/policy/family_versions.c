@@ -56,14 +56,15 @@ static int compare_names(const void *a, const void *b)
                   (*(Pretune__SearchedFamily *const *)b)->name);
 }
 
-void family_versions_record(Pretune__Entry *entry, const Pretune__Entry *limit)
+void family_versions_record(Pretune__Entry *entry, const Pretune__Entry *limit,
+                            const struct family *left_out)
 {
     struct problem problem;
     bool is_read = problem_parse(entry->problem, &problem, &(struct error){0});
 
     for (const struct family *const *family = family_table; is_read && *family; family++) {
         uint64_t most = limit ? sum_versions(limit, (*family)->name) : UINT32_MAX;
-        if (most == 0 || !(*family)->supports(&problem))
+        if (most == 0 || *family == left_out || !(*family)->supports(&problem))
             continue;
         Pretune__SearchedFamily *searched = NEW(Pretune__SearchedFamily);
         pretune__searched_family__init(searched);

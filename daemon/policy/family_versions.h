@@ -13,8 +13,9 @@
 #include "proto/families/family_table.h"
 
 /* Gives an entry that names no families those that support its problem. With a `limit`, it gets
- * no family and no version that that entry lacks. */
-void family_versions_record(Pretune__Entry *entry, const Pretune__Entry *limit);
+ * no family and no version that that entry lacks. Nor does it get `left_out`, which may be NULL. */
+void family_versions_record(Pretune__Entry *entry, const Pretune__Entry *limit,
+                            const struct family *left_out);
 
 /* Parses the entry's problem, so a caller that asks often keeps the answer in `entry->outdated`. */
 bool family_versions_are_outdated(const Pretune__Entry *entry);

@@ -77,7 +77,7 @@ static const char *flaw_of_candidate(Pretune__Candidate *c)
                     (i == 0 || strcmp(c->knobs[i - 1]->name, c->knobs[i]->name) < 0),
                 "a candidate's knobs are not in the order of their names");
     REQUIRE((unsigned)c->outcome <= OUTCOME_EXCLUDED, "a candidate's outcome is unknown");
-    REQUIRE(is_amount(c->time_us) && is_amount(c->spread) &&
+    REQUIRE(is_amount(c->time_us) && is_amount(c->spread) && is_amount(c->host_us) &&
                 (c->time_us > 0 ? isfinite(c->error) : !isnan(c->error)),
             "a candidate's time or error is not a number");
     REQUIRE(c->state.len <= MAX_STATE_BYTES && c->workspace_bytes <= INT64_MAX &&

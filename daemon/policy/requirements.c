@@ -27,6 +27,7 @@ bool requirements_include(const struct requirements *a, const struct requirement
     const Pretune__Constraints *y = &b->constraints;
 
     return a->effort >= b->effort && a->generation >= b->generation && a->clean >= b->clean &&
+           a->skips_rewrites <= b->skips_rewrites &&
            x->workspace_limit_bytes == y->workspace_limit_bytes &&
            x->excluded_notes == y->excluded_notes && x->libraries == y->libraries &&
            x->allow_down_convert == y->allow_down_convert &&

@@ -12,6 +12,7 @@ struct requirements {
     const char *graph;
     uint32_t generation; /* an entry of an earlier generation is tuned afresh */
     bool dynamic;
+    bool skips_rewrites;    /* their inner problems are not tuned for it */
     bool clean;             /* a noisy or outdated entry will not do */
     int64_t tier_waited_ms; /* how long the request has waited for the tier so far */
 

@@ -81,6 +81,11 @@
 #define MAX_IDLE_LINES 10000000   /* in a row, with neither a problem nor a part of a log */
 #define MAX_HELD_COMPLAINTS 10000 /* messages about bad lines, until a format is known */
 
+/* The most GPU memory that the preload takes for itself, unless PRETUNE_SCRATCH says otherwise.
+ * Padded products are cut into pieces to fit, so a change raises the version of "pretune_rewrite".
+ */
+#define DEFAULT_SCRATCH_BYTES (256 * MIB)
+
 #define MAX_KNOBS 16
 #define MAX_DEVICES 64
 #define MAX_WORKERS 64 /* for one GPU */

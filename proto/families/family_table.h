@@ -6,7 +6,7 @@
  *
  *     ID_backend   in client/gpu/families/      prepares and launches a candidate
  *     ID_lister    in daemon/worker/families/   lists the candidates for a problem
- *     its `supports` function, in this folder, unless one in supports.c will do
+ *     its `supports` function, in proto/, unless one in supports.c will do
  *
  * Raise a family's version whenever it gains a candidate or supports more problems, one of our
  * kernels in it changes, or its candidates have to pass a new check. Stored entries are then
@@ -24,15 +24,18 @@ enum kernel_source {
 };
 
 /* Where nothing is measured, an earlier row is preferred to a later one. `legacy` repacks some
- * tensors with the direct kernel of `copy`, so a change to that kernel raises both. */
+ * tensors with the direct kernel of `copy`, so a change to that kernel raises both. Likewise
+ * `rewrite` runs the kernels of `copy` and `depthwise`. */
 /* clang-format off */
 #define FAMILY_TABLE(ROW)                                                                                                \
     /*  id                  name                       version library   kernels          is_extra supports */           \
     ROW(cublaslt,           "cublaslt",                2,      CUBLASLT, LIBRARY_KERNELS, false,   supports_matmul)      \
     ROW(cudnn,              "cudnn",                   2,      CUDNN,    LIBRARY_KERNELS, false,   supports_cudnn_graph) \
     ROW(depthwise,          "pretune_depthwise",       1,      BUILTIN,  OWN_KERNELS,     true,    supports_depthwise)   \
+    ROW(rewrite,            "pretune_rewrite",         1,      BUILTIN,  OWN_KERNELS,     true,    supports_rewrites)    \
+    ROW(cublas,             "cublas",                  1,      CUBLAS,   LIBRARY_KERNELS, false,   supports_gemm)        \
     ROW(legacy,             "cudnn_legacy",            2,      CUDNN,    LIBRARY_KERNELS, false,   supports_legacy_conv) \
-    ROW(copy,               "pretune",                 1,      BUILTIN,  OWN_KERNELS,     false,   supports_transpose)   \
+    ROW(copy,               "pretune",                 2,      BUILTIN,  OWN_KERNELS,     false,   supports_transpose)   \
     ROW(cudnn_transform,    "cudnn_transform",         1,      CUDNN,    LIBRARY_KERNELS, false,   supports_transpose)   \
     ROW(cublaslt_transform, "cublaslt_transform",      1,      CUBLASLT, LIBRARY_KERNELS, false,   supports_transpose)   \
     ROW(norm,               "pretune_norm",            1,      BUILTIN,  OWN_KERNELS,     false,   supports_batchnorm)   \
@@ -45,8 +48,8 @@ struct family {
     uint32_t version; /* from 1 */
     Pretune__Library library;
     enum kernel_source kernels;
-    /* The preload cannot run its candidates, and serves the library's best in their place. So the
-     * other families are searched and timed as if this one were not there. */
+    /* Its candidates only ever replace a library's, which a program builds first and may fall back
+     * on. So the other families are searched and timed as if this one were not there. */
     bool is_extra;
     /* Says whether the family may have a candidate. It depends on the problem alone, and loads no
      * library, so that the daemon can ask it. */
@@ -63,11 +66,6 @@ extern const struct family *const family_table[];
 
 /* Returns NULL if this version has no family of that name. */
 const struct family *family_find(const char *name);
-
-/* Returns the entry's best ranked candidate that the constraints allow, or NULL. It is an extra
- * family's only if they allow no other. */
-const Pretune__Candidate *family_best_for_programs(const Pretune__Entry *entry,
-                                                   const Pretune__Constraints *constraints);
 
 /* Returns the version of its family that made the candidate. */
 uint32_t family_version_of(const Pretune__Candidate *candidate);

@@ -7,6 +7,13 @@ bool supports_matmul(const struct problem *problem)
     return problem->type->class == CLASS_MATMUL;
 }
 
+/* cuBLAS's plain calls have no epilogue. */
+bool supports_gemm(const struct problem *problem)
+{
+    return supports_matmul(problem) && problem->graph.operation_count == 1 &&
+           (DTYPE_BIT(problem->graph.tensors[0].dtype) & DTYPES_FLOAT);
+}
+
 bool supports_cudnn_graph(const struct problem *problem)
 {
     return problem->type->class & (CLASS_GRAPH | CLASS_CAPTURED | CLASS_MATMUL);

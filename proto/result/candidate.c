@@ -105,7 +105,9 @@ bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library
     uint32_t excluded =
         constraints->excluded_notes | (constraints->allow_down_convert ? 0 : NOTE_DOWN_CONVERT);
 
-    return !(notes & excluded) && (!constraints->libraries || (constraints->libraries & library)) &&
+    return !(notes & excluded) &&
+           (constraints->libraries ? constraints->libraries & library
+                                   : library != PRETUNE__LIBRARY__CUBLAS) &&
            (!constraints->has_workspace_limit ||
             workspace_bytes <= constraints->workspace_limit_bytes);
 }
@@ -115,6 +117,16 @@ bool constraints_allow_candidate(const Pretune__Constraints *constraints,
 {
     return constraints_allow(constraints, candidate->library, candidate->notes,
                              candidate->workspace_bytes);
+}
+
+const Pretune__Candidate *entry_best(const Pretune__Entry *entry,
+                                     const Pretune__Constraints *constraints)
+{
+    for (size_t i = 0; i < entry->n_candidates; i++)
+        if (entry->candidates[i]->outcome == OUTCOME_RANKED &&
+            constraints_allow_candidate(constraints, entry->candidates[i]))
+            return entry->candidates[i];
+    return NULL;
 }
 
 const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
@@ -135,11 +147,7 @@ double entry_gain(const Pretune__Entry *entry)
 {
     static const Pretune__Constraints none = PRETUNE__CONSTRAINTS__INIT;
     const Pretune__Candidate *first = entry_heuristic(entry, &none);
+    const Pretune__Candidate *best = entry_best(entry, &none);
 
-    for (size_t i = 0; first && i < entry->n_candidates; i++) {
-        const Pretune__Candidate *c = entry->candidates[i];
-        if (c->outcome == OUTCOME_RANKED && constraints_allow_candidate(&none, c))
-            return c->time_us > 0 ? first->time_us / c->time_us : 0;
-    }
-    return 0;
+    return first && best && best->time_us > 0 ? first->time_us / best->time_us : 0;
 }

@@ -60,6 +60,10 @@ bool constraints_allow(const Pretune__Constraints *constraints, Pretune__Library
 bool constraints_allow_candidate(const Pretune__Constraints *constraints,
                                  const Pretune__Candidate *candidate);
 
+/* Returns the best ranked candidate that the constraints allow, or NULL. */
+const Pretune__Candidate *entry_best(const Pretune__Entry *entry,
+                                     const Pretune__Constraints *constraints);
+
 /* Returns the timed candidate that the libraries would choose under the constraints, or NULL. */
 const Pretune__Candidate *entry_heuristic(const Pretune__Entry *entry,
                                           const Pretune__Constraints *constraints);

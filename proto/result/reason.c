@@ -24,6 +24,7 @@ const char *reason_name(enum reason reason)
         [REASON_TUNING_FAILED] = "tuning_failed",
         [REASON_UNUSABLE] = "unusable",
         [REASON_PLAN_REFUSED] = "plan_refused",
+        [REASON_NOT_REPLACED] = "not_replaced",
     };
 
     return names[reason];

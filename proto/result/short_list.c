@@ -60,8 +60,8 @@ struct short_list short_list_for_plans(const Pretune__Entry *entry,
 {
     Pretune__Constraints of_libraries = *constraints;
 
-    of_libraries.libraries =
-        (constraints->libraries ? constraints->libraries : UINT32_MAX) & ~PRETUNE__LIBRARY__BUILTIN;
+    of_libraries.libraries = (constraints->libraries ? constraints->libraries : UINT32_MAX) &
+                             (PRETUNE__LIBRARY__CUDNN | PRETUNE__LIBRARY__CUBLASLT);
     return of_libraries.libraries ? short_list_of(entry, &of_libraries) : (struct short_list){0};
 }
 

@@ -205,20 +205,27 @@ static void describe_precision(const struct graph *graph, struct text *text)
         text_add(text, " compute=%s", spelling_of(precisions[a].computes, compute));
 }
 
-static void describe(const struct graph *graph, struct text *text)
+void matmul_write_form(const struct graph *graph, struct text *text)
 {
     const struct matmul_attributes *matmul = &graph->operations[0].matmul;
-    struct blas_matrix c = matmul_matrix(graph, MATMUL_C);
     int trans = (matmul->transpose_a ? TRANS_A : 0) | (matmul->transpose_b ? TRANS_B : 0);
     int epilogue = (graph_has_operation(graph, OP_ADD) ? WITH_BIAS : 0) |
                    (graph_has_operation(graph, OP_RELU) ? WITH_RELU : 0) |
                    (graph_has_operation(graph, OP_GELU) ? WITH_GELU : 0);
 
-    text_add(text, " m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " trans=%s", c.rows, c.columns,
-             graph->tensors[MATMUL_A].dims[1], spelling_of(transpositions, trans));
+    text_add(text, " trans=%s", spelling_of(transpositions, trans));
     describe_precision(graph, text);
     if (epilogue)
         text_add(text, " epilogue=%s", spelling_of(epilogues, epilogue));
+}
+
+static void describe(const struct graph *graph, struct text *text)
+{
+    struct blas_matrix c = matmul_matrix(graph, MATMUL_C);
+
+    text_add(text, " m=%" PRId64 " n=%" PRId64 " k=%" PRId64, c.rows, c.columns,
+             graph->tensors[MATMUL_A].dims[1]);
+    matmul_write_form(graph, text);
     if (c.batch != 1)
         text_add(text, " batch=%" PRId64, c.batch);
     for (int operand = MATMUL_A; operand <= MATMUL_C; operand++) {

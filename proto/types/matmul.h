@@ -31,3 +31,6 @@ extern const struct type_syntax matmul_syntax;
 
 /* `operand` is MATMUL_A, MATMUL_B or MATMUL_C. */
 struct blas_matrix matmul_matrix(const struct graph *graph, int operand);
+
+/* Writes the words for the transpositions, the types and the epilogue. */
+void matmul_write_form(const struct graph *graph, struct text *text);

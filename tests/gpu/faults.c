@@ -6,7 +6,8 @@
 
 SUITE(faults, 400);
 
-#define CONV "conv_forward x=8x16x32x32 k=16 filter=3x3 pad=1 dtype=f32"
+/* It has no rewrite, whose inner problem would meet the same faults. */
+#define CONV "conv_forward x=8x16x32x32 k=16 filter=3x3 pad=1 dtype=f32 layout=nhwc"
 
 struct expectation {
     const char *algo;
@@ -47,9 +48,9 @@ static void expect_caught(const char *problem, const struct expectation *expecta
     json_t *answer = json_of(GPU_CLI("tune", problem), 0);
     cr_assert(true_at(answer, "verified"));
     cr_assert_str_neq(text_at(answer, "family"), "faulty");
-    /* No library's candidate takes the blame, but cuBLASLt's own split-K can lose terms too. */
-    cr_assert_str_eq(sql("SELECT count(*) FROM bans WHERE family != 'cublaslt' OR cause NOT LIKE "
-                         "'%on whole numbers%'"),
+    /* No library's candidate takes the blame, but cuBLAS's own split-K can lose terms too. */
+    cr_assert_str_eq(sql("SELECT count(*) FROM bans WHERE family NOT LIKE 'cublas%' OR "
+                         "cause NOT LIKE '%on whole numbers%'"),
                      format("%d", (int)bans), "%s%s", CLI("explain", libs_option(), problem).out,
                      daemon_log());
     cr_assert_eq(stat_of("jobs_started"), 1);

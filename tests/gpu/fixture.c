@@ -125,24 +125,35 @@ void run_on_host_data(pretune_op *op, void *const *buffers)
     run_rows_on_host_data(op, NO_ROWS, buffers);
 }
 
-void expect_sanitized(const char *list, const char *algo)
+static const char *const tools[] = {"memcheck", "racecheck", "synccheck"};
+
+static void sanitize(const char *list, const char *algo, size_t tool_count)
 {
-    static const char *const tools[] = {"memcheck", "racecheck", "synccheck"};
     struct run runs[COUNT_OF(tools)];
 
     require_gpu(NULL);
     if (RUN("sh", "-c", "command -v compute-sanitizer").exit_code != 0)
         SKIP("needs compute-sanitizer");
     assert_exit(GPU_CLI("warm", list), 0);
-    for (size_t i = 0; i < COUNT_OF(tools); i++)
+    for (size_t i = 0; i < tool_count; i++)
         runs[i] = run_start(ARGUMENTS("compute-sanitizer", "--tool", tools[i], "--error-exitcode",
                                       "9", in_build("tests/run-ranking"), libs_folder(), list),
                             NULL);
-    for (size_t i = 0; i < COUNT_OF(tools); i++) {
+    for (size_t i = 0; i < tool_count; i++) {
         struct run run = run_wait(runs[i]);
         assert_exit(run, 0);
         assert_contains(run.out, algo);
     }
+}
+
+void expect_sanitized(const char *list, const char *algo)
+{
+    sanitize(list, algo, COUNT_OF(tools));
+}
+
+void expect_within_buffers(const char *list, const char *algo)
+{
+    sanitize(list, algo, 1);
 }
 
 void keep_busy_until_exit(pretune_op *op, pid_t child)

@@ -39,5 +39,9 @@ void run_rows_on_host_data(pretune_op *op, int64_t rows, void *const *buffers);
  * the daemon, or skips the test. */
 void expect_sanitized(const char *list, const char *algo);
 
+/* The same with memcheck alone, for candidates that also run the libraries' kernels. The other
+ * tools report races in those. */
+void expect_within_buffers(const char *list, const char *algo);
+
 /* Runs the op, on whatever its buffers hold, until that child has ended. It does not reap it. */
 void keep_busy_until_exit(pretune_op *op, pid_t child);

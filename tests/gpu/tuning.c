@@ -89,14 +89,15 @@ Test(tuning, constraints_are_answered_from_the_one_ranking)
     require_gpu(NULL);
     for (size_t i = 0; i < 3; i++) {
         cr_assert(has_note(json_of(GPU_CLI("tune", problems[i]), 0), "tf32"));
+        int64_t jobs = stat_of("jobs_started");
         json_t *strict = json_of(GPU_CLI("get", problems[i], "--no-tf32", "--deterministic"), 0);
         cr_assert(!has_note(strict, "tf32") && !has_note(strict, "nondeterministic"));
         cr_assert_lt(json_real_value(json_at(strict, "candidates.0.error")), 1e-4);
         cr_assert_eq(int_at(json_of(GPU_CLI("get", problems[i], "--workspace-limit=0"), 0),
                             "workspace_bytes"),
                      0);
+        cr_assert_eq(stat_of("jobs_started"), jobs);
     }
-    cr_assert_eq(stat_of("jobs_started"), 3);
 }
 
 /* ConvNeXt's first layer. cuDNN 9.19 suggests engines for it that add up split sums in bf16. */
@@ -110,7 +111,7 @@ Test(tuning, rounding_without_a_note_bans_nothing)
         0);
 
     cr_expect_lt(json_real_value(json_at(answer, "candidates.0.error")), 0.035);
-    cr_expect_eq(stat_of("bans"), 0);
+    cr_expect_eq(stat_of("bans"), 0, "%s", daemon_log());
     cr_expect_leq(stat_of("workers_started"), 2); /* one only finds the GPU */
 }
 
@@ -134,7 +135,7 @@ Test(tuning, more_effort_upgrades_an_entry)
         cr_assert(
             true_at(json_of(GPU_CLI("get", problems[i], "--effort=heuristic"), 0), "exhaustive"));
     }
-    cr_assert_eq(stat_of("entries"), 3);
+    cr_assert_eq(stat_of("entries"), 4); /* with the convolution's channels-last form */
 }
 
 Test(tuning, a_request_for_one_library_extends_the_search)

@@ -74,7 +74,7 @@ Test(family_versions, an_entry_names_the_families_that_support_its_problem)
         int_at(conv, "searched.cudnn"));
 }
 
-/* The two fastest candidates become depthwise kernels, which the preload cannot run. */
+/* The two fastest candidates become depthwise kernels. */
 static void tune_with_extra_winners(void)
 {
     tune_and_edit(PLAIN, "quick",
@@ -83,12 +83,6 @@ static void tune_with_extra_winners(void)
                          "WHERE algo IN ('atomic', 'tf32');",
                          depthwise_family.version));
     cr_assert_str_eq(text_at(CLI_JSON("get", PLAIN), "candidates.0.family"), "pretune_depthwise");
-}
-
-Test(family_versions, a_plain_pin_holds_the_choice_that_programs_get)
-{
-    tune_with_extra_winners();
-    cr_expect_str_eq(text_at(CLI_JSON("pin", PLAIN), "candidates.0.algo"), "plain");
 }
 
 Test(family_versions, our_own_winners_leave_room_for_the_librarys_among_the_hints)
@@ -236,7 +230,8 @@ Test(family_versions, more_effort_still_beats_a_wider_search_and_is_then_extende
 Test(family_versions, a_newer_versions_entry_is_left_as_it_is)
 {
     tune_and_edit(PLAIN, "quick",
-                  "UPDATE entries SET searched = '{\"cublaslt\":1000,\"cudnn\":1000,\"new\":1}'");
+                  "UPDATE entries SET searched = '{\"cublas\":1000,\"cublaslt\":1000,"
+                  "\"cudnn\":1000,\"new\":1}'");
     json_t *answer = CLI_JSON("tune", PLAIN);
     cr_expect(!true_at(answer, "outdated") && int_at(answer, "searched.new") == 1);
     cr_expect_eq(stat_of("jobs_pending") + stat_of("jobs_started"), 0);
@@ -272,7 +267,6 @@ Test(family_versions, a_released_database_has_version_1_of_the_families_that_it_
     cr_assert_eq(json_array_size(list), 11);
     json_array_foreach (list, i, entry) {
         cr_expect(json_is_null(json_at(entry, "searched")));
-        cr_expect_eq(true_at(entry, "outdated"), strcmp(text_at(entry, "type"), "transpose") != 0,
-                     "%s", text_at(entry, "problem"));
+        cr_expect(true_at(entry, "outdated"), "%s", text_at(entry, "problem"));
     }
 }

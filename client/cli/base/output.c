@@ -59,10 +59,12 @@ json_t *output_choice_json(const Pretune__Candidate *c)
     for (uint32_t bit = 1; bit; bit <<= 1)
         if (c->notes & bit)
             json_array_append_new(notes, json_string(note_name(bit)));
-    return json_pack("{ss ss sI so sI so so so sb}", "algo", c->algo, "family", c->family,
+    return json_pack("{ss ss sI so sI so so so so sb}", "algo", c->algo, "family", c->family,
                      "algo_id", (json_int_t)c->algo_id, "knobs", knobs, "workspace_bytes",
                      (json_int_t)c->workspace_bytes, "time_us", measurement(c, c->time_us),
-                     "spread", measurement(c, c->spread), "notes", notes, "pinned", c->pinned);
+                     "spread", measurement(c, c->spread), "host_us",
+                     c->host_us > 0 ? measurement(c, c->host_us) : json_null(), "notes", notes,
+                     "pinned", c->pinned);
 }
 
 json_t *output_candidate_json(const Pretune__Candidate *c)

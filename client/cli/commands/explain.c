@@ -4,14 +4,17 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/cli/base/output.h"
 #include "client/cli/base/table.h"
 #include "client/cli/commands/commands.h"
 #include "client/lib/call.h"
+#include "proto/base/limits.h"
 #include "proto/base/text.h"
 #include "proto/problem/similar.h"
 #include "proto/result/candidate.h"
+#include "proto/result/replacement.h"
 #include "proto/wire/message.h"
 
 #define BAR_COLUMNS 24
@@ -38,6 +41,52 @@ static double gain_of(const Pretune__Explanation *explanation)
         served ? entry_heuristic(explanation->entry, explanation->constraints) : NULL;
 
     return first && served->time_us > 0 ? first->time_us / served->time_us : 0;
+}
+
+/* A call that a program makes for the problem, and what the preload runs for it. */
+struct program_call {
+    const char *library;
+    const Pretune__Candidate *original;
+    const Pretune__Candidate *replacement; /* NULL if the call stays */
+};
+
+#define PROGRAM_CALLS 3
+
+/* Lists the calls that PyTorch could make, with its workspaces on Hopper, and returns how many. */
+static size_t list_program_calls(const Pretune__Explanation *explanation,
+                                 struct program_call *calls)
+{
+    static const struct {
+        const char *name;
+        Pretune__Library library;
+        uint64_t workspace_bytes;
+    } kinds[PROGRAM_CALLS] = {{"cuBLAS", PRETUNE__LIBRARY__CUBLAS, 32 * MIB},
+                              {"cuBLASLt", PRETUNE__LIBRARY__CUBLASLT, MIB},
+                              {"cuDNN", PRETUNE__LIBRARY__CUDNN, UINT64_MAX}};
+    const Pretune__Entry *entry = explanation->entry;
+    bool is_product = strcmp(entry->type, "matmul") == 0;
+    bool is_conv = strncmp(entry->type, "conv_", 5) == 0;
+    Pretune__Constraints allowed = *explanation->constraints;
+    size_t count = 0;
+
+    if (is_product) {
+        allowed.excluded_notes |= NOTE_NONDETERMINISTIC | NOTE_REDUCED_PRECISION;
+        allowed.workspace_limit_bytes = MIN(allowed.workspace_limit_bytes, DEFAULT_SCRATCH_BYTES);
+    }
+    for (size_t i = 0; entry->measured && i < PROGRAM_CALLS; i++) {
+        Pretune__Constraints of_call = *explanation->constraints;
+        of_call.libraries = kinds[i].library;
+        of_call.workspace_limit_bytes =
+            MIN(of_call.workspace_limit_bytes, kinds[i].workspace_bytes);
+        const Pretune__Candidate *original = entry_best(entry, &of_call);
+        if (!original || !(kinds[i].library == PRETUNE__LIBRARY__CUDNN ? is_conv : is_product))
+            continue;
+        size_t place = replacement_find(entry, original,
+                                        &(struct replacement_terms){&of_call, &allowed, NULL});
+        calls[count++] = (struct program_call){kinds[i].name, original,
+                                               place ? entry->candidates[place - 1] : NULL};
+    }
+    return count;
 }
 
 static void write_not_allowed(const Pretune__Constraints *constraints, const Pretune__Candidate *c,
@@ -90,6 +139,8 @@ static struct long_text reason_for(const Pretune__Explanation *explanation,
         text_add(&why, "%s: %s", outcome_name(candidate->outcome), candidate->reason);
     else if (candidate == served)
         text_add(&why, "served");
+    else if (candidate->library == PRETUNE__LIBRARY__CUBLAS)
+        text_add(&why, "what a plain cuBLAS call runs; timed for comparison");
     else if (!served || !constraints_allow_candidate(explanation->constraints, candidate))
         write_not_allowed(explanation->constraints, candidate, &why);
     else
@@ -179,6 +230,21 @@ static void list_phases(const Pretune__Entry *entry, struct phase_row *phase_row
 
 /* ---- JSON ---- */
 
+static json_t *calls_json(const Pretune__Explanation *explanation)
+{
+    struct program_call calls[PROGRAM_CALLS];
+    size_t count = list_program_calls(explanation, calls);
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_pack("{ss so so}", "library", calls[i].library, "original",
+                                              output_choice_json(calls[i].original), "replacement",
+                                              calls[i].replacement
+                                                  ? output_choice_json(calls[i].replacement)
+                                                  : json_null()));
+    return list;
+}
+
 static json_t *entry_json(const Pretune__Explanation *explanation)
 {
     const Pretune__Entry *entry = explanation->entry;
@@ -199,9 +265,9 @@ static json_t *entry_json(const Pretune__Explanation *explanation)
     }
     if (served_candidate(explanation))
         json_object_update_new(object, output_choice_json(served_candidate(explanation)));
-    json_object_update_new(
-        object,
-        json_pack("{so so}", "gain", output_positive(gain_of(explanation)), "phases", phases));
+    json_object_update_new(object,
+                           json_pack("{so so so}", "gain", output_positive(gain_of(explanation)),
+                                     "phases", phases, "calls", calls_json(explanation)));
     return object;
 }
 
@@ -292,6 +358,22 @@ static void print_phases(const Pretune__Entry *entry)
                bar_of(fmin(phase_rows[i].ms / entry->tuning_ms, 1)).text);
 }
 
+static void print_calls(const Pretune__Explanation *explanation)
+{
+    struct program_call calls[PROGRAM_CALLS];
+    size_t count = list_program_calls(explanation, calls);
+
+    for (const struct program_call *call = calls; call < calls + count; call++) {
+        printf("  %-10s a program's call ", call->library);
+        if (call->replacement)
+            printf("is replaced by %s: %s against ", call->replacement->algo,
+                   output_time(call->replacement).text);
+        else
+            printf("stays: ");
+        printf("%s for %s\n", output_time(call->original).text, call->original->algo);
+    }
+}
+
 static void print_entry(const Pretune__Explanation *explanation, const pretune_client *client)
 {
     const Pretune__Entry *entry = explanation->entry;
@@ -305,6 +387,7 @@ static void print_entry(const Pretune__Explanation *explanation, const pretune_c
         printf("  gain       %.2fx over the heuristic's choice: %s against %s for %s\n", gain,
                output_time(served).text, output_time(first).text, first->algo);
     }
+    print_calls(explanation);
     if (*entry->refusal)
         printf("  refusal    %s\n", entry->refusal);
     printf("  result     %s; %s effort%s\n", output_quality(entry).text, effort_name(entry->effort),

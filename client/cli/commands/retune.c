@@ -16,7 +16,6 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
-#include "proto/families/family_table.h"
 #include "proto/result/candidate.h"
 #include "proto/result/filter.h"
 #include "proto/wire/message.h"
@@ -57,12 +56,16 @@ struct retuning {
 
 /* ---- Choosing the entries ---- */
 
+/* Returns the best candidate that the constraints allow. */
 static struct winner winner_of(const Pretune__Entry *entry, const Pretune__Constraints *constraints)
 {
-    const Pretune__Candidate *candidate = family_best_for_programs(entry, constraints);
     struct winner winner = {0};
 
-    if (candidate) {
+    for (size_t i = 0; i < entry->n_candidates && !*winner.algo; i++) {
+        const Pretune__Candidate *candidate = entry->candidates[i];
+        if (candidate->outcome != OUTCOME_RANKED ||
+            !constraints_allow_candidate(constraints, candidate))
+            continue;
         snprintf(winner.algo, sizeof winner.algo, "%s", candidate->algo);
         winner.time_us = candidate->time_us;
     }

@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/gpu/runtime/descriptors.h"
 #include "client/gpu/runtime/kernel.h"
+#include "proto/base/paths.h"
 #include "proto/base/text.h"
 
 static void write_uuid(const CUuuid *uuid, struct device_facts *facts)
@@ -146,6 +148,73 @@ pretune_gpu *gpu_open_without_context(const struct library_set *libraries, int o
     return NULL;
 }
 
+pretune_gpu *gpu_open_borrowed(const struct library_set *libraries, struct error *error)
+{
+    pretune_gpu *gpu = calloc(1, sizeof *gpu);
+    CUdevice device;
+
+    if (!gpu) {
+        error_set(error, STATUS_SHORTAGE, "out of memory");
+        return NULL;
+    }
+    pthread_mutex_init(&gpu->launching, NULL);
+    gpu->libraries = *libraries;
+    if (vendor_load_driver(&gpu->vendor, error) &&
+        CUDA_CALL(&gpu->vendor, error, cuCtxGetDevice, &device) &&
+        gpu_read_facts(&gpu->vendor, device, &gpu->device, error))
+        return gpu;
+    pretune_gpu_close(gpu);
+    return NULL;
+}
+
+bool gpu_add_cublaslt(pretune_gpu *gpu, struct error *error)
+{
+    pthread_mutex_lock(&gpu->launching);
+    bool ok =
+        gpu->cublaslt || (vendor_bind_cublaslt(&gpu->vendor, gpu->libraries.cublaslt_path, error) &&
+                          CUBLASLT_CALL(&gpu->vendor, error, cublasLtCreate, &gpu->cublaslt));
+    pthread_mutex_unlock(&gpu->launching);
+    return ok;
+}
+
+bool gpu_add_cudnn(pretune_gpu *gpu, struct error *error)
+{
+    pthread_mutex_lock(&gpu->launching);
+    bool ok = gpu->cudnn || (vendor_bind_cudnn(&gpu->vendor, gpu->libraries.cudnn_path, error) &&
+                             CUDNN_CALL(&gpu->vendor, error, cudnnCreate, &gpu->cudnn));
+    pthread_mutex_unlock(&gpu->launching);
+    return ok;
+}
+
+bool gpu_has_cudnn(pretune_gpu *gpu)
+{
+    pthread_mutex_lock(&gpu->launching);
+    bool has = gpu->cudnn;
+    pthread_mutex_unlock(&gpu->launching);
+    return has;
+}
+
+/* cuBLAS and cuBLASLt come as one package, so the same build of one lies beside the other. */
+static bool load_cublas(pretune_gpu *gpu, struct error *error)
+{
+    char name[32];
+    char path[PATH_MAX];
+
+    snprintf(name, sizeof name, "libcublas.so.%zu", gpu->vendor.cublasLtGetVersion() / 10000);
+    if (!path_beside(path, gpu->libraries.cublaslt_path, name) || access(path, F_OK) != 0)
+        return fail(error, STATUS_UNSUPPORTED, "there is no %s beside cuBLASLt", name);
+    return vendor_bind_cublas(&gpu->vendor, path, error);
+}
+
+bool gpu_add_cublas(pretune_gpu *gpu, struct error *error)
+{
+    pthread_mutex_lock(&gpu->launching);
+    bool ok = gpu->cublas || (load_cublas(gpu, error) &&
+                              CUBLASLT_CALL(&gpu->vendor, error, cublasCreate_v2, &gpu->cublas));
+    pthread_mutex_unlock(&gpu->launching);
+    return ok;
+}
+
 void pretune_gpu_close(pretune_gpu *gpu)
 {
     struct error ignored;
@@ -155,6 +224,8 @@ void pretune_gpu_close(pretune_gpu *gpu)
     if (gpu->profile)
         gpu->vendor.cudnnBackendDestroyDescriptor(gpu->profile);
     if (gpu->context && gpu_enter(gpu, &ignored)) {
+        if (gpu->cublas)
+            gpu->vendor.cublasDestroy_v2(gpu->cublas);
         if (gpu->cublaslt)
             gpu->vendor.cublasLtDestroy(gpu->cublaslt);
         if (gpu->cudnn)
@@ -172,14 +243,14 @@ void pretune_gpu_close(pretune_gpu *gpu)
 
 bool gpu_enter(pretune_gpu *gpu, struct error *error)
 {
-    return gpu->profile || CUDA_CALL(&gpu->vendor, error, cuCtxPushCurrent, gpu->context);
+    return !gpu->context || CUDA_CALL(&gpu->vendor, error, cuCtxPushCurrent, gpu->context);
 }
 
 void gpu_leave(pretune_gpu *gpu)
 {
     CUcontext left;
 
-    if (!gpu->profile)
+    if (gpu->context)
         gpu->vendor.cuCtxPopCurrent(&left);
 }
 

@@ -37,10 +37,11 @@ struct pretune_gpu {
     cudnnBackendDescriptor_t profile; /* if set, there is no context, and nothing can run */
 
     struct device_facts device;
-    CUcontext context;
+    CUcontext context; /* NULL if it borrows its callers' */
     struct gpu_module *modules;
     cudnnHandle_t cudnn;
     cublasLtHandle_t cublaslt;
+    cublasHandle_t cublas;
     pthread_mutex_t launching; /* the cuDNN handle has one stream at a time */
 
     pretune_environment environment;
@@ -59,6 +60,18 @@ pretune_gpu *gpu_open_profile(const struct library_set *libraries, const char *p
                               struct error *error);
 pretune_gpu *gpu_open_without_context(const struct library_set *libraries, int ordinal,
                                       struct error *error);
+
+/* Opens the GPU of the thread's context, which it borrows: every later call must come from a thread
+ * that has the same one. It loads neither library and has no handle. Once it has one, it is never
+ * closed. */
+pretune_gpu *gpu_open_borrowed(const struct library_set *libraries, struct error *error);
+
+/* Each gives the GPU a library's functions and a handle, unless it has them. Call them as
+ * gpu_module(). Only a borrowed GPU starts without the first two. */
+bool gpu_add_cublaslt(pretune_gpu *gpu, struct error *error);
+bool gpu_add_cudnn(pretune_gpu *gpu, struct error *error);
+bool gpu_add_cublas(pretune_gpu *gpu, struct error *error);
+bool gpu_has_cudnn(pretune_gpu *gpu);
 
 /* Makes the GPU's context the thread's until gpu_leave(). */
 bool gpu_enter(pretune_gpu *gpu, struct error *error);

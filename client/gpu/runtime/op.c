@@ -1,6 +1,7 @@
 #include "client/gpu/runtime/op.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/gpu/runtime/kernel_cache.h"
 
@@ -57,6 +58,15 @@ void pretune_op_destroy(pretune_op *op)
     free(op);
 }
 
+bool op_queue(pretune_op *op, const struct operands *operands, struct error *error)
+{
+    pretune_gpu *gpu = op->gpu;
+
+    return (op->backend->family->library != PRETUNE__LIBRARY__CUDNN ||
+            CUDNN_CALL(&gpu->vendor, error, cudnnSetStream, gpu->cudnn, operands->stream)) &&
+           op->backend->launch(op, operands, error);
+}
+
 bool op_launch(pretune_op *op, const struct operands *operands, struct error *error)
 {
     pretune_gpu *gpu = op->gpu;
@@ -64,9 +74,7 @@ bool op_launch(pretune_op *op, const struct operands *operands, struct error *er
     if (!gpu_enter(gpu, error))
         return false;
     pthread_mutex_lock(&gpu->launching);
-    bool ok = (op->backend->family->library != PRETUNE__LIBRARY__CUDNN ||
-               CUDNN_CALL(&gpu->vendor, error, cudnnSetStream, gpu->cudnn, operands->stream)) &&
-              op->backend->launch(op, operands, error);
+    bool ok = op_queue(op, operands, error);
     pthread_mutex_unlock(&gpu->launching);
     gpu_leave(gpu);
     return ok;
@@ -82,6 +90,25 @@ const void *op_scale_one(enum dtype dtype)
         [DTYPE_F16] = &f16, [DTYPE_F32] = &f32, [DTYPE_F64] = &f64, [DTYPE_I32] = &i32};
 
     return ones[dtype];
+}
+
+bool op_scale_is_zero(enum dtype dtype, const void *factor)
+{
+    switch (dtype) {
+    case DTYPE_F16:
+        return (*(const uint16_t *)factor & INT16_MAX) == 0;
+    case DTYPE_F32:
+        return *(const float *)factor == 0;
+    case DTYPE_F64:
+        return *(const double *)factor == 0;
+    default:
+        return *(const int32_t *)factor == 0;
+    }
+}
+
+bool op_scale_is_one(enum dtype dtype, const void *factor)
+{
+    return memcmp(factor, op_scale_one(dtype), (size_t)dtypes[dtype].bytes) == 0;
 }
 
 const void *op_scale_zero(void)

@@ -12,6 +12,8 @@
 #include "proto/families/family_table.h"
 #include "proto/problem/problem.h"
 
+#define WORKSPACE_ALIGNMENT_BYTES 256
+
 /* Makes a matrix product D = alpha op(A) op(B) + beta C, before its epilogue. The factors are on
  * the host, in the type of lt_scale_dtype(). C is laid out like the output, and may be the output.
  */
@@ -82,6 +84,11 @@ pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
                               ProtobufCBinaryData kernels, struct error *error);
 bool op_launch(pretune_op *op, const struct operands *operands, struct error *error);
 
+/* Launches an op from within another's launch, which has the context and the launch lock. */
+bool op_queue(pretune_op *op, const struct operands *operands, struct error *error);
+
 /* The libraries read a scaling factor in the type that they compute in. */
 const void *op_scale_one(enum dtype dtype);
 const void *op_scale_zero(void);
+bool op_scale_is_one(enum dtype dtype, const void *factor);
+bool op_scale_is_zero(enum dtype dtype, const void *factor);

@@ -19,6 +19,7 @@ struct symbol {
 static const struct symbol driver_symbols[] = {DRIVER_FUNCTIONS(SYMBOL){0}};
 static const struct symbol cudnn_symbols[] = {CUDNN_FUNCTIONS(SYMBOL){0}};
 static const struct symbol cublaslt_symbols[] = {CUBLASLT_FUNCTIONS(SYMBOL){0}};
+static const struct symbol cublas_symbols[] = {CUBLAS_FUNCTIONS(SYMBOL){0}};
 
 static bool load(struct vendor *vendor, const char *path, const struct symbol *symbols,
                  struct error *error)
@@ -51,6 +52,11 @@ bool vendor_bind_cudnn(struct vendor *vendor, const char *path, struct error *er
 bool vendor_bind_cublaslt(struct vendor *vendor, const char *path, struct error *error)
 {
     return load(vendor, path, cublaslt_symbols, error);
+}
+
+bool vendor_bind_cublas(struct vendor *vendor, const char *path, struct error *error)
+{
+    return load(vendor, path, cublas_symbols, error);
 }
 
 const char *vendor_loaded_path(const char *const *sonames)

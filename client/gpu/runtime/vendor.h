@@ -1,9 +1,9 @@
-/* This module finds the functions of the CUDA driver, cuDNN and cuBLASLt at run time, and turns
- * their statuses into errors. None of our programs links those libraries, so each can use the
+/* This module finds the functions of the CUDA driver, cuDNN, cuBLASLt and cuBLAS at run time, and
+ * turns their statuses into errors. None of our programs links those libraries, so each can use the
  * very build that a framework has loaded.
  *
- * A library that has been loaded stays loaded for the life of the process. A `struct vendor` is
- * filled once and then only read, so threads may share it. */
+ * A library that has been loaded stays loaded for the life of the process. Each library's part of a
+ * `struct vendor` is filled once and then only read, so threads may share it. */
 #pragma once
 
 #include <cublasLt.h>
@@ -16,6 +16,10 @@
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
+/* The header's version needs driver 12.3. */
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **dependencies, size_t *count);
+
 /* clang-format off */
 #define DRIVER_FUNCTIONS(X) \
     X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) \
@@ -25,7 +29,10 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuMemFree) X(cuMemHostAlloc) X(cuMemsetD8Async) X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) \
     X(cuStreamCreate) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventRecord) \
     X(cuEventElapsedTime) X(cuCtxGetDevice) X(cuCtxGetCurrent) X(cuCtxSetCurrent) \
-    X(cuThreadExchangeStreamCaptureMode) X(cuFuncSetAttribute)
+    X(cuThreadExchangeStreamCaptureMode) X(cuFuncSetAttribute) X(cuCtxGetId) \
+    X(cuStreamGetCaptureInfo_v2) X(cuMemPoolCreate) X(cuMemPoolSetAttribute) \
+    X(cuMemPoolGetAttribute) X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuUserObjectCreate) \
+    X(cuUserObjectRelease) X(cuGraphRetainUserObject) X(cuMemPoolTrimTo)
 
 #define CUDNN_FUNCTIONS(X) \
     X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) \
@@ -44,7 +51,7 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cudnnConvolutionBackwardData) X(cudnnConvolutionBackwardFilter) \
     X(cudnnGetTensorNdDescriptor) X(cudnnGetFilterNdDescriptor) X(cudnnGetConvolutionNdDescriptor) \
     X(cudnnGetConvolutionGroupCount) X(cudnnGetConvolutionMathType) X(cudnnGetCallback) \
-    X(cudnnSetCallback)
+    X(cudnnSetCallback) X(cudnnGetStream)
 
 #define CUBLASLT_FUNCTIONS(X) \
     X(cublasLtGetVersion) X(cublasLtGetStatusName) X(cublasLtCreate) X(cublasLtDestroy) \
@@ -52,6 +59,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
     X(cublasLtMatrixLayoutSetAttribute) X(cublasLtMatmulPreferenceCreate) \
     X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
+    X(cublasLtMatmulDescInit_internal) X(cublasLtMatrixLayoutInit_internal) \
+    X(cublasLtMatmulPreferenceInit_internal) \
     X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoCheck) \
     X(cublasLtMatmulAlgoCapGetAttribute) X(cublasLtMatmulAlgoConfigGetAttribute) \
     X(cublasLtMatmulAlgoConfigSetAttribute) X(cublasLtMatmul) X(cublasLtMatrixTransformDescCreate) \
@@ -59,6 +68,11 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cublasLtMatrixTransform) X(cublasLtMatmulDescGetAttribute) \
     X(cublasLtMatrixLayoutGetAttribute) X(cublasLtMatmulPreferenceGetAttribute) \
     X(cublasLtMatmulAlgoGetIds) X(cublasLtMatmulAlgoInit)
+
+#define CUBLAS_FUNCTIONS(X) \
+    X(cublasCreate_v2) X(cublasDestroy_v2) X(cublasSetStream_v2) X(cublasGetStream_v2) \
+    X(cublasGetMathMode) X(cublasGetPointerMode_v2) X(cublasGetSmCountTarget) X(cublasGemmEx) \
+    X(cublasGemmStridedBatchedEx)
 /* clang-format on */
 
 #define VENDOR_POINTER(name) __typeof__(name) *(name);
@@ -67,6 +81,7 @@ struct vendor {
     DRIVER_FUNCTIONS(VENDOR_POINTER)
     CUDNN_FUNCTIONS(VENDOR_POINTER)
     CUBLASLT_FUNCTIONS(VENDOR_POINTER)
+    CUBLAS_FUNCTIONS(VENDOR_POINTER)
 };
 
 /* Each loads its libraries, and fails if one is missing or lacks a function. */
@@ -74,9 +89,10 @@ bool vendor_load_driver(struct vendor *vendor, struct error *error);
 bool vendor_load_libraries(struct vendor *vendor, const struct library_set *set,
                            struct error *error);
 
-/* Each finds one library's functions alone, in a file that the process has loaded. */
+/* Each finds one library's functions alone, and loads the file unless the process has it. */
 bool vendor_bind_cudnn(struct vendor *vendor, const char *path, struct error *error);
 bool vendor_bind_cublaslt(struct vendor *vendor, const char *path, struct error *error);
+bool vendor_bind_cublas(struct vendor *vendor, const char *path, struct error *error);
 
 /* Writes either library's version number as text, such as 9.19.0. */
 void vendor_write_version(char *text, size_t size, size_t version);

@@ -73,12 +73,13 @@ char *entry_sql_other_libraries(struct db *db, const Pretune__Environment *e, co
 
 static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
 {
-    sqlite3_stmt *row = DB_QUERY(
-        db,
-        "SELECT family, algo_id, knobs, outcome, algo, state, library, workspace_bytes, "
-        "notes, time_us, spread, error, library_rank, reason, standing, pinned, family_version "
-        "FROM candidates WHERE entry = ? ORDER BY place",
-        DB_INT(id));
+    sqlite3_stmt *row =
+        DB_QUERY(db,
+                 "SELECT family, algo_id, knobs, outcome, algo, state, library, workspace_bytes, "
+                 "notes, time_us, spread, error, library_rank, reason, standing, pinned, "
+                 "family_version, host_us "
+                 "FROM candidates WHERE entry = ? ORDER BY place",
+                 DB_INT(id));
 
     while (db_step(db, row)) {
         Pretune__Candidate *c = entry_sql_read_choice(row);
@@ -96,6 +97,7 @@ static void read_candidates(struct db *db, int64_t id, Pretune__Entry *entry)
         c->standing = (uint32_t)sqlite3_column_int64(row, 14);
         c->pinned = sqlite3_column_int(row, 15);
         c->family_version = (uint32_t)sqlite3_column_int64(row, 16);
+        c->host_us = sqlite3_column_double(row, 17);
         APPEND(entry->candidates, entry->n_candidates) = c;
     }
 }
@@ -104,15 +106,15 @@ static void write_candidate(struct db *db, int64_t id, size_t place, const Pretu
 {
     char *knobs = entry_sql_knobs_json(c);
 
-    DB_RUN(
-        db,
-        "REPLACE INTO candidates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
-        DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state), DB_INT(c->library),
-        DB_INT(c->workspace_bytes), DB_INT(c->notes),
-        c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL, DB_REAL(c->spread), DB_REAL(c->error),
-        DB_INT(c->library_rank), DB_TEXT(c->reason), DB_INT(c->standing), DB_INT(c->pinned),
-        DB_INT(c->family_version));
+    DB_RUN(db,
+           "REPLACE INTO candidates "
+           "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           DB_INT(id), DB_INT(place), DB_TEXT(outcome_name(c->outcome)), DB_TEXT(c->family),
+           DB_INT(c->algo_id), DB_TEXT(knobs), DB_TEXT(c->algo), DB_BLOB(c->state),
+           DB_INT(c->library), DB_INT(c->workspace_bytes), DB_INT(c->notes),
+           c->time_us > 0 ? DB_REAL(c->time_us) : DB_NULL, DB_REAL(c->spread), DB_REAL(c->error),
+           DB_INT(c->library_rank), DB_TEXT(c->reason), DB_INT(c->standing), DB_INT(c->pinned),
+           DB_INT(c->family_version), DB_REAL(c->host_us));
     free(knobs);
 }
 

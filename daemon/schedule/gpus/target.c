@@ -36,6 +36,7 @@ struct requirements target_requirements(const struct target *target, const Pretu
 
     requirements.generation = index < query->n_generations ? query->generations[index] : 0;
     requirements.dynamic = key->dynamic;
+    requirements.skips_rewrites = query->program && query->program->skips_rewrites;
     if (device->profile_json || key->is_opaque)
         requirements.effort = EFFORT_HEURISTIC;
     if ((key->type->class & (CLASS_GRAPH | CLASS_CAPTURED)) &&

@@ -1,9 +1,10 @@
 /* A job is one piece of work for a worker: a search for one key, or a one-off job. This header has
- * only the struct, which three modules share on the loop's thread:
+ * only the struct, which four modules share on the loop's thread:
  *
- *   scheduler.c   makes the job, keeps the requests that wait for it, and frees it
- *   job_queue.c   holds it until a GPU takes it
- *   job_steps.c   runs it there, and stores its result */
+ *   scheduler.c        makes the job, keeps the requests that wait for it, and frees it
+ *   inner_problems.c   has the inner problems of its rewrites tuned
+ *   job_queue.c        holds it until a GPU takes it
+ *   job_steps.c        runs it there, and stores its result */
 #pragma once
 
 #include "daemon/db/db_tasks.h"
@@ -28,7 +29,8 @@ struct job {
 
     bool queued;
     bool started;
-    bool is_too_long; /* it is exhaustive, and a client waits for a quick search */
+    bool is_too_long;              /* it is exhaustive, and a client waits for a quick search */
+    struct inner_problems *inners; /* NULL until it is asked to measure */
     struct saved_progress progress;
     struct job_resources resources;
     struct job_run run;

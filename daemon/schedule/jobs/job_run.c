@@ -9,6 +9,7 @@
 #include "daemon/settings/settings.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/families/family_table.h"
 #include "proto/wire/message.h"
 
 /* A search is extended at its entry's effort, unless a client is blocked meanwhile and a quick
@@ -87,6 +88,9 @@ void job_run_free(struct job_run *run)
     candidates_free(&run->retried);
     candidates_free(&run->hints);
     message_free(run->topology);
+    for (size_t i = 0; i < run->inner_count; i++)
+        message_free(run->inner_entries[i]);
+    free(run->inner_entries);
     message_free(run->environment);
     message_free(run->entry);
     message_free(run->engines);
@@ -135,6 +139,8 @@ void job_run_send(struct job_run *run, struct process *worker)
     job.n_hints = run->hints.count;
     job.hints = run->hints.items;
     job.topology = run->topology;
+    job.n_inner_entries = run->inner_count;
+    job.inner_entries = run->inner_entries;
     job.n_retried = run->retried.count;
     job.retried = run->retried.items;
     job.n_settled = run->history.settled.count;
@@ -233,8 +239,8 @@ Pretune__Entry *job_run_merge(const struct job_run *run)
     Pretune__Entry *merged = must(message_copy(&entry.base));
     /* A search of less effort than the entry claims has not covered what the entry lacked. */
     if (!run->plans_only)
-        family_versions_record(merged,
-                               run->requirements.effort < run->least_effort ? before : NULL);
+        family_versions_record(merged, run->requirements.effort < run->least_effort ? before : NULL,
+                               run->lacks_inner_entry ? &rewrite_family : NULL);
     pins_and_bans_pin(merged, pins_and_bans_pinned(before));
     stored_plans_adopt(merged, result);
     if (before)

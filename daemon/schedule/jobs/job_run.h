@@ -27,6 +27,9 @@ struct job_run {
     struct saved_progress *progress; /* the job's */
     struct candidates hints;         /* the winners of similar problems */
     Pretune__Entry *topology; /* the candidates of a dynamic problem at other sizes, or NULL */
+    Pretune__Entry **inner_entries; /* of the inner problems of its rewrites */
+    size_t inner_count;
+    bool lacks_inner_entry;
 
     /* The supervisor calls this once, perhaps at once. The error is STATUS_PENDING if the job has
      * been interrupted. Without an error, `entry` or `engines` has the result. */

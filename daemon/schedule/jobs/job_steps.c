@@ -6,6 +6,7 @@
 #include "daemon/cache/counts.h"
 #include "daemon/db/tables/kernel_cache_sql.h"
 #include "daemon/db/tables/nearest_sql.h"
+#include "daemon/schedule/jobs/inner_problems.h"
 #include "daemon/schedule/jobs/job_queue.h"
 #include "daemon/schedule/jobs/supervisor.h"
 #include "daemon/settings/settings.h"
@@ -70,6 +71,7 @@ void job_steps_start(struct job *job, struct gpu_queue *gpu_queue)
                                 &job->progress,
                                 .done = on_run_done,
                                 .environment = must(message_copy(&environment.base))};
+    inner_problems_pass_on(job, &job->run);
     claim_lease(job);
 }
 

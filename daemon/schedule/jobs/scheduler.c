@@ -5,6 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/policy/result_order.h"
+#include "daemon/schedule/jobs/inner_problems.h"
 #include "daemon/schedule/jobs/job_queue.h"
 #include "daemon/schedule/jobs/job_steps.h"
 #include "proto/base/clock.h"
@@ -75,7 +76,10 @@ static void follow_waiters(struct job *job)
     job->requirements = requirements_copy(&first->requirements);
     job->placement = first->placement;
     job->priority = first->priority;
-    if (!stays)
+    bool is_ready = inner_problems_prepare(job, job_queue_add);
+    if (job->queued && !is_ready)
+        job_queue_remove(job);
+    if (!job->queued && is_ready)
         job_queue_add(job);
 }
 
@@ -128,6 +132,7 @@ static void free_job(struct job *job)
 {
     DL_DELETE2(jobs, job, older, newer);
     job_steps_release_lease(job);
+    inner_problems_free(job);
     job_run_free(&job->run);
     requirements_free(&job->requirements);
     candidates_free(&job->progress.candidates);
@@ -221,7 +226,8 @@ void scheduler_cancel(struct job_waiter *waiter)
         follow_waiters(job);
         return;
     }
-    job_queue_remove(job);
+    if (job->queued)
+        job_queue_remove(job);
     job->slot->job = NULL;
     free_job(job);
 }
@@ -272,9 +278,17 @@ void scheduler_watch(scheduler_watcher *given)
 
 /* ---- For the daemon ---- */
 
+/* A job that waits for its inner problems is held if they are. */
+static size_t count_held(void)
+{
+    size_t queued = job_queue_count_held();
+
+    return queued > 0 ? queued + inner_problems_count_waiting() : 0;
+}
+
 bool scheduler_has_jobs(void)
 {
-    return jobs_pending > job_queue_count_held();
+    return jobs_pending > count_held();
 }
 
 /* A job that waits for another node's lease has started, but does not run. */
@@ -309,7 +323,7 @@ void scheduler_read_stats(Pretune__Stats *stats)
             show_job(stats, job);
     stats->jobs_started = job_steps_count_started();
     stats->jobs_pending = jobs_pending;
-    stats->jobs_held = job_queue_count_held();
+    stats->jobs_held = count_held();
     process_read_stats(stats);
 }
 

@@ -6,6 +6,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/problem/topology.h"
+#include "proto/result/replacement.h"
 
 static void send_to(const struct addressee *to, Pretune__Response *response)
 {
@@ -26,12 +27,23 @@ void answer_refusal(const struct addressee *to, const struct error *error)
     send_to(to, &response);
 }
 
-static void send_entry(const struct addressee *to, Pretune__Entry *entry, bool cached)
+/* The replacements of an answer. They point into the entry. */
+struct replacements {
+    size_t count;
+    Pretune__Replacement items[MAX_SHORT_LIST];
+    Pretune__Replacement *list[MAX_SHORT_LIST];
+};
+
+/* `replacements` may be NULL. */
+static void send_entry(const struct addressee *to, Pretune__Entry *entry,
+                       struct replacements *replacements, bool cached)
 {
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
     Pretune__Answer answer = PRETUNE__ANSWER__INIT;
 
     answer.entry = entry;
+    answer.n_replacements = replacements ? replacements->count : 0;
+    answer.replacements = replacements ? replacements->list : NULL;
     answer.cached = cached;
     answer.provisional = to->provisional;
     response.body_case = PRETUNE__RESPONSE__BODY_ANSWER;
@@ -107,6 +119,43 @@ static void show_allowed(struct view *view, const Pretune__Query *query,
             show(view, entry, i, view->entry.n_candidates == 0 ? graph : NULL);
 }
 
+static bool has_canonical_plan(const Pretune__Entry *entry, size_t place)
+{
+    return stored_plans_is_compiled(entry, place, "") &&
+           !stored_plans_find(entry, place, "")->is_kernel_cache;
+}
+
+static void find_replacements(const Pretune__Entry *entry, const Pretune__Entry *shown,
+                              const struct replacement_terms *terms, struct replacements *found)
+{
+    for (size_t i = 0; i < shown->n_candidates && found->count < MAX_SHORT_LIST; i++) {
+        size_t place = replacement_find(entry, shown->candidates[i], terms);
+        if (place-- == 0)
+            continue;
+        Pretune__Replacement *item = &found->items[found->count];
+        pretune__replacement__init(item);
+        item->replaces = (uint32_t)i;
+        item->candidate = entry->candidates[place];
+        if (has_canonical_plan(entry, place))
+            item->plan = (Pretune__Plan *)stored_plans_find(entry, place, "");
+        found->list[found->count++] = item;
+    }
+}
+
+/* Returns the constraints on the answer's own candidates. */
+static Pretune__Constraints shown_constraints(const Pretune__Query *query,
+                                              const Pretune__Constraints *allowed)
+{
+    const Pretune__Constraints *of_call = query->program ? query->program->of_call : NULL;
+    Pretune__Constraints shown = of_call ? *of_call : *allowed;
+
+    if (!shown.has_workspace_limit) {
+        shown.has_workspace_limit = allowed->has_workspace_limit;
+        shown.workspace_limit_bytes = allowed->workspace_limit_bytes;
+    }
+    return shown;
+}
+
 static bool check_unread_bytes(const struct connection *connection, struct error *error)
 {
     return !connection || channel_count_unsent(&connection->channel) <= MAX_UNREAD_BYTES ||
@@ -119,6 +168,9 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
                        const Pretune__Constraints *constraints, const char *graph, bool cached)
 {
     const Pretune__Query *query = to->query;
+    const Pretune__ProgramUse *program = query->program;
+    Pretune__Constraints shown = shown_constraints(query, constraints);
+    struct replacements replacements = {0};
     struct view view;
     struct error error;
 
@@ -130,13 +182,17 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
     view.entry.candidates = NULL;
     view.entry.plans = view.plan_list;
     view.entry.n_candidates = view.entry.n_plans = 0;
-    show_allowed(&view, query, entry, constraints, query->want_plan ? graph : NULL);
+    show_allowed(&view, query, entry, &shown, query->want_plan ? graph : NULL);
     if (!view.entry.candidates) {
-        hit_check_explain_refusal(entry, constraints, &error);
+        hit_check_explain_refusal(entry, &shown, &error);
         answer_refusal(to, &error);
         return false;
     }
-    send_entry(to, &view.entry, cached);
+    if (program && program->of_call && !program->takes_library_choice)
+        find_replacements(entry, &view.entry,
+                          &(struct replacement_terms){&shown, constraints, has_canonical_plan},
+                          &replacements);
+    send_entry(to, &view.entry, &replacements, cached);
     free(view.entry.candidates);
     return view.entry.n_plans > 0;
 }
@@ -159,5 +215,5 @@ void answer_empty(const struct addressee *to, const struct problem_key *key)
     entry.effort = EFFORT_HEURISTIC;
     entry.n_candidates = 1;
     entry.candidates = candidates;
-    send_entry(to, &entry, false);
+    send_entry(to, &entry, NULL, false);
 }

@@ -40,6 +40,8 @@ static bool open_listing(struct search *search, const struct lister *lister, str
         .exhaustive = job->effort == EFFORT_EXHAUSTIVE || job->lists_engines,
         .first_only = job->first_only,
         .workspace_cap_bytes = job->workspace_cap_bytes,
+        .inner_entries = job->inner_entries,
+        .inner_count = job->n_inner_entries,
         .lister = lister,
         .state = NEW_ARRAY(char, lister->state_bytes),
         .trials = &search->trials,
@@ -155,6 +157,7 @@ static void adopt_settled(struct search *search, const Pretune__Candidate *known
         return;
     trial->time_us = known->time_us;
     trial->spread = known->spread;
+    trial->host_us = known->host_us;
     trial->error = known->error;
     trial_settle(trial, was_ranked ? OUTCOME_RANKED : known->outcome, known->reason);
 }

@@ -101,12 +101,18 @@ static void add_plans_for(struct search *search, const char *exact, const struct
     search->building = &search->problem.graph;
 }
 
+bool plans_are_stored_for(const struct trial *trial)
+{
+    return trial->lister->backend->save &&
+           (trial_family(trial)->kernels == LIBRARY_KERNELS || trial_is_compiled(trial));
+}
+
 static void select_from_short_list(struct trials *selected, const struct trials *ranking,
                                    struct short_list list)
 {
     for (size_t i = 0; i < list.count; i++) {
         struct trial *trial = ranking->items[list.items[i].place];
-        if (list.items[i].has_use_for_plan && trial->lister->backend->save &&
+        if (list.items[i].has_use_for_plan && plans_are_stored_for(trial) &&
             !trials_find(selected, trial->lister, &trial->choice))
             trials_add(selected, trial);
     }
@@ -124,7 +130,11 @@ void plans_add_winners(struct search *search, const struct trials *ranking, Pret
     if (deterministic && trial_is_compiled(deterministic) &&
         !trials_find(&selected, deterministic->lister, &deterministic->choice))
         trials_add(&selected, deterministic);
+    size_t of_libraries = selected.count;
+    select_from_short_list(&selected, ranking, short_list_of(entry, &common));
     add_plans_for(search, search->exact, &selected, ranking, entry);
+    /* A replacement runs on the canonical graph, whatever the program's is. */
+    selected.count = of_libraries;
     if (strcmp(search->job->exact, search->exact) != 0)
         add_plans_for(search, search->job->exact, &selected, ranking, entry);
     free(selected.items);

@@ -12,3 +12,7 @@ void plans_add_winners(struct search *search, const struct trials *ranking, Pret
 
 /* Adds a plan for the job's exact graph to each of the entry's candidates, which are `trials`. */
 void plans_add_all(struct search *search, const struct trials *trials, Pretune__Entry *entry);
+
+/* Says whether the trial can have a plan. A rewrite's is that of its inner problem, and is stored
+ * only to spare compiling. */
+bool plans_are_stored_for(const struct trial *trial);

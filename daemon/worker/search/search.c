@@ -96,7 +96,7 @@ static Pretune__Entry *try_chosen(struct search *search, struct error *error)
 
     struct trials only = {&trial, 1};
     Pretune__Entry *entry = result_of_trials(search, &only);
-    if (trial->outcome == OUTCOME_RANKED && trial->lister->backend->save)
+    if (trial->outcome == OUTCOME_RANKED && plans_are_stored_for(trial))
         plans_add_all(search, &only, entry);
     return entry;
 }

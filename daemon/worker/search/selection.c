@@ -188,6 +188,11 @@ struct trials selection_contenders(const struct trials *all, double margin)
     return selected;
 }
 
+static bool is_for_comparison(const struct trial *trial)
+{
+    return trial_family(trial)->library == PRETUNE__LIBRARY__CUBLAS;
+}
+
 static bool has_rival(const struct trial *trial, const struct trials *contenders, double margin)
 {
     for (size_t i = 0; i < contenders->count; i++) {
@@ -209,7 +214,8 @@ struct trials selection_to_retime(const struct trials *all, const Pretune__Const
         struct trial *trial = contenders.items[i];
         const struct trial *leader =
             selection_leader(all, constraints, trial_family(trial)->is_extra);
-        if ((leader && trial == leader) || has_rival(trial, &contenders, margin))
+        if ((leader && trial == leader) || is_for_comparison(trial) ||
+            has_rival(trial, &contenders, margin))
             trials_add(&selected, trial);
     }
     free(contenders.items);
@@ -245,12 +251,17 @@ static size_t find_best(const struct trials *ranked, size_t first)
     return best;
 }
 
+static bool has_standing(const struct trial *trial)
+{
+    return trial->outcome == OUTCOME_RANKED || trial->was_ranked;
+}
+
 struct trials selection_ranking(const struct trials *all)
 {
     struct trials ranked = {0};
 
     for (size_t i = 0; i < all->count; i++)
-        if (all->items[i]->outcome == OUTCOME_RANKED || all->items[i]->was_ranked)
+        if (has_standing(all->items[i]) && !is_for_comparison(all->items[i]))
             trials_add(&ranked, all->items[i]);
     for (size_t position = 0; position < ranked.count; position++) {
         size_t best = find_best(&ranked, position);
@@ -258,5 +269,8 @@ struct trials selection_ranking(const struct trials *all)
         ranked.items[position] = ranked.items[best];
         ranked.items[best] = displaced;
     }
+    for (size_t i = 0; i < all->count; i++)
+        if (has_standing(all->items[i]) && is_for_comparison(all->items[i]))
+            trials_add(&ranked, all->items[i]);
     return ranked;
 }

@@ -26,13 +26,14 @@ struct trials selection_for_request(const struct trials *all,
  * by the factor `margin`, such as 1.1. */
 struct trials selection_contenders(const struct trials *all, double margin);
 
-/* Returns the contenders that are their own leader or have another contender within `margin`. */
+/* Returns the contenders that are their own leader or have another contender within `margin`, and
+ * the plain cuBLAS call. */
 struct trials selection_to_retime(const struct trials *all, const Pretune__Constraints *constraints,
                                   double margin);
 
 /* Returns the ranked trials, and those that were ranked until they were excluded, best first.
  * Measured trials are ordered by time. Where the difference is within the noise, the libraries'
- * first suggestion wins, and then the smaller workspace. */
+ * first suggestion wins, and then the smaller workspace. The plain cuBLAS call comes last. */
 struct trials selection_ranking(const struct trials *all);
 
 /* Returns the fastest ranked trial that the constraints allow, or NULL. */

@@ -118,6 +118,8 @@ bool time_trial_sample(struct search *search, struct trial *trial, int repeats,
         !progress_check_run(timing_run_queued(&search->buffers, trial->op, repeats, timing, error),
                             error))
         return false;
+    if (trial->host_us == 0 || timing->host_us / repeats < trial->host_us)
+        trial->host_us = timing->host_us / repeats;
     time_trial_check_noise(search, timing);
     return true;
 }

@@ -14,6 +14,8 @@ struct listing {
     bool exhaustive;
     bool first_only; /* as in the job */
     uint64_t workspace_cap_bytes;
+    Pretune__Entry *const *inner_entries; /* as in the job */
+    size_t inner_count;
     const struct lister *lister;
     void *state; /* the lister's own, zeroed at first */
     struct trials *trials;

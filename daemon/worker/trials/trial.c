@@ -141,6 +141,7 @@ Pretune__Candidate *trial_to_message(const struct trial *trial, const struct gra
     message.library = trial_family(trial)->library;
     message.time_us = trial->time_us;
     message.spread = trial->spread;
+    message.host_us = trial->time_us > 0 ? trial->host_us : 0;
     message.error = trial->error;
     message.library_rank = trial->library_rank;
     message.outcome = trial->outcome;

@@ -22,6 +22,7 @@ struct trial {
 
     double time_us;
     double spread;
+    double host_us; /* the least that a launch has taken on the host */
     double error;
     double timings_us[MAX_TIMINGS];
     int timing_count;

@@ -11,7 +11,6 @@
 #include "daemon/serve/requests/action/named_choice.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/families/family_table.h"
 #include "proto/wire/message.h"
 
 static job_done choose_pin, measure_choice, on_measured, ban_choice, on_searched_again;
@@ -70,14 +69,13 @@ static void choose_pin(void *context, struct one_off_result result, const struct
         action_refuse(action, error);
         return;
     }
-    const Pretune__Candidate *best =
-        family_best_for_programs(entry, &action->requirements.constraints);
+    size_t place = hit_check_served_place(entry, &action->requirements.constraints);
     if (*action->asked->engine) {
         action_list_engines(action, measure_choice);
-    } else if (!best) {
+    } else if (place == 0) {
         action_answer(action, entry);
     } else {
-        action->chosen = must(message_copy(&best->base));
+        action->chosen = must(message_copy(&entry->candidates[place - 1]->base));
         submit(action, read_lifted_pin, on_lifted_pin_read);
     }
 }
