@@ -98,7 +98,7 @@ def two_convolutions(inputs: int, width: int) -> nn.Module:
     layers = []
     for channels in (inputs, width):
         convolution = nn.Conv3d(channels, width, 3, padding=1, bias=False)
-        layers += [convolution, nn.BatchNorm3d(width), nn.ReLU(inplace=True)]
+        layers += [convolution, nn.InstanceNorm3d(width, affine=True), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers)
 
 

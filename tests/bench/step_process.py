@@ -51,10 +51,10 @@ def make_comparable(model: nn.Module) -> None:
     """Turns dropout off, and gives the image models' batch norms their initial statistics.
 
     With a batch's own statistics, those untrained models amplify rounding until their gradients in
-    bf16 are all noise. The U-Net does not, and it needs them to stay within the range of f16.
+    bf16 are all noise.
     """
     for module in model.modules():
-        module.training = isinstance(module, nn.BatchNorm3d)
+        module.training = False
         if isinstance(module, nn.BatchNorm2d):
             module.reset_running_stats()
 

@@ -6,6 +6,7 @@ It exits with 1 if a row fails or has too large an error. A missed target is onl
 import argparse
 import json
 import math
+import operator
 import os
 import select
 import signal
@@ -51,7 +52,11 @@ MAX_ERROR_RATIO = 2
 GPU_ROOM_GIB = 70
 ROUNDS = 7
 STEPS_A_ROUND = 3
-DECODING_WALL_ROUNDS = 31
+# A step that waits for the host varies much more, so its wall clock gets more rounds.
+HOST_BOUND_SPREAD = 1.02
+HOST_BOUND_ROUNDS = 42
+# The run that fills the backlog decodes this many tokens for each step that another model takes.
+TOKENS_A_STEP = 16
 KERNELS_KEPT = 40
 ANSWER_LIMIT_S = 240
 STALL_LIMIT_S = 45
@@ -184,6 +189,9 @@ class FirstRuns:
         for _, side in self.compiling + self.first:
             side.await_imports()
 
+    def steps_of(self, model: Model) -> int:
+        return self.steps * (TOKENS_A_STEP if model.is_decoding else 1)
+
     def run_one(self, model: Model, side: Side, *requests: tuple[object, ...]) -> str | None:
         with self.change:
             self.change.wait_for(lambda: self.free_gib >= model.room_gib)
@@ -210,7 +218,9 @@ class FirstRuns:
                 limit = ("limit_memory", model.room_gib)
                 pool.submit(self.run_one, model, side, limit, ("build",), ("run", 1))
             failures = {
-                model.name: pool.submit(self.run_one, model, side, ("build",), ("run", self.steps))
+                model.name: pool.submit(
+                    self.run_one, model, side, ("build",), ("run", self.steps_of(model))
+                )
                 for model, side in self.first
             }
         return {name: {"failure": f.result()} for name, f in failures.items() if f.result()}
@@ -241,21 +251,27 @@ def warm_up(sides: dict[str, Side]) -> None:
         sides["on"].call("run", STEPS_A_ROUND)
 
 
-def interleave(sides: dict[str, Side], method: str, rounds: int) -> dict[str, list[float]]:
+def interleave(
+    sides: dict[str, Side], method: str, rounds: int, steps: int
+) -> dict[str, list[float]]:
     """One side runs at a time, and each round starts with another."""
     labels = list(sides)
     times_ms: dict[str, list[float]] = {label: [] for label in labels}
     for index in range(rounds):
         first = index % len(labels)
         for label in labels[first:] + labels[:first]:
-            times_ms[label].append(sides[label].call(method, STEPS_A_ROUND))
+            times_ms[label].append(sides[label].call(method, steps))
     return times_ms
 
 
 def time_sides(model: Model, sides: dict[str, Side]) -> dict[str, Row]:
-    wall_ms = interleave(sides, "wall_ms", DECODING_WALL_ROUNDS if model.is_decoding else ROUNDS)
+    wall_ms = interleave(sides, "wall_ms", ROUNDS, 1)
+    if max(wall_ms["off"]) > HOST_BOUND_SPREAD * min(wall_ms["off"]):
+        wall_ms = interleave(
+            sides, "wall_ms", HOST_BOUND_ROUNDS * (4 if model.is_decoding else 1), 1
+        )
     call_all(sides.values(), "load_profiler")
-    gpu_ms = interleave(sides, "gpu_ms", ROUNDS)
+    gpu_ms = interleave(sides, "gpu_ms", ROUNDS, STEPS_A_ROUND)
     return {
         label: {
             "gpu_ms": statistics.median(gpu_ms[label]),
@@ -305,8 +321,10 @@ def measure(model: Model, sides: dict[str, Side], row: Row) -> None:
     modes = [label for label in sides if label != "pretune"]
     row["stock_mode"] = min(modes, key=lambda mode: figures[mode]["gpu_ms"])
     for clock in ("gpu", "wall"):
-        stock_ms = row[f"stock_{clock}_ms"] = min(figures[mode][f"{clock}_ms"] for mode in modes)
-        row[f"{clock}_ratio"] = stock_ms / figures["pretune"][f"{clock}_ms"]
+        stock = min((figures[mode] for mode in modes), key=lambda side: side[f"{clock}_ms"])
+        rounds = (side[f"{clock}_rounds_ms"] for side in (stock, figures["pretune"]))
+        row[f"stock_{clock}_ms"] = stock[f"{clock}_ms"]
+        row[f"{clock}_ratio"] = statistics.median(map(operator.truediv, *rounds))
     row["replaced"] = replacements_of(sides["pretune"])
     say(f"{model.name} is timed: {row['gpu_ratio']:.3f}x, {len(row['replaced'])} replaced")
     row |= check_results(sides, row["stock_mode"])
