@@ -1,4 +1,4 @@
-/* This is the hook of dlsym(), which hands the other hooks to programs that open cuDNN or cuBLASLt
+/* This is the hook of dlsym(), which hands the other hooks to programs that open the libraries
  * themselves. It runs on any thread.
  *
  * What glibc finds depends on who calls it, so the hook must leave by a jump and not by a call. It

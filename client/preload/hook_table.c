@@ -12,8 +12,9 @@ static const struct {
     void *address;
 } table[HOOK_COUNT] = {ALL_HOOKS(ROW)};
 
-/* Says whether the caller is the preload itself or cuDNN. cuDNN asks cuBLASLt inside its plans,
- * which were measured with cuBLASLt's own answers. */
+/* Says whether the caller is the preload itself, libpretune-gpu or cuDNN. libpretune-gpu runs the
+ * very candidate that it is given. cuDNN asks cuBLASLt inside its plans, which were measured with
+ * cuBLASLt's own answers. */
 static bool needs_real_function(const void *caller)
 {
     Dl_info theirs;
@@ -21,7 +22,8 @@ static bool needs_real_function(const void *caller)
 
     return dladdr(caller, &theirs) && dladdr(table, &ours) &&
            (theirs.dli_fbase == ours.dli_fbase ||
-            strncmp(basename(theirs.dli_fname), "libcudnn", strlen("libcudnn")) == 0);
+            strncmp(basename(theirs.dli_fname), "libcudnn", strlen("libcudnn")) == 0 ||
+            strncmp(basename(theirs.dli_fname), "libpretune-gpu", strlen("libpretune-gpu")) == 0);
 }
 
 void *hook_table_substitute(dlsym_function *glibc_dlsym, void *handle, const char *name,

@@ -289,6 +289,18 @@ static bool check_choice(json_t *choice, struct error *error)
     return true;
 }
 
+static bool check_replacement(json_t *replacement, struct error *error)
+{
+    json_error_t flaw;
+    json_int_t number;
+    const char *name;
+
+    if (json_unpack_ex(replacement, &flaw, 0, "{ss ss sI}", "family", &name, "algo", &name,
+                       "family_version", &number) != 0)
+        return fail(error, STATUS_INVALID, "a replacement cannot be read: %s", flaw.text);
+    return check_choice(replacement, error);
+}
+
 /* A line that was edited by hand might otherwise never apply, or apply in part. */
 static bool check_line(const json_t *line, struct error *error)
 {
@@ -305,8 +317,11 @@ static bool check_line(const json_t *line, struct error *error)
     bool ok = strcmp(problem, key_line(&key)) == 0 ||
               fail(error, STATUS_INVALID, "the problem must be spelled %.400s", key_line(&key));
     key_free(&key);
-    for (size_t i = 0; ok && i < json_array_size(list); i++)
-        ok = check_choice(json_array_get(list, i), error);
+    for (size_t i = 0; ok && i < json_array_size(list); i++) {
+        json_t *replacement = json_object_get(json_array_get(list, i), "replacement");
+        ok = check_choice(json_array_get(list, i), error) &&
+             (!replacement || check_replacement(replacement, error));
+    }
     return ok;
 }
 

@@ -5,7 +5,8 @@
  *     {"gpu": ..., "cudnn": ID, "cublaslt": ID, "problem": ..., "limits": ..., "choices": [...]}
  *
  * The first five fields are the line's key. The first line with a key holds for every process,
- * whatever becomes of the daemon and its cache. Empty choices mean the library's own.
+ * whatever becomes of the daemon and its cache. Empty choices mean the library's own. A choice may
+ * have a "replacement", which the preload runs in its place.
  *
  * Processes share the file under flock(), for which they wait for about a second at most. The file
  * is open only during a call. */

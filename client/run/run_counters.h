@@ -51,6 +51,7 @@ struct run_counters {
     _Atomic uint64_t strict_errors;
     _Atomic uint64_t plans_loaded;
     _Atomic uint64_t plans_compiled; /* in the program's own processes */
+    _Atomic uint64_t replaced;       /* kinds of call, for each process */
     _Atomic uint64_t waited_us;
     _Atomic uint64_t reasons[REASON_COUNT];
     _Atomic uint64_t sent[REASON_COUNT]; /* how many of those the daemon has been sent */

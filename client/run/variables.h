@@ -14,6 +14,7 @@
 #define VARIABLE_RECORD "PRETUNE_RECORD"
 #define VARIABLE_TRACE "PRETUNE_TRACE"
 #define VARIABLE_DISABLE "PRETUNE_DISABLE"
+#define VARIABLE_SCRATCH "PRETUNE_SCRATCH"
 
 /* This variable names a folder that lasts as long as the run. The three names are of files in
  * it. */

@@ -37,7 +37,7 @@ Test(logs, give_what_a_run_records)
     if (RUN("python3", "-c", "import importlib.util as u; exit(not u.find_spec('torch'))")
             .exit_code)
         SKIP("needs a python3 with PyTorch");
-    /* Otherwise the preload sees only the product that has a bias. */
+    /* Otherwise cuBLASLt's log has only the product that has a bias. */
     setenv("TORCH_BLAS_PREFER_CUBLASLT", "1", 1);
     struct run runs[] = {
         RECORDED("graph.record", PROGRAM, "graphs"),

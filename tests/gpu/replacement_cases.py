@@ -113,6 +113,8 @@ def factors():
 
 
 def library_winners():
+    """cuDNN runs products only for a program that uses it anyway."""
+    nn.functional.conv2d(random(1, 8, 8, 8), random(8, 8, 1, 1))
     for columns in (640, 768):
         check_factors(*operands(512, columns, 1024))
 
@@ -135,6 +137,18 @@ def pieces():
     """A padded copy of this result is larger than the preload's scratch memory."""
     a, b = operands(2816, *LARGE[1:])
     check(torch.addmm, random(len(a), b.shape[1]), a, b, alpha=0.5, beta=-2)
+
+
+def growing_scratch():
+    """Each product needs more scratch than the one before, and the last runs on three streams."""
+    for rows in (LARGE[0], 2048, 2176):
+        a, b = operands(rows, *LARGE[1:])
+        torch.mm(a, b)
+    queues = [torch.cuda.Stream() for _ in range(3)]
+    hold_back(queues)
+    results = [multiply_on(stream, (a, b), 1)[0] for stream in queues * 2]
+    torch.cuda.synchronize()
+    expect_products(results, a, b)
 
 
 def among_nans(matrix, offset, gap):
@@ -345,7 +359,7 @@ def channels_last():
 
 
 def convolution_tf32():
-    layer, x = convolution((4, 40, 15, 15), 64, 3, torch.float32)
+    layer, x = convolution((6, 128, 31, 31), 128, 3, torch.float32)
     check_passes(layer, x, TF32_TOLERANCE)
     with setting(torch.backends.cudnn, "allow_tf32", False):
         check_passes(layer, x)
@@ -363,6 +377,10 @@ def as_product():
 
 def as_forward():
     check_passes(*convolution((8, 48, 19, 21), 32, 3, padding=1))
+
+
+def groups():
+    check_passes(*convolution((8, 72, 14, 14), 72, 3, padding=1, groups=3))
 
 
 def depthwise():
@@ -411,6 +429,8 @@ def passes(name):
 
 
 if __name__ == "__main__":
+    # Several tests run at once, and their threads would spin on each other's cores.
+    torch.set_num_threads(2)
     # PyTorch aborts if its autograd thread still wants the GIL when the interpreter ends.
     atexit.register(time.sleep, 0.2)
     outcomes = [passes(name) for name in sys.argv[1:]]

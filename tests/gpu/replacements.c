@@ -127,8 +127,8 @@ static void expect_pins_ran(struct traced traced, const struct pins *pins)
 }
 
 #define PRODUCTS                                                                             \
-    CASES("odd_sizes", "factors", "library_winners", "batches", "biases", "pieces", "views", \
-          "tf32", "full_precision_sums", "same_bits", "device_pointers")
+    CASES("odd_sizes", "factors", "library_winners", "batches", "biases", "growing_scratch", \
+          "pieces", "views", "tf32", "full_precision_sums", "same_bits", "device_pointers")
 
 Test(replacements, products_are_right_in_every_form_of_call)
 {
@@ -144,6 +144,8 @@ Test(replacements, products_are_right_in_every_form_of_call)
     RECORD(PRODUCTS);
     struct pins pins = pin_recorded(rules, COUNT_OF(rules));
     expect_pins_ran(TRACED("products", PRODUCTS), &pins);
+    const char *declined = strstr(read_text(in_folder("products")), "not_replaced");
+    cr_expect_null(declined, "%.600s", declined);
 }
 
 Test(replacements, streams_threads_graphs_and_compiled_code)
@@ -167,8 +169,9 @@ Test(replacements, streams_threads_graphs_and_compiled_code)
     cr_expect(was_replaced(warm, LARGE, PAD));
 }
 
-#define CONVOLUTIONS \
-    "channels_last", "convolution_tf32", "space_to_depth", "as_product", "as_forward", "depthwise"
+#define CONVOLUTIONS                                                                             \
+    "channels_last", "convolution_tf32", "space_to_depth", "as_product", "as_forward", "groups", \
+        "depthwise"
 
 Test(replacements, convolutions_are_right_under_each_rewrite)
 {
@@ -177,6 +180,9 @@ Test(replacements, convolutions_are_right_under_each_rewrite)
         {.part = " x=16x", .engine = "pretune_product"},
         {.part = "conv_backward_data x=8x48x", .engine = "pretune_forward"},
         {.part = " groups=96 ", .engine = "pretune_depthwise"},
+        {.part = " groups=3 ", .engine = "pretune_pad_groups"},
+        /* The pinned candidate may have a note that cuDNN's first choice lacks. */
+        {.part = "filter x=6x128x", .engine = "pretune_channels_last", .may_not_run = true},
         {.part = "conv_", .engine = "pretune_channels_last"},
     };
 

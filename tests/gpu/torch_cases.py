@@ -1,6 +1,6 @@
 """Programs for tests/gpu/frameworks.c to run under the preload: torch_cases.py CASE.
 
-Each checks its results against PyTorch's own kernels in f64, and fails if they differ.
+Each checks its results against PyTorch on the CPU in f64, and fails if they differ.
 """
 
 import atexit
@@ -38,15 +38,14 @@ def prepare(layer, shape, dtype=torch.float16, layout=torch.contiguous_format):
 
 
 def pattern(y):
-    values = torch.arange(y.numel(), device="cuda").reshape(y.shape) * 7919 % 17 - 8
+    values = torch.arange(y.numel(), device=y.device).reshape(y.shape) * 7919 % 17 - 8
     return torch.empty_like(y).copy_(values / 8)
 
 
 def compare(found, layer, x, tolerance=None):
-    with torch.backends.cudnn.flags(enabled=False):
-        expected = results_of(copy.deepcopy(layer).double(), x.double(), pattern)
+    expected = results_of(copy.deepcopy(layer).cpu().double(), x.cpu().double(), pattern)
     for ours, theirs in zip(found, expected, strict=True):
-        error = (ours.double() - theirs).norm() / theirs.norm()
+        error = (ours.cpu().double() - theirs).norm() / theirs.norm()
         assert error < (tolerance or TOLERANCE[x.dtype]), (layer, x.shape, x.dtype, error)
 
 

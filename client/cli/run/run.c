@@ -259,13 +259,13 @@ static void print_summary_json(const struct run_counters *counters)
             json_object_set_new(reasons, reason_name(reason),
                                 json_integer((json_int_t)counters->reasons[reason]));
     json_t *object = json_pack(
-        "{sI sI sI sI sI sI sI sI sf sf so}", "hits", (json_int_t)counters->hits, "provisional",
+        "{sI sI sI sI sI sI sI sI sI sf sf so}", "hits", (json_int_t)counters->hits, "provisional",
         (json_int_t)counters->provisional, "misses", (json_int_t)counters->misses, "tuned",
         (json_int_t)counters->tuned, "version_misses", (json_int_t)counters->version_misses,
         "strict_errors", (json_int_t)counters->strict_errors, "plans_loaded",
         (json_int_t)counters->plans_loaded, "plans_compiled", (json_int_t)counters->plans_compiled,
-        "waited_s", (double)counters->waited_us / 1e6, "estimated_gain_s", gained_s(counters),
-        "stepped_aside", reasons);
+        "replaced", (json_int_t)counters->replaced, "waited_s", (double)counters->waited_us / 1e6,
+        "estimated_gain_s", gained_s(counters), "stepped_aside", reasons);
     output_json_to(stderr, object);
 }
 
@@ -286,6 +286,8 @@ static void print_summary_text(const struct run_counters *counters)
     text_add_count(&text, counters->plans_loaded, "plan loaded", "plans loaded");
     text_add(&text, ", %" PRIu64 " compiled, %.2f s waiting", counters->plans_compiled,
              (double)counters->waited_us / 1e6);
+    if (counters->replaced)
+        text_add(&text, ", %" PRIu64 " replaced", counters->replaced);
     if (counters->version_misses == counters->misses && counters->misses)
         text_add(&text, "; every miss");
     else if (counters->version_misses)

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "client/preload/core/trace.h"
-#include "proto/result/candidate.h"
+#include "proto/families/family_table.h"
 
 /* A cuBLASLt algo is eight 64-bit words. Other tools read JSON's numbers as doubles, so each is
  * written as two 32-bit halves. */
@@ -21,22 +21,39 @@ static json_t *describe_state(ProtobufCBinaryData state)
     return words;
 }
 
-json_t *candidate_list_to_json(const Pretune__Entry *entry)
+static json_t *describe(const Pretune__Candidate *c)
+{
+    json_t *knobs = json_object();
+
+    for (size_t k = 0; k < c->n_knobs; k++)
+        json_object_set_new(knobs, c->knobs[k]->name, json_integer(c->knobs[k]->value));
+    return json_pack("{ss sI so sI sI so* so*}", "algo", c->algo, "algo_id", (json_int_t)c->algo_id,
+                     "knobs", knobs, "notes", (json_int_t)c->notes, "workspace_bytes",
+                     (json_int_t)c->workspace_bytes, "time_us",
+                     c->time_us > 0 ? json_real(c->time_us) : NULL, "state",
+                     describe_state(c->state));
+}
+
+static json_t *describe_replacement(const Pretune__Candidate *c)
+{
+    json_t *described = describe(c);
+
+    json_object_update_new(described, json_pack("{ss sI}", "family", c->family, "family_version",
+                                                (json_int_t)family_version_of(c)));
+    return described;
+}
+
+json_t *candidate_list_to_json(const Pretune__Answer *answer)
 {
     json_t *choices = json_array();
 
-    for (size_t i = 0; entry && i < MIN(entry->n_candidates, MAX_LISTED_CANDIDATES); i++) {
-        const Pretune__Candidate *c = entry->candidates[i];
-        json_t *knobs = json_object();
-        for (size_t k = 0; k < c->n_knobs; k++)
-            json_object_set_new(knobs, c->knobs[k]->name, json_integer(c->knobs[k]->value));
-        json_array_append_new(choices, json_pack("{ss sI so sI sI so* so*}", "algo", c->algo,
-                                                 "algo_id", (json_int_t)c->algo_id, "knobs", knobs,
-                                                 "notes", (json_int_t)c->notes, "workspace_bytes",
-                                                 (json_int_t)c->workspace_bytes, "time_us",
-                                                 c->time_us > 0 ? json_real(c->time_us) : NULL,
-                                                 "state", describe_state(c->state)));
-    }
+    for (size_t i = 0; answer && i < MIN(answer->entry->n_candidates, MAX_LISTED_CANDIDATES); i++)
+        json_array_append_new(choices, describe(answer->entry->candidates[i]));
+    for (size_t i = 0; answer && i < answer->n_replacements; i++)
+        if (answer->replacements[i]->candidate)
+            json_object_set_new(json_array_get(choices, answer->replacements[i]->replaces),
+                                "replacement",
+                                describe_replacement(answer->replacements[i]->candidate));
     return choices;
 }
 
@@ -68,6 +85,51 @@ static bool read_item(json_t *described, struct listed_candidate *candidate)
     return choice_set_state(&candidate->choice, words, json_array_size(state) * sizeof words[0]);
 }
 
+static ProtobufCBinaryData copy_of(ProtobufCBinaryData data)
+{
+    uint8_t *copy = data.len > 0 ? malloc(data.len) : NULL;
+
+    return copy ? (ProtobufCBinaryData){data.len, memcpy(copy, data.data, data.len)}
+                : (ProtobufCBinaryData){0};
+}
+
+static void find_replacement_plan(const Pretune__Answer *answer,
+                                  struct listed_replacement *replacement)
+{
+    for (size_t i = 0; i < answer->n_replacements && !replacement->plan.data; i++) {
+        const Pretune__Replacement *sent = answer->replacements[i];
+        struct choice choice;
+        if (sent->candidate && sent->plan && plan_is_intact(sent->plan) &&
+            strcmp(sent->candidate->family, replacement->family) == 0 &&
+            choice_from_message(sent->candidate, &choice) &&
+            choice_same(&choice, &replacement->choice))
+            replacement->plan = copy_of(sent->plan->data);
+    }
+}
+
+/* Returns NULL if there is none, or it is malformed. */
+static struct listed_replacement *read_replacement(json_t *described, const Pretune__Answer *answer)
+{
+    struct listed_replacement *replacement;
+    struct listed_candidate item;
+    const char *family;
+    const char *algo;
+    json_int_t version;
+
+    if (!described || !read_item(described, &item) ||
+        json_unpack(described, "{ss ss sI}", "family", &family, "algo", &algo, "family_version",
+                    &version) != 0 ||
+        !(replacement = malloc(sizeof *replacement)))
+        return NULL;
+    *replacement = (struct listed_replacement){
+        .family_version = (uint32_t)version, .choice = item.choice, .time_us = item.time_us};
+    snprintf(replacement->family, sizeof replacement->family, "%s", family);
+    snprintf(replacement->algo, sizeof replacement->algo, "%s", algo);
+    if (answer)
+        find_replacement_plan(answer, replacement);
+    return replacement;
+}
+
 static void find_plan(const Pretune__Entry *entry, const char *graph,
                       struct listed_candidate *candidate)
 {
@@ -83,15 +145,12 @@ static void find_plan(const Pretune__Entry *entry, const char *graph,
             trace_step_aside(entry->problem, REASON_PLAN_REFUSED, "the stored plan is damaged");
             continue;
         }
-        uint8_t *copy = malloc(plan->data.len);
-        if (copy)
-            candidate->plan = (ProtobufCBinaryData){plan->data.len,
-                                                    memcpy(copy, plan->data.data, plan->data.len)};
+        candidate->plan = copy_of(plan->data);
     }
 }
 
-void candidate_list_from_json(const json_t *choices, const Pretune__Entry *entry, const char *graph,
-                              struct candidate_list *list)
+void candidate_list_from_json(const json_t *choices, const Pretune__Answer *answer,
+                              const char *graph, struct candidate_list *list)
 {
     size_t count = MIN(json_array_size(choices), MAX_LISTED_CANDIDATES);
 
@@ -100,8 +159,10 @@ void candidate_list_from_json(const json_t *choices, const Pretune__Entry *entry
         struct listed_candidate *candidate = &list->items[list->count];
         if (!read_item(json_array_get(choices, i), candidate))
             continue;
-        if (entry)
-            find_plan(entry, graph, candidate);
+        if (answer)
+            find_plan(answer->entry, graph, candidate);
+        candidate->replacement =
+            read_replacement(json_object_get(json_array_get(choices, i), "replacement"), answer);
         list->count++;
     }
 }
@@ -123,8 +184,11 @@ const Pretune__Candidate *candidate_list_remove_banned(struct candidate_list *li
 
     for (size_t i = 0; i < list->count; i++) {
         const Pretune__Candidate *ban = bans_find(bans, family, &list->items[i].choice);
+        const struct listed_replacement *replacement = list->items[i].replacement;
+        if (replacement && bans_find(bans, replacement->family, &replacement->choice))
+            candidate_list_drop_replacement(&list->items[i]);
         if (ban)
-            free(list->items[i].plan.data);
+            candidate_list_free_item(&list->items[i]);
         else
             list->items[left++] = list->items[i];
         first = first ? first : ban;
@@ -133,10 +197,39 @@ const Pretune__Candidate *candidate_list_remove_banned(struct candidate_list *li
     return first;
 }
 
+bool candidate_list_repeat_plain(struct candidate_list *list, size_t index)
+{
+    struct listed_candidate *items = list->count < MAX_LISTED_CANDIDATES
+                                         ? reallocarray(list->items, list->count + 1, sizeof *items)
+                                         : NULL;
+
+    if (!items)
+        return false;
+    list->items = items;
+    memmove(&items[index + 1], &items[index], (list->count++ - index) * sizeof *items);
+    items[index + 1].plan = copy_of(items[index].plan);
+    items[index + 1].replacement = NULL;
+    return true;
+}
+
+void candidate_list_drop_replacement(struct listed_candidate *candidate)
+{
+    if (candidate->replacement)
+        free(candidate->replacement->plan.data);
+    free(candidate->replacement);
+    candidate->replacement = NULL;
+}
+
+void candidate_list_free_item(struct listed_candidate *candidate)
+{
+    candidate_list_drop_replacement(candidate);
+    free(candidate->plan.data);
+}
+
 void candidate_list_free(struct candidate_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
-        free(list->items[i].plan.data);
+        candidate_list_free_item(&list->items[i]);
     free(list->items);
     *list = (struct candidate_list){0};
 }

@@ -128,6 +128,7 @@ struct query_parts {
     Pretune__LibrarySet libraries;
     Pretune__Constraints constraints;
     Pretune__ProgramUse program;
+    Pretune__Constraints replacing;
     char *line;
 };
 
@@ -136,9 +137,9 @@ static Pretune__Query *query_for(const struct lookup *lookup, struct query_parts
     const struct host_library *library = lookup->library;
     Pretune__Query *query = &parts->query;
 
-    *parts =
-        (struct query_parts){PRETUNE__QUERY__INIT, PRETUNE__LIBRARY_SET__INIT, lookup->constraints,
-                             PRETUNE__PROGRAM_USE__INIT, (char *)key_line(&lookup->key)};
+    *parts = (struct query_parts){PRETUNE__QUERY__INIT, PRETUNE__LIBRARY_SET__INIT,
+                                  lookup->constraints,  PRETUNE__PROGRAM_USE__INIT,
+                                  lookup->replacing,    (char *)key_line(&lookup->key)};
     parts->libraries.cudnn_id = (char *)library->set.cudnn_id;
     parts->libraries.cublaslt_id = (char *)library->set.cublaslt_id;
     parts->libraries.cudnn_path = (char *)library->set.cudnn_path;
@@ -148,16 +149,19 @@ static Pretune__Query *query_for(const struct lookup *lookup, struct query_parts
     parts->program.searches = lookup->searches;
     parts->program.takes_library_choice = lookup->takes_library_choice;
     parts->program.frozen = settings_get()->frozen;
+    parts->program.of_call = lookup->replacing.libraries ? &parts->constraints : NULL;
+    parts->program.skips_rewrites =
+        !settings_get()->waits_for_all && !settings_get()->has_lock_file;
     query->n_problems = 1;
     query->problems = &parts->line;
     query->mode = PRETUNE__MODE__LOOKUP;
-    query->constraints = &parts->constraints;
+    query->constraints = lookup->replacing.libraries ? &parts->replacing : &parts->constraints;
     query->device = (char *)lookup->device.uuid;
     query->libraries = &parts->libraries;
     query->program = &parts->program;
     query->max_candidates = lookup->max_candidates;
     query->short_list = query->want_plan = lookup->max_candidates == 0;
-    query->uncounted = lookup->is_speculative;
+    query->uncounted = lookup->is_speculative || lookup->is_repeat;
     query->keep_missed = !lookup->is_speculative;
     return query;
 }

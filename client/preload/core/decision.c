@@ -20,7 +20,7 @@ static json_t *lock_file_key(const struct lookup *lookup)
 {
     const Pretune__Constraints *constraints = &lookup->constraints;
     const struct library_set *set = &lookup->library->set;
-    char limits[96];
+    char limits[160];
     struct text text = text_on(limits, sizeof limits);
 
     if (constraints->has_workspace_limit)
@@ -28,6 +28,9 @@ static json_t *lock_file_key(const struct lookup *lookup)
     text_add(&text, "without=%u", constraints->excluded_notes);
     if (constraints->allow_down_convert)
         text_add(&text, " down_convert");
+    if (lookup->is_launch)
+        text_add(&text, " launch=%s libraries=%u replacement_without=%u", lookup->family,
+                 lookup->replacing.libraries, lookup->replacing.excluded_notes);
     return json_pack("{ss ss ss ss ss}", "gpu", lookup->device.name, "cudnn", set->cudnn_id,
                      "cublaslt", set->cublaslt_id, "problem", key_line(&lookup->key), "limits",
                      limits);
@@ -67,25 +70,32 @@ static bool is_lockable(const struct daemon_reply *reply)
             reason == REASON_NO_CANDIDATE);
 }
 
-/* Proposes the entry's candidates as the run's choices, or with NULL the library's own, and returns
- * the choices that hold. Another rank may have got there first, with the same or another result. */
-static json_t *agree_on_choices(json_t *line_key, const Pretune__Entry *entry,
-                                const struct daemon_reply *reply)
+/* A product that is launched as it is costs no more than without pretune, so --strict allows it. */
+static bool fails_on_miss(const struct lookup *lookup)
+{
+    return settings_get()->strict && !lookup->is_launch;
+}
+
+/* Proposes the answer's candidates as the run's choices, or with NULL the library's own, and
+ * returns the choices that hold. Another rank may have got there first, with the same or another
+ * result. */
+static json_t *agree_on_choices(const struct lookup *lookup, json_t *line_key,
+                                const Pretune__Answer *answer, const struct daemon_reply *reply)
 {
     const struct settings *settings = settings_get();
-    json_t *proposed = candidate_list_to_json(entry);
+    json_t *proposed = candidate_list_to_json(answer);
     struct error error = {STATUS_OK, ""};
 
     /* Under --strict a miss fails the call, so it does not become the run's choice. */
-    if (!line_key || !settings->lock_file_path || (!entry && settings->strict))
+    if (!line_key || !settings->lock_file_path || (!answer && fails_on_miss(lookup)))
         return proposed;
-    if (is_left_to_library(line_key, entry || is_lockable(reply) ? CLAIM_FILE : CLAIM_LIBRARY)) {
+    if (is_left_to_library(line_key, answer || is_lockable(reply) ? CLAIM_FILE : CLAIM_LIBRARY)) {
         json_array_clear(proposed);
         return proposed;
     }
     mutexes_lock(MUTEX_LOCK_FILE);
     lock_file.path = settings->lock_file_path;
-    json_t *agreed = entry || !settings->has_lock_file || is_lockable(reply)
+    json_t *agreed = answer || !settings->has_lock_file || is_lockable(reply)
                          ? lock_file_find_or_add(&lock_file, line_key, proposed, &error)
                          : lock_file_find(&lock_file, line_key);
     mutexes_unlock(MUTEX_LOCK_FILE);
@@ -101,9 +111,10 @@ static enum decision_action step_aside_or_fail(const struct lookup *lookup, enum
 {
     const char *line = key_line(&lookup->key);
 
-    trace_step_aside(line, reason, detail);
+    if (!lookup->is_repeat)
+        trace_step_aside(line, reason, detail);
     /* That the libraries have no candidate is an answer, which the original call gives too. */
-    if (!settings_get()->strict || reason == REASON_NO_CANDIDATE)
+    if (!fails_on_miss(lookup) || reason == REASON_NO_CANDIDATE)
         return DECISION_STEP_ASIDE;
     trace_strict_error(line, reason, detail);
     return DECISION_FAIL;
@@ -179,13 +190,13 @@ static bool may_serve(const struct lookup *lookup, const struct daemon_reply *re
            (lookup->framework.is_torch && lookup->searches == (stock && stock->search_ms > 0));
 }
 
-static void read_stored_candidates(const struct lookup *lookup, const Pretune__Entry *entry,
+static void read_stored_candidates(const struct lookup *lookup, const Pretune__Answer *answer,
                                    struct candidate_list *candidates)
 {
-    json_t *stored = candidate_list_to_json(entry);
+    json_t *stored = candidate_list_to_json(answer);
 
     candidate_list_free(candidates);
-    candidate_list_from_json(stored, entry, lookup->key.exact, candidates);
+    candidate_list_from_json(stored, answer, lookup->key.exact, candidates);
     json_decref(stored);
 }
 
@@ -197,18 +208,21 @@ static enum decision_action choose_action(const struct lookup *lookup,
     const char *line = key_line(&lookup->key);
     const Pretune__Answer *answer = reply->entry ? reply->response->answer : NULL;
 
-    candidate_list_from_json(choices, reply->entry, lookup->key.exact, candidates);
+    candidate_list_from_json(choices, answer, lookup->key.exact, candidates);
     const Pretune__Candidate *ban =
         candidate_list_remove_banned(candidates, &reply->bans, lookup->family);
     if (candidates->count > 0) {
-        trace_served(line, !answer ? "locked" : answer->cached ? "hit" : "tuned", choices);
+        if (!lookup->is_repeat)
+            trace_served(line, !answer ? "locked" : answer->cached ? "hit" : "tuned", choices);
         return DECISION_SERVE;
     }
     if (ban)
         return step_aside_or_fail(lookup, REASON_BANNED, ban->reason);
     if (!answer)
         return step_aside_or_fail(lookup, reply->reason, reply->error.message);
-    read_stored_candidates(lookup, reply->entry, candidates);
+    read_stored_candidates(lookup, answer, candidates);
+    if (lookup->is_repeat)
+        return DECISION_STEP_ASIDE;
     enum reason reason = reason_for_library_list(lookup);
     if (reason != REASON_NONE)
         trace_step_aside(line, reason, "the program needs the same choices in every run");
@@ -261,10 +275,11 @@ static void look_up(struct lookup *lookup, const struct search_test *test,
     else
         daemon_client_ask(lookup, ASK_CACHE_ONLY, &reply);
     lookup->went_to_own_daemon = reply.is_from_own_daemon;
-    count_reply(&reply);
+    if (!lookup->is_repeat)
+        count_reply(&reply);
     if (!choices)
-        choices =
-            agree_on_choices(line_key, may_serve(lookup, &reply) ? reply.entry : NULL, &reply);
+        choices = agree_on_choices(
+            lookup, line_key, may_serve(lookup, &reply) ? reply.response->answer : NULL, &reply);
     decision->action = choose_action(lookup, &reply, choices, &decision->candidates);
     take_reply(&reply, decision);
     json_decref(choices);
@@ -287,6 +302,9 @@ static enum reason prepare(struct lookup *lookup, const char *line, descriptor p
         return REASON_DISABLED;
     }
     lookup->constraints.excluded_notes |= settings_get()->excluded_notes;
+    lookup->replacing.excluded_notes |= settings_get()->excluded_notes;
+    if (!lookup->is_launch && lookup->key.type->syntax != &conv_syntax)
+        lookup->replacing.libraries = 0;
     return (profile ? host_gpu_facts_of_profile(&lookup->library->vendor, profile, &lookup->device,
                                                 error)
                     : host_gpu_facts(host_gpu_ordinal(), &lookup->device, error))
@@ -307,7 +325,7 @@ void decision_make(struct lookup *lookup, const char *line, descriptor profile,
         look_up(lookup, test, decision);
         trace_asked(lookup);
         trace_gain(lookup, started_us - clock_us());
-    } else {
+    } else if (!lookup->is_repeat) {
         trace_step_aside(lookup->key.type ? key_line(&lookup->key) : line, reason, error.message);
     }
     errno = programs_errno;

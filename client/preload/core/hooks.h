@@ -1,6 +1,6 @@
-/* A hook is a function that the preload exports in place of one of cuDNN's or cuBLASLt's. This
- * header lists the hooks, which cudnn/backend.c, cudnn/legacy_conv.c and cublas/cublaslt.c define,
- * and this module finds the real function behind each.
+/* A hook is a function that the preload exports in place of one of cuDNN's, cuBLASLt's or
+ * cuBLAS's. This header lists the hooks, which files in cudnn/ and cublas/ define, and this module
+ * finds the real function behind each.
  *
  * A library in which a function has been found stays loaded. Any thread may call the module. */
 #pragma once
@@ -25,7 +25,28 @@
 #define CUBLASLT_HOOKS(X) \
     X(cublaslt_12, cublasLtMatmulAlgoGetHeuristic, "libcublasLt.so.12") \
     X(cublaslt_13, cublasLtMatmulAlgoGetHeuristic, "libcublasLt.so.13")
-#define ALL_HOOKS(X) BACKEND_HOOKS(X) LEGACY_HOOKS(X) CUBLASLT_HOOKS(X)
+#define BOTH_HOOKS(X, name, library) \
+    X(name##_12, name, library ".so.12") X(name##_13, name, library ".so.13")
+#define LT_MATMUL_HOOKS(X) BOTH_HOOKS(X, cublasLtMatmul, "libcublasLt")
+#define CUBLAS_HOOK(X, name) BOTH_HOOKS(X, name, "libcublas")
+#define GEMM_HOOKS(X) \
+    CUBLAS_HOOK(X, cublasGemmEx) CUBLAS_HOOK(X, cublasGemmStridedBatchedEx) \
+    CUBLAS_HOOK(X, cublasSgemm_v2) CUBLAS_HOOK(X, cublasSgemmStridedBatched) \
+    CUBLAS_HOOK(X, cublasDgemm_v2) CUBLAS_HOOK(X, cublasDgemmStridedBatched) \
+    CUBLAS_HOOK(X, cublasHgemm) CUBLAS_HOOK(X, cublasHgemmStridedBatched)
+#define HANDLE_HOOKS(X) \
+    CUBLAS_HOOK(X, cublasSetWorkspace_v2) CUBLAS_HOOK(X, cublasSetStream_v2) \
+    CUBLAS_HOOK(X, cublasDestroy_v2)
+#define ALL_HOOKS(X) \
+    BACKEND_HOOKS(X) LEGACY_HOOKS(X) CUBLASLT_HOOKS(X) LT_MATMUL_HOOKS(X) GEMM_HOOKS(X) \
+    HANDLE_HOOKS(X)
+
+/* cuBLAS's header declares these only for C++, which has a type for f16. */
+cublasStatus_t cublasHgemm(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+    const void *, const void *, int, const void *, int, const void *, void *, int);
+cublasStatus_t cublasHgemmStridedBatched(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
+    int, int, const void *, const void *, int, long long, const void *, int, long long,
+    const void *, void *, int, long long, int);
 
 #define HOOK_NUMBER(hook, function, library) HOOK_##hook,
 #define HOOK_PROTOTYPE(hook, function, library) __typeof__(function) hook_##hook;

@@ -44,6 +44,14 @@ CUcontext host_gpu_context(void)
     return vendor && vendor->cuCtxGetCurrent(&context) == CUDA_SUCCESS ? context : NULL;
 }
 
+uint64_t host_gpu_context_id(void)
+{
+    const struct vendor *vendor = driver();
+    unsigned long long id;
+
+    return vendor && vendor->cuCtxGetId(NULL, &id) == CUDA_SUCCESS ? id + 1 : 0;
+}
+
 bool host_gpu_enter_context(CUcontext context)
 {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;

@@ -27,6 +27,9 @@ void host_gpu_read_profile(const struct vendor *vendor, descriptor profile,
 /* Returns the thread's context, or NULL. */
 CUcontext host_gpu_context(void);
 
+/* Returns a number that no other context of the process has had, or 0 if the thread has none. */
+uint64_t host_gpu_context_id(void);
+
 /* Makes the context current on one of the preload's own threads, and relaxes that thread's capture
  * mode so that it does not disturb the program's graph captures. With NULL it does nothing, and
  * succeeds. */

@@ -13,6 +13,8 @@ struct resolution {
     struct error error; /* STATUS_OK if the library can be tuned for */
 };
 
+static atomic_bool has_used_cudnn;
+
 /* Resolves the file's folder, but not the file itself. If that is a symbolic link, its neighbours
  * are looked for beside the link. */
 static bool absolute(const char *file, char *path, struct error *error)
@@ -87,6 +89,17 @@ static bool find_cublaslt(enum hook hook, struct host_library *library, struct e
     return libraries_around_cublaslt(cublaslt, &library->set, error);
 }
 
+/* cuBLAS has loaded the cuBLASLt of its own major version, which identifies both. */
+static bool find_cublas(enum hook hook, struct host_library *library, struct error *error)
+{
+    char cublas[PATH_MAX];
+
+    return file_behind(hook, cublas, error) &&
+           vendor_bind_cublas(&library->vendor, cublas, error) &&
+           find_cublaslt(hook == HOOK_cublasGemmEx_12 ? HOOK_cublaslt_12 : HOOK_cublaslt_13,
+                         library, error);
+}
+
 static void read_version(const char *path, const char *function, char *text, size_t size)
 {
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
@@ -111,6 +124,7 @@ const struct host_library *host_library_behind(enum hook hook)
     static _Atomic(struct resolution *) resolutions[HOOK_COUNT];
     struct resolution *known = atomic_load(&resolutions[hook]);
     bool is_cudnn = hook == HOOK_cudnnBackendFinalize;
+    bool is_cublas = hook == HOOK_cublasGemmEx_12 || hook == HOOK_cublasGemmEx_13;
 
     if (!known) {
         struct resolution *made = calloc(1, sizeof *made);
@@ -118,9 +132,12 @@ const struct host_library *host_library_behind(enum hook hook)
         if (!made)
             return NULL;
         if (!(is_cudnn ? find_cudnn(&made->library, &error)
-                       : find_cublaslt(hook, &made->library, &error)))
+                       : (is_cublas ? find_cublas : find_cublaslt)(hook, &made->library, &error)))
             error_set(&made->error, STATUS_INVALID, "the program's %s cannot be tuned for: %s",
-                      is_cudnn ? "cuDNN" : "cuBLASLt", error.message);
+                      is_cudnn    ? "cuDNN"
+                      : is_cublas ? "cuBLAS"
+                                  : "cuBLASLt",
+                      error.message);
         else
             read_versions(&made->library);
         dlerror();
@@ -137,6 +154,17 @@ const struct host_library *host_library_behind(enum hook hook)
 const struct host_library *host_library_cudnn(void)
 {
     return host_library_behind(HOOK_cudnnBackendFinalize);
+}
+
+void host_library_note_cudnn_use(void)
+{
+    if (!has_used_cudnn)
+        has_used_cudnn = true;
+}
+
+const struct host_library *host_library_cudnn_if_used(void)
+{
+    return has_used_cudnn ? host_library_cudnn() : NULL;
 }
 
 struct descriptors host_library_descriptors(const struct host_library *library, descriptor profile)

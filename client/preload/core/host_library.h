@@ -11,17 +11,23 @@
 #include "client/preload/core/hooks.h"
 
 struct host_library {
-    struct vendor vendor; /* the real functions of that one library */
+    struct vendor vendor; /* the real functions of that library, and of cuBLAS's cuBLASLt */
     struct library_set set;
     char cudnn_version[32], cublaslt_version[32]; /* empty if the program has not loaded it */
 };
 
-/* Returns the library behind one of cuBLASLt's hooks or behind cudnnBackendFinalize's, or NULL if
- * it cannot be tuned for. The reason is then counted and printed. */
+/* Returns the library behind the hook of cuBLASLt's heuristic, of cublasGemmEx or of
+ * cudnnBackendFinalize, or NULL if it cannot be tuned for. The reason is then counted and printed.
+ */
 const struct host_library *host_library_behind(enum hook hook);
 
 /* Returns the library behind all of cuDNN's hooks, or NULL likewise. */
 const struct host_library *host_library_cudnn(void);
+
+/* The first records that the program itself has called cuDNN. The second returns NULL before that,
+ * and afterwards what host_library_cudnn() does. */
+void host_library_note_cudnn_use(void);
+const struct host_library *host_library_cudnn_if_used(void);
 
 /* Returns an empty set of cuDNN descriptors for a caller that needs no error message. `profile` may
  * be NULL. Only the calling thread may use the set. */

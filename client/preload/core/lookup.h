@@ -1,4 +1,4 @@
-/* A lookup describes one call of the program's that asks a library which kernels to use: the
+/* A lookup describes one call of the program's that asks for kernels or launches a product: the
  * problem, the GPU, the library and what the caller accepts. A hook fills in what the call shows,
  * and decision_make() adds the rest and finds the candidates for it.
  *
@@ -15,9 +15,13 @@ struct lookup {
     const struct host_library *library;
     const char *family; /* of the candidates that the call lists */
     Pretune__Constraints constraints;
+    /* What the preload can run in the call's place. With no libraries, nothing replaces it. */
+    Pretune__Constraints replacing;
     uint32_t max_candidates; /* 0 asks for the short list, with its plans */
     struct framework_settings framework;
     bool asks_for_all; /* the call has room for more than the library has, as an autotuner's does */
+    bool is_launch;    /* the call runs the problem, so that a miss costs the program nothing */
+    bool is_repeat;    /* the program has asked about the problem before, which has been counted */
     bool is_speculative; /* the preload asks of its own accord, so it counts as no hit or miss */
 
     /* decision_make() sets the rest. */

@@ -8,7 +8,11 @@ enum mutex {
     MUTEX_HOST_GPU,     /* the driver's functions and the devices' facts */
     MUTEX_LOCK_FILE,    /* the process's view of the run's choices */
     MUTEX_SHADOWS,      /* the table of shadows, but not what is in a shadow */
-    MUTEX_MATMULS,      /* the table of cuBLASLt queries */
+    MUTEX_LT_QUERIES,   /* what recent cuBLASLt descriptors have held */
+    MUTEX_MATMULS,      /* the answers to cuBLASLt queries */
+    MUTEX_PRODUCTS,     /* the table of launched products */
+    MUTEX_WORKSPACES,   /* the workspaces of cuBLAS's handles */
+    MUTEX_SCRATCH,      /* the scratch of every context */
     MUTEX_DIGESTS,      /* the daemons' digests */
     MUTEX_RESULT_PLANS, /* the plans of the candidates in any heuristics result */
     MUTEX_COUNT

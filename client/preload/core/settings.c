@@ -9,6 +9,7 @@
 #include "client/run/variables.h"
 #include "proto/base/output_path.h"
 #include "proto/base/paths.h"
+#include "proto/base/text.h"
 #include "proto/result/candidate.h"
 
 static struct settings settings;
@@ -66,6 +67,18 @@ static void read_policy(void)
         settings.excluded_notes = NOTE_TF32;
 }
 
+static void read_scratch(void)
+{
+    const char *size = path_from_environment(VARIABLE_SCRATCH);
+
+    if (size && text_read_size(size, &settings.scratch_bytes))
+        return;
+    settings.scratch_bytes = DEFAULT_SCRATCH_BYTES;
+    if (size)
+        dprintf(STDERR_FILENO,
+                "pretune: " VARIABLE_SCRATCH " is not a size such as 64MiB, and is ignored\n");
+}
+
 /* Looks for variables such as CUBLAS_EMULATE_SINGLE_PRECISION and
  * CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT. */
 static bool has_emulation_variable(void)
@@ -86,6 +99,7 @@ static void set_up(void)
 
     pthread_atfork(NULL, NULL, start_child);
     read_policy();
+    read_scratch();
     settings.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
     settings.emulates_products = has_emulation_variable();
     settings.run_folder = copy_of(VARIABLE_RUN);

@@ -10,6 +10,7 @@ struct settings {
     uint32_t disabled_types; /* a bit for each of problem_types */
     uint32_t excluded_notes; /* for every lookup */
     int64_t wait_ms;         /* the process's budget for waiting on tuning */
+    uint64_t scratch_bytes;  /* the most GPU memory that the preload takes in a context */
     bool waits_for_all;      /* it waits on any miss, not only in place of a slower search */
     bool wait_matmul;
     bool frozen;

@@ -162,6 +162,13 @@ void trace_plan(const char *problem, enum trace_plan_source source, int64_t engi
               json_pack("{sI sb}", "algo_id", (json_int_t)engine, "ahead", is_prefetched));
 }
 
+void trace_replaced(const char *problem, const char *family, const char *algo)
+{
+    settings_get()->counters->replaced++;
+    if (is_tracing())
+        trace("replaced", problem, json_pack("{ss ss}", "family", family, "algo", algo));
+}
+
 void trace_fallback_declined(const char *problem)
 {
     if (is_tracing())

@@ -33,6 +33,9 @@ enum trace_plan_source {
 void trace_plan(const char *problem, enum trace_plan_source source, int64_t engine,
                 bool is_prefetched);
 
+/* The preload has prepared a candidate that it will run in place of the program's call. */
+void trace_replaced(const char *problem, const char *family, const char *algo);
+
 /* The preload has refused to build one of cuDNN's own suggestions for a program that searches. */
 void trace_fallback_declined(const char *problem);
 

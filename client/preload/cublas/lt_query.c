@@ -5,19 +5,15 @@
 #include <string.h>
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
+#include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
+#include "client/preload/cublas/lt_fingerprint.h"
 #include "proto/problem/lt_product.h"
 
 #define NAMES_TRIED 128 /* cuBLASLt 13.1 has none past 38 */
 #define MAX_VALUE_BYTES 64
+#define RECENT_QUERIES 1024
 #define BIT(name) (UINT64_C(1) << (name))
-
-enum lt_object {
-    LT_OPERATION,
-    LT_LAYOUT,
-    LT_PREFERENCE,
-    LT_OBJECT_COUNT
-};
 
 /* These attributes are part of a query, and are read one by one below. */
 static const uint64_t in_problem[LT_OBJECT_COUNT] = {
@@ -37,8 +33,7 @@ static const uint64_t in_problem[LT_OBJECT_COUNT] = {
                       BIT(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES),
 };
 
-/* These have no effect without an epilogue, a pointer mode or a type that no problem has. Each one
- * that is left unread saves every product about 25 ns. */
+/* These have no effect without an epilogue, a pointer mode or a type that no problem has. */
 static const uint64_t without_effect[LT_OBJECT_COUNT] = {
     [LT_OPERATION] = BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER) |
                      BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) |
@@ -157,7 +152,7 @@ static void read_layout(const struct vendor *vendor, cublasLtMatrixLayout_t give
 }
 
 static void read_operation(const struct vendor *vendor, cublasLtMatmulDesc_t given,
-                           struct lt_query *query)
+                           const void *bias, struct lt_query *query)
 {
 #define READ(name, bytes) \
     read_attribute(vendor, LT_OPERATION, given, CUBLASLT_MATMUL_DESC_##name, bytes)
@@ -167,7 +162,7 @@ static void read_operation(const struct vendor *vendor, cublasLtMatmulDesc_t giv
     query->transpose_b = READ(TRANSB, 4);
     query->epilogue = READ(EPILOGUE, 4);
     if (query->epilogue & CUBLASLT_EPILOGUE_BIAS) {
-        int64_t address = READ(BIAS_POINTER, 8) | CUBLASLT_ALIGNMENT_CAP;
+        int64_t address = (intptr_t)bias | CUBLASLT_ALIGNMENT_CAP;
         query->bias_alignment = address & -address;
         query->bias_type = (int32_t)READ(BIAS_DATA_TYPE, 4);
     }
@@ -188,16 +183,19 @@ static void read_preference(const struct vendor *vendor, cublasLtMatmulPreferenc
 #undef READ
 }
 
-void lt_query_read(enum hook hook, const struct vendor *vendor,
-                   const struct lt_arguments *arguments, struct lt_query *query)
+static void read_attributes(enum hook hook, const struct vendor *vendor,
+                            const struct lt_arguments *arguments, const void *bias,
+                            struct lt_query *query)
 {
     bool plain = !settings_get()->emulates_products &&
                  has_defaults(hook, vendor, LT_OPERATION, arguments->operation) &&
-                 has_defaults(hook, vendor, LT_PREFERENCE, arguments->preference);
+                 (!arguments->preference ||
+                  has_defaults(hook, vendor, LT_PREFERENCE, arguments->preference));
 
     *query = (struct lt_query){.library = hook};
-    read_operation(vendor, arguments->operation, query);
-    read_preference(vendor, arguments->preference, query);
+    read_operation(vendor, arguments->operation, bias, query);
+    if (arguments->preference)
+        read_preference(vendor, arguments->preference, query);
     for (size_t i = 0; plain && i < COUNT_OF(query->layouts); i++) {
         if (i > 0 && arguments->layouts[i] == arguments->layouts[i - 1]) {
             query->layouts[i] = query->layouts[i - 1];
@@ -207,6 +205,48 @@ void lt_query_read(enum hook hook, const struct vendor *vendor,
         plain = has_defaults(hook, vendor, LT_LAYOUT, arguments->layouts[i]);
     }
     query->has_other_settings = !plain;
+}
+
+/* These are under MUTEX_LT_QUERIES. A query takes the place of any other in its slot. */
+static struct recent_query {
+    struct lt_fingerprint fingerprint;
+    struct lt_query query;
+} recent_queries[RECENT_QUERIES];
+
+static bool recall(enum hook hook, struct lt_fingerprint fingerprint, struct lt_query *query)
+{
+    const struct recent_query *recent = &recent_queries[fingerprint.low % RECENT_QUERIES];
+
+    mutexes_lock(MUTEX_LT_QUERIES);
+    bool is_known = recent->fingerprint.low == fingerprint.low &&
+                    recent->fingerprint.high == fingerprint.high && recent->query.library == hook;
+    *query = recent->query;
+    mutexes_unlock(MUTEX_LT_QUERIES);
+    return is_known;
+}
+
+static void remember(struct lt_fingerprint fingerprint, const struct lt_query *query)
+{
+    mutexes_lock(MUTEX_LT_QUERIES);
+    recent_queries[fingerprint.low % RECENT_QUERIES] = (struct recent_query){fingerprint, *query};
+    mutexes_unlock(MUTEX_LT_QUERIES);
+}
+
+const void *lt_query_read(enum hook hook, const struct vendor *vendor,
+                          const struct lt_arguments *arguments, struct lt_query *query)
+{
+    struct lt_fingerprint fingerprint;
+    const void *bias = NULL;
+
+    get(vendor, LT_OPERATION, arguments->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        (void *)&bias, &(size_t){sizeof bias});
+    bool has_fingerprint = lt_fingerprint_of(hook, vendor, arguments, bias, &fingerprint);
+    if (!has_fingerprint || !recall(hook, fingerprint, query)) {
+        read_attributes(hook, vendor, arguments, bias, query);
+        if (has_fingerprint)
+            remember(fingerprint, query);
+    }
+    return query->epilogue & CUBLASLT_EPILOGUE_BIAS ? bias : NULL;
 }
 
 /* A value that no problem has gets a name that makes reading the line fail. */
@@ -269,10 +309,10 @@ bool lt_query_line(const struct lt_query *query, struct problem_text *line, stru
     struct problem problem;
 
     if (query->has_other_settings)
-        return fail(
-            error, STATUS_UNSUPPORTED,
-            "the product has a setting, such as scaling, emulation or row-major order, that no "
-            "problem has");
+        return fail(error, STATUS_UNSUPPORTED,
+                    "the product has a setting, such as scaling, emulation, factors on the GPU or "
+                    "row-major order, that no "
+                    "problem has");
     if (!lt_product_line(&product, line, &problem, error))
         return false;
     return query->scale_type == lt_dtype(lt_scale_dtype(&problem.graph)) ||

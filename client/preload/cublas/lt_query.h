@@ -1,5 +1,5 @@
-/* This module reads the arguments of cublasLtMatmulAlgoGetHeuristic() into plain numbers, which key
- * the hook's table, and turns those into a problem's line.
+/* This module reads the descriptors of a cuBLASLt call into plain numbers, which key the
+ * hooks' tables, and turns those into a problem's line.
  *
  * The descriptors have many attributes that a problem has no word for. A query is a plain product
  * only if each of those has the value that it has in a new descriptor. They are found by asking the
@@ -11,11 +11,18 @@
 #include "client/preload/core/hooks.h"
 #include "proto/problem/problem.h"
 
+enum lt_object {
+    LT_OPERATION,
+    LT_LAYOUT,
+    LT_PREFERENCE,
+    LT_OBJECT_COUNT
+};
+
 struct lt_arguments {
     cublasLtHandle_t handle;
     cublasLtMatmulDesc_t operation;
-    cublasLtMatrixLayout_t layouts[4]; /* A, B, C, D */
-    cublasLtMatmulPreference_t preference;
+    cublasLtMatrixLayout_t layouts[4];     /* A, B, C, D */
+    cublasLtMatmulPreference_t preference; /* NULL for a launch */
 };
 
 /* This has no padding, so equal queries have equal bytes. */
@@ -33,9 +40,10 @@ struct lt_query {
 };
 
 /* Fills in the query, but leaves `ordinal`, `deterministic` and `capacity` to the caller.
- * Frameworks ask before every product, so this is kept to a few hundred nanoseconds. */
-void lt_query_read(enum hook hook, const struct vendor *vendor,
-                   const struct lt_arguments *arguments, struct lt_query *query);
+ * Returns the bias, or NULL. Frameworks ask before every product, so recent queries are remembered
+ * by their descriptors' fingerprints. */
+const void *lt_query_read(enum hook hook, const struct vendor *vendor,
+                          const struct lt_arguments *arguments, struct lt_query *query);
 
 /* Writes the problem's line. Fails if the query holds more than a matmul problem can say. */
 bool lt_query_line(const struct lt_query *query, struct problem_text *line, struct error *error);

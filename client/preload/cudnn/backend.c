@@ -1,6 +1,7 @@
 /* These are the hooks of cuDNN's graph API. They keep a shadow of each descriptor that matters
  * (shadow.h), and pass heuristics queries to heuristics.c and execution plans to execution_plan.c.
- * Every other call goes on to cuDNN. They run on the program's threads. */
+ * replaced_plan.c may run another candidate for a plan. Every other call goes on to cuDNN. They run
+ * on the program's threads. */
 
 #include "client/preload/core/call_counts.h"
 #include "client/preload/core/settings.h"
@@ -8,6 +9,7 @@
 #include "client/preload/cudnn/heuristics.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
+#include "client/preload/cudnn/replaced_plan.h"
 #include "proto/cudnn/captured.h"
 
 BACKEND_HOOKS(HOOK_EXPORT)
@@ -22,7 +24,8 @@ static bool is_shadowed(cudnnBackendDescriptorType_t type)
 {
     return (captured_describes_graph(type) || type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR ||
             type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ||
-            type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR) &&
+            type == CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR ||
+            (type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR && replaced_plan_any())) &&
            !settings_disable_all();
 }
 
@@ -31,6 +34,7 @@ cudnnStatus_t hook_cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t typ
 {
     cudnnStatus_t status = REAL(cudnnBackendCreateDescriptor)(type, created);
 
+    host_library_note_cudnn_use();
     if (status == CUDNN_STATUS_SUCCESS && is_shadowed(type))
         shadow_add(*created, type);
     return status;
@@ -85,7 +89,7 @@ cudnnStatus_t hook_cudnnBackendFinalize(descriptor target)
     shadow->finalized = status == CUDNN_STATUS_SUCCESS;
     /* Frameworks keep thousands of plans, so a shadow that has no more use is dropped. */
     if (shadow->finalized && shadow->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
-        !shadow->loaded_plan && !shadow->call_counts && !shadow->built)
+        !shadow->loaded_plan && !shadow->call_counts && !shadow->built && !shadow->replacement)
         shadow_remove(target);
     return status;
 }
@@ -96,7 +100,7 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
 {
     bool wants_results =
         name == CUDNN_ATTR_ENGINEHEUR_RESULTS && type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
-    const struct shadow *shadow = shadow_find(source);
+    struct shadow *shadow = shadow_find(source);
 
     if (wants_results && shadow && shadow->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
         return heuristics_fetch(shadow, capacity, count, values);
@@ -104,15 +108,21 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
      * has done so before, this fails and changes nothing. */
     if (shadow && heuristics_result_answers(shadow))
         REAL(cudnnBackendFinalize)(source);
-    return REAL(cudnnBackendGetAttribute)(effective_descriptor(shadow, source), name, type,
-                                          capacity, count, values);
+    cudnnStatus_t status = REAL(cudnnBackendGetAttribute)(effective_descriptor(shadow, source),
+                                                          name, type, capacity, count, values);
+    if (status == CUDNN_STATUS_SUCCESS && name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE &&
+        shadow && shadow->replacement && capacity > 0 && values)
+        replaced_plan_ask_for_workspace(shadow, values);
+    return status;
 }
 
 cudnnStatus_t hook_cudnnBackendExecute(cudnnHandle_t handle, descriptor plan, descriptor pack)
 {
     const struct shadow *shadow = shadow_find(plan);
     cudnnStatus_t status =
-        REAL(cudnnBackendExecute)(handle, effective_descriptor(shadow, plan), pack);
+        shadow && shadow->replacement && replaced_plan_run(shadow, handle, pack)
+            ? CUDNN_STATUS_SUCCESS
+            : REAL(cudnnBackendExecute)(handle, effective_descriptor(shadow, plan), pack);
 
     if (shadow && shadow->built && status == CUDNN_STATUS_SUCCESS)
         library_list_note_run(shadow);

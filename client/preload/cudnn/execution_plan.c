@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/preload/core/call_counts.h"
@@ -12,6 +13,7 @@
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"
+#include "client/preload/cudnn/replaced_plan.h"
 #include "client/preload/cudnn/suggestions.h"
 #include "proto/base/clock.h"
 #include "proto/result/candidate.h"
@@ -161,6 +163,12 @@ static void send_served_plan(struct heuristics_result *result, const struct atte
     free(candidates);
 }
 
+static uint64_t workspace_of(const struct listed_candidate *candidate)
+{
+    return MAX(candidate->choice.workspace_bytes,
+               candidate->replacement ? candidate->replacement->choice.workspace_bytes : 0);
+}
+
 static cudnnStatus_t make_served(struct shadow *plan, struct heuristics_result *result)
 {
     struct attempt attempt = {plan, &result->lookup, result->handle, .profile = result->profile};
@@ -181,12 +189,14 @@ static cudnnStatus_t make_served(struct shadow *plan, struct heuristics_result *
             send_served_plan(result, &attempt);
         share_with_repeats(result, &attempt);
         result->has_built = true;
-        if (attempt.candidate.choice.workspace_bytes <= SMALL_WORKSPACE_BYTES)
+        if (workspace_of(&attempt.candidate) <= SMALL_WORKSPACE_BYTES)
             result->has_built_small = true;
         plan->call_counts = call_counts_new(&result->lookup, &result->decision);
     }
     if (result->counts_gain)
         trace_gain(&result->lookup, started_us - clock_us());
+    if (status == CUDNN_STATUS_SUCCESS)
+        replaced_plan_attach(plan, result);
     free(attempt.compiled.data);
     return status;
 }

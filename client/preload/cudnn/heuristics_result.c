@@ -1,10 +1,12 @@
 #include "client/preload/cudnn/heuristics_result.h"
 
 #include "client/gpu/families/cudnn/cudnn_plan.h"
+#include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"
 #include "client/preload/cudnn/suggestions.h"
+#include "client/preload/replace/replacement.h"
 #include "proto/base/clock.h"
 #include "proto/problem/capture.h"
 #include "proto/result/short_list.h"
@@ -22,9 +24,11 @@ void heuristics_result_release(struct heuristics_result *result)
 {
     if (!result || --result->holders > 0)
         return;
-    for (size_t i = 0; i < result->decision.candidates.count; i++)
+    for (size_t i = 0; i < result->decision.candidates.count; i++) {
         if (result->shared_plans[i])
             result->made.vendor->cudnnBackendDestroyDescriptor(result->shared_plans[i]);
+        replacement_free(result->replacements[i]);
+    }
     descriptors_free(&result->made);
     decision_free(&result->decision);
     key_free(&result->lookup.key);
@@ -45,6 +49,29 @@ static bool hides_a_note(uint32_t ours, uint32_t cudnns)
            ((ours & NOTE_TF32) && !(cudnns & NOTE_TENSOR_CORE));
 }
 
+/* Says whether no earlier candidate serves this one's numerical class. */
+static bool is_first_of_class(const struct candidate_list *candidates, size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (!(candidates->items[i].choice.notes & ~candidates->items[index].choice.notes &
+              SHORT_LIST_NOTES))
+            return false;
+    return true;
+}
+
+/* A program gets to a later candidate of a class only when it is short of memory. So each class
+ * asks for a replacement's workspace once, and then goes on as it would without. */
+static void keep_smaller_workspaces(struct candidate_list *candidates)
+{
+    for (size_t i = 0; i < candidates->count; i++) {
+        const struct listed_candidate *candidate = &candidates->items[i];
+        if (candidate->replacement &&
+            candidate->replacement->choice.workspace_bytes > candidate->choice.workspace_bytes &&
+            !(is_first_of_class(candidates, i) && candidate_list_repeat_plain(candidates, i)))
+            candidate_list_drop_replacement(&candidates->items[i]);
+    }
+}
+
 /* Removes the candidates that hide a note or that cuDNN refuses. Each is configured here first,
  * since a refusal would ruin the program's descriptor. */
 static void keep_usable(struct heuristics_result *result, struct candidate_list *candidates,
@@ -54,14 +81,14 @@ static void keep_usable(struct heuristics_result *result, struct candidate_list 
     size_t left = 0;
 
     for (size_t i = 0; i < candidates->count; i++) {
-        const struct listed_candidate *candidate = &candidates->items[i];
+        struct listed_candidate *candidate = &candidates->items[i];
         descriptor engine = plan_engine(made, graph, candidate->choice.algo_id);
         plan_config(made, engine, &candidate->choice);
         if (!hides_a_note(candidate->choice.notes, plan_notes(made, engine)) && !made->failed) {
             result->engines[left] = engine;
             candidates->items[left++] = *candidate;
         } else {
-            free(candidate->plan.data);
+            candidate_list_free_item(candidate);
         }
         made->failed = false;
     }
@@ -85,6 +112,7 @@ static struct heuristics_result *new_result(const struct lookup *lookup, struct 
     result->profile = profile;
     error_set(&result->error, STATUS_UNSUPPORTED,
               "cuDNN's notes do not show what the candidates do");
+    keep_smaller_workspaces(&decision->candidates);
     keep_usable(result, &decision->candidates, graph->self.address);
     if (key_copy(&lookup->key, &result->lookup.key) && decision->candidates.count > 0) {
         result->decision = *decision;
@@ -207,9 +235,13 @@ static struct lookup new_lookup(const void *caller)
     struct lookup lookup = {.library = host_library_cudnn(),
                             .family = cudnn_family.name,
                             .constraints = PRETUNE__CONSTRAINTS__INIT,
+                            .replacing = PRETUNE__CONSTRAINTS__INIT,
                             .framework = framework_read(caller)};
 
     lookup.constraints.libraries = PRETUNE__LIBRARY__CUDNN;
+    /* The program's own errata could not be applied to the engine inside a rewrite. */
+    if (!settings_get()->has_errata)
+        lookup.replacing.libraries = PRETUNE__LIBRARY__CUDNN | PRETUNE__LIBRARY__BUILTIN;
     return lookup;
 }
 
@@ -270,15 +302,9 @@ void heuristics_result_mark(struct heuristics_result *result, int position, desc
 /* A program that searches gets a candidate many times if no earlier one serves its class. */
 static int times_listed(const struct heuristics_result *result, size_t index)
 {
-    const struct listed_candidate *candidate = &result->decision.candidates.items[index];
-
-    if (!result->repeats_winners)
-        return 1;
-    for (size_t i = 0; i < index; i++)
-        if (!(result->decision.candidates.items[i].choice.notes & ~candidate->choice.notes &
-              SHORT_LIST_NOTES))
-            return 1;
-    return REPEATS;
+    return result->repeats_winners && is_first_of_class(&result->decision.candidates, index)
+               ? REPEATS
+               : 1;
 }
 
 int64_t heuristics_result_fetch(struct heuristics_result *result, int64_t capacity,

@@ -11,6 +11,9 @@
  * program that searches gets each class's winner ten times over. What comes after those is still
  * there when a workspace cannot be had.
  *
+ * A candidate whose replacement needs more workspace is listed a second time without it, for a
+ * program that cannot allocate that much.
+ *
  * A result is reference counted. The shadows of the graph, the heuristics, and their configs and
  * plans each hold it. Its plans may be built on several threads at once, so what changes then is
  * atomic or under MUTEX_RESULT_PLANS. */
@@ -35,6 +38,7 @@ struct heuristics_result {
     atomic_bool has_built;       /* the plan of one of the candidates */
     atomic_bool has_built_small; /* a plan whose workspace no program lacks */
     _Atomic(descriptor) shared_plans[MAX_LISTED_CANDIDATES]; /* loaded once for all repeats */
+    _Atomic(struct replacement *) replacements[MAX_LISTED_CANDIDATES]; /* prepared once likewise */
 
     /* Each candidate's engine. `made` owns them until the heuristics are destroyed. */
     struct descriptors made;

@@ -144,9 +144,26 @@ static void set_config(struct shadow *plan, const void *values)
     plan->config = *(const descriptor *)values;
 }
 
+static void set_in_pack(struct shadow *pack, cudnnBackendAttributeName_t name, int64_t count,
+                        const void *values)
+{
+    if (name == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS && count == CONV_BUFFERS)
+        memcpy(pack->uids, values, sizeof pack->uids);
+    else if (name == CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS && count == CONV_BUFFERS)
+        memcpy(pack->buffers, values, sizeof pack->buffers);
+    else if (name == CUDNN_ATTR_VARIANT_PACK_WORKSPACE && count == 1)
+        pack->workspace = *(void *const *)values;
+    else
+        pack->has_other_settings = true;
+}
+
 void shadow_set(struct shadow *shadow, cudnnBackendAttributeName_t name,
                 cudnnBackendAttributeType_t type, int64_t count, const void *values)
 {
+    if (shadow->type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR) {
+        set_in_pack(shadow, name, count, values);
+        return;
+    }
     switch (count == 1 ? (int)name : -1) {
     case CUDNN_ATTR_OPERATIONGRAPH_HANDLE:
     case CUDNN_ATTR_EXECUTION_PLAN_HANDLE:

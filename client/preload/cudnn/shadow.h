@@ -26,6 +26,9 @@ struct shadow_ref {
  * the result's candidates, or from the fallback list beside them. */
 #define LIBRARY_CONFIG (-1)
 
+/* The buffers of a convolution: x, w and y. */
+#define CONV_BUFFERS 3
+
 /* A field's comment starts with the kinds of descriptor that use it. */
 struct shadow {
     struct shadow_ref self;
@@ -37,7 +40,7 @@ struct shadow {
     struct shadow_ref profile;   /* heuristics and plans */
     struct shadow_ref graph;     /* heuristics */
     cudnnBackendHeurMode_t mode; /* heuristics */
-    bool has_other_settings;     /* heuristics and plans: no stored answer accounts for them */
+    bool has_other_settings;     /* heuristics, plans and packs: nothing stored accounts for them */
 
     /* Graphs, heuristics, configs and plans: the preload's answer to the graph's heuristics query.
      * Those of the fallback list beside that answer hold it too. */
@@ -53,12 +56,20 @@ struct shadow {
      * `list`, the rank in cuDNN's list. */
     int position;
 
+    /* Variant packs, and plans with a replacement: the uids of a convolution's buffers. */
+    int64_t uids[CONV_BUFFERS];
+    void *buffers[CONV_BUFFERS]; /* variant packs */
+    void *workspace;             /* variant packs */
+
     /* The rest is for plans. */
     descriptor config;               /* what it is built from, or NULL */
     struct listed_candidate *built;  /* in PyTorch's search: that config, without plan data */
     struct call_counts *call_counts; /* may be NULL */
     descriptor loaded_plan;          /* if not NULL, every call is passed to it instead */
     bool borrows_loaded_plan;        /* `result` owns it */
+    struct replacement
+        *replacement;               /* if not NULL, it runs in the plan's place; `result` owns it */
+    _Atomic uint64_t offered_bytes; /* with one: the workspace that the program was asked for */
 
     UT_hash_handle hh;
 };

@@ -15,13 +15,12 @@
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
 #include "client/gpu/families/cublaslt/cublaslt_settings.h"
-#include "client/preload/core/call_counts.h"
 #include "client/preload/core/decision.h"
 #include "client/preload/core/host_gpu.h"
 #include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
-#include "client/preload/cublas/lt_query.h"
+#include "client/preload/cublas/products.h"
 #include "proto/result/candidate.h"
 
 #define MAX_TABLE_ITEMS 8192
@@ -42,7 +41,6 @@ struct results {
 
 struct table_item {
     struct lt_query query;
-    struct call_counts *call_counts;
     UT_hash_handle hh;
     enum decision_action action;
     int count;
@@ -51,7 +49,7 @@ struct table_item {
 
 static struct table_item *table; /* under MUTEX_MATMULS, oldest first */
 
-/* Copies the query's results from the table and counts the call. Returns false if it has none. */
+/* Copies the query's results from the table. Returns false if it has none. */
 static bool table_find(const struct lt_query *query, struct results *results)
 {
     const struct table_item *found;
@@ -63,26 +61,19 @@ static bool table_find(const struct lt_query *query, struct results *results)
         results->count = found->count;
         memcpy(results->items, found->items, (size_t)found->count * sizeof(result));
     }
-    struct call_counts *to_send = found ? call_counts_add(found->call_counts) : NULL;
     mutexes_unlock(MUTEX_MATMULS);
-    call_counts_send(to_send);
     return found;
 }
 
-/* Takes the call counts. */
-static void table_add(const struct lt_query *query, const struct results *results,
-                      struct call_counts *call_counts)
+static void table_add(const struct lt_query *query, const struct results *results)
 {
     size_t bytes = (size_t)results->count * sizeof(result);
     struct table_item *item = malloc(sizeof *item + bytes);
     struct table_item *oldest = NULL;
 
-    if (!item) {
-        call_counts_free(call_counts);
+    if (!item)
         return;
-    }
-    *item = (struct table_item){*query, call_counts, .action = results->action,
-                                .count = results->count};
+    *item = (struct table_item){*query, .action = results->action, .count = results->count};
     memcpy(item->items, results->items, bytes);
     mutexes_lock(MUTEX_MATMULS);
     HASH_ADD(hh, table, query, sizeof *query, item);
@@ -93,8 +84,6 @@ static void table_add(const struct lt_query *query, const struct results *result
         HASH_DEL(table, oldest);
     }
     mutexes_unlock(MUTEX_MATMULS);
-    if (oldest)
-        call_counts_free(oldest->call_counts);
     free(oldest);
 }
 
@@ -204,10 +193,9 @@ static void fill(const struct lookup *lookup, const struct decision *decision,
     results->action = results->count > 0 ? DECISION_SERVE : DECISION_FAIL;
 }
 
-/* Decides about a query that is not in the table. Returns the problem's call counts, or NULL. */
-static struct call_counts *look_up(const struct host_library *library,
-                                   const struct lt_arguments *arguments,
-                                   const struct lt_query *query, struct results *results)
+/* Decides about a query that is not in the table. */
+static void look_up(const struct host_library *library, const struct lt_arguments *arguments,
+                    const struct lt_query *query, struct results *results)
 {
     struct lookup lookup = {.library = library,
                             .family = cublaslt_family.name,
@@ -221,18 +209,17 @@ static struct call_counts *look_up(const struct host_library *library,
 
     if (!lt_query_line(query, &line, &error)) {
         trace_step_aside(NULL, REASON_NOT_CAPTURED, error.message);
-        return NULL;
+        return;
     }
+    if (lookup.constraints.excluded_notes & NOTE_SPLIT_K)
+        products_forbid_splits();
     decision_make(&lookup, line.text, NULL, NULL, &decision);
     if (decision.action == DECISION_FAIL)
         results->action = DECISION_FAIL;
     else
         fill(&lookup, &decision, arguments, query, results);
-    struct call_counts *call_counts = call_counts_new(&lookup, &decision);
-    call_counts_send(call_counts_add(call_counts));
     decision_free(&decision);
     key_free(&lookup.key);
-    return call_counts;
 }
 
 static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a, int capacity,
@@ -251,8 +238,10 @@ static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a
         query.ordinal = host_gpu_ordinal();
         query.deterministic = framework_is_deterministic();
         query.capacity = results.capacity;
-        if (!table_find(&query, &results))
-            table_add(&query, &results, look_up(library, a, &query, &results));
+        if (!table_find(&query, &results)) {
+            look_up(library, a, &query, &results);
+            table_add(&query, &results);
+        }
     }
     if (results.action == DECISION_STEP_ASIDE)
         return real(a->handle, a->operation, a->layouts[0], a->layouts[1], a->layouts[2],

@@ -1,0 +1,93 @@
+#include "client/preload/cublas/lt_fingerprint.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "client/gpu/families/cublaslt/cublaslt.h"
+
+#define MOST_WORDS 64 /* cuBLASLt 13.1 uses 26 at most */
+#define MAX_DESCRIPTORS 6
+
+/* The bits of one kind of descriptor that count. */
+struct mask {
+    size_t count; /* of words, or 0 if the mask is not known */
+    uint64_t words[MOST_WORDS];
+};
+
+static bool initialize(const struct vendor *vendor, enum lt_object kind, void *memory, size_t bytes)
+{
+    return (kind == LT_OPERATION ? vendor->cublasLtMatmulDescInit_internal(
+                                       memory, bytes, CUBLAS_COMPUTE_32F, CUDA_R_32F)
+            : kind == LT_LAYOUT
+                ? vendor->cublasLtMatrixLayoutInit_internal(memory, bytes, CUDA_R_32F, 1, 1, 1)
+                : vendor->cublasLtMatmulPreferenceInit_internal(memory, bytes)) ==
+           CUBLAS_STATUS_SUCCESS;
+}
+
+static void find_mask(const struct vendor *vendor, enum lt_object kind, struct mask *mask)
+{
+    uint64_t over_zeros[MOST_WORDS] = {0};
+    uint64_t over_ones[MOST_WORDS];
+
+    memset(over_ones, UINT8_MAX, sizeof over_ones);
+    if (!initialize(vendor, kind, over_zeros, sizeof over_zeros) ||
+        !initialize(vendor, kind, over_ones, sizeof over_ones))
+        return;
+    for (size_t i = 0; i < MOST_WORDS; i++) {
+        mask->words[i] = ~(over_zeros[i] ^ over_ones[i]);
+        mask->count = mask->words[i] ? i + 1 : mask->count;
+    }
+    /* A library that clears all that it is given does not show where its struct ends. */
+    if (mask->count == MOST_WORDS)
+        mask->count = 0;
+}
+
+/* Returns a mask for each kind of descriptor, or NULL if out of memory. */
+static const struct mask *masks_of(enum hook hook, const struct vendor *vendor)
+{
+    static _Atomic(struct mask *) known[HOOK_COUNT];
+    struct mask *found = known[hook] ? NULL : calloc(LT_OBJECT_COUNT, sizeof *found);
+    struct mask *none = NULL;
+
+    for (enum lt_object kind = 0; found && kind < LT_OBJECT_COUNT; kind++)
+        find_mask(vendor, kind, &found[kind]);
+    if (found && !atomic_compare_exchange_strong(&known[hook], &none, found))
+        free(found);
+    return known[hook];
+}
+
+/* Returns the end of what it has written. */
+static uint64_t *copy_masked(uint64_t *to, const void *object, const struct mask *mask)
+{
+    memcpy(to, object, mask->count * sizeof *to);
+    for (size_t i = 0; i < mask->count; i++)
+        to[i] &= mask->words[i];
+    return to + mask->count;
+}
+
+bool lt_fingerprint_of(enum hook hook, const struct vendor *vendor,
+                       const struct lt_arguments *arguments, const void *bias,
+                       struct lt_fingerprint *fingerprint)
+{
+    const struct mask *masks = masks_of(hook, vendor);
+    uint64_t words[MAX_DESCRIPTORS * MOST_WORDS];
+    uint64_t capped = (uintptr_t)bias | CUBLASLT_ALIGNMENT_CAP;
+
+    if (!masks || !masks[LT_OPERATION].count || !masks[LT_LAYOUT].count ||
+        !masks[LT_PREFERENCE].count)
+        return false;
+    uint64_t *end = copy_masked(words, arguments->operation, &masks[LT_OPERATION]);
+    for (uint64_t *word = words; bias && word < end; word++)
+        *word = *word == (uintptr_t)bias ? capped & -capped : *word;
+    for (size_t i = 0; i < COUNT_OF(arguments->layouts); i++)
+        end = copy_masked(end, arguments->layouts[i], &masks[LT_LAYOUT]);
+    if (arguments->preference)
+        end = copy_masked(end, arguments->preference, &masks[LT_PREFERENCE]);
+    XXH128_hash_t hash = XXH3_128bits(words, (size_t)(end - words) * sizeof *words);
+    *fingerprint = (struct lt_fingerprint){hash.low64, hash.high64};
+    return true;
+}

@@ -1,0 +1,165 @@
+/* Reading a cuBLASLt call, with the real library, whose descriptors need no GPU. */
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "client/preload/cublas/lt_fingerprint.h"
+
+#define HOOK HOOK_cublaslt_13
+#define ATTRIBUTES 64
+#define MAX_VALUE_BYTES 64
+
+static struct vendor vendor;
+
+struct call {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t layout;
+    cublasLtMatmulPreferenceOpaque_t preference;
+};
+
+static void load(void)
+{
+    struct library_set set;
+    struct error error;
+
+    cr_assert(libraries_choose(NULL, NULL, &set, &error) &&
+                  vendor_bind_cublaslt(&vendor, set.cublaslt_path, &error),
+              "%s", error.message);
+}
+
+TestSuite(lt_query, .init = load);
+
+/* The descriptors lie on memory that is filled with `filler`. */
+static void describe(struct call *call, int filler, int size)
+{
+    memset(call, filler, sizeof *call);
+    cr_assert(
+        !vendor.cublasLtMatmulDescInit_internal(&call->operation, sizeof call->operation,
+                                                CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+        !vendor.cublasLtMatrixLayoutInit_internal(&call->layout, sizeof call->layout, CUDA_R_16F,
+                                                  (uint64_t)size, (uint64_t)size, size) &&
+        !vendor.cublasLtMatmulPreferenceInit_internal(&call->preference, sizeof call->preference));
+}
+
+static struct lt_arguments arguments_of(struct call *call)
+{
+    return (struct lt_arguments){NULL,
+                                 &call->operation,
+                                 {&call->layout, &call->layout, &call->layout, &call->layout},
+                                 &call->preference};
+}
+
+static uint64_t fingerprint_of(struct call *call, const void *bias)
+{
+    struct lt_arguments arguments = arguments_of(call);
+    struct lt_fingerprint fingerprint;
+
+    cr_assert(lt_fingerprint_of(HOOK, &vendor, &arguments, bias, &fingerprint));
+    return fingerprint.low;
+}
+
+static bool set(struct call *call, enum lt_object kind, int name, const void *value, size_t bytes)
+{
+    return !(
+        kind == LT_OPERATION
+            ? vendor.cublasLtMatmulDescSetAttribute(&call->operation, name, value, bytes)
+        : kind == LT_LAYOUT
+            ? vendor.cublasLtMatrixLayoutSetAttribute(&call->layout, name, value, bytes)
+            : vendor.cublasLtMatmulPreferenceSetAttribute(&call->preference, name, value, bytes));
+}
+
+/* Returns the attribute's size, or 0 if there is none of that name. */
+static size_t get(struct call *call, enum lt_object kind, int name, void *value, size_t room)
+{
+    size_t bytes = 0;
+
+    if (kind == LT_OPERATION)
+        vendor.cublasLtMatmulDescGetAttribute(&call->operation, name, value, room, &bytes);
+    else if (kind == LT_LAYOUT)
+        vendor.cublasLtMatrixLayoutGetAttribute(&call->layout, name, value, room, &bytes);
+    else
+        vendor.cublasLtMatmulPreferenceGetAttribute(&call->preference, name, value, room, &bytes);
+    return bytes;
+}
+
+/* Returns false if the library does not take the change. */
+static bool flip_bit(struct call *call, enum lt_object kind, int name, size_t bit)
+{
+    uint8_t before[MAX_VALUE_BYTES] = {0};
+    uint8_t after[MAX_VALUE_BYTES];
+    size_t bytes = get(call, kind, name, NULL, 0);
+
+    if (bytes > MAX_VALUE_BYTES || bit >= 8 * bytes)
+        return false;
+    get(call, kind, name, before, bytes);
+    memcpy(after, before, sizeof after);
+    after[bit / 8] ^= (uint8_t)(1U << bit % 8);
+    return set(call, kind, name, after, bytes) && get(call, kind, name, after, bytes) &&
+           memcmp(before, after, bytes) != 0;
+}
+
+Test(lt_query, every_bit_of_every_attribute_is_in_the_fingerprint)
+{
+    struct call call;
+    int changes = 0;
+
+    describe(&call, 0, 64);
+    uint64_t plain = fingerprint_of(&call, NULL);
+    for (enum lt_object kind = 0; kind < LT_OBJECT_COUNT; kind++)
+        for (int name = 0; name < ATTRIBUTES; name++)
+            for (size_t bit = 0; bit < 64; bit++) {
+                describe(&call, 0, 64);
+                if (!flip_bit(&call, kind, name, bit))
+                    continue;
+                changes++;
+                cr_expect_neq(fingerprint_of(&call, NULL), plain, "%d, %d, %zu", kind, name, bit);
+            }
+    cr_expect_gt(changes, 1000);
+}
+
+Test(lt_query, what_the_memory_held_before_is_not)
+{
+    struct call clean;
+    struct call used;
+
+    describe(&clean, 0, 64);
+    describe(&used, 0x5a, 64);
+    cr_expect_eq(fingerprint_of(&clean, NULL), fingerprint_of(&used, NULL));
+}
+
+static struct lt_query query_with_bias(const void *bias)
+{
+    uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    struct lt_query query;
+    struct call call;
+
+    describe(&call, 0, 64);
+    cr_assert(set(&call, LT_OPERATION, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue) &&
+              set(&call, LT_OPERATION, CUBLASLT_MATMUL_DESC_BIAS_POINTER, (const void *)&bias,
+                  sizeof bias));
+    struct lt_arguments arguments = arguments_of(&call);
+    cr_expect_eq(lt_query_read(HOOK, &vendor, &arguments, &query), bias);
+    return query;
+}
+
+Test(lt_query, a_remembered_query_has_the_new_calls_bias)
+{
+    static _Alignas(256) const char biases[1024];
+
+    cr_expect_eq(query_with_bias(biases).bias_alignment, 256);
+    cr_expect_eq(query_with_bias(biases + 256).bias_alignment, 256);
+    cr_expect_eq(query_with_bias(biases + 16).bias_alignment, 16);
+}
+
+Test(lt_query, more_queries_than_are_remembered_are_each_read_right)
+{
+    struct lt_query query;
+    struct call call;
+
+    for (int i = 0; i < 6000; i++) {
+        int size = 1 + i % 3000;
+        describe(&call, i, size);
+        struct lt_arguments arguments = arguments_of(&call);
+        lt_query_read(HOOK, &vendor, &arguments, &query);
+        cr_assert(query.layouts[3].rows == size && !query.has_other_settings, "%d", i);
+    }
+}
