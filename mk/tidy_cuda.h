@@ -17,6 +17,8 @@ __device__ __SIZE_TYPE__ __cvta_generic_to_shared(const void *address);
 __device__ double sqrt(double x), tanh(double x), erf(double x), exp(double x), fabs(double x);
 __device__ double fmax(double x, double y), fmin(double x, double y);
 __device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
+__device__ unsigned __umulhi(unsigned a, unsigned b);
+__device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
 __device__ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector);
 __device__ int min(int a, int b), max(int a, int b);
 __device__ unsigned min(unsigned a, unsigned b);
