@@ -215,6 +215,9 @@ static struct run start_with(const char *variable, const char *value, const char
 
 #define LOCKED "--lock", in_folder("lock"), CASES("wide", "large")
 
+/* Root may write to any file, so this names the copy from which a read-only one is replayed. */
+#define WITH_EMPTY_READ_ONLY_LOCK "sh", "-c", "PRETUNE_LOCK=$PRETUNE_RUN/choices exec \"$@\"", "sh"
+
 static void expect_ban_to_hold(const struct pins *pins)
 {
     for (size_t i = 0; i < pins->count; i++)
@@ -237,9 +240,11 @@ Test(replacements, settings_locks_and_bans_cover_replacements)
 
     struct run disabled = start_with("PRETUNE_DISABLE", "matmul", "disabled");
     struct run no_scratch = start_with("PRETUNE_SCRATCH", "0", "no-scratch");
+    struct run read_only = TRACED_START("read-only", WITH_EMPTY_READ_ONLY_LOCK, CASES("wide"));
     struct traced first = TRACED("first", LOCKED);
     expect_pins_ran(first, &pins);
     cr_expect_not(was_replaced(finish(disabled, "disabled"), "", NULL));
+    cr_expect_not(was_replaced(finish(read_only, "read-only"), "", NULL));
     cr_expect_not(was_replaced(finish(no_scratch, "no-scratch"), LARGE, PAD));
 
     assert_exit(CLI("clear", "--pins"), 0);

@@ -167,7 +167,7 @@ static const struct flag {
      "SECONDS", READ(read_wait, preload.wait)},
     {"no-wait", TAKES_PRELOAD, "never wait for tuning, even where the program would search",
      SWITCH(preload.no_wait)},
-    {"wait-matmul", TAKES_PRELOAD, "wait at every miss, cuBLASLt's problems too",
+    {"wait-matmul", TAKES_PRELOAD, "wait at every miss, matrix products too",
      SWITCH(preload.wait_matmul)},
     {"frozen", TAKES_PRELOAD, "never tune, and keep the misses for warm --missed",
      SWITCH(preload.frozen)},

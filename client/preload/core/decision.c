@@ -43,8 +43,10 @@ static bool is_left_to_library(const json_t *line_key, enum claim claim)
            CLAIM_LIBRARY;
 }
 
-/* Returns the choices that the run has made for the key, or NULL if it has made none. */
-static json_t *find_earlier_choices(const json_t *line_key, bool *is_full)
+/* Returns the choices that the run has made for the key, or NULL if it has made none. A launch that
+ * a read-only lock file lacks stays as it is, so that tuning cannot change its bits. */
+static json_t *find_earlier_choices(const struct lookup *lookup, const json_t *line_key,
+                                    bool *is_full)
 {
     if (!line_key || !settings_get()->lock_file_path)
         return NULL;
@@ -55,7 +57,7 @@ static json_t *find_earlier_choices(const json_t *line_key, bool *is_full)
     json_t *found = lock_file_find(&lock_file, line_key);
     *is_full = lock_file_is_full(&lock_file);
     mutexes_unlock(MUTEX_LOCK_FILE);
-    return found;
+    return !found && lookup->is_launch && settings_get()->is_lock_read_only ? json_array() : found;
 }
 
 /* Says whether the user's lock file is to record that the library chooses. Any reason that is not
@@ -267,7 +269,7 @@ static void look_up(struct lookup *lookup, const struct search_test *test,
     lookup->searches = lookup->framework.searches && !lookup->key.is_opaque && !keeps_list;
     /* agree_on_choices() finds earlier choices too, but only after the wait. */
     json_t *choices = may_wait(lookup) || settings->strict || settings->has_lock_file
-                          ? find_earlier_choices(line_key, &is_full)
+                          ? find_earlier_choices(lookup, line_key, &is_full)
                           : NULL;
     lookup->takes_library_choice = keeps_list || (choices && json_array_size(choices) == 0);
     if (may_wait(lookup) && !choices && !is_full)

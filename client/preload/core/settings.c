@@ -93,9 +93,16 @@ static bool has_emulation_variable(void)
     return false;
 }
 
+/* `pretune run` replays a read-only lock file from a copy, which is the run's own file. */
+static bool is_read_only(const char *lock_file_path, const char *own_path)
+{
+    return strcmp(lock_file_path, own_path) == 0 ||
+           (access(lock_file_path, F_OK) == 0 && access(lock_file_path, W_OK) != 0);
+}
+
 static void set_up(void)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX] = "";
 
     pthread_atfork(NULL, NULL, start_child);
     read_policy();
@@ -108,8 +115,11 @@ static void set_up(void)
     settings.lock_file_path = output_of(VARIABLE_LOCK);
     settings.has_lock_file = settings.lock_file_path;
     settings.counters = settings.run_folder ? run_counters_open(settings.run_folder) : NULL;
-    if (!settings.lock_file_path && settings.counters &&
-        path_format(path, "%s/" RUN_CHOICES, settings.run_folder))
+    bool has_own_file =
+        settings.counters && path_format(path, "%s/" RUN_CHOICES, settings.run_folder);
+    settings.is_lock_read_only =
+        settings.has_lock_file && is_read_only(settings.lock_file_path, path);
+    if (!settings.has_lock_file && has_own_file)
         settings.lock_file_path = strdup(path);
     if (!settings.counters)
         settings.counters = &own_counters;

@@ -19,6 +19,7 @@ struct settings {
     bool has_errata; /* the program has its own, by which it may turn down all that it is served */
     bool emulates_products; /* a variable changes cuBLASLt's arithmetic */
     bool has_lock_file;     /* the user has named one, so the choices outlive the run */
+    bool is_lock_read_only; /* that file takes no new choices */
     /* Each path is NULL if there is none. */
     char *run_folder;
     char *lock_file_path; /* the user's lock file, or else the one in the run's folder */
