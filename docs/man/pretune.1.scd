@@ -42,6 +42,9 @@ Options may stand before or after the command. Every command takes *--socket*, *
 *PRETUNE_DISABLE*
 	Problem types, between commas, that the preload leaves alone; or *all*.
 
+*PRETUNE_SCRATCH*
+	The most GPU memory that the preload takes for itself, such as *64MiB* or *0*. The default is 256 MiB.
+
 *CUDA_VISIBLE_DEVICES*
 	The GPUs to answer for and to tune on.
 
