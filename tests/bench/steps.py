@@ -307,10 +307,14 @@ def check_results(sides: dict[str, Side], mode: str) -> Row:
     return {"error_ratio": ratios[worst], "worst_tensor": worst, "errors": errors}
 
 
-def replacements_of(side: Side) -> list[Row]:
-    events = map(json.loads, side.file("trace").read_text().splitlines())
-    replaced = {event["problem"]: event for event in events if event["event"] == "replaced"}
-    return [{key: e[key] for key in ("problem", "family", "algo")} for e in replaced.values()]
+def replacements_of(side: Side) -> dict[str, Row]:
+    """Returns each replaced problem's algo, and why any replacement did not run."""
+    events = [json.loads(line) for line in side.file("trace").read_text().splitlines()]
+    failed = (event for event in events if event.get("reason") == "not_replaced")
+    return {
+        "replaced": {e["problem"]: e["algo"] for e in events if e["event"] == "replaced"},
+        "not_replaced": {event["problem"]: event["detail"] for event in failed},
+    }
 
 
 def measure(model: Model, sides: dict[str, Side], row: Row) -> None:
@@ -325,7 +329,7 @@ def measure(model: Model, sides: dict[str, Side], row: Row) -> None:
         rounds = (side[f"{clock}_rounds_ms"] for side in (stock, figures["pretune"]))
         row[f"stock_{clock}_ms"] = stock[f"{clock}_ms"]
         row[f"{clock}_ratio"] = statistics.median(map(operator.truediv, *rounds))
-    row["replaced"] = replacements_of(sides["pretune"])
+    row |= replacements_of(sides["pretune"])
     say(f"{model.name} is timed: {row['gpu_ratio']:.3f}x, {len(row['replaced'])} replaced")
     row |= check_results(sides, row["stock_mode"])
     row["run"] = sides["pretune"].file("log").read_text().splitlines()[-1:]
@@ -361,6 +365,7 @@ def describe_model(name: str, row: Row) -> str:
     notes = {
         "below target": row["gpu_ratio"] < row["target"],
         f"INACCURATE in {row.get('worst_tensor')}": error_ratio > MAX_ERROR_RATIO,
+        f"{len(row['not_replaced'])} not replaced": bool(row["not_replaced"]),
         "FAILED": "failure" in row,
     }
     return (
