@@ -8,6 +8,9 @@
 #define LEAST_GAIN 0.015
 #define LEAST_NOISY_GAIN 0.25
 
+/* A program may have turned down cuDNN's candidates for any of these. */
+#define NUMERICAL_NOTES (SHORT_LIST_NOTES | NOTE_DOWN_CONVERT | NOTE_FFT | NOTE_WINOGRAD)
+
 #define SCRATCH_HOST_US 3 /* to take the preload's own memory, and give it back */
 #define HOST_NOISE_US 1
 
@@ -36,7 +39,7 @@ static bool may_replace(const Pretune__Entry *entry, size_t place,
     const Pretune__Candidate *candidate = entry->candidates[place];
 
     if (candidate->outcome != OUTCOME_RANKED ||
-        (candidate->notes & ~original->notes & (SHORT_LIST_NOTES | NOTE_DOWN_CONVERT)) ||
+        (candidate->notes & ~original->notes & NUMERICAL_NOTES) ||
         !constraints_allow_candidate(terms->allowed, candidate))
         return false;
     if (candidate->library == original->library &&

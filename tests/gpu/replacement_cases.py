@@ -292,6 +292,16 @@ def warm_capture():
     expect_products(results, *pair)
 
 
+def small_graph():
+    """It leaves room for a product that needs nearly all the scratch."""
+    pair, large = operands(*USUAL), operands(2176, *LARGE[1:])
+    torch.mm(*large)
+    graph, results = capture(torch.cuda.Stream(), pair, 1)
+    torch.mm(*large)
+    graph.replay()
+    expect_products(results, *pair)
+
+
 def two_graphs():
     """Captured on one stream, and replayed at once on two others."""
     home, *others = (torch.cuda.Stream() for _ in range(3))

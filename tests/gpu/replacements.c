@@ -128,7 +128,8 @@ static void expect_pins_ran(struct traced traced, const struct pins *pins)
 
 #define PRODUCTS                                                                             \
     CASES("odd_sizes", "factors", "library_winners", "batches", "biases", "growing_scratch", \
-          "pieces", "views", "tf32", "full_precision_sums", "same_bits", "device_pointers")
+          "pieces", "views", "tf32", "full_precision_sums", "same_bits", "device_pointers",  \
+          "small_graph")
 
 Test(replacements, products_are_right_in_every_form_of_call)
 {

@@ -72,7 +72,7 @@ Test(replacement, a_short_call_is_not_traded_for_more_time_on_the_host)
 Test(replacement, it_has_no_note_that_the_original_lacks_even_if_pinned)
 {
     static const uint32_t notes[] = {NOTE_NONDETERMINISTIC, NOTE_TF32, NOTE_REDUCED_PRECISION,
-                                     NOTE_DOWN_CONVERT};
+                                     NOTE_DOWN_CONVERT,     NOTE_FFT,  NOTE_WINOGRAD};
 
     allowed.allow_down_convert = ours.pinned = true;
     for (size_t i = 0; i < sizeof notes / sizeof *notes; i++) {

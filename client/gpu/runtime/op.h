@@ -68,6 +68,7 @@ struct pretune_op {
     bool from_plan;
     ProtobufCBinaryData kernels; /* a stored kernel cache, for `prepare` */
     bool from_kernels;           /* that held its kernel */
+    bool runs_in_pieces;         /* so a launch that fails may have written a part of the output */
     void *state;
     pretune_buffer buffers[MAX_TENSORS]; /* for pretune_op_create()'s callers */
 };

@@ -110,10 +110,12 @@ static bool has_algo(const struct product_key *key)
     return memcmp(key->algo, (uint64_t[COUNT_OF(key->algo)]){0}, sizeof key->algo) != 0;
 }
 
-/* A program that has not used cuDNN itself is not made to load it. */
+/* A program that has not used cuDNN itself is not made to load it. Its engines take no alpha and
+ * beta, and have no note for a split sum. */
 static bool may_use_cudnn(const struct host_library *library, const struct product_key *key)
 {
-    const struct host_library *cudnn = !key->is_scaled ? host_library_cudnn_if_used() : NULL;
+    const struct host_library *cudnn =
+        !key->is_scaled && !key->forbids_splits ? host_library_cudnn_if_used() : NULL;
 
     return cudnn && strcmp(cudnn->set.cudnn_id, library->set.cudnn_id) == 0;
 }
@@ -140,7 +142,7 @@ static struct lookup lookup_of(const struct host_library *library, const struct 
     lookup.replacing.libraries = PRETUNE__LIBRARY__CUBLASLT | PRETUNE__LIBRARY__BUILTIN |
                                  (may_use_cudnn(library, key) ? PRETUNE__LIBRARY__CUDNN : 0);
     lookup.replacing.excluded_notes =
-        NOTE_NONDETERMINISTIC | NOTE_REDUCED_PRECISION | (forbids_splits ? NOTE_SPLIT_K : 0);
+        NOTE_NONDETERMINISTIC | NOTE_REDUCED_PRECISION | (key->forbids_splits ? NOTE_SPLIT_K : 0);
     return lookup;
 }
 
@@ -173,6 +175,8 @@ static void decide(const struct host_library *library, struct table_item *item, 
         decision.action == DECISION_SERVE ? find_original(&decision.candidates, &item->key) : NULL;
     if (original && original->replacement && replacement_count++ < MAX_REPLACEMENTS)
         item->replacement = replacement_new(&lookup, original, stream);
+    else if (original && original->replacement)
+        trace_step_aside(line.text, REASON_NOT_REPLACED, "the process holds its limit of them");
     item->call_counts = call_counts_new(&lookup, &decision);
     decision_free(&decision);
     key_free(&lookup.key);
@@ -226,6 +230,7 @@ static bool complete_key(struct product *product, bool *reads_c)
     enum dtype dtype;
 
     key->context_id = host_gpu_context_id();
+    key->forbids_splits = forbids_splits;
     key->query.deterministic = framework_is_deterministic();
     key->query.has_other_settings |= !read_scale_dtype(key->query.scale_type, &dtype);
     if (key->query.has_other_settings)

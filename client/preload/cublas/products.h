@@ -15,10 +15,12 @@ struct product_key {
     uint64_t algo[8];      /* the cuBLASLt algo that the program has passed, or zeros */
     uint64_t context_id;
     int32_t is_plain_cublas;
-    int32_t is_scaled; /* alpha is not 1, or beta is not 0 */
+    int16_t is_scaled; /* alpha is not 1, or beta is not 0 */
+    int16_t forbids_splits;
 };
 
-/* A hook fills in all but the key's context, `is_scaled`, `deterministic` and the alignments. */
+/* A hook fills in all but the key's context, `is_scaled`, `forbids_splits`, `deterministic` and the
+ * alignments. */
 struct product {
     struct product_key key;
     const void *a, *b, *c;
@@ -44,5 +46,5 @@ bool products_replace(const struct host_library *library, struct product *produc
                       cublasStatus_t *status);
 
 /* Records that the program has asked cuBLASLt for algos that do not split the sum, which it may
- * need for results that do not depend on the batch. No later replacement splits one. */
+ * need for results that do not depend on the batch. No replacement splits one from then on. */
 void products_forbid_splits(void);

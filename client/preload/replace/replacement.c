@@ -212,7 +212,7 @@ static enum replacement_outcome launch(struct replacement *replacement,
         return REPLACEMENT_RAN;
     }
     turn_off(replacement, &error);
-    return REPLACEMENT_FAILED;
+    return replacement->op->runs_in_pieces ? REPLACEMENT_FAILED : REPLACEMENT_DECLINED;
 }
 
 static enum replacement_outcome launch_with_scratch(struct replacement *replacement,

@@ -26,8 +26,8 @@ const pretune_op *replacement_op(const struct replacement *replacement);
 
 enum replacement_outcome {
     REPLACEMENT_RAN,
-    REPLACEMENT_DECLINED, /* nothing has been queued, and the original call is to be made */
-    REPLACEMENT_FAILED,   /* a part of it may have been queued */
+    REPLACEMENT_DECLINED, /* the output is untouched, and the original call is to be made */
+    REPLACEMENT_FAILED,   /* a part of the output may have been written */
 };
 
 /* Queues the replacement. The operands' workspace is the program's, of `offered_bytes`, and scratch

@@ -11,6 +11,7 @@
 
 #define MOST_SHARE 32 /* so that a job which leaves 5% free still runs */
 #define FREE_SHARE 10
+#define SMALL_SHARE 8
 
 /* The scratch of one stream in one captured graph. */
 struct graph_block {
@@ -66,6 +67,16 @@ static bool check_room(const struct scratch *scratch, uint64_t bytes, struct err
                  text_size(available).text));
 }
 
+/* The stream may be waiting for work that another thread has yet to queue, so the mutex is released
+ * meanwhile. */
+static bool await_stream(const struct vendor *vendor, CUstream stream, struct error *error)
+{
+    mutexes_unlock(MUTEX_SCRATCH);
+    bool ok = CUDA_CALL(vendor, error, cuStreamSynchronize, stream);
+    mutexes_lock(MUTEX_SCRATCH);
+    return ok;
+}
+
 /* A pool with a limit may refuse a block that is larger than the idle ones it keeps. Those can be
  * released only once the work that has used them is done. */
 static bool allocate(struct scratch *scratch, CUstream stream, uint64_t bytes, CUdeviceptr *address,
@@ -76,7 +87,7 @@ static bool allocate(struct scratch *scratch, CUstream stream, uint64_t bytes, C
     if (!open_pool(scratch, error) || !check_room(scratch, bytes, error))
         return false;
     return vendor->cuMemAllocFromPoolAsync(address, bytes, scratch->pool, stream) == CUDA_SUCCESS ||
-           (CUDA_CALL(vendor, error, cuStreamSynchronize, stream) &&
+           (await_stream(vendor, stream, error) &&
             CUDA_CALL(vendor, error, cuMemPoolTrimTo, scratch->pool, 0) &&
             check_room(scratch, bytes, error) &&
             CUDA_CALL(vendor, error, cuMemAllocFromPoolAsync, address, bytes, scratch->pool,
@@ -140,12 +151,13 @@ static struct graph_block *add_block(struct scratch *scratch, const struct graph
     block->next = scratch->graph_blocks;
     scratch->graph_blocks = block;
     return tie_to_graph(vendor, block, graph, error) &&
-                   CUDA_CALL(vendor, error, cuStreamSynchronize, scratch->own_stream)
+                   await_stream(vendor, scratch->own_stream, error)
                ? block
                : NULL;
 }
 
-/* A new block has room for any replacement that has run, so that one is enough. */
+/* Two large blocks would pass the limit, so a large one has room for any replacement that has
+ * run. */
 static bool take_for_graph(struct scratch *scratch, struct graph_block *wanted, CUgraph graph,
                            struct error *error)
 {
@@ -154,7 +166,8 @@ static bool take_for_graph(struct scratch *scratch, struct graph_block *wanted, 
     while (block && (block->capture != wanted->capture || block->stream != wanted->stream ||
                      block->bytes < wanted->bytes))
         block = block->next;
-    wanted->bytes = MAX(wanted->bytes, scratch->largest_bytes);
+    if (wanted->bytes > scratch->largest_bytes / SMALL_SHARE)
+        wanted->bytes = MAX(wanted->bytes, scratch->largest_bytes);
     if (!block)
         block = add_block(scratch, wanted, graph, error);
     wanted->address = block ? block->address : 0;
@@ -179,9 +192,10 @@ bool scratch_take(struct scratch *scratch, CUstream stream, uint64_t bytes,
         return fail(error, STATUS_FAILED, "the stream's capture has failed");
     mutexes_lock(MUTEX_SCRATCH);
     free_unused_blocks(scratch);
-    scratch->largest_bytes = MAX(scratch->largest_bytes, bytes);
     bool ok = loan->is_captured ? take_for_graph(scratch, &wanted, graph, error)
                                 : allocate(scratch, stream, bytes, &wanted.address, error);
+    if (ok)
+        scratch->largest_bytes = MAX(scratch->largest_bytes, bytes);
     mutexes_unlock(MUTEX_SCRATCH);
     memcpy(&loan->memory, &wanted.address, sizeof loan->memory);
     return ok;

@@ -17,7 +17,7 @@
 struct scratch {
     pretune_gpu *gpu;
     /* The rest is under MUTEX_SCRATCH. */
-    uint64_t largest_bytes; /* that has been asked for */
+    uint64_t largest_bytes; /* that has been lent */
     CUmemoryPool pool;
     CUstream own_stream; /* orders the allocations of captured graphs */
     struct graph_block *graph_blocks;

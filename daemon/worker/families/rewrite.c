@@ -8,9 +8,9 @@
 #include "daemon/worker/trials/trial.h"
 
 /* A candidate that has none of these notes beyond another's may be served wherever that one is. */
-#define LIMITING_NOTES                                                           \
-    (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION | NOTE_SPLIT_K | \
-     NOTE_RUNTIME_COMPILED)
+#define LIMITING_NOTES                                                                      \
+    (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION | NOTE_SPLIT_K | NOTE_FFT | \
+     NOTE_WINOGRAD | NOTE_RUNTIME_COMPILED)
 
 static const Pretune__Entry *find_inner(const struct listing *listing, const char *problem)
 {

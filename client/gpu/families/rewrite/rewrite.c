@@ -65,6 +65,7 @@ static bool prepare_with(pretune_op *op, const ProtobufCBinaryData *plan, struct
     if (!state->inner)
         return false;
     op->workspace_bytes = state->rewrite.staged_bytes + state->inner->workspace_bytes;
+    op->runs_in_pieces = state->rewrite.pieces.count > 1;
     for (int i = 0; i < state->rewrite.buffer_count; i++)
         if (!staging_prepare(&state->steps[i], op, &state->rewrite, i, error))
             return false;
