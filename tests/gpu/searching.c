@@ -114,13 +114,17 @@ Test(searching, the_transposes_are_clean_under_compute_sanitizer)
 }
 
 /* These kernels load whole chunks around their rows, which must stop at the tensor's ends. */
-Test(searching, the_unaligned_transposes_are_clean_under_compute_sanitizer)
+Test(searching, the_shifted_kernel_is_clean_under_compute_sanitizer)
 {
     expect_sanitized(write_text("tiles", "transpose x=515x261 perm=1,0 dtype=u8 align=1\n"
                                          "transpose x=2x27x27x67 perm=0,3,1,2 dtype=f16 align=2\n"
                                          "transpose x=2x3x55x55 perm=0,2,3,1\n"
                                          "transpose x=7x9x11x13 perm=3,2,1,0 dtype=f64\n"),
                      "pretune_shifted");
+}
+
+Test(searching, the_rows_kernel_is_clean_under_compute_sanitizer)
+{
     expect_sanitized(write_text("rows", "transpose x=9x33x17 perm=1,0,2 dtype=u8 align=1\n"
                                         "transpose x=2x5x7x301 perm=0,2,1,3 dtype=f16\n"),
                      "pretune_rows");

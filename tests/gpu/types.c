@@ -75,10 +75,11 @@ Test(types, the_shipped_list_has_a_right_winner_for_every_type)
     require_gpu(NULL);
     check_list(in_build("share/pretune/problems/types.txt"));
 
+    /* The rewrites' inner problems add entries, but neither hits nor misses. */
     json_t *stats = CLI_JSON("stats");
     for (int i = 0; i < TYPE_COUNT; i++) {
         json_t *counts = json_object_get(json_at(stats, "types"), problem_types[i].name);
-        cr_expect(int_at(counts, "entries") == 1 && int_at(counts, "misses") == 1 &&
+        cr_expect(int_at(counts, "entries") >= 1 && int_at(counts, "misses") == 1 &&
                       int_at(counts, "hits") == 1,
                   "%s", problem_types[i].name);
     }

@@ -36,6 +36,16 @@ Test(inner_problems, they_are_tuned_first_and_stored)
     cr_expect_str_eq(sql("SELECT count(*) FROM entries WHERE problem LIKE '" PADDED "%'"), "1");
 }
 
+Test(inner_problems, they_count_as_neither_hits_nor_misses)
+{
+    start();
+    assert_exit(CLI("tune", ODD(CUE_PLAIN)), 0);
+    assert_exit(CLI("tune", format("matmul m=1026 n=1024 k=%d trans=nt", CUE_PLAIN)), 0);
+    cr_expect_eq(stat_of("types.matmul.entries"), 3);
+    cr_expect_eq(stat_of("types.matmul.misses"), 2);
+    cr_expect_eq(stat_of("types.matmul.hits"), 0);
+}
+
 Test(inner_problems, one_that_is_cached_is_not_tuned_again)
 {
     start();
