@@ -179,6 +179,20 @@ static void read_alignments(const char *call, struct lt_product *product)
         product->alignments[LT_D] = MIN(product->alignments[LT_D], product->bias_alignment);
 }
 
+/* A problem's alpha and beta have its compute type, or f32 for an output of i8. */
+static bool check_scale_type(const struct group *group, const struct lt_product *product,
+                             struct error *error)
+{
+    bool is_f32 = strcmp(product->compute, "tf32") == 0 || strcmp(product->dtypes[LT_D], "i8") == 0;
+    const char *usual = is_f32 ? "f32" : product->compute;
+    const char *scale;
+
+    return translate(group, "scaleType", "", &scale, error) &&
+           (strcmp(scale, usual) == 0 ||
+            fail(error, STATUS_UNSUPPORTED, "the product's scale type is %s, and a problem's is %s",
+                 scale, usual));
+}
+
 static bool read_product(const char *call, struct lt_product *product, struct error *error)
 {
     struct group group;
@@ -191,7 +205,8 @@ static bool read_product(const char *call, struct lt_product *product, struct er
             return false;
     }
     if (!read_group(call, "computeDesc", &group, error) ||
-        !read_operation(&group, product, error) || !check_settings(&group, error))
+        !read_operation(&group, product, error) || !check_settings(&group, error) ||
+        !check_scale_type(&group, product, error))
         return false;
     read_alignments(call, product);
     return true;

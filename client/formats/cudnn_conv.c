@@ -1,5 +1,6 @@
 #include "client/formats/cudnn_conv.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -9,6 +10,11 @@
 
 #define CUT_SHORT "the record lacks a part of its convolution, so it was cut short"
 #define MISFIT "the convolution's sizes, strides and groups do not fit together"
+
+/* What the graph API prints of a plain convolution. */
+#define OPERATION_FIELDS " xDesc dxDesc wDesc dwDesc yDesc dyDesc convDesc alpha beta "
+#define SETTINGS_FIELDS " computeType mode nbDims lowerPadA upperPadA strideA dilationA "
+#define TENSOR_FIELDS " type nbDims dimA strideA uid alignmentInBytes isVirtual isByVal "
 
 static const struct direction {
     const char *operation;
@@ -130,6 +136,19 @@ static bool has_value(const struct field *parent, const char *name, const char *
     return field && strcmp(field->value, value) == 0;
 }
 
+/* `known` has a space before and after each name. */
+static bool check_fields(const struct field *parent, const char *known, struct error *error)
+{
+    for (const struct field *each = NULL; (each = field_next(parent, each));) {
+        char word[64];
+        snprintf(word, sizeof word, " %.60s ", each->name);
+        if (!strstr(known, word))
+            return fail(error, STATUS_UNSUPPORTED, "no convolution problem has the field %.60s",
+                        each->name);
+    }
+    return true;
+}
+
 static bool read_graph_tensor(const struct field *printed, struct tensor *tensor,
                               struct error *error)
 {
@@ -141,12 +160,14 @@ static bool read_graph_tensor(const struct field *printed, struct tensor *tensor
         !number_in(printed, "alignmentInBytes", &alignment))
         return fail(error, STATUS_INVALID, CUT_SHORT);
     tensor->alignment_bytes = MIN(alignment, CUDNN_ALIGNMENT_CAP);
-    return true;
+    if (has_value(printed, "isVirtual", "true") || has_value(printed, "isByVal", "true"))
+        return fail(error, STATUS_UNSUPPORTED, "a tensor of the convolution is virtual or a value");
+    return check_fields(printed, TENSOR_FIELDS, error);
 }
 
 bool cudnn_conv_graph(const struct field *printed, struct problem_text *line, struct error *error)
 {
-    const struct field *operation = field_find(printed, "operation");
+    const struct field *operation = field_next(printed, NULL); /* its name differs by version */
     const struct field *settings = field_find(operation, "convDesc");
     struct graph graph = {.tensor_count = 3, .operation_count = 1};
     struct operation *conv = &graph.operations[0];
@@ -161,7 +182,9 @@ bool cudnn_conv_graph(const struct field *printed, struct problem_text *line, st
         if (!read_graph_tensor(field_find(operation, directions[conv->kind].tensors[i]),
                                &graph.tensors[i], error))
             return false;
-    if (!read_settings(settings, "computeType", "lowerPadA", &graph, error))
+    if (!check_fields(operation, OPERATION_FIELDS, error) ||
+        !check_fields(settings, SETTINGS_FIELDS, error) ||
+        !read_settings(settings, "computeType", "lowerPadA", &graph, error))
         return false;
     return (numbers_in(settings, "upperPadA", graph.tensors[CONV_X].rank - 2,
                        conv->conv.post_pad) &&

@@ -101,6 +101,15 @@ static const char *find_object(const char *text)
     return text;
 }
 
+static char last_sign(const struct object_text *object)
+{
+    size_t length = object->length;
+
+    while (length > 1 && strchr(BLANKS, object->text[length - 1]))
+        length--;
+    return object->text[length - 1];
+}
+
 /* Returns the line without its prefix if it can be more of the open object, and otherwise NULL. */
 static const char *continuation(const struct object_text *object, const char *line)
 {
@@ -109,7 +118,7 @@ static const char *continuation(const struct object_text *object, const char *li
     const char *first = text + strspn(text, BLANKS);
 
     if (*first == '{')
-        return strchr(":,[", object->text[object->length - 1]) ? text : NULL;
+        return strchr(":,[", last_sign(object)) ? text : NULL;
     return strchr("\"}],", *first) || !first[strspn(first, BLANKS "[]{,.+-0123456789eEnul")] ? text
                                                                                              : NULL;
 }

@@ -3,11 +3,13 @@
 #include <float.h>
 #include <strings.h>
 
+#include "client/formats/frontend_check.h"
 #include "client/formats/frontend_tensors.h"
 #include "proto/base/memory.h"
 #include "proto/cudnn/captured.h"
 #include "proto/cudnn/cudnn_ports.h"
 #include "proto/problem/capture.h"
+#include "proto/problem/key.h"
 #include "proto/types/words.h"
 
 #define DEFAULT_ALIGNMENT 16
@@ -148,13 +150,8 @@ static int compute_type(struct converter *c)
 static struct node *make_tensor(struct converter *c, const json_t *tensor)
 {
     const json_t *alignment = json_object_get(tensor, "alignment");
-    const char *reordering = json_string_value(json_object_get(tensor, "reordering_type"));
     struct node *node = node_new(CAPTURED_TENSOR);
 
-    if (json_object_get(tensor, "ragged_offset_uid") ||
-        (reordering && strcmp(reordering, "NONE") != 0) ||
-        json_object_get(tensor, "has_compile_time_constant"))
-        refuse(c, "a tensor is ragged, reordered or a compiled-in constant; use cuDNN's own log");
     set(&node, CAPTURED_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
         choice_of(c, tensor, "data_type", data_types));
     set_numbers(c, &node, CAPTURED_DIMENSIONS, CUDNN_TYPE_INT64, tensor, "dim");
@@ -257,6 +254,23 @@ static struct node *make_resample(struct converter *c)
     return node;
 }
 
+/* A kind of node's settings: the keys that hold them, and the function that reads those. */
+struct node_settings {
+    const char *keys;
+    struct node *(*make)(struct converter *c);
+};
+
+#define WINDOW_KEYS " pre_padding post_padding stride "
+static const struct node_settings no_settings = {"", NULL};
+static const struct node_settings conv_settings = {WINDOW_KEYS "dilation math_mode ", make_conv};
+static const struct node_settings matmul_settings = {" padding_value ", make_matmul};
+static const struct node_settings resample_settings = {
+    WINDOW_KEYS "window resample_mode padding_mode generate_index ", make_resample};
+static const struct node_settings pointwise_settings = {
+    " mode axis relu_lower_clip relu_upper_clip relu_lower_clip_slope swish_beta elu_alpha "
+    "softplus_beta ",
+    make_pointwise};
+
 /* These are the frontend's kinds of node. Inputs and outputs are in the order of
  * proto/graph/operation.h. OP_ADD stands for every pointwise mode, and OP_RELU_BACKWARD for every
  * activation's gradient, since they have the same ports. */
@@ -264,24 +278,26 @@ static struct node *make_resample(struct converter *c)
 static const struct tag {
     const char *name;
     enum operation_kind kind;
-    struct node *(*make_settings)(struct converter *c);
+    const struct node_settings *settings;
     const char *inputs[MAX_INPUTS + 1];
     const char *outputs[MAX_OUTPUTS + 1];
 } tags[] = {
-    {"CONV_FPROP", OP_CONV_FORWARD, make_conv, {"X", "W"}, {"Y"}},
-    {"CONV_DGRAD", OP_CONV_BACKWARD_DATA, make_conv, {"DY", "W"}, {"DX"}},
-    {"CONV_WGRAD", OP_CONV_BACKWARD_FILTER, make_conv, {"X", "DY"}, {"DW"}},
-    {"MATMUL", OP_MATMUL, make_matmul, {"A", "B"}, {"C"}},
-    {"POINTWISE", OP_ADD, make_pointwise, {"IN_0", "IN_1"}, {"OUT_0"}},
-    {"RESAMPLE", OP_POOL_FORWARD, make_resample, {"X"}, {"Y", "Index"}},
-    {"GENSTATS", OP_BN_STATS, NULL, {"X"}, {"SUM", "SQ_SUM"}},
-    {"BN_FINALIZE", OP_BN_FINALIZE, NULL,
+    {"CONV_FPROP", OP_CONV_FORWARD, &conv_settings, {"X", "W"}, {"Y"}},
+    {"CONV_DGRAD", OP_CONV_BACKWARD_DATA, &conv_settings, {"DY", "W"}, {"DX"}},
+    {"CONV_WGRAD", OP_CONV_BACKWARD_FILTER, &conv_settings, {"X", "DY"}, {"DW"}},
+    {"MATMUL", OP_MATMUL, &matmul_settings, {"A", "B"}, {"C"}},
+    {"POINTWISE", OP_ADD, &pointwise_settings, {"IN_0", "IN_1"}, {"OUT_0"}},
+    {"RESAMPLE", OP_POOL_FORWARD, &resample_settings, {"X"}, {"Y", "Index"}},
+    {"GENSTATS", OP_BN_STATS, &no_settings, {"X"}, {"SUM", "SQ_SUM"}},
+    {"BN_FINALIZE", OP_BN_FINALIZE, &no_settings,
      {"SUM", "SQ_SUM", "SCALE", "BIAS", "PREV_RUNNING_MEAN", "PREV_RUNNING_VAR", "EPSILON",
       "MOMENTUM", "ACCUM_COUNT"},
      {"NEXT_RUNNING_MEAN", "NEXT_RUNNING_VAR", "MEAN", "INV_VARIANCE", "EQ_SCALE", "EQ_BIAS"}},
-    {"DBN_WEIGHT", OP_BN_BACKWARD, NULL, {"X", "DY", "MEAN", "INV_VARIANCE", "SCALE"},
+    {"DBN_WEIGHT", OP_BN_BACKWARD, &no_settings,
+     {"X", "DY", "MEAN", "INV_VARIANCE", "SCALE"},
      {"DSCALE", "DBIAS", "EQ_SCALE_DY", "EQ_SCALE_X", "EQ_BIAS"}},
-}, activation_gradient = {"POINTWISE", OP_RELU_BACKWARD, make_pointwise, {"IN_1", "IN_0"}, {"OUT_0"}};
+}, activation_gradient = {"POINTWISE", OP_RELU_BACKWARD, &pointwise_settings,
+                          {"IN_1", "IN_0"}, {"OUT_0"}};
 /* clang-format on */
 
 static const struct tag *tag_of(struct converter *c)
@@ -326,8 +342,8 @@ static struct node *make_operation(struct converter *c, const struct tag *tag)
     frontend_tensors_infer_outputs(c->graph, c->node, tag->kind, tag->inputs);
     set_ports(c, &node, "inputs", tag->inputs, ports->inputs);
     set_ports(c, &node, "outputs", tag->outputs, ports->outputs);
-    if (tag->make_settings)
-        set_part(&node, ports->settings, tag->make_settings(c));
+    if (tag->settings->make)
+        set_part(&node, ports->settings, tag->settings->make(c));
     if (ports->compute)
         set(&node, ports->compute, CUDNN_TYPE_DATA_TYPE, compute);
     if (ports->constant.name)
@@ -339,7 +355,7 @@ static struct node *make_operation(struct converter *c, const struct tag *tag)
     return node;
 }
 
-char *frontend_graph_line(json_t *graph, struct error *error)
+static char *convert(json_t *graph, struct error *error)
 {
     struct converter c = {graph, NULL, error};
     const json_t *nodes = json_object_get(graph, "nodes");
@@ -348,12 +364,11 @@ char *frontend_graph_line(json_t *graph, struct error *error)
     int count = 0;
 
     error->status = STATUS_OK;
-    frontend_tensors_fill(graph);
     if (json_array_size(nodes) == 0 || json_array_size(nodes) > CAPTURED_MAX_VALUES)
         refuse(&c, "a graph has 1 to %d \"nodes\"", CAPTURED_MAX_VALUES);
     while (error->status == STATUS_OK && (c.node = json_array_get(nodes, (size_t)count))) {
         const struct tag *tag = tag_of(&c);
-        if (tag)
+        if (tag && frontend_check_node(c.node, tag->settings->keys, error))
             operations[count++].part = make_operation(&c, tag);
     }
     set_all(&made, CUDNN_ATTR_OPERATIONGRAPH_OPS, CAPTURED_LINK, count, operations);
@@ -365,4 +380,33 @@ char *frontend_graph_line(json_t *graph, struct error *error)
         node_release(operations[--count].part);
     node_release(made);
     return line;
+}
+
+/* Takes the line. The uids of a named type only say for which exact graph plans are stored, so they
+ * can be left out. Their order is part of any other graph's key. */
+static char *without_uids(char *line, struct error *error)
+{
+    struct problem_key key;
+    char *plain = NULL;
+
+    if (key_read(line, &key, error)) {
+        if (key.type->class != CLASS_CAPTURED)
+            plain = must_strdup(key.canonical);
+        else
+            error_set(error, STATUS_UNSUPPORTED,
+                      "the JSON lacks the tensors' uids, whose order is part of this graph's key; "
+                      "use cuDNN's own log");
+        key_free(&key);
+    }
+    free(line);
+    return plain;
+}
+
+char *frontend_graph_line(json_t *graph, struct error *error)
+{
+    if (!frontend_check(graph, error))
+        return NULL;
+    bool has_uids = frontend_tensors_fill(graph);
+    char *line = convert(graph, error);
+    return line && !has_uids ? without_uids(line, error) : line;
 }

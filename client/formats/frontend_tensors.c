@@ -33,11 +33,12 @@ static json_t *tensors_by_reference(json_t *graph)
     return tensors;
 }
 
-void frontend_tensors_fill(json_t *graph)
+bool frontend_tensors_fill(json_t *graph)
 {
     json_t *tensors = tensors_by_reference(graph);
     json_t *taken = json_object();
     json_int_t next = 1;
+    size_t open = 0;
     const char *name;
     json_t *tensor;
     char digits[24];
@@ -52,6 +53,7 @@ void frontend_tensors_fill(json_t *graph)
         if (!json_is_string(json_object_get(tensor, "data_type")))
             json_object_set(tensor, "data_type",
                             json_object_get(json_object_get(graph, "context"), fallback));
+        open += !has_uid(tensor);
         for (bool needs_uid = json_is_object(tensor) && !has_uid(tensor); needs_uid;) {
             json_object_set_new(tensor, "uid", json_integer(next++));
             needs_uid =
@@ -59,6 +61,7 @@ void frontend_tensors_fill(json_t *graph)
         }
     }
     json_decref(taken);
+    return open <= 1;
 }
 
 json_t *frontend_tensors_at(const json_t *graph, const json_t *node, const char *side,

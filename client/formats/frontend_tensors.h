@@ -8,8 +8,9 @@
 
 #include "proto/graph/graph.h"
 
-/* Gives each tensor a uid and a type. It must be called before the other functions. */
-void frontend_tensors_fill(json_t *graph);
+/* Gives each tensor a uid and a type. It must be called before the other functions. Returns false
+ * if the uids are a guess, since the frontend numbers those that are open in no fixed order. */
+bool frontend_tensors_fill(json_t *graph);
 
 /* Returns the tensor at a port of the node, or NULL. `side` is "inputs" or "outputs". */
 json_t *frontend_tensors_at(const json_t *graph, const json_t *node, const char *side,

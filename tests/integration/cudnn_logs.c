@@ -87,6 +87,25 @@ Test(cudnn_logs, a_graph_that_the_log_does_not_hold_is_named)
                    2, "the log rounds a constant");
 }
 
+/* Returns the record that finalizes a convolution's graph, after a script of sed's. */
+static const char *one_record(const char *problem, const char *edits)
+{
+    return SHELL("awk -v RS= '/cudnnBackendFinalize\\(.*descriptor: "
+                 "type=CUDNN_BACKEND_OPERATIONGRAPH/' $1 | sed \"$2\"",
+                 write_text("log", log_of(problem)), edits)
+        .out;
+}
+
+Test(cudnn_logs, one_record_gives_a_convolution_if_all_its_fields_are_known)
+{
+    const char *conv = "conv_forward x=8x32x8x8 k=32 filter=3 dtype=f16";
+
+    expect_problems(one_record(conv, ""), conv);
+    expect_problems(one_record(conv, "s/ operation: / convForwardOp: /"), conv); /* cuDNN 9.1 */
+    expect_named(one_record(conv, "s/isByVal/vectorCount/"), 1, "the log lacks the calls");
+    expect_named(one_record(conv, "/isVirtual/s/false/true/"), 1, "the log lacks the calls");
+}
+
 Test(cudnn_logs, a_long_log_fits_in_less_memory_than_its_size)
 {
     if (is_sanitized())
@@ -179,6 +198,8 @@ Test(cudnn_logs, a_frontend_graph_on_one_line_or_many_and_inside_its_log)
                     FRONTEND_WORDS);
     expect_only(SHELL("sed 's/^/0: /' $1 | $0 problems -", write_text("ranked", pretty)),
                 FRONTEND_WORDS);
+    expect_only(SHELL("sed 's/$/ \t/' $1 | $0 problems -", write_text("spaced", pretty)),
+                FRONTEND_WORDS);
     expect_problems(format("[%s,%s]", pretty, other),
                     FRONTEND_WORDS "\n" FRONTEND_WORDS " activation=tanh");
     free(pretty);
@@ -198,8 +219,33 @@ Test(cudnn_logs, an_older_frontend_names_its_tensors_and_has_no_uids_yet)
         "   \"dw\": {\"dim\": [6, 4, 2, 2], \"stride\": [], \"uid\": 0, \"uid_assigned\": false},\n"
         "   \"dy\": {\"dim\": [2, 6, 4, 4], \"stride\": [96, 1, 24, 6], \"uid\": 1, "
         "\"uid_assigned\": true}}}",
-        "conv_backward_filter x=2x4x8x8 k=6 filter=2 stride=2 dtype=bf16 layout=nhwc align=16 "
-        "uids=2,3,1");
+        "conv_backward_filter x=2x4x8x8 k=6 filter=2 stride=2 dtype=bf16 layout=nhwc align=16");
+}
+
+/* Version 1.0, with tensors that are named `a`, `b` and "c". */
+static const char *older_product(const char *a, const char *b, bool has_uids)
+{
+    return SHELL(
+               "tr \\' '\"' <$1",
+               write_text("graph",
+                          format("{'context':{'compute_data_type':'FLOAT','io_data_type':'HALF'},'"
+                                 "json_version':'1.0',"
+                                 "'nodes':[{'tag':'MATMUL','inputs':{'A':'%s','B':'%s'},'outputs':{"
+                                 "'C':'c'}}],'tensors':{"
+                                 "'%s':{'dim':[1,8,8],'stride':[64,8,1],'uid':2,'uid_assigned':%s},"
+                                 "'%s':{'dim':[1,8,8],'stride':[64,8,1],'uid':1,'uid_assigned':"
+                                 "true},'c':{}}}",
+                                 a, b, a, has_uids ? "true" : "false", b)))
+        .out;
+}
+
+Test(cudnn_logs, an_older_frontends_graph_is_not_guessed)
+{
+    assert_contains(CLI("problems", write_text("whole", older_product("", "b", true))).out,
+                    "graph [");
+    expect_named(older_product("a", "b", false), 1, "lacks the tensors' uids");
+    expect_named(older_product("", "", true), 1, "several tensors have no name");
+    expect_named(older_product("x", "x", true), 1, "several tensors are named 'x'");
 }
 
 Test(cudnn_logs, a_frontend_graph_with_no_named_type_is_a_graph_line)
@@ -219,6 +265,14 @@ Test(cudnn_logs, a_frontend_graph_that_cannot_be_used_is_named)
         {"s/'W':2/'W':9/", "\"tensors\" lacks the W"},
         {"s/'HALF'/null/", "a \"data_type\" of null"},
         {"s/'dim':\\[\\]/'dim':[-1]/", "'out' has no valid \"dim\""},
+        {"s/'uid':1,/&'ragged_offset_uid':9,/", "a tensor has \"ragged_offset_uid\""},
+        {"s/'uid':1,/&'reordering_type':'INT8x32',/", "a reordered tensor"},
+        {"s/'mode':'ADD',/&'stride':[1],/", "a node has \"stride\""},
+        {"s/'context':{/&'sm_count':64,/", "a target number of SMs"},
+        {"s/'context':{/&'is_override_shape_enabled':true,/", "sizes that are overridden"},
+        {"s/'context':{/&'later':1,/", "the context has \"later\""},
+        {"s/'nodes'/'later':1,&/", "the graph has \"later\""},
+        {"s/'nodes'/'json_version':'3.0',&/", "of version 3.0"},
         {"s/'tensors.*//", "JSON is cut short"},
         {"s/null,/null/", "JSON is malformed"},
     };
