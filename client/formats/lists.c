@@ -12,17 +12,20 @@
 static const struct format own_format = {.name = "pretune"};
 
 /* A program may write several logs to one stream, so each line is passed to all of these until one
- * recognises it. */
+ * recognises it. The one without a name comes last. */
 static const struct format *const foreign_formats[] = {
-    &cudnn_log_format, &cublaslt_log_format, &miopen_format, &tunableop_format, &frontend_format,
+    &cudnn_log_format, &cublaslt_log_format, &miopen_format,
+    &tunableop_format, &frontend_format,     &unread_format,
 };
 
 struct file {
     struct findings findings;
     const struct format *named; /* the format that the user has named, or NULL */
     const struct format *format;
-    bool is_log;             /* a line was of another tool's format */
-    size_t last_useful_line; /* that held a problem, or was of another tool's format */
+    bool is_log;                  /* a line was of another tool's format */
+    size_t last_useful_line;      /* that held a problem, or was of another tool's format */
+    const struct format *reading; /* that has recognised the last line, or NULL */
+    void *reading_state;
     void *states[COUNT_OF(foreign_formats)];
     /* Messages about bad lines are held back until the format is known, since such a line may be a
      * program's output ahead of its log. */
@@ -54,12 +57,13 @@ static void set_format(struct file *file, const struct format *format)
     file->findings.any |= file->bad_count > 0;
 }
 
-static void report_bad_line(struct file *file, const struct error *error)
+/* `is_sure` says that the line is bad whatever the file's format. */
+static void report_bad_line(struct file *file, const struct error *error, bool is_sure)
 {
     char *message =
         must_format("%s:%zu: %s\n", file->findings.file, file->findings.line, error->message);
 
-    if (!file->format) {
+    if (!file->format && !is_sure) {
         APPEND(file->held, file->held_count) = message;
         file->bad_count++;
         return;
@@ -94,9 +98,21 @@ static bool read_foreign(struct file *file, const char *line)
             foreign_formats[i]->read(file->states[i], line, &file->findings)) {
             set_format(file, foreign_formats[i]);
             file->last_useful_line = file->findings.line;
+            file->reading = foreign_formats[i];
+            file->reading_state = file->states[i];
             return true;
         }
     }
+    return false;
+}
+
+/* Returns whether the line is more of the record that the last line has begun. */
+static bool read_more(struct file *file, const char *line)
+{
+    if (file->reading && file->reading->read_more &&
+        file->reading->read_more(file->reading_state, line, &file->findings))
+        return true;
+    file->reading = NULL;
     return false;
 }
 
@@ -113,15 +129,45 @@ static bool starts_with_type(const char *text)
     return false;
 }
 
+/* Tells a line that is meant as a problem from a program's output, such as "matmul took 3 ms". Its
+ * type is followed by a word of ours, or is misspelt and followed by the sizes. */
+static bool is_meant_as_problem(const char *text)
+{
+    const char *word = text + strcspn(text, BLANKS "[");
+
+    word += strspn(word, BLANKS);
+    if (starts_with_type(text))
+        return word[strcspn(word, BLANKS "=")] == '=' || strncmp(word, "[[", 2) == 0;
+    return (strncasecmp(word, "m=", 2) == 0 && strcasestr(word, " k=")) ||
+           (strncasecmp(word, "x=", 2) == 0 &&
+            (strcasestr(word, " filter=") || strcasestr(word, " perm=")));
+}
+
+/* Returns whether the line is in pretune's own syntax, which it may be among any others. */
+static bool read_own_among_others(struct file *file, const char *line)
+{
+    const char *text = line + strspn(line, BLANKS);
+    bool is_meant = is_meant_as_problem(text);
+    struct error error;
+
+    if (!is_meant && !starts_with_type(text))
+        return false;
+    if (read_own(file, line, &error))
+        return true;
+    if (is_meant)
+        report_bad_line(file, &error, true);
+    return is_meant;
+}
+
 static void read_line(struct file *file, const char *line)
 {
     const char *text = line + strspn(line, BLANKS);
     struct error error;
 
-    if (*text == '#' || (*text == '\0' && strlen(line) <= MAX_GRAPH_BYTES))
+    if (read_more(file, line) || *text == '#' || (*text == '\0' && strlen(line) <= MAX_GRAPH_BYTES))
         return;
     if (file->format != &own_format) {
-        if (!file->named && starts_with_type(text) && read_own(file, line, &error))
+        if (!file->named && read_own_among_others(file, line))
             return;
         file->is_log |= read_foreign(file, line);
         if (file->format)
@@ -130,7 +176,7 @@ static void read_line(struct file *file, const char *line)
     if (!file->format && file->held_count == MAX_HELD_COMPLAINTS)
         file->bad_count++;
     else if (!read_own(file, line, &error))
-        report_bad_line(file, &error);
+        report_bad_line(file, &error, false);
 }
 
 static void read_lines(struct file *file, struct lines *lines)
@@ -158,7 +204,7 @@ static void read_lines(struct file *file, struct lines *lines)
     }
     file->findings.line = lines->number;
     if (unreadable.status != STATUS_OK)
-        report_bad_line(file, &unreadable);
+        report_bad_line(file, &unreadable, true);
 }
 
 static void read_file(struct problem_list *list, const char *path, const struct format *format)
@@ -189,7 +235,7 @@ static const struct format *find_format(const char *name, struct error *error)
 
     if (strcasecmp(name, own_format.name) == 0)
         return &own_format;
-    for (size_t i = 0; i < COUNT_OF(foreign_formats); i++) {
+    for (size_t i = 0; i < COUNT_OF(foreign_formats) && foreign_formats[i]->name; i++) {
         if (strcasecmp(name, foreign_formats[i]->name) == 0)
             return foreign_formats[i];
         text_add(&text, ", %s", foreign_formats[i]->name);

@@ -1,243 +1,27 @@
 /* This is the format of MIOpenDriver's command lines, which may stand alone, in a script or in
- * MIOpen's log. A command yields a convolution problem for each of its directions. Each line is
- * read by itself, so the format has no state. */
+ * MIOpen's log. This file finds the commands, and miopen_command.h reads each one. A command is
+ * held until the next line shows that it has ended. */
 #include <ctype.h>
-#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
 #include "client/formats/format.h"
-#include "proto/base/memory.h"
-#include "proto/problem/problem.h"
-#include "proto/types/conv.h"
+#include "client/formats/miopen_command.h"
 
 #define PROGRAM "MIOpenDriver"
 #define NO_BREAK_SPACE "\xc2\xa0" /* as web pages have */
-#define SEPARATORS BLANKS "="
+#define COMMAND_ENDS "|;&\"'`\x1b"
 
-/* These index the values of a command's options. Each of the six from INPUT to OUTPUT_PAD has a
- * depth, a height and a width. LAYOUT has three values too, for x, w and y. */
-enum option {
-    DIRECTIONS,
-    SPATIAL,
-    BATCH,
-    CHANNELS,
-    FILTERS,
-    GROUPS,
-    VECTORIZED,
-    VECTOR_LENGTH,
-    INPUT,
-    FILTER = INPUT + 3,
-    PAD = FILTER + 3,
-    STRIDE = PAD + 3,
-    DILATION = STRIDE + 3,
-    OUTPUT_PAD = DILATION + 3,
-    MODE = OUTPUT_PAD + 3,
-    PAD_MODE,
-    LAYOUT,
-    IGNORED = LAYOUT + 3,
-};
-enum {
-    PAD_AS_GIVEN,
-    PAD_SAME,
-    PAD_VALID
+struct commands {
+    bool has_command;
+    bool goes_on;     /* its last line ended in a backslash */
+    const char *flaw; /* why it cannot be read, or NULL */
+    struct miopen_command command;
+    struct miopen_order earlier;
 };
 
-static const struct spelling modes[] = {{"conv", false}, {"trans", true}, {0}};
-static const struct spelling pad_modes[] = {
-    {"default", PAD_AS_GIVEN}, {"same", PAD_SAME}, {"valid", PAD_VALID}, {0}};
-
-/* clang-format off */
-static const struct driver_option {
-    const char *name;
-    char letter;
-    int fallback;
-    const struct spelling *choices; /* NULL if the value is a number */
-} options[] = {
-    [DIRECTIONS] = {"forw", 'F', 0}, {"spatial_dim", '_', 2}, {"batchsize", 'n', 100},
-    [CHANNELS] = {"in_channels", 'c', 3}, {"out_channels", 'k', 32}, {"group_count", 'g', 1},
-    [VECTORIZED] = {"tensor_vect", 'Z', 0}, {"vector_length", 'L', 1},
-    [INPUT] = {"in_d", '!', 32}, {"in_h", 'H', 32}, {"in_w", 'W', 32},
-    [FILTER] = {"fil_d", '@', 3}, {"fil_h", 'y', 3}, {"fil_w", 'x', 3},
-    [PAD] = {"pad_d", '$', 0}, {"pad_h", 'p', 0}, {"pad_w", 'q', 0},
-    [STRIDE] = {"conv_stride_d", '#', 1}, {"conv_stride_h", 'u', 1}, {"conv_stride_w", 'v', 1},
-    [DILATION] = {"dilation_d", '^', 1}, {"dilation_h", 'l', 1}, {"dilation_w", 'j', 1},
-    [OUTPUT_PAD] = {"trans_output_pad_d", '%', 0}, {"trans_output_pad_h", 'Y', 0},
-                   {"trans_output_pad_w", 'X', 0},
-    [MODE] = {"mode", 'm', false, modes}, {"pad_mode", 'z', PAD_AS_GIVEN, pad_modes},
-    [LAYOUT] = {"in_layout", 'I', false, conv_layouts}, {"fil_layout", 'f', false, conv_layouts},
-               {"out_layout", 'O', false, conv_layouts},
-    [IGNORED] = {"iter", 'i', 0}, {"verify", 'V', 0}, {"verification_cache", 'C', 0},
-                {"time", 't', 0}, {"wall", 'w', 0}, {"search", 's', 0}, {"printconv", 'P', 0},
-                {"dump_output", 'o', 0}, {"in_data", 'd', 0}, {"weights", 'e', 0}, {"bias", 'b', 0},
-                {"in_bias", 'a', 0}, {"dout_data", 'D', 0}, {"solution", 'S', 0}, {"pad_val", 'r', 0},
-                {"gpualloc", 'G', 0}, {"init_output_nan", 'N', 0}, {"math_type", 'M', 0},
-};
-/* clang-format on */
-
-static const struct spelling commands[] = {
-    {"conv", DTYPE_F32}, {"convfp16", DTYPE_F16}, {"convbfp16", DTYPE_BF16}, {0}};
-
-static int find_option(const char *word)
-{
-    for (int i = 0; word[0] == '-' && i < (int)COUNT_OF(options); i++)
-        if (word[1] == '-' ? strcasecmp(word + 2, options[i].name) == 0
-                           : word[1] == options[i].letter && !word[2])
-            return i;
-    return -1;
-}
-
-static bool read_option(const char *word, const char *value, int64_t *values, struct error *error)
-{
-    int option = find_option(word);
-    uint64_t number;
-
-    if (strcmp(word, "\\") == 0)
-        return fail(error, STATUS_INVALID, "the command goes on in the next line; join them");
-    if (option < 0)
-        return fail(error, STATUS_INVALID, "'%.80s' is not a known option of a convolution", word);
-    if (!value)
-        return fail(error, STATUS_INVALID, "%s has no value", word);
-    if (option >= IGNORED)
-        return true;
-    if (options[option].choices) {
-        const struct spelling *choice = spelling_find(options[option].choices, value);
-        if (choice)
-            values[option] = choice->value;
-        return choice || fail(error, STATUS_UNSUPPORTED, "no problem has %s %.80s", word, value);
-    }
-    if (!text_read_number(value, INT32_MAX, &number))
-        return fail(error, STATUS_INVALID, "%s %.80s is not a whole number from 0 to 2^31 - 1",
-                    word, value);
-    values[option] = (int64_t)number;
-    return true;
-}
-
-/* Says whether the word starts a shell's comment or redirection. */
-static bool ends_command(const char *word)
-{
-    return *word == '#' || word[strspn(word, "12")] == '>';
-}
-
-static bool read_options(char **rest, int64_t *values, struct error *error)
-{
-    for (int i = 0; i < IGNORED; i++)
-        values[i] = options[i].fallback;
-    for (const char *word; (word = strtok_r(NULL, SEPARATORS, rest)) && !ends_command(word);)
-        if (!read_option(word, strtok_r(NULL, SEPARATORS, rest), values, error))
-            return false;
-    if (values[DIRECTIONS] > 7)
-        return fail(error, STATUS_INVALID,
-                    "-F %" PRId64 " is not a sum of 1 (forward), 2 (data) and 4 (filter)",
-                    values[DIRECTIONS]);
-    if (values[SPATIAL] != 2 && values[SPATIAL] != 3)
-        return fail(error, STATUS_INVALID, "--spatial_dim is 2 or 3, not %" PRId64,
-                    values[SPATIAL]);
-    return (values[VECTORIZED] == 0 && values[VECTOR_LENGTH] <= 1) ||
-           fail(error, STATUS_UNSUPPORTED, "no problem has vectorized tensors");
-}
-
-/* Applies --pad_mode as the driver does: it is ignored for a dilated filter, and `same` is rounded
- * down on both sides. */
-static void apply_pad_mode(int64_t *v)
-{
-    bool is_dilated = false;
-    bool is_pointwise = true;
-
-    for (int64_t d = 3 - v[SPATIAL]; d < 3; d++) {
-        is_dilated |= v[DILATION + d] != 1;
-        is_pointwise &= v[FILTER + d] == 1;
-    }
-    if (v[PAD_MODE] == PAD_AS_GIVEN || (is_dilated && !is_pointwise))
-        return;
-    for (int d = 0; d < 3; d++) {
-        int64_t left_over = v[INPUT + d] % MAX(v[STRIDE + d], 1);
-        int64_t total = v[FILTER + d] - (left_over ? left_over : v[STRIDE + d]);
-        v[PAD + d] = v[PAD_MODE] == PAD_SAME ? MAX(total, 0) / 2 : 0;
-    }
-}
-
-static void swap(int64_t *a, int64_t *b)
-{
-    int64_t was = *a;
-
-    *a = *b;
-    *b = was;
-}
-
-/* Rewrites a transposed convolution as the ordinary one from its output to its input, whose data
- * gradient it is. */
-static bool untranspose(int64_t *v, struct error *error)
-{
-    for (int64_t d = 3 - v[SPATIAL]; d < 3; d++) {
-        if (v[OUTPUT_PAD + d] >= v[STRIDE + d])
-            return fail(error, STATUS_UNSUPPORTED, "--%s must be less than the stride",
-                        options[OUTPUT_PAD + d].name);
-        v[INPUT + d] = (v[INPUT + d] - 1) * v[STRIDE + d] - 2 * v[PAD + d] +
-                       (v[FILTER + d] - 1) * v[DILATION + d] + 1 + v[OUTPUT_PAD + d];
-        if (v[INPUT + d] < 1)
-            return fail(error, STATUS_INVALID, "the padding leaves the transposed output empty");
-    }
-    swap(&v[CHANNELS], &v[FILTERS]);
-    swap(&v[LAYOUT + CONV_X], &v[LAYOUT + CONV_Y]);
-    v[DIRECTIONS] = (v[DIRECTIONS] & 4) | (v[DIRECTIONS] & 1) << 1 | (v[DIRECTIONS] & 2) >> 1;
-    return true;
-}
-
-/* Writes the words of the problem without its type, which are the same for all three directions. */
-static bool write_words(const int64_t *v, enum dtype dtype, struct problem_text *line,
-                        struct error *error)
-{
-    static const struct spelling spatial_words[] = {
-        {"filter", FILTER}, {"pad", PAD}, {"stride", STRIDE}, {"dilation", DILATION}, {0}};
-    struct text text = text_on(line->text, sizeof line->text);
-    int spatial = (int)v[SPATIAL];
-    struct problem problem;
-
-    text_add(&text, "conv_forward x=%" PRId64 "x%" PRId64 "x", v[BATCH], v[CHANNELS]);
-    text_add_numbers(&text, &v[INPUT + 3 - spatial], spatial, 'x');
-    for (const struct spelling *word = spatial_words; word->name; word++)
-        words_write_each(&text, word->name, &v[word->value + 3 - spatial], spatial, 'x');
-    text_add(&text, " k=%" PRId64 " groups=%" PRId64 " dtype=%s", v[FILTERS], MAX(v[GROUPS], 1),
-             dtypes[dtype].name);
-    if (!problem_parse(line->text, &problem, error))
-        return false;
-    for (int i = CONV_X; i <= CONV_Y; i++) {
-        struct tensor *tensor = &problem.graph.tensors[i];
-        tensor_packed_strides(tensor, v[LAYOUT + i], tensor->strides);
-    }
-    text = text_on(line->text, sizeof line->text);
-    conv_syntax.describe(&problem.graph, &text);
-    return true;
-}
-
-static bool read_command(char *command, struct findings *findings, struct error *error)
-{
-    static const char *const directions[] = {"forward", "backward_data", "backward_filter"};
-    char *rest = NULL;
-    const char *name = strtok_r(command, SEPARATORS, &rest);
-    const struct spelling *type = spelling_find(commands, name);
-    int64_t values[IGNORED];
-    struct problem_text words;
-
-    if (!type)
-        return fail(error, STATUS_UNSUPPORTED,
-                    "%.80s: the convolutions that can be tuned are conv, convfp16 and convbfp16",
-                    name);
-    if (!read_options(&rest, values, error) || (values[MODE] && !untranspose(values, error)))
-        return false;
-    if (!values[MODE])
-        apply_pad_mode(values);
-    if (!write_words(values, (enum dtype)type->value, &words, error))
-        return false;
-    for (int i = 0; i < 3; i++) {
-        char line[sizeof words + 32];
-        snprintf(line, sizeof line, "conv_%s%s", directions[i], words.text);
-        if (values[DIRECTIONS] == 0 || values[DIRECTIONS] & 1 << i)
-            findings_add(findings, findings->line, line);
-    }
-    return true;
-}
+/* ---- Finding a command ---- */
 
 /* Tells a command from prose that mentions the program: its first word is followed by an option or,
  * unless `needs_option`, by the end of the line. */
@@ -260,6 +44,14 @@ static bool is_convolution(const char *command)
            (length == 4 || isdigit((unsigned char)command[length - 1]));
 }
 
+/* Says whether the command is a convolution, a fused one or a product. Any other holds no problem.
+ */
+static bool holds_problem(const char *command)
+{
+    return is_convolution(command) || strncasecmp(command, "gemm", 4) == 0 ||
+           strncasecmp(command, "CBAInfer", 8) == 0;
+}
+
 /* Returns what follows the program's name, or NULL if the line has no command. A list of
  * convolutions may leave the name out. */
 static const char *find_command(const char *line)
@@ -278,24 +70,100 @@ static const char *find_command(const char *line)
                : NULL;
 }
 
-static bool read_line(void *state, const char *line, struct findings *findings)
+/* Says whether the line is the rest of a command that a terminal or an editor has wrapped. It then
+ * starts with an option, or with the end of a number, and holds nothing but options and values. */
+static bool is_wrapped_rest(const char *line)
 {
-    const char *found = find_command(line);
+    int options = 0;
+    int values = 0;
+
+    for (const char *at = line; *(at += strspn(at, BLANKS)); at += strcspn(at, BLANKS)) {
+        char word[32];
+        snprintf(word, sizeof word, "%.*s", (int)strcspn(at, BLANKS "="), at);
+        bool is_option = miopen_command_is_option(word);
+        options += is_option;
+        values = is_option ? 0 : values + 1;
+        if (values > 1 || (options == 0 && !isdigit((unsigned char)*word)))
+            return false;
+    }
+    return options > 0 && !find_command(line) && !strcasestr(line, PROGRAM);
+}
+
+/* ---- Holding a command until it has ended ---- */
+
+static void append(struct commands *commands, const char *text)
+{
+    char *held = commands->command.text;
+    size_t used = strlen(held);
+
+    text += used == 0 ? strspn(text, BLANKS) : 0;
+    size_t length = strcspn(text, COMMAND_ENDS);
+    while (length > 0 && strchr(BLANKS, text[length - 1]))
+        length--;
+    commands->goes_on = length > 0 && text[length - 1] == '\\';
+    if (used + length < MIOPEN_COMMAND_BYTES)
+        snprintf(held + used, MIOPEN_COMMAND_BYTES - used, "%.*s", (int)length - commands->goes_on,
+                 text);
+    else
+        commands->flaw = "the command is longer than the limit of 4 KiB";
+    if (strstr(text, NO_BREAK_SPACE))
+        commands->flaw = "the command has a no-break space; use plain ones";
+}
+
+static void end_command(void *state, struct findings *findings)
+{
+    struct commands *commands = state;
+    struct miopen_command *command = &commands->command;
     struct error error;
 
-    (void)state;
-    if (strstr(line, NO_BREAK_SPACE) && strcasestr(line, PROGRAM)) {
-        error_set(&error, STATUS_INVALID, "the command has a no-break space; use plain ones");
-        findings_refuse(findings, findings->line, recent_key(line, 0), &error);
+    if (!commands->has_command)
+        return;
+    commands->has_command = false;
+    if (!commands->flaw && !holds_problem(command->text))
+        return;
+    const char *flaw =
+        commands->goes_on ? "the command ends in a backslash, so it was cut short" : commands->flaw;
+    uint64_t key = recent_key(command->text, command->is_logged);
+    if (flaw)
+        error_set(&error, STATUS_INVALID, "%s", flaw);
+    if (flaw || (findings_is_new(findings, key) &&
+                 !miopen_command_read(command, &commands->earlier, findings, &error)))
+        findings_refuse(findings, command->line, key, &error);
+}
+
+static bool read_more(void *state, const char *line, struct findings *findings)
+{
+    struct commands *commands = state;
+
+    if (!commands->has_command)
+        return false;
+    if (commands->goes_on && !strcasestr(line, PROGRAM)) {
+        append(commands, line);
         return true;
     }
-    if (!found || !is_convolution(found))
-        return found || strstr(line, "MIOpen(");
-    char *command = must(strndup(found, strcspn(found, "|;&\"'`\x1b")));
-    uint64_t key = recent_key(command, 0);
-    if (findings_is_new(findings, key) && !read_command(command, findings, &error))
-        findings_refuse(findings, findings->line, key, &error);
-    free(command);
+    if (holds_problem(commands->command.text) && is_wrapped_rest(line)) {
+        commands->flaw =
+            "the command goes on in the next line; join them, or end it with a backslash";
+        return true;
+    }
+    end_command(commands, findings);
+    return false;
+}
+
+static bool read_line(void *state, const char *line, struct findings *findings)
+{
+    struct commands *commands = state;
+    const char *found = strstr(line, NO_BREAK_SPACE) ? strcasestr(line, PROGRAM) : NULL;
+
+    found = found ? found : find_command(line);
+    if (!found)
+        return strstr(line, "MIOpen(");
+    commands->has_command = true;
+    commands->flaw = NULL;
+    commands->command.line = findings->line;
+    commands->command.is_logged = strstr(line, "[LogCmd");
+    commands->command.text[0] = '\0';
+    append(commands, found);
     return true;
 }
 
@@ -303,4 +171,7 @@ const struct format miopen_format = {
     .name = "miopen",
     .hint = "MIOpen logs its convolutions with MIOPEN_ENABLE_LOGGING_CMD=1",
     .read = read_line,
+    .read_more = read_more,
+    .state_bytes = sizeof(struct commands),
+    .finish = end_command,
 };

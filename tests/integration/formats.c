@@ -11,6 +11,13 @@ SUITE(formats, 120);
 #define SMALL DRIVER "conv -n 2 -c 4 -H 8 -W 8 -k 6 "
 #define SMALL_WORDS " x=2x4x8x8 k=6 filter=3"
 
+#define LOGGED "MIOpen(HIP): Command [LogCmdConvolution] " SMALL
+
+#define SCALED "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_BFloat16_TN,tn_16_32_64_ld_64_64_16"
+#define CUDA_SCALED(scales, rest) \
+    SCALED "_a_Float8_e4m3fn_b_Float8_e4m3fn_c_BFloat16_as_Float_bs_Float_" scales rest
+#define PER_TENSOR "ast_0_bst_0_dscale_0_fast_0"
+
 #define LT "[2026-01-02 03:04:05][cublasLt][7]"
 #define LT_MATRICES(b)                                                                       \
     "Adesc=[type=R_16F rows=32 cols=8 ld=40] Bdesc=[type=R_16F rows=32 cols=16 ld=32" b "] " \
@@ -94,7 +101,7 @@ Test(formats, miopen_options)
          "dtype=bf16"},
         {SMALL "-_ 3 -! 7 -@ 2 -$ 1 -# 2 -^ 3 --forw=1 2>&1 | tee out",
          "conv_forward x=2x4x7x8x8 k=6 filter=2x3x3 pad=1x0x0 stride=2x1x1 dilation=3x1x1"},
-        {"MIOpen(HIP): Command [LogCmdConvolution] " SMALL "-F 1 -I NHWC -f NHWC -O NHWC # last",
+        {LOGGED "-F 1 -t 1 -I NHWC -f NHWC -O NHWC # last",
          "conv_forward" SMALL_WORDS " layout=nhwc"},
         {SMALL "-F 1 --out_layout NHWC", "conv_forward" SMALL_WORDS " y_strides=216,1,36,6"},
         {SMALL "-F 1 -y 5 -v 2 -z same",
@@ -109,6 +116,63 @@ Test(formats, miopen_options)
 
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         expect_problems(cases[i][0], cases[i][1]);
+}
+
+Test(formats, miopen_logs_a_transposed_convolutions_channels_for_one_group)
+{
+    expect_problems(LOGGED "-y 4 -x 4 -p 1 -q 1 -u 2 -v 2 -m trans -g 2 -F 1 -t 1",
+                    "conv_backward_data x=2x12x16x16 k=4 filter=4 pad=1 stride=2 groups=2");
+    expect_problems(LOGGED "-p 1 -q 1 -u 2 -v 2 -m trans -F 1 -t 1 -Y 1 -X 0",
+                    "conv_backward_data x=2x6x16x15 k=4 filter=3 pad=1 stride=2");
+    expect_problems(SMALL "-m trans -g 2 -F 1",
+                    "conv_backward_data x=2x6x10x10 k=4 filter=3 groups=2");
+}
+
+Test(formats, a_miopen_command_goes_on_after_a_backslash_and_not_otherwise)
+{
+    expect_problems("MIOpenDriver \\\n  conv -n 2 -c 4 \\ \r\n  -H 8 -W 8 \\\n-k 6 -F 1\n"
+                    "mkdir -p out\nMIOpenDriver bnorm -n 8 \\\n -c 3\n" SMALL "-F 2\nset -x\n",
+                    "conv_forward" SMALL_WORDS "\nconv_backward_data" SMALL_WORDS);
+}
+
+Test(formats, a_miopen_command_with_less_than_the_one_before_it_was_cut_short)
+{
+    const char *start = SMALL "-y 3 -x 3 -p 0 -q 0";
+    struct run run =
+        CLI("problems",
+            write_text("list",
+                       format("%s -u 1 -v 1 -l 1 -j 1 -m conv -g 1 -F 1 -t 1\n%s", start, start)));
+
+    assert_refused(run, 2, "list:2: the command lacks the last options of the one before it");
+    expect_listed(run, "conv_forward" SMALL_WORDS);
+}
+
+Test(formats, tunableop_rows_say_more_than_their_sizes)
+{
+    static const char *const cases[][2] = {
+        {CUDA_SCALED(PER_TENSOR, "_bias_BFloat16,Default,0.01"),
+         "m=16 n=32 k=64 trans=tn dtype=e4m3 epilogue=bias"},
+        {CUDA_SCALED(PER_TENSOR, "_bias_None"), "m=16 n=32 k=64 trans=tn dtype=e4m3"},
+        {"GemmAndBiasTunableOp_Half_NN,nn_8_8_8_ld_8_8_8_act_GELU",
+         "m=8 n=8 k=8 dtype=f16 epilogue=bias_gelu"},
+        {"GemmAndBiasTunableOp_Half_NN,nn_8_8_8_ld_8_8_8_act_RELU_bias_None",
+         "m=8 n=8 k=8 dtype=f16 epilogue=relu"},
+        {"GemmAndBiasTunableOp_Half_NN,nn_8_8_8_ld_8_8_8_bias_None", "m=8 n=8 k=8 dtype=f16"},
+        /* One column. */
+        {"GemmStridedBatchedTunableOp_tf32_TN,tn_48_1_24_B_100_ld_24_7_1",
+         "m=48 n=1 k=24 trans=tn batch=100"},
+        /* Heads side by side, and then within a tensor that has the values too. */
+        {"GemmStridedBatchedTunableOp_Half_TN,tn_100_100_64_B_8_ld_512_1536_100",
+         "m=100 n=100 k=64 trans=tn dtype=f16 batch=8 lda=512 ldb=1536 stride_a=64 stride_b=64"},
+        {"GemmStridedBatchedTunableOp_Half_NN,nn_64_100_100_B_8_ld_72_100_512",
+         "m=64 n=100 k=100 dtype=f16 batch=8 lda=72 ldc=512 stride_c=64"},
+        {"GemmStridedBatchedTunableOp_Half_NN,nn_8_8_8_B_2_ld_16_8_8,Default,0.1,BLAS_PARAMS: - { "
+         "function: matmul, M: 8, stride_a: 128, stride_b: 0, stride_c: 64 }",
+         "m=8 n=8 k=8 dtype=f16 batch=2 lda=16 stride_b=0"},
+    };
+
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        expect_problems(cases[i][0], format("matmul %s", cases[i][1]));
 }
 
 Test(formats, tunableop_rows_of_every_version)
@@ -155,14 +219,45 @@ Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
         {SMALL "-I CHWN", "no problem has -I CHWN"},
         {"MIOpenDriver\u00a0conv -n 1", "a no-break space"},
         {SMALL "-L 4", "vectorized"},
-        {SMALL "\\", "goes on in the next line"},
+        {SMALL "\\", "ends in a backslash, so it was cut short"},
+        {SMALL "\n-y 5 -x 5 -F 1", "goes on in the next line"},
+        {DRIVER "conv -n 2 -c 4 -H 8 -W 1\n6 -k 6 -F 1", "goes on in the next line"},
+        {DRIVER "conv\nfp16 -n 2", "has no options, so it seems cut short"},
+        {SMALL "-y 5", "ends with -y and has no -x"},
+        {LOGGED "-y 3 -x 3 -p 1 -q 1", "lacks its -t 1, so it was cut short"},
+        {LOGGED "-p 1 -q 1 -u 2 -v 2 -m trans -F 1 -t 1",
+         "add it to the line as --trans_output_pad_h"},
+        {DRIVER "gemmfp16 -m 8 -n 8 -k 8", "gemmfp16: the commands that can be tuned"},
+        {DRIVER "CBAInfer -F 4 -n 1", "CBAInfer: the commands that can be tuned"},
         {SMALL "-m trans -X 1", "--trans_output_pad_w must be less than the stride"},
-        {DRIVER "convint8 -n 1", "convint8: the convolutions that can be tuned"},
+        {DRIVER "convint8 -n 1", "convint8: the commands that can be tuned"},
         {"GemmTunableOp_c10::complex<float>_NN,nn_1_2_3", "has a type that no matmul problem has"},
         {"GemmTunableOp_Half_NN,nn_1_2", "'nn_1_2' is not a signature"},
         {"GemmTunableOp_Half_NN,nn_8_8_8_ld_4_8_8", "lda=4 is less than"},
         {"ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_Half_TN,tn_8_8_8_rw_1_bias_None",
          "each row"},
+        {CUDA_SCALED("ast_1_bst_1_dscale_0_fast_0", "_bias_None"), "a scale for each row or block"},
+        {CUDA_SCALED("ast_0_bst_3_dscale_0_fast_0", "_bias_None"), "a scale for each row or block"},
+        {CUDA_SCALED("ast_0_bst_0_dscale_1_fast_0", "_bias_None"), "a scale for its output"},
+        {CUDA_SCALED("ast_0_bst_0_dscale_0_fast_1", "_bias_None"), "fast accumulation"},
+        {CUDA_SCALED(PER_TENSOR, "_bias_Half"), "the product's bias is f16"},
+        {CUDA_SCALED(PER_TENSOR, "_bias_None_later_1"), "part '_later_1' is not known"},
+        {CUDA_SCALED(PER_TENSOR, "_bias_BFlo"), "part '_bias_BFlo' is not known"},
+        {CUDA_SCALED(PER_TENSOR, ""), "cut short"},
+        {SCALED "_rw_0_bias_None_swz_1_1", "a scale for each block"},
+        {SCALED "_a_Half_bias_None", "part '_a_Half_bias_None' is not known"},
+        {"GemmTunableOp_float_NN,nn_8_8_8_ld_8_8_8_compute_bf16x9_r", "emulated arithmetic"},
+        {"GemmTunableOp_Half_NN,nn_8_*_8_ld_8_8_8", "has a * where a problem needs a size"},
+        {"GemmTunableOp_Half_NN,tn_8_8_8", "is not a signature such as nn_M_N_K"},
+        {"GemmTunableOp_Half_NN_later,nn_8_8_8", "does not end in NN"},
+        {"GemmAndBiasTunableOp_Half_NN,nn_8_8_8_act_SILU", "part '_act_SILU' is not known"},
+        {"hipblaslt-bench --api_method c -m 8 -n 8 -k 8", "does not read hipblaslt-bench's"},
+        {"./rocblas-bench -f gemm_ex -m 8", "does not read rocblas-bench's"},
+        {"I! cuBLAS (v13.1) function cublasStatus_t cublasGemmEx() called:",
+         "CUBLASLT_LOG_LEVEL=2"},
+        {LT "[Trace][cublasLtMatmul] " LT_MATRICES(
+             "") "computeDesc=[computeType=COMPUTE_32F scaleType=R_16F transa=OP_T]",
+         "scale type is f16"},
         {LT_TRACE(" order=ORDER_ROW", ""), "no matmul problem has order"},
         {LT_TRACE("", " aScaleMode=VEC128_32F"), "no matmul problem has aScaleMode"},
         {LT_TRACE("", " laterSetting=1"), "no matmul problem has laterSetting"},
@@ -202,6 +297,20 @@ Test(formats, a_list_of_our_own_has_every_bad_line_named)
     run = SHELL("yes what | head -n 10002 | $0 problems -", NULL);
     assert_refused(run, 2, "<stdin>: and 2 more bad lines");
     assert_contains(run.err, "<stdin>:10000: ");
+}
+
+Test(formats, a_bad_line_of_our_own_is_named_among_other_tools_lines_too)
+{
+    struct run run = CLI(
+        "problems", write_text("mixed", "matmul m=8 n=8\n" SMALL "-F 1\n" LT_WORDS "\n"
+                                        "matmul m=8 n=8 k=8 dtype=float17\nconv_foward" SMALL_WORDS
+                                        "\ngraph [[1]]\ngraph captured\nstep x=3\n"));
+
+    assert_refused(run, 2, "mixed:1: ");
+    for (int line = 4; line <= 6; line++)
+        assert_contains(run.err, format("mixed:%d: ", line));
+    cr_expect_eq(count_lines(run.err), 4, "%s", run.err);
+    expect_listed(run, "conv_forward" SMALL_WORDS "\n" LT_WORDS);
 }
 
 Test(formats, a_wrong_or_unknown_format_is_said)
