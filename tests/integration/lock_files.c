@@ -115,6 +115,32 @@ Test(lock_files, a_line_of_an_unknown_type_is_named_and_kept_and_the_rest_holds)
     cr_expect_str_eq(read_text(in_folder("later")), text);
 }
 
+/* No version has the family "later". */
+Test(lock_files, a_replacement_that_cannot_run_leaves_the_choice_and_a_malformed_one_is_refused)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    json_t *first = results_of(WAITING("--lock", in_folder("lock"), FRAMEWORK, CONV));
+    json_t *line = json_at(json_lines(read_text(in_folder("lock"))), "0");
+    json_t *replacement =
+        json_pack("{ss ss si si si si s{}}", "family", "later", "algo", "later", "family_version",
+                  1, "algo_id", 0, "notes", 0, "workspace_bytes", 0, "knobs");
+
+    json_object_set_new(json_at(line, "choices.0"), "replacement", replacement);
+    char *text = json_dumps(line, 0);
+    struct run run =
+        PRELOADED("--lock", write_text("whole", format("%s\n", text)), FRAMEWORK, CONV);
+    cr_expect_eq(int_at(results_of(run), "0.plan.engine.engineId"),
+                 int_at(first, "0.plan.engine.engineId"));
+    cr_expect_eq(int_at(summary_of(run), "replaced"), 0);
+    free(text);
+
+    json_object_del(replacement, "family");
+    text = json_dumps(line, 0);
+    assert_refused(PRELOADED("--lock", write_text("edited", format("%s\n", text)), FRAMEWORK, CONV),
+                   2, "a replacement cannot be read");
+    free(text);
+}
+
 Test(lock_files, one_that_is_past_a_limit_is_refused)
 {
     const char *huge = write_text("huge", "");

@@ -1,7 +1,10 @@
 /* Which rewrites a problem has, and their inner problems. The GPU suite checks their results. */
 #include <string.h>
+#include <unistd.h>
 
+#include "daemon/policy/errata.h"
 #include "proto/base/limits.h"
+#include "proto/result/candidate.h"
 #include "proto/rewrites/rewrite.h"
 #include "tests/unit/helpers.h"
 
@@ -74,6 +77,49 @@ Test(rewrites, a_large_product_is_cut_to_fit_the_scratch_and_never_along_its_sum
                       pieces->sizes[pieces->axis]);
         cr_expect_lt(rewrite.staged_bytes, DEFAULT_SCRATCH_BYTES, "%s", lines[i]);
     }
+}
+
+static bool excludes_inner_engine(const char *problem, enum rewrite_kind kind, int64_t engine)
+{
+    Pretune__Knob knobs[] = {PRETUNE__KNOB__INIT, PRETUNE__KNOB__INIT};
+    Pretune__Candidate candidate = PRETUNE__CANDIDATE__INIT;
+    struct candidates patterns = {0};
+    bool excludes = false;
+
+    knobs[0].name = INNER_FAMILY_KNOB;
+    knobs[0].value = INNER_CUDNN;
+    knobs[1].name = INNER_ALGO_KNOB;
+    knobs[1].value = engine;
+    candidate.family = (char *)rewrite_family.name;
+    candidate.algo_id = kind;
+    candidate.knobs = (Pretune__Knob *[]){&knobs[0], &knobs[1]};
+    candidate.n_knobs = COUNT_OF(knobs);
+    errata_add_patterns(problem, "9.19.0", &patterns);
+    for (size_t i = 0; i < patterns.count; i++)
+        excludes |= candidate_matches(&candidate, patterns.items[i]);
+    candidates_free(&patterns);
+    return excludes;
+}
+
+Test(rewrites, an_erratum_for_the_inner_problem_excludes_the_rewrite)
+{
+    static const char rules[] =
+        "{\"version\": 1, \"rules\": [{\"operation\": \"ConvFwd\", \"engine\": 5}]}";
+    const char *gradient = "conv_backward_data x=8x32x28x28 k=64 filter=3 dtype=f16";
+    char path[] = "/tmp/pretune-errata-XXXXXX";
+    struct errata errata = {0};
+    struct error error;
+    int fd = mkstemp(path);
+
+    cr_assert_eq(write(fd, rules, strlen(rules)), (ssize_t)strlen(rules));
+    bool is_read = errata_read(path, &errata, &error);
+    close(fd);
+    unlink(path);
+    cr_assert(is_read, "%s", error.message);
+    errata_swap(&errata);
+    cr_expect(excludes_inner_engine(gradient, REWRITE_FORWARD, 5));
+    cr_expect_not(excludes_inner_engine(gradient, REWRITE_FORWARD, 6));
+    cr_expect_not(excludes_inner_engine(gradient, REWRITE_CHANNELS_LAST, 5));
 }
 
 #define MOST_DEPTH 6
