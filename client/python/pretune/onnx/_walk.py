@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from pretune.onnx._inference import Value, subgraphs_of, values_of
+from pretune.onnx._layer import Layer, NodeError
 from pretune.onnx._listing import DTYPES, Listing, Unusable
-from pretune.onnx._operators import OPERATORS, Layer, NodeError
+from pretune.onnx._operators import OPERATORS
 
 ELEMENT_TYPES: dict[int, str] = {
     TensorProto.FLOAT16: "f16",

@@ -1,0 +1,53 @@
+"""The sizes that pretune.onnx is given, and those that it infers."""
+
+from onnx_models import HAS_ONNX, Case, layer, model_of
+
+from pretune.onnx import ModelError, problems
+
+if HAS_ONNX:
+    from onnx.helper import make_node as node
+
+
+class Sizes(Case):
+    def test_open_sizes(self):
+        model = layer("MatMul", ["n", "tokens", 5], (5, 7))
+        before = model.SerializeToString()
+        for options in (
+            {"batch": 2, "dims": {"tokens": 3}},
+            {"dims": {"n": 2, "tokens": 3}},
+            {"shapes": {"x": [2, 3, 5]}},
+        ):
+            self.assert_lists(model, "matmul m=7 n=6 k=5 trans=nn dtype=f32", **options)
+        self.assertEqual(model.SerializeToString(), before)
+        for options, cause in (
+            ({}, "--batch N --dim tokens=N"),
+            ({"dims": {"token": 3}}, "no symbolic size 'token'; it has n, tokens"),
+            ({"batch": 2, "dims": {"n": 3}}, "both 3 and 2"),
+            ({"shapes": {"x": [2]}}, "has 3 sizes, not 1"),
+            ({"batch": 0}, "not from 1"),
+            ({"dtype": "i8"}, "not one of f16"),
+        ):
+            self.assertRaisesRegex(ModelError, cause, problems, model, **options)
+
+    def test_a_fixed_batch_changes_unless_a_reshape_may_hold_it(self):
+        self.assert_lists(
+            layer("MatMul", [1, 5], (5, 7)), "matmul m=7 n=9 k=5 trans=nn dtype=f32", batch=9
+        )
+        model = layer("Reshape", [1, 5], [1, -1])
+        self.assertRaisesRegex(ModelError, "a Reshape may rely", problems, model, batch=9)
+
+    def test_sizes_that_the_graph_computes(self):
+        nodes = [
+            node("Shape", ["x"], ["sizes"]),
+            node("Mod", ["sizes", "limits"], ["less"]),
+            node("Max", ["less", "least"], ["target"]),
+            node("Expand", ["one", "target"], ["h"]),
+            node("Add", ["h", "x"], ["sum"]),
+            node("MatMul", ["sum", "w"], ["z"]),
+        ]
+        weights = {"limits": [100, 100], "least": [1, 1], "one": (1,), "w": (50, 7)}
+        self.assert_lists(
+            model_of(nodes, {"x": ["n", 50]}, weights),
+            "matmul m=7 n=9 k=50 trans=nn dtype=f32",
+            batch=9,
+        )
