@@ -33,14 +33,16 @@ def graph_of(nodes, inputs, weights=None, elem_type=FLOAT):
     )
 
 
-def model_of(*parts, functions=(), **more):
-    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("local", 1)]
+def model_of(*parts, functions=(), opset=18, **more):
+    versions = {"": opset, "local": 1, "com.microsoft": 1}
+    opsets = [helper.make_opsetid(*each) for each in versions.items()]
     return helper.make_model(graph_of(*parts, **more), opset_imports=opsets, functions=functions)
 
 
-def layer(op_type, x, *weights, **attributes):
+def layer(op_type, x, *weights, opset=18, **attributes):
     named = dict(zip("wb", weights, strict=False))
-    return model_of([node(op_type, ["x", *named], ["y"], "it", **attributes)], {"x": x}, named)
+    nodes = [node(op_type, ["x", *named], ["y"], "it", **attributes)]
+    return model_of(nodes, {"x": x}, named, opset=opset)
 
 
 def after_scaling(op_type, x, w, **attributes):

@@ -51,3 +51,28 @@ class Sizes(Case):
             "matmul m=7 n=9 k=50 trans=nn dtype=f32",
             batch=9,
         )
+
+    def test_sizes_are_computed_by_the_models_own_operator_set(self):
+        for opset in (7, 9, 10, 11, 12, 13, 18):
+            axes, attributes = (["axes"], {}) if opset >= 13 else ([], {"axes": [0]})
+            first = (
+                node("Slice", ["sizes", "axes", "one"], ["first"])
+                if opset >= 10
+                else node("Slice", ["sizes"], ["first"], starts=[0], ends=[1])
+            )
+            nodes = [
+                node("Shape", ["x"], ["sizes"]),
+                first,
+                node("Squeeze", ["first", *axes], ["count"], **attributes),
+                node("Unsqueeze", ["count", *axes], ["rows"], **attributes),
+                node("Concat", ["rows", "rest"], ["target"], axis=0),
+                node("Reshape", ["x", "target"], ["flat"]),
+                node("MatMul", ["flat", "w"], ["y"]),
+            ]
+            weights = {"axes": [0], "one": [1], "rest": [-1], "w": (16, 8)}
+            with self.subTest(opset=opset):
+                self.assert_lists(
+                    model_of(nodes, {"x": ["n", 4, 4]}, weights, opset=opset),
+                    "matmul m=8 n=2 k=16 trans=nn dtype=f32",
+                    batch=2,
+                )

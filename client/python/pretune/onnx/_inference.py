@@ -96,7 +96,17 @@ def evaluate(
     if not all(name in known for name in inputs):
         return None
     try:
-        results = ReferenceEvaluator(node, opsets=opsets).run(None, {n: known[n] for n in inputs})
+        evaluator = ReferenceEvaluator(graph_around(node), opsets=opsets)
+        results = evaluator.run(None, {name: known[name] for name in inputs})
         return np.asarray(list(results)[0])
     except Exception:  # Its operators raise what they like. The nodes that needed this are named.
         return None
+
+
+def graph_around(node: NodeProto) -> GraphProto:
+    """The evaluator keeps to the operator sets only for a graph. A bare node gets the newest."""
+    inputs, outputs = (
+        [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name]
+        for names in (node.input, node.output)
+    )
+    return onnx.helper.make_graph([node], "node", inputs, outputs)
