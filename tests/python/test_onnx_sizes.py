@@ -25,6 +25,7 @@ class Sizes(Case):
             ({"batch": 2, "dims": {"n": 3}}, "both 3 and 2"),
             ({"shapes": {"x": [2]}}, "has 3 sizes, not 1"),
             ({"batch": 0}, "not from 1"),
+            ({"dims": {"tokens": -1}}, "-1 for 'tokens' is not from 0"),
             ({"dtype": "i8"}, "not one of f16"),
         ):
             self.assertRaisesRegex(ModelError, cause, problems, model, **options)
@@ -76,3 +77,14 @@ class Sizes(Case):
                     "matmul m=8 n=2 k=16 trans=nn dtype=f32",
                     batch=2,
                 )
+
+    def test_a_decoder_reads_its_prompt_with_an_empty_past(self):
+        nodes = [
+            node("Transpose", ["past"], ["nothing"], perm=[0, 2, 1]),
+            node("MatMul", ["x", "nothing"], ["no_scores"]),
+            node("Concat", ["past", "x"], ["keys"], axis=1),
+            node("MatMul", ["keys", "w"], ["y"]),
+        ]
+        model = model_of(nodes, {"x": [1, 32, 16], "past": [1, "length", 16]}, {"w": (16, 8)})
+        for options in ({"dims": {"length": 0}}, {"shapes": {"past": [1, 0, 16]}}):
+            self.assert_lists(model, "matmul m=8 n=32 k=16 trans=nn dtype=f32", **options)

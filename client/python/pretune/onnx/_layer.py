@@ -18,6 +18,11 @@ class Layer:
     trains_input: bool
     trains_weights: bool
 
+    @property
+    def is_empty(self) -> bool:
+        """An operand without elements leaves a runtime nothing to compute."""
+        return any(0 in sizes for sizes in self.inputs[:2])
+
     def each(self, name: str, default: int, count: int, least: int) -> list[int]:
         values = self.attributes.get(name, [default] * count)
         if not isinstance(values, list) or len(values) != count or min(values) < least:

@@ -22,10 +22,7 @@ def sized_model(
     shapes: Mapping[str, Sequence[int]],
 ) -> ModelProto:
     """A copy with its functions inlined, and every size that can be known inferred."""
-    given = [*dims.values(), *(size for shape in shapes.values() for size in shape)]
-    for size in given if batch is None else [batch, *given]:
-        if not 1 <= size <= MAX_SIZE:
-            raise ModelError(f"a size of {size} is not from 1 to 2^40")
+    check_ranges(batch, dims, shapes)
     model = load(source)
     try:
         if model.functions:
@@ -34,6 +31,17 @@ def sized_model(
         return infer_sizes(model)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError) as e:
         raise ModelError(f"onnx finds it invalid: {e}") from e
+
+
+def check_ranges(
+    batch: int | None, dims: Mapping[str, int], shapes: Mapping[str, Sequence[int]]
+) -> None:
+    if batch is not None and not 1 <= batch <= MAX_SIZE:
+        raise ModelError(f"a batch of {batch} is not from 1 to 2^40")
+    for name, sizes in [*((name, [size]) for name, size in dims.items()), *shapes.items()]:
+        for size in sizes:
+            if not 0 <= size <= MAX_SIZE:
+                raise ModelError(f"a size of {size} for {name!r} is not from 0 to 2^40")
 
 
 def load(source: str | os.PathLike[str] | ModelProto) -> ModelProto:

@@ -65,7 +65,9 @@ class Walk:
         try:
             if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
                 raise NodeError(f"only ONNX's own {', '.join(OPERATORS)} are read")
-            self.listing.problems += OPERATORS[node.op_type](self.layer(node, values))
+            layer = self.layer(node, values)
+            if not layer.is_empty:
+                self.listing.problems += OPERATORS[node.op_type](layer)
         except NodeError as error:
             name = node.name or next(iter(node.output), "")
             self.listing.unusable.append(Unusable(name, node.op_type, str(error)))
