@@ -8,6 +8,8 @@ from pathlib import Path
 
 from onnx_models import BUILD, HAS_ONNX, INT8, Case, graph_of, layer, model_of
 
+from pretune.onnx import problems
+
 if HAS_ONNX:
     import onnx
     from onnx import helper
@@ -37,7 +39,7 @@ class Models(Case):
         )
 
     def test_unusable_nodes_have_their_causes(self):
-        unknown = [node("Own", ["x"], ["h"], domain="local"), node("Transpose", ["h"], ["y"])]
+        unknown = [node("NonZero", ["x"], ["h"]), node("Transpose", ["h"], ["y"])]
         whole = model_of([node("MatMul", ["x", "x"], ["y"])], {"x": [2, 2]}, elem_type=INT8)
         for model, cause in (
             (layer("Conv", [1, 3, 8], (4, 2, 3)), "Conv node 'it': the filter 4x2x3 in 1 groups"),
@@ -49,11 +51,85 @@ class Models(Case):
                 "no convolution leads",
             ),
             (layer("MatMul", [3, 4], (5, 7)), "3x4 and 5x7 cannot be multiplied"),
-            (layer("Einsum", [3, 5], (5, 7), equation="ij,jk"), "only ONNX's own Conv"),
             (model_of(unknown, {"x": [2, 3]}), "the sizes of 'h' cannot be inferred"),
             (whole, "the type INT8"),
         ):
             self.assert_unusable(model, cause)
+
+
+class NothingIsIgnored(Case):
+    def test_operators_that_hold_products_are_named(self):
+        names = "Attention LSTM GRU RNN Einsum DeformConv MatMulInteger GroupedMatMul"
+        for op_type in names.split():
+            self.assert_unusable(
+                layer(op_type, [2, 2, 4], (2, 2, 4), (2, 2, 4), opset=29),
+                f"{op_type} node 'it': its products or convolutions are not read",
+            )
+
+    def test_the_rest_of_such_a_model_is_listed(self):
+        nodes = [
+            node("MatMul", ["x", "w"], ["h"]),
+            node("GroupQueryAttention", ["h"], ["y"], domain="com.microsoft"),
+        ]
+        listing = problems(model_of(nodes, {"x": [3, 5]}, {"w": (5, 7)}))
+        self.assertEqual(listing.problems, ["matmul m=7 n=3 k=5 trans=nn dtype=f32"])
+        self.assertEqual([each.op_type for each in listing.unusable], ["GroupQueryAttention"])
+
+    def test_unknown_operators_are_named(self):
+        for op_type, domain in (("Later", ""), ("Relu", "local"), ("MatMul", "local")):
+            self.assert_unusable(
+                layer(op_type, [3, 5], (5, 7), domain=domain), "not known, and may hold a product"
+            )
+        self.assert_lists(layer("BiasGelu", [3, 5], (5,), domain="com.microsoft"))
+
+    def test_every_operator_of_the_installed_onnx_is_known(self):
+        from pretune.onnx._catalog import is_passed_over, why_not_read
+        from pretune.onnx._operators import OPERATORS
+
+        for schema in onnx.defs.get_all_schemas_with_history():
+            each = node(schema.name, [], [], domain=schema.domain)
+            if (schema.domain, schema.name) not in OPERATORS and not is_passed_over(each):
+                self.assertNotIn("not known", why_not_read(each), schema.name)
+            if (schema.domain, schema.name) in OPERATORS:
+                known = OPERATORS[schema.domain, schema.name].attribute_types
+                self.assertLessEqual(set(schema.attributes), set(known), schema.name)
+
+    def test_a_small_product_of_constants_is_not_computed_away(self):
+        nodes = [node("Einsum", ["w", "w"], ["y"], equation="ij,jk->ik")]
+        self.assert_unusable(model_of(nodes, {}, {"w": (2, 2)}), "Einsum node 'y'")
+
+    def test_all_of_a_node_is_understood(self):
+        x, w = [1, 2, 8], (4, 2, 3)
+        twice = layer("Conv", x, w, group=1)
+        twice.graph.node[0].attribute.append(helper.make_attribute("group", 2))
+        mixed = layer("MatMul", [3, 5], (5, 7))
+        mixed.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+        for model, cause in (
+            (layer("Conv", x, w, channels_last=1), "attribute 'channels_last' is not known"),
+            (layer("MatMul", [5, 5], (5, 5), transB=1), "attribute 'transB' is not known"),
+            (layer("Conv", x, w, group="two"), "'group' holds no value of the type INT"),
+            (layer("Conv", x, w, kernel_shape=[5]), "kernel_shape is not that of its filter, 3"),
+            (layer("Conv", x, w, pads=[1, 1], auto_pad="VALID"), "both pads and auto_pad"),
+            (layer("ConvTranspose", [1, 4, 8], w, output_shape=[1, 10]), "is not 1 numbers"),
+            (layer("MatMul", [3, 5], (5, 7), (7,)), "it has 3 inputs"),
+            (layer("MatMul", [3, 5], (5, 7), opset=1000), "its operator set is 1000"),
+            (twice, "the attribute 'group' twice"),
+            (mixed, "two types, FLOAT16 and FLOAT"),
+        ):
+            self.assert_unusable(model, cause)
+
+    def test_lists_of_subgraphs_and_training_steps(self):
+        body = graph_of([node("MatMul", ["x", "w"], ["t"])], {})
+        model = layer("Own", [3, 5], (5, 7), domain="local", bodies=[body])
+        model.training_info.add().algorithm.CopyFrom(body)
+        listing = problems(model)
+        self.assertEqual(listing.problems, ["matmul m=7 n=3 k=5 trans=nn dtype=f32"])
+        self.assertEqual([each.op_type for each in listing.unusable], ["Own", "TrainingInfo"])
+
+    def test_sparse_weights_and_the_long_name_of_the_domain(self):
+        model = layer("MatMul", [3, 5], (1,), domain="ai.onnx")
+        model.graph.sparse_initializer.add(values=model.graph.initializer.pop(), dims=[5, 7])
+        self.assert_lists(model, "matmul m=7 n=3 k=5 trans=nn dtype=f32")
 
 
 class Command(Case):

@@ -50,7 +50,11 @@ def read_axes(layer: Layer) -> tuple[list[Axis], bytes]:
     auto_pad = layer.attributes.get("auto_pad") or b"NOTSET"
     if auto_pad not in (b"NOTSET", b"VALID", b"SAME_UPPER", b"SAME_LOWER"):
         raise NodeError(f"auto_pad={auto_pad!r} is not known")
-    pads = layer.each("pads", 0, 2 * count, 0) if auto_pad == b"NOTSET" else [0] * 2 * count
+    if tuple(layer.attributes.get("kernel_shape", w[2:])) != w[2:]:
+        raise NodeError(f"its kernel_shape is not that of its filter, {joined(w[2:])}")
+    pads = layer.each("pads", 0, 2 * count, 0)
+    if any(pads) and auto_pad != b"NOTSET":
+        raise NodeError("it has both pads and auto_pad, and ONNX allows only one of them")
     steps = (layer.each(name, 1, count, 1) for name in ("strides", "dilations"))
     return list(map(Axis, x[2:], w[2:], *steps, pads[:count], pads[count:])), auto_pad
 
@@ -95,7 +99,10 @@ def conv_transpose(layer: Layer) -> list[str]:
     given, auto_pad = read_axes(layer)
     x, w = layer.inputs[:2]
     extras = layer.each("output_padding", 0, len(given), 0)
-    sizes = layer.attributes.get("output_shape", [])[-len(given) :]
+    sizes = layer.attributes.get("output_shape", [])
+    if len(sizes) not in (0, len(given), len(x)):
+        raise NodeError(f"output_shape={sizes} is not {len(given)} numbers")
+    sizes = sizes[-len(given) :]
     if not sizes and auto_pad.startswith(b"SAME"):
         sizes = [axis.size * axis.stride for axis in given]
     axes = []

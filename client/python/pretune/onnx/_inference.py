@@ -14,8 +14,12 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from pretune.onnx._catalog import is_passed_over
+
 MAX_FOLDED_ELEMENTS = 64
-NEVER_FOLDED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
+    f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,12 @@ class Value:
 
 
 def subgraphs_of(node: NodeProto) -> list[GraphProto]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    single = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    return single + [graph for attribute in node.attribute for graph in attribute.graphs]
+
+
+def opsets_of(model: ModelProto) -> dict[str, int]:
+    return {opset.domain: opset.version for opset in model.opset_import}
 
 
 def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
@@ -48,7 +57,7 @@ def values_of(graph: GraphProto) -> dict[str, Value]:
 
 
 def infer_sizes(model: ModelProto) -> ModelProto:
-    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    opsets = opsets_of(model)
     while True:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         if not fold(model.graph, opsets, {}, {}):
@@ -80,12 +89,19 @@ def fold(
     return folded
 
 
+def may_fold(node: NodeProto) -> bool:
+    """A node that may hold a product stays, however small it is, to be listed or named."""
+    if node.domain or node.op_type in RANDOM or subgraphs_of(node):
+        return False
+    return is_passed_over(node) or node.op_type == "Transpose"
+
+
 def evaluate(
     node: NodeProto, opsets: dict[str, int], values: dict[str, Value], known: dict[str, Any]
 ) -> Any:
     """The node's one small output, or None."""
     inputs = [name for name in node.input if name]
-    if len(node.output) != 1 or node.domain or node.op_type in NEVER_FOLDED or subgraphs_of(node):
+    if len(node.output) != 1 or not may_fold(node):
         return None
     output = values.get(node.output[0])
     if not output or math.prod(output.sizes) > MAX_FOLDED_ELEMENTS:

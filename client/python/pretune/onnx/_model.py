@@ -59,18 +59,33 @@ def load(source: str | os.PathLike[str] | ModelProto) -> ModelProto:
             raise ModelError("it is not an ONNX model, or it is cut short") from error
     if not model.HasField("graph") or not model.opset_import:
         raise ModelError("it is not an ONNX model: it has no graph, or no operator set")
+    for opset in model.opset_import:
+        opset.domain = "" if opset.domain == "ai.onnx" else opset.domain
     for graph in graphs_in(model.graph):
-        for tensor in graph.initializer:
-            drop_weights(tensor, folder)
+        simplify(graph, folder)
     return model
+
+
+def simplify(graph: GraphProto, folder: str | None) -> None:
+    """Leaves one spelling of ONNX's own domain, one kind of initializer, and no weights' data."""
+    for node in graph.node:
+        node.domain = "" if node.domain == "ai.onnx" else node.domain
+    for tensor in graph.initializer:
+        drop_weights(tensor, folder)
+    graph.initializer.extend(without_data(s.values, s.dims) for s in graph.sparse_initializer)
+    del graph.sparse_initializer[:]
+
+
+def without_data(tensor: TensorProto, sizes: Sequence[int]) -> TensorProto:
+    return TensorProto(
+        name=tensor.name, dims=sizes, data_type=tensor.data_type, data_location=TensorProto.EXTERNAL
+    )
 
 
 def drop_weights(tensor: TensorProto, folder: str | None) -> None:
     """Keeps the data of small tensors alone, since they may hold sizes."""
     if math.prod(tensor.dims) > MAX_FOLDED_ELEMENTS:
-        bare = TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
-        bare.data_location = TensorProto.EXTERNAL
-        tensor.CopyFrom(bare)
+        tensor.CopyFrom(without_data(tensor, tensor.dims))
     elif uses_external_data(tensor) and folder is not None:
         # Without the file, the nodes that need these values are named.
         with contextlib.suppress(OSError, ValueError, onnx.checker.ValidationError):

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
-from pretune.onnx._inference import Value, subgraphs_of, values_of
+from pretune.onnx._catalog import is_passed_over
+from pretune.onnx._inference import Value, opsets_of, subgraphs_of, values_of
 from pretune.onnx._layer import Layer, NodeError
 from pretune.onnx._listing import DTYPES, Listing, Unusable
-from pretune.onnx._operators import OPERATORS
+from pretune.onnx._operators import Operator, operator_of
 
 ELEMENT_TYPES: dict[int, str] = {
     TensorProto.FLOAT16: "f16",
@@ -26,12 +27,10 @@ ELEMENT_TYPES: dict[int, str] = {
     TensorProto.COMPLEX128: "c128",
 }
 
-# An operator with one of these in its name holds a problem, which is not to go missing unnoticed.
-KINDRED = ("Conv", "Gemm", "MatMul", "Einsum")
-
 
 @dataclass
 class Walk:
+    opsets: dict[str, int]
     dtype: str | None
     layout: str
     training: bool
@@ -52,49 +51,58 @@ class Walk:
                 self.graph(subgraph, values)
             if not subgraphs and self.constant.issuperset(filter(None, node.input)):
                 self.constant.update(node.output)
-            is_layer = any(word in node.op_type for word in KINDRED)
+            is_transpose = (node.domain, node.op_type) == ("", "Transpose")
+            is_layer = not is_transpose and not is_passed_over(node)
             if is_layer or subgraphs or not self.trained.isdisjoint(node.input):
                 self.trained.update(node.output)
             # A runtime transposes weights once, as it loads them.
-            if is_layer or (
-                node.op_type == "Transpose" and not self.constant.issuperset(node.input)
-            ):
+            if is_layer or (is_transpose and not self.constant.issuperset(node.input)):
                 self.node(node, values)
 
     def node(self, node: NodeProto, values: dict[str, Value]) -> None:
         try:
-            if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
-                raise NodeError(f"only ONNX's own {', '.join(OPERATORS)} are read")
-            layer = self.layer(node, values)
+            operator = operator_of(node, self.opsets)
+            layer = self.layer(node, operator, values)
             if not layer.is_empty:
-                self.listing.problems += OPERATORS[node.op_type](layer)
+                self.listing.problems += operator.lines(layer)
         except NodeError as error:
             name = node.name or next(iter(node.output), "")
             self.listing.unusable.append(Unusable(name, node.op_type, str(error)))
 
-    def layer(self, node: NodeProto, values: dict[str, Value]) -> Layer:
-        inputs = [name for name in node.input if name]
-        needed = 1 if node.op_type == "Transpose" else 2
-        if len(inputs) < needed:
-            raise NodeError("it lacks an input")
-        for name in inputs[:needed]:
+    def layer(self, node: NodeProto, operator: Operator, values: dict[str, Value]) -> Layer:
+        operands, attributes = operator.operands(node), operator.attributes(node)
+        for name in operands:
             if name not in values:
                 raise NodeError(f"the sizes of {name!r} cannot be inferred")
-        elem_type = values[inputs[0]].elem_type
-        dtype = ELEMENT_TYPES.get(elem_type)
-        if dtype is None or (dtype not in DTYPES and node.op_type != "Transpose"):
-            raise NodeError(f"no such problem has the type {TensorProto.DataType.Name(elem_type)}")
+        dtype = dtype_of(node, [values[name] for name in operands])
         return Layer(
-            inputs=[values[name].sizes for name in inputs if name in values],
-            attributes={each.name: helper.get_attribute_value(each) for each in node.attribute},
+            inputs=[values[name].sizes for name in node.input if name in values],
+            attributes=attributes,
             dtype=self.dtype if self.dtype and dtype in DTYPES else dtype,
             layout=self.layout,
-            trains_input=self.training and inputs[0] in self.trained and dtype in DTYPES,
+            trains_input=self.training and operands[0] in self.trained and dtype in DTYPES,
             trains_weights=self.training,
         )
 
 
+def type_name(elem_type: int) -> str:
+    is_known = elem_type in TensorProto.DataType.values()
+    return TensorProto.DataType.Name(elem_type) if is_known else f"number {elem_type}"
+
+
+def dtype_of(node: NodeProto, operands: list[Value]) -> str:
+    first, last = operands[0].elem_type, operands[-1].elem_type
+    dtype = ELEMENT_TYPES.get(first)
+    if dtype is None or (dtype not in DTYPES and node.op_type != "Transpose"):
+        raise NodeError(f"no such problem has the type {type_name(first)}")
+    if first != last:
+        raise NodeError(f"its inputs have two types, {type_name(first)} and {type_name(last)}")
+    return dtype
+
+
 def list_model(model: ModelProto, dtype: str | None, layout: str, training: bool) -> Listing:
-    walk = Walk(dtype, layout, training)
+    walk = Walk(opsets_of(model), dtype, layout, training)
     walk.graph(model.graph, {})
-    return Listing(list(dict.fromkeys(walk.listing.problems)), walk.listing.unusable)
+    cause = "a model's own training step is not read; --training adds the main graph's gradients"
+    steps = [Unusable(step.algorithm.name, "TrainingInfo", cause) for step in model.training_info]
+    return Listing(list(dict.fromkeys(walk.listing.problems)), walk.listing.unusable + steps)
