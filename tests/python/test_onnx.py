@@ -56,6 +56,21 @@ class Models(Case):
         ):
             self.assert_unusable(model, cause)
 
+    def test_no_line_is_over_the_limits_of_a_problem(self):
+        crop = [node("Pad", ["x", "pads"], ["h"]), node("Transpose", ["h"], ["y"])]
+        for model, cause in (
+            (layer("MatMul", [2**21, 2**20, 1], (1, 1)), "has a size over 2^40"),
+            (layer("MatMul", [2**40, 1], (1, 65)), "takes over 256 TiB"),
+            (layer("Conv", [2**40, 1, 1], (65, 1, 1)), "takes over 256 TiB"),
+            (layer("Conv", [1, 1, 1], (1, 1, 1), strides=[2**20 + 1]), "the limit of 2^20"),
+            (layer("Transpose", [2**40, 65]), "takes over 256 TiB"),
+            (model_of(crop, {"x": [2, 3]}, {"pads": [0, -9, 0, 0]}), "cannot be inferred"),
+        ):
+            self.assert_unusable(model, cause)
+        self.assert_lists(
+            layer("Transpose", [2**40, 64]), f"transpose x={2**40}x64 perm=1,0 dtype=f32"
+        )
+
 
 class NothingIsIgnored(Case):
     def test_operators_that_hold_products_are_named(self):

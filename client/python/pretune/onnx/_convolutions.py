@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from pretune.onnx._layer import Layer, NodeError, joined
+from pretune.onnx._layer import Layer, NodeError, check_limits, joined
 
 MAX_SPATIAL = 3
+MAX_STEP = 2**20
 
 
 def one_or_each(sizes: Sequence[int]) -> str:
@@ -59,18 +60,27 @@ def read_axes(layer: Layer) -> tuple[list[Axis], bytes]:
     return list(map(Axis, x[2:], w[2:], *steps, pads[:count], pads[count:])), auto_pad
 
 
-def conv_lines(
-    layer: Layer, channels: int, axes: list[Axis], directions: tuple[str, str]
-) -> list[str]:
-    """`directions` are those of the layer itself and of its input's gradient."""
+def check_conv(layer: Layer, channels: int, groups: int, axes: list[Axis]) -> None:
     x, w = layer.inputs[:2]
-    groups = layer.attributes.get("group", 1)
     if groups < 1 or w[0] % groups or channels != w[1] * groups:
         raise NodeError(
             f"the filter {joined(w)} in {groups} groups does not suit the input {joined(x)}"
         )
     if any(axis.output < 1 for axis in axes):
         raise NodeError(f"the filter {joined(w)} is larger than the padded input {joined(x)}")
+    if any(max(a.before, a.after, a.stride, a.dilation) > MAX_STEP for a in axes):
+        raise NodeError("a padding, a stride or a dilation is over the limit of 2^20")
+    sizes, outputs = [axis.size for axis in axes], [axis.output for axis in axes]
+    check_limits(layer.dtype, [x[0], channels, *sizes], w, [x[0], w[0], *outputs])
+
+
+def conv_lines(
+    layer: Layer, channels: int, axes: list[Axis], directions: tuple[str, str]
+) -> list[str]:
+    """`directions` are those of the layer itself and of its input's gradient."""
+    x, w = layer.inputs[:2]
+    groups = layer.attributes.get("group", 1)
+    check_conv(layer, channels, groups, axes)
     before, after = [axis.before for axis in axes], [axis.after for axis in axes]
     words = (
         f"x={x[0]}x{channels}x{joined(axis.size for axis in axes)} k={w[0]} filter={joined(w[2:])}"

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from pretune.onnx._catalog import is_passed_over
@@ -44,12 +44,17 @@ def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
             yield from graphs_in(subgraph)
 
 
+def is_known(dim: TensorShapeProto.Dimension) -> bool:
+    """onnx infers a negative size after a node that cannot run, such as one that crops too much."""
+    return bool(dim.HasField("dim_value") and dim.dim_value >= 0)
+
+
 def values_of(graph: GraphProto) -> dict[str, Value]:
     """The graph's own tensors, where all of their sizes are known."""
     values = {}
     for value in (*graph.input, *graph.value_info, *graph.output):
         tensor = value.type.tensor_type
-        if tensor.HasField("shape") and all(d.HasField("dim_value") for d in tensor.shape.dim):
+        if tensor.HasField("shape") and all(map(is_known, tensor.shape.dim)):
             values[value.name] = Value(
                 tensor.elem_type, tuple(d.dim_value for d in tensor.shape.dim)
             )

@@ -1,8 +1,13 @@
 """A node in the terms that its problems are made from."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from pretune.onnx._listing import MAX_SIZE
+
+MAX_TENSOR_BYTES = 2**48
 
 
 class NodeError(Exception):
@@ -32,3 +37,13 @@ class Layer:
 
 def joined(sizes: Iterable[int], separator: str = "x") -> str:
     return separator.join(map(str, sizes))
+
+
+def check_limits(dtype: str, *tensors: Sequence[int]) -> None:
+    """Refuses what pretune would refuse as too large."""
+    element_bytes = 1 if dtype in ("e4m3", "e5m2") else int(dtype.lstrip("bcfiu")) // 8
+    for sizes in tensors:
+        if max(sizes) > MAX_SIZE or math.prod(sizes) * element_bytes > MAX_TENSOR_BYTES:
+            raise NodeError(
+                f"a tensor of {joined(sizes)} has a size over 2^40, or takes over 256 TiB"
+            )

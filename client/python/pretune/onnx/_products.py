@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import combinations, zip_longest
 
-from pretune.onnx._layer import Layer, NodeError, joined
+from pretune.onnx._layer import Layer, NodeError, check_limits, joined
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Product:
 
     def line(self, dtype: str) -> str:
         """BLAS is column-major, so its A is the right operand."""
+        pairs = combinations((self.rows, self.inner, self.columns), 2)
+        check_limits(dtype, *((self.batch, *pair) for pair in pairs))
         trans = "nt"[self.right_turned] + "nt"[self.left_turned]
         batch = f" batch={self.batch}" if self.batch != 1 else ""
         sizes = f"m={self.columns} n={self.rows} k={self.inner}"

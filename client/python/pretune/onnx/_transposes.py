@@ -1,6 +1,6 @@
 """The lines of Transpose."""
 
-from pretune.onnx._layer import Layer, NodeError, joined
+from pretune.onnx._layer import Layer, NodeError, check_limits, joined
 
 MAX_RANK = 8
 
@@ -15,6 +15,7 @@ def transpose(layer: Layer) -> list[str]:
         return []
     if len(x) > MAX_RANK:
         raise NodeError(f"its rank is {len(x)}, and a problem's is at most {MAX_RANK}")
+    check_limits(layer.dtype, x)
     moves = [(list(x), perm)]
     if layer.trains_input:
         moves.append(([x[d] for d in perm], [perm.index(d) for d in same]))
