@@ -183,3 +183,24 @@ class Command(Case):
             run = self.run_command()
             self.assertEqual((run.returncode, run.stderr.count("\n")), (2, 1), run.stderr)
             self.assertIn(cause, run.stderr)
+
+    def test_a_models_text_stays_text(self):
+        odd = "a\x1b[2J\n\u202eb"
+        for model, options in (
+            (layer(odd, [3, 5], domain="local"), ()),
+            (layer("Relu", [3, 5], domain=odd), ()),
+            (layer("Relu", [3, odd]), ()),
+            (layer("Relu", [3, odd]), ("--dim", "other=1")),
+        ):
+            onnx.save(model, self.path)
+            run = self.run_command(*options)
+            self.assertEqual(run.returncode, 2)
+            self.assertTrue(run.stderr.removesuffix("\n").isprintable(), run.stderr)
+            self.assertIn(r"a\x1b[2J\n\u202eb", run.stderr)
+
+    def test_a_name_that_is_not_text_is_refused(self):
+        data = layer("Relu", [3, "tokens"]).SerializeToString()
+        self.path.write_bytes(data.replace(b"tokens", b"tok\xffns"))
+        run = self.run_command()
+        self.assertEqual((run.returncode, run.stderr.count("\n")), (2, 1), run.stderr)
+        self.assertIn("is not UTF-8", run.stderr)

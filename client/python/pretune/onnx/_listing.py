@@ -7,8 +7,16 @@ LAYOUTS = ("nchw", "nhwc")
 MAX_SIZE = 2**40
 
 
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on, since a model's names may hold anything."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 class ModelError(ValueError):
     """The model as a whole cannot be listed."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,7 @@ class Unusable:
     cause: str
 
     def __str__(self) -> str:
-        return f"{self.op_type} node {self.node!r}: {self.cause}"
+        return printable(f"{self.op_type} node {self.node!r}: {self.cause}")
 
 
 @dataclass

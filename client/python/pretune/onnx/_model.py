@@ -7,12 +7,20 @@ from collections.abc import Mapping, Sequence
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
 from pretune.onnx._inference import MAX_FOLDED_ELEMENTS, graphs_in, infer_sizes
 from pretune.onnx._listing import MAX_SIZE, ModelError
+
+ONNX_ERRORS = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    RuntimeError,
+    ValueError,
+)
+REMARKS = ("doc_string", "metadata_props")
 
 
 def sized_model(
@@ -29,8 +37,10 @@ def sized_model(
             model = onnx.inliner.inline_local_functions(model, convert_version=True)
         size_inputs(model.graph, batch, dims, shapes)
         return infer_sizes(model)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError) as e:
-        raise ModelError(f"onnx finds it invalid: {e}") from e
+    except ModelError:
+        raise
+    except ONNX_ERRORS as error:
+        raise ModelError(f"onnx finds it invalid: {str(error).strip()}") from error
 
 
 def check_ranges(
@@ -59,11 +69,24 @@ def load(source: str | os.PathLike[str] | ModelProto) -> ModelProto:
             raise ModelError("it is not an ONNX model, or it is cut short") from error
     if not model.HasField("graph") or not model.opset_import:
         raise ModelError("it is not an ONNX model: it has no graph, or no operator set")
+    check_text(model)
     for opset in model.opset_import:
         opset.domain = "" if opset.domain == "ai.onnx" else opset.domain
     for graph in graphs_in(model.graph):
         simplify(graph, folder)
     return model
+
+
+def check_text(message: Message) -> None:
+    """Protobuf gives bytes for a name that is not UTF-8, and onnx then fails in many ways."""
+    for field, content in message.ListFields():
+        if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name in REMARKS:
+            continue
+        for each in [content] if isinstance(content, str | bytes | Message) else content:
+            if isinstance(each, Message):
+                check_text(each)
+            elif isinstance(each, bytes):
+                raise ModelError(f"it is damaged: the {field.name} {each[:80]!r} is not UTF-8")
 
 
 def simplify(graph: GraphProto, folder: str | None) -> None:
