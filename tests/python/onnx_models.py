@@ -51,6 +51,24 @@ def after_scaling(op_type, x, w, **attributes):
     return model_of(nodes, {"x": x}, {"s": (1,), "w": w})
 
 
+def vocoder(length=None, positions="positions"):
+    """It stretches x to the sum of the durations. `length` is the exporter's name for that."""
+    nodes = [
+        node("ReduceSum", ["durations"], ["total"], keepdims=0),
+        node("Cast", ["total"], ["count"], to=7),
+        node("Range", ["zero", "count", "one"], [positions]),
+        node("Shape", [positions], ["rows"]),
+        node("Concat", ["rows", "width"], ["target"], axis=0),
+        node("Expand", ["x", "target"], ["frames"]),
+        node("MatMul", ["frames", "w"], ["y"]),
+    ]
+    weights = {"zero": 0, "one": 1, "width": [4], "w": (4, 6)}
+    model = model_of(nodes, {"x": [1, 4], "durations": [5]}, weights)
+    if length:
+        model.graph.value_info.append(helper.make_tensor_value_info(positions, 7, [length]))
+    return model
+
+
 @unittest.skipUnless(HAS_ONNX, "needs onnx")
 class Case(unittest.TestCase):
     def assert_lists(self, model, *lines, **options):

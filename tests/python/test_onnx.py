@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from onnx_models import BUILD, HAS_ONNX, INT8, Case, graph_of, layer, model_of
+from onnx_models import BUILD, HAS_ONNX, INT8, Case, graph_of, layer, model_of, vocoder
 
 from pretune.onnx import problems
 
@@ -204,3 +204,13 @@ class Command(Case):
         run = self.run_command()
         self.assertEqual((run.returncode, run.stderr.count("\n")), (2, 1), run.stderr)
         self.assertIn("is not UTF-8", run.stderr)
+
+    def test_the_option_in_a_message_can_be_pasted_into_a_shell(self):
+        for name in ("/dec/Range_output_0", "onnx::Range_7", "it's $a (b)=c", "-x", "a\x1b'\\é"):
+            onnx.save(vocoder(positions=name), self.path)
+            options = self.run_command().stderr.partition("; give ")[2].replace("=N", "=100")
+            words = subprocess.check_output(["bash", "-c", rf"printf '%s\0' {options}"], text=True)
+            run = self.run_command(*words.split("\0")[:-1])
+            self.assertEqual(
+                (run.returncode, run.stdout), (0, "matmul m=6 n=100 k=4 trans=nn dtype=f32\n"), name
+            )

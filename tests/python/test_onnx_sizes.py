@@ -1,10 +1,11 @@
 """The sizes that pretune.onnx is given, and those that it infers."""
 
-from onnx_models import HAS_ONNX, Case, layer, model_of
+from onnx_models import FLOAT, HAS_ONNX, Case, graph_of, layer, model_of, vocoder
 
 from pretune.onnx import ModelError, problems
 
 if HAS_ONNX:
+    from onnx import helper
     from onnx.helper import make_node as node
 
 
@@ -88,3 +89,59 @@ class Sizes(Case):
         model = model_of(nodes, {"x": [1, 32, 16], "past": [1, "length", 16]}, {"w": (16, 8)})
         for options in ({"dims": {"length": 0}}, {"shapes": {"past": [1, 0, 16]}}):
             self.assert_lists(model, "matmul m=8 n=32 k=16 trans=nn dtype=f32", **options)
+
+
+class SizesThatDependOnTheData(Case):
+    LINE = "matmul m=6 n=100 k=4 trans=nn dtype=f32"
+
+    def assert_asks_for(self, model, options):
+        asked = [each.cause.partition("; give ")[2] for each in problems(model).unusable]
+        self.assertEqual(asked, [options])
+
+    def test_a_size_with_a_name(self):
+        self.assert_asks_for(vocoder("length"), "--dim length=N")
+        self.assert_lists(vocoder("length"), self.LINE, dims={"length": 100})
+
+    def test_a_size_without_a_name_or_with_a_made_up_one(self):
+        for model in (vocoder(), vocoder("unk__12")):
+            self.assert_asks_for(model, "--shape positions=N")
+            self.assert_lists(model, self.LINE, shapes={"positions": [100]})
+        self.assert_lists(vocoder("unk__12"), self.LINE, dims={"unk__12": 100})
+
+    def test_a_later_tensor_serves_too(self):
+        self.assert_lists(vocoder(), self.LINE, shapes={"frames": [100, 4]})
+
+    def test_sizes_that_the_model_contradicts_are_refused(self):
+        model = vocoder("length")
+        model.graph.value_info.append(helper.make_tensor_value_info("frames", FLOAT, ["count", 4]))
+        for options, cause in (
+            ({"shapes": {"frames": [100, 5]}}, "given as 100x5, but the model makes it Nx4"),
+            ({"shapes": {"positions": [1, 100]}}, "given as 1x100, but the model makes it N"),
+            ({"shapes": {"positions": [9], "frames": [8, 4]}}, "the model makes it 9x4"),
+            ({"dims": {"length": 9, "count": 8}}, "given as 8, but the model makes it 9"),
+            ({"dims": {"unk__0": 9}}, "no symbolic size 'unk__0'; it has count, length"),
+            ({"shapes": {"none": [9]}}, "no input or other tensor 'none'"),
+        ):
+            self.assertRaisesRegex(ModelError, cause, problems, model, **options)
+
+    def test_the_output_of_an_unknown_operator(self):
+        nodes = [node("Own", ["x"], ["h"], domain="local"), node("MatMul", ["h", "w"], ["y"])]
+        model = model_of(nodes, {"x": [3]}, {"w": (4, 6)})
+        self.assertIn("give --shape h=AxB...", problems(model).unusable[1].cause)
+        listing = problems(model, shapes={"h": [100, 4]})
+        self.assertEqual((listing.problems, len(listing.unusable)), ([self.LINE], 1))
+
+    def test_a_tensor_that_a_loop_carries(self):
+        body = graph_of([node("MatMul", ["state", "w"], ["next"])], {"state": None})
+        flags = [helper.make_tensor_value_info(*each, []) for each in (("turn", 7), ("more", 9))]
+        body = helper.make_graph(body.node, "body", [*flags, *body.input], [flags[1], *body.output])
+        loop = node("Loop", ["turns", "", "x"], ["y"], body=body)
+        model = model_of([loop], {"x": [3, 4]}, {"w": (4, 4), "turns": 2})
+        self.assert_asks_for(model, "--shape state=AxB...")
+        self.assert_lists(model, "matmul m=4 n=3 k=4 trans=nn dtype=f32", shapes={"state": [3, 4]})
+
+    def test_a_random_size_is_not_drawn(self):
+        model = vocoder()
+        model.graph.input.pop()
+        model.graph.node.insert(0, node("RandomUniform", [], ["durations"], shape=[5], high=9.0))
+        self.assert_asks_for(model, "--shape positions=N")

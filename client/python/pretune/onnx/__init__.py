@@ -27,10 +27,12 @@ def problems(
     """Lists the model's Conv, ConvTranspose, Gemm, MatMul and Transpose nodes.
 
     `batch` is the first size of the inputs, `dims` gives symbolic sizes by their names, and
-    `shapes` gives whole inputs by theirs. `dtype` replaces the floating-point types, `layout` is
-    the convolutions', and `training` adds the gradients. A model that is passed in is not changed.
+    `shapes` gives whole tensors by theirs. Both also take sizes inside the graph that depend on the
+    data. `dtype` replaces the floating-point types, `layout` is the convolutions', and `training`
+    adds the gradients. A model that is passed in is not changed.
 
-    Raises ModelError if the model cannot be read, or an input's sizes stay unknown.
+    Raises ModelError if the model cannot be read, an input's sizes stay unknown, or the model
+    contradicts a size that is given.
     """
     # Imported late, so that the command can say in one line that onnx is missing.
     from pretune.onnx._model import sized_model

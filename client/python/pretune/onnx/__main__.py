@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add("model", metavar="MODEL.onnx")
     add("--batch", type=int, metavar="N", help="the first size of the inputs")
     add("--dim", type=named_size, action="append", metavar="NAME=N", help="a symbolic size")
-    add("--shape", type=named_sizes, action="append", metavar="INPUT=AxB", help="an input's sizes")
+    add("--shape", type=named_sizes, action="append", metavar="TENSOR=AxB", help="a tensor's sizes")
     add("--dtype", type=str.lower, choices=DTYPES, help="in place of the model's floating point")
     add("--layout", type=str.lower, choices=LAYOUTS, default="nchw", help="of the convolutions")
     add("--training", action="store_true", help="add the gradients")

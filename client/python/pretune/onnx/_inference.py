@@ -5,13 +5,21 @@ those nodes are evaluated as soon as their inputs are known, and the inference i
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto, numpy_helper
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TensorShapeProto,
+    ValueInfoProto,
+    numpy_helper,
+)
 from onnx.reference import ReferenceEvaluator
 
 from pretune.onnx._catalog import is_passed_over
@@ -42,6 +50,21 @@ def graphs_in(graph: GraphProto) -> Iterator[GraphProto]:
     for node in graph.node:
         for subgraph in subgraphs_of(node):
             yield from graphs_in(subgraph)
+
+
+def declared_values(graph: GraphProto) -> list[ValueInfoProto]:
+    return [v for g in graphs_in(graph) for v in (*g.input, *g.value_info, *g.output)]
+
+
+def declaration_of(graph: GraphProto, name: str) -> ValueInfoProto:
+    """Adds an empty one if the graph has none."""
+    declared: list[ValueInfoProto] = [*graph.output, *graph.value_info, *graph.input]
+    found = [value for value in declared if value.name == name] or [graph.value_info.add(name=name)]
+    return found[0]
+
+
+def set_sizes(value: ValueInfoProto, elem_type: int, sizes: Sequence[int]) -> None:
+    value.type.CopyFrom(onnx.helper.make_tensor_type_proto(elem_type, list(map(int, sizes))))
 
 
 def is_known(dim: TensorShapeProto.Dimension) -> bool:
@@ -127,7 +150,7 @@ def evaluate(
 def graph_around(node: NodeProto) -> GraphProto:
     """The evaluator keeps to the operator sets only for a graph. A bare node gets the newest."""
     inputs, outputs = (
-        [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name]
+        [ValueInfoProto(name=name) for name in dict.fromkeys(names) if name]
         for names in (node.input, node.output)
     )
     return onnx.helper.make_graph([node], "node", inputs, outputs)

@@ -9,6 +9,7 @@ from pretune.onnx._inference import Value, opsets_of, subgraphs_of, values_of
 from pretune.onnx._layer import Layer, NodeError
 from pretune.onnx._listing import DTYPES, Listing, Unusable
 from pretune.onnx._operators import Operator, operator_of
+from pretune.onnx._origins import Origins
 
 ELEMENT_TYPES: dict[int, str] = {
     TensorProto.FLOAT16: "f16",
@@ -31,6 +32,7 @@ ELEMENT_TYPES: dict[int, str] = {
 @dataclass
 class Walk:
     opsets: dict[str, int]
+    origins: Origins
     dtype: str | None
     layout: str
     training: bool
@@ -69,11 +71,18 @@ class Walk:
             name = node.name or next(iter(node.output), "")
             self.listing.unusable.append(Unusable(name, node.op_type, str(error)))
 
+    def check_sized(self, operands: list[str], values: dict[str, Value]) -> None:
+        unknown = [name for name in operands if name not in values]
+        if not unknown:
+            return
+        options = self.origins.options_for(unknown)
+        if not options:
+            raise NodeError(f"its input {unknown[0]!r} is no tensor that the graph makes")
+        raise NodeError(f"the sizes of {unknown[0]!r} cannot be inferred; give {options}")
+
     def layer(self, node: NodeProto, operator: Operator, values: dict[str, Value]) -> Layer:
         operands, attributes = operator.operands(node), operator.attributes(node)
-        for name in operands:
-            if name not in values:
-                raise NodeError(f"the sizes of {name!r} cannot be inferred")
+        self.check_sized(operands, values)
         dtype = dtype_of(node, [values[name] for name in operands])
         return Layer(
             inputs=[values[name].sizes for name in node.input if name in values],
@@ -101,7 +110,7 @@ def dtype_of(node: NodeProto, operands: list[Value]) -> str:
 
 
 def list_model(model: ModelProto, dtype: str | None, layout: str, training: bool) -> Listing:
-    walk = Walk(opsets_of(model), dtype, layout, training)
+    walk = Walk(opsets_of(model), Origins(model.graph), dtype, layout, training)
     walk.graph(model.graph, {})
     cause = "a model's own training step is not read; --training adds the main graph's gradients"
     steps = [Unusable(step.algorithm.name, "TrainingInfo", cause) for step in model.training_info]
