@@ -90,6 +90,23 @@ class Sizes(Case):
         for options in ({"dims": {"length": 0}}, {"shapes": {"past": [1, 0, 16]}}):
             self.assert_lists(model, "matmul m=8 n=32 k=16 trans=nn dtype=f32", **options)
 
+    def test_a_spectrum_of_a_signal_as_pytorch_exports_it(self):
+        for inputs in (["window"], ["", "width"]):
+            nodes = [node("STFT", ["x", "hop", *inputs], ["h"]), node("Transpose", ["h"], ["y"])]
+            model = model_of(nodes, {"x": [3, 120]}, {"hop": 5, "window": (20,), "width": 20})
+            self.assert_lists(model, "transpose x=3x21x11x2 perm=3,2,1,0 dtype=f32")
+
+    def test_onnx_runtimes_activations_and_norms_keep_their_inputs_sizes(self):
+        norm = "SkipLayerNormalization"
+        nodes = [
+            node("BiasGelu", ["x", "b"], ["h"], domain="com.microsoft"),
+            node(norm, ["h", "x", "b"], ["normed", "", "", "sum"], domain="com.microsoft"),
+            node("Add", ["normed", "sum"], ["both"]),
+            node("MatMul", ["both", "w"], ["y"]),
+        ]
+        model = model_of(nodes, {"x": [3, 5]}, {"b": (5,), "w": (5, 7)})
+        self.assert_lists(model, "matmul m=7 n=3 k=5 trans=nn dtype=f32")
+
 
 class SizesThatDependOnTheData(Case):
     LINE = "matmul m=6 n=100 k=4 trans=nn dtype=f32"
@@ -145,3 +162,15 @@ class SizesThatDependOnTheData(Case):
         model.graph.input.pop()
         model.graph.node.insert(0, node("RandomUniform", [], ["durations"], shape=[5], high=9.0))
         self.assert_asks_for(model, "--shape positions=N")
+
+    def test_a_size_is_traced_through_a_tensor_of_unknown_rank(self):
+        nodes = [
+            node("Unique", ["counts"], ["wanted"]),
+            node("Reshape", ["x", "wanted"], ["h"]),
+            node("Shape", ["h"], ["sizes"]),
+            node("ReduceMax", ["sizes"], ["most"], keepdims=0),
+            node("Range", ["zero", "most", "one"], ["steps"]),
+            node("Transpose", ["steps"], ["y"]),
+        ]
+        model = model_of(nodes, {"x": [6], "counts": [3]}, {"zero": 0, "one": 1}, elem_type=7)
+        self.assert_asks_for(model, "--shape wanted=N")

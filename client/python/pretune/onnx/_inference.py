@@ -23,6 +23,7 @@ from onnx import (
 from onnx.reference import ReferenceEvaluator
 
 from pretune.onnx._catalog import is_passed_over
+from pretune.onnx._outputs import RULES
 
 MAX_FOLDED_ELEMENTS = 64
 RANDOM = {"Bernoulli", "Dropout", "Multinomial"} | {
@@ -84,6 +85,15 @@ def values_of(graph: GraphProto) -> dict[str, Value]:
     return values | {t.name: Value(t.data_type, tuple(t.dims)) for t in graph.initializer}
 
 
+def small_initializers(graph: GraphProto) -> dict[str, Any]:
+    """The large ones have lost their data, and count as external."""
+    return {
+        tensor.name: numpy_helper.to_array(tensor)
+        for tensor in graph.initializer
+        if tensor.data_location != TensorProto.EXTERNAL
+    }
+
+
 def infer_sizes(model: ModelProto) -> ModelProto:
     opsets = opsets_of(model)
     while True:
@@ -95,17 +105,14 @@ def infer_sizes(model: ModelProto) -> ModelProto:
 def fold(
     graph: GraphProto, opsets: dict[str, int], values: dict[str, Value], known: dict[str, Any]
 ) -> bool:
-    """Makes constants of the nodes that compute sizes. True if there was one."""
+    """Makes constants of the nodes that compute sizes, and applies RULES. True if it gained."""
     values = values | values_of(graph)
-    known = known | {
-        tensor.name: numpy_helper.to_array(tensor)
-        for tensor in graph.initializer
-        if tensor.data_location != TensorProto.EXTERNAL
-    }
+    known = known | small_initializers(graph)
     folded = False
     for node in graph.node:
         for subgraph in subgraphs_of(node):
             folded |= fold(subgraph, opsets, values, known)
+        folded |= apply_rule(graph, node, values, known)
         result = evaluate(node, opsets, values, known)
         if result is None:
             continue
@@ -115,6 +122,21 @@ def fold(
             node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, value=constant))
             folded = True
     return folded
+
+
+def apply_rule(
+    graph: GraphProto, node: NodeProto, values: dict[str, Value], known: dict[str, Any]
+) -> bool:
+    """True if it gave an output its sizes."""
+    rule = RULES.get((node.domain, node.op_type))
+    if not rule or not node.input or not node.output or node.input[0] not in values:
+        return False
+    outputs = rule(node, {name: values[name].sizes for name in node.input if name in values}, known)
+    gained = [name for name in outputs if name and name not in values]
+    for name in gained:
+        values[name] = Value(values[node.input[0]].elem_type, outputs[name])
+        set_sizes(declaration_of(graph, name), values[name].elem_type, outputs[name])
+    return bool(gained)
 
 
 def may_fold(node: NodeProto) -> bool:

@@ -20,6 +20,7 @@ class Origins:
         self._types = {value.name: value.type for value in declared_values(graph)}
         # For a tensor, the origins that its sizes follow from, or else its elements.
         self._behind: dict[str, list[str]] = {}
+        self._lists_of_sizes: set[str] = set()
         self._trace(graph, {})
 
     def __contains__(self, tensor: str) -> bool:
@@ -49,8 +50,12 @@ class Origins:
 
     def _trace_node(self, node: NodeProto, values: dict[str, Value]) -> None:
         used = [*node.input, *(out.name for graph in subgraphs_of(node) for out in graph.output)]
-        # Open sizes become elements only by way of these two operators.
-        passed_on = [name for name in used if name in values or node.op_type in ("Shape", "Size")]
+        opened = {name for name in used if name and name not in values}
+        # Otherwise an output with known sizes owes nothing to an input with open ones.
+        holds_sizes = node.op_type in ("Shape", "Size") or opened <= self._lists_of_sizes
+        if holds_sizes and opened:
+            self._lists_of_sizes.update(node.output)
+        passed_on = [name for name in used if holds_sizes or name in values]
         for output in filter(None, node.output):
             if output in values:
                 self._behind[output] = self._origins_of(passed_on)
