@@ -22,34 +22,36 @@ class Convolutions(Case):
         self.assert_lists(
             model,
             "conv_forward x=2x8x9x11 k=6 filter=3x5 pad=1x2 post_pad=0x2 stride=2x1 dilation=1x2 "
-            "groups=2 dtype=bf16 layout=nhwc",
+            "groups=2 dtype=bf16 layout=nhwc align=16",
             dtype="bf16",
             layout="nhwc",
         )
 
     def test_auto_pad(self):
         pads = {
-            "SAME_UPPER": "pad=0 post_pad=1",
-            "SAME_LOWER": "pad=1 post_pad=0",
+            "SAME_UPPER": "pad=0 post_pad=1x0",
+            "SAME_LOWER": "pad=1x0 post_pad=0",
             "VALID": "pad=0",
         }
         for mode, words in pads.items():
             self.assert_lists(
                 layer("Conv", [1, 2, 8], (4, 2, 3), strides=[2], auto_pad=mode),
-                f"conv_forward x=1x2x8 k=4 filter=3 {words} stride=2 {PLAIN}",
+                f"conv_forward x=1x2x8x1 k=4 filter=3x1 {words} stride=2x1 {PLAIN} align=16",
             )
 
     def test_a_transposed_one_is_the_data_gradient_from_its_real_output(self):
         for attributes, size, words in (
-            ({"pads": [1, 1], "output_padding": [1]}, 10, "pad=1"),
-            ({"auto_pad": "SAME_UPPER"}, 10, "pad=0 post_pad=1"),
+            ({"pads": [1, 1], "output_padding": [1]}, 10, "pad=1x0"),
+            ({"auto_pad": "SAME_UPPER"}, 10, "pad=0 post_pad=1x0"),
             ({"output_shape": [12]}, 12, "pad=0"),
         ):
             model = layer("ConvTranspose", [1, 4, 5], (4, 3, 3), strides=[2], **attributes)
             real = ReferenceEvaluator(model).run(None, {"x": np.zeros((1, 4, 5), np.float32)})
             self.assertEqual(real[0].shape, (1, 3, size))
             self.assert_lists(
-                model, f"conv_backward_data x=1x3x{size} k=4 filter=3 {words} stride=2 {PLAIN}"
+                model,
+                f"conv_backward_data x=1x3x{size}x1 k=4 filter=3x1 {words} stride=2x1 "
+                f"{PLAIN} align=16",
             )
 
     def test_training_leaves_out_the_gradient_of_the_data_itself(self):
@@ -69,6 +71,8 @@ class Products(Case):
         self.assert_lists(
             layer("Gemm", [64, 256], (384, 256), (384,), transB=1),
             "matmul m=384 n=64 k=256 trans=tn dtype=f32 epilogue=bias",
+            "matmul m=256 n=384 k=64 trans=nt dtype=f32",
+            training=True,
         )
         self.assert_lists(
             after_scaling("Gemm", [64, 256], (384, 256), transB=1),
@@ -89,6 +93,13 @@ class Products(Case):
             "matmul m=7 n=5 k=3 trans=nn dtype=f32",
             training=True,
         )
+
+    def test_the_left_input_of_a_gemm_has_any_rank_since_opset_29(self):
+        for left, words in (([2, 3, 5], "m=7 n=6 k=5"), ([5], "m=7 n=1 k=5")):
+            self.assert_lists(
+                layer("Gemm", left, (7, 5), transB=1, opset=29),
+                f"matmul {words} trans=tn dtype=f32",
+            )
 
     def test_batches_broadcasts_and_vectors(self):
         for left, right, sizes, more in (

@@ -26,6 +26,9 @@ def problems(
 ) -> Listing:
     """Lists the model's Conv, ConvTranspose, Gemm, MatMul and Transpose nodes.
 
+    The lines are those that ONNX Runtime's CUDA provider asks for, or with `training` PyTorch.
+    Any other node that may hold a product or a convolution is among the result's `unusable`.
+
     `batch` is the first size of the inputs, `dims` gives symbolic sizes by their names, and
     `shapes` gives whole tensors by theirs. Both also take sizes inside the graph that depend on the
     data. `dtype` replaces the floating-point types, `layout` is the convolutions', and `training`

@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--shape", type=named_sizes, action="append", metavar="TENSOR=AxB", help="a tensor's sizes")
     add("--dtype", type=str.lower, choices=DTYPES, help="in place of the model's floating point")
     add("--layout", type=str.lower, choices=LAYOUTS, default="nchw", help="of the convolutions")
-    add("--training", action="store_true", help="add the gradients")
+    add("--training", action="store_true", help="list for PyTorch, with the gradients")
     return parser.parse_args()
 
 

@@ -8,6 +8,7 @@ from pretune.onnx._layer import Layer, NodeError, check_limits, joined
 
 MAX_SPATIAL = 3
 MAX_STEP = 2**20
+FRONTEND_ALIGNMENT = 16  # cudnn-frontend's default, which ONNX Runtime keeps
 
 
 def one_or_each(sizes: Sequence[int]) -> str:
@@ -81,14 +82,20 @@ def conv_lines(
     x, w = layer.inputs[:2]
     groups = layer.attributes.get("group", 1)
     check_conv(layer, channels, groups, axes)
+    if layer.is_for_onnx_runtime and len(axes) == 1:
+        # It runs a 1-D convolution at a width of 1, where the canonical form has a height of 1.
+        axes = [*axes, Axis(size=1, taps=1, stride=1, dilation=1, before=0, after=0)]
     before, after = [axis.before for axis in axes], [axis.after for axis in axes]
     words = (
-        f"x={x[0]}x{channels}x{joined(axis.size for axis in axes)} k={w[0]} filter={joined(w[2:])}"
+        f"x={x[0]}x{channels}x{joined(axis.size for axis in axes)} k={w[0]}"
+        f" filter={joined(axis.taps for axis in axes)}"
         f" pad={one_or_each(before)}{f' post_pad={one_or_each(after)}' if after != before else ''}"
         f" stride={one_or_each([axis.stride for axis in axes])}"
         f" dilation={one_or_each([axis.dilation for axis in axes])}"
         f" groups={groups} dtype={layer.dtype} layout={layer.layout}"
     )
+    if layer.is_for_onnx_runtime:
+        words += f" align={FRONTEND_ALIGNMENT}"
     wanted = {
         directions[0]: True,
         directions[1]: layer.trains_input,

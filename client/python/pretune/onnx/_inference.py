@@ -94,6 +94,16 @@ def small_initializers(graph: GraphProto) -> dict[str, Any]:
     }
 
 
+def small_constants(graph: GraphProto, opsets: dict[str, int]) -> dict[str, Any]:
+    """The elements of the small initializers and Constant nodes."""
+    values, known = values_of(graph), small_initializers(graph)
+    for node in graph.node:
+        result = evaluate(node, opsets, values, {}) if node.op_type == "Constant" else None
+        if result is not None:
+            known[node.output[0]] = result
+    return known
+
+
 def infer_sizes(model: ModelProto) -> ModelProto:
     opsets = opsets_of(model)
     while True:

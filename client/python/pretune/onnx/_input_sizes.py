@@ -6,11 +6,15 @@ import onnx
 from onnx import GraphProto, ValueInfoProto
 
 from pretune.onnx._inference import declared_values, graphs_in
-from pretune.onnx._inner_sizes import inner_tensors
+from pretune.onnx._inner_sizes import inner_tensors, is_open
 from pretune.onnx._listing import ModelError
 from pretune.onnx._origins import MADE_UP, typed
 
 MAX_SHOWN_NAMES = 20
+
+
+def has_fixed_inputs(graph: GraphProto) -> bool:
+    return not any(map(is_open, graph.input))
 
 
 def size_inputs(

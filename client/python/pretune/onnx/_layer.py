@@ -24,6 +24,11 @@ class Layer:
     trains_weights: bool
 
     @property
+    def is_for_onnx_runtime(self) -> bool:
+        """ONNX Runtime runs inference, so a list with gradients is for PyTorch."""
+        return not self.trains_weights
+
+    @property
     def is_empty(self) -> bool:
         """An operand without elements leaves a runtime nothing to compute."""
         return any(0 in sizes for sizes in self.inputs[:2])

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import onnx
 import onnx.inliner
@@ -13,8 +14,9 @@ from onnx.external_data_helper import load_external_data_for_tensor, uses_extern
 
 from pretune.onnx._inference import MAX_FOLDED_ELEMENTS, graphs_in
 from pretune.onnx._inner_sizes import infer_with
-from pretune.onnx._input_sizes import size_inputs
+from pretune.onnx._input_sizes import has_fixed_inputs, size_inputs
 from pretune.onnx._listing import MAX_SIZE, ModelError
+from pretune.onnx._wiring import Wiring
 
 ONNX_ERRORS = (
     onnx.shape_inference.InferenceError,
@@ -25,20 +27,30 @@ ONNX_ERRORS = (
 REMARKS = ("doc_string", "metadata_props")
 
 
+@dataclass(frozen=True)
+class SizedModel:
+    proto: ModelProto
+    has_fixed_inputs: bool
+    # As a runtime sees the graph when it loads it. With open inputs it cannot yet compute sizes.
+    wiring: Wiring
+
+
 def sized_model(
     source: str | os.PathLike[str] | ModelProto,
     batch: int | None,
     dims: Mapping[str, int],
     shapes: Mapping[str, Sequence[int]],
-) -> ModelProto:
+) -> SizedModel:
     """A copy with its functions inlined, and every size that can be known inferred."""
     check_ranges(batch, dims, shapes)
     model = load(source)
     try:
         if model.functions:
             model = onnx.inliner.inline_local_functions(model, convert_version=True)
+        is_fixed = has_fixed_inputs(model.graph)
         size_inputs(model.graph, batch, dims, shapes)
-        return infer_with(model, dims, shapes)
+        sized = infer_with(model, dims, shapes)
+        return SizedModel(sized, is_fixed, Wiring((sized if is_fixed else model).graph))
     except ModelError:
         raise
     except ONNX_ERRORS as error:

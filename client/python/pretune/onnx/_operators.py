@@ -7,14 +7,14 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, NodeProto
 
-from pretune.onnx._catalog import why_not_read
+from pretune.onnx._catalog import MICROSOFT, why_not_read
 from pretune.onnx._convolutions import conv, conv_transpose
 from pretune.onnx._layer import Layer, NodeError
 from pretune.onnx._products import gemm, matmul
 from pretune.onnx._transposes import transpose
 
 # For each domain, the newest operator set whose definitions the functions below follow.
-NEWEST_OPSETS = {"": 29}
+NEWEST_OPSETS = {"": 29, MICROSOFT: 1}
 
 FLOAT, INT, INTS = AttributeProto.FLOAT, AttributeProto.INT, AttributeProto.INTS
 CONV_ATTRIBUTES = {
@@ -27,6 +27,9 @@ CONV_ATTRIBUTES = {
 }
 CONV_TRANSPOSE_ATTRIBUTES = CONV_ATTRIBUTES | {"output_padding": INTS, "output_shape": INTS}
 GEMM_ATTRIBUTES = {"alpha": FLOAT, "beta": FLOAT, "broadcast": INT, "transA": INT, "transB": INT}
+FUSED_MATMUL_ATTRIBUTES = {"alpha": FLOAT} | dict.fromkeys(
+    ("transA", "transB", "transBatchA", "transBatchB"), INT
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ OPERATORS = {
     ("", "Gemm"): Operator(gemm, GEMM_ATTRIBUTES, takes_bias=True),
     ("", "MatMul"): Operator(matmul, {}),
     ("", "Transpose"): Operator(transpose, {"perm": INTS}, operand_count=1),
+    (MICROSOFT, "FusedMatMul"): Operator(matmul, FUSED_MATMUL_ATTRIBUTES),
 }
 
 

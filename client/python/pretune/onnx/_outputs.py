@@ -8,7 +8,8 @@ from typing import Any
 
 from onnx import NodeProto
 
-from pretune.onnx._catalog import SIZE_KEEPING, operators_in
+from pretune.onnx._catalog import MICROSOFT, SIZE_KEEPING, operators_in
+from pretune.onnx._products import batch_sizes, operand_of
 
 Sizes = Mapping[str, tuple[int, ...]]
 
@@ -33,7 +34,21 @@ def stft(node: NodeProto, sizes: Sizes, known: Mapping[str, Any]) -> Sizes:
     return {node.output[0]: (batch, max((samples - width) // hop + 1, 0), bins, 2)}
 
 
+def fused_matmul(node: NodeProto, sizes: Sizes, _: Mapping[str, Any]) -> Sizes:
+    stored = [sizes.get(name, ()) for name in node.input]
+    if len(stored) != 2 or not all(stored):
+        return {}
+    flags = {each.name: each.i for each in node.attribute}
+    left, right = (operand_of(stored[side], side, flags) for side in (0, 1))
+    batch = batch_sizes(left, right)
+    rows = left.sizes[-2:-1] if len(stored[0]) > 1 else []
+    columns = right.sizes[-1:] if len(stored[1]) > 1 else []
+    return {} if batch is None else {node.output[0]: (*batch, *rows, *columns)}
+
+
 RULES: dict[tuple[str, str], Callable[[NodeProto, Sizes, Mapping[str, Any]], Sizes]] = {
     **dict.fromkeys(operators_in(SIZE_KEEPING), like_first_input),
+    ("", "LayerNormalization"): like_first_input,  # ONNX Runtime has it before opset 17 too
     ("", "STFT"): stft,
+    (MICROSOFT, "FusedMatMul"): fused_matmul,
 }

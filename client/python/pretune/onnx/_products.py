@@ -1,10 +1,12 @@
 """The lines of the matrix products."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations, zip_longest
 
 from pretune.onnx._layer import Layer, NodeError, check_limits, joined
+from pretune.onnx._listing import MAX_SIZE
 
 
 @dataclass(frozen=True)
@@ -55,32 +57,89 @@ def misfit(layer: Layer) -> NodeError:
     )
 
 
-def gemm(layer: Layer) -> list[str]:
-    turned = [bool(layer.attributes.get(name)) for name in ("transA", "transB")]
-    left, right = (
-        sizes[::-1] if turn else sizes for sizes, turn in zip(layer.inputs, turned, strict=False)
-    )
-    if len(left) != 2 or len(right) != 2 or left[1] != right[0]:
+def operand_order(rank: int, turned: bool, interleaved: bool) -> list[int]:
+    """The dimensions of a stored tensor, in the order batch, rows and columns."""
+    *batch, rows, columns = [*range(1, rank - 1), 0, rank - 1] if interleaved else range(rank)
+    return [*batch, columns, rows] if turned else [*batch, rows, columns]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A batch of matrices. An interleaved one is stored with the batch inside its first size."""
+
+    stored: tuple[int, ...]
+    turned: bool = False
+    interleaved: bool = False
+
+    @property
+    def sizes(self) -> list[int]:
+        order = operand_order(len(self.stored), self.turned, self.interleaved)
+        return [self.stored[dimension] for dimension in order]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.sizes[:-2])
+
+    def stride_words(self, letter: str, batch: int) -> str:
+        if self.count == 1:
+            return f" stride_{letter}=0" if batch > 1 else ""
+        if self.interleaved and self.count == batch:
+            width = self.stored[-1]
+            if width * batch > MAX_SIZE:
+                raise NodeError(f"a leading dimension of {width * batch} is over 2^40")
+            return f" ld{letter}={width * batch} stride_{letter}={width}"
+        return ""
+
+
+def operand_of(sizes: tuple[int, ...], side: int, attributes: Mapping[str, object]) -> Operand:
+    """A vector is one row on the left, and one column on the right."""
+    if len(sizes) == 1:
+        return Operand((*sizes, 1) if side else (1, *sizes))
+    flags = (bool(attributes.get(name + "AB"[side])) for name in ("trans", "transBatch"))
+    return Operand(sizes, *flags)
+
+
+def batch_sizes(left: Operand, right: Operand) -> list[int] | None:
+    """None if the two cannot be multiplied."""
+    pairs = list(zip_longest(left.sizes[-3::-1], right.sizes[-3::-1], fillvalue=1))
+    if left.sizes[-1] != right.sizes[-2] or any(a != b and 1 not in (a, b) for a, b in pairs):
+        return None
+    return [b if a == 1 else a for a, b in reversed(pairs)]
+
+
+def product_of(layer: Layer) -> tuple[Product, str]:
+    """The product and the words for its strides. A partial broadcast is taken to be copied."""
+    if not all(layer.inputs[:2]):
         raise misfit(layer)
-    has_bias = (
-        layer.inputs[2:] in ([right[1:]], [(1, right[1])]) and layer.attributes.get("beta", 1) == 1
-    )
-    product = Product(left[0], right[1], left[1], turned[0], turned[1])
-    return product_lines(layer, product, " epilogue=bias" if has_bias else "")
+    left, right = (operand_of(layer.inputs[side], side, layer.attributes) for side in (0, 1))
+    sizes = batch_sizes(left, right)
+    if sizes is None:
+        raise misfit(layer)
+    batch = math.prod(sizes)
+    rows, (inner, columns) = left.sizes[-2], right.sizes[-2:]
+    if right.count == 1 and not (left.turned or left.interleaved or right.interleaved):
+        return Product(batch * rows, columns, inner, False, right.turned), ""
+    product = Product(rows, columns, inner, left.turned, right.turned, batch)
+    return product, right.stride_words("a", batch) + left.stride_words("b", batch)
 
 
 def matmul(layer: Layer) -> list[str]:
-    """One right matrix serves all of the left's rows. Any other broadcast is taken to be copied."""
-    left, right = layer.inputs[:2]
-    if not left or not right:
+    """Any third input is an addend, as for Gemm."""
+    product, words = product_of(layer)
+    beta = layer.attributes.get("beta", 1)
+    addend = layer.inputs[2] if layer.inputs[2:] and beta != 0 else ()
+    if not layer.is_for_onnx_runtime:
+        has_bias = addend in ((product.columns,), (1, product.columns)) and beta == 1
+        return product_lines(layer, product, words + " epilogue=bias" * has_bias)
+    lines = product_lines(layer, product, words)
+    # ONNX Runtime spreads a row or a column over the output by multiplying it with ones.
+    if math.prod(addend) > 1 and (len(addend) == 1 or 1 in addend[-2:]):
+        lines.insert(0, Product(product.batch * product.rows, product.columns, 1).line(layer.dtype))
+    return lines
+
+
+def gemm(layer: Layer) -> list[str]:
+    """Since opset 29 the left input may have any rank."""
+    if len(layer.inputs[1]) != 2:
         raise misfit(layer)
-    *left_batch, rows, inner = left if len(left) > 1 else (1, *left)
-    *right_batch, right_inner, columns = right if len(right) > 1 else (*right, 1)
-    pairs = list(zip_longest(left_batch[::-1], right_batch[::-1], fillvalue=1))
-    if inner != right_inner or any(a != b and 1 not in (a, b) for a, b in pairs):
-        raise misfit(layer)
-    batch = math.prod(b if a == 1 else a for a, b in pairs)
-    if math.prod(right_batch) == 1:
-        return product_lines(layer, Product(batch * rows, columns, inner))
-    shared = " stride_b=0" if math.prod(left_batch) == 1 else ""
-    return product_lines(layer, Product(rows, columns, inner, batch=batch), shared)
+    return matmul(layer)

@@ -1,15 +1,19 @@
 """Goes through a model's nodes, and its subgraphs'."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import GraphProto, NodeProto, TensorProto
 
 from pretune.onnx._catalog import is_passed_over
-from pretune.onnx._inference import Value, opsets_of, subgraphs_of, values_of
+from pretune.onnx._fusions import Scope
+from pretune.onnx._inference import Value, opsets_of, small_constants, subgraphs_of, values_of
 from pretune.onnx._layer import Layer, NodeError
 from pretune.onnx._listing import DTYPES, Listing, Unusable
+from pretune.onnx._model import SizedModel
 from pretune.onnx._operators import Operator, operator_of
 from pretune.onnx._origins import Origins
+from pretune.onnx._wiring import Wiring
 
 ELEMENT_TYPES: dict[int, str] = {
     TensorProto.FLOAT16: "f16",
@@ -37,42 +41,43 @@ class Walk:
     layout: str
     training: bool
     listing: Listing = field(default_factory=Listing)
-    constant: set[str] = field(default_factory=set)
     trained: set[str] = field(default_factory=set)  # weights, and what is computed from them
 
-    def graph(self, graph: GraphProto, outer: dict[str, Value]) -> None:
-        values = outer | values_of(graph)
-        self.constant.update(tensor.name for tensor in graph.initializer)
+    def graph(self, graph: GraphProto, wiring: Wiring, outer: Scope) -> None:
+        values = outer.values | values_of(graph)
+        known = outer.known | small_constants(graph, self.opsets)
+        scope = replace(outer, wiring=wiring, values=values, known=known)
         self.trained.update(
             t.name for t in graph.initializer if ELEMENT_TYPES.get(t.data_type) in DTYPES
         )
+        wirings = iter(wiring.subgraphs)
         for node in graph.node:
             subgraphs = subgraphs_of(node)
             for subgraph in subgraphs:
                 self.trained.update(value.name for value in subgraph.input)
-                self.graph(subgraph, values)
-            if not subgraphs and self.constant.issuperset(filter(None, node.input)):
-                self.constant.update(node.output)
+                self.graph(subgraph, next(wirings), scope)
             is_transpose = (node.domain, node.op_type) == ("", "Transpose")
             is_layer = not is_transpose and not is_passed_over(node)
             if is_layer or subgraphs or not self.trained.isdisjoint(node.input):
                 self.trained.update(node.output)
             # A runtime transposes weights once, as it loads them.
-            if is_layer or (is_transpose and not self.constant.issuperset(node.input)):
-                self.node(node, values)
+            if is_layer or (is_transpose and not wiring.constants.issuperset(node.input)):
+                self.node(node, scope)
 
-    def node(self, node: NodeProto, values: dict[str, Value]) -> None:
+    def node(self, node: NodeProto, scope: Scope) -> None:
         try:
             operator = operator_of(node, self.opsets)
-            layer = self.layer(node, operator, values)
+            layer = self.layer(node, operator, scope.values)
+            if layer.is_for_onnx_runtime:
+                layer = scope.fused(node, layer)
             if not layer.is_empty:
                 self.listing.problems += operator.lines(layer)
         except NodeError as error:
             name = node.name or next(iter(node.output), "")
             self.listing.unusable.append(Unusable(name, node.op_type, str(error)))
 
-    def check_sized(self, operands: list[str], values: dict[str, Value]) -> None:
-        unknown = [name for name in operands if name not in values]
+    def check_sized(self, inputs: Iterable[str], values: dict[str, Value]) -> None:
+        unknown = [name for name in inputs if name and name not in values]
         if not unknown:
             return
         options = self.origins.options_for(unknown)
@@ -82,10 +87,10 @@ class Walk:
 
     def layer(self, node: NodeProto, operator: Operator, values: dict[str, Value]) -> Layer:
         operands, attributes = operator.operands(node), operator.attributes(node)
-        self.check_sized(operands, values)
+        self.check_sized(node.input, values)
         dtype = dtype_of(node, [values[name] for name in operands])
         return Layer(
-            inputs=[values[name].sizes for name in node.input if name in values],
+            inputs=[values[name].sizes for name in node.input if name],
             attributes=attributes,
             dtype=self.dtype if self.dtype and dtype in DTYPES else dtype,
             layout=self.layout,
@@ -109,9 +114,10 @@ def dtype_of(node: NodeProto, operands: list[Value]) -> str:
     return dtype
 
 
-def list_model(model: ModelProto, dtype: str | None, layout: str, training: bool) -> Listing:
+def list_model(sized: SizedModel, dtype: str | None, layout: str, training: bool) -> Listing:
+    model = sized.proto
     walk = Walk(opsets_of(model), Origins(model.graph), dtype, layout, training)
-    walk.graph(model.graph, {})
+    walk.graph(model.graph, sized.wiring, Scope(sized.wiring, sized.has_fixed_inputs, {}, {}))
     cause = "a model's own training step is not read; --training adds the main graph's gradients"
     steps = [Unusable(step.algorithm.name, "TrainingInfo", cause) for step in model.training_info]
     return Listing(list(dict.fromkeys(walk.listing.problems)), walk.listing.unusable + steps)
