@@ -141,6 +141,11 @@ class NothingIsIgnored(Case):
         self.assertEqual(listing.problems, ["matmul m=7 n=3 k=5 trans=nn dtype=f32"])
         self.assertEqual([each.op_type for each in listing.unusable], ["Own", "TrainingInfo"])
 
+    def test_weights_of_a_later_type_are_named(self):
+        model = layer("MatMul", [3, 5], (5, 7))
+        model.graph.initializer[0].data_type = 99
+        self.assert_unusable(model, "two types, FLOAT and number 99")
+
     def test_sparse_weights_and_the_long_name_of_the_domain(self):
         model = layer("MatMul", [3, 5], (1,), domain="ai.onnx")
         model.graph.sparse_initializer.add(values=model.graph.initializer.pop(), dims=[5, 7])

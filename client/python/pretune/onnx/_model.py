@@ -121,7 +121,8 @@ def without_data(tensor: TensorProto, sizes: Sequence[int]) -> TensorProto:
 
 def drop_weights(tensor: TensorProto, folder: str | None) -> None:
     """Keeps the data of small tensors alone, since they may hold sizes."""
-    if math.prod(tensor.dims) > MAX_FOLDED_ELEMENTS:
+    has_known_type = tensor.data_type in onnx.helper.get_all_tensor_dtypes()
+    if math.prod(tensor.dims) > MAX_FOLDED_ELEMENTS or not has_known_type:
         tensor.CopyFrom(without_data(tensor, tensor.dims))
     elif uses_external_data(tensor) and folder is not None:
         # Without the file, the nodes that need these values are named.
