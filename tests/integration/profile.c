@@ -100,6 +100,43 @@ Test(profile, another_gpu_model_is_another_key)
     cr_expect_eq(stat_of("entries"), 2);
 }
 
+/* Starts a daemon on the H100's profile with another value for the fact, or with NULL none. */
+static void start_with_fact(const char *node, const char *fact, json_t *value)
+{
+    json_t *profile = json_load_file(in_build("share/pretune/devices/h100.json"), 0, NULL);
+    const char *path = in_folder(format("%s.json", node));
+
+    json_object_del(profile, fact);
+    json_object_set_new(profile, fact, value);
+    cr_assert_eq(json_dump_file(profile, path, 0), 0);
+    json_decref(profile);
+    ON(node, daemon_start(ARGUMENTS("--device-profile", path)));
+}
+
+Test(profile, the_answers_do_not_depend_on_the_fact_that_is_filled_in)
+{
+    static const int bus_bits[] = {5120, 64}; /* the H100's, and the narrowest of any GPU */
+
+    start_with_fact("older", "memoryBusWidth", NULL);
+    json_t *filled_in = CLI_JSON("warm", "--effort=exhaustive", RESNET);
+    cr_assert_eq(int_at(filled_in, "tuned"), 68);
+    for (size_t i = 0; i < sizeof bus_bits / sizeof *bus_bits; i++) {
+        start_with_fact(format("%d", bus_bits[i]), "memoryBusWidth", json_integer(bus_bits[i]));
+        json_t *given = CLI_JSON("warm", "--effort=exhaustive", RESNET);
+        for (int problem = 0; problem < 68; problem++) {
+            const char *path = format("results.%d.candidates", problem);
+            cr_expect(json_equal(json_at(filled_in, path), json_at(given, path)), "%s", path);
+        }
+    }
+}
+
+Test(profile, no_other_fact_is_filled_in)
+{
+    start_with_fact("lacking", "l2CacheSize", NULL);
+    assert_refused(CLI("tune", CONV), 1, "the device profile");
+    cr_expect_eq(stat_of("entries"), 0);
+}
+
 Test(profile, awkward_shapes_get_an_answer_or_a_reason)
 {
     json_t *result;

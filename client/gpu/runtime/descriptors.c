@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/gpu/runtime/profile.h"
+
 #define GROWTH 32
 
 struct descriptors descriptors_for(const pretune_gpu *gpu, struct error *error)
@@ -141,13 +143,24 @@ void descriptors_free(struct descriptors *made)
     descriptors_keep(made, NULL);
 }
 
+static void set_profile(struct descriptors *made, descriptor device, const char *profile_json)
+{
+    char *complete = profile_complete(profile_json);
+
+    if (complete)
+        descriptor_set(made, device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                       (int64_t)strlen(complete) + 1, complete);
+    else
+        made->failed = !fail(made->error, STATUS_SHORTAGE, "out of memory");
+    free(complete);
+}
+
 descriptor descriptor_of_device(struct descriptors *made, const char *profile_json, int ordinal)
 {
     descriptor device = descriptor_new(made, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
 
     if (profile_json)
-        descriptor_set(made, device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                       (int64_t)strlen(profile_json) + 1, profile_json);
+        set_profile(made, device, profile_json);
     else
         descriptor_set(made, device, CUDNN_ATTR_DEVICEPROP_DEVICE_ID, CUDNN_TYPE_INT32, 1,
                        &ordinal);
