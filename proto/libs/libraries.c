@@ -11,15 +11,6 @@
 
 #include "proto/base/paths.h"
 
-const char *const cudnn_parts[] = {
-    "libcudnn_graph.so.9",
-    "libcudnn_engines_precompiled.so.9",
-    "libcudnn_engines_runtime_compiled.so.9",
-    "libcudnn_heuristic.so.9",
-    "libcudnn_ops.so.9",
-    "libcudnn_cnn.so.9",
-    NULL,
-};
 const char *const cublaslt_sonames[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
 
 static const char *const cudnn_sonames[] = {CUDNN_SONAME, NULL};
@@ -77,22 +68,18 @@ static bool find_on_system(const char *const *names, char *path)
 bool libraries_identify(const char *cudnn_path, const char *cublaslt_path, struct library_set *set,
                         struct error *error)
 {
-    enum {
-        PART_COUNT = COUNT_OF(cudnn_parts) - 1
-    };
-    char parts[PART_COUNT][PATH_MAX];
-    const char *files[1 + PART_COUNT] = {cudnn_path};
-    bool fits = path_format(set->cudnn_path, "%s", cudnn_path) &&
-                path_format(set->cublaslt_path, "%s", cublaslt_path);
-
-    for (size_t i = 0; i < PART_COUNT; i++) {
-        fits = fits && path_beside(parts[i], cudnn_path, cudnn_parts[i]);
-        files[1 + i] = parts[i];
-    }
-    if (!fits)
+    if (!path_format(set->cudnn_path, "%s", cudnn_path) ||
+        !path_format(set->cublaslt_path, "%s", cublaslt_path))
         return fail(error, STATUS_INVALID, "a library's path is too long");
-    return identity_of_files(files, COUNT_OF(files), set->cudnn_id, error) &&
-           identity_of_files(&cublaslt_path, 1, set->cublaslt_id, error);
+
+    const char **files = cudnn_files_list(cudnn_path, error);
+    size_t count = 0;
+    while (files && files[count])
+        count++;
+    bool ok = files && identity_of_files(files, count, set->cudnn_id, error) &&
+              identity_of_files(&cublaslt_path, 1, set->cublaslt_id, error);
+    free(files);
+    return ok;
 }
 
 static bool pair_with_cublaslt(const char *cudnn_path, struct library_set *set, struct error *error)

@@ -7,9 +7,8 @@
 
 #include <limits.h>
 
+#include "proto/libs/cudnn_files.h"
 #include "proto/libs/identity.h"
-
-#define CUDNN_SONAME "libcudnn.so.9"
 
 struct library_set {
     char cudnn_path[PATH_MAX];
@@ -17,10 +16,6 @@ struct library_set {
     char cudnn_id[IDENTITY_BYTES];
     char cublaslt_id[IDENTITY_BYTES];
 };
-
-/* These are the libraries that libcudnn.so.9 dispatches to, in the order in which they are loaded.
- * The last item is NULL. */
-extern const char *const cudnn_parts[];
 
 /* These are the names that cuBLASLt may have, newest first. The last item is NULL. */
 extern const char *const cublaslt_sonames[];

@@ -246,9 +246,10 @@ Test(doctor, libraries_that_do_not_fit_together_are_named)
 
     const char *other = make_stand_ins("other", false);
     const char *search = format("LD_LIBRARY_PATH=%s", other);
-    unlink(format("%s/%s", other, cudnn_parts[0]));
-    assert_exit(RUN("cp", in_build("lib/libpretune.so.1"), format("%s/%s", other, cudnn_parts[0])),
-                0);
+    unlink(format("%s/%s", other, cudnn_basic_parts[0]));
+    assert_exit(
+        RUN("cp", in_build("lib/libpretune.so.1"), format("%s/%s", other, cudnn_basic_parts[0])),
+        0);
     assert_contains(expect(doctor_with(search, libs), "libraries", "warning", "another cuDNN"),
                     other);
 
@@ -256,6 +257,27 @@ Test(doctor, libraries_that_do_not_fit_together_are_named)
     setenv("STAND_IN_CUDNN_CUDA", "1000", 1);
     expect(doctor_with("STAND_IN_CUBLASLT_CUDA=1000", libs), "libraries", "fault",
            "libnvrtc.so.1 is missing");
+}
+
+Test(doctor, the_parts_of_newer_builds_are_checked_too)
+{
+    const char *libs = use_stand_ins();
+    const char *part = in_folder("libs/libcudnn_ext.so.9");
+    const char *other = in_folder("other/libcudnn_ext.so.9");
+
+    cr_assert_eq(symlink(CUDNN_SONAME, part), 0);
+    expect(DOCTOR(libs), "libraries", "ok", "libcudnn.so.9");
+    expect(doctor_with("STAND_IN_ENGINES_ERROR=1002", libs), "libraries", "fault",
+           "different versions");
+
+    assert_exit(RUN("install", "-D", in_build("tests/lustre.so"), other), 0);
+    expect(doctor_with(format("LD_LIBRARY_PATH=%s", in_folder("other")), libs), "libraries",
+           "warning", other);
+
+    /* A program has an identity, and cannot be loaded as a library. */
+    unlink(part);
+    assert_exit(RUN("cp", in_build("bin/pretune"), part), 0);
+    expect(DOCTOR(libs), "libraries", "fault", part);
 }
 
 Test(doctor, absent_old_and_damaged_libraries_are_named)

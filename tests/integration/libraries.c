@@ -23,7 +23,7 @@ static const char *install_wheels(const char *prefix, const char *stand_in)
     assert_exit(
         RUN("install", "-D", in_build(stand_in), format("%s/cu13/lib/libcublasLt.so.13", nvidia)),
         0);
-    for (const char *const *part = cudnn_parts; *part; part++)
+    for (const char *const *part = cudnn_basic_parts; *part; part++)
         cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", cudnn, *part)), 0);
     return cudnn;
 }
@@ -37,6 +37,52 @@ Test(libraries, a_build_is_known_by_its_content_and_not_its_path)
     assert_exit(CLI("get", PLAIN, "--libs", install_wheels("copy", "bin/pretune")), 0);
     assert_exit(CLI("get", PLAIN, "--libs", install_wheels("other", "bin/pretuned")), 3);
     assert_exit(CLI("get", PLAIN), 3);
+}
+
+static const char *id_of(const char *cudnn)
+{
+    struct library_set set;
+    struct error error;
+
+    cr_assert(libraries_in_folder(cudnn, &set, &error), "%s", error.message);
+    return format("%s", set.cudnn_id);
+}
+
+static void add_file(const char *folder, const char *name, const char *stand_in)
+{
+    assert_exit(RUN("install", "-D", in_build(stand_in), format("%s/%s", folder, name)), 0);
+}
+
+Test(libraries, every_part_that_a_build_has_is_in_its_identity)
+{
+    static const char *const parts[] = {"libcudnn_ext.so.9", "libcudnn_engines_tensor_ir.so.9",
+                                        "libcudnn_of_the_future.so.9"};
+    const char *cudnn = install_wheels("first", "bin/pretune");
+    const char *copy = install_wheels("copy", "bin/pretune");
+
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const char *without = id_of(cudnn);
+        add_file(cudnn, parts[i], "tests/lustre.so");
+        const char *with = id_of(cudnn);
+        add_file(cudnn, parts[i], i ? "tests/hider.so" : "tests/interposer.so");
+        cr_expect(strcmp(without, with) != 0 && strcmp(with, id_of(cudnn)) != 0, "%s", parts[i]);
+    }
+    for (size_t i = COUNT_OF(parts); i-- > 0;)
+        add_file(copy, parts[i], i ? "tests/hider.so" : "tests/interposer.so");
+    cr_expect_str_eq(id_of(copy), id_of(cudnn));
+}
+
+Test(libraries, other_files_beside_a_build_leave_its_identity_alone)
+{
+    static const char *const others[] = {"libcudnn_adv.so.9", "libcudnn_ops.so",
+                                         "libcudnn_ops.so.9.19.0", "libcudnn_ops_infer.so.8"};
+    const char *cudnn = install_wheels("venv", "bin/pretune");
+    const char *before = id_of(cudnn);
+
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        add_file(cudnn, others[i], "tests/lustre.so");
+    cr_assert_eq(symlink("removed", format("%s/libcudnn_ext.so.9", cudnn)), 0);
+    cr_expect_str_eq(id_of(cudnn), before);
 }
 
 Test(libraries, the_active_environment_or_a_named_python_is_used)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/base/paths.h"
+#include "proto/libs/libraries.h"
 #include "proto/result/candidate.h"
 #include "tests/support/editing.h"
 #include "tests/support/preloading.h"
@@ -160,4 +161,28 @@ Test(preload_faults, a_library_that_cannot_be_identified_is_named_once)
     const char *said = strstr(run.err, "stepping aside: the program's cuDNN cannot be tuned for");
     expect_stock(run, "no_library", 1);
     cr_expect(said && !strstr(said + 1, "stepping aside"), "%s", run.err);
+}
+
+Test(preload_faults, a_program_with_a_newer_part_of_another_build_is_left_alone)
+{
+    const char *problem = "conv_forward x=8x8x8x8 k=8 filter=3";
+    const char *own = in_folder("own/libcudnn_of_the_future.so.9");
+    const char *other = in_folder("other/libcudnn_of_the_future.so.9");
+    struct library_set set;
+
+    cr_assert(libraries_choose(NULL, NULL, &set, &(struct error){0}));
+    assert_exit(RUN("install", "-D", in_build("tests/hider.so"), own), 0);
+    assert_exit(RUN("install", "-D", in_build("tests/hider.so"), other), 0);
+    assert_exit(RUN("sh", "-c", "ln -s \"$0\"/libcudnn*.so.9 \"$1\" \"$2\"", own_cudnn_folder(),
+                    set.cublaslt_path, in_folder("own")),
+                0);
+    setenv("PRETUNE_TEST_LIBS", in_folder("own"), 1);
+    setenv("LD_LIBRARY_PATH", in_folder("other"), 1);
+#define MIXING PRELOADED("--no-daemon", FRAMEWORK, format("load=%s", other), problem)
+    cr_expect_eq(int_at(summary_of(MIXING), "stepped_aside.no_daemon"), 1);
+
+    assert_exit(RUN("install", in_build("tests/interposer.so"), other), 0);
+    struct run run = MIXING;
+    cr_expect_eq(int_at(summary_of(run), "stepped_aside.no_library"), 1);
+    assert_contains(run.err, format("libcudnn.so.9 and %s", other));
 }

@@ -366,7 +366,7 @@ const char *make_libraries(const char *name, const char *stand_in)
     const char *path = in_folder(name);
 
     assert_exit(RUN("install", "-D", in_build(stand_in), format("%s/" CUDNN_SONAME, path)), 0);
-    for (const char *const *part = cudnn_parts; *part; part++)
+    for (const char *const *part = cudnn_basic_parts; *part; part++)
         cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", path, *part)), 0);
     cr_assert_eq(symlink(CUDNN_SONAME, format("%s/%s", path, cublaslt_sonames[0])), 0);
     return path;

@@ -2,6 +2,7 @@
  * the driver. */
 #include <dlfcn.h>
 #include <glob.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/cli/doctor/checks.h"
@@ -122,6 +123,26 @@ static bool parts_agree(struct diagnosis *state, const struct library_set *set)
     return true;
 }
 
+/* The parts that hold engines and heuristics have no such check. cuDNN compares their versions when
+ * it first finalizes a descriptor, even an empty one. */
+static bool engines_agree(struct diagnosis *state, const struct vendor *vendor)
+{
+    cudnnBackendDescriptor_t tensor;
+    struct error error;
+
+    if (vendor->cudnnBackendCreateDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, &tensor))
+        return true;
+    cudnnStatus_t status = vendor->cudnnBackendFinalize(tensor);
+    bool agree = status != CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
+                 cudnn_ok(vendor, status, "cuDNN's parts are of different versions", &error);
+    vendor->cudnnBackendDestroyDescriptor(tensor);
+    if (!agree) {
+        diagnosis_add(state, RESULT_FAULT, "%s", error.message);
+        diagnosis_add_fix(state, REINSTALL);
+    }
+    return agree;
+}
+
 /* Only the major versions of CUDA are compared, since within one of those any driver will do. */
 static bool cuda_agrees(struct diagnosis *state, const struct library_set *set, size_t cuda)
 {
@@ -170,31 +191,52 @@ static void check_nvrtc(struct diagnosis *state, size_t cuda)
                       cuda / 1000);
 }
 
-/* Warns if LD_LIBRARY_PATH has another cuDNN. The worker loads cuDNN's parts by their paths, but in
- * a framework cuDNN searches for them and may find the other's. */
-static void check_search_path(struct diagnosis *state, const struct library_set *set)
+/* Warns, and returns true, if the first file of the part's name on LD_LIBRARY_PATH is another. */
+static bool warn_if_hidden(struct diagnosis *state, const char *part)
 {
     const char *list = path_from_environment("LD_LIBRARY_PATH");
-    char own[PATH_MAX];
     char other[PATH_MAX];
     char ids[2][IDENTITY_BYTES];
     struct error error;
 
-    path_beside(own, set->cudnn_path, cudnn_parts[0]);
     for (size_t length; list && *list; list += length + (list[length] == ':')) {
         length = strcspn(list, ":");
-        if (!path_format(other, "%.*s/%s", (int)length, list, cudnn_parts[0]) ||
+        if (!path_format(other, "%.*s/%s", (int)length, list, basename(part)) ||
             !identity_of_files(&(const char *){other}, 1, ids[0], &error))
             continue;
-        if (identity_of_files(&(const char *){own}, 1, ids[1], &error) &&
-            strcmp(ids[0], ids[1]) != 0) {
-            diagnosis_add(state, RESULT_WARNING,
-                          "LD_LIBRARY_PATH has another cuDNN, %s, whose parts a program may mix in",
-                          other);
-            diagnosis_add_fix(state, "take %.*s out of LD_LIBRARY_PATH", (int)length, list);
-        }
+        if (!identity_of_files(&part, 1, ids[1], &error) || strcmp(ids[0], ids[1]) == 0)
+            return false;
+        diagnosis_add(state, RESULT_WARNING,
+                      "LD_LIBRARY_PATH has another cuDNN, %s, whose parts a program may mix in",
+                      other);
+        diagnosis_add_fix(state, "take %.*s out of LD_LIBRARY_PATH", (int)length, list);
+        return true;
+    }
+    return false;
+}
+
+/* The worker loads cuDNN's parts by their paths, but in a framework cuDNN searches for them and may
+ * find another build's. */
+static void check_search_path(struct diagnosis *state, const struct library_set *set)
+{
+    const char **files = cudnn_files_list(set->cudnn_path, &(struct error){0});
+
+    for (size_t i = 1; files && files[i]; i++)
+        if (warn_if_hidden(state, files[i]))
+            break;
+    free(files);
+}
+
+static void add_not_loaded(struct diagnosis *state, const struct error *error)
+{
+    if (strstr(error->message, "libcuda.so.1")) {
+        diagnosis_add(state, RESULT_FAULT, "this build does not load without NVIDIA's driver: %s",
+                      error->message);
+        diagnosis_add_fix(state, "install the driver, or another version of cuDNN");
         return;
     }
+    diagnosis_add(state, RESULT_FAULT, "they are damaged or of mixed builds: %s", error->message);
+    diagnosis_add_fix(state, REINSTALL);
 }
 
 void check_libraries(struct diagnosis *state)
@@ -207,13 +249,12 @@ void check_libraries(struct diagnosis *state)
         return;
     state->doing = "loading cuDNN and cuBLASLt";
     if (!vendor_load_libraries(&vendor, &set, &error)) {
-        diagnosis_add(state, RESULT_FAULT, "they are damaged or of mixed builds: %s",
-                      error.message);
-        diagnosis_add_fix(state, REINSTALL);
+        add_not_loaded(state, &error);
         return;
     }
     size_t cuda = ASK(size_t, set.cudnn_path, "cudnnGetCudartVersion");
-    if (!parts_agree(state, &set) || !cuda_agrees(state, &set, cuda))
+    if (!parts_agree(state, &set) || !engines_agree(state, &vendor) ||
+        !cuda_agrees(state, &set, cuda))
         return;
     size_t cudnn = vendor.cudnnGetVersion();
     size_t cublaslt = vendor.cublasLtGetVersion();

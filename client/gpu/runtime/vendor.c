@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/paths.h"
@@ -100,11 +101,22 @@ static void load_nvrtc(const char *cublaslt_path)
             return;
 }
 
+/* Left to itself, cuDNN would take its parts from LD_LIBRARY_PATH before its own folder. */
+static bool load_cudnn_parts(const char *cudnn_path, struct error *error)
+{
+    const char **files = cudnn_files_list(cudnn_path, error);
+    bool ok = files;
+
+    for (size_t i = 1; ok && files[i]; i++)
+        ok = load(NULL, files[i], NULL, error);
+    free(files);
+    return ok;
+}
+
 bool vendor_load_libraries(struct vendor *vendor, const struct library_set *set,
                            struct error *error)
 {
     struct library_set loaded;
-    char path[PATH_MAX];
 
     if (vendor_find_loaded(&loaded) && strcmp(loaded.cudnn_id, set->cudnn_id) != 0)
         return fail(error, STATUS_INVALID, "this process already has another cuDNN, %s, than %s",
@@ -112,11 +124,8 @@ bool vendor_load_libraries(struct vendor *vendor, const struct library_set *set,
     if (!load(vendor, set->cublaslt_path, cublaslt_symbols, error))
         return false;
     load_nvrtc(set->cublaslt_path);
-    /* Left to itself, cuDNN would take its parts from LD_LIBRARY_PATH before its own folder. */
-    for (const char *const *part = cudnn_parts; *part; part++)
-        if (path_beside(path, set->cudnn_path, *part) && !load(vendor, path, NULL, error))
-            return false;
-    return load(vendor, set->cudnn_path, cudnn_symbols, error);
+    return load_cudnn_parts(set->cudnn_path, error) &&
+           load(vendor, set->cudnn_path, cudnn_symbols, error);
 }
 
 bool cuda_ok(const struct vendor *vendor, CUresult result, const char *what, struct error *error)

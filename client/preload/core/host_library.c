@@ -36,25 +36,31 @@ static bool file_behind(enum hook hook, char *path, struct error *error)
     return absolute(info.dli_fname, path, error);
 }
 
+static bool check_part(const char *cudnn_path, const char *beside, struct error *error)
+{
+    const char *loaded = vendor_loaded_path((const char *const[]){basename(beside), NULL});
+    char identities[2][IDENTITY_BYTES];
+
+    if (!loaded)
+        return true;
+    if (!identity_of_files(&loaded, 1, identities[0], error) ||
+        !identity_of_files(&beside, 1, identities[1], error))
+        return false;
+    return strcmp(identities[0], identities[1]) == 0 ||
+           fail(error, STATUS_INVALID, "it mixes two builds, %s and %s", cudnn_path, loaded);
+}
+
 /* Checks that the parts of cuDNN that are loaded are those beside it. cuDNN takes its parts from
  * LD_LIBRARY_PATH before its own folder, and a worker never does. */
 static bool check_parts(const char *cudnn_path, struct error *error)
 {
-    char identities[2][IDENTITY_BYTES];
-    char beside[PATH_MAX];
+    const char **files = cudnn_files_list(cudnn_path, error);
+    bool ok = files;
 
-    for (const char *const *part = cudnn_parts; *part; part++) {
-        const char *files[] = {vendor_loaded_path((const char *const[]){*part, NULL}), beside};
-        if (!files[0] || !path_beside(beside, cudnn_path, *part))
-            continue;
-        if (!identity_of_files(&files[0], 1, identities[0], error) ||
-            !identity_of_files(&files[1], 1, identities[1], error))
-            return false;
-        if (strcmp(identities[0], identities[1]) != 0)
-            return fail(error, STATUS_INVALID, "it mixes two builds, %s and %s", cudnn_path,
-                        files[0]);
-    }
-    return true;
+    for (size_t i = 1; ok && files[i]; i++)
+        ok = check_part(cudnn_path, files[i], error);
+    free(files);
+    return ok;
 }
 
 static bool find_cudnn(struct host_library *library, struct error *error)
