@@ -10,7 +10,7 @@
 
 #define BLANKS " \t\r\n\v\f"
 #define BIT(n) (UINT64_C(1) << (n))
-#define LAST_ATTRIBUTE_TYPE 30
+#define LAST_ATTRIBUTE_TYPE 33 /* of cuDNN 9.29; the size of a later one is not known */
 
 size_t captured_value_bytes(int64_t attribute_type)
 {

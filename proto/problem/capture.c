@@ -10,6 +10,9 @@
 /* A real graph is only a few levels deep: operations, tensors, and the tensors' ragged offsets. */
 #define MAX_DEPTH 8
 
+/* CUDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED, which cuDNN has from 9.21. */
+#define IS_OVERRIDE_SHAPE_ENABLED 805
+
 /* Takes the descriptor over, and returns its index in `flat`, or -1. Programs differ in whether
  * operations share a tensor's descriptor, so equal descriptors become one. */
 static int64_t add_descriptor(json_t *flat, json_t *descriptor)
@@ -47,16 +50,45 @@ static int64_t flatten(json_t *flat, const struct node *node, int depth)
     return -1;
 }
 
+static bool is_on(const struct node *node, int32_t name)
+{
+    const struct attribute *attribute = node_find(node, name);
+
+    return attribute && attribute->values[0].number;
+}
+
+/* An operation names the tensors of its inner graph by uids that are plain numbers, so the uids of
+ * such a graph cannot be made canonical. */
+static bool has_inner_graph(const struct node *node, int depth) /* NOLINT(misc-no-recursion) */
+{
+    for (const struct attribute *each = NULL; depth < MAX_DEPTH && (each = node_next(node, each));)
+        for (int64_t i = 0; each->type == CAPTURED_LINK && i < each->count; i++)
+            if (node_type(each->values[i].part) == CAPTURED_OPERATION_GRAPH ||
+                has_inner_graph(each->values[i].part, depth + 1))
+                return true;
+    return false;
+}
+
+/* Returns what the graph has that no line can hold, or NULL. */
+static const char *obstacle_in(const struct node *node)
+{
+    if (!node)
+        return "an attribute that is a pointer or of an unknown type";
+    if (is_on(node, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED))
+        return "dynamic shapes";
+    if (is_on(node, IS_OVERRIDE_SHAPE_ENABLED))
+        return "shapes that each launch may override";
+    return has_inner_graph(node, 0) ? "an operation that holds another graph" : NULL;
+}
+
 char *capture_graph(const struct node *node, struct error *error)
 {
-    const struct attribute *dynamic =
-        node_find(node, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED);
+    const char *obstacle = obstacle_in(node);
     struct problem_text named;
     struct graph graph;
 
-    if (!node || (dynamic && dynamic->values[0].number)) {
-        error_set(error, STATUS_UNSUPPORTED, "the graph has %s",
-                  node ? "dynamic shapes" : "an attribute that is a pointer or of an unknown type");
+    if (obstacle) {
+        error_set(error, STATUS_UNSUPPORTED, "the graph has %s", obstacle);
         return NULL;
     }
     char *line = cudnn_read(node, &graph) && type_match(&graph, &named) ? strdup(named.text) : NULL;

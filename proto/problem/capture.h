@@ -7,5 +7,6 @@
 #include "proto/cudnn/node.h"
 
 /* Returns the line for the operation graph `node`, which the caller frees. It has a named type if
- * one fits, and otherwise the type `graph`. Fails if the node is NULL or has dynamic shapes. */
+ * one fits, and otherwise the type `graph`. Fails if the node is NULL, if its shapes are dynamic or
+ * may be overridden, or if an operation holds another graph. */
 char *capture_graph(const struct node *node, struct error *error);

@@ -53,6 +53,9 @@ static const struct knob_kind kinds[] = {
     {"tile_n", KNOB_CHOICE, "the size of a tile along the output's columns"},
     {"warp_spec_cfg", KNOB_CHOICE, "how warps are divided between loading and computing"},
     {"swap_ab", KNOB_BOOL, "exchange the operands"},
+    {"input_tma_enable", KNOB_BOOL, "load the inputs with the tensor memory accelerator"},
+    {"output_tma_enable", KNOB_BOOL, "store the outputs with the tensor memory accelerator"},
+    {"full_precision_math", KNOB_BOOL, "make each f32 product of several in TF32"},
 };
 
 const struct knob_kind *cudnn_knob_kind(unsigned number)
