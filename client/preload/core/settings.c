@@ -79,15 +79,22 @@ static void read_scratch(void)
                 "pretune: " VARIABLE_SCRATCH " is not a size such as 64MiB, and is ignored\n");
 }
 
-/* Looks for variables such as CUBLAS_EMULATE_SINGLE_PRECISION and
- * CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT. */
-static bool has_emulation_variable(void)
+/* `variable` is NAME=VALUE. */
+static bool name_has(const char *variable, const char *part)
+{
+    return memmem(variable, strcspn(variable, "="), part, strlen(part));
+}
+
+/* Looks for variables such as CUBLAS_EMULATE_SINGLE_PRECISION,
+ * CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT and CUBLAS_BATCH_INVARIANCE_FLAGS. */
+static bool has_arithmetic_variable(void)
 {
     for (char **variable = environ; variable && *variable; variable++) {
         const char *value = strchr(*variable, '=');
-        const char *mark = strstr(*variable, "_EMULAT");
-        if (strstr(*variable, "CUBLAS") == *variable && value && mark && mark < value && value[1] &&
-            strcmp(value, "=0") != 0)
+        if (strstr(*variable, "CUBLAS") != *variable || !value || !value[1] ||
+            strcmp(value, "=0") == 0)
+            continue;
+        if (name_has(*variable, "_EMULAT") || name_has(*variable, "_INVARIAN"))
             return true;
     }
     return false;
@@ -108,7 +115,7 @@ static void set_up(void)
     read_policy();
     read_scratch();
     settings.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
-    settings.emulates_products = has_emulation_variable();
+    settings.alters_products = has_arithmetic_variable();
     settings.run_folder = copy_of(VARIABLE_RUN);
     settings.record_path = output_of(VARIABLE_RECORD);
     settings.trace_path = output_of(VARIABLE_TRACE);

@@ -17,7 +17,7 @@ struct settings {
     bool quiet;
     bool strict;
     bool has_errata; /* the program has its own, by which it may turn down all that it is served */
-    bool emulates_products; /* a variable changes cuBLASLt's arithmetic */
+    bool alters_products;   /* a variable changes cuBLASLt's arithmetic */
     bool has_lock_file;     /* the user has named one, so the choices outlive the run */
     bool is_lock_read_only; /* that file takes no new choices */
     /* Each path is NULL if there is none. */

@@ -75,7 +75,7 @@ static bool read_handle(const struct vendor *vendor, const struct gemm *call,
     bool uses_tf32 = math == CUBLAS_TF32_TENSOR_OP_MATH && call->compute == CUBLAS_COMPUTE_32F;
     query->compute = uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : call->compute;
     query->has_other_settings = pointer_mode != CUBLAS_POINTER_MODE_HOST ||
-                                !has_usual_math(call, math) || settings_get()->emulates_products;
+                                !has_usual_math(call, math) || settings_get()->alters_products;
     query->workspace_bytes = (int64_t)workspace.bytes;
     product->workspace = workspace.memory;
     return true;

@@ -187,7 +187,7 @@ static void read_attributes(enum hook hook, const struct vendor *vendor,
                             const struct lt_arguments *arguments, const void *bias,
                             struct lt_query *query)
 {
-    bool plain = !settings_get()->emulates_products &&
+    bool plain = !settings_get()->alters_products &&
                  has_defaults(hook, vendor, LT_OPERATION, arguments->operation) &&
                  (!arguments->preference ||
                   has_defaults(hook, vendor, LT_PREFERENCE, arguments->preference));
