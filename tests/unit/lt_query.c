@@ -1,19 +1,32 @@
 /* Reading a cuBLASLt call, with the real library, whose descriptors need no GPU. */
 #include <criterion/criterion.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "client/preload/cublas/lt_fingerprint.h"
 
 #define HOOK HOOK_cublaslt_13
 #define ATTRIBUTES 64
 #define MAX_VALUE_BYTES 64
+#define OLDER_BYTES 64 /* of a layout and a preference in the header of cuBLASLt 13.1 */
 
 static struct vendor vendor;
 
+/* A descriptor has room for any header's. */
 struct call {
-    cublasLtMatmulDescOpaque_t operation;
-    cublasLtMatrixLayoutOpaque_t layout;
-    cublasLtMatmulPreferenceOpaque_t preference;
+    union {
+        cublasLtMatmulDescOpaque_t operation;
+        uint64_t operation_room[LT_MOST_WORDS];
+    };
+    union {
+        cublasLtMatrixLayoutOpaque_t layout;
+        uint64_t layout_room[LT_MOST_WORDS];
+    };
+    union {
+        cublasLtMatmulPreferenceOpaque_t preference;
+        uint64_t preference_room[LT_MOST_WORDS];
+    };
 };
 
 static void load(void)
@@ -28,16 +41,21 @@ static void load(void)
 
 TestSuite(lt_query, .init = load);
 
-/* The descriptors lie on memory that is filled with `filler`. */
-static void describe(struct call *call, int filler, int size)
+/* The descriptors lie on memory that is filled with `filler`. The library is told that a layout and
+ * a preference have `bytes`. */
+static void describe_in(struct call *call, size_t bytes, int filler, int size)
 {
     memset(call, filler, sizeof *call);
-    cr_assert(
-        !vendor.cublasLtMatmulDescInit_internal(&call->operation, sizeof call->operation,
-                                                CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
-        !vendor.cublasLtMatrixLayoutInit_internal(&call->layout, sizeof call->layout, CUDA_R_16F,
-                                                  (uint64_t)size, (uint64_t)size, size) &&
-        !vendor.cublasLtMatmulPreferenceInit_internal(&call->preference, sizeof call->preference));
+    cr_assert(!vendor.cublasLtMatmulDescInit_internal(&call->operation, sizeof call->operation_room,
+                                                      CUBLAS_COMPUTE_32F, CUDA_R_32F) &&
+              !vendor.cublasLtMatrixLayoutInit_internal(&call->layout, bytes, CUDA_R_16F,
+                                                        (uint64_t)size, (uint64_t)size, size) &&
+              !vendor.cublasLtMatmulPreferenceInit_internal(&call->preference, bytes));
+}
+
+static void describe(struct call *call, int filler, int size)
+{
+    describe_in(call, sizeof call->layout_room, filler, size);
 }
 
 static struct lt_arguments arguments_of(struct call *call)
@@ -97,7 +115,22 @@ static bool flip_bit(struct call *call, enum lt_object kind, int name, size_t bi
            memcmp(before, after, bytes) != 0;
 }
 
-Test(lt_query, every_bit_of_every_attribute_is_in_the_fingerprint)
+static struct lt_query query_of(struct call *call)
+{
+    struct lt_arguments arguments = arguments_of(call);
+    struct lt_query query;
+
+    lt_query_read(HOOK, &vendor, &arguments, &query);
+    return query;
+}
+
+/* These count only in the grouped batch mode, and that mode is a setting itself. */
+static bool is_for_groups(enum lt_object kind, int name)
+{
+    return kind == LT_LAYOUT && name >= 9 && name <= 13;
+}
+
+Test(lt_query, every_bit_of_every_attribute_is_in_the_fingerprint_or_is_asked_for)
 {
     struct call call;
     int changes = 0;
@@ -106,14 +139,49 @@ Test(lt_query, every_bit_of_every_attribute_is_in_the_fingerprint)
     uint64_t plain = fingerprint_of(&call, NULL);
     for (enum lt_object kind = 0; kind < LT_OBJECT_COUNT; kind++)
         for (int name = 0; name < ATTRIBUTES; name++)
-            for (size_t bit = 0; bit < 64; bit++) {
+            for (size_t bit = 0; bit < 64 && !is_for_groups(kind, name); bit++) {
                 describe(&call, 0, 64);
+                cr_assert_not(query_of(&call).has_other_settings);
                 if (!flip_bit(&call, kind, name, bit))
                     continue;
                 changes++;
-                cr_expect_neq(fingerprint_of(&call, NULL), plain, "%d, %d, %zu", kind, name, bit);
+                cr_expect(fingerprint_of(&call, NULL) != plain ||
+                              query_of(&call).has_other_settings,
+                          "%d, %d, %zu", kind, name, bit);
             }
     cr_expect_gt(changes, 1000);
+}
+
+Test(lt_query, every_batch_mode_but_the_strided_one_is_a_setting)
+{
+    const int name = 8; /* CUBLASLT_MATRIX_LAYOUT_BATCH_MODE, from cuBLASLt 12.9 */
+    struct call call;
+
+    for (uint32_t mode = 0; mode < 3; mode++) {
+        describe(&call, 0, 64);
+        bool is_set = set(&call, LT_LAYOUT, name, &mode, sizeof mode);
+        cr_expect_eq(query_of(&call).has_other_settings, is_set && mode > 0, "%u", mode);
+    }
+}
+
+Test(lt_query, descriptors_of_an_older_header_are_plain_and_are_not_read_past_their_end)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    char *pages = mmap(NULL, 4 * page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct lt_query query;
+    struct call call;
+
+    cr_assert(pages != MAP_FAILED && mprotect(pages, page_bytes, PROT_READ | PROT_WRITE) == 0 &&
+              mprotect(pages + 2 * page_bytes, page_bytes, PROT_READ | PROT_WRITE) == 0);
+    describe_in(&call, OLDER_BYTES, 0x5a, 48);
+    void *layout = memcpy(pages + page_bytes - OLDER_BYTES, &call.layout, OLDER_BYTES);
+    void *preference = memcpy(pages + 3 * page_bytes - OLDER_BYTES, &call.preference, OLDER_BYTES);
+    lt_query_read(
+        HOOK, &vendor,
+        &(struct lt_arguments){NULL, &call.operation, {layout, layout, layout, layout}, preference},
+        &query);
+    cr_expect(query.layouts[3].rows == 48 && !query.has_other_settings);
+    munmap(pages, 4 * page_bytes);
 }
 
 Test(lt_query, what_the_memory_held_before_is_not)

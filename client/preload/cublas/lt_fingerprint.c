@@ -9,13 +9,16 @@
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
 
-#define MOST_WORDS 64 /* cuBLASLt 13.1 uses 26 at most */
 #define MAX_DESCRIPTORS 6
+
+/* A program that was compiled with the header of cuBLASLt 13.1 has room for this much. */
+static const size_t least_bytes[LT_OBJECT_COUNT] = {
+    [LT_OPERATION] = 256, [LT_LAYOUT] = 64, [LT_PREFERENCE] = 64};
 
 /* The bits of one kind of descriptor that count. */
 struct mask {
     size_t count; /* of words, or 0 if the mask is not known */
-    uint64_t words[MOST_WORDS];
+    uint64_t words[LT_MOST_WORDS];
 };
 
 static bool initialize(const struct vendor *vendor, enum lt_object kind, void *memory, size_t bytes)
@@ -30,20 +33,29 @@ static bool initialize(const struct vendor *vendor, enum lt_object kind, void *m
 
 static void find_mask(const struct vendor *vendor, enum lt_object kind, struct mask *mask)
 {
-    uint64_t over_zeros[MOST_WORDS] = {0};
-    uint64_t over_ones[MOST_WORDS];
+    uint64_t over_zeros[LT_MOST_WORDS] = {0};
+    uint64_t over_ones[LT_MOST_WORDS];
 
     memset(over_ones, UINT8_MAX, sizeof over_ones);
-    if (!initialize(vendor, kind, over_zeros, sizeof over_zeros) ||
-        !initialize(vendor, kind, over_ones, sizeof over_ones))
+    if (!initialize(vendor, kind, over_zeros, least_bytes[kind]) ||
+        !initialize(vendor, kind, over_ones, least_bytes[kind]))
         return;
-    for (size_t i = 0; i < MOST_WORDS; i++) {
+    for (size_t i = 0; i < least_bytes[kind] / sizeof *mask->words; i++) {
         mask->words[i] = ~(over_zeros[i] ^ over_ones[i]);
         mask->count = mask->words[i] ? i + 1 : mask->count;
     }
-    /* A library that clears all that it is given does not show where its struct ends. */
-    if (mask->count == MOST_WORDS)
-        mask->count = 0;
+}
+
+void lt_fingerprint_make_probe(const struct vendor *vendor, enum lt_object kind,
+                               uint64_t probe[LT_MOST_WORDS])
+{
+    struct mask mask = {0};
+
+    find_mask(vendor, kind, &mask);
+    memset(probe, 0, LT_MOST_WORDS * sizeof *probe);
+    initialize(vendor, kind, probe, LT_MOST_WORDS * sizeof *probe);
+    for (size_t i = 0; i < LT_MOST_WORDS; i++)
+        probe[i] ^= ~mask.words[i];
 }
 
 /* Returns a mask for each kind of descriptor, or NULL if out of memory. */
@@ -74,7 +86,7 @@ bool lt_fingerprint_of(enum hook hook, const struct vendor *vendor,
                        struct lt_fingerprint *fingerprint)
 {
     const struct mask *masks = masks_of(hook, vendor);
-    uint64_t words[MAX_DESCRIPTORS * MOST_WORDS];
+    uint64_t words[MAX_DESCRIPTORS * LT_MOST_WORDS];
     uint64_t capped = (uintptr_t)bias | CUBLASLT_ALIGNMENT_CAP;
 
     if (!masks || !masks[LT_OPERATION].count || !masks[LT_LAYOUT].count ||

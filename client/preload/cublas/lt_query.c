@@ -10,10 +10,14 @@
 #include "client/preload/cublas/lt_fingerprint.h"
 #include "proto/problem/lt_product.h"
 
-#define NAMES_TRIED 128 /* cuBLASLt 13.1 has none past 38 */
+#define NAMES_TRIED 128 /* cuBLASLt 13.11 has none past 41 */
 #define MAX_VALUE_BYTES 64
 #define RECENT_QUERIES 1024
 #define BIT(name) (UINT64_C(1) << (name))
+
+/* A layout's attributes from CUBLASLT_GROUPED_MATRIX_LAYOUT_ROWS_ARRAY to _LD_ARRAY_INTEGER_WIDTH,
+ * which only newer headers have. The library leaves them unset in a layout of the older size. */
+#define GROUPED_LAYOUT (BIT(14) - BIT(9))
 
 /* These attributes are part of a query, and are read one by one below. */
 static const uint64_t in_problem[LT_OBJECT_COUNT] = {
@@ -33,7 +37,8 @@ static const uint64_t in_problem[LT_OBJECT_COUNT] = {
                       BIT(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES),
 };
 
-/* These have no effect without an epilogue, a pointer mode or a type that no problem has. */
+/* These have no effect without an epilogue, a pointer mode, a batch mode or a type that no problem
+ * has. */
 static const uint64_t without_effect[LT_OBJECT_COUNT] = {
     [LT_OPERATION] = BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER) |
                      BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) |
@@ -42,16 +47,27 @@ static const uint64_t without_effect[LT_OBJECT_COUNT] = {
                      BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_SCALE_POINTER) |
                      BIT(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_AMAX_POINTER) |
                      BIT(CUBLASLT_MATMUL_DESC_ALPHA_VECTOR_BATCH_STRIDE),
-    [LT_LAYOUT] = BIT(CUBLASLT_MATRIX_LAYOUT_PLANE_OFFSET),
+    [LT_LAYOUT] = BIT(CUBLASLT_MATRIX_LAYOUT_PLANE_OFFSET) | GROUPED_LAYOUT,
 };
 
-struct defaults {
+struct default_list {
     size_t count;
     struct default_value {
         int name;
         size_t bytes;
         uint8_t value[MAX_VALUE_BYTES];
     } items[NAMES_TRIED];
+};
+
+/* The other attributes of one kind of object, by whether the fingerprint covers them. */
+struct defaults {
+    struct default_list inside, outside;
+};
+
+enum comparison {
+    IS_DEFAULT,
+    DIFFERS,
+    IS_ABSENT /* the object was made for an older header */
 };
 
 /* Reads an attribute, or with NULL for `value` only its size. */
@@ -79,16 +95,33 @@ static int64_t read_attribute(const struct vendor *vendor, enum lt_object kind, 
     return value;
 }
 
+static enum comparison compare(const struct vendor *vendor, enum lt_object kind, void *object,
+                               const struct default_value *item)
+{
+    uint8_t value[MAX_VALUE_BYTES];
+    size_t bytes = item->bytes;
+
+    if (!get(vendor, kind, object, item->name, value, &bytes))
+        return IS_ABSENT;
+    return memcmp(value, item->value, item->bytes) == 0 ? IS_DEFAULT : DIFFERS;
+}
+
 static void read_defaults(const struct vendor *vendor, enum lt_object kind, void *object,
                           struct defaults *defaults)
 {
+    uint64_t probe[LT_MOST_WORDS];
+
+    lt_fingerprint_make_probe(vendor, kind, probe);
     for (int name = 0; name < NAMES_TRIED; name++) {
-        struct default_value *item = &defaults->items[defaults->count];
-        *item = (struct default_value){.name = name};
-        defaults->count +=
-            !(name < 64 && ((in_problem[kind] | without_effect[kind]) & BIT(name))) &&
-            get(vendor, kind, object, name, NULL, &item->bytes) && item->bytes <= MAX_VALUE_BYTES &&
-            get(vendor, kind, object, name, item->value, &item->bytes);
+        struct default_value item = {.name = name};
+        if ((name < 64 && ((in_problem[kind] | without_effect[kind]) & BIT(name))) ||
+            !get(vendor, kind, object, name, NULL, &item.bytes) || item.bytes > MAX_VALUE_BYTES ||
+            !get(vendor, kind, object, name, item.value, &item.bytes))
+            continue;
+        struct default_list *list = compare(vendor, kind, probe, &item) == IS_DEFAULT
+                                        ? &defaults->inside
+                                        : &defaults->outside;
+        list->items[list->count++] = item;
     }
 }
 
@@ -114,10 +147,8 @@ static struct defaults *find_defaults(const struct vendor *vendor)
     return all;
 }
 
-/* Says whether the object's other attributes all have the defaults of the library behind the
- * hook. */
-static bool has_defaults(enum hook hook, const struct vendor *vendor, enum lt_object kind,
-                         void *object)
+/* Returns those of the library behind the hook, or NULL if out of memory. */
+static const struct defaults *defaults_of(enum hook hook, const struct vendor *vendor)
 {
     static _Atomic(struct defaults *) known[HOOK_COUNT];
     struct defaults *found = known[hook] ? NULL : find_defaults(vendor);
@@ -125,16 +156,41 @@ static bool has_defaults(enum hook hook, const struct vendor *vendor, enum lt_ob
 
     if (found && !atomic_compare_exchange_strong(&known[hook], &none, found))
         free(found);
-    const struct defaults *all = known[hook];
-    for (size_t i = 0; all && i < all[kind].count; i++) {
-        const struct default_value *item = &all[kind].items[i];
-        uint8_t value[MAX_VALUE_BYTES];
-        size_t bytes = item->bytes;
-        if (!get(vendor, kind, object, item->name, value, &bytes) ||
-            memcmp(value, item->value, item->bytes) != 0)
+    return known[hook];
+}
+
+/* Says whether the object's other attributes inside the fingerprint all have their defaults. */
+static bool has_defaults(enum hook hook, const struct vendor *vendor, enum lt_object kind,
+                         void *object)
+{
+    const struct defaults *all = defaults_of(hook, vendor);
+
+    for (size_t i = 0; all && i < all[kind].inside.count; i++)
+        if (compare(vendor, kind, object, &all[kind].inside.items[i]) != IS_DEFAULT)
             return false;
-    }
     return all;
+}
+
+static bool differs(const struct vendor *vendor, const struct defaults *all, enum lt_object kind,
+                    void *object)
+{
+    for (size_t i = 0; object && i < all[kind].outside.count; i++)
+        if (compare(vendor, kind, object, &all[kind].outside.items[i]) == DIFFERS)
+            return true;
+    return false;
+}
+
+/* Says whether the call has a setting outside the fingerprint, which has to be asked each time. */
+static bool has_outside_setting(enum hook hook, const struct vendor *vendor,
+                                const struct lt_arguments *arguments)
+{
+    const struct defaults *all = defaults_of(hook, vendor);
+    bool has = !all || differs(vendor, all, LT_OPERATION, arguments->operation) ||
+               differs(vendor, all, LT_PREFERENCE, arguments->preference);
+
+    for (size_t i = 0; !has && i < COUNT_OF(arguments->layouts); i++)
+        has = differs(vendor, all, LT_LAYOUT, arguments->layouts[i]);
+    return has;
 }
 
 static void read_layout(const struct vendor *vendor, cublasLtMatrixLayout_t given,
@@ -246,6 +302,7 @@ const void *lt_query_read(enum hook hook, const struct vendor *vendor,
         if (has_fingerprint)
             remember(fingerprint, query);
     }
+    query->has_other_settings |= has_outside_setting(hook, vendor, arguments);
     return query->epilogue & CUBLASLT_EPILOGUE_BIAS ? bias : NULL;
 }
 
@@ -311,8 +368,7 @@ bool lt_query_line(const struct lt_query *query, struct problem_text *line, stru
     if (query->has_other_settings)
         return fail(error, STATUS_UNSUPPORTED,
                     "the product has a setting, such as scaling, emulation, factors on the GPU or "
-                    "row-major order, that no "
-                    "problem has");
+                    "row-major order, that no problem has");
     if (!lt_product_line(&product, line, &problem, error))
         return false;
     return query->scale_type == lt_dtype(lt_scale_dtype(&problem.graph)) ||
