@@ -18,6 +18,7 @@ $(OBJ)/client/cli/doctor/check_content.o: $(GEN)/schema/migrations.inc
 
 $(TESTS)/stand-ins/libcuda.so.1: $(OBJ)/tests/stand_ins/driver.o
 $(TESTS)/stand-ins/library.so: $(OBJ)/tests/stand_ins/library.o
+$(TESTS)/stand-ins/blas.so: $(addprefix $(OBJ)/tests/stand_ins/,blas.o library.o) tests/stand_ins/blas.map
 $(TESTS)/stand-ins/%:
-	$(call say,LINK) $(LINK) -shared -o $@ $^
-test-programs: $(TESTS)/stand-ins/libcuda.so.1 $(TESTS)/stand-ins/library.so
+	$(call say,LINK) $(LINK) -shared -o $@ $(patsubst %.map,-Wl$(COMMA)--version-script=%.map,$^)
+test-programs: $(addprefix $(TESTS)/stand-ins/,libcuda.so.1 library.so blas.so)

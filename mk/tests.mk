@@ -27,6 +27,7 @@ $(TESTS)/bench-overhead: $(OBJ)/tests/bench/overhead.o $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-memory: $(OBJ)/tests/bench/memory.o $(GPU_A) $(PROTO_A)
 $(TESTS)/bench-phases: $(OBJ)/tests/bench/phases.o $(CLIENT_OBJECTS) $(GPU_A) $(PROTO_A)
 $(TESTS)/run-ranking: $(OBJ)/tests/support/run_ranking.o $(CLIENT_OBJECTS) $(REFERENCE) $(GPU_A) $(PROTO_A)
+$(TESTS)/gemm-caller: $(OBJ)/tests/support/gemm_caller.o $(PROTO_A)
 $(TESTS)/framework: $(OBJ)/tests/support/framework.o $(GPU_A) $(PROTO_A)
 $(TESTS)/framework-linked: $(OBJ)/tests/support/framework-linked.o $(GPU_A) $(PROTO_A)
 $(TESTS)/framework-linked: TEST_LIBS += $(CUDNN_LIB)/libcudnn.so.9 -Wl,-rpath,$(CUDNN_LIB)
@@ -48,7 +49,7 @@ $(TESTS)/contenders.so: $(OBJ)/tests/bench/contenders.o $(CLIENT_OBJECTS) $(GPU_
 
 TEST_PROGRAMS := $(addprefix $(TESTS)/,unit integration gpu scripted-worker faulty-worker bench-warm \
 	bench-ask bench-query bench-overhead bench-memory bench-phases framework framework-linked \
-	run-ranking threads)
+	gemm-caller run-ranking threads)
 
 $(TEST_PROGRAMS) $(TESTS)/integration-alone:
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS)

@@ -12,15 +12,15 @@
  *     position=N  build the first plan, and then the one at that position, as XLA does
  *     results=N   ask cuBLASLt for that many
  *     set=N       set that 4-byte attribute of cuBLASLt's operation to 1
- *     benchmark   ask for both lists, and build every plan
- *     threads     ask on eight threads at once
- *     parallel    first build the first four plans on a thread each
- *     fork        ask in a forked child too
- *     torch=WORDS be PyTorch, with the settings that tests/support/pretend_torch.c names; with
- *                 "beside" among them, be another library in its process
- *     load=FILE   load a shared library
- *     calls=N     run each first plan N times, which fails without a GPU
- *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
+ *     for_stream  ask cuBLASLt through the heuristic that takes a stream; exit with 77 if it has
+ * none limit=N     set that 4-byte attribute of cuDNN's last heuristics query to 64 workspace   add
+ * what cudnnGetExecutionPlanWorkspaceSize() says to each plan; 77 likewise benchmark   ask for both
+ * lists, and build every plan threads     ask on eight threads at once parallel    first build the
+ * first four plans on a thread each fork        ask in a forked child too torch=WORDS be PyTorch,
+ * with the settings that tests/support/pretend_torch.c names; with "beside" among them, be another
+ * library in its process load=FILE   load a shared library calls=N     run each first plan N times,
+ * which fails without a GPU shapes=N    ask for N batch sizes, of "%d" in the problem, and print
+ * only the peak memory
  *
  * It finds the libraries with dlopen() and dlsym(). Built with LINKED, it is linked to them. */
 #include <dlfcn.h>
@@ -36,15 +36,29 @@
 #include "client/gpu/families/cudnn/cudnn_graph.h"
 #include "client/gpu/families/cudnn/cudnn_plan.h"
 #include "client/gpu/families/cudnn/legacy_conv.h"
+#include "client/preload/core/hooks.h"
 #include "proto/base/memory.h"
 #include "proto/base/paths.h"
 
 #define THREADS 8
 #define MAX_RESULTS 128
+#define EXIT_TOO_OLD 77
 
 static pretune_gpu *gpu;
-static bool fallback, last_resort, benchmark, one, threads, parallel, forks;
-static uint64_t shapes, calls, position, attribute, results = 1;
+static bool fallback, last_resort, benchmark, one, threads, parallel, forks, for_stream, workspace;
+static uint64_t shapes, calls, position, attribute, limit, results = 1;
+
+/* For functions that only newer libraries have. */
+#define NEWER(path, name) ((__typeof__(name) *)find_newer(path, #name))
+
+static void *find_newer(const char *path, const char *name)
+{
+    void *function = dlsym(must(dlopen(path, RTLD_LAZY | RTLD_NOLOAD)), name);
+
+    if (!function)
+        _exit(EXIT_TOO_OLD);
+    return function;
+}
 
 static int64_t engine_of(struct descriptors *made, descriptor config)
 {
@@ -63,6 +77,9 @@ static int64_t suggest(struct descriptors *early, struct descriptors *made, desc
     descriptor_link(early, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
     descriptor_set(early, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
     descriptor_link_profile(early, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+    if (limit && (mode == CUDNN_HEUR_MODE_FALLBACK || !(fallback || benchmark)))
+        descriptor_set_enum(early, heuristics, (cudnnBackendAttributeName_t)limit, CUDNN_TYPE_INT32,
+                            64);
     descriptor_finalize(early, heuristics, "the heuristics");
     int64_t count = descriptor_get(early, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
@@ -70,6 +87,24 @@ static int64_t suggest(struct descriptors *early, struct descriptors *made, desc
     return descriptor_get_many(made, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                                one ? 1 : MIN(count, MAX_RESULTS), configs);
+}
+
+/* Returns NULL if cuDNN refuses. A profile has no handle, and cuDNN asks only that there be one. */
+static json_t *ask_workspace(struct descriptors *made, descriptor plan)
+{
+    static int64_t no_handle[4096];
+    descriptor pack = descriptor_new(made, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    size_t bytes;
+
+    descriptor_set(made, pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, 3,
+                   (int64_t[]){'x', 'w', 'y'});
+    descriptor_set(made, pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, 3,
+                   (void *[]){no_handle, no_handle, no_handle});
+    descriptor_finalize(made, pack, "the buffers");
+    return NEWER(gpu->libraries.cudnn_path, cudnnGetExecutionPlanWorkspaceSize)(
+               gpu->cudnn ? gpu->cudnn : (cudnnHandle_t)no_handle, plan, pack, &bytes)
+               ? NULL
+               : json_integer((json_int_t)bytes);
 }
 
 /* The plan as cuDNN describes it, or NULL if it is refused. */
@@ -86,8 +121,11 @@ static json_t *build_plan(descriptor config, struct error *error)
                         sizeof text - 1, text)] = '\0';
     for (uint64_t i = 0; i < calls && !made.failed; i++)
         gpu->vendor.cudnnBackendExecute(gpu->cudnn, plan, NULL);
+    json_t *described = json_loads(text, 0, NULL);
+    if (workspace)
+        json_object_set_new(described, "workspace_bytes", ask_workspace(&made, plan));
     descriptors_free(&made);
-    return json_loads(text, 0, NULL);
+    return described;
 }
 
 static void *build_and_drop(void *config)
@@ -194,6 +232,20 @@ static json_t *describe_algos(const cublasLtMatmulHeuristicResult_t *found, int 
                      (json_int_t)found->workspaceSize);
 }
 
+static cublasStatus_t suggest_algos(const struct lt_matmul *m,
+                                    cublasLtMatmulPreference_t preference,
+                                    cublasLtMatmulHeuristicResult_t *found, int *count)
+{
+    int room = (int)MIN(results, MAX_RESULTS);
+
+    if (for_stream)
+        return NEWER(gpu->libraries.cublaslt_path, cublasLtMatmulAlgoGetHeuristicForStream)(
+            gpu->cublaslt, m->operation, m->a, m->b, m->c, m->c, preference, room, found, count,
+            NULL);
+    return gpu->vendor.cublasLtMatmulAlgoGetHeuristic(gpu->cublaslt, m->operation, m->a, m->b, m->c,
+                                                      m->c, preference, room, found, count);
+}
+
 static json_t *ask_matmul(const struct graph *graph, struct error *error)
 {
     const struct vendor *vendor = &gpu->vendor;
@@ -212,9 +264,8 @@ static json_t *ask_matmul(const struct graph *graph, struct error *error)
         (!attribute || CUBLASLT_CALL(vendor, error, cublasLtMatmulDescSetAttribute, m.operation,
                                      (cublasLtMatmulDescAttributes_t)attribute, &(int32_t){1},
                                      sizeof(int32_t))) &&
-        CUBLASLT_CALL(vendor, error, cublasLtMatmulAlgoGetHeuristic, gpu->cublaslt, m.operation,
-                      m.a, m.b, m.c, m.c, preference, (int)MIN(results, MAX_RESULTS), found,
-                      &count))
+        cublaslt_ok(vendor, suggest_algos(&m, preference, found, &count),
+                    "cublasLtMatmulAlgoGetHeuristic", error))
         result = describe_algos(found, count);
     vendor->cublasLtMatmulPreferenceDestroy(preference);
     lt_free(gpu, &m);
@@ -316,18 +367,20 @@ static bool take_setting(const char *step)
     static const struct {
         const char *name;
         bool *value;
-    } switches[] = {{"fallback", &fallback}, {"benchmark", &benchmark},
-                    {"one", &one},           {"last_resort", &last_resort},
-                    {"threads", &threads},   {"parallel", &parallel},
-                    {"fork", &forks}};
+    } switches[] = {{"fallback", &fallback},
+                    {"benchmark", &benchmark},
+                    {"one", &one},
+                    {"last_resort", &last_resort},
+                    {"threads", &threads},
+                    {"parallel", &parallel},
+                    {"fork", &forks},
+                    {"for_stream", &for_stream},
+                    {"workspace", &workspace}};
     static const struct {
         const char *start;
         uint64_t *value;
-    } numbers[] = {{"shapes=", &shapes},
-                   {"calls=", &calls},
-                   {"position=", &position},
-                   {"results=", &results},
-                   {"set=", &attribute}};
+    } numbers[] = {{"shapes=", &shapes},   {"calls=", &calls}, {"position=", &position},
+                   {"results=", &results}, {"limit=", &limit}, {"set=", &attribute}};
 
     for (size_t i = 0; i < COUNT_OF(switches); i++)
         if (strcmp(step, switches[i].name) == 0)

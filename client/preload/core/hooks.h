@@ -15,7 +15,7 @@
     CUDNN_HOOK(X, cudnnBackendInitialize) CUDNN_HOOK(X, cudnnBackendSetAttribute) \
     CUDNN_HOOK(X, cudnnBackendGetAttribute) CUDNN_HOOK(X, cudnnBackendFinalize) \
     CUDNN_HOOK(X, cudnnBackendExecute) CUDNN_HOOK(X, cudnnBackendPopulateCudaGraph) \
-    CUDNN_HOOK(X, cudnnBackendUpdateCudaGraph)
+    CUDNN_HOOK(X, cudnnBackendUpdateCudaGraph) CUDNN_HOOK(X, cudnnGetExecutionPlanWorkspaceSize)
 #define LEGACY_HOOKS_OF(X, direction) \
     CUDNN_HOOK(X, cudnnGetConvolution##direction##Algorithm_v7) \
     CUDNN_HOOK(X, cudnnFindConvolution##direction##Algorithm) \
@@ -25,6 +25,8 @@
 #define CUBLASLT_HOOKS(X) \
     X(cublaslt_12, cublasLtMatmulAlgoGetHeuristic, "libcublasLt.so.12") \
     X(cublaslt_13, cublasLtMatmulAlgoGetHeuristic, "libcublasLt.so.13")
+#define LT_STREAM_HOOKS(X) \
+    X(cublaslt_for_stream_13, cublasLtMatmulAlgoGetHeuristicForStream, "libcublasLt.so.13")
 #define BOTH_HOOKS(X, name, library) \
     X(name##_12, name, library ".so.12") X(name##_13, name, library ".so.13")
 #define LT_MATMUL_HOOKS(X) BOTH_HOOKS(X, cublasLtMatmul, "libcublasLt")
@@ -38,8 +40,17 @@
     CUBLAS_HOOK(X, cublasSetWorkspace_v2) CUBLAS_HOOK(X, cublasSetStream_v2) \
     CUBLAS_HOOK(X, cublasDestroy_v2)
 #define ALL_HOOKS(X) \
-    BACKEND_HOOKS(X) LEGACY_HOOKS(X) CUBLASLT_HOOKS(X) LT_MATMUL_HOOKS(X) GEMM_HOOKS(X) \
-    HANDLE_HOOKS(X)
+    BACKEND_HOOKS(X) LEGACY_HOOKS(X) CUBLASLT_HOOKS(X) LT_STREAM_HOOKS(X) LT_MATMUL_HOOKS(X) \
+    GEMM_HOOKS(X) HANDLE_HOOKS(X)
+
+/* Only newer libraries and headers have these. */
+/* NOLINTBEGIN(readability-redundant-declaration) */
+cudnnStatus_t cudnnGetExecutionPlanWorkspaceSize(cudnnHandle_t, cudnnBackendDescriptor_t,
+    cudnnBackendDescriptor_t, size_t *);
+cublasStatus_t cublasLtMatmulAlgoGetHeuristicForStream(cublasLtHandle_t, cublasLtMatmulDesc_t,
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+    cublasLtMatmulPreference_t, int, cublasLtMatmulHeuristicResult_t[], int *, cudaStream_t);
+/* NOLINTEND(readability-redundant-declaration) */
 
 /* cuBLAS's header declares these only for C++, which has a type for f16. */
 cublasStatus_t cublasHgemm(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
@@ -59,6 +70,7 @@ ALL_HOOKS(HOOK_PROTOTYPE)
 /* clang-format on */
 
 /* Returns the real function, in the library that the program has loaded. It is NULL if there is no
- * such library, which cannot be once the hook has been called. */
+ * such library, which cannot be once the hook has been called, or if that is too old to have the
+ * function. */
 void *hooks_real(enum hook hook);
 #define REAL(hook) ((__typeof__(hook_##hook) *)hooks_real(HOOK_##hook))

@@ -1,5 +1,6 @@
 /* This is the hook of cublasLtMatmulAlgoGetHeuristic(), for cuBLASLt 12 and 13. It answers with the
- * stored algos and then the library's own, without what is banned.
+ * stored algos and then the library's own, without what is banned. The variant that takes a stream
+ * is left to the library, since a stream may have only some of the GPU's multiprocessors.
  *
  * Frameworks call it before every product, on any thread. So a table in the process holds what has
  * been decided for each query, the misses too, and drops the oldest when it is full. */
@@ -28,6 +29,7 @@
 #define MAX_RESULTS 128
 
 CUBLASLT_HOOKS(HOOK_EXPORT)
+LT_STREAM_HOOKS(HOOK_EXPORT)
 
 typedef cublasLtMatmulHeuristicResult_t result;
 
@@ -222,26 +224,40 @@ static void look_up(const struct host_library *library, const struct lt_argument
     key_free(&lookup.key);
 }
 
+/* Returns NULL if the preload leaves the call alone. A bad argument is for the library to refuse.
+ */
+static const struct host_library *library_for(enum hook hook, const struct lt_arguments *a)
+{
+    bool is_sound = a->operation && a->layouts[0] && a->layouts[1] && a->layouts[2] &&
+                    a->layouts[3] && a->preference;
+
+    return is_sound && !settings_disable_all() ? host_library_behind(hook) : NULL;
+}
+
+static void find_or_look_up(const struct host_library *library, const struct lt_arguments *a,
+                            struct lt_query *query, struct results *results)
+{
+    query->ordinal = host_gpu_ordinal();
+    query->deterministic = framework_is_deterministic();
+    query->capacity = results->capacity;
+    if (!table_find(query, results)) {
+        look_up(library, a, query, results);
+        table_add(query, results);
+    }
+}
+
 static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a, int capacity,
                                     result *items, int *count)
 {
     __typeof__(hook_cublaslt_13) *real = (__typeof__(real))hooks_real(hook);
-    bool is_sound = a->operation && a->layouts[0] && a->layouts[1] && a->layouts[2] &&
-                    a->layouts[3] && a->preference && capacity > 0 && items && count;
     const struct host_library *library =
-        is_sound && !settings_disable_all() ? host_library_behind(hook) : NULL;
+        capacity > 0 && items && count ? library_for(hook, a) : NULL;
     struct results results = {DECISION_STEP_ASIDE, 0, MIN(capacity, MAX_RESULTS), items};
     struct lt_query query;
 
     if (library) {
         lt_query_read(hook, &library->vendor, a, &query);
-        query.ordinal = host_gpu_ordinal();
-        query.deterministic = framework_is_deterministic();
-        query.capacity = results.capacity;
-        if (!table_find(&query, &results)) {
-            look_up(library, a, &query, &results);
-            table_add(&query, &results);
-        }
+        find_or_look_up(library, a, &query, &results);
     }
     if (results.action == DECISION_STEP_ASIDE)
         return real(a->handle, a->operation, a->layouts[0], a->layouts[1], a->layouts[2],
@@ -263,3 +279,34 @@ static cublasStatus_t get_heuristic(enum hook hook, const struct lt_arguments *a
         return get_heuristic(HOOK_##hook, &arguments, capacity, results, count);        \
     }
 CUBLASLT_HOOKS(DEFINE)
+
+/* Counts the call as one with a setting that no problem has. Its preference still says what the
+ * program allows a replacement of its products. */
+static void note_query_for_stream(const struct lt_arguments *a)
+{
+    const struct host_library *library = library_for(HOOK_cublaslt_13, a);
+    result none;
+    struct results results = {DECISION_STEP_ASIDE, .items = &none};
+    struct lt_query query;
+
+    if (!library)
+        return;
+    lt_query_read(HOOK_cublaslt_13, &library->vendor, a, &query);
+    if (constraints_of(&query).excluded_notes & NOTE_SPLIT_K)
+        products_forbid_splits();
+    query.has_other_settings = true;
+    find_or_look_up(library, a, &query, &results);
+}
+
+cublasStatus_t hook_cublaslt_for_stream_13(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                                           cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                           cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                           cublasLtMatmulPreference_t preference, int capacity,
+                                           result results[], int *count, cudaStream_t stream)
+{
+    if (!REAL(cublaslt_for_stream_13))
+        return CUBLAS_STATUS_NOT_SUPPORTED;
+    note_query_for_stream(&(struct lt_arguments){handle, operation, {a, b, c, d}, preference});
+    return REAL(cublaslt_for_stream_13)(handle, operation, a, b, c, d, preference, capacity,
+                                        results, count, stream);
+}

@@ -188,9 +188,12 @@ static struct replacement *find_or_decide(const struct host_library *library,
     struct replacement *replacement;
     bool is_known = table_find(&product->key, &replacement);
 
-    if ((is_known && !replacement) ||
-        (product->read_rest && !product->read_rest(&library->vendor, product)))
+    if (is_known && !replacement)
         return NULL;
+    if (product->read_rest && !product->read_rest(&library->vendor, product)) {
+        product->key.query.has_other_settings = true;
+        is_known = table_find(&product->key, &replacement);
+    }
     if (is_known)
         return replacement;
     struct table_item *item = calloc(1, sizeof *item);

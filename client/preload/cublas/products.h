@@ -32,7 +32,7 @@ struct product {
 
     /* Each question to a cuBLAS handle takes about 0.1 us, so what the key does not need is read
      * only for a call that is new or replaced. This sets the stream, and returns false if the
-     * original call is to be made. It is NULL for cuBLASLt. */
+     * handle has a setting that no problem has. It is NULL for cuBLASLt. */
     bool (*read_rest)(const struct vendor *vendor, struct product *product);
     const void *call; /* the hook's own, for read_rest() */
 };

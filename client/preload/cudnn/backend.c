@@ -116,6 +116,23 @@ cudnnStatus_t hook_cudnnBackendGetAttribute(descriptor source, cudnnBackendAttri
     return status;
 }
 
+cudnnStatus_t hook_cudnnGetExecutionPlanWorkspaceSize(cudnnHandle_t handle, descriptor plan,
+                                                      descriptor pack, size_t *bytes)
+{
+    struct shadow *shadow = shadow_find(plan);
+
+    if (!REAL(cudnnGetExecutionPlanWorkspaceSize))
+        return CUDNN_STATUS_NOT_SUPPORTED;
+    cudnnStatus_t status = REAL(cudnnGetExecutionPlanWorkspaceSize)(
+        handle, effective_descriptor(shadow, plan), pack, bytes);
+    if (status == CUDNN_STATUS_SUCCESS && shadow && shadow->replacement && bytes) {
+        int64_t asked_bytes = (int64_t)*bytes;
+        replaced_plan_ask_for_workspace(shadow, &asked_bytes);
+        *bytes = (size_t)asked_bytes;
+    }
+    return status;
+}
+
 cudnnStatus_t hook_cudnnBackendExecute(cudnnHandle_t handle, descriptor plan, descriptor pack)
 {
     const struct shadow *shadow = shadow_find(plan);

@@ -155,6 +155,12 @@ static cudnnStatus_t finalize_fallback(struct shadow *heuristics, struct shadow 
     struct library_list *list = graph->list;
     if (!result && !list)
         return filter_fallback_of_new_graph(heuristics, graph, caller);
+    /* A list that the preload makes anew would lack the setting. */
+    if (heuristics->has_other_settings) {
+        trace_step_aside(NULL, REASON_NOT_CAPTURED,
+                         "the fallback query has a setting that the first query lacked");
+        return status;
+    }
     /* A fallback list that is asked for after a plan was built is needed because that plan would
      * not do, so its configs are not tied to the result, which might decline them. */
     if (result && !result->has_built)
