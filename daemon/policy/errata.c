@@ -259,18 +259,18 @@ bool errata_are_in_effect(void)
     return any;
 }
 
-void errata_add_patterns(const char *problem, const char *cudnn_version,
+void errata_add_patterns(const char *problem, const Pretune__Environment *environment,
                          struct candidates *patterns)
 {
-    const Pretune__Candidate *known = known_errata_find(problem, cudnn_version);
+    const Pretune__Candidate *known;
     struct problem parsed;
     struct error ignored;
 
-    if (known)
+    for (size_t cursor = 0; (known = known_errata_next(problem, environment, &cursor));)
         APPEND(patterns->items, patterns->count) = must(message_copy(&known->base));
     pthread_rwlock_rdlock(&lock);
     if (in_effect.count > 0 && problem_parse(problem, &parsed, &ignored)) {
-        int64_t version = known_errata_cudnn_version(cudnn_version);
+        int64_t version = known_errata_version(environment->cudnn_version);
         add_patterns(&parsed.graph, version, patterns);
         for (int kind = supports_rewrites(&parsed) ? 0 : REWRITE_KIND_COUNT;
              kind < REWRITE_KIND_COUNT; kind++)

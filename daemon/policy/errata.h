@@ -27,6 +27,6 @@ void errata_swap(struct errata *errata);
 bool errata_are_in_effect(void);
 
 /* Adds a pattern, with its reason, for each rule of the file and each known erratum that holds for
- * the problem in that version of cuDNN. */
-void errata_add_patterns(const char *problem, const char *cudnn_version,
+ * the problem in that environment. */
+void errata_add_patterns(const char *problem, const Pretune__Environment *environment,
                          struct candidates *patterns);

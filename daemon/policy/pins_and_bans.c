@@ -18,7 +18,7 @@ struct candidates pins_and_bans_patterns(const struct candidates *bans, const ch
     for (size_t i = 0; i < bans->count; i++)
         if (bans->items[i]->outcome == OUTCOME_EXCLUDED)
             APPEND(patterns.items, patterns.count) = must(message_copy(&bans->items[i]->base));
-    errata_add_patterns(problem, environment->cudnn_version, &patterns);
+    errata_add_patterns(problem, environment, &patterns);
     return patterns;
 }
 

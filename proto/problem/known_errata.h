@@ -5,9 +5,11 @@
 
 #include "proto/result/candidate.h"
 
-/* Returns the pattern of the candidates that are banned for that canonical text, or NULL. A problem
- * has at most one, and it is static. */
-const Pretune__Candidate *known_errata_find(const char *problem, const char *cudnn_version);
+/* Returns the next pattern of candidates that are banned for that canonical text, or NULL at the
+ * end. A pattern is static. `*cursor` starts at 0. Of the environment, only the compute capability
+ * and the versions count, and a version that is empty counts as the oldest. */
+const Pretune__Candidate *
+known_errata_next(const char *problem, const Pretune__Environment *environment, size_t *cursor);
 
-/* Converts a text such as "9.19.0" to the number that cudnnGetVersion() gives. */
-int64_t known_errata_cudnn_version(const char *text);
+/* Converts a text such as "9.19.0" to the number that cuDNN or cuBLASLt gives as its version. */
+int64_t known_errata_version(const char *text);

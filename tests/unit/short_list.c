@@ -1,6 +1,7 @@
 /* What a program is offered of an entry, and the errata that are built in. */
 #include <criterion/criterion.h>
 
+#include "proto/base/text.h"
 #include "proto/problem/known_errata.h"
 #include "proto/result/short_list.h"
 
@@ -57,6 +58,24 @@ Test(short_list, our_own_kernel_does_not_take_the_place_of_the_librarys_plan)
     cr_expect_eq(short_list_for_plans(&entry, &constraints).count, 0);
 }
 
+/* Returns the banned engines' numbers, each followed by a blank. */
+static const char *banned_engines(const char *problem, uint32_t compute_capability,
+                                  const char *cudnn, const char *cublaslt)
+{
+    static char numbers[64];
+    struct text text = text_on(numbers, sizeof numbers);
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
+    const Pretune__Candidate *ban;
+
+    environment.compute_capability = compute_capability;
+    environment.cudnn_version = (char *)cudnn;
+    environment.cublaslt_version = (char *)cublaslt;
+    *numbers = '\0';
+    for (size_t cursor = 0; (ban = known_errata_next(problem, &environment, &cursor));)
+        text_add(&text, "%d ", (int)ban->algo_id);
+    return numbers;
+}
+
 Test(short_list, the_known_errata_are_for_3d_convolutions_and_their_versions)
 {
     static const struct {
@@ -73,8 +92,33 @@ Test(short_list, the_known_errata_are_for_3d_convolutions_and_their_versions)
         {"conv_forward x=2x8x4x4x4 k=8 filter=1", "9.15.0", false},
     };
 
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const Pretune__Candidate *ban = known_errata_find(cases[i].problem, cases[i].version);
-        cr_expect_eq(ban && ban->algo_id == 23, cases[i].holds, "case %zu", i);
-    }
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_expect_str_eq(banned_engines(cases[i].problem, 90, cases[i].version, "13.1.0"),
+                         cases[i].holds ? "23 " : "", "case %zu", i);
+}
+
+Test(short_list, the_errata_of_newer_versions_hold_only_for_their_gpus_and_libraries)
+{
+    static const struct {
+        const char *problem;
+        uint32_t compute_capability;
+        const char *cudnn, *cublaslt, *banned;
+    } cases[] = {
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 86, "9.23.0", "13.1.0", ""},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 86, "9.23.1", "13.1.0", "5 "},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 86, "9.24.0", "13.1.0", ""},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 90, "9.23.1", "13.1.0", ""},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 120, "9.19.0", "13.1.0", ""},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 120, "9.28.0", "13.4.1", "58 "},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 120, "9.28.0", "", "58 "},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 120, "9.28.0", "13.6.1", ""},
+        {"conv_forward x=2x8x4x4 k=8 filter=1", 120, "9.29.0", "13.11.0", ""},
+        {"conv_backward_filter x=2x8x4x4 k=8 filter=1", 120, "9.23.0", "12.9.1", "63 "},
+        {"conv_backward_data x=2x8x4x4x4 k=8 filter=1", 120, "9.28.0", "13.4.1", "23 63 "},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_expect_str_eq(banned_engines(cases[i].problem, cases[i].compute_capability,
+                                        cases[i].cudnn, cases[i].cublaslt),
+                         cases[i].banned, "case %zu", i);
 }

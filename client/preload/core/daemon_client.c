@@ -310,6 +310,19 @@ static bool is_suspended(struct daemon *daemon)
     return false;
 }
 
+static void add_known_errata(const struct lookup *lookup, struct bans *bans)
+{
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
+    const Pretune__Candidate *ban;
+
+    environment.compute_capability = lookup->device.compute_capability;
+    environment.cudnn_version = (char *)lookup->library->cudnn_version;
+    environment.cublaslt_version = (char *)lookup->library->cublaslt_version;
+    for (size_t cursor = 0;
+         (ban = known_errata_next(lookup->key.canonical, &environment, &cursor));)
+        bans_add(bans, ban);
+}
+
 static void ask_daemon(struct daemon *daemon, const struct lookup *lookup, int64_t wait_ms,
                        bool uncounted, struct daemon_reply *reply)
 {
@@ -319,8 +332,7 @@ static void ask_daemon(struct daemon *daemon, const struct lookup *lookup, int64
     *reply = (struct daemon_reply){
         .bans = reply->bans, .reason = REASON_SILENT_DAEMON, .is_from_own_daemon = daemon == &own};
     if (reply->bans.count == 0)
-        bans_add(&reply->bans,
-                 known_errata_find(lookup->key.canonical, lookup->library->cudnn_version));
+        add_known_errata(lookup, &reply->bans);
     if (!daemon->client || is_suspended(daemon)) {
         error_set(&reply->error, STATUS_TIMEOUT, "the daemon did not answer a moment ago");
         return;
