@@ -146,7 +146,7 @@ Test(choices, with_no_engine_the_present_answer_is_pinned)
 Test(choices, a_request_that_excludes_the_pin_gets_the_ranking)
 {
     start();
-    cr_assert_gt(int_at(CLI_JSON("pin", CONV, "--engine=62"), "workspace_bytes"), 0);
+    cr_assert_gt(int_at(CLI_JSON("pin", CONV, "--engine=1"), "workspace_bytes"), 0);
     cr_expect_eq(int_at(CLI_JSON("get", CONV, "--workspace-limit=0"), "workspace_bytes"), 0);
 }
 
@@ -244,16 +244,19 @@ Test(choices, errata_hold_for_what_is_cached_already)
          false},
         {"\"operation\": \"ConvFwd\", \"filter_shape\": [64, -1, 1, 1]", false},
     };
+    /* In f32 the ranking has a second engine, for requests that forbid TF32. */
+    const char *conv = "conv_forward x=32x64x28x28 k=64 filter=3x3 pad=1 layout=nhwc";
 
     start();
-    json_t *first = CLI_JSON("tune", CONV);
+    json_t *first = CLI_JSON("tune", conv);
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
         const char *rule =
             format("\"engine\": %d, %s", (int)int_at(first, "algo_id"), cases[i].fields);
         daemon_stop(SIGTERM);
         daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--errata", errata(rule)));
-        cr_expect_eq(strcmp(served(), text_at(first, "algo")) != 0, cases[i].excludes, "%s", rule);
-        cr_expect_str_eq(text_at(CLI_JSON("list"), "0.algo"), served());
+        const char *algo = text_at(CLI_JSON("get", conv), "algo");
+        cr_expect_eq(strcmp(algo, text_at(first, "algo")) != 0, cases[i].excludes, "%s", rule);
+        cr_expect_str_eq(text_at(CLI_JSON("list"), "0.algo"), algo);
     }
 }
 

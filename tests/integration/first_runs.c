@@ -18,8 +18,9 @@ TestSuite(first_runs, .init = set_up, .fini = preloading_tear_down);
 
 #define CONV "conv_forward x=128x64x56x56 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc"
 #define OTHER "conv_backward_data x=32x32x16x16 k=64 filter=3x3 pad=1"
+/* cuDNN 9.29 has precompiled engines for filters of 3x3 and 5x5. */
 #define DEPTHWISE_OF(type) \
-    format("%s x=8x96x28x28 k=96 filter=3 pad=1 groups=96 dtype=bf16 layout=nhwc", type)
+    format("%s x=8x96x28x28 k=96 filter=7 pad=3 groups=96 dtype=bf16 layout=nhwc", type)
 #define DEPTHWISE DEPTHWISE_OF("conv_forward")
 #define TORCH FRAMEWORK, "torch="
 
@@ -109,8 +110,9 @@ Test(first_runs, a_frozen_run_keeps_nothing_and_has_nothing_tuned)
 
 Test(first_runs, a_search_is_waited_for_only_if_the_programs_own_would_compile)
 {
-    json_t *stock = results_of(RUN(FRAMEWORK, "torch=benchmark", OTHER));
-    struct run run = PRELOADED(FRAMEWORK, "torch=benchmark", OTHER, DEPTHWISE);
+    const char *precompiled = OTHER " dtype=f64";
+    json_t *stock = results_of(RUN(FRAMEWORK, "torch=benchmark", precompiled));
+    struct run run = PRELOADED(FRAMEWORK, "torch=benchmark", precompiled, DEPTHWISE);
     json_t *summary = summary_of(run);
 
     cr_expect(same_at(results_of(run), stock, "0.built"));

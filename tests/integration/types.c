@@ -80,7 +80,10 @@ Test(types, a_refusal_gives_cudnn_s_reason_and_is_cached)
 Test(types, channels_first_batch_norm_gets_our_kernel_and_sparse_needs_a_gpu)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    cr_expect_str_eq(text_at(CLI_JSON("tune", "batchnorm_inference x=16x16x16x16"), "algo"),
+    json_t *ranking = json_at(
+        CLI_JSON("tune", "batchnorm_inference x=16x16x16x16", "--candidates=99"), "candidates");
+    /* cuDNN 9.19 has no engine for it, and 9.29 one that compiles. */
+    cr_expect_str_eq(text_at(ranking, format("%zu.algo", json_array_size(ranking) - 1)),
                      "pretune_normalize");
     assert_refused(CLI("tune", "gather_gemm_scatter_f16_nn rows=9 k=8 n=8"), 1, "it needs a GPU");
 }

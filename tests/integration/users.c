@@ -58,7 +58,7 @@ Test(users, another_gets_hits_but_loads_only_the_libraries_that_are_registered)
 Test(users, anothers_program_supplies_no_plan_and_the_daemon_builds_its_own)
 {
     const char *depthwise =
-        "conv_forward x=8x96x28x28 k=96 filter=3 pad=1 groups=96 dtype=bf16 layout=nhwc";
+        "conv_forward x=8x96x28x28 k=96 filter=7 pad=3 groups=96 dtype=bf16 layout=nhwc";
 
     open_to_everyone();
     assert_exit(RUN("cp", "-r", in_build("tests/framework"), in_build("tests/pretend"), PROFILE,

@@ -13,7 +13,7 @@ SUITE(workers, 120);
 #define POOLING \
     "pooling_forward x=8x64x14x14 window=3x3 pad=1 stride=2 mode=max dtype=f16 layout=nhwc"
 #define DEPTHWISE \
-    "conv_forward x=8x144x56x56 k=144 filter=3x3 pad=1 groups=144 dtype=bf16 layout=nhwc"
+    "conv_forward x=8x144x56x56 k=144 filter=7x7 pad=3 groups=144 dtype=bf16 layout=nhwc"
 
 /* Returns the path of a script that runs the shell's `commands`, and then the worker. */
 static const char *wrap_worker(const char *commands, const char *worker)

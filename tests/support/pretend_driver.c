@@ -18,6 +18,7 @@
 
 GIVES(cuLibraryLoadData, const char *, "library")
 GIVES(cuLibraryGetKernel, const char *, "kernel")
+GIVES(cuKernelGetFunction, const char *, "function")
 GIVES(cuKernelGetAttribute, int, 0)
 ANSWERS(cuKernelSetAttribute, SUCCESS)
 ANSWERS(cuLibraryUnload, SUCCESS)
@@ -41,3 +42,10 @@ ANSWERS(cuLinkCreate, NO_DEVICE)
 ANSWERS(cuLinkDestroy, NO_DEVICE)
 ANSWERS(cuOccupancyMaxPotentialClusterSize, NO_DEVICE)
 ANSWERS(cuStreamGetCtx, NO_DEVICE)
+
+/* cuDNN 9.28 is linked to the driver, and does not load without these. */
+ANSWERS(cuModuleGetFunction, NO_DEVICE)
+ANSWERS(cuModuleLoadData, NO_DEVICE)
+ANSWERS(cuModuleUnload, NO_DEVICE)
+ANSWERS(cuTensorMapEncodeIm2col, NO_DEVICE)
+ANSWERS(cuTensorMapEncodeTiled, NO_DEVICE)
