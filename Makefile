@@ -3,6 +3,7 @@
 # make test     sets up what is missing, then runs the suites; those that need a GPU skip without one
 # make test-threads  runs the integration suite with the programs and libraries under TSan
 # make test-gpu runs the GPU suite alone, which tunes and checks a problem of every type
+# make test-newest  fetches the newest cuDNN and cuBLAS, for CUDA 13 and 12, and tests from a profile
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-steps  measures how fast ten models step, stock and under pretune, and checks their results
@@ -32,7 +33,7 @@ CUDA_ARCHITECTURES ?= 80 90 100 120
 .DEFAULT_GOAL := all
 # These goals need no compiler until they have set one up.
 PLAIN_GOALS := setup demo test test-threads test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
-	bench-lookup bench-steps soak fuzz uninstall format clean
+	bench-lookup bench-steps test-newest soak fuzz uninstall format clean
 .PHONY: all install lint $(PLAIN_GOALS)
 .DELETE_ON_ERROR:
 
@@ -61,6 +62,16 @@ test-threads: setup
 test-gpu: setup
 	@+$(IN_PARALLEL) all test-programs
 	@PRETUNE_TEST_SUITES=gpu $(BUILD)/tests/run.sh
+
+# The second build only shows that the sources compile with the newest headers.
+test-newest: NEWEST = $$(echo $(CURDIR)/.vendor/newest/cu13/lib/python3*/site-packages/nvidia)
+test-newest: setup
+	@scripts/setup.sh --newest
+	@+$(IN_PARALLEL) all test-programs
+	@rm -rf $(BUILD)/newest
+	@+$(IN_PARALLEL) all BUILD=$(BUILD)/newest CFLAGS=-O0 CUDA_ARCHITECTURES= \
+		CUDNN_INCLUDE="$(NEWEST)/cudnn/include $(NEWEST)/cu13/include"
+	@scripts/test-newest.sh $(BUILD)
 
 bench: setup
 	@+$(IN_PARALLEL) all test-programs

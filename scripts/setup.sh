@@ -4,7 +4,8 @@
 # build lacks, or with --missing-packages and --missing-wheels, which each name a part of that.
 # --onnx adds what the Python package's tests need, and --lint that, the linters, and the
 # large programs without which some tests are skipped. --fuzz adds clang and libFuzzer.
-# --wheel only fetches the tools that pack one.
+# --wheel only fetches the tools that pack one. --newest only fetches the newest cuDNN, cuBLAS and
+# NVRTC, for CUDA 13 and 12, into Python environments of their own.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -14,6 +15,8 @@ CUDNN_WHEELS='nvidia-cudnn-cu13==9.19.0.56'
 LINT_WHEELS='mypy==2.5.0 ruff==0.17.8'
 ONNX_WHEELS='onnx==1.24.0 selenium==4.35.0'
 PACKING_WHEELS='auditwheel==6.8.2 build==1.6.1 hatchling==1.33.0 patchelf==0.19.3.0 wheel==0.48.0'
+NEWEST_CU13_WHEELS='nvidia-cudnn-cu13 nvidia-cublas nvidia-cuda-nvrtc'
+NEWEST_CU12_WHEELS='nvidia-cudnn-cu12 nvidia-cublas-cu12 nvidia-cuda-nvrtc-cu12'
 
 # Each line is a package, then the program or header that shows it to be there.
 BUILD_NEEDS='make make
@@ -93,12 +96,16 @@ fetch_wheels() {
 }
 
 # shellcheck disable=SC2086 # $2 is a list of wheels
+update_environment() {
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
+    python3 -m venv ".vendor/$1"
+    ".vendor/$1/bin/python" -m pip install --quiet --upgrade $2
+}
+
 make_environment() {
     [ "$(cat ".vendor/$1/wheels" 2>/dev/null)" != "$2" ] || return 0
     echo "Missing: $2. Fetching into .vendor/$1/"
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv ca-certificates
-    python3 -m venv ".vendor/$1"
-    ".vendor/$1/bin/pip" install --quiet $2
+    update_environment "$1" "$2"
     echo "$2" >".vendor/$1/wheels"
 }
 
@@ -120,6 +127,12 @@ case ${1:-} in
     ;;
 --wheel)
     make_environment packing "$PACKING_WHEELS"
+    exit 0
+    ;;
+--newest)
+    echo "Fetching the newest cuDNN, cuBLAS and NVRTC into .vendor/newest/"
+    update_environment newest/cu13 "$NEWEST_CU13_WHEELS"
+    update_environment newest/cu12 "$NEWEST_CU12_WHEELS"
     exit 0
     ;;
 esac
