@@ -242,7 +242,7 @@ static bool complete_key(struct product *product, bool *reads_c)
         op_scale_is_zero(dtype, product->alpha))
         return false;
     *reads_c = !op_scale_is_zero(dtype, product->beta);
-    key->is_scaled = *reads_c || !op_scale_is_one(dtype, product->alpha);
+    key->is_scaled = (int16_t)(*reads_c || !op_scale_is_one(dtype, product->alpha));
     product->c = *reads_c ? product->c : product->d;
     const void *addresses[] = {product->a, product->b, product->c, product->d};
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
