@@ -83,6 +83,7 @@ static bool excludes_inner_engine(const char *problem, enum rewrite_kind kind, i
 {
     Pretune__Knob knobs[] = {PRETUNE__KNOB__INIT, PRETUNE__KNOB__INIT};
     Pretune__Candidate candidate = PRETUNE__CANDIDATE__INIT;
+    Pretune__Environment environment = PRETUNE__ENVIRONMENT__INIT;
     struct candidates patterns = {0};
     bool excludes = false;
 
@@ -94,7 +95,8 @@ static bool excludes_inner_engine(const char *problem, enum rewrite_kind kind, i
     candidate.algo_id = kind;
     candidate.knobs = (Pretune__Knob *[]){&knobs[0], &knobs[1]};
     candidate.n_knobs = COUNT_OF(knobs);
-    errata_add_patterns(problem, "9.19.0", &patterns);
+    environment.cudnn_version = "9.19.0";
+    errata_add_patterns(problem, &environment, &patterns);
     for (size_t i = 0; i < patterns.count; i++)
         excludes |= candidate_matches(&candidate, patterns.items[i]);
     candidates_free(&patterns);
