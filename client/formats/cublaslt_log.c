@@ -12,7 +12,8 @@
 #include "proto/problem/lt_product.h"
 
 #define MARK "][cublasLt]["
-#define HEURISTIC "][Api][cublasLtMatmulAlgoGetHeuristic] "
+#define HEURISTIC "][Api][cublasLtMatmulAlgoGetHeuristic" /* also with ForStream */
+#define SETS_INVARIANCE " attr=MATMUL_DESC_BATCH_INVARIANCE_FLAGS "
 #define TRACE "][Trace][cublasLt"
 
 struct word_text {
@@ -263,6 +264,12 @@ static bool read_line(void *state, const char *line, struct findings *findings)
     struct error error;
 
     (void)state;
+    if (mark && strstr(mark, SETS_INVARIANCE)) {
+        error_set(
+            &error, STATUS_UNSUPPORTED,
+            "no matmul problem has batch invariance, and the log does not show which products do");
+        findings_refuse(findings, findings->line, 0, &error);
+    }
     if (!call || !findings_is_new(findings, key_of_call(call)))
         return mark;
     if (read_product(call, &product, &error) && lt_product_line(&product, &text, &problem, &error))

@@ -208,6 +208,13 @@ Test(formats, cublaslt_traces_and_queries)
         LT_WORDS " align=16,256,256\n" LT_WORDS " epilogue=bias_gelu align=256,8,256,64");
 }
 
+Test(formats, cublaslt_queries_for_a_stream)
+{
+    expect_problems(LT "[Api][cublasLtMatmulAlgoGetHeuristicForStream] " LT_MATRICES("")
+                        LT_OPERATION(""),
+                    LT_WORDS);
+}
+
 Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
 {
     static const char *const cases[][2] = {
@@ -258,6 +265,9 @@ Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
         {LT "[Trace][cublasLtMatmul] " LT_MATRICES(
              "") "computeDesc=[computeType=COMPUTE_32F scaleType=R_16F transa=OP_T]",
          "scale type is f16"},
+        {LT
+         "[Api][cublasLtMatmulDescSetAttribute] attr=MATMUL_DESC_BATCH_INVARIANCE_FLAGS buf=0X10",
+         "batch invariance"},
         {LT_TRACE(" order=ORDER_ROW", ""), "no matmul problem has order"},
         {LT_TRACE("", " aScaleMode=VEC128_32F"), "no matmul problem has aScaleMode"},
         {LT_TRACE("", " laterSetting=1"), "no matmul problem has laterSetting"},
