@@ -9,6 +9,7 @@
 void preloading_set_up(unsigned timeout_s)
 {
     const char *sanitizer = getenv("ASAN_OPTIONS");
+    const char *thread_sanitizer = getenv("TSAN_OPTIONS");
 
     harness_set_up(timeout_s);
     setenv("XDG_RUNTIME_DIR", in_folder(""), 1);
@@ -19,6 +20,11 @@ void preloading_set_up(unsigned timeout_s)
     setenv("LSAN_OPTIONS",
            format("print_suppressions=0:suppressions=%s",
                   write_text("leaks", "leak:cublasLtCreate\n")),
+           1);
+    /* NVRTC publishes its own mutexes with atomics, which TSan cannot see in a prebuilt library. */
+    setenv("TSAN_OPTIONS",
+           format("%s:suppressions=%s", thread_sanitizer ? thread_sanitizer : "",
+                  write_text("races", "race:libnvrtc.so\n")),
            1);
     unsetenv("SLURM_JOB_ID");
 }
