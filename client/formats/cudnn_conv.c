@@ -14,7 +14,9 @@
 /* What the graph API prints of a plain convolution. */
 #define OPERATION_FIELDS " xDesc dxDesc wDesc dwDesc yDesc dyDesc convDesc alpha beta "
 #define SETTINGS_FIELDS " computeType mode nbDims lowerPadA upperPadA strideA dilationA "
-#define TENSOR_FIELDS " type nbDims dimA strideA uid alignmentInBytes isVirtual isByVal "
+#define TENSOR_FIELDS                                                            \
+    " type nbDims dimA strideA uid alignmentInBytes isVirtual isByVal isRagged " \
+    "raggedOffsetMultiplier "
 
 static const struct direction {
     const char *operation;
@@ -160,8 +162,10 @@ static bool read_graph_tensor(const struct field *printed, struct tensor *tensor
         !number_in(printed, "alignmentInBytes", &alignment))
         return fail(error, STATUS_INVALID, CUT_SHORT);
     tensor->alignment_bytes = MIN(alignment, CUDNN_ALIGNMENT_CAP);
-    if (has_value(printed, "isVirtual", "true") || has_value(printed, "isByVal", "true"))
-        return fail(error, STATUS_UNSUPPORTED, "a tensor of the convolution is virtual or a value");
+    if (has_value(printed, "isVirtual", "true") || has_value(printed, "isByVal", "true") ||
+        has_value(printed, "isRagged", "true"))
+        return fail(error, STATUS_UNSUPPORTED,
+                    "a tensor of the convolution is virtual, ragged or a value");
     return check_fields(printed, TENSOR_FIELDS, error);
 }
 

@@ -103,6 +103,9 @@ Test(cudnn_logs, one_record_gives_a_convolution_if_all_its_fields_are_known)
     expect_problems(one_record(conv, ""), conv);
     expect_problems(one_record(conv, "s/ operation: / convForwardOp: /"), conv); /* cuDNN 9.1 */
     expect_named(one_record(conv, "s/isByVal/vectorCount/"), 1, "the log lacks the calls");
+    expect_problems(one_record(conv, "s/isByVal/isRagged/"), conv); /* cuDNN 9.29 */
+    expect_named(one_record(conv, "s/isByVal\\(.*\\)false/isRagged\\1true/"), 1,
+                 "the log lacks the calls");
     expect_named(one_record(conv, "/isVirtual/s/false/true/"), 1, "the log lacks the calls");
 }
 
