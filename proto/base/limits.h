@@ -65,7 +65,7 @@
 #define MAX_SPATIAL 3
 #define MAX_TENSORS 48
 #define MAX_OPERATIONS 24
-#define MAX_INPUTS 9 /* of one operation */
+#define MAX_INPUTS 10 /* of one operation */
 #define MAX_OUTPUTS 6
 #define MAX_DIMENSION (INT64_C(1) << 40)
 #define MAX_TENSOR_BYTES (INT64_C(1) << 48)

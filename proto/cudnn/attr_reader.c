@@ -71,6 +71,16 @@ double attr_reader_real(struct attr_reader *reader, int32_t name, double fallbac
     return attribute->type == CAPTURED_FLOAT ? narrow : wide;
 }
 
+void attr_reader_expect(struct attr_reader *reader, int32_t name, int64_t value)
+{
+    attr_reader_require(reader, attr_reader_optional(reader, name, value) == value);
+}
+
+void attr_reader_expect_real(struct attr_reader *reader, int32_t name, double value)
+{
+    attr_reader_require(reader, attr_reader_real(reader, name, value) == value);
+}
+
 bool attr_reader_took_all(const struct attr_reader *reader)
 {
     size_t count = 0;

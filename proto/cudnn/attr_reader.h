@@ -35,6 +35,10 @@ int64_t attr_reader_optional(struct attr_reader *reader, int32_t name, int64_t f
 /* Reads one float or double, or returns `fallback` if the attribute is absent. */
 double attr_reader_real(struct attr_reader *reader, int32_t name, double fallback);
 
+/* These record a failure if the attribute is present with another value. */
+void attr_reader_expect(struct attr_reader *reader, int32_t name, int64_t value);
+void attr_reader_expect_real(struct attr_reader *reader, int32_t name, double value);
+
 /* Records a failure unless `holds` is true. */
 void attr_reader_require(struct attr_reader *reader, bool holds);
 

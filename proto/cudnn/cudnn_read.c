@@ -15,16 +15,6 @@
 
 #define TENSOR_DTYPES (DTYPES_FLOAT | DTYPE_BIT(DTYPE_I8) | DTYPE_BIT(DTYPE_I64))
 
-static void expect(struct attr_reader *reader, int32_t name, int64_t value)
-{
-    attr_reader_require(reader, attr_reader_optional(reader, name, value) == value);
-}
-
-static void expect_real(struct attr_reader *reader, int32_t name, double value)
-{
-    attr_reader_require(reader, attr_reader_real(reader, name, value) == value);
-}
-
 static void read_compute(struct attr_reader *reader, int32_t name, struct operation *operation)
 {
     attr_reader_require(reader, cudnn_read_dtype(attr_reader_number(reader, name), DTYPES_FLOAT,
@@ -44,9 +34,9 @@ static bool read_tensor(const struct node *node, struct tensor *tensor)
                                                      tensor->strides) == tensor->rank);
     tensor->is_virtual = attr_reader_optional(&reader, CUDNN_ATTR_TENSOR_IS_VIRTUAL, false);
     tensor->by_value = attr_reader_optional(&reader, CUDNN_ATTR_TENSOR_IS_BY_VALUE, false);
-    expect(&reader, CUDNN_ATTR_TENSOR_VECTOR_COUNT, 1);
-    expect(&reader, CUDNN_ATTR_TENSOR_VECTORIZED_DIMENSION, -1);
-    expect(&reader, CUDNN_ATTR_TENSOR_REORDERING_MODE, CUDNN_TENSOR_REORDERING_NONE);
+    attr_reader_expect(&reader, CUDNN_ATTR_TENSOR_VECTOR_COUNT, 1);
+    attr_reader_expect(&reader, CUDNN_ATTR_TENSOR_VECTORIZED_DIMENSION, -1);
+    attr_reader_expect(&reader, CUDNN_ATTR_TENSOR_REORDERING_MODE, CUDNN_TENSOR_REORDERING_NONE);
     return cudnn_read_dtype(attr_reader_number(&reader, CUDNN_ATTR_TENSOR_DATA_TYPE), TENSOR_DTYPES,
                             &tensor->dtype) &&
            node_type(node) == CAPTURED_TENSOR && attr_reader_took_all(&reader);
@@ -98,7 +88,7 @@ static void read_conv(struct attr_reader *reader, int spatial, struct operation 
     read_each(reader, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, spatial, conv->post_pad);
     read_each(reader, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, spatial, conv->stride);
     read_each(reader, CUDNN_ATTR_CONVOLUTION_DILATIONS, spatial, conv->dilation);
-    expect(reader, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, spatial);
+    attr_reader_expect(reader, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, spatial);
     conv->flip = attr_reader_number(reader, CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION;
     read_compute(reader, CUDNN_ATTR_CONVOLUTION_COMP_TYPE, operation);
 }
@@ -121,7 +111,7 @@ static void read_pool(struct attr_reader *reader, int spatial, struct operation 
     read_each(reader, CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, spatial, pool->window);
     for (int i = 0; i < MIN(spatial, MAX_SPATIAL); i++)
         pool->dilation[i] = 1;
-    expect(reader, CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, spatial);
+    attr_reader_expect(reader, CUDNN_ATTR_RESAMPLE_SPATIAL_DIMS, spatial);
     operation->propagates_nan =
         attr_reader_optional(reader, CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION, true);
     read_compute(reader, CUDNN_ATTR_RESAMPLE_COMP_TYPE, operation);
@@ -132,12 +122,12 @@ static void read_pointwise(struct attr_reader *reader, struct operation *operati
     attr_reader_number(reader, CUDNN_ATTR_POINTWISE_MODE);
     read_compute(reader, CUDNN_ATTR_POINTWISE_MATH_PREC, operation);
     operation->propagates_nan = attr_reader_optional(reader, POINTWISE_NAN_PROPAGATION, false);
-    expect_real(reader, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, 0);
-    expect_real(reader, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 0);
+    attr_reader_expect_real(reader, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, 0);
+    attr_reader_expect_real(reader, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 0);
     attr_reader_require(reader,
                         attr_reader_real(reader, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, DBL_MAX) >=
                             (operation->compute == DTYPE_F64 ? DBL_MAX : FLT_MAX));
-    expect_real(reader, CUDNN_ATTR_POINTWISE_SWISH_BETA, 1);
+    attr_reader_expect_real(reader, CUDNN_ATTR_POINTWISE_SWISH_BETA, 1);
 }
 
 static bool read_settings(const struct node *node, int rank, struct operation *operation)

@@ -154,6 +154,11 @@ int graph_buffer_count(const struct graph *graph)
     return count;
 }
 
+int graph_uid_count(const struct graph *graph)
+{
+    return graph_buffer_count(graph) + graph->constant_count;
+}
+
 int graph_output_index(const struct graph *graph)
 {
     return graph->operations[graph->operation_count - 1].outputs[0];
@@ -284,6 +289,10 @@ int64_t graph_term_count(const struct graph *graph, const struct operation *oper
         return window;
     case OP_SPARSE_GEMM:
         return operation->sparse == SPARSE_TN ? graph_typical_rows(graph) : left->dims[1];
+    case OP_ATTENTION_FORWARD:
+        return right->dims[2];
+    case OP_ATTENTION_BACKWARD:
+        return MAX(right->dims[2], left->dims[1] / right->dims[1] * left->dims[2]);
     default:
         return 1;
     }
@@ -310,10 +319,25 @@ uint64_t graph_buffer_bytes(const struct graph *graph)
     return bytes;
 }
 
+/* Each score takes part in products over the head sizes of q and v: one of each in the forward
+ * pass, and three and two in the gradient. A causal mask spares half of them. */
+static double count_attention_products(const struct graph *graph)
+{
+    const struct operation *operation = &graph->operations[0];
+    const int64_t *q = graph->tensors[operation->inputs[0]].dims;
+    const int64_t *v = graph->tensors[operation->inputs[2]].dims;
+    double scores = (double)q[0] * (double)q[1] * (double)q[2] * (double)v[2];
+    int64_t terms = operation->kind == OP_ATTENTION_FORWARD ? q[3] + v[3] : 3 * q[3] + 2 * v[3];
+
+    return scores * (double)terms / (operation->attention.causal ? 2 : 1);
+}
+
 double graph_product_count(const struct graph *graph)
 {
     double count = 0;
 
+    if (graph->operation_count == 1 && operation_is_attention(graph->operations[0].kind))
+        return count_attention_products(graph);
     for (int i = 0; i < graph->operation_count; i++)
         count += (double)graph_term_count(graph, &graph->operations[i]) *
                  (double)tensor_elements(&graph->tensors[graph->operations[i].outputs[0]]);

@@ -26,6 +26,10 @@ struct tensor {
 struct graph {
     int tensor_count;
     int operation_count;
+    /* The first this many virtual tensors are constants. cuDNN takes them by value like buffers,
+     * but their values follow from the problem, so libpretune-gpu passes them and its caller does
+     * not. */
+    int constant_count;
     struct tensor tensors[MAX_TENSORS];
     struct operation operations[MAX_OPERATIONS];
     /* A buffer with this alignment counts as fully aligned, as an allocator would give it. */
@@ -66,6 +70,10 @@ bool graph_same_tensors(const struct graph *a, const struct graph *b);
 void graph_reorder(struct graph *graph, const int *order, int count);
 
 int graph_buffer_count(const struct graph *graph);
+
+/* Returns how many tensors a launch names by their uids: the buffers, and then the constants. */
+int graph_uid_count(const struct graph *graph);
+
 uint64_t graph_buffer_bytes(const struct graph *graph);
 
 /* These return the last operation's first output, which is the only output of most types. */

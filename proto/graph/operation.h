@@ -39,6 +39,9 @@ enum operation_kind {
     OP_POOL_BACKWARD, /* dy, [index] -> dx */
     OP_PERMUTE,
     OP_SPARSE_GEMM, /* A, B, D, gather, scatter -> D */
+
+    OP_ATTENTION_FORWARD, /* these two have the tensors of proto/types/attention.h */
+    OP_ATTENTION_BACKWARD,
     OP_COUNT
 };
 
@@ -121,6 +124,20 @@ struct matmul_attributes {
     bool allow_tf32;
 };
 
+/* The ways in which cuDNN takes attention. Each has engines of its own. */
+enum attention_form {
+    FORM_SINGLE,       /* the forward pass as one operation of cuDNN's */
+    FORM_COMPOSITE,    /* the forward pass as products, reductions and pointwise operations */
+    FORM_ACCUMULATING, /* the gradient, with dq added up in an f32 buffer */
+    FORM_DIRECT,       /* the gradient, without that buffer */
+};
+
+struct attention_attributes {
+    enum attention_form form;
+    bool causal; /* row i of the scores keeps only its columns up to i */
+    float dropout;
+};
+
 struct operation {
     enum operation_kind kind;
     int input_count;
@@ -135,6 +152,7 @@ struct operation {
         float factors[2]; /* pointwise: each input is first multiplied by its factor */
         int64_t permutation[MAX_RANK];
         enum sparse_form sparse;
+        struct attention_attributes attention;
     };
 };
 
@@ -158,6 +176,11 @@ static inline bool operation_is_pointwise(enum operation_kind kind)
 static inline bool operation_is_elementwise(enum operation_kind kind)
 {
     return kind >= OP_ADD && kind <= OP_BN_FINALIZE;
+}
+
+static inline bool operation_is_attention(enum operation_kind kind)
+{
+    return kind == OP_ATTENTION_FORWARD || kind == OP_ATTENTION_BACKWARD;
 }
 
 static inline bool operation_is_pooling(enum operation_kind kind)

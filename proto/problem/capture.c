@@ -5,6 +5,7 @@
 
 #include "proto/cudnn/captured.h"
 #include "proto/cudnn/cudnn_read.h"
+#include "proto/problem/attention_match.h"
 #include "proto/problem/type_match.h"
 
 /* A real graph is only a few levels deep: operations, tensors, and the tensors' ragged offsets. */
@@ -91,7 +92,9 @@ char *capture_graph(const struct node *node, struct error *error)
         error_set(error, STATUS_UNSUPPORTED, "the graph has %s", obstacle);
         return NULL;
     }
-    char *line = cudnn_read(node, &graph) && type_match(&graph, &named) ? strdup(named.text) : NULL;
+    bool is_named =
+        attention_match(node, &named) || (cudnn_read(node, &graph) && type_match(&graph, &named));
+    char *line = is_named ? strdup(named.text) : NULL;
     json_t *flat = line ? NULL : json_array();
     if (flat && flatten(flat, node, 0) >= 0)
         line = captured_format(flat);

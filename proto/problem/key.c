@@ -8,7 +8,9 @@
 
 #include "proto/cudnn/captured.h"
 #include "proto/cudnn/cudnn_read.h"
+#include "proto/problem/attention_match.h"
 #include "proto/problem/type_match.h"
+#include "proto/types/attention.h"
 
 /* A GPU does about this many multiplications in the time in which it moves a byte. */
 #define PRODUCTS_PER_BYTE 100
@@ -28,9 +30,12 @@ static bool read_named(const char *line, struct problem_key *key, struct error *
     key->type = problem.type;
     key->has_empty_tensor = graph_has_empty_tensor(&problem.graph);
     key->has_empty_output = key->has_empty_tensor && graph_has_empty_outputs(&problem.graph);
+    key->is_opaque = attention_has_dropout(&problem.graph);
+    key->is_attention = attention_is(&problem.graph);
+    key->is_nondeterministic = attention_is_nondeterministic(&problem.graph);
     key->dynamic = problem.graph.dynamic;
     key->multiplies_f32 = graph_multiplies_f32(&problem.graph);
-    key->cost = cost_of(&problem.graph);
+    key->cost = key->is_opaque ? 0 : cost_of(&problem.graph);
     problem_format(&problem, &text);
     key->canonical = strdup(text.text);
     *text.text = '\0';
@@ -48,8 +53,11 @@ static bool read_captured(const char *json, struct problem_key *key, struct erro
 
     if (!descriptors)
         return false;
-    key->is_opaque = !cudnn_read_captured(descriptors, &graph);
-    if (!key->is_opaque && type_match(&graph, &named)) {
+    struct node *node = captured_to_node(descriptors);
+    key->is_opaque = !cudnn_read(node, &graph);
+    bool is_named = key->is_opaque ? attention_match(node, &named) : type_match(&graph, &named);
+    node_release(node);
+    if (is_named) {
         json_decref(descriptors);
         return read_named(named.text, key, error);
     }

@@ -14,7 +14,11 @@ struct problem_key {
     char *exact; /* empty if the caller's graph is the canonical one */
     bool has_empty_tensor;
     bool has_empty_output;
-    bool is_opaque; /* a captured graph that the reference cannot compute, so it is never run */
+    /* The reference cannot compute it, so no worker runs it. That holds for attention with dropout,
+     * and for a captured graph with an operation that is not known. */
+    bool is_opaque;
+    bool is_attention;
+    bool is_nondeterministic; /* with any engine, whatever cuDNN's notes say */
     bool dynamic;
     bool multiplies_f32;
     double cost; /* grows with the time that one call takes; 0 if the graph is opaque */

@@ -6,6 +6,7 @@
 
 #include "proto/cudnn/captured.h"
 #include "proto/cudnn/cudnn_read.h"
+#include "proto/types/attention.h"
 #include "proto/types/conv.h"
 #include "proto/types/fused.h"
 #include "proto/types/matmul.h"
@@ -37,6 +38,8 @@ const struct problem_type problem_types[TYPE_COUNT] = {
     {"pooling_backward", &pool_syntax, CLASS_GRAPH, OP_POOL_BACKWARD},
     {"conv_bias_activation", &conv_bias_activation_syntax, CLASS_GRAPH, OP_CONV_FORWARD},
     {"batchnorm_inference", &batchnorm_inference_syntax, CLASS_GRAPH, OP_SUB},
+    {"attention_forward", &attention_forward_syntax, CLASS_GRAPH, OP_ATTENTION_FORWARD},
+    {"attention_backward", &attention_backward_syntax, CLASS_GRAPH, OP_ATTENTION_BACKWARD},
     {.name = CAPTURED_TYPE, .class = CLASS_CAPTURED},
 };
 
@@ -76,11 +79,12 @@ static bool check_empty_sum(const struct problem *problem, struct error *error)
 
 static bool read_uids(struct words *words, struct graph *exact)
 {
-    int count = graph_buffer_count(exact);
+    int count = graph_uid_count(exact);
     int64_t uids[MAX_TENSORS] = {0};
 
     if (words_numbers(words, "uids", 0, MAX_UID, MAX_TENSORS, uids) != count)
-        words_refuse(words, "uids needs %d numbers, one for each buffer", count);
+        words_refuse(words, "uids needs %d numbers, one for each buffer%s", count,
+                     exact->constant_count ? " and constant" : "");
     for (int i = 0; i < count; i++) {
         exact->tensors[i].uid = uids[i];
         for (int j = 0; j < i; j++)
@@ -175,6 +179,6 @@ void problem_format_exact(const struct problem_type *type, const struct graph *e
     struct text text = text_on(line->text, sizeof line->text);
 
     describe(type, exact, &text);
-    for (int i = 0; i < graph_buffer_count(exact); i++)
+    for (int i = 0; i < graph_uid_count(exact); i++)
         text_add(&text, "%s%" PRId64, i ? "," : " uids=", exact->tensors[i].uid);
 }

@@ -11,7 +11,7 @@
 #include "proto/types/problem_type.h"
 
 enum {
-    TYPE_COUNT = 23
+    TYPE_COUNT = 25
 };
 static_assert(TYPE_COUNT <= 32, "the types that a run disables are the bits of a uint32_t");
 
@@ -26,7 +26,7 @@ bool problem_parse(const char *line, struct problem *problem, struct error *erro
 
 /* This has room for the line of any named type. */
 struct problem_text {
-    char text[1024];
+    char text[1536];
 };
 
 /* Writes the canonical text of a problem of a named type. Two problems are the same exactly when

@@ -175,6 +175,7 @@ void conv_extract(const struct graph *graph, const struct operation *conv, struc
     conv_roles(conv, roles);
     plain->tensor_count = 3;
     plain->operation_count = 1;
+    plain->constant_count = 0;
     plain->full_alignment_bytes = CUDNN_ALIGNMENT_CAP;
     plain->dynamic = graph->dynamic;
     plain->captured = NULL;

@@ -35,7 +35,7 @@ Test(cudnn_logs, every_named_graph_reads_back)
             count++;
         }
     }
-    cr_expect_eq(count, 13);
+    cr_expect_eq(count, 15);
     free(types);
 }
 

@@ -58,6 +58,13 @@ void descriptor_set_enum(struct descriptors *made, descriptor target,
     descriptor_set(made, target, name, type, 1, &value);
 }
 
+void descriptor_set_if_true(struct descriptors *made, descriptor target,
+                            cudnnBackendAttributeName_t name, bool value)
+{
+    if (value)
+        descriptor_set(made, target, name, CUDNN_TYPE_BOOLEAN, 1, &value);
+}
+
 void descriptor_set_json(struct descriptors *made, descriptor target,
                          cudnnBackendAttributeName_t name, ProtobufCBinaryData data)
 {

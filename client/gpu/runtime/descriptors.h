@@ -30,6 +30,9 @@ void descriptor_set_number(struct descriptors *made, descriptor target,
 void descriptor_set_enum(struct descriptors *made, descriptor target,
                          cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                          int32_t value);
+/* Sets a flag that is false by default. */
+void descriptor_set_if_true(struct descriptors *made, descriptor target,
+                            cudnnBackendAttributeName_t name, bool value);
 /* Sets an attribute of JSON text. The data must end with a NUL. */
 void descriptor_set_json(struct descriptors *made, descriptor target,
                          cudnnBackendAttributeName_t name, ProtobufCBinaryData data);

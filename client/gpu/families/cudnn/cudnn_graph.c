@@ -3,9 +3,11 @@
 #include <assert.h>
 #include <string.h>
 
+#include "client/gpu/families/cudnn/cudnn_attention.h"
 #include "client/gpu/runtime/op.h"
 #include "proto/cudnn/captured.h"
 #include "proto/cudnn/cudnn_ports.h"
+#include "proto/types/attention.h"
 
 /* ---- From the descriptors of a captured graph ---- */
 
@@ -71,13 +73,6 @@ static void set_dtype(struct descriptors *made, descriptor target, cudnnBackendA
     descriptor_set_enum(made, target, name, CUDNN_TYPE_DATA_TYPE, (int32_t)cudnn_dtype(dtype));
 }
 
-static void set_if_true(struct descriptors *made, descriptor target,
-                        cudnnBackendAttributeName_t name, bool value)
-{
-    if (value)
-        descriptor_set(made, target, name, CUDNN_TYPE_BOOLEAN, 1, &value);
-}
-
 static descriptor make_tensor(struct descriptors *made, const struct tensor *tensor)
 {
     descriptor d = descriptor_new(made, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
@@ -89,8 +84,8 @@ static descriptor make_tensor(struct descriptors *made, const struct tensor *ten
                    tensor->strides);
     descriptor_set_number(made, d, CUDNN_ATTR_TENSOR_UNIQUE_ID, tensor->uid);
     descriptor_set_number(made, d, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, tensor->alignment_bytes);
-    set_if_true(made, d, CUDNN_ATTR_TENSOR_IS_VIRTUAL, tensor->is_virtual);
-    set_if_true(made, d, CUDNN_ATTR_TENSOR_IS_BY_VALUE, tensor->by_value);
+    descriptor_set_if_true(made, d, CUDNN_ATTR_TENSOR_IS_VIRTUAL, tensor->is_virtual);
+    descriptor_set_if_true(made, d, CUDNN_ATTR_TENSOR_IS_BY_VALUE, tensor->by_value);
     descriptor_finalize(made, d, "describing a tensor to cuDNN");
     return d;
 }
@@ -224,6 +219,8 @@ descriptor descriptor_of_operations(struct descriptors *made, const struct graph
     descriptor tensors[MAX_TENSORS] = {0};
     descriptor operations[MAX_OPERATIONS];
 
+    if (attention_is(graph))
+        return descriptor_of_attention(made, graph);
     for (int i = 0; i < graph->tensor_count; i++)
         tensors[i] = make_tensor(made, &graph->tensors[i]);
     for (int i = 0; i < graph->operation_count; i++)
@@ -232,7 +229,8 @@ descriptor descriptor_of_operations(struct descriptors *made, const struct graph
     descriptor d = descriptor_new(made, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     descriptor_set(made, d, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
                    graph->operation_count, operations);
-    set_if_true(made, d, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, graph->dynamic);
+    descriptor_set_if_true(made, d, CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED,
+                           graph->dynamic);
     descriptor_set_handle(made, d, CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
     return d;
 }

@@ -4,9 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/gpu/families/cudnn/cudnn_attention.h"
 #include "client/gpu/runtime/kernel_cache.h"
 #include "proto/result/candidate.h"
 #include "proto/result/cudnn_knobs.h"
+#include "proto/types/attention.h"
 
 #define MAX_NOTES 32
 
@@ -297,15 +299,23 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
 {
     const struct plan_state *state = op->state;
     struct descriptors made = descriptors_for(op->gpu, error);
-    int count = graph_buffer_count(&op->graph);
+    int count = graph_uid_count(&op->graph);
     int64_t uids[MAX_TENSORS];
+    void *pointers[MAX_TENSORS];
+    float constants[MAX_TENSORS];
 
-    for (int i = 0; i < count; i++)
+    if (attention_is(&op->graph) && !cudnn_attention_begin_launch(op, operands, error))
+        return false;
+    for (int i = 0; i < count; i++) {
+        bool is_constant = op->graph.tensors[i].is_virtual;
         uids[i] = op->graph.tensors[i].uid;
+        constants[i] = is_constant ? cudnn_attention_constant(op, i) : 0;
+        pointers[i] = is_constant ? &constants[i] : operands->buffers[i];
+    }
     descriptor pack = descriptor_new(&made, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     descriptor_set(&made, pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, uids);
     descriptor_set(&made, pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count,
-                   operands->buffers);
+                   pointers);
     descriptor_set(&made, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1,
                    &operands->workspace);
     bool ok =
