@@ -15,7 +15,7 @@
 __device__ void *memcpy(void *to, const void *from, __SIZE_TYPE__ bytes);
 __device__ __SIZE_TYPE__ __cvta_generic_to_shared(const void *address);
 __device__ double sqrt(double x), tanh(double x), erf(double x), exp(double x), fabs(double x);
-__device__ double fmax(double x, double y), fmin(double x, double y);
+__device__ double log(double x), fmax(double x, double y), fmin(double x, double y);
 __device__ unsigned long long __umul64hi(unsigned long long a, unsigned long long b);
 __device__ unsigned __umulhi(unsigned a, unsigned b);
 __device__ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);

@@ -83,6 +83,18 @@ Test(faults, a_loss_that_is_smaller_than_the_rounding)
                   (struct expectation[]){{"loses_terms", "banned", "on whole numbers"}, {0}});
 }
 
+Test(faults, attention_that_loses_a_key)
+{
+    expect_caught("attention_forward q=2x4x301x64",
+                  (struct expectation[]){{"loses_key", "banned", "the reference gives"}, {0}});
+}
+
+Test(faults, a_gradient_of_attention_that_is_slightly_off)
+{
+    expect_caught("attention_backward q=2x4x301x64 causal=yes",
+                  (struct expectation[]){{"other_scale", "banned", "the reference gives"}, {0}});
+}
+
 Test(faults, stray_writes)
 {
     expect_caught("matmul m=96 n=64 k=128 ldc=128",

@@ -156,7 +156,8 @@ Test(frameworks, torch_attention_and_fused_graphs)
     cr_expect_eq(int_at(expect_served(WAITING(TORCH_CASE("graphs")), 4), "hits"), 1);
     cr_expect_geq(
         int_at(expect_served(PRELOADED("--strict", TORCH_CASE("graphs")), 4), "plans_loaded"), 4);
-    cr_expect_eq(stat_of("types.graph.entries"), 2);
+    cr_expect_eq(stat_of("types.attention_forward.entries"), 1);
+    cr_expect_eq(stat_of("types.attention_backward.entries"), 1);
     cr_expect_eq(stat_of("types.conv_bias_activation.entries"), 2);
 }
 

@@ -39,5 +39,5 @@ Test(python, a_warmed_module_starts_frozen_with_hits_and_compiles_nothing)
     cr_expect_eq(stat_of("misses"), misses);
     cr_expect_gt(stat_of("types.transpose.hits"), 0);
     cr_expect_gt(stat_of("types.matmul.hits"), 0);
-    cr_expect_gt(stat_of("types.graph.hits"), 0);
+    cr_expect_gt(stat_of("types.attention_backward.hits"), 0);
 }

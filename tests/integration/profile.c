@@ -28,7 +28,7 @@ Test(profile, an_answer_is_unmeasured_and_then_cached)
     cr_expect(json_equal(json_at(first, "candidates"), json_at(second, "candidates")));
 
     json_t *stats = CLI_JSON("stats");
-    cr_expect_eq(json_object_size(json_at(stats, "types")), 23);
+    cr_expect_eq(json_object_size(json_at(stats, "types")), 25);
     cr_expect_eq(int_at(stats, "types.conv_backward_filter.hits"), 1);
     cr_expect_eq(int_at(stats, "types.conv_backward_filter.misses"), 2);
     cr_expect_eq(int_at(stats, "types.pooling_forward.entries"), 0);

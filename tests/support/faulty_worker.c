@@ -10,6 +10,7 @@
 #include "daemon/worker/trials/trial.h"
 #include "daemon/worker/worker.h"
 #include "proto/base/paths.h"
+#include "proto/types/attention.h"
 #include "proto/types/matmul.h"
 
 EMBED_KERNELS(faulty_kernels, "tests/support/faulty_kernels.fatbin");
@@ -33,6 +34,10 @@ enum fault {
     SLOW_AND_UNSTEADY, /* its last bit changes from run to run */
     NARROW_SUMS,       /* it adds the parts of a product into the output */
 
+    /* These are for attention. */
+    LOSES_KEY,   /* the last one */
+    OTHER_SCALE, /* by 3% */
+
     /* These are right in a plain product. */
     DROPS_ALPHA,
     DROPS_BETA,
@@ -49,11 +54,13 @@ enum fault {
 };
 
 static const char *const fault_names[FAULT_COUNT] = {
-    "wrong_values", "wrong_later",   "wrong_once",           "skips_last",        "loses_terms",
-    "past_output",  "before_output", "past_workspace",       "into_input",        "into_gap",
-    "bad_address",  "endless",       "host_crash",           "slow_and_unsteady", "narrow_sums",
-    "drops_alpha",  "drops_beta",    "reads_d_for_c",        "clears_d_first",    "writes_c",
-    "fails_once",   "fails_always",  "fails_while_gpu_full", "lacks_memory_once",
+    "wrong_values",         "wrong_later",       "wrong_once",    "skips_last",
+    "loses_terms",          "past_output",       "before_output", "past_workspace",
+    "into_input",           "into_gap",          "bad_address",   "endless",
+    "host_crash",           "slow_and_unsteady", "narrow_sums",   "loses_key",
+    "other_scale",          "drops_alpha",       "drops_beta",    "reads_d_for_c",
+    "clears_d_first",       "writes_c",          "fails_once",    "fails_always",
+    "fails_while_gpu_full", "lacks_memory_once",
 };
 
 struct faulty {
@@ -117,6 +124,8 @@ static bool prepare(pretune_op *op, struct error *error)
         graph.tensors[MATMUL_A].dims[1] = graph.tensors[MATMUL_B].dims[2] /= NARROW_PARTS;
     if (op->choice.algo_id == LOSES_TERMS)
         graph.tensors[MATMUL_A].dims[1] = graph.tensors[MATMUL_B].dims[2] -= 8;
+    if (op->choice.algo_id == LOSES_KEY)
+        graph.tensors[ATTENTION_K].dims[2] = --graph.tensors[ATTENTION_V].dims[2];
     faulty->honest = op_prepare(op->gpu, first_suggestion.lister->backend, &graph,
                                 &first_suggestion.choice, NULL, error);
     if (faulty->honest)
@@ -200,6 +209,20 @@ static bool launch_in_parts(pretune_op *honest, const struct operands *operands,
     return ok;
 }
 
+static bool launch_with_other_scale(pretune_op *honest, const struct operands *operands,
+                                    struct error *error)
+{
+    float scale = 1.03F * *(const float *)operands->buffers[ATTENTION_SCALE];
+    struct operands changed = *operands;
+    void *buffers[MAX_TENSORS];
+
+    memcpy(buffers, operands->buffers,
+           (size_t)graph_buffer_count(&honest->graph) * sizeof *buffers);
+    buffers[ATTENTION_SCALE] = &scale;
+    changed.buffers = buffers;
+    return honest->backend->launch(honest, &changed, error);
+}
+
 static bool spoil_scaling(pretune_op *op, struct operands *operands, struct error *error)
 {
     struct scaling *scaling = &operands->scaling;
@@ -224,6 +247,8 @@ static bool launch(pretune_op *op, const struct operands *given, struct error *e
 
     if (op->choice.algo_id == NARROW_SUMS)
         return launch_in_parts(honest, given, error);
+    if (op->choice.algo_id == OTHER_SCALE)
+        return launch_with_other_scale(honest, given, error);
     return (!operands.scaling.c || spoil_scaling(op, &operands, error)) &&
            honest->backend->launch(honest, &operands, error) && do_harm(op, given, error);
 }

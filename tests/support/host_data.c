@@ -58,7 +58,16 @@ static void formula(struct reference_device *device, const struct formula_argume
                                   a->scales ? &a->scales[i] : NULL);
 }
 
-static struct reference_device host = {allocate, release, read_back, sum, pool, formula};
+static void attention(struct reference_device *device, const struct attention_arguments *a)
+{
+    (void)device;
+    for (int64_t i = 0; i < a->sampling.sample_count; i++)
+        a->values[i] = attention_result(
+            &a->reference, attention_sum_of(&a->reference, sampling_index(a->sampling, i), 0, 1),
+            &a->scales[i]);
+}
+
+static struct reference_device host = {allocate, release, read_back, sum, pool, formula, attention};
 
 struct host_data host_data_new(const struct graph *graph, enum test_data kind, uint64_t seed)
 {

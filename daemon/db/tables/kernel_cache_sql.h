@@ -11,8 +11,7 @@
 
 /* Returns the ranking of the problem's topology, which the caller frees, or NULL if there is none
  * or it is damaged. It gives only what another size may use: no kernel cache that was not verified
- * at a second size, and nothing for a graph that the reference cannot compute, such as
- * attention. */
+ * at a second size, and nothing for a graph that the reference cannot compute. */
 Pretune__Entry *kernel_cache_sql_read(struct db *db, const Pretune__Environment *environment,
                                       const char *problem);
 

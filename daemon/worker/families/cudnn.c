@@ -9,6 +9,7 @@
 #include "proto/base/clock.h"
 #include "proto/result/cudnn_knobs.h"
 #include "proto/result/short_list.h"
+#include "proto/types/attention.h"
 
 /* A convolution's engine 0 is a plain loop, which takes over a millisecond for this many. */
 #define NAIVE_PRODUCTS 0x1p28
@@ -123,7 +124,8 @@ static bool add_mode(struct listing *listing, descriptor graph, cudnnBackendHeur
 {
     struct descriptors made = descriptors_for(listing->gpu, why_none);
     /* A program asks cuBLASLt about a matrix product. */
-    bool is_usual = mode != CUDNN_HEUR_MODE_B && listing->lister == &cudnn_lister;
+    bool is_usual = mode != CUDNN_HEUR_MODE_B &&
+                    (listing->lister == &cudnn_lister || attention_is(listing->graph));
     double started_us = clock_thread_us();
     descriptor configs[MAX_SUGGESTIONS];
     int64_t count =
@@ -280,9 +282,10 @@ static void name(const struct graph *graph, const struct choice *choice, struct 
     text_add(text, CUDNN_ENGINE_PREFIX "%" PRId64, choice->algo_id);
 }
 
-/* cuBLASLt serves most products, so a quick search tries these only for a request that needs them.
- */
-static const struct lister cudnn_matmul_lister = {
+/* A quick search with this lister compiles only what a request needs. It is for matrix products,
+ * most of which cuBLASLt serves, and for attention, of which a program whose lengths change leaves
+ * many problems to tune. */
+static const struct lister on_demand_lister = {
     .backend = &cudnn_backend,
     .needs_compiler = true,
     .compiles_on_demand = true,
@@ -297,7 +300,8 @@ static const struct lister cudnn_matmul_lister = {
 
 static const struct lister *adapt(const struct problem *problem)
 {
-    return problem->type->class == CLASS_MATMUL ? &cudnn_matmul_lister : &cudnn_lister;
+    return problem->type->class == CLASS_MATMUL || attention_is(&problem->graph) ? &on_demand_lister
+                                                                                 : &cudnn_lister;
 }
 
 const struct lister cudnn_lister = {

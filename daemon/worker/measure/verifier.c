@@ -5,6 +5,7 @@
 
 #include "daemon/worker/reference/views.h"
 #include "proto/base/memory.h"
+#include "proto/types/attention.h"
 #include "proto/types/transpose.h"
 
 /* Integer outputs get another poison, because all ones is -1, an ordinary result. */
@@ -108,6 +109,11 @@ static void formula(struct reference_device *device, const struct formula_argume
                     arguments);
 }
 
+static void attention(struct reference_device *device, const struct attention_arguments *arguments)
+{
+    gpu_session_run(buffers_of(device)->session, "sum_attention", INT64_MAX, arguments);
+}
+
 /* Computes the expected outputs that follow from the inputs alone or, with `from_outputs`, those
  * that depend on other outputs of the candidate. */
 static bool compute_reference(struct verifier *verifier, bool from_outputs, struct error *error)
@@ -115,7 +121,8 @@ static bool compute_reference(struct verifier *verifier, bool from_outputs, stru
     struct test_buffers *buffers = verifier->buffers;
     const struct graph *graph = buffers->graph;
     struct expected *expected = verifier->of[buffers->data].expected;
-    struct gpu_device gpu = {{allocate, release, read_back, sum, pool, formula}, buffers, error};
+    struct gpu_device gpu = {
+        {allocate, release, read_back, sum, pool, formula, attention}, buffers, error};
 
     for (int i = 0; !is_transpose(graph) && i < graph->operation_count; i++) {
         const struct operation *operation = &graph->operations[i];
@@ -388,7 +395,7 @@ bool verifier_check_run(struct verifier *verifier, uint32_t notes, uint64_t work
     if (is_transpose(buffers->graph))
         queue_bit_comparison(buffers);
     for (int i = 0; !is_transpose(buffers->graph) && i < graph_buffer_count(buffers->graph); i++)
-        if (graph_is_output(buffers->graph, i))
+        if (graph_is_output(buffers->graph, i) && !attention_is_scratch(buffers->graph, i))
             queue_output_scan(buffers, i);
     if (!read_counters(buffers, counters, error))
         return false;

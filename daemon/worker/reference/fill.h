@@ -4,6 +4,7 @@
 
 #include "daemon/worker/reference/reference.h"
 
+#define MASKED_ONE_IN 8
 #define NEIGHBOUR_RUN 8
 #define NEIGHBOUR_LEAP INT64_C(2654435761) /* a prime above any number of runs */
 
@@ -12,6 +13,7 @@ enum fill_kind {
     FILL_SIGNS,   /* 1 or -1 with probability `parameter`, and otherwise 0 */
     FILL_BITS,    /* any pattern but all ones; the first are NaN, negative zero and subnormal */
     FILL_NAN,
+    FILL_MASK, /* uniform, with minus infinity in some places, but never at a multiple of `pitch` */
     FILL_TAPS, /* for each of the pooling's windows, a tap that is not padding */
     /* These are a sparse product's scatter and gather indices. The first `rows` of each are
      * distinct. */
@@ -26,6 +28,7 @@ struct fill {
     double midpoint;
     double parameter;
     uint64_t seed;
+    int64_t pitch;
     int64_t rows;
     int64_t points;
     struct reference pool;
@@ -87,7 +90,10 @@ SHARED_CODE uint64_t fill_bits(const struct fill *fill, int64_t index)
     uint64_t random = number_hash(fill->seed + (uint64_t)index * UINT64_C(0x9e3779b97f4a7c15));
     double unit = (double)(int64_t)random * 0x1p-63;
 
+    if (fill->kind == FILL_MASK && index % fill->pitch != 0 && random % MASKED_ONE_IN == 0)
+        return number_sign_bit(format) | format->exponent_mask;
     switch (fill->kind) {
+    case FILL_MASK:
     case FILL_UNIFORM:
         return number_encode(format, fill->midpoint + unit * fill->parameter);
     case FILL_SIGNS:

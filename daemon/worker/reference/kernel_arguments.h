@@ -2,6 +2,7 @@
  * value. A kernel covers its whole range with however many blocks it is launched with. */
 #pragma once
 
+#include "daemon/worker/reference/attention_reference.h"
 #include "daemon/worker/reference/fill.h"
 #include "daemon/worker/reference/formula.h"
 
@@ -35,6 +36,13 @@ struct reference_arguments {
 
 struct formula_arguments {
     struct formula formula;
+    struct sampling sampling;
+    double *values;
+    double *scales;
+};
+
+struct attention_arguments {
+    struct attention_reference reference;
     struct sampling sampling;
     double *values;
     double *scales;

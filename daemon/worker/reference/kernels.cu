@@ -104,6 +104,25 @@ KERNEL pool_reference(const __grid_constant__ reference_arguments a)
                                              a.scales ? &a.scales[i] : nullptr);
 }
 
+/* A block takes one sample at a time, and its threads share the terms. */
+KERNEL sum_attention(const __grid_constant__ attention_arguments a)
+{
+    __shared__ attention_sum sums[KERNEL_THREADS];
+
+    for (int64_t i = blockIdx.x; i < a.sampling.sample_count; i += gridDim.x) {
+        sums[threadIdx.x] = attention_sum_of(&a.reference, sampling_index(a.sampling, i),
+                                             threadIdx.x, KERNEL_THREADS);
+        for (unsigned half = KERNEL_THREADS / 2; half > 0; half /= 2) {
+            __syncthreads();
+            if (threadIdx.x < half)
+                sums[threadIdx.x] = attention_add(sums[threadIdx.x], sums[threadIdx.x + half]);
+        }
+        if (threadIdx.x == 0)
+            a.values[i] = attention_result(&a.reference, sums[0], &a.scales[i]);
+        __syncthreads();
+    }
+}
+
 KERNEL apply_formula(const __grid_constant__ formula_arguments a)
 {
     for (int64_t i = first_index(); i < a.sampling.sample_count; i += index_step())

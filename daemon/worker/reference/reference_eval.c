@@ -4,6 +4,7 @@
 
 #include "daemon/worker/reference/views.h"
 #include "proto/base/memory.h"
+#include "proto/types/attention.h"
 
 /* The reference multiplies about this many terms, within the bounds on the number of samples. */
 #define REFERENCE_TERMS (INT64_C(1) << 28)
@@ -67,6 +68,16 @@ bool reference_eval_is_due(const struct graph *graph, const struct operation *op
     return writes_output && reads_output == from_outputs;
 }
 
+/* `terms` is the number of multiplications that one element takes. */
+static struct sampling sampling_for(int64_t elements, int64_t terms)
+{
+    int64_t affordable = REFERENCE_TERMS / terms;
+    int64_t preferred = MAX(affordable, MIN(4 * affordable, LONG_SUM_SAMPLES));
+
+    return (struct sampling){MIN(elements, MIN(MAX(preferred, MIN_SAMPLES), MAX_SAMPLES)),
+                             elements};
+}
+
 struct sampling reference_eval_sampling(const struct graph *graph,
                                         const struct operation *operation)
 {
@@ -77,10 +88,7 @@ struct sampling reference_eval_sampling(const struct graph *graph,
     for (int i = 0; i < graph->operation_count; i++)
         if (steps >> i & 1)
             terms = MAX(terms, graph_term_count(graph, &graph->operations[i]));
-    int64_t affordable = REFERENCE_TERMS / terms;
-    int64_t preferred = MAX(affordable, MIN(4 * affordable, LONG_SUM_SAMPLES));
-    return (struct sampling){MIN(elements, MIN(MAX(preferred, MIN_SAMPLES), MAX_SAMPLES)),
-                             elements};
+    return sampling_for(elements, terms);
 }
 
 /* The scales follow the values, and a sum's one scale follows its squares. */
@@ -235,19 +243,54 @@ static bool run_step(struct reference_eval *eval, uint32_t steps, struct expecte
     return true;
 }
 
+static bool run_attention(struct reference_eval *eval, int tensor, struct expected *expected)
+{
+    struct attention_reference reference = attention_reference_of(eval->graph, tensor, eval->views);
+    int64_t products = reference.q.dims[3] + (reference.d_o.data ? 2 * reference.v.dims[3] : 0);
+    struct result result;
+
+    eval->sampling = sampling_for(tensor_elements(&eval->graph->tensors[tensor]),
+                                  attention_term_count(&reference) * products);
+    if (!open_result(eval, tensor, false, &result))
+        return false;
+    eval->device->attention(
+        eval->device,
+        &(struct attention_arguments){reference, result.sampling, result.values, result.scales});
+    read_result(eval, &result, expected);
+    close_result(eval, &result);
+    return true;
+}
+
+static bool run_operation(struct reference_eval *eval, const struct operation *operation,
+                          struct expected *expected)
+{
+    bool ok = true;
+
+    if (!operation_is_attention(operation->kind)) {
+        for (uint32_t steps = reference_eval_steps(eval->graph, operation); ok && steps;
+             steps &= steps - 1)
+            ok = run_step(eval, steps, expected);
+        return ok;
+    }
+    for (int port = 0; ok && port < operation->output_count; port++) {
+        int tensor = operation->outputs[port];
+        ok = attention_is_scratch(eval->graph, tensor) ||
+             run_attention(eval, tensor, &expected[tensor]);
+    }
+    return ok;
+}
+
 bool reference_eval_run(struct reference_device *device, const struct graph *graph,
                         void *const *buffers, const struct operation *operation,
                         struct expected *expected)
 {
     struct reference_eval eval = {device, graph,
                                   .sampling = reference_eval_sampling(graph, operation)};
-    bool ok = true;
 
     for (int i = 0; i < graph->tensor_count; i++)
         eval.views[i] =
             view_of(&graph->tensors[i], graph->tensors[i].is_virtual ? NULL : buffers[i]);
-    for (uint32_t steps = reference_eval_steps(graph, operation); ok && steps; steps &= steps - 1)
-        ok = run_step(&eval, steps, expected);
+    bool ok = run_operation(&eval, operation, expected);
     for (int i = 0; i < graph->tensor_count; i++)
         close_result(&eval, &eval.results[i]);
     return ok;

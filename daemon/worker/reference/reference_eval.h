@@ -3,7 +3,7 @@
  * An output is computed at its sampled elements only, and so is each virtual tensor that leads to
  * it element by element. A virtual tensor that a sum or a broadcast reads is computed whole. An
  * operation that reads another output of the graph takes what the candidate wrote there, since that
- * output has its own check.
+ * output has its own check. Attention is one operation, each of whose outputs has its own samples.
  *
  * The module keeps no state, and releases all of the device's memory before a call returns. */
 #pragma once
@@ -23,6 +23,7 @@ struct reference_device {
     void (*sum)(struct reference_device *device, const struct reference_arguments *arguments);
     void (*pool)(struct reference_device *device, const struct reference_arguments *arguments);
     void (*formula)(struct reference_device *device, const struct formula_arguments *arguments);
+    void (*attention)(struct reference_device *device, const struct attention_arguments *arguments);
 };
 
 /* The reference's values at an output's sampled elements, with the scales of formula.h. */

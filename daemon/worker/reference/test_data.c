@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "daemon/worker/reference/views.h"
+#include "proto/types/attention.h"
 #include "proto/types/pool.h"
 #include "proto/types/sparse.h"
 
@@ -132,6 +133,40 @@ static void choose_index(struct fill *fill, const struct graph *graph, int tenso
     fill->pool = reference_of(graph, use.operation, 0, views);
 }
 
+/* Returns a number of which the start of each of the tensor's rows is a multiple. */
+static int64_t pitch_of_rows(const struct tensor *tensor)
+{
+    int64_t pitch = 0;
+
+    for (int d = 0; d + 1 < tensor->rank; d++) {
+        for (int64_t other = tensor->dims[d] > 1 ? tensor->strides[d] : 0; other > 0;) {
+            int64_t rest = pitch % other;
+            pitch = other;
+            other = rest;
+        }
+    }
+    return pitch > 0 ? pitch : INT64_MAX;
+}
+
+/* The scores get a standard deviation of about 1.2, so that a few keys of each row stand out. A
+ * bias masks some keys, and never a row's first. The gradient's statistics lie above nearly all
+ * scores, as real ones do, and are not those of a forward pass. */
+static void choose_for_attention(struct fill *fill, const struct graph *graph, int tensor)
+{
+    enum attention_role role = attention_role_of(graph, tensor);
+
+    fill->parameter = role == ATTENTION_Q || role == ATTENTION_K ? 2 : 1;
+    if (role == ATTENTION_SCALE) {
+        fill->midpoint = 0.9 / sqrt((double)graph->tensors[ATTENTION_Q].dims[3]);
+        fill->parameter = 0;
+    } else if (role == ATTENTION_STATS) {
+        fill->midpoint = 5;
+    } else if (role == ATTENTION_BIAS) {
+        fill->kind = FILL_MASK;
+        fill->pitch = pitch_of_rows(&graph->tensors[tensor]);
+    }
+}
+
 struct fill test_data_for(const struct graph *graph, int tensor, void *data, enum test_data kind,
                           uint64_t seed)
 {
@@ -142,6 +177,8 @@ struct fill test_data_for(const struct graph *graph, int tensor, void *data, enu
     fill.count = fill.view.dims[0];
     if (use.operation->kind == OP_PERMUTE) {
         fill.kind = FILL_BITS;
+    } else if (attention_is(graph)) {
+        choose_for_attention(&fill, graph, tensor);
     } else if (test_data_is_index(graph, tensor)) {
         choose_index(&fill, graph, tensor, use);
     } else if (use.operation->kind == OP_BN_FINALIZE) {

@@ -77,6 +77,10 @@ static void note_step(struct rounding *rounding, const struct graph *graph,
     }
     if (operation_is_product(step->kind))
         note_product(rounding, graph, step);
+    /* Attention rounds its probabilities and their gradients to q's type, for the tensor cores. */
+    if (operation_is_attention(step->kind))
+        rounding->working =
+            fmax(rounding->working, epsilon_of(graph->tensors[step->inputs[0]].dtype));
     /* A fused kernel may go on with an output as it was before it was stored. */
     for (int port = 0; port < step->input_count; port++)
         if (graph_writer(graph, step->inputs[port]))
@@ -85,7 +89,7 @@ static void note_step(struct rounding *rounding, const struct graph *graph,
     if (operation_is_elementwise(step->kind))
         rounding->working = fmax(rounding->working, epsilon_of(step->compute));
     rounding->working_steps += working_steps_of(graph, step);
-    rounding->drifts |= step->kind == OP_BN_STATS;
+    rounding->drifts |= step->kind == OP_BN_STATS || operation_is_attention(step->kind);
     rounding->approximates |= step->kind >= OP_GELU && step->kind <= OP_SWISH;
     rounding->has_epilogue |= operation_is_pointwise(step->kind);
     rounding->keeps_whole_numbers &= keeps_whole_numbers(graph, step);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "proto/types/attention.h"
 #include "proto/types/conv.h"
 #include "proto/types/graph_builder.h"
 #include "proto/types/pool.h"
@@ -163,4 +164,38 @@ struct reference reference_of(const struct graph *graph, const struct operation 
         r.w.strides[0] *= r.w.dims[0] > 1;
     }
     return r;
+}
+
+static struct view view_in_role(const struct graph *graph, enum attention_role role,
+                                const struct view *views)
+{
+    int index = attention_index(graph, role);
+
+    return index < 0 ? (struct view){0} : views[index];
+}
+
+struct attention_reference attention_reference_of(const struct graph *graph, int output,
+                                                  const struct view *views)
+{
+    static const enum attention_output outputs[ATTENTION_ROLE_COUNT] = {
+        [ATTENTION_O] = OUTPUT_O,   [ATTENTION_STATS] = OUTPUT_STATS,
+        [ATTENTION_DQ] = OUTPUT_DQ, [ATTENTION_DK] = OUTPUT_DK,
+        [ATTENTION_DV] = OUTPUT_DV, [ATTENTION_DBIAS] = OUTPUT_DBIAS,
+    };
+    struct tensor scores = graph->tensors[ATTENTION_Q];
+
+    scores.dims[3] = graph->tensors[ATTENTION_K].dims[2];
+    return (struct attention_reference){
+        .output = outputs[attention_role_of(graph, output)],
+        .result = views[output],
+        .q = views[ATTENTION_Q],
+        .k = views[ATTENTION_K],
+        .v = views[ATTENTION_V],
+        .o = views[ATTENTION_O],
+        .scale = views[ATTENTION_SCALE],
+        .stats = view_in_role(graph, ATTENTION_STATS, views),
+        .d_o = view_in_role(graph, ATTENTION_DO, views),
+        .bias = view_broadcast(view_in_role(graph, ATTENTION_BIAS, views), &scores),
+        .causal = graph->operations[0].attention.causal,
+    };
 }

@@ -2,7 +2,7 @@
  * kernels read. The functions are pure, and the results only borrow the data that they point to. */
 #pragma once
 
-#include "daemon/worker/reference/reference.h"
+#include "daemon/worker/reference/attention_reference.h"
 #include "proto/graph/graph.h"
 
 /* For a type of 16 bytes, returns the format of half an element. */
@@ -21,3 +21,7 @@ struct view view_broadcast(struct view view, const struct tensor *shape);
  * tensors. */
 struct reference reference_of(const struct graph *graph, const struct operation *operation,
                               int port, const struct view *views);
+
+/* Describes how to compute the tensor `output` of an attention graph. It must not be scratch. */
+struct attention_reference attention_reference_of(const struct graph *graph, int output,
+                                                  const struct view *views);

@@ -6,6 +6,7 @@
 #include "daemon/worker/search/verify_trial.h"
 #include "proto/base/memory.h"
 #include "proto/result/short_list.h"
+#include "proto/types/attention.h"
 #include "proto/wire/message.h"
 
 /* Clients run the op that the plan loads as, so that op is verified like any candidate. */
@@ -118,6 +119,17 @@ static void select_from_short_list(struct trials *selected, const struct trials 
     }
 }
 
+/* A program that keeps the library's own list, as JAX does, builds its first suggestion. That is
+ * stored for attention even if it is nondeterministic. */
+static void select_first_suggestion(struct trials *selected, const struct trials *ranking)
+{
+    for (size_t i = 0; i < ranking->count; i++) {
+        struct trial *trial = ranking->items[i];
+        if (trial->library_rank == 1 && !trials_find(selected, trial->lister, &trial->choice))
+            trials_add(selected, trial);
+    }
+}
+
 void plans_add_winners(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
 {
     Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
@@ -130,6 +142,8 @@ void plans_add_winners(struct search *search, const struct trials *ranking, Pret
     if (deterministic && trial_is_compiled(deterministic) &&
         !trials_find(&selected, deterministic->lister, &deterministic->choice))
         trials_add(&selected, deterministic);
+    if (attention_is(&search->problem.graph))
+        select_first_suggestion(&selected, ranking);
     size_t of_libraries = selected.count;
     select_from_short_list(&selected, ranking, short_list_of(entry, &common));
     add_plans_for(search, search->exact, &selected, ranking, entry);

@@ -9,6 +9,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/problem/key.h"
+#include "proto/types/attention.h"
 
 /* Beyond this many, a ranked candidate is stored only if some request would get it. */
 #define TOP_COUNT 24
@@ -125,7 +126,8 @@ static double building_ms(const struct search *search, const struct trial *trial
 }
 
 /* Estimates the time that a program without pretune would spend on the problem. Such a program asks
- * the library for suggestions, and then builds either the first or, to time them, all of them. */
+ * the library for suggestions, and then builds either the first or, to time them, all of them.
+ * None times those of attention. */
 static Pretune__StockCost *stock_cost_of(const struct search *search)
 {
     Pretune__StockCost *cost = NEW(Pretune__StockCost);
@@ -138,7 +140,7 @@ static Pretune__StockCost *stock_cost_of(const struct search *search)
         const struct trial *trial = search->trials.items[i];
         if (trial->is_usual && trial->library_rank == 1)
             cost->building_ms = building_ms(search, trial, &usual_ms);
-        if (trial->is_usual && search->measuring)
+        if (trial->is_usual && search->measuring && !attention_is(&search->problem.graph))
             cost->search_ms += building_ms(search, trial, &usual_ms) + trial->time_us / 1e3;
     }
     if (cost->search_ms > 0)

@@ -12,7 +12,7 @@
 #include "daemon/worker/search/retime.h"
 #include "daemon/worker/search/suggestions.h"
 #include "daemon/worker/search/verify_trial.h"
-#include "proto/cudnn/captured.h"
+#include "proto/types/attention.h"
 #include "proto/wire/message.h"
 
 static bool start_measuring(struct search *search, struct error *error)
@@ -104,13 +104,19 @@ static Pretune__Entry *try_chosen(struct search *search, struct error *error)
 static bool read_problem(struct search *search, struct error *error)
 {
     const Pretune__Job *job = search->job;
+    const struct graph *graph = &search->problem.graph;
 
     progress_step(search, NULL, WORKER_SLOW_STEP_MS);
-    /* No program uses a captured graph's canonical form, so compiling for it would be wasted.
-     * Search the program's exact graph if the job has one. */
-    search->exact = captured_in_line(job->problem) ? job->exact : "";
+    if (!problem_parse(job->problem, &search->problem, error))
+        return false;
+    /* No program uses a captured graph's canonical form, and all of attention's engines compile. So
+     * for these, compiling another graph than the job's exact one would be wasted. */
+    search->exact = graph->captured || attention_is(graph) ? job->exact : "";
     search->line = *search->exact ? search->exact : job->problem;
-    return problem_parse(search->line, &search->problem, error) && listings_open(search, error);
+    if (*search->exact && !problem_parse(search->exact, &search->problem, error))
+        return false;
+    search->problem.graph = search->problem.exact;
+    return listings_open(search, error);
 }
 
 static void clean_up(struct search *search)

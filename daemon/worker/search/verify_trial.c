@@ -6,6 +6,7 @@
 #include "daemon/worker/search/gpu_lock.h"
 #include "daemon/worker/search/progress.h"
 #include "daemon/worker/search/time_trial.h"
+#include "proto/types/attention.h"
 
 /* A hopeless trial's long first run serves as its timing if the launch call, which loads the
  * kernel, took less than this share of it. */
@@ -111,7 +112,8 @@ static bool check_later_run(struct search *search, struct trial *trial, uint64_t
 {
     struct verification verification = check_output(search, trial, trial->op);
 
-    if (verification.output_checksum != first_checksum)
+    if (verification.output_checksum != first_checksum ||
+        attention_is_nondeterministic(&search->problem.graph))
         trial->choice.notes |= NOTE_NONDETERMINISTIC;
     return accept_verification(search, trial, &verification, error);
 }
