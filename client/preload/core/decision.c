@@ -266,7 +266,8 @@ static void look_up(struct lookup *lookup, const struct search_test *test,
     bool is_full = false;
     struct daemon_reply reply = {0};
 
-    lookup->searches = lookup->framework.searches && !lookup->key.is_opaque && !keeps_list;
+    lookup->searches = lookup->framework.searches && !lookup->key.is_opaque &&
+                       !lookup->key.is_attention && !keeps_list;
     /* agree_on_choices() finds earlier choices too, but only after the wait. */
     json_t *choices = may_wait(lookup) || settings->strict || settings->has_lock_file
                           ? find_earlier_choices(lookup, line_key, &is_full)

@@ -78,13 +78,15 @@ static void keep_usable(struct heuristics_result *result, struct candidate_list 
                         descriptor graph)
 {
     struct descriptors *made = &result->made;
+    uint32_t of_graph = result->lookup.key.is_nondeterministic ? NOTE_NONDETERMINISTIC : 0;
     size_t left = 0;
 
     for (size_t i = 0; i < candidates->count; i++) {
         struct listed_candidate *candidate = &candidates->items[i];
         descriptor engine = plan_engine(made, graph, candidate->choice.algo_id);
         plan_config(made, engine, &candidate->choice);
-        if (!hides_a_note(candidate->choice.notes, plan_notes(made, engine)) && !made->failed) {
+        if (!hides_a_note(candidate->choice.notes, plan_notes(made, engine) | of_graph) &&
+            !made->failed) {
             result->engines[left] = engine;
             candidates->items[left++] = *candidate;
         } else {
@@ -177,7 +179,7 @@ static void list_from_library(const struct shadow *heuristics, const struct look
 static bool wants_one_choice(const struct lookup *lookup)
 {
     return lookup->framework.is_torch && lookup->framework.deterministic &&
-           lookup->framework.searches && !lookup->key.is_opaque;
+           lookup->framework.searches && !lookup->key.is_opaque && !lookup->key.is_attention;
 }
 
 /* Returns NULL if the query is left to cuDNN. */
