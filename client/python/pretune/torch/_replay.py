@@ -39,7 +39,7 @@ def _environment() -> dict[str, str]:
         **kept,
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         # These are recorded and left to run, since one call may have several.
-        "PRETUNE_DISABLE": "matmul,graph",
+        "PRETUNE_DISABLE": "matmul,graph,attention_forward,attention_backward",
     }
 
 
