@@ -14,6 +14,7 @@
 
 #include "proto/base/limits.h"
 #include "proto/base/text.h"
+#include "proto/cudnn/captured.h"
 #include "proto/problem/key.h"
 #include "proto/wire/frame.h"
 
@@ -84,6 +85,19 @@ static struct buffer read_text(FILE *file)
     return text;
 }
 
+/* A line that holds attention as a captured graph applies to the named problem. */
+static void rename_problem(json_t *line)
+{
+    const char *problem = json_string_value(json_object_get(line, "problem"));
+    struct problem_key key;
+
+    if (!problem || !captured_in_line(problem) || !key_read(problem, &key, &(struct error){0}))
+        return;
+    if (key.is_attention)
+        json_object_set_new(line, "problem", json_string(key_line(&key)));
+    key_free(&key);
+}
+
 /* Returns false at the end of the file. */
 static bool read_line(FILE *file, struct line *line)
 {
@@ -98,6 +112,7 @@ static bool read_line(FILE *file, struct line *line)
         line->is_ended = text[length - 1] == '\n';
         line->value = line->is_blank ? NULL : json_loadb(text + skipped, length - skipped, 0, NULL);
     }
+    rename_problem(line->value);
     if (!is_whole(line->value)) {
         json_decref(line->value);
         line->value = NULL;

@@ -6,6 +6,7 @@
 
 #include "daemon/policy/record_bans.h"
 #include "daemon/policy/record_key.h"
+#include "daemon/policy/record_rename.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/text.h"
 #include "proto/libs/identity.h"
@@ -273,6 +274,8 @@ static Pretune__Record *unpack(ProtobufCBinaryData packed, struct error *error)
     Pretune__Record *record =
         message_unpack(&pretune__record__descriptor, wire_of(packed), MAX_RECORD_FIELDS, error);
 
+    if (record && record->entry && record->entry->n_plans <= MAX_RECORD_ITEMS)
+        record_rename_entry(record->entry);
     if (!record || record->entry)
         return record;
     error_set(error, STATUS_INVALID, "it is not a Record message with a key");

@@ -6,7 +6,8 @@
 #include "proto/base/error.h"
 
 /* Returns the record, which the caller frees, or NULL if any part is invalid. In its texts for
- * people, what is not printable becomes '?'. */
+ * people, what is not printable becomes '?'. A `graph` problem that has a named type by now gets
+ * it. */
 Pretune__Record *record_validate(ProtobufCBinaryData packed, struct error *error);
 
 /* Returns a valid record as record_validate() does, and sets the status of `flaw` to STATUS_OK. For

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/db/merge/renaming.h"
 #include "daemon/db/tables/damage.h"
 #include "proto/base/version.h"
 #include "proto/storage/checksums.h"
@@ -99,8 +100,9 @@ bool schema_open(struct db *db, const char *path, int64_t version, struct error 
     db_execute(db, "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; "
                    "PRAGMA journal_size_limit = " WAL_LIMIT_BYTES);
     db_begin(db, false);
-    bool ok =
-        db_end(db, error) && schema_migrate(db, version, error) && check_vital_rows(db, error);
+    bool ok = db_end(db, error) && schema_migrate(db, version, error) &&
+              check_vital_rows(db, error) &&
+              (version != SCHEMA_LATEST || renaming_finish(db, error));
     db_keep_wal(db, !ok);
     return ok;
 }

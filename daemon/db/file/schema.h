@@ -12,7 +12,8 @@
  * ours, fails with STATUS_BAD_VERSION. */
 bool schema_read_version(struct db *db, int64_t *version, struct error *error);
 
-/* Connects to the file for writing, and creates it or migrates it up to `version`. A file that is
+/* Connects to the file for writing, and creates it or migrates it up to `version`. With
+ * SCHEMA_LATEST it also renames the problems that a migration has listed. A file that is
  * refused is left as it is. If the schema, an environment, a ban or a pinned entry is damaged, it
  * fails and sets db->damaged. The caller calls db_close() whatever the result. */
 bool schema_open(struct db *db, const char *path, int64_t version, struct error *error);

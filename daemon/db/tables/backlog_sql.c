@@ -179,6 +179,17 @@ struct backlog_rows backlog_sql_read_due(struct db *db, size_t most_of_each)
     return rows;
 }
 
+struct backlog_rows backlog_sql_read_problem(struct db *db, const char *problem)
+{
+    struct backlog_rows rows = {0};
+
+    read_rows(
+        db,
+        DB_QUERY(db, "SELECT " READ_COLUMNS " FROM backlog WHERE problem = ?", DB_TEXT(problem)),
+        &rows);
+    return rows;
+}
+
 double backlog_sql_improvable_us(const Pretune__Entry *entry,
                                  const struct requirements *requirements)
 {

@@ -64,6 +64,9 @@ void backlog_sql_trim(struct db *db);
  * the array. */
 struct backlog_rows backlog_sql_read_due(struct db *db, size_t most_of_each);
 
+/* Returns all rows of that problem. The caller frees each row, and the array. */
+struct backlog_rows backlog_sql_read_problem(struct db *db, const char *problem);
+
 /* Returns the time of one call with the entry's choice, if an exhaustive search might shorten it,
  * and otherwise 0. `entry` may be NULL. */
 double backlog_sql_improvable_us(const Pretune__Entry *entry,

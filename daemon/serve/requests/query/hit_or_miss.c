@@ -35,9 +35,21 @@ static void require_extension(struct query_item *item)
                                 can_tune(item);
 }
 
+/* Says whether the entry is cuDNN's own order for attention, from a search that had no more to try.
+ * That is what the entries have that were stored with the type `graph`. */
+static bool is_unmeasured_attention(const struct query_item *item)
+{
+    const Pretune__Entry *entry = item->slot->entry;
+    struct requirements least = item->requirements;
+
+    least.effort = EFFORT_HEURISTIC;
+    return item->key.is_attention && item->requirements.effort == EFFORT_QUICK &&
+           hit_check_holds(entry, &least);
+}
+
 /* Says whether the entry's ranking can be served. A program that will not wait is better served by
  * an unfinished ranking than by none. A stale one will also do for a lookup, and where nothing can
- * be tuned. */
+ * be tuned, and so will unmeasured attention. */
 static bool is_ranked(const struct query_item *item, bool tunable)
 {
     const Pretune__Query *asked = item->query->asked;
@@ -49,6 +61,7 @@ static bool is_ranked(const struct query_item *item, bool tunable)
     if (asked->program && hit_check_is_provisional(entry, &item->requirements))
         return false;
     return hit_check_holds(entry, &item->requirements) ||
+           ((lookup || !tunable) && is_unmeasured_attention(item)) ||
            (makes_do && hit_check_has_answer(entry, &item->requirements));
 }
 
