@@ -6,7 +6,7 @@ set -eu
 build=$1
 newest=$(cd "$(dirname "$0")/.." && pwd)/.vendor/newest
 
-SUITES='lt_query|callers|choices|containers|cudnn_logs|explain|first_runs|hits|kernel_caches|libraries'
+SUITES='lt_query|attention|callers|choices|containers|cudnn_logs|explain|first_runs|hits|kernel_caches|libraries'
 SUITES="$SUITES|lock_files|preload|preload_bans|preload_faults|profile|run|types|users|workers"
 
 unset PRETUNE_TEST_LIBS
