@@ -20,39 +20,61 @@
  * twice as long needs about twice as many hits to stay. ?1 is the present time. */
 #define LEAST_USED " ORDER BY (hits + 1.0) / (max(?1 - used_unix_s, 0) + 3600), id LIMIT ?2"
 
-enum stage {
+/* An entry does not recur if it has had no hit, or none for 30 days. */
+#define DOES_NOT_RECUR " AND (hits = 0 OR used_unix_s < ?1 - 30 * 86400)"
+
+#define MISS_WAS_SEEN_ONCE "requested = 0 AND calls <= 1"
+
+#define CHOOSE_PLANS \
+    "SELECT id FROM entries WHERE id IN (SELECT entry FROM plans) AND " ENTRY_IS_UNPINNED
+#define CHOOSE_ENTRIES "SELECT id FROM entries WHERE " ENTRY_IS_UNPINNED
+
+enum row_kind {
     PLANS,
     KERNEL_CACHES,
     ENTRIES,
-    STAGE_COUNT
+    MISSES,
+    ROW_KIND_COUNT
 };
 
 /* Each DELETE tests for a pin again, since a victim may have been pinned after it was chosen. */
-static const struct {
-    const char *choose, *remove;
-} stages[] = {
-    [PLANS] = {"SELECT id FROM entries WHERE id IN (SELECT entry FROM plans) AND " ENTRY_IS_UNPINNED
-                   LEAST_USED,
-               "DELETE FROM plans WHERE entry = (SELECT id FROM entries WHERE id = ? "
-               "AND " ENTRY_IS_UNPINNED ")"},
-    [KERNEL_CACHES] = {"SELECT rowid FROM kernel_caches WHERE ?1 ORDER BY rowid LIMIT ?2",
-                       "DELETE FROM kernel_caches WHERE rowid = ?"},
-    [ENTRIES] = {"SELECT id FROM entries WHERE " ENTRY_IS_UNPINNED LEAST_USED,
-                 "DELETE FROM entries WHERE id = ? AND " ENTRY_IS_UNPINNED},
+static const char *const removals[] = {
+    [PLANS] = "DELETE FROM plans WHERE entry = (SELECT id FROM entries WHERE id = ? "
+              "AND " ENTRY_IS_UNPINNED ")",
+    [KERNEL_CACHES] = "DELETE FROM kernel_caches WHERE rowid = ?",
+    [ENTRIES] = "DELETE FROM entries WHERE id = ? AND " ENTRY_IS_UNPINNED,
+    [MISSES] = "DELETE FROM backlog WHERE id = ? AND " MISS_WAS_SEEN_ONCE,
 };
+
+/* A job with ever new sizes leaves many unmeasured entries, which have cost no time on a GPU. */
+static const struct {
+    enum row_kind kind;
+    const char *choose;
+} stages[] = {
+    {ENTRIES, CHOOSE_ENTRIES " AND NOT measured" DOES_NOT_RECUR LEAST_USED},
+    {MISSES, "SELECT id FROM backlog WHERE ?1 AND " MISS_WAS_SEEN_ONCE " ORDER BY id LIMIT ?2"},
+    {PLANS, CHOOSE_PLANS DOES_NOT_RECUR LEAST_USED},
+    {ENTRIES, CHOOSE_ENTRIES DOES_NOT_RECUR LEAST_USED},
+    {PLANS, CHOOSE_PLANS LEAST_USED},
+    {KERNEL_CACHES, "SELECT rowid FROM kernel_caches WHERE ?1 ORDER BY rowid LIMIT ?2"},
+    {ENTRIES, CHOOSE_ENTRIES LEAST_USED},
+};
+#define FIRST_RECURRING_STAGE 4
 
 /* The state of one eviction, which lasts until the database is small enough. */
 struct eviction {
     struct db_task task;
     uint64_t goal_bytes;
     bool is_at_goal;
-    enum stage stage;
-    size_t next, count; /* of the victims */
+    bool is_past_limit;    /* as of the last step */
+    bool evicts_recurring; /* the database was past the limit with only what recurs */
+    enum row_kind kind;    /* of the victims */
+    size_t next, count;
     int64_t victims[VICTIMS_AT_ONCE];
     size_t key_count;
     Pretune__Entry *keys[BATCH_ROWS]; /* of the last batch's entries */
     uint64_t batch_removed;
-    uint64_t removed[STAGE_COUNT];
+    uint64_t removed[ROW_KIND_COUNT];
 };
 
 static bool is_enabled;
@@ -60,7 +82,7 @@ static struct eviction *current; /* NULL if none is in progress */
 static uint64_t used_bytes;
 static uint64_t floor_bytes; /* the size at which the last eviction ran out of victims, or 0 */
 static int64_t retry_ms;     /* the earliest time for an eviction after a failed one */
-static uint64_t removed[STAGE_COUNT]; /* by all evictions so far */
+static uint64_t removed[ROW_KIND_COUNT]; /* by all evictions so far */
 
 /* An eviction takes these steps:
  *
@@ -95,6 +117,7 @@ void eviction_note_size(uint64_t bytes)
 static void next_step(void)
 {
     current->goal_bytes = settings.db_bytes / 10 * 9;
+    current->is_past_limit = used_bytes > settings.db_bytes;
     if (current->next < current->count) {
         current->task = (struct db_task){remove_batch, on_removed, .durable = false};
         db_tasks_submit(&current->task);
@@ -109,9 +132,12 @@ static void choose_victims(struct db_task *task, struct db *db)
     struct eviction *state = (struct eviction *)task;
 
     state->next = state->count = 0;
-    for (state->stage = PLANS; state->stage < STAGE_COUNT; state->stage++) {
+    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+        if (i == FIRST_RECURRING_STAGE && !(state->evicts_recurring |= state->is_past_limit))
+            return;
+        state->kind = stages[i].kind;
         sqlite3_stmt *row =
-            DB_QUERY(db, stages[state->stage].choose, DB_INT(time(NULL)), DB_INT(VICTIMS_AT_ONCE));
+            DB_QUERY(db, stages[i].choose, DB_INT(time(NULL)), DB_INT(VICTIMS_AT_ONCE));
         while (db_step(db, row))
             state->victims[state->count++] = sqlite3_column_int64(row, 0);
         if (state->count > 0)
@@ -140,10 +166,11 @@ static void remove_batch(struct db_task *task, struct db *db)
     state->batch_removed = 0;
     for (size_t i = 0; i < BATCH_ROWS && state->next < state->count && !state->is_at_goal; i++) {
         int64_t id = state->victims[state->next++];
-        Pretune__Entry *key = state->stage == KERNEL_CACHES ? NULL : entry_sql_read_key_of(db, id);
+        Pretune__Entry *key =
+            state->kind == PLANS || state->kind == ENTRIES ? entry_sql_read_key_of(db, id) : NULL;
         if (key)
             state->keys[state->key_count++] = key;
-        DB_RUN(db, stages[state->stage].remove, DB_INT(id));
+        DB_RUN(db, removals[state->kind], DB_INT(id));
         state->batch_removed += db->failed ? 0 : (uint64_t)sqlite3_changes(db->handle);
         state->is_at_goal = db_used_bytes(db) <= state->goal_bytes;
     }
@@ -159,8 +186,8 @@ static void on_removed(struct db_task *task, const struct error *error)
         index_refresh_key(key);
         message_free(key);
     }
-    current->removed[current->stage] += error ? 0 : current->batch_removed;
-    removed[current->stage] += error ? 0 : current->batch_removed;
+    current->removed[current->kind] += error ? 0 : current->batch_removed;
+    removed[current->kind] += error ? 0 : current->batch_removed;
     go_on_or_end(error);
 }
 
@@ -176,10 +203,11 @@ static void end_eviction(const struct error *error)
 {
     const uint64_t *gone = current->removed;
 
-    if (gone[PLANS] || gone[KERNEL_CACHES] || gone[ENTRIES])
-        log_info("evicted %" PRIu64 " plans, %" PRIu64 " kernel caches and %" PRIu64
-                 " entries to keep within db-size; the database has %s",
-                 gone[PLANS], gone[KERNEL_CACHES], gone[ENTRIES], text_size(used_bytes).text);
+    if (gone[PLANS] || gone[KERNEL_CACHES] || gone[ENTRIES] || gone[MISSES])
+        log_info("evicted %" PRIu64 " plans, %" PRIu64 " kernel caches, %" PRIu64
+                 " entries and %" PRIu64 " misses to keep within db-size; the database has %s",
+                 gone[PLANS], gone[KERNEL_CACHES], gone[ENTRIES], gone[MISSES],
+                 text_size(used_bytes).text);
     if (error)
         retry_ms = clock_ms() + RETRY_PAUSE_MS;
     free(current);

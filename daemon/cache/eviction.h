@@ -1,7 +1,8 @@
 /* This module keeps the database within the setting db-size. When the database grows past that, it
- * deletes rows until nine tenths of the limit are in use: first stored plans, then kernel caches,
- * then entries. Plans and entries go in the order of least use, and kernel caches in that of their
- * rows. A pinned entry and its plans always stay.
+ * deletes rows until nine tenths of the limit are in use. Whatever does not recur goes before
+ * anything that does, so that a flood of new sizes displaces nothing of use. Among those that
+ * recur, stored plans go first, then kernel caches, then entries. Plans and entries go in the order
+ * of least use, and kernel caches in that of their rows. A pinned entry and its plans always stay.
  *
  * One eviction runs at a time. It deletes in small transactions, so that other writes get through,
  * and refreshes the index after each. Call these functions on the loop. */

@@ -49,6 +49,55 @@ static void expect_small_and_the_best_kept(void)
     cr_expect_leq(strtol(sql("PRAGMA page_count"), NULL, 10) * 4096, (long)MIB);
 }
 
+/* The even entries from 4 to `last` have had one hit, a day ago. All others are newer. */
+static void let_recur(int last)
+{
+    sql_with_checksums(format("UPDATE entries SET hits = 1, used_unix_s = used_unix_s - 86400 "
+                              "WHERE id %% 2 = 0 AND id BETWEEN 4 AND %d",
+                              last));
+}
+
+static int64_t count_recurring(const char *table, const char *key, int last)
+{
+    return strtol(sql(format("SELECT count(*) FROM %s WHERE %s %% 2 = 0 AND %s BETWEEN 4 AND %d",
+                             table, key, key, last)),
+                  NULL, 10);
+}
+
+Test(eviction, what_was_seen_once_goes_before_even_the_plans_of_what_recurs)
+{
+    fill(6000);
+    let_recur(202);
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--db-size=1MiB"));
+    expect_small_and_the_best_kept();
+    cr_expect_eq(count_recurring("entries", "id", 202), 100);
+    cr_expect_eq(count_recurring("plans", "entry", 202), 100);
+}
+
+Test(eviction, what_recurs_stays_whole_if_it_alone_is_within_the_limit)
+{
+    fill(400);
+    let_recur(400);
+    sql_with_checksums("UPDATE plans SET data = zeroblob(20000), checksum = xxh3(zeroblob(20000)) "
+                       "WHERE entry > 2");
+    /* What recurs takes 4.2 MiB, which is over nine tenths of this. */
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--db-size=4500KiB"));
+    await_log("to keep within db-size");
+    cr_expect_gt(stat_of("database.bytes"), INT64_C(4500) * 1024 / 10 * 9);
+    cr_expect_leq(stat_of("database.bytes"), INT64_C(4500) * 1024);
+    cr_expect_eq(count_recurring("plans", "entry", 400), 199);
+}
+
+Test(eviction, an_entry_without_a_hit_for_30_days_no_longer_recurs)
+{
+    fill(6000);
+    sql_with_checksums("UPDATE entries SET hits = 1, used_unix_s = used_unix_s - 31 * 86400 "
+                       "WHERE id BETWEEN 3 AND 5999");
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS, "--db-size=1MiB"));
+    expect_small_and_the_best_kept();
+    assert_exit(CLI("get", PROBLEM(6000)), 0);
+}
+
 Test(eviction, plans_go_first_and_the_least_used_of_them)
 {
     fill(200);
@@ -71,7 +120,7 @@ Test(eviction, then_entries_go_and_a_reload_applies_a_new_limit)
     daemon_reload();
     expect_small_and_the_best_kept();
     cr_expect_eq(stat_of("entries") + stat_of("database.evicted_entries"), 6000);
-    cr_expect_str_eq(sql("SELECT count(*) FROM plans"), "1");
+    cr_expect_str_eq(sql("SELECT count(*) FROM plans"), "2", "the pinned and the popular one's");
     cr_expect_str_eq(sql("PRAGMA foreign_key_check; SELECT 'sound'"), "sound");
     assert_exit(CLI("get", PROBLEM(3)), 3);
     assert_exit(CLI("tune", PROBLEM(3)), 0);
