@@ -36,7 +36,7 @@ static const struct translation {
     TYPE(R_8F_E4M3, "e4m3"), TYPE(R_8F_E5M2, "e5m2"), TYPE(R_8I, "i8"), TYPE(R_32I, "i32"),
     {"COMPUTE_16F", "f16", -1}, {"COMPUTE_32F", "f32", -1}, {"COMPUTE_32F_FAST_TF32", "tf32", -1},
     {"COMPUTE_64F", "f64", -1}, {"COMPUTE_32I", "i32", -1},
-    {"OP_N", "n", -1}, {"OP_T", "t", -1},
+    {"OP_N", "n", -1}, {"OP_T", "t", -1}, {"ORDER_COL", "columns", -1}, {"ORDER_ROW", "rows", -1},
     {"EPILOGUE_DEFAULT", "none", -1}, {"EPILOGUE_BIAS", "bias", -1}, {"EPILOGUE_RELU", "relu", -1},
     {"EPILOGUE_GELU", "gelu", -1}, {"EPILOGUE_RELU_BIAS", "bias_relu", -1},
     {"EPILOGUE_GELU_BIAS", "bias_gelu", -1},
@@ -48,7 +48,7 @@ static const struct translation {
  * of its own. */
 static const char known_settings[] =
     " type rows cols ld batchCount stridedBatchOffset computeType scaleType transa transb epilogue "
-    "biasPointer biasDataType smCountTarget ";
+    "biasPointer biasDataType smCountTarget order aScalePointer bScalePointer ";
 
 /* Returns what follows " name=", or NULL. */
 static const char *find(const char *text, const char *name)
@@ -133,7 +133,11 @@ static bool read_matrix(const struct group *group, int i, struct lt_product *pro
 {
     const char *text = group->text;
     int64_t batch = number_of(text, "batchCount", 1);
+    const char *order;
 
+    if (!translate(group, "order", "ORDER_COL", &order, error))
+        return false;
+    product->is_row_major[i] = strcmp(order, "rows") == 0;
     product->matrices[i] = (struct blas_matrix){
         number_of(text, "rows", -1), number_of(text, "cols", -1), number_of(text, "ld", -1), batch,
         batch == 1 ? 0 : number_of(text, "stridedBatchOffset", 0)};
@@ -153,6 +157,7 @@ static bool read_operation(const struct group *group, struct lt_product *product
         return false;
     product->trans[MATMUL_A] = *a;
     product->trans[MATMUL_B] = *b;
+    product->has_scales = find(group->text, "aScalePointer") || find(group->text, "bScalePointer");
     if (strncmp(product->epilogue, "bias", 4) != 0)
         return true;
     product->bias_alignment = alignment_of(group->text, "biasPointer");

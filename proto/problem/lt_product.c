@@ -35,8 +35,11 @@ static bool agrees_with(const struct lt_product *p, const struct graph *graph, s
                         'A' + i);
     }
     if (memcmp(&p->matrices[MATMUL_C], &p->matrices[LT_D], sizeof p->matrices[0]) != 0 ||
-        strcmp(p->dtypes[MATMUL_C], p->dtypes[LT_D]) != 0)
+        strcmp(p->dtypes[MATMUL_C], p->dtypes[LT_D]) != 0 ||
+        p->is_row_major[MATMUL_C] != p->is_row_major[LT_D])
         return fail(error, STATUS_UNSUPPORTED, "the product's D is not laid out as its C is");
+    if (p->has_scales && !matmul_takes_scales(graph))
+        return fail(error, STATUS_UNSUPPORTED, "the product has scales, which only one of fp8 may");
     if (p->bias_alignment && p->bias_dtype &&
         strcmp(p->bias_dtype, dtypes[graph->tensors[MATMUL_BIAS].dtype].name) != 0)
         return fail(error, STATUS_UNSUPPORTED, "the product's bias is %s, and a problem's is %s",
@@ -44,12 +47,41 @@ static bool agrees_with(const struct lt_product *p, const struct graph *graph, s
     return true;
 }
 
+static char flipped(char trans)
+{
+    return (char)(trans == 'n' ? 't' : trans == 't' ? 'n' : trans);
+}
+
+static struct lt_product column_major_of(const struct lt_product *given)
+{
+    bool swaps = given->is_row_major[MATMUL_C];
+    struct lt_product p = *given;
+
+    for (int i = 0; i < LT_MATRICES; i++) {
+        int from = swaps && i <= MATMUL_B ? MATMUL_B - i : i;
+        p.matrices[i] = given->matrices[from];
+        p.dtypes[i] = given->dtypes[from];
+        p.alignments[i] = given->alignments[from];
+        if (given->is_row_major[from]) {
+            p.matrices[i].rows = given->matrices[from].columns;
+            p.matrices[i].columns = given->matrices[from].rows;
+        }
+        if (i <= MATMUL_B)
+            p.trans[i] = (char)(given->is_row_major[from] != swaps ? flipped(given->trans[from])
+                                                                   : given->trans[from]);
+    }
+    return p;
+}
+
 bool lt_product_line(const struct lt_product *product, struct problem_text *line,
                      struct problem *problem, struct error *error)
 {
     struct text text = text_on(line->text, sizeof line->text);
+    struct lt_product column_major = column_major_of(product);
 
-    write_line(product, &text);
+    if (product->is_row_major[MATMUL_C] && product->bias_alignment)
+        return fail(error, STATUS_UNSUPPORTED, "no matmul problem has a bias for a row-major C");
+    write_line(&column_major, &text);
     return problem_parse(line->text, problem, error) &&
-           agrees_with(product, &problem->graph, error);
+           agrees_with(&column_major, &problem->graph, error);
 }

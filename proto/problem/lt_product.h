@@ -17,6 +17,8 @@ struct lt_product {
     struct blas_matrix matrices[LT_MATRICES];
     const char *dtypes[LT_MATRICES];
     int64_t alignments[LT_MATRICES];
+    bool is_row_major[LT_MATRICES];
+    bool has_scales; /* one on the GPU for all of A, or for all of B */
     char trans[2];
     const char *compute;
     const char *epilogue;
@@ -25,6 +27,9 @@ struct lt_product {
 };
 
 /* Writes the problem's line, and parses it into `problem`. Fails if a matmul problem cannot express
- * everything about the product. */
+ * everything about the product.
+ *
+ * A row-major matrix is the transpose of the column-major one in the same memory. So if C is
+ * row-major, the problem is C' = op(B)' op(A)', and its A is the product's B. */
 bool lt_product_line(const struct lt_product *product, struct problem_text *line,
                      struct problem *problem, struct error *error);

@@ -74,6 +74,11 @@ struct blas_matrix matmul_matrix(const struct graph *graph, int operand)
     };
 }
 
+bool matmul_takes_scales(const struct graph *graph)
+{
+    return DTYPE_BIT(graph->tensors[MATMUL_A].dtype) & DTYPES_FP8;
+}
+
 /* Returns the type that cuBLASLt takes for a bias. */
 static enum dtype bias_dtype(enum dtype input, enum dtype output)
 {

@@ -32,5 +32,8 @@ extern const struct type_syntax matmul_syntax;
 /* `operand` is MATMUL_A, MATMUL_B or MATMUL_C. */
 struct blas_matrix matmul_matrix(const struct graph *graph, int operand);
 
+/* Says whether a program may give the product a scale for A and one for B, as it may with fp8. */
+bool matmul_takes_scales(const struct graph *graph);
+
 /* Writes the words for the transpositions, the types and the epilogue. */
 void matmul_write_form(const struct graph *graph, struct text *text);

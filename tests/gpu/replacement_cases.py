@@ -222,6 +222,76 @@ def device_pointers():
         expect(c, expected)
 
 
+def scaled_fp8():
+    """The scales differ from call to call, and one call has a bias."""
+    a, b = (random(size, 1024).to(torch.float8_e4m3fn) for size in (384, 1296))
+    for scales, bias in (((0.5, 3.0), None), ((2.0, 0.25), None), ((0.125, 1.5), random(1296))):
+        scale_a, scale_b = (torch.tensor(each, device="cuda") for each in scales)
+        found = torch._scaled_mm(a, b.t(), scale_a, scale_b, bias=bias, out_dtype=BF16)
+        expected = scales[0] * scales[1] * exact(a.float()) @ exact(b.float()).t()
+        expect(found, expected if bias is None else expected + exact(bias))
+
+
+class LtProduct:
+    """A product of f16 matrices in either order, through cuBLASLt's own interface."""
+
+    def __init__(self, a, b, c):
+        self.lt = lt = ctypes.CDLL(f"libcublasLt.so.{torch.version.cuda.partition('.')[0]}")
+        self.matrices = a, b, c
+        self.handle = self.made(lt.cublasLtCreate)
+        self.operation = self.made(lt.cublasLtMatmulDescCreate, 68, 0)  # f32 sums and factors
+        self.layouts = [self.layout_of(matrix) for matrix in (a, b, c, c)]
+        self.result = (ctypes.c_uint64 * 12)()
+        preference, count = self.made(lt.cublasLtMatmulPreferenceCreate), ctypes.c_int()
+        arguments = *self.layouts, preference, 1, self.result, ctypes.byref(count)
+        assert lt.cublasLtMatmulAlgoGetHeuristic(self.handle, self.operation, *arguments) == 0
+        assert count.value == 1
+
+    @staticmethod
+    def made(create, *arguments):
+        address = ctypes.c_void_p()
+        assert create(ctypes.byref(address), *arguments) == 0
+        return address
+
+    def layout_of(self, matrix):
+        sizes = map(ctypes.c_int64, (*matrix.shape, max(matrix.stride())))
+        layout = self.made(self.lt.cublasLtMatrixLayoutCreate, 2, *sizes)
+        order = ctypes.byref(ctypes.c_int32(matrix.stride(1) == 1))
+        assert self.lt.cublasLtMatrixLayoutSetAttribute(layout, 1, order, ctypes.c_size_t(4)) == 0
+        return layout
+
+    def run(self):
+        a, b, c = (ctypes.c_void_p(matrix.data_ptr()) for matrix in self.matrices)
+        one, zero = (ctypes.byref(ctypes.c_float(value)) for value in (1, 0))
+        of_a, of_b, of_c, of_d = self.layouts
+        arguments = one, a, of_a, b, of_b, zero, c, of_c, c, of_d, self.result
+        no_workspace = None, ctypes.c_size_t(0), None
+        assert self.lt.cublasLtMatmul(self.handle, self.operation, *arguments, *no_workspace) == 0
+        return self.matrices[2]
+
+
+def in_every_order():
+    def ordered(rows, columns, is_row_major):
+        matrix = random(rows, columns, dtype=torch.float16)
+        return matrix if is_row_major else matrix.t().contiguous().t()
+
+    for columns in (640, 1027):
+        for of_a, of_b, of_c in itertools.product((True, False), repeat=3):
+            yield ordered(384, 512, of_a), ordered(512, columns, of_b), ordered(384, columns, of_c)
+
+
+def row_major():
+    for a, b, c in in_every_order():
+        expect(LtProduct(a, b, c).run(), exact(a) @ exact(b))
+
+
+def row_major_algos():
+    """cuBLASLt itself gives a product and its transpose the same algo, so one entry serves both."""
+    for a, b, c in in_every_order():
+        algos = [list(LtProduct(*each).result)[:8] for each in ((a, b, c), (b.t(), a.t(), c.t()))]
+        assert algos[0] == algos[1], (a.stride(), b.stride(), c.stride(), algos)
+
+
 def hold_back(streams):
     """What is queued on them in the next moments then runs at once."""
     torch.cuda.synchronize()

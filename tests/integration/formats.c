@@ -268,7 +268,8 @@ Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
         {LT
          "[Api][cublasLtMatmulDescSetAttribute] attr=MATMUL_DESC_BATCH_INVARIANCE_FLAGS buf=0X10",
          "batch invariance"},
-        {LT_TRACE(" order=ORDER_ROW", ""), "no matmul problem has order"},
+        {LT_TRACE(" order=ORDER_COL32", ""), "no matmul problem has order"},
+        {LT_TRACE("", " aScalePointer=0X7F00"), "only one of fp8 may"},
         {LT_TRACE("", " aScaleMode=VEC128_32F"), "no matmul problem has aScaleMode"},
         {LT_TRACE("", " laterSetting=1"), "no matmul problem has laterSetting"},
         {LT_TRACE("", " epilogue=EPILOGUE_DGELU"), "epilogue=EPILOGUE_DGELU"},
@@ -279,6 +280,43 @@ Test(formats, what_cannot_be_used_is_named_once_with_its_line_and_cause)
 
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         expect_named(format("starting\n%s\n%s\n", cases[i][0], cases[i][0]), 2, cases[i][1]);
+}
+
+#define LT_PRODUCT(type, a, b, c, more)                                                   \
+    LT "[Trace][cublasLtMatmul] Adesc=[type=" type " " a "] Bdesc=[type=" type " " b "] " \
+       "Cdesc=[type=R_16F " c "] Ddesc=[type=R_16F " c "] "                               \
+       "computeDesc=[computeType=COMPUTE_32F scaleType=R_32F" more "]\n"
+#define BY_ROWS " order=ORDER_ROW"
+
+Test(formats, a_row_major_product_is_the_column_major_one_in_the_same_memory)
+{
+    static const char *const cases[][2] = {
+        {LT_PRODUCT("R_16F", "rows=8 cols=32 ld=40" BY_ROWS, "rows=32 cols=16 ld=24" BY_ROWS,
+                    "rows=8 cols=16 ld=16" BY_ROWS, ""),
+         "matmul m=16 n=8 k=32 trans=nn dtype=f16 lda=24 ldb=40"},
+        {LT_PRODUCT("R_16F", "rows=8 cols=32 ld=32" BY_ROWS, "rows=16 cols=32 ld=32" BY_ROWS,
+                    "rows=8 cols=16 ld=16" BY_ROWS, " transb=OP_T"),
+         "matmul m=16 n=8 k=32 trans=tn dtype=f16"},
+        {LT_PRODUCT("R_16F", "rows=8 cols=32 ld=32" BY_ROWS, "rows=32 cols=16 ld=32",
+                    "rows=8 cols=16 ld=8", ""),
+         "matmul m=8 n=16 k=32 trans=tn dtype=f16"},
+        {LT_PRODUCT("R_16F", "rows=8 cols=32 ld=8", "rows=32 cols=16 ld=32",
+                    "rows=8 cols=16 ld=16" BY_ROWS, ""),
+         "matmul m=16 n=8 k=32 trans=tt dtype=f16"},
+    };
+
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+        expect_only(CLI("problems", write_text("log", cases[i][0])), cases[i][1]);
+}
+
+Test(formats, the_scales_of_fp8_are_not_part_of_the_problem)
+{
+    const char *log = LT_PRODUCT("R_8F_E4M3", "rows=32 cols=16 ld=32", "rows=32 cols=48 ld=32",
+                                 "rows=16 cols=48 ld=16",
+                                 " transa=OP_T aScalePointer=0X7F10 bScalePointer=0X7F20");
+
+    expect_only(CLI("problems", write_text("log", log)),
+                "matmul m=16 n=48 k=32 trans=tn dtype=e4m3 out_dtype=f16");
 }
 
 Test(formats, logs_share_a_stream_with_each_other_and_with_any_output)

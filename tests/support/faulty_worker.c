@@ -203,8 +203,8 @@ static bool launch_in_parts(pretune_op *honest, const struct operands *operands,
         ok = honest->backend->launch(honest, &part, error);
         buffers[MATMUL_A] = (uint16_t *)buffers[MATMUL_A] + a->dims[1] * a->strides[1];
         buffers[MATMUL_B] = (uint16_t *)buffers[MATMUL_B] + a->dims[1];
-        part.scaling =
-            (struct scaling){op_scale_one(DTYPE_F32), op_scale_one(DTYPE_F32), buffers[MATMUL_C]};
+        part.scaling = (struct scaling){op_scale_one(DTYPE_F32), op_scale_one(DTYPE_F32),
+                                        .c = buffers[MATMUL_C]};
     }
     return ok;
 }

@@ -136,6 +136,21 @@ Test(products, the_scaled_form_adds_c_before_the_bias_and_the_activation)
     cr_expect_eq(d[1], 0); /* 0.75 * 40 - 1.25 * 40 + 2 is negative */
 }
 
+Test(products, both_scales_of_fp8_multiply_the_product_and_not_c)
+{
+    struct scaled_product scaled;
+    struct problem problem = parsed("matmul m=1 n=1 k=1 dtype=e4m3 out_dtype=f32");
+    float d = 0;
+
+    scaled_product_of(&problem.graph, &scaled);
+    /* These two bytes are 2 and 4. */
+    struct host_data data = {&scaled.graph, .buffers = {(uint8_t[]){0x40}, (uint8_t[]){0x48}, &d,
+                                                        (float[]){4}, (float[]){3}, (float[]){5}}};
+    host_data_evaluate(&data);
+    expected_free(&data.expected[MATMUL_C]);
+    cr_expect_eq(d, 0.75F * 3 * 5 * 8 - 1.25F * 4);
+}
+
 Test(products, the_factors_are_in_the_type_that_cublaslt_reads)
 {
     static const struct {

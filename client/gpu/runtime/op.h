@@ -21,6 +21,8 @@ struct scaling {
     const void *alpha;
     const void *beta;
     const void *c;
+    /* For fp8 only: an f32 on the GPU by which all of A or B is multiplied. Each may be NULL. */
+    const void *a_scale, *b_scale;
 };
 
 struct operands {
@@ -67,8 +69,9 @@ struct pretune_op {
     uint64_t workspace_bytes;
     bool from_plan;
     ProtobufCBinaryData kernels; /* a stored kernel cache, for `prepare` */
-    bool from_kernels;           /* that held its kernel */
-    bool runs_in_pieces;         /* so a launch that fails may have written a part of the output */
+    const pretune_op *sibling; /* for `prepare`: the op whose kernel cache is to be used instead */
+    bool from_kernels;         /* that held its kernel */
+    bool runs_in_pieces;       /* so a launch that fails may have written a part of the output */
     void *state;
     pretune_buffer buffers[MAX_TENSORS]; /* for pretune_op_create()'s callers */
 };
@@ -83,6 +86,10 @@ pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const st
 pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
                               const struct graph *graph, const struct choice *choice,
                               ProtobufCBinaryData kernels, struct error *error);
+/* Builds a sibling's choice for another size, from the kernel cache that the sibling has filled. It
+ * fails if that lacks the kernel. The sibling must outlive the op. */
+pretune_op *op_prepare_beside(const pretune_op *sibling, const struct graph *graph,
+                              struct error *error);
 bool op_launch(pretune_op *op, const struct operands *operands, struct error *error);
 
 /* Launches an op from within another's launch, which has the context and the launch lock. */

@@ -22,6 +22,8 @@ static bool replace(enum hook heuristic, const struct lt_arguments *arguments,
         return false;
     product->bias = lt_query_read(heuristic, &library->vendor, arguments, &product->key.query);
     product->key.query.workspace_bytes = product->workspace ? (int64_t)workspace_bytes : 0;
+    if (product->key.query.has_scales)
+        lt_query_read_scales(&library->vendor, arguments->operation, product->scales);
     if (algo)
         memcpy(product->key.algo, algo, sizeof *algo);
     return products_replace(library, product, status);

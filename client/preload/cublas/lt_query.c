@@ -24,10 +24,12 @@ static const uint64_t in_problem[LT_OBJECT_COUNT] = {
     [LT_OPERATION] = BIT(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) | BIT(CUBLASLT_MATMUL_DESC_SCALE_TYPE) |
                      BIT(CUBLASLT_MATMUL_DESC_TRANSA) | BIT(CUBLASLT_MATMUL_DESC_TRANSB) |
                      BIT(CUBLASLT_MATMUL_DESC_EPILOGUE) | BIT(CUBLASLT_MATMUL_DESC_BIAS_POINTER) |
-                     BIT(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE),
+                     BIT(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE) |
+                     BIT(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER) |
+                     BIT(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER),
     [LT_LAYOUT] = BIT(CUBLASLT_MATRIX_LAYOUT_TYPE) | BIT(CUBLASLT_MATRIX_LAYOUT_ROWS) |
                   BIT(CUBLASLT_MATRIX_LAYOUT_COLS) | BIT(CUBLASLT_MATRIX_LAYOUT_LD) |
-                  BIT(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) |
+                  BIT(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) | BIT(CUBLASLT_MATRIX_LAYOUT_ORDER) |
                   BIT(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET),
     [LT_PREFERENCE] = BIT(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) |
                       BIT(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) |
@@ -217,6 +219,7 @@ static void read_operation(const struct vendor *vendor, cublasLtMatmulDesc_t giv
     query->transpose_a = READ(TRANSA, 4);
     query->transpose_b = READ(TRANSB, 4);
     query->epilogue = READ(EPILOGUE, 4);
+    query->has_scales = READ(A_SCALE_POINTER, 8) || READ(B_SCALE_POINTER, 8);
     if (query->epilogue & CUBLASLT_EPILOGUE_BIAS) {
         int64_t address = (intptr_t)bias | CUBLASLT_ALIGNMENT_CAP;
         query->bias_alignment = address & -address;
@@ -253,12 +256,16 @@ static void read_attributes(enum hook hook, const struct vendor *vendor,
     if (arguments->preference)
         read_preference(vendor, arguments->preference, query);
     for (size_t i = 0; plain && i < COUNT_OF(query->layouts); i++) {
+        int64_t order = read_attribute(vendor, LT_LAYOUT, arguments->layouts[i],
+                                       CUBLASLT_MATRIX_LAYOUT_ORDER, 4);
+        query->row_major |= (order == CUBLASLT_ORDER_ROW) << i;
         if (i > 0 && arguments->layouts[i] == arguments->layouts[i - 1]) {
             query->layouts[i] = query->layouts[i - 1];
             continue;
         }
         read_layout(vendor, arguments->layouts[i], &query->layouts[i]);
-        plain = has_defaults(hook, vendor, LT_LAYOUT, arguments->layouts[i]);
+        plain = (order == CUBLASLT_ORDER_COL || order == CUBLASLT_ORDER_ROW) &&
+                has_defaults(hook, vendor, LT_LAYOUT, arguments->layouts[i]);
     }
     query->has_other_settings = !plain;
 }
@@ -306,6 +313,15 @@ const void *lt_query_read(enum hook hook, const struct vendor *vendor,
     return query->epilogue & CUBLASLT_EPILOGUE_BIAS ? bias : NULL;
 }
 
+void lt_query_read_scales(const struct vendor *vendor, cublasLtMatmulDesc_t operation,
+                          const void *scales[2])
+{
+    get(vendor, LT_OPERATION, operation, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, (void *)&scales[0],
+        &(size_t){sizeof *scales});
+    get(vendor, LT_OPERATION, operation, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, (void *)&scales[1],
+        &(size_t){sizeof *scales});
+}
+
 /* A value that no problem has gets a name that makes reading the line fail. */
 static const char *dtype_name(int64_t type)
 {
@@ -348,6 +364,7 @@ static struct lt_product product_of(const struct lt_query *q)
         .epilogue = name_of(epilogues, q->epilogue),
         .bias_dtype = q->bias_type == -1 ? NULL : dtype_name(q->bias_type),
         .bias_alignment = q->bias_alignment,
+        .has_scales = q->has_scales,
     };
 
     for (int i = 0; i < LT_MATRICES; i++) {
@@ -356,6 +373,7 @@ static struct lt_product product_of(const struct lt_query *q)
             (struct blas_matrix){l->rows, l->columns, l->leading, l->batch, l->batch_stride};
         product.dtypes[i] = dtype_name(l->type);
         product.alignments[i] = q->alignments[i];
+        product.is_row_major[i] = q->row_major >> i & 1;
     }
     return product;
 }
@@ -366,9 +384,10 @@ bool lt_query_line(const struct lt_query *query, struct problem_text *line, stru
     struct problem problem;
 
     if (query->has_other_settings)
-        return fail(error, STATUS_UNSUPPORTED,
-                    "the product has a setting, such as scaling, emulation, factors on the GPU or "
-                    "row-major order, that no problem has");
+        return fail(
+            error, STATUS_UNSUPPORTED,
+            "the product has a setting, such as scales for rows or blocks, emulation or factors "
+            "on the GPU, that no problem has");
     if (!lt_product_line(&product, line, &problem, error))
         return false;
     return query->scale_type == lt_dtype(lt_scale_dtype(&problem.graph)) ||

@@ -33,6 +33,8 @@ struct lt_query {
     int64_t capacity;           /* how many results the caller has room for */
     int64_t has_other_settings; /* an attribute that is not listed here is not at its default */
     int64_t compute, scale_type, transpose_a, transpose_b, epilogue, bias_type, bias_alignment;
+    int32_t has_scales; /* A or B has a scale on the GPU */
+    int32_t row_major;  /* a bit for each layout */
     int64_t workspace_bytes, reductions, alignments[4];
     struct lt_layout {
         int64_t type, rows, columns, leading, batch, batch_stride;
@@ -44,6 +46,10 @@ struct lt_query {
  * by their descriptors' fingerprints. */
 const void *lt_query_read(enum hook hook, const struct vendor *vendor,
                           const struct lt_arguments *arguments, struct lt_query *query);
+
+/* Reads the addresses of A's and B's scales, for a query that has any. */
+void lt_query_read_scales(const struct vendor *vendor, cublasLtMatmulDesc_t operation,
+                          const void *scales[2]);
 
 /* Writes the problem's line. Fails if the query holds more than a matmul problem can say. */
 bool lt_query_line(const struct lt_query *query, struct problem_text *line, struct error *error);

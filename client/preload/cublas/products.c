@@ -242,7 +242,8 @@ static bool complete_key(struct product *product, bool *reads_c)
         op_scale_is_zero(dtype, product->alpha))
         return false;
     *reads_c = !op_scale_is_zero(dtype, product->beta);
-    key->is_scaled = (int16_t)(*reads_c || !op_scale_is_one(dtype, product->alpha));
+    key->is_scaled =
+        (int16_t)(*reads_c || key->query.has_scales || !op_scale_is_one(dtype, product->alpha));
     product->c = *reads_c ? product->c : product->d;
     const void *addresses[] = {product->a, product->b, product->c, product->d};
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
@@ -263,13 +264,15 @@ bool products_replace(const struct host_library *library, struct product *produc
     if (!replacement ||
         (product->key.is_scaled && !replacement_op(replacement)->backend->takes_scaling))
         return false;
-    void *buffers[] = {[MATMUL_A] = (void *)product->a,
-                       [MATMUL_B] = (void *)product->b,
+    bool swaps = product->key.query.row_major >> MATMUL_C & 1; /* as lt_product_line() does */
+    void *buffers[] = {[MATMUL_A] = (void *)(swaps ? product->b : product->a),
+                       [MATMUL_B] = (void *)(swaps ? product->a : product->b),
                        [MATMUL_C] = product->d,
                        [MATMUL_BIAS] = (void *)product->bias};
     struct operands operands = {buffers, product->workspace, .stream = product->stream};
     if (product->key.is_scaled)
-        operands.scaling = (struct scaling){product->alpha, product->beta, product->c};
+        operands.scaling = (struct scaling){product->alpha, product->beta, product->c,
+                                            product->scales[swaps], product->scales[!swaps]};
     enum replacement_outcome outcome =
         replacement_run(replacement, operands, (uint64_t)product->key.query.workspace_bytes);
     *status = outcome == REPLACEMENT_RAN ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

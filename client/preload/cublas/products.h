@@ -15,7 +15,7 @@ struct product_key {
     uint64_t algo[8];      /* the cuBLASLt algo that the program has passed, or zeros */
     uint64_t context_id;
     int32_t is_plain_cublas;
-    int16_t is_scaled; /* alpha is not 1, or beta is not 0 */
+    int16_t is_scaled; /* alpha is not 1, beta is not 0, or an input has a scale */
     int16_t forbids_splits;
 };
 
@@ -29,6 +29,7 @@ struct product {
     const void *alpha, *beta; /* on the host, unless the query has other settings */
     void *workspace;
     CUstream stream;
+    const void *scales[2]; /* of A and B, on the GPU; each may be NULL */
 
     /* Each question to a cuBLAS handle takes about 0.1 us, so what the key does not need is read
      * only for a call that is new or replaced. This sets the stream, and returns false if the

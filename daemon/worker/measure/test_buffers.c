@@ -107,8 +107,11 @@ void test_buffers_fill(struct test_buffers *buffers, enum test_data data)
     for (int i = 0; i < graph_buffer_count(buffers->problem); i++)
         if (graph_is_input(buffers->graph, i))
             fill_input(buffers, i);
-    if (data == DATA_SCALED)
-        fill_with_c(buffers, buffers->scaled.c_index);
+    if (data != DATA_SCALED)
+        return;
+    fill_with_c(buffers, buffers->scaled.c_index);
+    for (int i = 1; i <= buffers->scaled.scale_count; i++)
+        fill_input(buffers, buffers->scaled.c_index + i);
 }
 
 void test_buffers_fill_output(struct test_buffers *buffers, int index)
@@ -253,7 +256,11 @@ struct operands test_buffers_operands(const struct test_buffers *buffers)
     if (buffers->data == DATA_SCALED)
         operands.scaling = (struct scaling){
             &buffers->scaled.alpha_bits, &buffers->scaled.beta_bits,
-            buffers->addresses[buffers->in_place ? MATMUL_C : buffers->scaled.c_index]};
+            .c = buffers->addresses[buffers->in_place ? MATMUL_C : buffers->scaled.c_index]};
+    if (buffers->data == DATA_SCALED && buffers->scaled.scale_count > 0) {
+        operands.scaling.a_scale = buffers->addresses[buffers->scaled.c_index + 1];
+        operands.scaling.b_scale = buffers->addresses[buffers->scaled.c_index + 2];
+    }
     return operands;
 }
 

@@ -67,11 +67,26 @@ static bool set_option(const pretune_gpu *gpu, const struct lt_matmul *matmul,
                          name, &value, sizeof value);
 }
 
+static bool set_address(const pretune_gpu *gpu, const struct lt_matmul *matmul,
+                        cublasLtMatmulDescAttributes_t name, uintptr_t address, struct error *error)
+{
+    return CUBLASLT_CALL(&gpu->vendor, error, cublasLtMatmulDescSetAttribute, matmul->operation,
+                         name, &address, sizeof address);
+}
+
 static bool set_bias(const pretune_gpu *gpu, const struct lt_matmul *matmul, uintptr_t address,
                      struct error *error)
 {
-    return CUBLASLT_CALL(&gpu->vendor, error, cublasLtMatmulDescSetAttribute, matmul->operation,
-                         CUBLASLT_MATMUL_DESC_BIAS_POINTER, &address, sizeof address);
+    return set_address(gpu, matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, address, error);
+}
+
+static bool set_scales(const pretune_gpu *gpu, const struct lt_matmul *matmul,
+                       const struct scaling *scaling, struct error *error)
+{
+    return set_address(gpu, matmul, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+                       (uintptr_t)scaling->a_scale, error) &&
+           set_address(gpu, matmul, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
+                       (uintptr_t)scaling->b_scale, error);
 }
 
 bool lt_describe(const pretune_gpu *gpu, const struct graph *graph, bool use_tf32,
@@ -137,11 +152,13 @@ static bool launch(pretune_op *op, const struct operands *operands, struct error
     const struct lt_matmul *matmul = op->state;
     void *const *buffers = operands->buffers;
     struct scaling plain = {op_scale_one(lt_scale_dtype(&op->graph)), op_scale_zero(),
-                            buffers[MATMUL_C]};
+                            .c = buffers[MATMUL_C]};
     struct scaling scaling = operands->scaling.c ? operands->scaling : plain;
 
     if (graph_has_operation(&op->graph, OP_ADD) &&
         !set_bias(op->gpu, matmul, (uintptr_t)buffers[MATMUL_BIAS], error))
+        return false;
+    if (matmul_takes_scales(&op->graph) && !set_scales(op->gpu, matmul, &scaling, error))
         return false;
     return CUBLASLT_CALL(
         &op->gpu->vendor, error, cublasLtMatmul, op->gpu->cublaslt, matmul->operation,
