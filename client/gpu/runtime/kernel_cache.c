@@ -109,18 +109,15 @@ static char *repeat_knobs(const char *json)
     return repeated;
 }
 
-static bool take_if_it_works(struct descriptors *made, descriptor graph, descriptor config,
-                             char **json, ProtobufCBinaryData *stored)
+static ProtobufCBinaryData as_data(char *json)
 {
-    if (!*json)
-        return false;
-    ProtobufCBinaryData data = {strlen(*json) + 1, (uint8_t *)*json};
+    return (ProtobufCBinaryData){strlen(json) + 1, (uint8_t *)json};
+}
+
+static bool reads_back(struct descriptors *made, descriptor graph, descriptor config, char *json)
+{
     made->failed = false;
-    if (!kernel_cache_holds(made, kernel_cache_open(made, graph, data), config))
-        return false;
-    *stored = data;
-    *json = NULL;
-    return true;
+    return json && kernel_cache_holds(made, kernel_cache_open(made, graph, as_data(json)), config);
 }
 
 bool kernel_cache_store(struct descriptors *made, const struct graph *graph, descriptor described,
@@ -129,11 +126,12 @@ bool kernel_cache_store(struct descriptors *made, const struct graph *graph, des
 {
     char *plain = join(graph, fresh, kernel_cache_usable(graph, earlier));
     char *repeated = plain ? repeat_knobs(plain) : NULL;
-    bool works = take_if_it_works(made, described, config, &plain, stored) ||
-                 take_if_it_works(made, described, config, &repeated, stored);
 
-    free(plain);
-    free(repeated);
-    return works ||
-           fail(made->error, STATUS_UNSUPPORTED, "cuDNN does not read its kernel cache back");
+    if (!plain)
+        return fail(made->error, STATUS_SHORTAGE, "out of memory");
+    bool needs_repeats = !reads_back(made, described, config, plain) &&
+                         reads_back(made, described, config, repeated);
+    *stored = as_data(needs_repeats ? repeated : plain);
+    free(needs_repeats ? plain : repeated);
+    return true;
 }

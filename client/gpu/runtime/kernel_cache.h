@@ -19,7 +19,10 @@ bool kernel_cache_holds(const struct descriptors *made, descriptor cache, descri
 
 /* From the JSON of a cache that started empty, and any `earlier` result of this function, makes one
  * that holds the config's kernel when it is opened. It has VERIFIED_KERNELS_KEY, so the caller
- * verifies it before passing it on, and frees it. */
+ * verifies it before passing it on, and frees it.
+ *
+ * cuDNN 9.19 never finds the kernels of its depthwise and grouped engines in a cache that it has
+ * read. Such a cache only says that one which the process fills itself may serve other sizes. */
 bool kernel_cache_store(struct descriptors *made, const struct graph *graph, descriptor described,
                         descriptor config, ProtobufCBinaryData fresh, ProtobufCBinaryData earlier,
                         ProtobufCBinaryData *stored);

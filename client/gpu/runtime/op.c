@@ -5,22 +5,22 @@
 
 #include "client/gpu/runtime/kernel_cache.h"
 
-static pretune_op *prepare(pretune_gpu *gpu, const struct backend *backend,
-                           const struct graph *graph, const struct choice *choice,
-                           const ProtobufCBinaryData *plan, ProtobufCBinaryData kernels,
+/* Makes an op like `wanted`, which has no state yet. */
+static pretune_op *prepare(const pretune_op *wanted, const ProtobufCBinaryData *plan,
                            struct error *error)
 {
+    const struct backend *backend = wanted->backend;
     pretune_op *op = calloc(1, sizeof *op + backend->state_bytes);
 
     if (!op) {
         error_set(error, STATUS_SHORTAGE, "out of memory");
         return NULL;
     }
-    *op = (pretune_op){
-        gpu, backend, *graph, *choice, .from_plan = plan, .kernels = kernels, .state = op + 1};
-    if (gpu_enter(gpu, error)) {
+    *op = *wanted;
+    op->state = op + 1;
+    if (gpu_enter(op->gpu, error)) {
         bool ok = plan ? backend->load(op, *plan, error) : backend->prepare(op, error);
-        gpu_leave(gpu);
+        gpu_leave(op->gpu);
         if (ok)
             return op;
     }
@@ -32,7 +32,7 @@ pretune_op *op_prepare(pretune_gpu *gpu, const struct backend *backend, const st
                        const struct choice *choice, const ProtobufCBinaryData *plan,
                        struct error *error)
 {
-    return prepare(gpu, backend, graph, choice, plan, (ProtobufCBinaryData){0}, error);
+    return prepare(&(pretune_op){gpu, backend, *graph, *choice, .from_plan = plan}, plan, error);
 }
 
 /* cuDNN may refuse another size's cache, which costs no more than the compiling. */
@@ -40,11 +40,20 @@ pretune_op *op_prepare_cached(pretune_gpu *gpu, const struct backend *backend,
                               const struct graph *graph, const struct choice *choice,
                               ProtobufCBinaryData kernels, struct error *error)
 {
-    pretune_op *op = kernel_cache_usable(graph, kernels).len
-                         ? prepare(gpu, backend, graph, choice, NULL, kernels, error)
-                         : NULL;
+    pretune_op *op =
+        kernel_cache_usable(graph, kernels).len
+            ? prepare(&(pretune_op){gpu, backend, *graph, *choice, .kernels = kernels}, NULL, error)
+            : NULL;
 
     return op ? op : op_prepare(gpu, backend, graph, choice, NULL, error);
+}
+
+pretune_op *op_prepare_beside(const pretune_op *sibling, const struct graph *graph,
+                              struct error *error)
+{
+    return prepare(
+        &(pretune_op){sibling->gpu, sibling->backend, *graph, sibling->choice, .sibling = sibling},
+        NULL, error);
 }
 
 void pretune_op_destroy(pretune_op *op)

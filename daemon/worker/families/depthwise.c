@@ -7,27 +7,15 @@
 #include "client/gpu/families/depthwise/depthwise_launch.h"
 #include "daemon/worker/trials/trial.h"
 
-/* A strip repeats the work of the rows at its edge, so it has at least this many. */
-#define LEAST_STRIP_STEPS 4
-#define MOST_ITEMS 4096
-
 /* Two to four blocks fit on a multiprocessor at once, depending on the kernel. */
-static const int blocks_per_sm[] = {4, 3, 2, 8, 16};
-
-static int64_t most_strips(const struct depthwise_launch *whole)
-{
-    return MAX((whole->arguments.end_step - whole->arguments.first_step) / LEAST_STRIP_STEPS, 1);
-}
+static const int blocks_per_sm[] = {USUAL_BLOCKS_PER_SM, 3, 2, 8, 16};
 
 /* `whole` has one strip, and one item for each thread. */
 static void add_for_blocks(struct listing *listing, const struct depthwise_launch *whole,
                            int64_t blocks, struct error *error)
 {
-    struct choice choice = {0};
+    struct choice choice = depthwise_launch_choice(whole, blocks);
 
-    choice_set_knob(&choice, DEPTHWISE_STRIPS_KNOB,
-                    MAX(MIN(blocks / whole->blocks, most_strips(whole)), 1));
-    choice_set_knob(&choice, DEPTHWISE_ITEMS_KNOB, MIN(howmany(whole->blocks, blocks), MOST_ITEMS));
     if (listing_prepares(listing, &choice, error))
         listing_add(listing, &choice);
 }
@@ -55,11 +43,11 @@ static void ranges(struct listing *listing, const struct choice *choice, Pretune
     ranges_add(engine,
                (struct knob_kind){DEPTHWISE_ITEMS_KNOB, KNOB_COUNT,
                                   "the tiles that one thread works through"},
-               1, MIN(whole.arguments.items, MOST_ITEMS));
+               1, MIN(whole.arguments.items, DEPTHWISE_MOST_ITEMS));
     ranges_add(engine,
                (struct knob_kind){DEPTHWISE_STRIPS_KNOB, KNOB_COUNT,
                                   "the parts into which an image's rows are cut"},
-               1, most_strips(&whole));
+               1, depthwise_launch_most_strips(&whole));
 }
 
 static void name(const struct graph *graph, const struct choice *choice, struct text *text)

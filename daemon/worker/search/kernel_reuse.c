@@ -74,35 +74,51 @@ static void write_resized(const char *line, bool changes_channels, struct text *
     }
 }
 
-static bool read_other_size(const struct search *search, const struct trial *trial,
-                            ProtobufCBinaryData kernels, const char *line, struct problem *other)
+static bool is_read_back(const struct search *search, const struct trial *trial,
+                         const struct graph *graph, ProtobufCBinaryData kernels)
 {
+    return trial->lister->backend->holds_kernel(search->worker->gpu, graph, &trial->choice,
+                                                kernels);
+}
+
+/* Builds the trial's kernel at the line's size as other processes will: from the stored cache if
+ * cuDNN reads that back, and otherwise from the cache in memory. Returns NULL if that takes another
+ * kernel. */
+static pretune_op *prepare_at(const struct search *search, const struct trial *trial,
+                              ProtobufCBinaryData kernels, const char *line)
+{
+    struct problem other;
     struct error ignored;
 
-    return strcmp(line, search->line) != 0 && problem_parse(line, other, &ignored) &&
-           other->graph.dynamic && other->graph.operation_count > 0 &&
-           !graph_has_empty_tensor(&other->graph) &&
-           trial->lister->backend->holds_kernel(search->worker->gpu, &other->graph, &trial->choice,
-                                                kernels);
+    if (strcmp(line, search->line) == 0 || !problem_parse(line, &other, &ignored) ||
+        !other.graph.dynamic || other.graph.operation_count == 0 ||
+        graph_has_empty_tensor(&other.graph))
+        return NULL;
+    if (!is_read_back(search, trial, &trial->op->graph, kernels))
+        return op_prepare_beside(trial->op, &other.graph, &ignored);
+    return is_read_back(search, trial, &other.graph, kernels)
+               ? op_prepare_cached(search->worker->gpu, trial->lister->backend, &other.graph,
+                                   &trial->choice, kernels, &ignored)
+               : NULL;
 }
 
 /* Finds another size for which the kernel cache holds the kernel. It tries changed sizes first, and
  * then the size that was tuned last, which is the only choice for a captured graph or a problem
  * with its own strides. */
-static bool find_other_size(const struct search *search, const struct trial *trial,
-                            ProtobufCBinaryData kernels, struct problem *other)
+static pretune_op *prepare_other_size(const struct search *search, const struct trial *trial,
+                                      ProtobufCBinaryData kernels)
 {
     const Pretune__Entry *earlier = search->job->topology;
     struct problem_text line;
+    pretune_op *op = NULL;
 
-    for (int changes_channels = 1; !search->problem.graph.captured && changes_channels >= 0;
+    for (int changes_channels = 1; !op && !search->problem.graph.captured && changes_channels >= 0;
          changes_channels--) {
         struct text text = text_on(line.text, sizeof line.text);
         write_resized(search->line, changes_channels, &text);
-        if (read_other_size(search, trial, kernels, line.text, other))
-            return true;
+        op = prepare_at(search, trial, kernels, line.text);
     }
-    return earlier && read_other_size(search, trial, kernels, earlier->problem, other);
+    return op || !earlier ? op : prepare_at(search, trial, kernels, earlier->problem);
 }
 
 static bool runs_right(struct test_buffers *buffers, struct verifier *verifier, pretune_op *op)
@@ -144,15 +160,10 @@ static bool verify_with_own_buffers(struct search *search, pretune_op *op)
 static bool is_right_at_second_size(struct search *search, const struct trial *trial,
                                     ProtobufCBinaryData kernels)
 {
-    struct problem other;
-    struct error ignored;
-
     progress_slow_step(search, PHASE_BUILDING, NULL);
-    if (!search->measuring || search->job->careful ||
-        !find_other_size(search, trial, kernels, &other))
+    if (!search->measuring || search->job->careful)
         return false;
-    pretune_op *op = op_prepare_cached(search->worker->gpu, trial->lister->backend, &other.graph,
-                                       &trial->choice, kernels, &ignored);
+    pretune_op *op = prepare_other_size(search, trial, kernels);
     bool is_right = op && op->from_kernels && verify_with_own_buffers(search, op);
     pretune_op_destroy(op);
     return is_right;
@@ -166,22 +177,29 @@ static bool leads_a_class(const struct short_list *list, size_t position)
     return false;
 }
 
+/* Where a candidate's kernel serves other sizes. */
+enum sharing {
+    SHARED_NOWHERE,
+    SHARED_IN_PROCESS, /* each process compiles it once */
+    SHARED_EVERYWHERE,
+};
+
 /* If the trial's kernel is newly compiled and is right at a second size, sets `kernels` to a cache
- * that holds it and the kernels that the trial came with. Returns false if the trial has no op, or
- * its engine compiles for one size only. */
-static bool gather_kernels(struct search *search, const struct trial *trial,
-                           ProtobufCBinaryData *kernels)
+ * that holds it and the kernels that the trial came with. */
+static enum sharing gather_kernels(struct search *search, const struct trial *trial,
+                                   ProtobufCBinaryData *kernels)
 {
     const struct backend *backend = trial->lister->backend;
     ProtobufCBinaryData own;
     struct error ignored;
 
     if (!trial->op || !backend->save_kernels(trial->op, (ProtobufCBinaryData){0}, &own, &ignored))
-        return false;
+        return SHARED_NOWHERE;
     if (!trial->op->from_kernels && is_right_at_second_size(search, trial, own))
         backend->save_kernels(trial->op, trial->kernels, kernels, &ignored);
+    bool is_stored = is_read_back(search, trial, &trial->op->graph, own);
     free(own.data);
-    return true;
+    return is_stored ? SHARED_EVERYWHERE : kernels->len > 0 ? SHARED_IN_PROCESS : SHARED_NOWHERE;
 }
 
 /* The topology takes ownership of `kernels`. */
@@ -211,10 +229,23 @@ static void withdraw_faulty(struct search *search, Pretune__Entry *topology)
     }
 }
 
+/* Moves the topology's last candidate in front of the `later` that come before it. */
+static void move_ahead(Pretune__Entry *topology, size_t later)
+{
+    Pretune__Candidate **place = &topology->candidates[topology->n_candidates - 1 - later];
+    Pretune__Candidate *last = place[later];
+
+    memmove(place + 1, place, later * sizeof(Pretune__Candidate *));
+    *place = last;
+}
+
+/* A client takes the first candidate and expects no compiling, so those that each process has to
+ * compile come last. */
 void kernel_reuse_export(struct search *search, const struct trials *ranking, Pretune__Entry *entry)
 {
     Pretune__Constraints common = PRETUNE__CONSTRAINTS__INIT;
     struct short_list list = short_list_of(entry, &common);
+    size_t in_process = 0;
 
     entry->topology = NEW(Pretune__Entry);
     pretune__entry__init(entry->topology);
@@ -227,8 +258,14 @@ void kernel_reuse_export(struct search *search, const struct trials *ranking, Pr
         bool is_useful =
             leads_a_class(&list, i) ||
             (is_compiled && trial->time_us <= HOPELESS_FACTOR * ranking->items[0]->time_us);
-        if (is_useful && (!is_compiled || gather_kernels(search, trial, &kernels)))
+        enum sharing sharing = !is_useful    ? SHARED_NOWHERE
+                               : is_compiled ? gather_kernels(search, trial, &kernels)
+                                             : SHARED_EVERYWHERE;
+        if (sharing != SHARED_NOWHERE)
             add_candidate(search, trial, kernels, entry->topology);
+        if (sharing == SHARED_EVERYWHERE)
+            move_ahead(entry->topology, in_process);
+        in_process += sharing == SHARED_IN_PROCESS;
     }
     withdraw_faulty(search, entry->topology);
 }

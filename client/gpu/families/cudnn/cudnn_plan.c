@@ -210,12 +210,26 @@ static void configure_dynamic(pretune_op *op)
     }
 }
 
+static void configure_beside(pretune_op *op)
+{
+    struct plan_state *state = op->state;
+    struct descriptors *made = &state->made;
+
+    state->kernel_cache = ((const struct plan_state *)op->sibling->state)->kernel_cache;
+    op->from_kernels = state->kernel_cache && configure(op, &op->graph) &&
+                       kernel_cache_holds(made, state->kernel_cache, state->config);
+    if (!op->from_kernels)
+        made->failed = !fail(made->error, STATUS_UNSUPPORTED, "this size needs another kernel");
+}
+
 static bool prepare(pretune_op *op, struct error *error)
 {
     struct plan_state *state = op->state;
 
     state->made = descriptors_for(op->gpu, error);
-    if (op->graph.dynamic)
+    if (op->sibling)
+        configure_beside(op);
+    else if (op->graph.dynamic)
         configure_dynamic(op);
     else
         configure(op, &op->graph);

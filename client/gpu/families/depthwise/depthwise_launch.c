@@ -8,6 +8,9 @@
 #define LEAST_SUMS_PER_BLOCK 8 /* so that a block reads whole sectors */
 #define WORKERS_PER_THREAD 8   /* whose partial sums one thread of the second kernel adds */
 
+/* A strip repeats the work of the rows at its edge, so it has at least this many. */
+#define LEAST_STRIP_STEPS 4
+
 #define KERNEL_ROW(name, rows, columns, channels, ...) \
     {#name, rows, columns, channels, {__VA_ARGS__}},
 static const struct kernel_row {
@@ -189,4 +192,20 @@ bool depthwise_launch_of(const struct graph *graph, const struct choice *choice,
     if (pass >= DEPTHWISE_FILTER)
         add_second_kernel(launch);
     return true;
+}
+
+int64_t depthwise_launch_most_strips(const struct depthwise_launch *whole)
+{
+    return MAX((whole->arguments.end_step - whole->arguments.first_step) / LEAST_STRIP_STEPS, 1);
+}
+
+struct choice depthwise_launch_choice(const struct depthwise_launch *whole, int64_t blocks)
+{
+    struct choice choice = {0};
+
+    choice_set_knob(&choice, DEPTHWISE_STRIPS_KNOB,
+                    MAX(MIN(blocks / whole->blocks, depthwise_launch_most_strips(whole)), 1));
+    choice_set_knob(&choice, DEPTHWISE_ITEMS_KNOB,
+                    MIN(howmany(whole->blocks, blocks), DEPTHWISE_MOST_ITEMS));
+    return choice;
 }
