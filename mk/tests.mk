@@ -8,10 +8,10 @@ INTEGRATION := $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS)
 # Nothing refers to the sections in which Criterion finds its tests.
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
-LT_QUERY := $(addprefix $(OBJ)/client/preload/,cublas/lt_query.o cublas/lt_fingerprint.o \
-	core/mutexes.o core/settings.o)
+PRELOAD_PARTS := $(addprefix $(OBJ)/client/preload/,cublas/lt_query.o cublas/lt_fingerprint.o \
+	attention/shape_history.o core/mutexes.o core/settings.o)
 
-$(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(LT_QUERY) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
+$(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(PRELOAD_PARTS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
 $(TESTS)/unit: TEST_LIBS += -Wl,--wrap=family_find
 $(TESTS)/integration: $(INTEGRATION) $(LIBRARIES) $(GPU_A) $(PROTO_A)
 # With no library of ours, it can drive the programs of another build.

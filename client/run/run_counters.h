@@ -50,8 +50,9 @@ struct run_counters {
     _Atomic uint64_t version_misses; /* of the misses: other libraries have an entry */
     _Atomic uint64_t strict_errors;
     _Atomic uint64_t plans_loaded;
-    _Atomic uint64_t plans_compiled; /* in the program's own processes */
-    _Atomic uint64_t replaced;       /* kinds of call, for each process */
+    _Atomic uint64_t plans_compiled;  /* in the program's own processes */
+    _Atomic uint64_t replaced;        /* kinds of call, for each process */
+    _Atomic uint64_t attention_moved; /* shapes that went to PyTorch's own kernels, likewise */
     _Atomic uint64_t waited_us;
     _Atomic uint64_t reasons[REASON_COUNT];
     _Atomic uint64_t sent[REASON_COUNT]; /* how many of those the daemon has been sent */

@@ -173,3 +173,8 @@ void keep_busy_until_exit(pretune_op *op, pid_t child)
         DRIVER(cuStreamSynchronize, NULL);
     }
 }
+
+void turn_off_replacements(void)
+{
+    setenv("CUDNN_ERRATA_JSON_FILE", write_text("errata.json", "{\"version\":1,\"rules\":[]}"), 1);
+}

@@ -14,6 +14,9 @@ void start_gpu_daemon(const char *worker);
 /* The same, and skips the test unless python3 has the module. */
 void require_python(const char *module);
 
+/* Makes the programs that follow run cuDNN's own plans, as one with errata of its own does. */
+void turn_off_replacements(void);
+
 /* Programs for `pretune run`. */
 #define ON_GPU in_build("tests/framework"), "gpu"
 #define TORCH_CASE(name) "python3", in_build("tests/torch_cases.py"), name

@@ -199,7 +199,7 @@ Test(replacements, convolutions_are_right_under_each_rewrite)
 Test(replacements, a_miss_is_replaced_once_it_has_been_tuned)
 {
     require_python("torch");
-    cr_expect_not(was_replaced(TRACED("cold", CASES("wide", "depthwise")), "", NULL));
+    cr_expect_not(was_replaced(TRACED("cold", CASES("wide", "depthwise")), WIDE, NULL));
     assert_exit(CLI("warm", "--missed"), 0);
     struct traced warm = TRACED("warm", CASES("wide", "depthwise"));
     cr_expect(was_replaced(warm, WIDE, NULL));
@@ -270,6 +270,34 @@ Test(replacements, a_job_may_fill_the_memory)
     RECORD(CASES("full_memory"));
     struct pins pins = pin_recorded(rules, COUNT_OF(rules));
     expect_pins_ran(TRACED("full", CASES("full_memory")), &pins);
+}
+
+static void expect_served_after_tuning(const char *name, int64_t problems)
+{
+    json_t *cold = summary_of(PRELOADED("--frozen", CASES(name)));
+    cr_expect_null(json_object_get(json_at(cold, "stepped_aside"), "not_captured"));
+    assert_exit(CLI("warm", "--missed"), 0);
+    struct run warm = PRELOADED("--strict", CASES(name));
+    cr_expect_geq(int_at(summary_of(warm), "hits"), problems, "%s", warm.err);
+    cr_expect_eq(json_object_size(json_at(summary_of(warm), "stepped_aside")), 0, "%s", warm.err);
+}
+
+Test(replacements, fp8_with_a_scale_for_each_tensor_is_served)
+{
+    require_python("torch");
+    expect_served_after_tuning("scaled_fp8", 2);
+    cr_expect_str_eq(sql("SELECT count(*) FROM candidates WHERE outcome = 'banned'"), "0");
+}
+
+Test(replacements, row_major_products_are_served_and_replaced)
+{
+    require_python("torch");
+    expect_served_after_tuning("row_major", 16);
+    struct run pinned = GPU_CLI("pin", "matmul m=1027 n=384 k=512 dtype=f16", "--engine", PAD);
+    assert_exit(pinned, 0);
+    cr_expect(
+        was_replaced(TRACED("pinned", CASES("row_major")), "m=1027 n=384 k=512 trans=nn", PAD));
+    assert_exit(RUN(CASES("row_major_algos")), 0);
 }
 
 /* It is not among the other cases, since importing PyTorch loads cuDNN. */

@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "client/gpu/families/cudnn/cudnn_plan.h"
+#include "proto/base/memory.h"
 #include "proto/problem/key.h"
 #include "proto/problem/topology.h"
 #include "proto/result/candidate.h"
@@ -10,8 +12,9 @@
 #include "tests/support/editing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/graphs.h"
+#include "tests/support/preloading.h"
 
-SUITE(kernel_caches, 120);
+PRELOAD_SUITE(kernel_caches, 120);
 
 #define FUSED(size)                \
     "conv_bias_activation x=" size \
@@ -49,17 +52,17 @@ static const char *ask(const char *line, bool any_size)
 }
 
 /* Makes one compiled candidate, with that kernel cache, the ranking of the problem's topology. */
-static void store_kernels(const char *line, const char *kernels)
+static void store_for_engine(const char *line, int64_t engine, const char *kernels)
 {
     Pretune__Candidate candidate = PRETUNE__CANDIDATE__INIT;
     Pretune__Entry ranking = PRETUNE__ENTRY__INIT;
     Pretune__Plan packed = PRETUNE__PLAN__INIT;
     struct problem_key key;
     struct error error;
-    const char *hex = "";
 
     candidate.family = "cudnn";
-    candidate.algo = "cudnn_engine_0";
+    candidate.algo = (char *)format(CUDNN_ENGINE_PREFIX "%d", (int)engine);
+    candidate.algo_id = engine;
     candidate.library = PRETUNE__LIBRARY__CUDNN;
     candidate.notes = NOTE_RUNTIME_COMPILED;
     candidate.standing = 1;
@@ -67,16 +70,23 @@ static void store_kernels(const char *line, const char *kernels)
     ranking.n_candidates = 1;
     ranking.candidates = (Pretune__Candidate *[]){&candidate};
     plan_set_data(&packed, message_pack(&ranking.base));
+    char *hex = must(calloc(packed.data.len + 1, 2));
     for (size_t i = 0; i < packed.data.len; i++)
-        hex = format("%s%02x", hex, packed.data.data[i]);
+        snprintf(hex + 2 * i, 3, "%02x", packed.data.data[i]);
     cr_assert(key_read(line, &key, &error), "%s", error.message);
     char *topology = topology_of(key.canonical);
     sql(format("REPLACE INTO kernel_caches (environment, topology, type, candidates, checksum) "
                "SELECT id, '%s', '%s', x'%s', %lld FROM environments",
                topology, key.type->name, hex, (long long)packed.checksum));
     free(topology);
+    free(hex);
     free(packed.data.data);
     key_free(&key);
+}
+
+static void store_kernels(const char *line, const char *kernels)
+{
+    store_for_engine(line, 0, kernels);
 }
 
 static void start_with_kernels(const char *line, const char *kernels)
@@ -175,4 +185,51 @@ Test(kernel_caches, a_graph_that_the_reference_cannot_compute_gets_nothing_from_
     store_kernels(dynamic_graph(true), VERIFIED);
     cr_expect_str_eq(ask(dynamic_graph(false), true), VERIFIED);
     cr_expect_null(ask(dynamic_graph(true), true));
+}
+
+#define DILATED(width, more)                                                                      \
+    format("conv_backward_data x=4x96x64x%d k=96 groups=96 filter=3 pad=2 dilation=2 dtype=bf16 " \
+           "layout=nhwc %s",                                                                      \
+           width, more)
+
+/* Returns the engine and the kernel cache of cuDNN's first choice, from a program of their own. */
+static json_t *compile_first_choice(const char *line)
+{
+    return json_at(results_of(RUN(FRAMEWORK, "kernels", line)), "0");
+}
+
+Test(kernel_caches, pytorch_builds_a_new_size_from_verified_kernels)
+{
+    start_with_kernels(FUSED("8x64x14x14"), VERIFIED);
+    json_t *first = compile_first_choice(DILATED(72, "dynamic=yes"));
+    store_for_engine(DILATED(72, "dynamic=yes"), int_at(first, "engine"),
+                     text_at(first, "kernels"));
+    struct run run = PRELOADED("--frozen", FRAMEWORK, "torch=", DILATED(88, ""), DILATED(101, ""),
+                               DILATED(33, ""));
+
+    cr_expect_leq(int_at(summary_of(run), "plans_compiled"), 1,
+                  "cuDNN 9.19 does not read this cache back");
+    cr_expect_eq(
+        int_at(summary_of(run), "plans_loaded") + int_at(summary_of(run), "plans_compiled"), 3);
+    cr_expect_eq(int_at(results_of(run), "1.plan.engine.engineId"), int_at(first, "engine"));
+    run = PRELOADED("--frozen", FRAMEWORK, "torch=", DILATED(88, "uids=1,2,3"),
+                    DILATED(101, "uids=1,2,3"));
+    cr_expect_eq(int_at(summary_of(run), "plans_compiled"), 2);
+    run =
+        PRELOADED("--frozen", FRAMEWORK, "torch=deterministic", DILATED(88, ""), DILATED(101, ""));
+    cr_expect_eq(int_at(summary_of(run), "plans_compiled"), 2);
+}
+
+Test(kernel_caches, a_layer_that_is_compiled_at_a_second_size_is_queued_as_dynamic)
+{
+    const char *queued = "SELECT count(*) FROM backlog WHERE problem LIKE '%dynamic=yes'";
+
+    start();
+    summary_of(PRELOADED("--frozen", FRAMEWORK, "torch=", DILATED(72, ""), DILATED(72, "")));
+    await_stat("backlog.set_aside", 1);
+    cr_expect_str_eq(sql(queued), "0");
+    summary_of(PRELOADED("--frozen", FRAMEWORK, "torch=", DILATED(72, ""), DILATED(88, ""),
+                         DILATED(101, "")));
+    await_stat("backlog.set_aside", 4);
+    cr_expect_str_eq(sql(queued), "1");
 }

@@ -39,8 +39,9 @@ Test(lock_files, one_that_cannot_be_written_fails_the_run_and_keeps_no_half_line
 Test(lock_files, a_trace_that_cannot_be_written_is_reported_and_fails_nothing)
 {
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
-    assert_refused(CLI("run", "--trace", in_folder("trace"), WITH_LITTLE_ROOM, CONV, CONV, CONV), 0,
-                   "it lacks lines");
+    assert_refused(
+        CLI("run", "--trace", in_folder("trace"), WITH_LITTLE_ROOM, "torch=", CONV, CONV, CONV), 0,
+        "it lacks lines");
 }
 
 Test(lock_files, no_file_of_a_run_may_be_a_database)

@@ -183,7 +183,7 @@ Test(preload, a_program_may_end_while_plans_are_loaded_ahead)
     warm_as_if_compiled();
     for (int i = 0; i < 5; i++) {
         expect_counts(summary_of(WAITING(FRAMEWORK, SMALL("conv_forward"))), 1, 0, 1);
-        expect_counts(summary_of(WAITING(FRAMEWORK, "threads", SMALL("conv_forward"),
+        expect_counts(summary_of(WAITING(FRAMEWORK, "torch=", "threads", SMALL("conv_forward"),
                                          SMALL("conv_backward_data"))),
                       16, 0, 16);
     }
@@ -195,9 +195,10 @@ Test(preload, a_program_may_fork_while_plans_are_loaded_ahead)
         SKIP("needs a forked child to start threads and allocate, which sanitizers do not allow");
     warm_as_if_compiled();
     for (int i = 0; i < 5; i++)
-        expect_counts(summary_of(WAITING(FRAMEWORK, SMALL("conv_forward"), "fork", "threads",
-                                         SMALL("conv_forward"), SMALL("conv_backward_data"))),
-                      33, 0, 33);
+        expect_counts(
+            summary_of(WAITING(FRAMEWORK, "torch=", SMALL("conv_forward"), "fork", "threads",
+                               SMALL("conv_forward"), SMALL("conv_backward_data"))),
+            33, 0, 33);
 }
 
 Test(preload, a_list_warmed_from_text_is_all_hits)
@@ -393,4 +394,19 @@ Test(preload, other_preloads_find_what_comes_after_them)
            format("%s:%s", in_build("lib/libpretune-preload.so"), in_build("tests/interposer.so")),
            1);
     cr_expect_str_eq(RUN("/bin/sh", "-c", "echo $PPID").out, "2222\n");
+}
+
+Test(preload, ever_new_sizes_leave_the_database_small_and_what_recurs_in_it)
+{
+    const char *recurring = "conv_forward x=7x16x9x9 k=8 filter=3";
+
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, "--db-size=1MiB"));
+    assert_exit(CLI("tune", recurring), 0);
+    assert_exit(CLI("get", recurring), 0);
+    await_stat("hits", 1);
+    summary_of(
+        PRELOADED(FRAMEWORK, "torch=", "shapes=4000", "conv_forward x=%dx8x9x9 k=8 filter=3"));
+    await_log("misses to keep within db-size");
+    expect_counts(summary_of(PRELOADED("--strict", FRAMEWORK, recurring)), 1, 0, 1);
+    cr_expect_lt(stat_of("database.bytes"), 2 << 20);
 }

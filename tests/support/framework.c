@@ -12,15 +12,20 @@
  *     position=N  build the first plan, and then the one at that position, as XLA does
  *     results=N   ask cuBLASLt for that many
  *     set=N       set that 4-byte attribute of cuBLASLt's operation to 1
- *     for_stream  ask cuBLASLt through the heuristic that takes a stream; exit with 77 if it has
- * none limit=N     set that 4-byte attribute of cuDNN's last heuristics query to 64 workspace   add
- * what cudnnGetExecutionPlanWorkspaceSize() says to each plan; 77 likewise benchmark   ask for both
- * lists, and build every plan threads     ask on eight threads at once parallel    first build the
- * first four plans on a thread each fork        ask in a forked child too torch=WORDS be PyTorch,
- * with the settings that tests/support/pretend_torch.c names; with "beside" among them, be another
- * library in its process load=FILE   load a shared library calls=N     run each first plan N times,
- * which fails without a GPU shapes=N    ask for N batch sizes, of "%d" in the problem, and print
- * only the peak memory
+ *     for_stream  ask cuBLASLt through the heuristic that takes a stream, or exit with 77
+ *     limit=N     set that 4-byte attribute of cuDNN's last heuristics query to 64
+ *     workspace   add what cudnnGetExecutionPlanWorkspaceSize() says to each plan, or exit with 77
+ *     kernels     print only the kernel cache of a dynamic problem's first suggestion
+ *     benchmark   ask for both lists, and build every plan
+ *     threads     ask on eight threads at once
+ *     parallel    first build the first four plans on a thread each
+ *     fork        ask in a forked child too
+ *     torch=WORDS be PyTorch, with the settings that tests/support/pretend_torch.c names; with
+ *                 "beside" among them, be another library in its process
+ *     attention=N as PyTorch, print whether cuDNN is to run attention of that length
+ *     load=FILE   load a shared library
+ *     calls=N     run each first plan N times, which fails without a GPU
+ *     shapes=N    ask for N batch sizes, of "%d" in the problem, and print only the peak memory
  *
  * It finds the libraries with dlopen() and dlsym(). Built with LINKED, it is linked to them. */
 #include <dlfcn.h>
@@ -45,7 +50,8 @@
 #define EXIT_TOO_OLD 77
 
 static pretune_gpu *gpu;
-static bool fallback, last_resort, benchmark, one, threads, parallel, forks, for_stream, workspace;
+static bool fallback, last_resort, benchmark, one, threads, parallel, forks, for_stream, workspace,
+    kernels;
 static uint64_t shapes, calls, position, attribute, limit, results = 1;
 
 /* For functions that only newer libraries have. */
@@ -193,6 +199,27 @@ static json_t *ask_graph(const struct graph *graph, struct error *error)
     return NULL;
 }
 
+/* Compiles the first suggestion for a dynamic graph, and returns its engine and kernel cache. */
+static json_t *ask_kernels(const struct graph *graph, struct error *error)
+{
+    struct descriptors made = descriptors_for(gpu, error);
+    ProtobufCBinaryData saved = {0};
+    descriptor config = NULL;
+    struct choice first;
+    json_t *result = NULL;
+
+    plan_suggest(&made, descriptor_of_graph(&made, graph), CUDNN_HEUR_MODE_INSTANT, 1, &config);
+    pretune_op *op = plan_read_config(&made, config, &first)
+                         ? op_prepare(gpu, &cudnn_backend, graph, &first, NULL, error)
+                         : NULL;
+    if (op && cudnn_backend.save_kernels(op, (ProtobufCBinaryData){0}, &saved, error))
+        result = json_pack("{sI ss}", "engine", (json_int_t)first.algo_id, "kernels", saved.data);
+    free(saved.data);
+    pretune_op_destroy(op);
+    descriptors_free(&made);
+    return result;
+}
+
 static json_t *ask_legacy(const struct graph *graph, struct error *error)
 {
     cudnnConvolutionFwdAlgoPerf_t found[MAX_RESULTS] = {0};
@@ -281,6 +308,7 @@ static void *ask(void *line)
     if (problem_parse(line, &problem, &error) && gpu_enter(gpu, &error)) {
         result = problem.type->class == CLASS_MATMUL        ? ask_matmul(&problem.graph, &error)
                  : problem.type->class == CLASS_LEGACY_CONV ? ask_legacy(&problem.graph, &error)
+                 : kernels                                  ? ask_kernels(&problem.graph, &error)
                                                             : ask_graph(&problem.exact, &error);
         gpu_leave(gpu);
     }
@@ -362,6 +390,14 @@ static void become_torch(const char *words)
         (__typeof__(cudnnBackendFinalize) *)dlsym(library, "pretend_finalize");
 }
 
+static void ask_attention(const char *length)
+{
+    void *library = must(dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD));
+    bool (*is_cudnns)(int64_t) = (bool (*)(int64_t))must(dlsym(library, "pretend_attention"));
+
+    puts(is_cudnns(strtol(length, NULL, 10)) ? "true" : "false");
+}
+
 static bool take_setting(const char *step)
 {
     static const struct {
@@ -375,7 +411,8 @@ static bool take_setting(const char *step)
                     {"parallel", &parallel},
                     {"fork", &forks},
                     {"for_stream", &for_stream},
-                    {"workspace", &workspace}};
+                    {"workspace", &workspace},
+                    {"kernels", &kernels}};
     static const struct {
         const char *start;
         uint64_t *value;
@@ -399,6 +436,8 @@ static void take_step(char *step)
         become_torch(step + strlen("torch="));
     else if (strncmp(step, "load=", strlen("load=")) == 0)
         must(dlopen(step + strlen("load="), RTLD_LAZY | RTLD_LOCAL));
+    else if (strncmp(step, "attention=", strlen("attention=")) == 0)
+        ask_attention(step + strlen("attention="));
     else if (strcmp(step, "alone") == 0)
         await_being_alone();
     else if (*step != '!')

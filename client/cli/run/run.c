@@ -259,13 +259,15 @@ static void print_summary_json(const struct run_counters *counters)
             json_object_set_new(reasons, reason_name(reason),
                                 json_integer((json_int_t)counters->reasons[reason]));
     json_t *object = json_pack(
-        "{sI sI sI sI sI sI sI sI sI sf sf so}", "hits", (json_int_t)counters->hits, "provisional",
-        (json_int_t)counters->provisional, "misses", (json_int_t)counters->misses, "tuned",
-        (json_int_t)counters->tuned, "version_misses", (json_int_t)counters->version_misses,
-        "strict_errors", (json_int_t)counters->strict_errors, "plans_loaded",
-        (json_int_t)counters->plans_loaded, "plans_compiled", (json_int_t)counters->plans_compiled,
-        "replaced", (json_int_t)counters->replaced, "waited_s", (double)counters->waited_us / 1e6,
-        "estimated_gain_s", gained_s(counters), "stepped_aside", reasons);
+        "{sI sI sI sI sI sI sI sI sI sI sf sf so}", "hits", (json_int_t)counters->hits,
+        "provisional", (json_int_t)counters->provisional, "misses", (json_int_t)counters->misses,
+        "tuned", (json_int_t)counters->tuned, "version_misses",
+        (json_int_t)counters->version_misses, "strict_errors", (json_int_t)counters->strict_errors,
+        "plans_loaded", (json_int_t)counters->plans_loaded, "plans_compiled",
+        (json_int_t)counters->plans_compiled, "replaced", (json_int_t)counters->replaced,
+        "attention_moved", (json_int_t)counters->attention_moved, "waited_s",
+        (double)counters->waited_us / 1e6, "estimated_gain_s", gained_s(counters), "stepped_aside",
+        reasons);
     output_json_to(stderr, object);
 }
 
@@ -288,6 +290,10 @@ static void print_summary_text(const struct run_counters *counters)
              (double)counters->waited_us / 1e6);
     if (counters->replaced)
         text_add(&text, ", %" PRIu64 " replaced", counters->replaced);
+    if (counters->attention_moved) {
+        text_add(&text, "; PyTorch's own attention kernels took the place of cuDNN's for ");
+        text_add_count(&text, counters->attention_moved, "new shape", "new shapes");
+    }
     if (counters->version_misses == counters->misses && counters->misses)
         text_add(&text, "; every miss");
     else if (counters->version_misses)

@@ -40,6 +40,18 @@ const Pretune__Candidate *bans_find(const struct bans *bans, const char *family,
     return NULL;
 }
 
+bool bans_include(const struct bans *bans, const struct bans *others)
+{
+    for (size_t i = 0; i < others->count; i++) {
+        size_t at = 0;
+        while (at < bans->count && !candidate_same(bans->items[at], others->items[i]))
+            at++;
+        if (at == bans->count)
+            return false;
+    }
+    return true;
+}
+
 bool bans_name_algo(const struct bans *bans, int64_t algo_id)
 {
     for (size_t i = 0; i < bans->count; i++)

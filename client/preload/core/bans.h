@@ -21,5 +21,8 @@ void bans_free(struct bans *bans);
 const Pretune__Candidate *bans_find(const struct bans *bans, const char *family,
                                     const struct choice *choice);
 
+/* Says whether each of `others` is among the bans. */
+bool bans_include(const struct bans *bans, const struct bans *others);
+
 /* Says whether any ban names the algo, and so may hold for some of its knobs. */
 bool bans_name_algo(const struct bans *bans, int64_t algo_id);

@@ -197,7 +197,8 @@ const Pretune__Candidate *candidate_list_remove_banned(struct candidate_list *li
     return first;
 }
 
-bool candidate_list_repeat_plain(struct candidate_list *list, size_t index)
+/* Moves the items from `index` on back by one. */
+static bool make_room(struct candidate_list *list, size_t index)
 {
     struct listed_candidate *items = list->count < MAX_LISTED_CANDIDATES
                                          ? reallocarray(list->items, list->count + 1, sizeof *items)
@@ -207,8 +208,29 @@ bool candidate_list_repeat_plain(struct candidate_list *list, size_t index)
         return false;
     list->items = items;
     memmove(&items[index + 1], &items[index], (list->count++ - index) * sizeof *items);
-    items[index + 1].plan = copy_of(items[index].plan);
-    items[index + 1].replacement = NULL;
+    return true;
+}
+
+bool candidate_list_prepend(struct candidate_list *list, const struct listed_candidate *candidate)
+{
+    struct listed_replacement *replacement = malloc(sizeof *replacement);
+
+    if (!replacement || !make_room(list, 0)) {
+        free(replacement);
+        return false;
+    }
+    *replacement = *candidate->replacement;
+    list->items[0] = *candidate;
+    list->items[0].replacement = replacement;
+    return true;
+}
+
+bool candidate_list_repeat_plain(struct candidate_list *list, size_t index)
+{
+    if (!make_room(list, index))
+        return false;
+    list->items[index + 1].plan = copy_of(list->items[index].plan);
+    list->items[index + 1].replacement = NULL;
     return true;
 }
 

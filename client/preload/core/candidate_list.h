@@ -28,6 +28,7 @@ struct listed_candidate {
     ProtobufCBinaryData plan;               /* a serialized execution plan; may be empty */
     uint32_t library_rank;                  /* from 1, if it was read from the library's list */
     struct listed_replacement *replacement; /* may be NULL */
+    bool is_placeholder; /* it is listed only for its replacement's sake, and may be very slow */
 };
 
 /* All zeros is an empty list. */
@@ -54,6 +55,10 @@ struct listed_candidate *candidate_list_find(const struct candidate_list *list,
  * removes the banned replacements. */
 const Pretune__Candidate *candidate_list_remove_banned(struct candidate_list *list,
                                                        const struct bans *bans, const char *family);
+
+/* Puts a copy of the candidate in front. It must have a replacement, and neither may have a plan.
+ */
+bool candidate_list_prepend(struct candidate_list *list, const struct listed_candidate *candidate);
 
 /* Lists the candidate at `index` a second time after itself, without its replacement. */
 bool candidate_list_repeat_plain(struct candidate_list *list, size_t index);

@@ -162,6 +162,7 @@ static Pretune__Query *query_for(const struct lookup *lookup, struct query_parts
     query->max_candidates = lookup->max_candidates;
     query->short_list = query->want_plan = lookup->max_candidates == 0;
     query->uncounted = lookup->is_speculative || lookup->is_repeat;
+    query->any_size = lookup->key.dynamic && lookup->is_speculative;
     query->keep_missed = !lookup->is_speculative;
     return query;
 }

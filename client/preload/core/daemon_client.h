@@ -33,7 +33,8 @@ enum ask_mode {
 
 void daemon_client_ask(const struct lookup *lookup, enum ask_mode mode, struct daemon_reply *reply);
 
-/* Asks only the cache. The daemon neither counts the query nor adds a miss to its backlog. */
+/* Asks only the cache. The daemon neither counts the query nor adds a miss to its backlog. It may
+ * answer a dynamic problem from other sizes. */
 void daemon_client_ask_speculatively(const struct lookup *lookup, struct daemon_reply *reply);
 
 void daemon_client_free_reply(struct daemon_reply *reply);

@@ -72,10 +72,15 @@ static bool is_lockable(const struct daemon_reply *reply)
             reason == REASON_NO_CANDIDATE);
 }
 
-/* A product that is launched as it is costs no more than without pretune, so --strict allows it. */
+/* A product that is launched as it is costs no more than without pretune, so --strict allows it.
+ * Nor does it fail the attention of a job with changing lengths: which of those reach cuDNN depends
+ * on the order that they come in, so no earlier run can have met them all. */
 static bool fails_on_miss(const struct lookup *lookup)
 {
-    return settings_get()->strict && !lookup->is_launch;
+    bool is_attention = lookup->framework.is_torch && lookup->key.is_attention;
+
+    return settings_get()->strict && !lookup->is_launch &&
+           !(is_attention && settings_get()->counters->attention_moved > 0);
 }
 
 /* Proposes the answer's candidates as the run's choices, or with NULL the library's own, and

@@ -8,7 +8,6 @@
 #include <string.h>
 
 #define TORCH_SONAME "libtorch_cpu.so"
-#define TORCH_CUDA "/libtorch_cuda.so"
 #define JAX_PLUGIN "/xla_cuda_plugin.so"
 #define TENSORFLOW "/libtensorflow_framework.so"
 
@@ -19,9 +18,11 @@ struct torch {
     bool (*deterministic_cudnn)(const void *context);
     bool (*deterministic_algorithms)(const void *context);
     uint64_t (*sequence_number)(void); /* of the thread's next autograd node; may be NULL */
+    int (*backward_pass_id)(void);     /* -1 outside a backward pass; may be NULL */
 };
 
 static atomic_bool has_searched;
+static _Atomic uint64_t backward_graphs;
 
 #define BIND(field, name) (torch->field = (__typeof__(torch->field))dlsym(library, name))
 
@@ -36,6 +37,7 @@ static struct torch *bind_torch(void)
         BIND(deterministic_cudnn, "_ZNK2at7Context18deterministicCuDNNEv") &&
         BIND(deterministic_algorithms, "_ZNK2at7Context23deterministicAlgorithmsEv")) {
         BIND(sequence_number, "_ZN2at15sequence_number4peekEv");
+        BIND(backward_pass_id, "_ZN5torch8autograd25get_current_graph_task_idEv");
         return torch;
     }
     free(torch);
@@ -78,12 +80,12 @@ static int is_in_torch(struct dl_phdr_info *object, size_t size, void *address)
         const ElfW(Phdr) *part = &object->dlpi_phdr[i];
         if (part->p_type == PT_LOAD &&
             (uintptr_t)address - (object->dlpi_addr + part->p_vaddr) < part->p_memsz)
-            return strstr(object->dlpi_name, TORCH_CUDA) ? 1 : -1;
+            return strstr(object->dlpi_name, "/" TORCH_CUDA_SONAME) ? 1 : -1;
     }
     return 0;
 }
 
-static bool is_torch_code(const void *address)
+bool framework_is_torch_code(const void *address)
 {
     static _Atomic(const void *) last_found;
 
@@ -104,7 +106,7 @@ bool framework_is_deterministic(void)
 struct framework_settings framework_read(const void *caller)
 {
     const struct torch *torch = find_torch();
-    bool is_torch = torch && is_torch_code(caller);
+    bool is_torch = torch && framework_is_torch_code(caller);
 
     return (struct framework_settings){
         .is_torch = is_torch,
@@ -145,4 +147,26 @@ bool framework_records_gradients(void)
     if (torch && torch->sequence_number)
         last_number = torch->sequence_number();
     return last_number != before;
+}
+
+bool framework_sees_backward(void)
+{
+    const struct torch *torch = find_torch();
+
+    return torch && torch->backward_pass_id;
+}
+
+bool framework_is_in_backward(void)
+{
+    return framework_sees_backward() && find_torch()->backward_pass_id() >= 0;
+}
+
+void framework_note_graph(void)
+{
+    backward_graphs += framework_is_in_backward();
+}
+
+uint64_t framework_backward_graphs(void)
+{
+    return backward_graphs;
 }

@@ -5,6 +5,9 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
+
+#define TORCH_CUDA_SONAME "libtorch_cuda.so"
 
 struct framework_settings {
     bool is_torch;      /* the call is PyTorch's own, and not another library's in its process */
@@ -15,6 +18,9 @@ struct framework_settings {
 /* Returns the settings as they are now, since a program may change them between two calls. `caller`
  * is an address in the calling code. */
 struct framework_settings framework_read(const void *caller);
+
+/* Says whether the address is in PyTorch's own code for CUDA. */
+bool framework_is_torch_code(const void *address);
 
 /* Returns only the `deterministic` setting, which holds for the whole process. */
 bool framework_is_deterministic(void);
@@ -34,3 +40,13 @@ bool framework_stores_positions(void);
 /* Says whether PyTorch has recorded an operation for a backward pass on this thread since the
  * thread last called this function. */
 bool framework_records_gradients(void);
+
+/* The first says whether this PyTorch can tell that a thread is running a backward pass, and the
+ * second whether the calling thread is. */
+bool framework_sees_backward(void);
+bool framework_is_in_backward(void);
+
+/* The first records that the program is building a cuDNN graph. The second returns how many it has
+ * built inside PyTorch's backward passes. */
+void framework_note_graph(void);
+uint64_t framework_backward_graphs(void);

@@ -52,6 +52,16 @@ uint64_t host_gpu_context_id(void)
     return vendor && vendor->cuCtxGetId(NULL, &id) == CUDA_SUCCESS ? id + 1 : 0;
 }
 
+bool host_gpu_is_capturing(CUstream stream)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    const struct vendor *vendor = driver();
+
+    if (vendor)
+        vendor->cuStreamGetCaptureInfo_v2(stream, &status, NULL, NULL, NULL, NULL);
+    return vendor && status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 bool host_gpu_enter_context(CUcontext context)
 {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;

@@ -30,6 +30,10 @@ CUcontext host_gpu_context(void);
 /* Returns a number that no other context of the process has had, or 0 if the thread has none. */
 uint64_t host_gpu_context_id(void);
 
+/* Says whether the stream is being captured into a CUDA graph. It says so too if the driver cannot
+ * tell, and not if the program has no driver. */
+bool host_gpu_is_capturing(CUstream stream);
+
 /* Makes the context current on one of the preload's own threads, and relaxes that thread's capture
  * mode so that it does not disturb the program's graph captures. With NULL it does nothing, and
  * succeeds. */

@@ -116,6 +116,7 @@ static void set_up(void)
     read_scratch();
     settings.has_errata = getenv("CUDNN_ERRATA_JSON_FILE");
     settings.alters_products = has_arithmetic_variable();
+    settings.attention_type = problem_type_find("attention_forward", &(struct error){0});
     settings.run_folder = copy_of(VARIABLE_RUN);
     settings.record_path = output_of(VARIABLE_RECORD);
     settings.trace_path = output_of(VARIABLE_TRACE);

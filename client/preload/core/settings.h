@@ -25,7 +25,8 @@ struct settings {
     char *lock_file_path; /* the user's lock file, or else the one in the run's folder */
     char *record_path;
     char *trace_path;
-    struct run_counters *counters; /* the run's, or else the process's own */
+    const struct problem_type *attention_type; /* of its forward pass */
+    struct run_counters *counters;             /* the run's, or else the process's own */
 };
 
 const struct settings *settings_get(void);

@@ -169,6 +169,16 @@ void trace_replaced(const char *problem, const char *family, const char *algo)
         trace("replaced", problem, json_pack("{ss ss}", "family", family, "algo", algo));
 }
 
+void trace_attention(bool is_moved, const int64_t query_sizes[4], int64_t key_length)
+{
+    settings_get()->counters->attention_moved += is_moved;
+    if (is_tracing())
+        trace(is_moved ? "attention_moved" : "attention_returned", NULL,
+              json_pack("{s[IIII] sI}", "q", (json_int_t)query_sizes[0], (json_int_t)query_sizes[1],
+                        (json_int_t)query_sizes[2], (json_int_t)query_sizes[3], "key_length",
+                        (json_int_t)key_length));
+}
+
 void trace_fallback_declined(const char *problem)
 {
     if (is_tracing())
@@ -199,5 +209,10 @@ void trace_asked(const struct lookup *lookup)
 
 void trace_gain(const struct lookup *lookup, double gained_us)
 {
-    settings_get()->counters->gained_us[lookup->key.type - problem_types] += (int64_t)gained_us;
+    trace_gain_of_type(lookup->key.type, gained_us);
+}
+
+void trace_gain_of_type(const struct problem_type *type, double gained_us)
+{
+    settings_get()->counters->gained_us[type - problem_types] += (int64_t)gained_us;
 }

@@ -36,6 +36,9 @@ void trace_plan(const char *problem, enum trace_plan_source source, int64_t engi
 /* The preload has prepared a candidate that it will run in place of the program's call. */
 void trace_replaced(const char *problem, const char *family, const char *algo);
 
+/* An attention shape has been moved to PyTorch's own kernels, or has returned to cuDNN's. */
+void trace_attention(bool is_moved, const int64_t query_sizes[4], int64_t key_length);
+
 /* The preload has refused to build one of cuDNN's own suggestions for a program that searches. */
 void trace_fallback_declined(const char *problem);
 
@@ -48,5 +51,6 @@ void trace_choice_lost(const struct error *cause);
 /* Records the rank that has made a lookup, and the GPU and libraries of the run's first lookup. */
 void trace_asked(const struct lookup *lookup);
 
-/* Adds to the estimate of the time gained against stock. Time that is lost is negative. */
+/* These add to the estimate of the time gained against stock. Time that is lost is negative. */
 void trace_gain(const struct lookup *lookup, double gained_us);
+void trace_gain_of_type(const struct problem_type *type, double gained_us);

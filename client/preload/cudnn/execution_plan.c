@@ -14,6 +14,7 @@
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/prefetch.h"
 #include "client/preload/cudnn/replaced_plan.h"
+#include "client/preload/cudnn/shared_kernel.h"
 #include "client/preload/cudnn/suggestions.h"
 #include "proto/base/clock.h"
 #include "proto/result/candidate.h"
@@ -40,30 +41,50 @@ static bool is_compiled(const struct listed_candidate *candidate)
     return candidate->choice.notes & NOTE_RUNTIME_COMPILED;
 }
 
-/* Loads the stored plan. Returns NULL if cuDNN refuses it. A descriptor that has refused a plan is
- * of no more use, so the plan is loaded into another, and the program's can still be built. */
-static descriptor load(const struct attempt *attempt)
+/* Returns an empty set of descriptors with the program's handle or profile. With neither of them
+ * cuDNN would crash, so the set has then failed. */
+static struct descriptors descriptors_of(const struct attempt *attempt, struct error *error)
 {
     const struct shadow *plan = attempt->plan;
     descriptor profile = shadow_address(plan->profile.address ? plan->profile : attempt->profile);
-    struct error error;
-    struct descriptors made = {&attempt->lookup->library->vendor, plan->handle, .error = &error};
+    struct descriptors made = {&attempt->lookup->library->vendor, plan->handle, .error = error};
 
     if (profile && !made.handle)
         made.profile = profile;
     else if (!made.handle)
         made.handle = attempt->handle;
-    /* With neither of them cuDNN would crash. */
     if (!made.handle && !made.profile)
         made.failed =
-            !fail(&error, STATUS_UNSUPPORTED, "the program gave cuDNN no handle to load it with");
+            !fail(error, STATUS_UNSUPPORTED, "the program gave cuDNN no handle to load it with");
+    return made;
+}
+
+/* Loads the stored plan. Returns NULL if cuDNN refuses it. A descriptor that has refused a plan is
+ * of no more use, so the plan is loaded into another, and the program's can still be built. */
+static descriptor load(const struct attempt *attempt)
+{
+    struct error error;
+    struct descriptors made = descriptors_of(attempt, &error);
     descriptor loaded = plan_load(&made, attempt->candidate.plan);
     if (made.failed)
         trace_step_aside(key_line(&attempt->lookup->key), REASON_PLAN_REFUSED, error.message);
     return descriptors_keep(&made, made.failed ? NULL : loaded);
 }
 
-/* Returns a prefetched or a newly loaded plan, or NULL if the program's has to be built. */
+/* A candidate that has been timed keeps the kernel that it was timed with. */
+static descriptor build_from_other_size(const struct attempt *attempt)
+{
+    const struct listed_candidate *candidate = &attempt->candidate;
+    struct error ignored;
+    struct descriptors made = descriptors_of(attempt, &ignored);
+
+    if (made.failed || !is_compiled(candidate) || candidate->plan.len > 0 || candidate->time_us > 0)
+        return NULL;
+    return shared_kernel_build(&made, attempt->lookup, &candidate->choice);
+}
+
+/* Returns a shared kernel's, a prefetched or a newly loaded plan, or NULL if the program's has to
+ * be built. */
 static descriptor find_loaded_plan(struct attempt *attempt)
 {
     const char *line = key_line(&attempt->lookup->key);
@@ -72,6 +93,9 @@ static descriptor find_loaded_plan(struct attempt *attempt)
 
     if (attempt->plan->has_other_settings)
         return NULL;
+    descriptor shared = build_from_other_size(attempt);
+    if (shared)
+        return shared;
     if (is_compiled(candidate))
         prefetched = prefetch_take(attempt->lookup, &candidate->choice);
     if (prefetched.compiled.len > 0) {
@@ -198,7 +222,9 @@ static cudnnStatus_t make_served(struct shadow *plan, struct heuristics_result *
     if (status == CUDNN_STATUS_SUCCESS)
         replaced_plan_attach(plan, result);
     free(attempt.compiled.data);
-    return status;
+    /* The program then goes on to a candidate that is worth running. */
+    return attempt.candidate.is_placeholder && !plan->replacement ? CUDNN_STATUS_NOT_SUPPORTED
+                                                                  : status;
 }
 
 /* ---- Plans from a library list ---- */
@@ -211,7 +237,8 @@ static void pass_to_list(struct shadow *plan, const struct listed_candidate *can
 
     plan->call_counts = call_counts_new(&list->lookup, &list->decision);
     plan->built = malloc(sizeof *plan->built);
-    shadow_remove(plan->config);
+    if (!plan->kept)
+        shadow_remove(plan->config);
     if (plan->built && library_list_note_plan(list, candidate)) {
         *plan->built =
             (struct listed_candidate){candidate->choice, .library_rank = candidate->library_rank};

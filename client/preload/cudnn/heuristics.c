@@ -176,6 +176,7 @@ cudnnStatus_t heuristics_finalize(struct shadow *heuristics, const void *caller)
 {
     struct shadow *graph = shadow_resolve(heuristics->graph);
 
+    framework_note_graph();
     return heuristics->mode == CUDNN_HEUR_MODE_FALLBACK
                ? finalize_fallback(heuristics, graph, caller)
                : finalize_first(heuristics, graph, caller);

@@ -4,6 +4,7 @@
 #include "client/preload/core/settings.h"
 #include "client/preload/core/trace.h"
 #include "client/preload/cudnn/library_list.h"
+#include "client/preload/cudnn/precompiled.h"
 #include "client/preload/cudnn/prefetch.h"
 #include "client/preload/cudnn/suggestions.h"
 #include "client/preload/replace/replacement.h"
@@ -53,7 +54,8 @@ static bool hides_a_note(uint32_t ours, uint32_t cudnns)
 static bool is_first_of_class(const struct candidate_list *candidates, size_t index)
 {
     for (size_t i = 0; i < index; i++)
-        if (!(candidates->items[i].choice.notes & ~candidates->items[index].choice.notes &
+        if (!candidates->items[i].is_placeholder &&
+            !(candidates->items[i].choice.notes & ~candidates->items[index].choice.notes &
               SHORT_LIST_NOTES))
             return false;
     return true;
@@ -65,7 +67,7 @@ static void keep_smaller_workspaces(struct candidate_list *candidates)
 {
     for (size_t i = 0; i < candidates->count; i++) {
         const struct listed_candidate *candidate = &candidates->items[i];
-        if (candidate->replacement &&
+        if (candidate->replacement && !candidate->is_placeholder &&
             candidate->replacement->choice.workspace_bytes > candidate->choice.workspace_bytes &&
             !(is_first_of_class(candidates, i) && candidate_list_repeat_plain(candidates, i)))
             candidate_list_drop_replacement(&candidates->items[i]);
@@ -266,6 +268,8 @@ enum decision_action heuristics_result_make(struct shadow *heuristics, struct sh
     bool fails = decision.action == DECISION_FAIL;
     /* If the lookup has no GPU, the problem is disabled or no daemon was asked about it. */
     bool was_asked = *lookup.device.name && !fails;
+    if (was_asked)
+        precompiled_offer(heuristics, &lookup, &decision);
     struct heuristics_result *result =
         was_asked ? make_result(heuristics, graph, &lookup, &decision) : NULL;
     if (result)

@@ -3,6 +3,7 @@
 #include "client/preload/core/call_counts.h"
 #include "client/preload/core/mutexes.h"
 #include "client/preload/cudnn/heuristics_result.h"
+#include "client/preload/cudnn/kept_query.h"
 #include "client/preload/cudnn/library_list.h"
 #include "client/preload/cudnn/unbanned.h"
 #include "proto/cudnn/captured.h"
@@ -18,6 +19,16 @@ struct shadow *shadow_find(descriptor address)
     HASH_FIND_PTR(shadows, &address, shadow);
     mutexes_unlock(MUTEX_SHADOWS);
     return shadow;
+}
+
+struct shadow *shadow_follow(descriptor *address)
+{
+    struct shadow *shadow = shadow_find(*address);
+
+    if (!shadow || !shadow->alias_of)
+        return shadow;
+    *address = shadow->alias_of;
+    return shadow_find(*address);
 }
 
 struct shadow *shadow_resolve(struct shadow_ref ref)
@@ -54,6 +65,7 @@ void shadow_remove(descriptor address)
     call_counts_free(shadow->call_counts);
     library_list_release(shadow->list);
     heuristics_result_release(shadow->result);
+    kept_query_release(shadow->kept);
     node_release(shadow->node);
     free(shadow);
 }
@@ -134,14 +146,18 @@ static struct shadow_ref ref_to(struct shadow *owner, const void *values)
 
 static void set_config(struct shadow *plan, const void *values)
 {
-    const struct shadow *config = shadow_at(values, 0);
+    const struct shadow *given = shadow_at(values, 0);
 
+    kept_query_release(plan->kept);
+    plan->kept = given ? kept_query_hold(given->kept) : NULL;
+    plan->kept_index = given ? given->kept_index : 0;
+    plan->config = *(const descriptor *)values;
+    const struct shadow *config = shadow_follow(&plan->config);
     heuristics_result_release(plan->result);
     plan->result = config ? heuristics_result_hold(config->result) : NULL;
     library_list_release(plan->list);
     plan->list = config ? library_list_hold(config->list) : NULL;
     plan->position = config ? config->position : 0;
-    plan->config = *(const descriptor *)values;
 }
 
 static void set_in_pack(struct shadow *pack, cudnnBackendAttributeName_t name, int64_t count,

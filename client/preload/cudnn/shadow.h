@@ -56,13 +56,20 @@ struct shadow {
      * `list`, the rank in cuDNN's list. */
     int position;
 
+    /* Heuristics, configs and plans: the kept query (kept_query.h) that they are part of, or NULL.
+     */
+    struct kept_query *kept;
+    int kept_index; /* configs and plans: which of its configs */
+    descriptor
+        alias_of; /* if not NULL, every call goes to that descriptor and its shadow instead */
+
     /* Variant packs, and plans with a replacement: the uids of a convolution's buffers. */
     int64_t uids[CONV_BUFFERS];
     void *buffers[CONV_BUFFERS]; /* variant packs */
     void *workspace;             /* variant packs */
 
     /* The rest is for plans. */
-    descriptor config;               /* what it is built from, or NULL */
+    descriptor config;               /* what it is built from, or NULL; never an alias */
     struct listed_candidate *built;  /* in PyTorch's search: that config, without plan data */
     struct call_counts *call_counts; /* may be NULL */
     descriptor loaded_plan;          /* if not NULL, every call is passed to it instead */
@@ -80,6 +87,9 @@ struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type)
 
 /* Returns NULL if the address has no shadow. */
 struct shadow *shadow_find(descriptor address);
+
+/* Does what shadow_find() does, after replacing an alias with the descriptor that it stands for. */
+struct shadow *shadow_follow(descriptor *address);
 
 /* Frees the address's shadow, if it has one, with all that it owns. */
 void shadow_remove(descriptor address);

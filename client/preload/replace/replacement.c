@@ -35,14 +35,6 @@ static void swap_capture_mode(const struct context *context, CUstreamCaptureMode
     context->scratch.gpu->vendor.cuThreadExchangeStreamCaptureMode(mode);
 }
 
-static bool is_capturing(const pretune_gpu *gpu, CUstream stream)
-{
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-
-    gpu->vendor.cuStreamGetCaptureInfo_v2(stream, &status, NULL, NULL, NULL, NULL);
-    return status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
 /* ---- Preparing ---- */
 
 static struct context *find_context(struct context *context, uint64_t id,
@@ -102,7 +94,7 @@ static const struct backend *backend_of(const struct listed_replacement *listed,
 /* Making a cuDNN handle is not safe inside a capture. */
 static bool add_cudnn(pretune_gpu *gpu, CUstream stream, struct error *error)
 {
-    if (!is_capturing(gpu, stream))
+    if (!host_gpu_is_capturing(stream))
         return gpu_add_cudnn(gpu, error);
     return gpu_has_cudnn(gpu) ||
            fail(error, STATUS_UNSUPPORTED, "cuDNN cannot be set up while a graph is captured");
@@ -244,11 +236,10 @@ enum replacement_outcome replacement_run(struct replacement *replacement, struct
     if (replacement->is_off || host_gpu_context_id() != replacement->context->id)
         return REPLACEMENT_DECLINED;
     int programs_errno = errno;
-    bool fits =
-        replacement->op->workspace_bytes == 0 ||
-        (replacement->op->workspace_bytes <= offered_bytes && operands.workspace &&
-         (uintptr_t)operands.workspace % WORKSPACE_ALIGNMENT_BYTES == 0 &&
-         !(replacement->lookup.is_launch && is_capturing(replacement->op->gpu, operands.stream)));
+    bool fits = replacement->op->workspace_bytes == 0 ||
+                (replacement->op->workspace_bytes <= offered_bytes && operands.workspace &&
+                 (uintptr_t)operands.workspace % WORKSPACE_ALIGNMENT_BYTES == 0 &&
+                 !(replacement->lookup.is_launch && host_gpu_is_capturing(operands.stream)));
     enum replacement_outcome outcome =
         fits ? launch(replacement, &operands) : launch_with_scratch(replacement, &operands);
     errno = programs_errno;
