@@ -7,6 +7,8 @@
 # make bench    measures warming and restarting on this machine's GPU
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-steps  measures how fast ten models step, stock and under pretune, and checks their results
+# make bench-shapes  measures steps at input sizes that no run has met, and checks their results
+# make bench-jax  measures how fast two flax models and a CuPy product start
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
 # make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
 # make bench-lookup  measures hits when idle, under load and in a large cache
@@ -33,7 +35,7 @@ CUDA_ARCHITECTURES ?= 80 90 100 120
 .DEFAULT_GOAL := all
 # These goals need no compiler until they have set one up.
 PLAIN_GOALS := setup demo test test-threads test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
-	bench-lookup bench-steps test-newest soak fuzz uninstall format clean
+	bench-lookup bench-steps bench-shapes bench-jax test-newest soak fuzz uninstall format clean
 .PHONY: all install lint $(PLAIN_GOALS)
 .DELETE_ON_ERROR:
 
@@ -84,6 +86,15 @@ bench-torch: setup
 bench-steps: setup
 	@+$(IN_PARALLEL) all test-programs
 	@$(PYTHON) $(BUILD)/tests/steps.py
+
+bench-shapes: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(PYTHON) $(BUILD)/tests/shapes.py
+	@$(PYTHON) $(BUILD)/tests/untuned_depthwise.py
+
+bench-jax: setup
+	@+$(IN_PARALLEL) all test-programs
+	@$(PYTHON) $(BUILD)/tests/other_starts.py
 
 bench-kernels: setup
 	@+$(IN_PARALLEL) all test-programs

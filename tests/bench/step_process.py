@@ -11,7 +11,7 @@ import os
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -162,11 +162,10 @@ class Runner:
         ]
 
 
-def serve(name: str, mode: str) -> None:
+def serve(make_runner: Callable[[], Runner]) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what the libraries print must not pass for an answer
-    torch.backends.cudnn.benchmark = mode == "on"
-    runner = Runner(MODELS[name]())
+    runner = make_runner()
     print("null", file=answers)
     for line in sys.stdin:
         method, *arguments = json.loads(line)
@@ -174,5 +173,6 @@ def serve(name: str, mode: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(*sys.argv[1:])
+    torch.backends.cudnn.benchmark = sys.argv[2] == "on"
+    serve(lambda: Runner(MODELS[sys.argv[1]]()))
     os._exit(0)  # taking PyTorch down again would add a second to every run

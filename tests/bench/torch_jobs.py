@@ -1,110 +1,173 @@
 """Jobs whose input has another size at every step, with random weights.
 
-Making one imports what it needs. `prepare` builds its model and returns its step.
+Looking a job up in JOBS and calling that imports what it needs, and makes no CUDA context. Calling
+the result builds the job on the default device. A size always gets the same input.
 """
 
 import importlib
 from collections.abc import Callable
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import torch
-from torchvision import models
+from step_models import LLAMA_2048, Workload
+from torch import Tensor, nn
 
-Step = Callable[[int], None]
+ROWS = 8
+NEW_TOKENS = 16
+IMAGES = (4, 3, 512)
 
 
-class Job(Protocol):
-    sizes: range
+class Job(Workload, Protocol):
+    def resize(self, size: int) -> None:
+        """Makes the input of the following steps."""
 
-    def prepare(self) -> Step: ...
+
+Builder = Callable[[], Job]
 
 
 class Detection:
     """Training Faster R-CNN in f32, on two images that are 800 high."""
 
-    sizes = range(832, 1312, 80)
+    def __init__(self, make: Any) -> None:
+        self.model = make(weights_backbone=None)
+        self.target = {"boxes": torch.tensor([[40.0, 60, 300, 400]]), "labels": torch.tensor([1])}
 
-    def prepare(self) -> Step:
-        model = models.detection.fasterrcnn_resnet50_fpn(weights_backbone=None).cuda()
-        target = {
-            "boxes": torch.tensor([[40.0, 60, 300, 400]], device="cuda"),
-            "labels": torch.tensor([1], device="cuda"),
-        }
+    def resize(self, size: int) -> None:
+        self.images = [torch.rand(3, 800, size) for _ in range(2)]
 
-        def step(width: int) -> None:
-            images = [torch.rand(3, 800, width, device="cuda") for _ in range(2)]
-            torch.stack(list(model(images, [target] * 2).values())).sum().backward()
+    def step(self) -> Tensor:
+        """The choice of boxes magnifies any rounding, so a step that is checked ends before it."""
+        self.model.zero_grad()
+        if self.model.training:
+            output = torch.stack(list(self.model(self.images, [self.target] * 2).values()))
+        else:
+            features = self.model.backbone(self.model.transform(self.images)[0].tensors)
+            scores, _ = self.model.rpn.head(list(features.values()))
+            output = torch.cat([level.flatten() for level in scores])
+        output.square().mean().backward()
+        return output.detach()
 
-        return step
-
-
-class Vocoder:
-    """Inference with HiFi-GAN in f32, on one spectrogram."""
-
-    sizes = range(200, 570, 37)
-
-    def __init__(self) -> None:
-        transformers = importlib.import_module("transformers")
-        self.config, self.model = transformers.SpeechT5HifiGanConfig, transformers.SpeechT5HifiGan
-
-    def prepare(self) -> Step:
-        model = self.model(self.config()).cuda().eval()
-
-        def step(frames: int) -> None:
-            with torch.inference_mode():
-                model(torch.randn(1, frames, 80, device="cuda"))
-
-        return step
+    def widen(self) -> None:
+        """It is in f32 already, and only TF32 is turned off."""
 
 
-class Classification:
-    """Inference with ResNet-50 in bf16 and channels-last, on four images that are 512 high."""
+class Inference:
+    def __init__(self, model: nn.Module, make_input: Callable[[int], Tensor]) -> None:
+        self.model = model.eval()
+        self.make_input = make_input
 
-    sizes = range(512, 832, 32)
+    def resize(self, size: int) -> None:
+        self.input = self.make_input(size)
 
-    def prepare(self) -> Step:
-        model = (
-            models.resnet50().eval().to("cuda", torch.bfloat16, memory_format=torch.channels_last)
-        )
+    def step(self) -> Tensor:
+        with torch.inference_mode():
+            return self.model(self.input)
 
-        def step(width: int) -> None:
-            batch = torch.randn(4, 3, 512, width, device="cuda", dtype=torch.bfloat16)
-            with torch.inference_mode():
-                model(batch.to(memory_format=torch.channels_last))
-
-        return step
+    def widen(self) -> None:
+        self.model.float()
+        self.input = self.input.float()
 
 
 class MaskedLanguage:
-    """Training BERT-base under bf16 autocast, on eight padded rows."""
+    """Training BERT-base under bf16 autocast, on padded rows."""
 
-    sizes = range(40, 511, 24)
+    def __init__(self, make: Any) -> None:
+        self.model = make(make.config_class()).train()
+        self.is_wide = False
 
-    def __init__(self) -> None:
-        transformers = importlib.import_module("transformers")
-        self.config, self.model = transformers.BertConfig, transformers.BertForMaskedLM
+    def resize(self, size: int) -> None:
+        self.tokens = torch.randint(1000, (ROWS, size))
+        self.mask = torch.ones_like(self.tokens)
+        self.mask[1:, size * 3 // 4 :] = 0
 
-    def prepare(self) -> Step:
-        with torch.device("cuda"):
-            model = self.model(self.config()).train()
-        optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
+    def step(self) -> Tensor:
+        self.model.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16, enabled=not self.is_wide):
+            result = self.model(input_ids=self.tokens, attention_mask=self.mask, labels=self.tokens)
+        result.loss.backward()
+        return result.logits.detach()
 
-        def step(length: int) -> None:
-            tokens = torch.randint(1000, (8, length), device="cuda")
-            mask = torch.ones_like(tokens)
-            mask[1:, length * 3 // 4 :] = 0
-            optimizer.zero_grad()
-            with torch.autocast("cuda", torch.bfloat16):
-                loss = model(input_ids=tokens, attention_mask=mask, labels=tokens).loss
-            loss.backward()
-            optimizer.step()
-
-        return step
+    def widen(self) -> None:
+        self.is_wide = True
 
 
-JOBS: dict[str, Callable[[], Job]] = {
-    "faster_rcnn": Detection,
-    "vocoder": Vocoder,
-    "resnet50_widths": Classification,
-    "bert": MaskedLanguage,
+class CausalLanguage:
+    """Training four layers of Llama with bf16 weights, on rows without padding."""
+
+    def __init__(self, make: Any) -> None:
+        self.model = make(make.config_class(**LLAMA_2048 | {"num_hidden_layers": 4})).bfloat16()
+
+    def resize(self, size: int) -> None:
+        self.tokens = torch.randint(1000, (ROWS, size))
+
+    def step(self) -> Tensor:
+        self.model.zero_grad()
+        result = self.model(input_ids=self.tokens, labels=self.tokens, use_cache=False)
+        result.loss.backward()
+        return result.logits.detach()
+
+    def widen(self) -> None:
+        self.model.float()
+
+
+class Generation(CausalLanguage):
+    """The same model continues one prompt. It is made to pick the same tokens in any precision."""
+
+    def step(self) -> Tensor:
+        result = self.model.generate(
+            self.tokens[:1],
+            attention_mask=torch.ones_like(self.tokens[:1]),
+            max_new_tokens=NEW_TOKENS,
+            do_sample=False,
+            pad_token_id=0,
+            logits_processor=[lambda _, scores: torch.zeros_like(scores)],
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+        return torch.stack(result.logits)
+
+
+def classification(name: str) -> Builder:
+    """Inference in bf16 and channels-last, on four images that are 512 high."""
+    models = importlib.import_module("torchvision.models")
+    form = {"dtype": torch.bfloat16, "memory_format": torch.channels_last}
+    # ConvNeXt starts with its blocks' outputs scaled to nearly nothing, which would hide errors.
+    settings = {"layer_scale": 0.5} if name.startswith("convnext") else {}
+
+    return lambda: Inference(
+        models.get_model(name, **settings).to(**form),
+        lambda width: torch.randn(*IMAGES, width).to(**form),
+    )
+
+
+def vocoder() -> Builder:
+    """Inference with HiFi-GAN in f32, on one spectrogram."""
+    make = importlib.import_module("transformers").SpeechT5HifiGan
+    return lambda: Inference(make(make.config_class()), lambda frames: torch.randn(1, frames, 80))
+
+
+def detection() -> Builder:
+    models = importlib.import_module("torchvision.models.detection")
+    return partial(Detection, models.fasterrcnn_resnet50_fpn)
+
+
+def language(job: Callable[[Any], Job], name: str) -> Builder:
+    return partial(job, getattr(importlib.import_module("transformers"), name))
+
+
+def rebuilding() -> Builder:
+    build: Builder = importlib.import_module("rebuilding").Rebuilding
+    return build
+
+
+JOBS: dict[str, Callable[[], Builder]] = {
+    "bert": partial(language, MaskedLanguage, "BertForMaskedLM"),
+    "llama": partial(language, CausalLanguage, "LlamaForCausalLM"),
+    "generate": partial(language, Generation, "LlamaForCausalLM"),
+    "convnext": partial(classification, "convnext_tiny"),
+    "resnet50": partial(classification, "resnet50"),
+    "vocoder": vocoder,
+    "faster_rcnn": detection,
+    "rebuilding": rebuilding,
 }

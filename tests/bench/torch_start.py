@@ -23,8 +23,8 @@ from processes import (
 
 ROWS = [
     "resnet50:on,off", "efficientnet_b0:on,off", "convnext_tiny:on,off", "r3d_18:on",
-    "vit_b_16:on,off", "mobilenetv4_conv_medium:off", "faster_rcnn:off", "vocoder:off",
-    "resnet50_widths:off", "bert:off", "backlog", "arrival", "lists", "unseen", "query", "memory",
+    "vit_b_16:on,off", "mobilenetv4_conv_medium:off",
+    "backlog", "arrival", "lists", "unseen", "query", "memory",
 ]  # fmt: skip
 # In the order in which they run. The first two are stock, with an empty and a filled JIT cache.
 KINDS = ["empty", "filled", "cold", "second", "warm"]

@@ -16,11 +16,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch_jobs import JOBS
 from torchvision import models
+
+JOB_SIZES = {"faster_rcnn": range(832, 1312, 80)}
 
 IMAGE = (3, 224, 224)
 # Name: the input's shape, the autocast type, and the memory format.
@@ -97,10 +98,15 @@ def train(name: str) -> dict[str, float]:
 
 
 def run_job(name: str) -> dict[str, float]:
-    job = JOBS[name]()
+    build = JOBS[name]()
     await_turn()
-    step = job.prepare()
-    times_s = [wall_s(partial(step, size)) for size in job.sizes]
+    times_s = []
+    with torch.device("cuda"):
+        job = build()
+    for size in JOB_SIZES[name]:
+        with torch.device("cuda"):
+            job.resize(size)
+        times_s.append(wall_s(job.step))
     return {"first_s": times_s[0], "steps_s": sum(times_s)}
 
 
@@ -148,7 +154,7 @@ def unseen() -> dict[str, float]:
 def measure(name: str, mode: str = "off") -> dict[str, float]:
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = mode == "on"
-    if name in JOBS:
+    if name in JOB_SIZES:
         return run_job(name)
     return unseen() if name == "unseen" else memory() if name == "memory" else train(name)
 

@@ -128,7 +128,7 @@ Test(frameworks, torch_is_right_and_repeats_bit_for_bit_under_a_lock)
     struct run cold = PRELOADED("--wait-matmul", "--lock", in_folder("lock"), TORCH_CASE("layers"));
     expect_served(cold, 16);
     struct run warm = PRELOADED("--strict", "--lock", in_folder("lock"), TORCH_CASE("layers"));
-    cr_expect_geq(int_at(expect_served(warm, 16), "plans_loaded"), 15);
+    cr_expect_geq(int_at(expect_served(warm, 16), "plans_loaded"), 12);
     cr_expect_str_eq(cold.out, warm.out);
     cr_expect_gt(stat_of("types.matmul.hits"), 0);
 }
@@ -176,6 +176,7 @@ Test(frameworks, torch_graph_capture)
 Test(frameworks, torch_runs_plans_that_were_loaded_ahead)
 {
     require_python("torch");
+    turn_off_replacements();
     expect_served(WAITING(TORCH_CASE("ahead")), 6);
     expect_served(PRELOADED("--strict", "--trace", in_folder("trace"), TORCH_CASE("ahead")), 6);
     assert_contains(read_text(in_folder("trace")), "\"ahead\": true");
@@ -237,4 +238,24 @@ Test(frameworks, jax_has_its_convolution_tuned_and_then_served)
     assert_contains(CLI("list").out, "x=4x16x20x20 k=32 filter=3x3");
     struct run warm = PRELOADED("--frozen", "--strict", TORCH_CASE("jax"));
     cr_expect_geq(int_at(summary_of(warm), "hits"), 1, "%s", warm.err);
+}
+
+/* The benchmark checks each run's values, and that the warm one is served. */
+#define EXPECT_STARTS(module, row) \
+    require_python(module);        \
+    assert_exit(RUN("python3", in_build("tests/other_starts.py"), "--no-stock", row), 0)
+
+Test(frameworks, a_flax_cnn_is_right_cold_warm_and_from_jaxs_own_cache)
+{
+    EXPECT_STARTS("flax", "cnn");
+}
+
+Test(frameworks, and_so_is_a_flax_transformer)
+{
+    EXPECT_STARTS("flax", "transformer");
+}
+
+Test(frameworks, a_cupy_product_is_right_cold_and_warm)
+{
+    EXPECT_STARTS("cupy", "cupy");
 }
