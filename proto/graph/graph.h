@@ -30,11 +30,11 @@ struct graph {
      * but their values follow from the problem, so libpretune-gpu passes them and its caller does
      * not. */
     int constant_count;
+    bool dynamic; /* its kernels are to serve other sizes too */
     struct tensor tensors[MAX_TENSORS];
     struct operation operations[MAX_OPERATIONS];
     /* A buffer with this alignment counts as fully aligned, as an allocator would give it. */
     int64_t full_alignment_bytes;
-    bool dynamic; /* its kernels are to serve other sizes too */
     /* For the type `graph`, this points at the JSON (proto/cudnn/captured.h) in the line that the
      * problem was read from. If that graph is opaque, which means that this struct cannot express
      * it, there are no tensors or operations, and only tensors[0].dtype is filled in. */
