@@ -40,7 +40,7 @@ Test(new_sizes, depthwise_convolutions_are_right_and_compiled_once_at_most)
     require_python("torch");
     struct run run = PRELOADED("--frozen", CASES("depthwise"));
 
-    cr_expect_leq(int_at(summary_of(run), "plans_compiled"), 3 * 16, "%s", run.err);
+    cr_expect_leq(int_at(summary_of(run), "plans_compiled"), 3L * 16, "%s", run.err);
     cr_expect_geq(int_at(summary_of(run), "replaced"), 150, "%s", run.err);
     cr_expect_null(json_object_get(json_at(summary_of(run), "stepped_aside"), "not_replaced"));
 }
