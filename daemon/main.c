@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sysexits.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include "daemon/apply_settings.h"
@@ -89,7 +90,7 @@ static uv_timer_t idle_timer;
 
 static bool is_busy(void)
 {
-    return connection_any_open() || scheduler_has_jobs();
+    return connection_first() || scheduler_has_jobs();
 }
 
 static void on_idle_timeout(uv_timer_t *timer)
@@ -125,11 +126,17 @@ static bool configure(struct error *error)
         return false;
     watch_signal(SIGHUP);
     invocation.is_activated = passed_socket;
-    return invocation_read_variables(error) && apply_settings_at_start(error);
+    if (!invocation_read_variables(error) || !apply_settings_at_start(error))
+        return false;
+    if (invocation.is_passive)
+        settings.tier.address = NULL;
+    return true;
 }
 
 static bool prepare_paths(struct error *error)
 {
+    if (invocation.is_passive && access(settings.db_path, F_OK) != 0)
+        return fail(error, STATUS_INVALID, "cannot open the database %s: %m", settings.db_path);
     if (passed_socket && strcmp(passed_socket, settings.socket_path) != 0) {
         log_info("systemd's socket takes the place of %s", settings.socket_path);
         settings.socket_path = passed_socket;
@@ -150,7 +157,8 @@ static bool open_db_at(const char *given, struct error *error)
     settings.db_path = given;
     notices_start((struct notice_watcher){index_invalidate, index_invalidate_all,
                                           backlog_jobs_note_change, library_folders_reload});
-    numbered_databases_start(given);
+    if (!invocation.is_passive)
+        numbered_databases_start(given);
     return true;
 }
 
@@ -167,6 +175,20 @@ static bool open_db(struct error *error)
            open_db_at(default_paths_local_db(), error);
 }
 
+/* Starts what the daemon does without a request. A passive daemon stops it before it has done
+ * anything, but still needs the figures that these modules keep. */
+static void start_own_work(void)
+{
+    eviction_start();
+    tier_start();
+    backlog_jobs_start();
+    if (invocation.is_passive) {
+        eviction_stop();
+        backlog_jobs_stop();
+        db_tasks_drain();
+    }
+}
+
 /* A socket from systemd gets no lock, since the daemon may not write in its folder. */
 static bool start(struct error *error)
 {
@@ -174,19 +196,18 @@ static bool start(struct error *error)
         !open_db(error))
         return false;
     damage_removal_check_lifts();
-    if (!import_at_start(settings.bundles.items, settings.bundles.count, error))
+    if (!invocation.is_passive &&
+        !import_at_start(settings.bundles.items, settings.bundles.count, error))
         return false;
     inventory_recall();
     library_folders_reload();
     db_tasks_drain();
     damage_removal_start();
-    eviction_start();
     connection_limits_start();
     if (settings.linger_ms)
         watch_idleness();
     counts_start();
-    tier_start();
-    backlog_jobs_start();
+    start_own_work();
     return passed_socket ? listener_adopt(SD_LISTEN_FDS_START, error)
                          : listener_start(settings.socket_path, error);
 }

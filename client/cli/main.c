@@ -6,14 +6,20 @@
 #include "client/cli/base/cli.h"
 #include "client/cli/base/terminal.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/daemon/temporary_daemon.h"
 #include "client/cli/doctor/doctor.h"
 #include "client/cli/run/commands.h"
 #include "client/cli/stats/commands.h"
 #include "proto/base/version.h"
 
+/* This bit of a command's groups stands for no option. */
+#define NEEDS_NO_DAEMON (1U << 31)
+
 /* The groups of options that several commands take together. */
 #define ASKS (TAKES_REQUEST | TAKES_TARGET)
 #define NARROWS (TAKES_TYPE | TAKES_LIST | TAKES_FORMAT)
+/* A command that only reads the cache works without a running daemon too. */
+#define READS (TAKES_FILTER | TAKES_DATABASE | NEEDS_NO_DAEMON)
 #define CHOOSES (TAKES_ENGINE | TAKES_TARGET)
 
 static const struct command {
@@ -34,11 +40,11 @@ static const struct command {
     {"problems", "FILE...", "print each distinct problem once, in canonical form",
      TAKES_FORMAT | TAKES_SHARD, command_problems},
     {"stats", NULL, "show hits, misses, tuning time and gains by type, and the queue",
-     TAKES_TYPE | TAKES_FILTER | TAKES_STATS, command_stats},
+     READS | TAKES_TYPE | TAKES_STATS, command_stats},
     {"list", NULL, "show the entries; with --json, their whole rankings",
-     NARROWS | TAKES_FILTER | TAKES_MATCH | TAKES_SORT, command_list},
+     READS | NARROWS | TAKES_MATCH | TAKES_SORT | TAKES_BUNDLE, command_list},
     {"report", NULL, "write the statistics and the entries as one HTML page",
-     TAKES_TYPE | TAKES_FILTER | TAKES_REPORT, command_report},
+     READS | TAKES_TYPE | TAKES_REPORT, command_report},
     {"explain", "PROBLEM", "show why each candidate won or lost; for a miss, the nearest entry",
      ASKS, command_explain},
     {"knobs", "PROBLEM", "list the engines, best first, and their knobs", TAKES_TARGET,
@@ -50,13 +56,17 @@ static const struct command {
     {"unban", "PROBLEM", "lift the bans of --engine, or else all of the problem's", CHOOSES,
      command_unban},
     {"export", "FILE", "write entries, plans and bans as a bundle; - is standard output",
-     NARROWS | TAKES_FILTER | TAKES_PLANS, command_export},
+     READS | NARROWS | TAKES_PLANS, command_export},
     {"import", "FILE...", "merge bundles or folders of them, all or nothing; - is standard input",
      NARROWS | TAKES_FILTER | TAKES_PLANS | TAKES_DRY_RUN, command_import},
     {"retune", NULL, "tune the problems of the build --from with the present one, or else afresh",
      ASKS | NARROWS | TAKES_WAITING | TAKES_FROM, command_retune},
-    {"clear", NULL, "remove entries and their plans; the counts stay", TAKES_TYPE | TAKES_BANS,
-     command_clear},
+    {"clear", NULL, "remove the entries that list would show, and their plans; the counts stay",
+     NARROWS | TAKES_FILTER | TAKES_MATCH | TAKES_BANS, command_clear},
+    {"status", NULL, "show the daemon, its database, GPUs, backlog and clients", TAKES_DATABASE,
+     command_status},
+    {"stop", NULL, "stop the daemon; its results and its backlog stay", TAKES_DATABASE,
+     command_stop},
     {"libs", "[add|remove DIR]",
      "list or change the libraries that the daemon tunes with for any user", 0, command_libs},
     {"doctor", NULL, "check the driver, GPUs, libraries, socket and database; exit 1 on a fault",
@@ -115,10 +125,22 @@ static bool prints_plain_text(const struct command *command, const struct option
            !(options->output && strcmp(options->output, "-") == 0);
 }
 
-static int run(const struct options *options)
+static int run_command(const struct command *command, struct options *options)
+{
+    struct temporary_daemon daemon = {0};
+    struct error error;
+    bool ok = check_usage(command, options, &error) &&
+              (!(command->groups & NEEDS_NO_DAEMON) ||
+               temporary_daemon_provide(&daemon, options, &error));
+    int code = ok ? command->run(options) : cli_fail(options, &error);
+
+    temporary_daemon_end(&daemon);
+    return code;
+}
+
+static int run(struct options *options)
 {
     const struct command *command = NULL;
-    struct error error;
 
     for (size_t i = 0; options->command && i < COUNT_OF(commands); i++)
         if (strcmp(commands[i].name, options->command) == 0)
@@ -132,8 +154,7 @@ static int run(const struct options *options)
     else if (options->help)
         print_help();
     else
-        return check_usage(command, options, &error) ? command->run(options)
-                                                     : cli_fail(options, &error);
+        return run_command(command, options);
     return EXIT_DONE;
 }
 

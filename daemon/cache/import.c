@@ -95,10 +95,28 @@ static void note_flaw(struct import *import, const struct error *flaw)
     APPEND(imported->flaws, imported->n_flaws) = must_strdup(sentence.message);
 }
 
+static bool is_same_environment(const Pretune__Environment *a, const Pretune__Environment *b)
+{
+    return strcmp(a->gpu, b->gpu) == 0 && a->compute_capability == b->compute_capability &&
+           a->sm_count == b->sm_count && a->profile == b->profile &&
+           strcmp(a->cudnn_id, b->cudnn_id) == 0 && strcmp(a->cublaslt_id, b->cublaslt_id) == 0;
+}
+
+static void note_environment(Pretune__Imported *imported, const Pretune__Environment *environment)
+{
+    for (size_t i = 0; i < imported->n_environments; i++)
+        if (is_same_environment(imported->environments[i], environment))
+            return;
+    if (imported->n_environments < MAX_NAMED_ENVIRONMENTS)
+        APPEND(imported->environments, imported->n_environments) =
+            must(message_copy(&environment->base));
+}
+
 static void merge_record(struct import *import, Pretune__Record *record)
 {
     size_t count = import->changed_count;
 
+    note_environment(&import->imported, record->entry->environment);
     if (import->filter && import->filter->without_plans)
         records_drop_plans(record);
     if (!(import->is_common ? records_merge_common : records_merge)(import->db, record,
@@ -211,6 +229,9 @@ void import_free(struct import *import)
     for (size_t i = 0; i < import->imported.n_flaws; i++)
         free(import->imported.flaws[i]);
     free(import->imported.flaws);
+    for (size_t i = 0; i < import->imported.n_environments; i++)
+        message_free(import->imported.environments[i]);
+    free(import->imported.environments);
     free(import->comparison.lacking);
 }
 

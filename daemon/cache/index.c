@@ -321,20 +321,6 @@ void index_refresh_problems(const uint32_t *hashes, size_t count)
     }
 }
 
-void index_forget(const char *type, const Pretune__ClearRequest *cleared)
-{
-    for (struct slot *slot = slots; slot; slot = slot->hh.next) {
-        if (*type && strcmp(type, slot->type->name) != 0)
-            continue;
-        slot->is_invalidated = true;
-        if (cleared->bans)
-            candidates_free(&slot->bans);
-        if (cleared->pins || !pins_and_bans_pinned(slot->entry))
-            index_set_entry(slot, NULL, 0);
-        pins_and_bans_apply(slot->entry, &slot->bans);
-    }
-}
-
 static void invalidate(struct slot *slot)
 {
     if (slot->holders == 0)

@@ -93,9 +93,6 @@ void index_refresh_slot(struct slot *slot);
 void index_refresh_key(const Pretune__Entry *key);
 void index_refresh_problems(const uint32_t *hashes, size_t count);
 
-/* Removes from the slots what entry_sql_clear() has removed with these arguments. */
-void index_forget(const char *type, const Pretune__ClearRequest *cleared);
-
 /* ---- After other changes ---- */
 
 /* Invalidates the slots whose keys have this notices_hash(), or all slots. */

@@ -5,6 +5,7 @@
 #include "daemon/cache/counts.h"
 #include "daemon/serve/requests/handlers.h"
 #include "daemon/serve/requests/library_folders.h"
+#include "daemon/settings/invocation.h"
 #include "proto/base/limits.h"
 #include "proto/wire/message.h"
 
@@ -13,7 +14,7 @@ static void answer_ping(struct connection *connection, Pretune__Request *request
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
 
     exchange_respond(&(struct exchange){connection, .request = request}, &response);
-    if (request->ping->find_gpus)
+    if (request->ping->find_gpus && !invocation.is_passive)
         inventory_probe();
     message_free(request);
 }
@@ -46,6 +47,9 @@ static request_handler *const handlers[] = {
     [PRETUNE__REQUEST__BODY_LIBRARIES] = library_folders_begin,
     [PRETUNE__REQUEST__BODY_KEEP] = program_results_begin,
     [PRETUNE__REQUEST__BODY_PRESENCE] = presence_request_begin,
+    [PRETUNE__REQUEST__BODY_STATUS] = daemon_status_begin,
+    [PRETUNE__REQUEST__BODY_STOP] = daemon_status_stop,
+    [PRETUNE__REQUEST__BODY_CLEAR_SELECTED] = admin_begin,
 };
 
 static bool check_request(const struct connection *connection, const Pretune__Request *request,

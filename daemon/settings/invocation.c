@@ -15,6 +15,7 @@ enum {
     FLAG_HELP = 256,
     FLAG_VERSION,
     FLAG_CHECK,
+    FLAG_PASSIVE,
     FLAG_FIRST_SETTING
 };
 
@@ -35,6 +36,7 @@ static _Noreturn void print_help(void)
         putchar('\n');
     }
     puts("  --check-config             print each setting and where it comes from, and exit\n"
+         "  --passive                  serve a database that exists, and start no work unasked\n"
          "  --help, --version\n\n"
          "A flag such as --index-size overrules the variable PRETUNE_INDEX_SIZE, which overrules\n"
          "index-size in the config. SIGHUP reloads the config.");
@@ -61,10 +63,11 @@ static bool add_flag(const struct setting *setting, const char *text, struct err
 
 bool invocation_read_flags(int argc, char **argv, struct error *error)
 {
-    struct option options[SETTING_COUNT + 4] = {
+    struct option options[SETTING_COUNT + 5] = {
         [SETTING_COUNT] = {"help", no_argument, NULL, FLAG_HELP},
         {"version", no_argument, NULL, FLAG_VERSION},
         {"check-config", no_argument, NULL, FLAG_CHECK},
+        {"passive", no_argument, NULL, FLAG_PASSIVE},
     };
 
     for (int i = 0; i < SETTING_COUNT; i++)
@@ -82,6 +85,8 @@ bool invocation_read_flags(int argc, char **argv, struct error *error)
                         argv[optind - 1], found == ':' ? "needs a value" : "is not an option");
         if (found == FLAG_CHECK)
             invocation.checks_config = true;
+        else if (found == FLAG_PASSIVE)
+            invocation.is_passive = true;
         else if (!add_flag(&setting_table[found - FLAG_FIRST_SETTING], optarg, error))
             return false;
     }

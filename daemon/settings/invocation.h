@@ -8,7 +8,10 @@
 struct invocation {
     struct setting_values values; /* of the flags, and then of the variables */
     bool checks_config;           /* --check-config was given */
-    bool is_activated;            /* systemd has passed a socket; main.c sets this */
+    /* --passive was given. The daemon then makes no database, loads no bundle, joins no tier,
+     * evicts nothing and leaves the backlog alone. */
+    bool is_passive;
+    bool is_activated; /* systemd has passed a socket; main.c sets this */
     /* A flag or a variable sets linger-ms, as when `pretune run` starts the daemon, and systemd has
      * passed no socket. Such a daemon has other default paths. */
     bool is_on_demand;

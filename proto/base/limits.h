@@ -53,7 +53,8 @@
 #define MAX_GENERATION 1000000
 #define MAX_IMPORT_BYTES (64 * GIB)
 #define MAX_IMPORT_BUNDLES 16384
-#define MAX_NAMED_RECORDS 20 /* skipped records that an import names; the rest are counted */
+#define MAX_NAMED_RECORDS 20       /* skipped records that an import names; the rest are counted */
+#define MAX_NAMED_ENVIRONMENTS 256 /* that an import reports */
 #define MAX_FILTER_PROBLEMS 500000
 #define MAX_SHARDS 1000000
 #define MAX_CONFIG_BYTES MIB

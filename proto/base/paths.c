@@ -80,6 +80,18 @@ const char *path_from_environment(const char *variable)
     return value && *value ? value : NULL;
 }
 
+bool path_make_temporary_folder(char *path, const char *prefix, struct error *error)
+{
+    const char *parents[] = {path_from_environment("TMPDIR"), "/tmp", "/dev/shm"};
+
+    for (size_t i = 0; i < COUNT_OF(parents); i++)
+        if (parents[i] && *parents[i] == '/' && strlen(parents[i]) < 64 &&
+            path_format(path, "%s/%s-XXXXXX", parents[i], prefix) && mkdtemp(path))
+            return true;
+    *path = '\0';
+    return fail(error, STATUS_FAILED, "cannot make a folder in /tmp: %m; set TMPDIR");
+}
+
 /* A daemon has its job's GPUs and dies with it, so each job under a scheduler has its own. */
 static void name_user_socket(char *name, size_t size)
 {

@@ -32,6 +32,10 @@ bool path_make_parents(const char *path, mode_t mode, struct error *error);
  * someone else. A default folder may be in /tmp, where anyone could have made it first. */
 bool path_make_own_folder(const char *path, struct error *error);
 
+/* Makes a new folder, whose name starts with `prefix`, in TMPDIR or else in /tmp or /dev/shm. Its
+ * path is short enough for a socket in it, and is empty after a failure. */
+bool path_make_temporary_folder(char *path, const char *prefix, struct error *error);
+
 /* Returns the name of the network file system that the folder is on. Those lack the shared memory
  * that SQLite's write-ahead log needs. Returns NULL for any other file system, and if the folder
  * does not exist. */

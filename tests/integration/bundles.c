@@ -254,3 +254,24 @@ Test(bundles, a_database_on_a_network_file_system_gets_a_warning)
     node_start("shared", NULL);
     assert_contains(daemon_log(), "shared-cache.db is on Lustre");
 }
+
+Test(bundles, an_import_that_matches_nothing_on_the_node_says_so)
+{
+    const char *theirs = make_libraries("theirs", "bin/pretune");
+
+    node_start("a", NULL);
+    assert_exit(CLI("tune", CUED(CUE_PLAIN), "--libs", theirs), 0);
+    const char *foreign = export_as("foreign");
+    assert_exit(CLI("tune", CUED(CUE_PLAIN)), 0);
+    const char *mixed = export_as("mixed");
+
+    node_start("b", NULL);
+    assert_refused(CLI("import", foreign), 0, "neither the daemon nor this shell has these builds");
+    cr_expect_str_empty(CLI("import", foreign, "--libs", theirs).err);
+    cr_expect_str_empty(CLI("import", mixed).err);
+    use_node("c");
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
+    struct run run = CLI("import", "--dry-run", mixed);
+    assert_refused(run, 0, SCRIPTED_GPU " with cuDNN");
+    assert_contains(run.err, "the daemon has no such GPU");
+}

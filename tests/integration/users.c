@@ -192,3 +192,17 @@ Test(users, a_client_does_not_trust_a_strangers_daemon)
     kill(stranger.pid, SIGTERM);
     assert_exit(run_wait(stranger), 0);
 }
+
+Test(users, another_sees_no_foreign_process_and_cannot_stop_the_daemon)
+{
+    open_to_everyone();
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    occupy_gpus();
+    json_t *status = json_of(AS_NOBODY("--json", "status"), 0);
+
+    cr_expect_eq(json_array_size(json_at(status, "clients")), 0);
+    cr_expect_eq(int_at(status, "hidden_connections"), 1);
+    assert_refused(AS_NOBODY("stop"), 1, "stopping the daemon");
+    assert_refused(AS_NOBODY("clear", "--gpu=Scripted"), 1, "clearing the cache");
+    assert_exit(CLI("status"), 0);
+}

@@ -1,5 +1,6 @@
 #include "tests/support/preloading.h"
 
+#include <glob.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -46,15 +47,18 @@ pid_t listener_of(const char *socket_path)
 
 void preloading_tear_down(void)
 {
-    static const char *const sockets[] = {"socket", "pretune/pretune.sock", "pretune/job-1.sock",
-                                          "pretune/job-2.sock"};
+    glob_t marks;
 
-    for (size_t i = 0; i < COUNT_OF(sockets); i++) {
-        const char *path = in_folder(sockets[i]);
-        pid_t daemon = access(format("%s.start", path), F_OK) == 0 ? listener_of(path) : 0;
+    /* Only a daemon that a run has started has such a file beside its socket. */
+    glob(in_folder("socket.start"), 0, NULL, &marks);
+    glob(in_folder("pretune/*.start"), GLOB_APPEND, NULL, &marks);
+    for (size_t i = 0; i < marks.gl_pathc; i++) {
+        *strrchr(marks.gl_pathv[i], '.') = '\0';
+        pid_t daemon = listener_of(marks.gl_pathv[i]);
         if (daemon > 0)
             kill(daemon, SIGKILL);
     }
+    globfree(&marks);
     harness_tear_down();
 }
 

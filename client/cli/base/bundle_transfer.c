@@ -11,6 +11,18 @@
 #define PIECE_BYTES MIB
 #define TIMEOUT_MS (60 * INT64_C(60000)) /* a request may wait for another import to be merged */
 
+bool bundle_transfer_find(const char *argument, struct bundle_paths *paths, struct error *error)
+{
+    size_t before = paths->count;
+
+    if (strcmp(argument, "-") == 0)
+        APPEND(paths->items, paths->count) = must_strdup(argument);
+    else if (!bundle_find(argument, paths, error))
+        return false;
+    return paths->count > before ||
+           fail(error, STATUS_INVALID, "%.400s holds no *" BUNDLE_SUFFIX, argument);
+}
+
 static Pretune__Response *send_piece(pretune_client *client, Pretune__ImportRequest *piece,
                                      struct error *error)
 {

@@ -8,6 +8,9 @@
 #include "client/lib/client.h"
 #include "proto/storage/bundle.h"
 
+/* Appends the bundles that an argument names: a file, a folder that has some, or "-". */
+bool bundle_transfer_find(const char *argument, struct bundle_paths *paths, struct error *error);
+
 /* Has the daemon merge all of the files or none. "-" is standard input, and `filter` may be NULL.
  * Records that the daemon skips are named on standard error. The caller frees the response, whose
  * body is `imported`. */

@@ -35,6 +35,8 @@ enum option_group {
     TAKES_MATCH = 1 << 19,
     TAKES_SORT = 1 << 20,
     TAKES_REPORT = 1 << 21,
+    TAKES_DATABASE = 1 << 22,
+    TAKES_BUNDLE = 1 << 23,
 };
 
 struct options {
@@ -45,6 +47,7 @@ struct options {
     const char *format;
     const char *shard;
     const char *cache_dir;
+    const char *bundle;
     const char *gpu, *build, *list, *from;
     const char *since, *made_since; /* as typed; time_text_read() has accepted them */
     const char *match, *only, *sort, *output;
@@ -57,7 +60,8 @@ struct options {
         const char *wait; /* seconds, as given; NULL for the default */
         bool no_wait, wait_matmul, frozen, strict, no_daemon, quiet;
         const char *lock, *record, *trace;
-        const char *db, *device_profile; /* for a daemon that has to be started */
+        const char *db;
+        const char *device_profile; /* for a daemon that has to be started */
     } preload;
     bool json;
     bool bans;

@@ -21,6 +21,8 @@ int command_problems(const struct options *options);
 int command_retune(const struct options *options);
 int command_list(const struct options *options);
 int command_clear(const struct options *options);
+int command_status(const struct options *options); /* status_stop.c */
+int command_stop(const struct options *options);   /* status_stop.c */
 int command_libs(const struct options *options);
 int command_export(const struct options *options); /* export_import.c */
 int command_import(const struct options *options); /* export_import.c */

@@ -10,6 +10,7 @@
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/import_match.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/wire/message.h"
@@ -121,16 +122,9 @@ static void print_import(const struct options *options, const Pretune__Imported 
 static bool find_bundles(const struct options *options, struct bundle_paths *paths,
                          struct error *error)
 {
-    for (int i = 0; i < options->argument_count; i++) {
-        const char *path = options->arguments[i];
-        size_t before = paths->count;
-        if (strcmp(path, "-") == 0)
-            APPEND(paths->items, paths->count) = must_strdup(path);
-        else if (!bundle_find(path, paths, error))
+    for (int i = 0; i < options->argument_count; i++)
+        if (!bundle_transfer_find(options->arguments[i], paths, error))
             return false;
-        if (paths->count == before)
-            return fail(error, STATUS_INVALID, "%.400s holds no *" BUNDLE_SUFFIX, path);
-    }
     return true;
 }
 
@@ -147,6 +141,7 @@ static bool import_as_asked(const struct options *options, pretune_client *clien
     if (!response)
         return false;
     print_import(options, response->imported);
+    import_match_warn(client, response->imported);
     message_free(response);
     return true;
 }

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "client/cli/run/own_daemon.h"
+#include "client/cli/daemon/own_daemon.h"
 #include "client/lib/client.h"
 #include "client/run/lock_file.h"
 #include "client/run/variables.h"
@@ -12,6 +12,9 @@
 #include "proto/base/paths.h"
 
 #define PRELOAD_FILE "libpretune-preload.so"
+
+/* Keeps the program from a daemon with another database than --db names. */
+#define NO_SOCKET "/dev/null"
 
 static void set(struct launch *launch, const char *name, const char *value)
 {
@@ -135,7 +138,7 @@ static void set_daemon(struct launch *launch)
     /* Under --cache-dir the default sockets are not tried, since the system's daemon would take no
      * bundle from a user. */
     if (named || !options->cache_dir || options->preload.no_daemon)
-        launch->daemon = own_daemon_find(named, &error);
+        launch->daemon = own_daemon_find_for(options, named, &error);
     if (!launch->daemon && !options->preload.no_daemon) {
         if (named && error.status == STATUS_NO_DAEMON && strcmp(named, SYSTEM_SOCKET) != 0)
             launch->daemon = own_daemon_start(options, named, &error);
@@ -146,6 +149,8 @@ static void set_daemon(struct launch *launch)
     }
     if (launch->daemon)
         named = launch->daemon->socket_path;
+    else if (options->preload.db)
+        named = NO_SOCKET;
     if (named)
         set(launch, "PRETUNE_SOCKET", named);
 }

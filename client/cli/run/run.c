@@ -25,11 +25,11 @@
 #include <unistd.h>
 
 #include "client/cli/base/output.h"
+#include "client/cli/daemon/own_daemon.h"
 #include "client/cli/run/background_work.h"
 #include "client/cli/run/cache_dir.h"
 #include "client/cli/run/commands.h"
 #include "client/cli/run/launch.h"
-#include "client/cli/run/own_daemon.h"
 #include "client/cli/run/signal_watcher.h"
 #include "client/run/run_statistics.h"
 #include "client/run/variables.h"
@@ -58,15 +58,8 @@ struct run {
 
 static bool make_folder(struct run *run, struct error *error)
 {
-    const char *parents[] = {path_from_environment("TMPDIR"), "/tmp", "/dev/shm"};
-
-    /* The folder holds a socket, whose path must be short. */
-    for (size_t i = 0; i < COUNT_OF(parents); i++)
-        if (parents[i] && *parents[i] == '/' && strlen(parents[i]) < 64 &&
-            path_format(run->folder, "%s/pretune-run-XXXXXX", parents[i]) && mkdtemp(run->folder))
-            return (run->counters = run_counters_create(run->folder, error));
-    *run->folder = '\0';
-    return fail(error, STATUS_FAILED, "cannot make a folder in /tmp: %m; set TMPDIR");
+    return path_make_temporary_folder(run->folder, "pretune-run", error) &&
+           (run->counters = run_counters_create(run->folder, error));
 }
 
 static void remove_folder(const struct run *run)

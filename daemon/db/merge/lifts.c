@@ -179,22 +179,12 @@ void lifts_unban(struct db *db, const Pretune__Entry *key)
         ban_sql_delete(db, environment_id, key, key->candidates[i]);
 }
 
-void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked)
+void lifts_prepare_removing_entry(struct db *db, int64_t environment_id, const Pretune__Entry *key)
 {
-    sqlite3_stmt *row = DB_QUERY(
-        db,
-        "SELECT " ENVIRONMENT_COLUMNS ", type, problem, id, is_pin FROM environments JOIN ("
-        "SELECT environment, type, problem, 0 AS is_pin FROM bans WHERE ?2 UNION "
-        "SELECT environment, type, problem, 1 FROM entries WHERE ?3 AND pinned_unix_ms > 0"
-        ") ON id = environment WHERE ?1 IN ('', type)",
-        DB_TEXT(type), DB_INT(asked->bans), DB_INT(asked->pins));
+    store_pin_lift(db, environment_id, key);
+}
 
-    while (db_step(db, row)) {
-        Pretune__Entry *key = entry_sql_read_key(row);
-        if (sqlite3_column_int(row, 11))
-            store_pin_lift(db, sqlite3_column_int64(row, 10), key);
-        else
-            store_ban_lifts(db, sqlite3_column_int64(row, 10), key);
-        message_free(key);
-    }
+void lifts_prepare_removing_bans(struct db *db, int64_t environment_id, const Pretune__Entry *key)
+{
+    store_ban_lifts(db, environment_id, key);
 }

@@ -30,5 +30,7 @@ void lifts_unpin(struct db *db, const Pretune__Entry *key);
 /* Lifts and removes the stored bans of the choices in key->candidates. */
 void lifts_unban(struct db *db, const Pretune__Entry *key);
 
-/* Stores a lift for each pin and ban that entry_sql_clear() is about to remove. */
-void lifts_prepare_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked);
+/* These store a lift for the key's pin, and for all of its bans. The caller then removes the rows.
+ */
+void lifts_prepare_removing_entry(struct db *db, int64_t environment_id, const Pretune__Entry *key);
+void lifts_prepare_removing_bans(struct db *db, int64_t environment_id, const Pretune__Entry *key);

@@ -324,8 +324,3 @@ Pretune__BacklogStats *backlog_sql_count(struct db *db)
     }
     return counts;
 }
-
-void backlog_sql_clear(struct db *db, const char *type)
-{
-    DB_RUN(db, "DELETE FROM backlog WHERE ? IN ('', type)", DB_TEXT(type));
-}

@@ -97,6 +97,3 @@ Pretune__MissedListing *backlog_sql_list(struct db *db, int64_t after_id);
 /* Counts the rows, except the due ones that are left to other daemons. The caller frees the
  * result. */
 Pretune__BacklogStats *backlog_sql_count(struct db *db);
-
-/* Removes the rows of that problem type, or all rows if `type` is empty. */
-void backlog_sql_clear(struct db *db, const char *type);

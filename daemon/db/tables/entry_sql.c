@@ -379,16 +379,3 @@ Pretune__Digest *entry_sql_digest(struct db *db, const char *gpu)
     qsort(digest->hashes, digest->n_hashes, sizeof *digest->hashes, key_compare_hashes);
     return digest;
 }
-
-void entry_sql_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
-                     Pretune__Cleared *cleared)
-{
-    DB_RUN(db, "DELETE FROM entries WHERE ? IN ('', type) AND (? OR " ENTRY_IS_UNPINNED ")",
-           DB_TEXT(type), DB_INT(asked->pins));
-    cleared->entries = (uint64_t)sqlite3_changes(db->handle);
-    DB_RUN(db, "DELETE FROM kernel_caches WHERE ? IN ('', type)", DB_TEXT(type));
-    if (asked->bans) {
-        DB_RUN(db, "DELETE FROM bans WHERE ? IN ('', type)", DB_TEXT(type));
-        cleared->bans = (uint64_t)sqlite3_changes(db->handle);
-    }
-}

@@ -50,8 +50,3 @@ Pretune__Digest *entry_sql_digest(struct db *db, const char *gpu);
 
 /* Returns a page of the entries after that id, without plans. `type` is empty for all types. */
 Pretune__Listing *entry_sql_list(struct db *db, const char *type, int64_t after_id);
-
-/* Removes the entries and kernel caches of that type, or of all types if it is empty. Pinned
- * entries and bans go only if the request says so. */
-void entry_sql_clear(struct db *db, const char *type, const Pretune__ClearRequest *asked,
-                     Pretune__Cleared *cleared);

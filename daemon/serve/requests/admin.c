@@ -10,8 +10,8 @@
 #include "daemon/cache/eviction.h"
 #include "daemon/db/db_tasks.h"
 #include "daemon/db/file/db_connections.h"
+#include "daemon/db/merge/clearing.h"
 #include "daemon/db/merge/export.h"
-#include "daemon/db/merge/lifts.h"
 #include "daemon/db/tables/backlog_sql.h"
 #include "daemon/db/tables/ban_sql.h"
 #include "daemon/db/tables/stats_sql.h"
@@ -37,11 +37,19 @@ static void work(struct db_task *task, struct db *db);
 static void on_worked(struct db_task *task, const struct error *error);
 static void end(struct admin_request *admin, const struct error *error);
 
+/* Returns NULL for a request of another kind. */
+static const Pretune__ClearRequest *clear_of(const Pretune__Request *request)
+{
+    if (request->body_case == PRETUNE__REQUEST__BODY_CLEAR_SELECTED)
+        return request->clear_selected;
+    return request->body_case == PRETUNE__REQUEST__BODY_CLEAR ? request->clear : NULL;
+}
+
 static const char *type_named(const Pretune__Request *request)
 {
+    if (clear_of(request))
+        return clear_of(request)->type;
     switch (request->body_case) {
-    case PRETUNE__REQUEST__BODY_CLEAR:
-        return request->clear->type;
     case PRETUNE__REQUEST__BODY_LIST:
         return request->list->type;
     case PRETUNE__REQUEST__BODY_STATS:
@@ -54,7 +62,7 @@ static const char *type_named(const Pretune__Request *request)
 static bool check(struct admin_request *admin, struct error *error)
 {
     const Pretune__Request *request = admin->exchange.request;
-    bool clearing = request->body_case == PRETUNE__REQUEST__BODY_CLEAR;
+    bool clearing = clear_of(request);
     bool resetting = request->body_case == PRETUNE__REQUEST__BODY_STATS && request->stats->reset;
     const char *name = type_named(request);
 
@@ -139,11 +147,7 @@ static void work(struct db_task *task, struct db *db)
         break;
     default:
         response->body_case = PRETUNE__RESPONSE__BODY_CLEARED;
-        response->cleared = NEW(Pretune__Cleared);
-        pretune__cleared__init(response->cleared);
-        lifts_prepare_clear(db, admin->type, request->clear);
-        entry_sql_clear(db, admin->type, request->clear, response->cleared);
-        backlog_sql_clear(db, admin->type);
+        response->cleared = clearing_run(db, admin->type, clear_of(request));
     }
 }
 
@@ -178,7 +182,7 @@ static void complete(const struct admin_request *admin)
             log_info("uid %u reset the statistics", admin->exchange.account->uid);
     }
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
-        index_forget(admin->type, admin->exchange.request->clear);
+        index_invalidate_all();
         backlog_jobs_read_again();
         log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans",
                  admin->exchange.account->uid, response->cleared->entries, response->cleared->bans);

@@ -11,5 +11,7 @@ request_handler action_request_begin;   /* list engines, explain, measure, pin o
 request_handler admin_begin;            /* stats, list, missed, digest, export or clear */
 request_handler upload_take;            /* one piece of an import */
 request_handler identify_begin;         /* the model of a GPU */
+request_handler daemon_status_begin;    /* describe the daemon */
+request_handler daemon_status_stop;     /* describe the daemon, and stop it */
 request_handler program_results_begin;  /* the candidates and plans that a program has found */
 request_handler presence_request_begin; /* a program comes to some GPUs, or leaves them */

@@ -131,6 +131,7 @@ void connection_accept(uv_stream_t *listener, request_handler *handler)
         return;
     }
     connection->handler = handler;
+    connection->pid = peer.pid;
     connection->account = quotas_account(peer.uid);
     connection->last_request = ++request_count;
     quotas_take(connection->account, QUOTA_CONNECTIONS, 1);
@@ -139,7 +140,7 @@ void connection_accept(uv_stream_t *listener, request_handler *handler)
     enforce_limits();
 }
 
-bool connection_any_open(void)
+const struct connection *connection_first(void)
 {
     return connections;
 }

@@ -19,6 +19,7 @@ struct connection {
     struct channel channel;
     request_handler *handler;
     struct account *account;
+    pid_t pid; /* the client's, or 0 if it is in another PID namespace */
     struct exchange *exchanges;
     uint64_t last_request; /* a number that rises with every request to the daemon */
     size_t request_bytes;  /* what the last request counts for in the user's quota */
@@ -30,7 +31,9 @@ struct connection {
 };
 
 void connection_accept(uv_stream_t *listener, request_handler *handler);
-bool connection_any_open(void);
+
+/* Returns the head of the list of open connections, or NULL if there is none. */
+const struct connection *connection_first(void);
 void connection_close_all(void);
 
 /* Ends, for every connection, the pause in reading that follows a silent request. */

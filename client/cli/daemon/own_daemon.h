@@ -2,6 +2,9 @@
  * that daemon. It has a session of its own, logs to SOCKET.log, and ends by itself after ten idle
  * minutes, so nothing here stops it.
  *
+ * A daemon with another database than --db names is passed over. The daemon for that database then
+ * has a socket beside the user's, which is named after it.
+ *
  * A lock on the file SOCKET.start makes runs that try at once start only one daemon. The functions
  * block while they wait for it. */
 #pragma once
@@ -12,8 +15,22 @@
  * there. A NULL path means libpretune's default sockets. */
 pretune_client *own_daemon_find(const char *socket_path, struct error *error);
 
-/* Returns a client like own_daemon_find(), but first starts a daemon if none is at the socket. A
- * NULL path means the user's own socket. */
+/* Returns a client like own_daemon_find(), but of a daemon that has the database of --db, if that
+ * is given. */
+pretune_client *own_daemon_find_for(const struct options *options, const char *socket_path,
+                                    struct error *error);
+
+/* Starts pretuned at a socket that nobody else uses, with further flags that end with NULL, and
+ * returns a client of it. */
+pretune_client *own_daemon_spawn(const char *socket_path, const char *const *flags,
+                                 struct error *error);
+
+/* Waits until the daemon at the socket has closed its database and ended. Returns false if it is
+ * still there after 15 s. */
+bool own_daemon_await_end(const char *socket_path);
+
+/* Returns a client like own_daemon_find_for(), but first starts a daemon if there is none. A NULL
+ * path means the user's own socket. */
 pretune_client *own_daemon_start(const struct options *options, const char *socket_path,
                                  struct error *error);
 
