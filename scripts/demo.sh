@@ -46,7 +46,8 @@ start "$@"
 show pretune warm "$list"
 
 printf '\nKilling the daemon with SIGKILL, and starting it again.\n'
-pretune stats >/dev/null
+# The misses so far were made on purpose, so the counts start again.
+pretune stats --reset >/dev/null 2>&1
 crash
 start "$@"
 show pretune warm "$list"

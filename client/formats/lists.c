@@ -1,10 +1,12 @@
 #include "client/formats/lists.h"
 
 #include <strings.h>
+#include <unistd.h>
 
 #include "client/formats/format.h"
 #include "client/formats/lines.h"
 #include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/problem/key.h"
 
 /* pretune's own format is the only one in which a line without a problem is an error, so it is read
@@ -207,15 +209,29 @@ static void read_lines(struct file *file, struct lines *lines)
         report_bad_line(file, &unreadable, true);
 }
 
+/* The lists that come with pretune have the same paths in an installation as in the source tree,
+ * unless the working folder has such a file. Returns `given` or `shipped`. */
+static const char *locate(const char *given, char *shipped)
+{
+    char name[PATH_MAX];
+
+    return strstr(given, "problems/") == given && access(given, F_OK) != 0 &&
+                   path_format(name, "../share/pretune/%s", given) &&
+                   path_beside_program(shipped, name) && access(shipped, F_OK) == 0
+               ? shipped
+               : given;
+}
+
 static void read_file(struct problem_list *list, const char *path, const struct format *format)
 {
+    char shipped[PATH_MAX];
     char *name = must_printable(strcmp(path, "-") == 0 ? "<stdin>" : path);
     struct file file = {findings_for(list, name), .named = format, .format = format};
     struct lines lines;
     struct error error;
 
     APPEND(list->names, list->name_count) = name;
-    if (!lines_open(&lines, path, &error)) {
+    if (!lines_open(&lines, locate(path, shipped), &error)) {
         fprintf(stderr, "%s: %s\n", name, error.message);
         list->bad_count++;
         return;

@@ -140,3 +140,14 @@ Test(cli, a_database_that_is_not_this_versions_is_left_alone)
     sql("PRAGMA user_version = 999");
     assert_refused(DAEMON(OWN_DB), 1, "from a newer pretune (format 999");
 }
+
+Test(cli, a_shipped_list_is_found_from_any_folder_unless_that_has_its_own)
+{
+    cr_assert_eq(chdir(in_folder("")), 0);
+    cr_expect_str_eq(CLI("problems", "problems/resnet50.txt").out,
+                     CLI("problems", in_build("share/pretune/problems/resnet50.txt")).out);
+    assert_refused(CLI("problems", "problems/none.txt"), 2, "problems/none.txt: ");
+    assert_exit(RUN("mkdir", "problems"), 0);
+    write_text("problems/resnet50.txt", "transpose x=2x3 perm=1,0\n");
+    cr_expect_eq(json_array_size(CLI_JSON("problems", "problems/resnet50.txt")), 1);
+}

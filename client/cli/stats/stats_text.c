@@ -134,11 +134,14 @@ void stats_text_print(FILE *stream, const Pretune__Stats *stats)
         print_misses(stream, stats);
     if (stats->n_stepped_aside)
         print_reasons(stream, stats);
+    fputc('\n', stream);
+    if (stats->jobs_started)
+        fprintf(stream,
+                "Since the daemon started: %" PRIu64 " tuning job%s, %" PRIu64 " worker%s\n",
+                COUNTED(stats->jobs_started), COUNTED(stats->workers_started));
     fprintf(stream,
-            "\nSince the daemon started: %" PRIu64 " tuning job%s, %" PRIu64 " worker%s\n"
             "Now: %" PRIu64 " job%s pending, %" PRIu64 " worker%s running, %" PRIu64
             " candidate%s banned\n",
-            COUNTED(stats->jobs_started), COUNTED(stats->workers_started),
             COUNTED(stats->jobs_pending), COUNTED(stats->workers_running), COUNTED(stats->bans));
     if (stats->jobs_held)
         fprintf(stream, "%" PRIu64 " background job%s held until other programs leave the GPU\n",
