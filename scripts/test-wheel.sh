@@ -59,7 +59,7 @@ run_framework() {
 check_main_job() {
     expect 0 '0 hits, 1 miss' run_framework --wait 120
     stop_daemon
-    expect 0 '1 hit, 0 misses, 1 plan loaded, 0 compiled' run_framework --strict
+    expect 0 '1 hit, 0 misses, 1 kernel loaded, 0 compiled' run_framework --strict
     expect 0 "$packages/nvidia/cudnn/lib" "$pretune" warm "$environment/share/pretune/problems/resnet50.txt"
     expect 0 'True cudnn_engine_' "$environment/bin/python" -c '
 import sys, pretune

@@ -65,7 +65,8 @@ struct run_counters {
     _Atomic bool has_environment;
     char gpu[256], cudnn_id[IDENTITY_BYTES], cublaslt_id[IDENTITY_BYTES];
 
-    char other_libraries[128];                          /* of the first version miss */
+    char daemon_error[320];    /* why the first call was counted as REASON_BAD_ANSWER */
+    char other_libraries[128]; /* of the first version miss */
     _Atomic uint64_t recorded[RUN_COUNTERS_TABLE_SIZE]; /* hashes of the lines in --record's file */
     _Atomic uint64_t claims[RUN_COUNTERS_TABLE_SIZE];   /* hashes of keys, with their claims */
     struct outbox outbox;

@@ -29,5 +29,9 @@ enum reason {
     REASON_COUNT
 };
 
-/* Returns the name that the trace and the summary show, such as "no_daemon". */
+/* Returns the name that the trace, the statistics and JSON show, such as "no_daemon". */
 const char *reason_name(enum reason reason);
+
+/* Returns the words that follow a count of calls in a run's last line, such as "not in the cache
+ * yet". */
+const char *reason_phrase(enum reason reason);

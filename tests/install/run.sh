@@ -64,7 +64,7 @@ test_main_job() {
     start_daemon "${command[@]}"
     says '"tuned": 0,' pretune warm --json --libs "$libs" "$list"
     says '"workers_started": 0' pretune stats --json
-    says 'pretune: 1 hit, 0 misses, 1 plan loaded' \
+    says 'pretune: 1 hit, 0 misses, 1 kernel loaded' \
         env LD_LIBRARY_PATH="$libs" pretune run -- "$framework" "$profile" "$conv"
     says '0 faults' pretune doctor --libs "$libs"
 }

@@ -220,7 +220,7 @@ Test(first_runs, the_estimate_counts_waiting_as_lost_and_a_loaded_plan_as_gained
 
     summary_of(PRELOADED(TORCH, DEPTHWISE));
     summary_of(PRELOADED(TORCH, DEPTHWISE));
-    assert_contains(CLI("run", TORCH, DEPTHWISE).err, " s gained against stock\n");
+    assert_contains(CLI("run", TORCH, DEPTHWISE).err, " s saved\n");
 }
 
 Test(first_runs, a_long_wait_is_announced_once_unless_the_run_is_quiet)

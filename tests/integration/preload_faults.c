@@ -88,6 +88,15 @@ Test(preload_faults, a_daemon_that_answers_nonsense)
     }
 }
 
+Test(preload_faults, a_daemon_without_a_gpu_is_named_as_the_cause)
+{
+    daemon_start(ARGUMENTS("--worker", "/bin/false"));
+    assert_refused(CLI("run", "--no-daemon", FRAMEWORK, CONV), 0,
+                   "left unchanged: 1 that the daemon could not answer (the daemon has no GPU: ");
+    assert_contains(text_at(summary_of(PRELOADED("--no-daemon", FRAMEWORK, CONV)), "daemon_error"),
+                    "the daemon has no GPU: ");
+}
+
 Test(preload_faults, a_daemon_for_another_gpu)
 {
     daemon_start(ARGUMENTS("--device-profile", in_build("share/pretune/devices/h200.json")));

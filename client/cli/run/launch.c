@@ -13,8 +13,9 @@
 
 #define PRELOAD_FILE "libpretune-preload.so"
 
-/* Keeps the program from a daemon with another database than --db names. */
-#define NO_SOCKET "/dev/null"
+/* Keeps the program from a daemon with another database than --db names. Nothing can be made at
+ * this path. */
+#define NO_SOCKET "/dev/null/no-daemon"
 
 static void set(struct launch *launch, const char *name, const char *value)
 {

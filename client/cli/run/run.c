@@ -13,7 +13,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -24,18 +23,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/cli/base/output.h"
 #include "client/cli/daemon/own_daemon.h"
 #include "client/cli/run/background_work.h"
 #include "client/cli/run/cache_dir.h"
 #include "client/cli/run/commands.h"
 #include "client/cli/run/launch.h"
 #include "client/cli/run/signal_watcher.h"
+#include "client/cli/run/summary.h"
 #include "client/run/run_statistics.h"
 #include "client/run/variables.h"
 #include "proto/base/clock.h"
 #include "proto/base/paths.h"
-#include "proto/base/text.h"
 
 /* These are the codes that shells use. */
 #define EXIT_CANNOT_RUN 126
@@ -232,80 +230,6 @@ static int supervise(struct run *run, int signals)
     }
 }
 
-/* ---- The summary, on standard error ---- */
-
-static double gained_s(const struct run_counters *counters)
-{
-    int64_t gained_us = 0;
-
-    for (int gain = 0; gain < GAIN_COUNT; gain++)
-        gained_us += run_counters_gained_us(counters, gain);
-    return (double)gained_us / 1e6;
-}
-
-static void print_summary_json(const struct run_counters *counters)
-{
-    json_t *reasons = json_object();
-
-    for (int reason = 0; reason < REASON_COUNT; reason++)
-        if (counters->reasons[reason])
-            json_object_set_new(reasons, reason_name(reason),
-                                json_integer((json_int_t)counters->reasons[reason]));
-    json_t *object = json_pack(
-        "{sI sI sI sI sI sI sI sI sI sI sf sf so}", "hits", (json_int_t)counters->hits,
-        "provisional", (json_int_t)counters->provisional, "misses", (json_int_t)counters->misses,
-        "tuned", (json_int_t)counters->tuned, "version_misses",
-        (json_int_t)counters->version_misses, "strict_errors", (json_int_t)counters->strict_errors,
-        "plans_loaded", (json_int_t)counters->plans_loaded, "plans_compiled",
-        (json_int_t)counters->plans_compiled, "replaced", (json_int_t)counters->replaced,
-        "attention_moved", (json_int_t)counters->attention_moved, "waited_s",
-        (double)counters->waited_us / 1e6, "estimated_gain_s", gained_s(counters), "stepped_aside",
-        reasons);
-    output_json_to(stderr, object);
-}
-
-static void print_summary_text(const struct run_counters *counters)
-{
-    const char *separator = "; stepped aside:";
-    char line[1024];
-    struct text text = text_on(line, sizeof line);
-
-    text_add_count(&text, counters->hits, "hit", "hits");
-    if (counters->provisional)
-        text_add(&text, " (%" PRIu64 " not tuned yet)", counters->provisional);
-    text_add(&text, ", ");
-    text_add_count(&text, counters->misses, "miss", "misses");
-    if (counters->tuned)
-        text_add(&text, " (%" PRIu64 " tuned)", counters->tuned);
-    text_add(&text, ", ");
-    text_add_count(&text, counters->plans_loaded, "plan loaded", "plans loaded");
-    text_add(&text, ", %" PRIu64 " compiled, %.2f s waiting", counters->plans_compiled,
-             (double)counters->waited_us / 1e6);
-    if (counters->replaced)
-        text_add(&text, ", %" PRIu64 " replaced", counters->replaced);
-    if (counters->attention_moved) {
-        text_add(&text, "; PyTorch's own attention kernels took the place of cuDNN's for ");
-        text_add_count(&text, counters->attention_moved, "new shape", "new shapes");
-    }
-    if (counters->version_misses == counters->misses && counters->misses)
-        text_add(&text, "; every miss");
-    else if (counters->version_misses)
-        text_add(&text, "; %" PRIu64 " of the misses", counters->version_misses);
-    if (counters->version_misses)
-        text_add(&text, " came from a version change alone (cached for %.*s)",
-                 (int)sizeof counters->other_libraries, counters->other_libraries);
-    for (int reason = 0; reason < REASON_COUNT; reason++) {
-        if (counters->reasons[reason]) {
-            text_add(&text, "%s %" PRIu64 " %s", separator, counters->reasons[reason],
-                     reason_name(reason));
-            separator = ",";
-        }
-    }
-    text_add(&text, "; an estimated %.1f s %s against stock", fabs(gained_s(counters)),
-             gained_s(counters) < 0 ? "lost" : "gained");
-    fprintf(stderr, "pretune: %s\n", line);
-}
-
 /* ---- After the program ---- */
 
 /* A scheduler that ends a job signals the job's daemon too, so one that has gone is started again
@@ -379,9 +303,9 @@ static int run_to_end(struct run *run, int signals, double started_us)
     *gained_us -= (int64_t)(clock_us() - ended_us);
     tell_reasons(run);
     if (run->launch.options->json)
-        print_summary_json(run->counters);
+        summary_print_json(run->counters);
     else if (!is_quiet(run))
-        print_summary_text(run->counters);
+        summary_print_text(run->counters);
     return status;
 }
 

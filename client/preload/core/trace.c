@@ -101,6 +101,8 @@ void trace_step_aside(const char *problem, enum reason reason, const char *detai
     daemon_client_send_reasons();
     if ((worth_printing & 1U << reason) && run_counters_say_once(counters, reason))
         dprintf(STDERR_FILENO, "pretune: stepping aside: %s\n", detail);
+    if (reason == REASON_BAD_ANSWER && run_counters_say_once(counters, reason))
+        snprintf(counters->daemon_error, sizeof counters->daemon_error, "%s", detail);
     if (is_tracing())
         trace("stepped_aside", problem,
               json_pack("{ss ss}", "reason", reason_name(reason), "detail", detail));
