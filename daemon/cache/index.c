@@ -347,10 +347,16 @@ void index_invalidate(uint32_t key_hash)
     }
 }
 
-void index_invalidate_all(void)
+void index_invalidate_type(const char *type)
 {
     for (struct slot *next, *slot = slots; slot; slot = next) {
         next = slot->hh.next;
-        invalidate(slot);
+        if (!*type || strcmp(type, slot->type->name) == 0)
+            invalidate(slot);
     }
+}
+
+void index_invalidate_all(void)
+{
+    index_invalidate_type("");
 }

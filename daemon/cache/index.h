@@ -99,5 +99,8 @@ void index_refresh_problems(const uint32_t *hashes, size_t count);
 void index_invalidate(uint32_t key_hash);
 void index_invalidate_all(void);
 
+/* Invalidates the slots of one problem type, or all slots if `type` is empty. */
+void index_invalidate_type(const char *type);
+
 /* Call it after a reload, which may have changed index-size or the errata. */
 void index_apply_settings(void);

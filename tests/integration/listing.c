@@ -79,3 +79,11 @@ Test(listing, memory_does_not_grow_with_the_cache)
     cr_expect_lt(strstr(run.out, "m=60000 "), strstr(run.out, "m=59999 "));
     cr_expect_eq(count_lines(CLI("list", "--sort=hits", "--limit=1500").out), 1501);
 }
+
+Test(listing, clear_selects_more_entries_than_a_request_may_have_fields)
+{
+    start_with_entries(20000);
+    cr_expect_eq(int_at(CLI_JSON("clear", "--limit=19990"), "entries"), 19990);
+    assert_contains(text_at(CLI_JSON("list"), "0.problem"), "m=19991 ");
+    cr_expect_eq(int_at(CLI_JSON("clear"), "entries"), 10);
+}

@@ -182,7 +182,7 @@ static void complete(const struct admin_request *admin)
             log_info("uid %u reset the statistics", admin->exchange.account->uid);
     }
     if (response->body_case == PRETUNE__RESPONSE__BODY_CLEARED) {
-        index_invalidate_all();
+        index_invalidate_type(admin->type);
         backlog_jobs_read_again();
         log_info("uid %u cleared %" PRIu64 " entries and %" PRIu64 " bans",
                  admin->exchange.account->uid, response->cleared->entries, response->cleared->bans);
