@@ -187,8 +187,9 @@ Test(kernel_caches, a_graph_that_the_reference_cannot_compute_gets_nothing_from_
     cr_expect_null(ask(dynamic_graph(true), true));
 }
 
+/* cuDNN 9.19 and 9.29 both compile their first choice for this, and our kernels lack dilation. */
 #define DILATED(width, more)                                                                      \
-    format("conv_backward_data x=4x96x64x%d k=96 groups=96 filter=3 pad=2 dilation=2 dtype=bf16 " \
+    format("conv_backward_data x=4x96x64x%d k=96 groups=96 filter=5 pad=4 dilation=2 dtype=bf16 " \
            "layout=nhwc %s",                                                                      \
            width, more)
 

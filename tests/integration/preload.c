@@ -371,7 +371,13 @@ Test(preload, threads_and_forked_children_are_served)
     cr_assert_eq(json_array_size(results), 17);
     for (size_t i = 2; i < 17; i++)
         cr_expect(json_equal(json_array_get(results, 1), json_array_get(results, i)));
-    cr_expect_eq(int_at(summary_of(run), "plans_loaded"), 17);
+    /* A thread that comes late gets a plan that its process has kept, and makes no lookup. */
+    json_t *summary = summary_of(run);
+    int64_t lookups = int_at(summary, "hits") + int_at(summary, "misses");
+    cr_expect_geq(lookups, 1 + 2 * 2, "%s", run.err);
+    cr_expect_eq(int_at(summary, "plans_loaded"), lookups, "%s", run.err);
+    cr_expect_eq(int_at(summary, "plans_compiled"), 0);
+    cr_expect_eq(json_object_size(json_at(summary, "stepped_aside")), 0);
     cr_expect_eq(stat_of("jobs_started"), 2);
 }
 
