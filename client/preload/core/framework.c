@@ -21,6 +21,7 @@ struct torch {
     int (*backward_pass_id)(void);     /* -1 outside a backward pass; may be NULL */
 };
 
+static _Atomic(struct torch *) known_torch;
 static atomic_bool has_searched;
 static _Atomic uint64_t backward_graphs;
 
@@ -55,22 +56,21 @@ static int read_load_count(struct dl_phdr_info *object, size_t size, void *count
  * so that is done again only after the program has loaded another. */
 static const struct torch *find_torch(void)
 {
-    static _Atomic(struct torch *) known;
     static _Atomic unsigned long long loads_at_last_look;
     unsigned long long loads = 0;
     struct torch *none = NULL;
 
-    if (known)
-        return known;
+    if (known_torch)
+        return known_torch;
     dl_iterate_phdr(read_load_count, &loads);
     if (loads == loads_at_last_look)
-        return known;
+        return known_torch;
     struct torch *found = bind_torch();
     dlerror();
-    if (found && !atomic_compare_exchange_strong(&known, &none, found))
+    if (found && !atomic_compare_exchange_strong(&known_torch, &none, found))
         free(found);
     loads_at_last_look = loads;
-    return known;
+    return known_torch;
 }
 
 static int is_in_torch(struct dl_phdr_info *object, size_t size, void *address)
@@ -95,12 +95,22 @@ bool framework_is_torch_code(const void *address)
     return true;
 }
 
+static bool is_deterministic(const struct torch *torch)
+{
+    const void *context = torch ? torch->global_context() : NULL;
+
+    return torch &&
+           (torch->deterministic_cudnn(context) || torch->deterministic_algorithms(context));
+}
+
 bool framework_is_deterministic(void)
 {
-    const struct torch *torch = find_torch();
+    return is_deterministic(find_torch());
+}
 
-    return torch && (torch->deterministic_cudnn(torch->global_context()) ||
-                     torch->deterministic_algorithms(torch->global_context()));
+bool framework_is_known_deterministic(void)
+{
+    return is_deterministic(known_torch);
 }
 
 struct framework_settings framework_read(const void *caller)

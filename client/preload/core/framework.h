@@ -25,6 +25,10 @@ bool framework_is_torch_code(const void *address);
 /* Returns only the `deterministic` setting, which holds for the whole process. */
 bool framework_is_deterministic(void);
 
+/* Returns the same sooner, but misses a PyTorch that has been loaded since the last call of the
+ * other functions. Looking for one takes 0.1 us. */
+bool framework_is_known_deterministic(void);
+
 /* A program that builds this many plans from one list is taken to build all, to time them. */
 #define BUILDS_OF_A_SEARCH 3
 

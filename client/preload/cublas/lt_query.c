@@ -182,6 +182,15 @@ static bool differs(const struct vendor *vendor, const struct defaults *all, enu
     return false;
 }
 
+/* Says whether the library has any attribute outside the fingerprint. Up to 13.1 it has none. */
+static bool has_outside_attributes(enum hook hook, const struct vendor *vendor)
+{
+    const struct defaults *all = defaults_of(hook, vendor);
+
+    return !all || all[LT_OPERATION].outside.count || all[LT_LAYOUT].outside.count ||
+           all[LT_PREFERENCE].outside.count;
+}
+
 /* Says whether the call has a setting outside the fingerprint, which has to be asked each time. */
 static bool has_outside_setting(enum hook hook, const struct vendor *vendor,
                                 const struct lt_arguments *arguments)
@@ -270,13 +279,16 @@ static void read_attributes(enum hook hook, const struct vendor *vendor,
     query->has_other_settings = !plain;
 }
 
-/* These are under MUTEX_LT_QUERIES. A query takes the place of any other in its slot. */
+/* These are under MUTEX_LT_QUERIES. A query takes the place of any other in its slot. The library's
+ * own call empties the processor's caches, so a slot has all that a repeated call needs. */
 static struct recent_query {
     struct lt_fingerprint fingerprint;
+    bool has_outside_attributes;
     struct lt_query query;
 } recent_queries[RECENT_QUERIES];
 
-static bool recall(enum hook hook, struct lt_fingerprint fingerprint, struct lt_query *query)
+static bool recall(enum hook hook, struct lt_fingerprint fingerprint, struct lt_query *query,
+                   bool *has_outside)
 {
     const struct recent_query *recent = &recent_queries[fingerprint.low % RECENT_QUERIES];
 
@@ -284,14 +296,15 @@ static bool recall(enum hook hook, struct lt_fingerprint fingerprint, struct lt_
     bool is_known = recent->fingerprint.low == fingerprint.low &&
                     recent->fingerprint.high == fingerprint.high && recent->query.library == hook;
     *query = recent->query;
+    *has_outside = recent->has_outside_attributes;
     mutexes_unlock(MUTEX_LT_QUERIES);
     return is_known;
 }
 
-static void remember(struct lt_fingerprint fingerprint, const struct lt_query *query)
+static void remember(const struct recent_query *recent)
 {
     mutexes_lock(MUTEX_LT_QUERIES);
-    recent_queries[fingerprint.low % RECENT_QUERIES] = (struct recent_query){fingerprint, *query};
+    recent_queries[recent->fingerprint.low % RECENT_QUERIES] = *recent;
     mutexes_unlock(MUTEX_LT_QUERIES);
 }
 
@@ -300,16 +313,18 @@ const void *lt_query_read(enum hook hook, const struct vendor *vendor,
 {
     struct lt_fingerprint fingerprint;
     const void *bias = NULL;
+    bool has_outside;
 
     get(vendor, LT_OPERATION, arguments->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         (void *)&bias, &(size_t){sizeof bias});
     bool has_fingerprint = lt_fingerprint_of(hook, vendor, arguments, bias, &fingerprint);
-    if (!has_fingerprint || !recall(hook, fingerprint, query)) {
+    if (!has_fingerprint || !recall(hook, fingerprint, query, &has_outside)) {
         read_attributes(hook, vendor, arguments, bias, query);
+        has_outside = has_outside_attributes(hook, vendor);
         if (has_fingerprint)
-            remember(fingerprint, query);
+            remember(&(struct recent_query){fingerprint, has_outside, *query});
     }
-    query->has_other_settings |= has_outside_setting(hook, vendor, arguments);
+    query->has_other_settings |= has_outside && has_outside_setting(hook, vendor, arguments);
     return query->epilogue & CUBLASLT_EPILOGUE_BIAS ? bias : NULL;
 }
 

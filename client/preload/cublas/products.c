@@ -182,6 +182,19 @@ static void decide(const struct host_library *library, struct table_item *item, 
     key_free(&lookup.key);
 }
 
+/* Reads what is not worth its time for a call that stays as it is. Says whether the key changes. */
+static bool correct_key(const struct host_library *library, struct product *product)
+{
+    struct lt_query *query = &product->key.query;
+    bool is_other = product->read_rest && !product->read_rest(&library->vendor, product);
+    bool is_deterministic = framework_is_deterministic();
+    bool changes = is_other || is_deterministic != query->deterministic;
+
+    query->has_other_settings |= is_other;
+    query->deterministic = is_deterministic;
+    return changes;
+}
+
 static struct replacement *find_or_decide(const struct host_library *library,
                                           struct product *product)
 {
@@ -190,10 +203,8 @@ static struct replacement *find_or_decide(const struct host_library *library,
 
     if (is_known && !replacement)
         return NULL;
-    if (product->read_rest && !product->read_rest(&library->vendor, product)) {
-        product->key.query.has_other_settings = true;
+    if (correct_key(library, product))
         is_known = table_find(&product->key, &replacement);
-    }
     if (is_known)
         return replacement;
     struct table_item *item = calloc(1, sizeof *item);
@@ -234,7 +245,7 @@ static bool complete_key(struct product *product, bool *reads_c)
 
     key->context_id = host_gpu_context_id();
     key->forbids_splits = forbids_splits;
-    key->query.deterministic = framework_is_deterministic();
+    key->query.deterministic = framework_is_known_deterministic();
     key->query.has_other_settings |= !read_scale_dtype(key->query.scale_type, &dtype);
     if (key->query.has_other_settings)
         return true;
