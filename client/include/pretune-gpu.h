@@ -60,7 +60,7 @@ pretune_status pretune_op_create(pretune_gpu *gpu, const pretune_answer *answer,
 /* The op's queued work must have finished. NULL is fine. */
 void pretune_op_destroy(pretune_op *op);
 
-/* What an op reads and writes. docs/types.md lists each type's buffers in their order. */
+/* What an op reads and writes. docs/reference/problems.md lists each type's buffers in order. */
 typedef struct pretune_buffer {
     const char *name; /* empty for a captured graph's */
     int64_t uid;      /* a captured graph's are those of the answer's problem */

@@ -98,7 +98,7 @@ typedef struct pretune_knob {
 } pretune_knob;
 
 typedef struct pretune_candidate {
-    const char *family; /* says what algo_id and the knobs mean; see docs/tuning.md */
+    const char *family; /* says what algo_id and the knobs mean; see docs/internals/tuning.md */
     const char *algo;   /* a name for people */
     int64_t algo_id;
     size_t knob_count;

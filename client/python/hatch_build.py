@@ -45,7 +45,7 @@ class Make(BuildHookInterface):  # type: ignore[misc]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
-            raise SystemExit("pretune has no editable install; run make, and see docs/python.md")
+            raise SystemExit("pretune has no editable install; run make, and see docs/clients.md")
         require_packages(self.root)
         build = os.environ.get("PRETUNE_BUILD", "build")
         self.make(build)

@@ -1,5 +1,5 @@
 /* These are the environment variables by which `pretune run` and `pretune env` pass their options
- * to the preload, and the functions that read their values on both sides. docs/frameworks.md
+ * to the preload, and the functions that read their values on both sides. docs/jobs/running.md
  * describes each variable. The functions keep no state. */
 #pragma once
 

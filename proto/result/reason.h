@@ -1,6 +1,6 @@
 /* These are the reasons for which the preload steps aside, which means that it passes a program's
  * call to the library unchanged. Each such call is counted under one of them, and
- * docs/frameworks.md explains them to users. */
+ * docs/jobs/troubleshooting.md explains them to users. */
 #pragma once
 
 enum reason {

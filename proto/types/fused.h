@@ -1,5 +1,5 @@
 /* These are the syntaxes of the fused types, each of which is a cuDNN graph of several operations.
- * docs/types.md gives each type's words and buffers. They keep no state. */
+ * docs/reference/problems.md gives each type's words and buffers. They keep no state. */
 #pragma once
 
 #include "proto/types/problem_type.h"

@@ -23,7 +23,7 @@ static struct comparison compare_transposed(const struct host_data *data)
     return (struct comparison){ACCURATE, 0, 0};
 }
 
-/* Prints a row of the table in docs/types.md. */
+/* Prints a row of the table that tests/README.md describes under make test-gpu. */
 static void check_winner(const char *line)
 {
     pretune_answer *answer = ask_for_all(line);

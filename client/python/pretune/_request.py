@@ -37,7 +37,7 @@ class Library(enum.Flag):
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of tune, get and warm. docs/python.md gives their defaults."""
+    """The keyword arguments of tune, get and warm. docs/clients.md gives their defaults."""
 
     effort: Effort
     workspace_limit_bytes: int | None
