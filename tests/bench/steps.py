@@ -51,6 +51,9 @@ STEPS_A_ROUND = 3
 # A step that waits for the host varies much more, so its wall clock gets more rounds.
 HOST_BOUND_SPREAD = 1.02
 HOST_BOUND_ROUNDS = 42
+# Two processes of one program can differ by 5% in the host's speed, for as long as they run. So
+# decoding, which is all host time, has this many processes on each side.
+DECODING_PROCESSES = 3
 # The run that fills the backlog decodes this many tokens for each step that another model takes.
 TOKENS_A_STEP = 16
 KERNELS_KEPT = 40
@@ -58,6 +61,11 @@ STALL_LIMIT_S = 45
 PROGRESS_INTERVAL_S = 10
 
 Row = dict[str, Any]
+
+
+def with_copies(model: Model, label: str) -> list[str]:
+    count = DECODING_PROCESSES if model.is_decoding else 1
+    return [label, *(f"{label}-copy{number}" for number in range(1, count))]
 
 
 class Launcher:
@@ -81,7 +89,8 @@ class Launcher:
 
     def stock_modes(self, model: Model) -> dict[str, Side]:
         modes = ["off", "on"] if model.has_convolutions else ["off"]
-        return {mode: self.stock(model, mode, mode) for mode in modes}
+        labels = [label for mode in modes for label in with_copies(model, mode)]
+        return {label: self.stock(model, label, label.split("-")[0]) for label in labels}
 
 
 class FirstRuns:
@@ -181,12 +190,23 @@ def interleave(
     return times_ms
 
 
-def time_sides(model: Model, sides: dict[str, Side]) -> dict[str, Row]:
-    wall_ms = interleave(sides, "wall_ms", ROUNDS, 1)
-    if max(wall_ms["off"]) > HOST_BOUND_SPREAD * min(wall_ms["off"]):
-        wall_ms = interleave(
-            sides, "wall_ms", HOST_BOUND_ROUNDS * (4 if model.is_decoding else 1), 1
-        )
+def time_wall_clock(sides: dict[str, Side], copies: dict[str, Side]) -> dict[str, list[float]]:
+    """A side's time in a round is the mean of its own and its copies', which then end."""
+    every = sides | copies
+    times_ms = interleave(every, "wall_ms", ROUNDS, 1)
+    if max(times_ms["off"]) > HOST_BOUND_SPREAD * min(times_ms["off"]):
+        times_ms = interleave(every, "wall_ms", HOST_BOUND_ROUNDS, 1)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Side.end, copies.values()))
+    groups = {label: [times_ms[n] for n in every if n.startswith(label)] for label in sides}
+    return {
+        label: list(map(statistics.mean, zip(*group, strict=True)))
+        for label, group in groups.items()
+    }
+
+
+def time_sides(sides: dict[str, Side], copies: dict[str, Side]) -> dict[str, Row]:
+    wall_ms = time_wall_clock(sides, copies)
     call_all(sides.values(), "load_profiler")
     gpu_ms = interleave(sides, "gpu_ms", ROUNDS, STEPS_A_ROUND)
     return {
@@ -228,11 +248,13 @@ def replacements_of(side: Side) -> dict[str, Row]:
     }
 
 
-def measure(model: Model, sides: dict[str, Side], row: Row) -> None:
+def measure(model: Model, every: dict[str, Side], row: Row) -> None:
     """Fills the row as it goes, so that a failure leaves what was measured before it."""
-    warm_up(sides)
+    copies = {label: side for label, side in every.items() if "copy" in label}
+    sides = {label: side for label, side in every.items() if label not in copies}
+    warm_up(every)
     say(f"{model.name} is warm")
-    row["sides"] = figures = time_sides(model, sides)
+    row["sides"] = figures = time_sides(sides, copies)
     modes = [label for label in sides if label != "pretune"]
     row["stock_mode"] = min(modes, key=lambda mode: figures[mode]["gpu_ms"])
     for clock in ("gpu", "wall"):
@@ -335,7 +357,8 @@ def bench_models(
     # many steps ask for no more tuning in a database that is kept.
     remaining = [model for model in models if model.name not in rows]
     for model in remaining:
-        sides[model]["pretune"] = launcher.preloaded(model, "pretune", "--frozen")
+        for label in with_copies(model, "pretune"):
+            sides[model][label] = launcher.preloaded(model, label, "--frozen")
     for side in (side for group in sides.values() for side in group.values()):
         side.await_imports()
     for model in remaining:

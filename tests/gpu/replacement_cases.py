@@ -498,6 +498,41 @@ def full_memory():
     usual()
 
 
+def product_in_new_context(driver, cublas):
+    """Returns the memory that is free after a product of ones, whose handle has no workspace."""
+    rows, columns, depth = LARGE
+    context, handle, ones, result = (ctypes.c_void_p() for _ in range(4))
+    free, total, last = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_uint16()
+    elements, result_bytes = columns * depth, 2 * rows * columns
+    one, zero = (ctypes.byref(ctypes.c_float(value)) for value in (1, 0))
+    bf16, f32, bf16_one, bf16_depth = 14, 68, 0x3F80, 0x4280
+
+    assert driver.cuCtxCreate_v2(ctypes.byref(context), 0, 0) == 0
+    assert driver.cuMemAlloc_v2(ctypes.byref(ones), ctypes.c_size_t(2 * elements)) == 0
+    assert driver.cuMemAlloc_v2(ctypes.byref(result), ctypes.c_size_t(result_bytes)) == 0
+    assert driver.cuMemsetD16_v2(ones, bf16_one, ctypes.c_size_t(elements)) == 0
+    assert cublas.cublasCreate_v2(ctypes.byref(handle)) == 0
+    inputs = one, ones, bf16, columns, ones, bf16, depth
+    output = zero, result, bf16, columns
+    assert cublas.cublasGemmEx(handle, 0, 0, columns, rows, depth, *inputs, *output, f32, -1) == 0
+    end = ctypes.c_void_p(result.value + result_bytes - 2)
+    assert driver.cuMemcpyDtoH_v2(ctypes.byref(last), end, ctypes.c_size_t(2)) == 0
+    assert last.value == bf16_depth, hex(last.value)
+    assert driver.cuCtxSynchronize() == 0
+    assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    assert cublas.cublasDestroy_v2(handle) == 0 and driver.cuCtxDestroy_v2(context) == 0
+    return free.value
+
+
+def many_contexts():
+    """Each product takes over 64 MB of scratch, which its context's end does not free."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    cublas = ctypes.CDLL(f"libcublas.so.{torch.version.cuda.partition('.')[0]}")
+    assert driver.cuInit(0) == 0
+    free = [product_in_new_context(driver, cublas) for _ in range(5)]
+    assert free[1] - free[-1] < 64_000_000, free
+
+
 def passes(name):
     torch.manual_seed(0)
     try:

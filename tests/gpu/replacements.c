@@ -255,8 +255,9 @@ Test(replacements, settings_locks_and_bans_cover_replacements)
     expect_ban_to_hold(&pins);
 }
 
-/* It takes the whole GPU. The usual product fits PyTorch's workspace, and needs no scratch. */
-Test(replacements, a_job_may_fill_the_memory)
+/* It takes the whole GPU, and reads how much of it is free. The usual product fits PyTorch's
+ * workspace, and needs no scratch. */
+Test(replacements, a_job_may_fill_the_memory_and_ended_contexts_keep_none)
 {
     static const struct rule rules[] = {
         {.part = USUAL, .engine = PAD},
@@ -267,9 +268,10 @@ Test(replacements, a_job_may_fill_the_memory)
     require_python("torch");
     if (!jobs || strcmp(jobs, "1") != 0)
         SKIP("needs PRETUNE_TEST_JOBS=1");
-    RECORD(CASES("full_memory"));
+    RECORD(CASES("many_contexts", "full_memory"));
     struct pins pins = pin_recorded(rules, COUNT_OF(rules));
     expect_pins_ran(TRACED("full", CASES("full_memory")), &pins);
+    cr_expect(was_replaced(TRACED("contexts", CASES("many_contexts")), LARGE, PAD));
 }
 
 static void expect_served_after_tuning(const char *name, int64_t problems)

@@ -73,14 +73,17 @@ static const struct mask *masks_of(enum hook hook, const struct vendor *vendor)
 }
 
 /* Returns the end of what it has written. */
-static uint64_t *copy_masked(uint64_t *to, const void *object, const struct mask *mask)
+static uint64_t *copy_masked(uint64_t *to, const char *object, const struct mask *mask)
 {
-    memcpy(to, object, mask->count * sizeof *to);
-    for (size_t i = 0; i < mask->count; i++)
-        to[i] &= mask->words[i];
-    return to + mask->count;
+    for (size_t i = 0; i < mask->count; i++, to++) {
+        memcpy(to, object + i * sizeof *to, sizeof *to);
+        *to &= mask->words[i];
+    }
+    return to;
 }
 
+/* XXH3 has a much faster way for up to 240 bytes, so the operation and the rest are hashed apart.
+ */
 bool lt_fingerprint_of(enum hook hook, const struct vendor *vendor,
                        const struct lt_arguments *arguments, const void *bias,
                        struct lt_fingerprint *fingerprint)
@@ -92,14 +95,16 @@ bool lt_fingerprint_of(enum hook hook, const struct vendor *vendor,
     if (!masks || !masks[LT_OPERATION].count || !masks[LT_LAYOUT].count ||
         !masks[LT_PREFERENCE].count)
         return false;
-    uint64_t *end = copy_masked(words, arguments->operation, &masks[LT_OPERATION]);
+    uint64_t *end = copy_masked(words, (void *)arguments->operation, &masks[LT_OPERATION]);
     for (uint64_t *word = words; bias && word < end; word++)
         *word = *word == (uintptr_t)bias ? capped & -capped : *word;
+    XXH128_hash_t first = XXH3_128bits_withSeed(words, (size_t)(end - words) * sizeof *words, 0);
+    end = words;
     for (size_t i = 0; i < COUNT_OF(arguments->layouts); i++)
-        end = copy_masked(end, arguments->layouts[i], &masks[LT_LAYOUT]);
+        end = copy_masked(end, (void *)arguments->layouts[i], &masks[LT_LAYOUT]);
     if (arguments->preference)
-        end = copy_masked(end, arguments->preference, &masks[LT_PREFERENCE]);
-    XXH128_hash_t hash = XXH3_128bits(words, (size_t)(end - words) * sizeof *words);
-    *fingerprint = (struct lt_fingerprint){hash.low64, hash.high64};
+        end = copy_masked(end, (void *)arguments->preference, &masks[LT_PREFERENCE]);
+    XXH128_hash_t rest = XXH3_128bits_withSeed(words, (size_t)(end - words) * sizeof *words, 1);
+    *fingerprint = (struct lt_fingerprint){first.low64 ^ rest.low64, first.high64 ^ rest.high64};
     return true;
 }

@@ -8,10 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 #define HASH_NONFATAL_OOM 1
-#define HASH_FUNCTION(key, bytes, hash) ((hash) = (unsigned)XXH3_64bits(key, bytes))
+#define HASH_FUNCTION(key, bytes, hash) ((hash) = lt_query_hash(key))
 #include <uthash.h>
 
 #include "client/gpu/families/cublaslt/cublaslt.h"

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "client/gpu/families/cublaslt/cublaslt.h"
 #include "client/preload/core/mutexes.h"
 #include "client/preload/core/settings.h"
@@ -326,6 +329,11 @@ const void *lt_query_read(enum hook hook, const struct vendor *vendor,
     }
     query->has_other_settings |= has_outside && has_outside_setting(hook, vendor, arguments);
     return query->epilogue & CUBLASLT_EPILOGUE_BIAS ? bias : NULL;
+}
+
+unsigned lt_query_hash(const struct lt_query *query)
+{
+    return (unsigned)XXH3_64bits(query->layouts, 2 * sizeof *query->layouts);
 }
 
 void lt_query_read_scales(const struct vendor *vendor, cublasLtMatmulDesc_t operation,

@@ -11,7 +11,7 @@
 
 /* All that a decision depends on. It has no padding, so equal calls have equal bytes. */
 struct product_key {
-    struct lt_query query; /* its workspace is what the program offers */
+    struct lt_query query; /* comes first; its workspace is what the program offers */
     uint64_t algo[8];      /* the cuBLASLt algo that the program has passed, or zeros */
     uint64_t context_id;
     int32_t is_plain_cublas;

@@ -23,12 +23,39 @@ struct graph_block {
     struct graph_block *next;
 };
 
+static struct scratch *with_pools; /* under MUTEX_SCRATCH */
+
 uint64_t scratch_limit_bytes(uint64_t memory_bytes)
 {
     return MIN(settings_get()->scratch_bytes, memory_bytes / MOST_SHARE);
 }
 
-static bool open_pool(struct scratch *scratch, struct error *error)
+/* `stream` is any of the thread's context that does not capture. */
+static void free_unused_blocks(struct scratch *scratch, CUstream stream)
+{
+    for (struct graph_block **link = &scratch->graph_blocks, *block; (block = *link);) {
+        if (!block->is_unused) {
+            link = &block->next;
+            continue;
+        }
+        scratch->gpu->vendor.cuMemFreeAsync(block->address, stream);
+        *link = block->next;
+        free(block);
+    }
+}
+
+/* A pool outlives its context, and nothing tells the preload when a program destroys one. */
+static void release_other_pools(CUdevice device, CUstream stream)
+{
+    for (struct scratch *other = with_pools; other; other = other->next) {
+        if (other->gpu->device.handle != device)
+            continue;
+        free_unused_blocks(other, stream);
+        other->gpu->vendor.cuMemPoolTrimTo(other->pool, 0);
+    }
+}
+
+static bool open_pool(struct scratch *scratch, CUstream stream, struct error *error)
 {
     const pretune_gpu *gpu = scratch->gpu;
     cuuint64_t limit_bytes = scratch_limit_bytes(gpu->device.memory_bytes);
@@ -37,10 +64,15 @@ static bool open_pool(struct scratch *scratch, struct error *error)
                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu->device.handle},
                                  .maxSize = limit_bytes};
 
-    return scratch->pool ||
-           (CUDA_CALL(&gpu->vendor, error, cuMemPoolCreate, &scratch->pool, &properties) &&
-            CUDA_CALL(&gpu->vendor, error, cuMemPoolSetAttribute, scratch->pool,
-                      CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes));
+    if (scratch->pool)
+        return true;
+    release_other_pools(gpu->device.handle, stream);
+    if (!CUDA_CALL(&gpu->vendor, error, cuMemPoolCreate, &scratch->pool, &properties))
+        return false;
+    scratch->next = with_pools;
+    with_pools = scratch;
+    return CUDA_CALL(&gpu->vendor, error, cuMemPoolSetAttribute, scratch->pool,
+                     CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes);
 }
 
 /* Asking how much is free takes long, so that is done only if the pool may have to grow. */
@@ -84,7 +116,7 @@ static bool allocate(struct scratch *scratch, CUstream stream, uint64_t bytes, C
 {
     const struct vendor *vendor = &scratch->gpu->vendor;
 
-    if (!open_pool(scratch, error) || !check_room(scratch, bytes, error))
+    if (!open_pool(scratch, stream, error) || !check_room(scratch, bytes, error))
         return false;
     return vendor->cuMemAllocFromPoolAsync(address, bytes, scratch->pool, stream) == CUDA_SUCCESS ||
            (await_stream(vendor, stream, error) &&
@@ -100,19 +132,6 @@ static bool allocate(struct scratch *scratch, CUstream stream, uint64_t bytes, C
 static void on_graph_gone(void *block)
 {
     ((struct graph_block *)block)->is_unused = true;
-}
-
-static void free_unused_blocks(struct scratch *scratch)
-{
-    for (struct graph_block **link = &scratch->graph_blocks, *block; (block = *link);) {
-        if (!block->is_unused) {
-            link = &block->next;
-            continue;
-        }
-        scratch->gpu->vendor.cuMemFreeAsync(block->address, scratch->own_stream);
-        *link = block->next;
-        free(block);
-    }
 }
 
 static bool tie_to_graph(const struct vendor *vendor, struct graph_block *block, CUgraph graph,
@@ -191,7 +210,7 @@ bool scratch_take(struct scratch *scratch, CUstream stream, uint64_t bytes,
     if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
         return fail(error, STATUS_FAILED, "the stream's capture has failed");
     mutexes_lock(MUTEX_SCRATCH);
-    free_unused_blocks(scratch);
+    free_unused_blocks(scratch, scratch->own_stream);
     bool ok = loan->is_captured ? take_for_graph(scratch, &wanted, graph, error)
                                 : allocate(scratch, stream, bytes, &wanted.address, error);
     if (ok)

@@ -8,7 +8,8 @@
  * exists, since it may be replayed on any stream.
  *
  * Any thread that has the GPU's context may call these functions. It must be in the relaxed capture
- * mode. The pool lasts as long as the process. */
+ * mode. The pool lasts as long as the process, and gives up its idle memory when another context on
+ * that GPU first needs scratch. */
 #pragma once
 
 #include "client/gpu/runtime/gpu.h"
@@ -21,6 +22,7 @@ struct scratch {
     CUmemoryPool pool;
     CUstream own_stream; /* orders the allocations of captured graphs */
     struct graph_block *graph_blocks;
+    struct scratch *next; /* among those that have a pool */
 };
 
 struct scratch_loan {
