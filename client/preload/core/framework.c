@@ -52,17 +52,25 @@ static int read_load_count(struct dl_phdr_info *object, size_t size, void *count
     return 1;
 }
 
+/* Returns how many libraries the process has loaded so far. */
+static unsigned long long count_loads(void)
+{
+    unsigned long long loads = 0;
+
+    dl_iterate_phdr(read_load_count, &loads);
+    return loads;
+}
+
 /* Returns PyTorch's getters, or NULL. Looking for a library that is not loaded searches the disk,
  * so that is done again only after the program has loaded another. */
 static const struct torch *find_torch(void)
 {
     static _Atomic unsigned long long loads_at_last_look;
-    unsigned long long loads = 0;
     struct torch *none = NULL;
 
     if (known_torch)
         return known_torch;
-    dl_iterate_phdr(read_load_count, &loads);
+    unsigned long long loads = count_loads();
     if (loads == loads_at_last_look)
         return known_torch;
     struct torch *found = bind_torch();
@@ -141,11 +149,18 @@ static int has_name(struct dl_phdr_info *object, size_t size, void *part)
     return strstr(object->dlpi_name, part) != NULL;
 }
 
-/* TensorFlow does not count beside PyTorch, many of whose programs load it only to write logs. */
+/* TensorFlow does not count beside PyTorch, many of whose programs load it only to write logs. A
+ * Python process has hundreds of libraries, so their names are read again only after a load. */
 bool framework_stores_positions(void)
 {
-    return dl_iterate_phdr(has_name, JAX_PLUGIN) ||
-           (!find_torch() && dl_iterate_phdr(has_name, TENSORFLOW));
+    static _Atomic unsigned long long loads_without;
+    unsigned long long loads = count_loads();
+
+    if (loads != loads_without && (dl_iterate_phdr(has_name, JAX_PLUGIN) ||
+                                   (!find_torch() && dl_iterate_phdr(has_name, TENSORFLOW))))
+        return true;
+    loads_without = loads;
+    return false;
 }
 
 bool framework_records_gradients(void)

@@ -11,6 +11,8 @@
 #include "proto/result/candidate.h"
 #include "proto/types/conv.h"
 
+#define USUAL_CONFIG_US 70 /* that cuDNN takes to fill each config of a list */
+
 /* PyTorch may have been given less than cuDNN's whole list. */
 static atomic_bool has_shortened;
 /* A program that has needed the whole list once, as with TF32 off, will need it again. */
@@ -22,22 +24,25 @@ static bool takes_first_that_runs(const struct lookup *lookup)
            lookup->key.type->syntax == &conv_syntax;
 }
 
-/* Returns how many configs follow the first, or 0 if the whole list is needed. The whole list is
- * also worth its time where there is a compiled plan to store or load. */
-static int64_t count_others(const struct shadow *heuristics, const struct lookup *lookup)
+/* Fetches the first config into the heuristics' `owned_config`. Returns how many follow it, or 0 if
+ * the whole list is needed. The whole list is also worth its time where there is a compiled plan to
+ * store or load. */
+static int64_t count_others(struct shadow *heuristics, const struct lookup *lookup)
 {
     uint32_t unwanted = NOTE_RUNTIME_COMPILED | NOTE_DOWN_CONVERT |
                         (lookup->framework.deterministic ? NOTE_NONDETERMINISTIC : 0);
     struct descriptors made = host_library_descriptors(lookup->library, NULL);
     descriptor address = heuristics->self.address;
-    descriptor config = NULL;
+    descriptor *config = &heuristics->owned_config;
     struct choice first;
     int64_t count = descriptor_get(&made, address, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
-    bool will_do = count > 1 &&
-                   descriptor_get_many(&made, address, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                       CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 1, &config) == 1 &&
-                   plan_read_engine(&made, config, &first) && !(first.notes & unwanted);
+    bool will_do =
+        count > 1 && !*config &&
+        !REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, config) &&
+        descriptor_get(&made, address, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                       1, config) == 1 &&
+        plan_read_engine(&made, *config, &first) && !(first.notes & unwanted);
 
     descriptors_free(&made);
     return will_do ? count - 1 : 0;
@@ -182,25 +187,42 @@ cudnnStatus_t heuristics_finalize(struct shadow *heuristics, const void *caller)
                : finalize_first(heuristics, graph, caller);
 }
 
-/* Fetches cuDNN's own configs. For the gain, each that is left out counts as long as the first. */
-static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t capacity,
-                                        int64_t *count, descriptor *configs)
+/* Makes the program's config an alias of the first, which cuDNN would take as long to fill again.
+ * Returns false if the heuristics do not hold that one. */
+static bool give_first_config(struct shadow *heuristics, descriptor config)
 {
+    struct shadow *alias = heuristics->left_out && heuristics->owned_config && config
+                               ? shadow_add(config, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+                               : NULL;
+    double avoided_us = USUAL_CONFIG_US * (double)heuristics->left_out;
+
+    if (!alias)
+        return false;
+    alias->alias_of = alias->owned_config = heuristics->owned_config;
+    heuristics->owned_config = NULL;
+    count_library_time(heuristics, avoided_us);
+    trace_gain(&heuristics->list->lookup, avoided_us);
+    library_list_note_configs(heuristics, &alias->alias_of, 1);
+    return true;
+}
+
+/* Fetches cuDNN's own configs. */
+static cudnnStatus_t fetch_from_library(struct shadow *heuristics, int64_t capacity, int64_t *count,
+                                        descriptor *configs)
+{
+    if (count && configs && capacity > 0 && give_first_config(heuristics, configs[0])) {
+        *count = 1;
+        return CUDNN_STATUS_SUCCESS;
+    }
     double started_us = clock_us();
     int64_t most = heuristics->left_out ? 1 : INT64_MAX;
     cudnnStatus_t status = unbanned_fetch(heuristics, MIN(capacity, most), count, configs);
-    double spent_us = clock_us() - started_us;
 
-    count_library_time(heuristics, spent_us);
+    count_library_time(heuristics, clock_us() - started_us);
     if (status != CUDNN_STATUS_SUCCESS || !count)
         return status;
     *count = MIN(*count, most);
     int64_t filled = configs ? MIN(*count, capacity) : 0;
-    if (filled > 0 && heuristics->left_out) {
-        double avoided_us = spent_us * (double)(heuristics->left_out - 1);
-        count_library_time(heuristics, avoided_us);
-        trace_gain(&heuristics->list->lookup, avoided_us);
-    }
     if (filled > 0 && heuristics->list)
         library_list_note_configs(heuristics, configs, filled);
     for (int64_t i = 0; heuristics->result && i < filled; i++)
@@ -208,7 +230,7 @@ static cudnnStatus_t fetch_from_library(const struct shadow *heuristics, int64_t
     return status;
 }
 
-cudnnStatus_t heuristics_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
+cudnnStatus_t heuristics_fetch(struct shadow *heuristics, int64_t capacity, int64_t *count,
                                descriptor *configs)
 {
     if (!heuristics_result_answers(heuristics))

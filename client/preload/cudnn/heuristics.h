@@ -18,5 +18,5 @@
 cudnnStatus_t heuristics_finalize(struct shadow *heuristics, const void *caller);
 
 /* Takes the place of reading CUDNN_ATTR_ENGINEHEUR_RESULTS. `count` and `configs` may be NULL. */
-cudnnStatus_t heuristics_fetch(const struct shadow *heuristics, int64_t capacity, int64_t *count,
+cudnnStatus_t heuristics_fetch(struct shadow *heuristics, int64_t capacity, int64_t *count,
                                descriptor *configs);

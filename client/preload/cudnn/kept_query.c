@@ -108,19 +108,11 @@ static bool was_seen(XXH128_hash_t key)
 
 /* ---- The unused queries ---- */
 
-static void destroy(descriptor target)
-{
-    if (!target)
-        return;
-    shadow_remove(target);
-    REAL(cudnnBackendDestroyDescriptor)(target);
-}
-
 static void free_query(struct kept_query *query)
 {
     for (int64_t i = 0; i < query->count; i++) {
-        destroy(query->configs[i].plan);
-        destroy(query->configs[i].config);
+        shadow_destroy_descriptor(query->configs[i].plan);
+        shadow_destroy_descriptor(query->configs[i].config);
     }
     heuristics_result_release(query->result);
     library_list_release(query->list);
@@ -224,7 +216,7 @@ bool kept_query_take(struct shadow *heuristics, const void *caller)
 }
 
 /* Returns a query with all of the heuristics' configs, or NULL. */
-static struct kept_query *fetch_all(const struct shadow *heuristics)
+static struct kept_query *fetch_all(struct shadow *heuristics)
 {
     int64_t room = 0;
     int64_t made = 0;
@@ -242,7 +234,7 @@ static struct kept_query *fetch_all(const struct shadow *heuristics)
         if (i < filled)
             query->configs[query->count++].config = configs[i];
         else
-            destroy(configs[i]);
+            shadow_destroy_descriptor(configs[i]);
     }
     free(configs);
     if (query && query->count > 0)
@@ -336,7 +328,7 @@ bool kept_query_take_back(struct shadow *shadow)
     shadow->kept = NULL;
     bool is_kept = atomic_compare_exchange_strong(place, &none, plan);
     if (!is_kept && !is_built_here)
-        destroy(plan);
+        shadow_destroy_descriptor(plan);
     query->plan_count += is_kept;
     kept_query_release(query);
     return is_kept && is_built_here;

@@ -8,13 +8,26 @@
 #include "client/preload/cudnn/unbanned.h"
 #include "proto/cudnn/captured.h"
 
+#define ADDRESS_GROUPS 32749 /* a prime, since descriptors lie at regular distances */
+
 static struct shadow *shadows;
 static uint64_t last_serial;
+
+/* Most descriptors have no shadow, and a frontend makes hundreds for one graph. This has how many
+ * shadows there are in each group of addresses, so that an empty group needs no search. */
+static atomic_uint group_sizes[ADDRESS_GROUPS];
+
+static atomic_uint *group_size_of(descriptor address)
+{
+    return &group_sizes[(uintptr_t)address % ADDRESS_GROUPS];
+}
 
 struct shadow *shadow_find(descriptor address)
 {
     struct shadow *shadow;
 
+    if (*group_size_of(address) == 0)
+        return NULL;
     mutexes_lock(MUTEX_SHADOWS);
     HASH_FIND_PTR(shadows, &address, shadow);
     mutexes_unlock(MUTEX_SHADOWS);
@@ -43,10 +56,22 @@ descriptor shadow_address(struct shadow_ref ref)
     return shadow_resolve(ref) ? ref.address : NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
+void shadow_destroy_descriptor(descriptor address)
+{
+    if (!address)
+        return;
+    shadow_remove(address);
+    REAL(cudnnBackendDestroyDescriptor)(address);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
 void shadow_remove(descriptor address)
 {
     struct shadow *shadow;
 
+    if (*group_size_of(address) == 0)
+        return;
     mutexes_lock(MUTEX_SHADOWS);
     HASH_FIND_PTR(shadows, &address, shadow);
     if (shadow)
@@ -54,6 +79,8 @@ void shadow_remove(descriptor address)
     mutexes_unlock(MUTEX_SHADOWS);
     if (!shadow)
         return;
+    --*group_size_of(address);
+    shadow_destroy_descriptor(shadow->owned_config);
     if (shadow->loaded_plan && !shadow->borrows_loaded_plan)
         REAL(cudnnBackendDestroyDescriptor)(shadow->loaded_plan);
     if (heuristics_result_answers(shadow))
@@ -87,6 +114,7 @@ struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type)
         free(shadow);
         return NULL;
     }
+    ++*group_size_of(address);
     if (captured_describes_graph(type))
         shadow->node = node_new((int)type);
     return shadow;

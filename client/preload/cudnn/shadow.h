@@ -52,6 +52,9 @@ struct shadow {
     /* Heuristics: if not 0, the program gets only cuDNN's first config, and this many are left out.
      */
     int64_t left_out;
+    /* Heuristics: that first config, until the program fetches it. Configs: the same, as the one
+     * that they are an alias of. */
+    descriptor owned_config;
     /* Configs and plans: with `result`, the index among its candidates, or LIBRARY_CONFIG. With
      * `list`, the rank in cuDNN's list. */
     int position;
@@ -84,6 +87,9 @@ struct shadow {
 /* Adds a shadow, in place of any that the address has. Returns NULL if out of memory, and the
  * preload then leaves the descriptor alone. */
 struct shadow *shadow_add(descriptor address, cudnnBackendDescriptorType_t type);
+
+/* Removes the descriptor's shadow, if it has one, and has cuDNN destroy it. Takes NULL too. */
+void shadow_destroy_descriptor(descriptor address);
 
 /* Returns NULL if the address has no shadow. */
 struct shadow *shadow_find(descriptor address);
