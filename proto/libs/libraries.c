@@ -11,6 +11,8 @@
 
 #include "proto/base/paths.h"
 
+#define VENV_CONFIG "pyvenv.cfg"
+
 const char *const cublaslt_sonames[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
 
 static const char *const cudnn_sonames[] = {CUDNN_SONAME, NULL};
@@ -170,31 +172,71 @@ static bool find_wheel_under(const char *prefix, char *path)
     return found;
 }
 
+/* Looks for the wheel where an interpreter in that folder would, outside a virtual environment. */
+static bool find_wheel_of_base_python(const char *folder, char *path)
+{
+    const char *home = path_from_environment("HOME");
+    char joined[PATH_MAX];
+
+    return (home && path_format(joined, "%s/.local", home) && find_wheel_under(joined, path)) ||
+           (path_format(joined, "%s/../local", folder) && find_wheel_under(joined, path)) ||
+           (path_format(joined, "%s/..", folder) && find_wheel_under(joined, path));
+}
+
+/* Says whether a virtual environment was made with --system-site-packages, and if so writes the
+ * folder of the interpreter whose packages it sees. */
+static bool find_base_python(const char *prefix, char *folder)
+{
+    char line[PATH_MAX];
+    FILE *config = path_format(line, "%s/" VENV_CONFIG, prefix) ? fopen(line, "re") : NULL;
+    bool sees_base = false;
+    bool has_folder = false;
+
+    while (config && fgets(line, sizeof line, config)) {
+        line[strcspn(line, "\n")] = '\0';
+        sees_base |= strcmp(line, "include-system-site-packages = true") == 0;
+        if (strstr(line, "home = ") == line)
+            has_folder = path_format(folder, "%s", line + strlen("home = "));
+    }
+    if (config)
+        fclose(config);
+    return sees_base && has_folder;
+}
+
+static bool find_wheel_of_environment(const char *prefix, char *path)
+{
+    char folder[PATH_MAX];
+
+    return find_wheel_under(prefix, path) ||
+           (find_base_python(prefix, folder) && find_wheel_of_base_python(folder, path));
+}
+
 /* Looks for the wheel where the python3 on PATH would, and in the same order. */
 static bool find_wheel_of_path_python(char *path)
 {
     static const char *const python[] = {"python3", NULL};
-    const char *home = path_from_environment("HOME");
     char program[PATH_MAX];
     char joined[PATH_MAX];
 
     if (!find_in_list(getenv("PATH"), here, python, program))
         return false;
-    bool is_venv = path_beside(joined, program, "../pyvenv.cfg") && access(joined, F_OK) == 0;
-    return (!is_venv && home && path_format(joined, "%s/.local", home) &&
-            find_wheel_under(joined, path)) ||
-           (path_beside(joined, program, "../local") && find_wheel_under(joined, path)) ||
-           (path_beside(joined, program, "..") && find_wheel_under(joined, path));
+    if (path_beside(joined, program, "../" VENV_CONFIG) && access(joined, F_OK) == 0)
+        return path_beside(joined, program, "..") && find_wheel_of_environment(joined, path);
+    return path_beside(joined, program, ".") && find_wheel_of_base_python(joined, path);
 }
 
-/* Our own wheel has its programs in site-packages/pretune/_native/bin. */
+/* Our own wheel has its programs in PREFIX/lib/python3.N/site-packages/pretune/_native/bin. */
 static bool find_wheel_beside_ours(char *path)
 {
     char joined[PATH_MAX];
+    char folder[PATH_MAX];
 
-    return path_beside_program(joined, "../../py.typed") && access(joined, F_OK) == 0 &&
-           path_beside_program(joined, "../../..") &&
-           find_file(joined, wheel_subfolders, cudnn_sonames, path);
+    if (!path_beside_program(joined, "../../py.typed") || access(joined, F_OK) != 0)
+        return false;
+    return (path_beside_program(joined, "../../..") &&
+            find_file(joined, wheel_subfolders, cudnn_sonames, path)) ||
+           (path_beside_program(joined, "../../../../../..") && find_base_python(joined, folder) &&
+            find_wheel_of_base_python(folder, path));
 }
 
 bool libraries_of_active_environment(struct library_set *set)
@@ -206,7 +248,7 @@ bool libraries_of_active_environment(struct library_set *set)
     if (!prefix)
         prefix = path_from_environment("CONDA_PREFIX");
     return (find_wheel_beside_ours(path) ||
-            (prefix ? find_wheel_under(prefix, path) : find_wheel_of_path_python(path))) &&
+            (prefix ? find_wheel_of_environment(prefix, path) : find_wheel_of_path_python(path))) &&
            pair_with_cublaslt(path, set, &ignored);
 }
 

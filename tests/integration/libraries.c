@@ -106,6 +106,21 @@ Test(libraries, the_active_environment_or_a_named_python_is_used)
     assert_refused(CLI("get", PLAIN, "--libs", cudnn), 2, "libcudnn_ops.so.9: No such file");
 }
 
+Test(libraries, an_environment_has_its_base_pythons_wheels_only_if_it_was_made_to)
+{
+    const char *cudnn = install_wheels("base", "bin/pretune");
+    const char *home = format("home = %s\n", in_folder("base/bin"));
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    assert_exit(RUN("mkdir", in_folder("venv"), in_folder("base/bin")), 0);
+    setenv("HOME", in_folder(""), 1);
+    setenv("VIRTUAL_ENV", in_folder("venv"), 1);
+    write_text("venv/pyvenv.cfg", format("%sinclude-system-site-packages = true\n", home));
+    assert_contains(CLI("tune", PLAIN).out, cudnn);
+    write_text("venv/pyvenv.cfg", format("%sinclude-system-site-packages = false\n", home));
+    assert_contains(CLI("tune", PLAIN).out, "the daemon's own");
+}
+
 Test(libraries, files_that_changed_under_the_daemon_are_not_tuned_with)
 {
     const char *cudnn = install_wheels("venv", "bin/pretune");
