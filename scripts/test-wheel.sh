@@ -14,7 +14,8 @@ cp "$1/tests/framework" "$scratch/"
 cd "$scratch"
 trap 'stop_daemon; rm -rf "$scratch"' EXIT
 trap 'exit 130' INT TERM
-export PRETUNE_SOCKET="$scratch/socket" XDG_RUNTIME_DIR="$scratch" PIP_DISABLE_PIP_VERSION_CHECK=1
+export PRETUNE_SOCKET="$scratch/socket" XDG_RUNTIME_DIR="$scratch" XDG_STATE_HOME="$scratch"
+export PIP_DISABLE_PIP_VERSION_CHECK=1
 unset VIRTUAL_ENV CONDA_PREFIX PYTHONPATH MAKEFLAGS MAKELEVEL BUILD
 conv='conv_forward x=8x64x28x28 k=64 filter=3x3 pad=1 dtype=f16 layout=nhwc'
 
@@ -60,7 +61,7 @@ check_main_job() {
     expect 0 '0 hits, 1 miss' run_framework --wait 120
     stop_daemon
     expect 0 '1 hit, 0 misses, 1 kernel loaded, 0 compiled' run_framework --strict
-    expect 0 "$packages/nvidia/cudnn/lib" "$pretune" warm "$environment/share/pretune/problems/resnet50.txt"
+    expect 0 "$packages/nvidia/cudnn/lib" "$pretune" warm problems/resnet50.txt
     expect 0 'True cudnn_engine_' "$environment/bin/python" -c '
 import sys, pretune
 print(pretune.stats().entries > 60, pretune.get(sys.argv[1]).best.algo)' "$conv"
@@ -70,6 +71,9 @@ print(pretune.stats().entries > 60, pretune.get(sys.argv[1]).best.algo)' "$conv"
     expect 0 "$(grep SigIgn /proc/self/status)" "$pretune" run -- grep SigIgn /proc/self/status
     expect 0 --device-profile "$environment/bin/pretuned" --help
     stop_daemon
+    "$pretune" doctor --device-profile "$profile" >findings || true
+    expect 0 "is $packages/nvidia/cudnn/lib/libcudnn.so.9" cat findings
+    expect 0 "is $packages/nvidia/cu13/lib/libcublasLt.so" cat findings
 }
 
 # expect_none WHAT: nothing comes in.
