@@ -26,11 +26,12 @@ COMPILE = $(CC) -std=c11 -fPIC -pthread -fstack-protector-strong -ffunction-sect
 LINK = $(CC) -pthread -Wl,--gc-sections,--as-needed,-z,relro,-z,now,--disable-new-dtags \
 	-Wl,-rpath,'$$ORIGIN/../lib' $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
 
-# Machine code for each architecture that this nvcc knows, and PTX for any other GPU.
+# Machine code for each architecture that this nvcc knows, and PTX for any other GPU. Most of nvcc's
+# time goes into making PTX, and sm_120 gets the same code from the PTX of sm_100.
 COMMA := ,
 NVCC_KNOWS := $(shell $(NVCC) --list-gpu-code)
 GENCODE := -gencode arch=compute_75,code=compute_75 $(foreach arch,$(CUDA_ARCHITECTURES), \
-	$(if $(filter sm_$(arch),$(NVCC_KNOWS)),-gencode arch=compute_$(arch)$(COMMA)code=sm_$(arch)))
+	$(if $(filter sm_$(arch),$(NVCC_KNOWS)),-gencode arch=compute_$(arch:120=100)$(COMMA)code=sm_$(arch)))
 
 PROTOS := $(wildcard proto/*.proto)
 GENERATED := $(PROTOS:%.proto=$(GEN)/%.pb-c.h) $(GEN)/schema/migrations.inc
