@@ -10,9 +10,9 @@
 #include "proto/base/limits.h"
 #include "proto/result/candidate.h"
 
-/* A numerical class is the candidates that are left when some of these notes are excluded, so there
- * are eight. */
+/* A numerical class is the candidates that are left when some of these notes are excluded. */
 #define SHORT_LIST_NOTES (NOTE_NONDETERMINISTIC | NOTE_TF32 | NOTE_REDUCED_PRECISION)
+#define NUMERICAL_CLASSES 8
 #define MAX_SHORT_LIST 16
 
 /* Every framework can allocate this much. Asking for less would be costly, since the engines that

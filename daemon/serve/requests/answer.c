@@ -1,6 +1,7 @@
 #include "daemon/serve/requests/answer.h"
 
 #include "daemon/policy/hit_check.h"
+#include "daemon/policy/library_choices.h"
 #include "daemon/policy/stored_plans.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
@@ -34,9 +35,10 @@ struct replacements {
     Pretune__Replacement *list[MAX_SHORT_LIST];
 };
 
-/* `replacements` may be NULL. */
+/* `replacements` and `choices` may be NULL. */
 static void send_entry(const struct addressee *to, Pretune__Entry *entry,
-                       struct replacements *replacements, bool cached)
+                       struct replacements *replacements, struct library_choices *choices,
+                       bool cached)
 {
     Pretune__Response response = PRETUNE__RESPONSE__INIT;
     Pretune__Answer answer = PRETUNE__ANSWER__INIT;
@@ -44,6 +46,8 @@ static void send_entry(const struct addressee *to, Pretune__Entry *entry,
     answer.entry = entry;
     answer.n_replacements = replacements ? replacements->count : 0;
     answer.replacements = replacements ? replacements->list : NULL;
+    answer.n_library_choices = choices ? choices->count : 0;
+    answer.library_choices = choices ? choices->list : NULL;
     answer.cached = cached;
     answer.provisional = to->provisional;
     response.body_case = PRETUNE__RESPONSE__BODY_ANSWER;
@@ -171,6 +175,7 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
     const Pretune__ProgramUse *program = query->program;
     Pretune__Constraints shown = shown_constraints(query, constraints);
     struct replacements replacements = {0};
+    struct library_choices choices = {0};
     struct view view;
     struct error error;
 
@@ -192,7 +197,9 @@ bool answer_from_entry(const struct addressee *to, const Pretune__Entry *entry,
         find_replacements(entry, &view.entry,
                           &(struct replacement_terms){&shown, constraints, has_canonical_plan},
                           &replacements);
-    send_entry(to, &view.entry, &replacements, cached);
+    if (program && entry->measured)
+        library_choices_find(entry, &shown, program->searches, &choices);
+    send_entry(to, &view.entry, &replacements, &choices, cached);
     free(view.entry.candidates);
     return view.entry.n_plans > 0;
 }
@@ -215,5 +222,5 @@ void answer_empty(const struct addressee *to, const struct problem_key *key)
     entry.effort = EFFORT_HEURISTIC;
     entry.n_candidates = 1;
     entry.candidates = candidates;
-    send_entry(to, &entry, NULL, false);
+    send_entry(to, &entry, NULL, NULL, false);
 }
