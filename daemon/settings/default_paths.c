@@ -8,7 +8,8 @@
 #include "proto/base/paths.h"
 #include "proto/wire/worker_link.h"
 
-#define SYSTEM_DB "/var/lib/pretune/cache.db"
+#define DB_NAME "cache.db"
+#define SYSTEM_DB "/var/lib/pretune/" DB_NAME
 #define SYSTEM_CONFIG "/etc/pretune/pretune.conf"
 
 static char user_socket[PATH_MAX];
@@ -58,11 +59,6 @@ const char *default_paths_worker(void)
     return *path || path_beside_program(path, WORKER_PROGRAM) ? path : WORKER_PROGRAM;
 }
 
-static bool is_local_and_writable(const char *folder)
-{
-    return folder && access(folder, W_OK) == 0 && !path_network_of(folder);
-}
-
 /* Says whether the default database is the system's. A daemon that root starts on demand uses it
  * only if there is no service account, whose database it would be, and no XDG_STATE_HOME. */
 static bool has_system_db(bool on_demand)
@@ -77,23 +73,15 @@ const char *default_paths_local_db(void)
 {
     static char path[PATH_MAX];
 
-    path_format(path, "/var/tmp/pretune-%u/cache.db", geteuid());
+    path_of_local_state(path, DB_NAME);
     return path;
 }
 
 const char *default_paths_db(bool on_demand)
 {
-    const char *state = path_from_environment("XDG_STATE_HOME");
-    const char *home = path_from_environment("HOME");
-
     if (has_system_db(on_demand))
         return SYSTEM_DB;
-    if (state)
-        path_format(user_db, "%s/pretune/cache.db", state);
-    else if (is_local_and_writable(home))
-        path_format(user_db, "%s/.local/state/pretune/cache.db", home);
-    else
-        return default_paths_local_db();
+    path_of_user_state(user_db, DB_NAME);
     return user_db;
 }
 

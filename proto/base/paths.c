@@ -118,6 +118,23 @@ bool path_of_user_socket(char *path)
     return path_format(path, "/tmp/pretune-%u/%s", geteuid(), name);
 }
 
+bool path_of_local_state(char *path, const char *name)
+{
+    return path_format(path, "/var/tmp/pretune-%u/%s", geteuid(), name);
+}
+
+bool path_of_user_state(char *path, const char *name)
+{
+    const char *state = path_from_environment("XDG_STATE_HOME");
+    const char *home = path_from_environment("HOME");
+
+    if (state)
+        return path_format(path, "%s/pretune/%s", state, name);
+    if (home && access(home, W_OK) == 0 && !path_network_of(home))
+        return path_format(path, "%s/.local/state/pretune/%s", home, name);
+    return path_of_local_state(path, name);
+}
+
 bool path_to_socket_address(const char *path, struct sockaddr_un *address, struct error *error)
 {
     size_t length = strlen(path);

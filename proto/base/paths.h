@@ -48,6 +48,13 @@ const char *path_from_environment(const char *variable);
  * another. */
 bool path_of_user_socket(char *path);
 
+/* Writes the path of a file that this user keeps on this node: under XDG_STATE_HOME, or else in the
+ * home if that is local and writable, or else at path_of_local_state(). */
+bool path_of_user_state(char *path, const char *name);
+
+/* Writes the path of that file for a user whose home is of no use. */
+bool path_of_local_state(char *path, const char *name);
+
 /* Fails if the path is empty or too long for a Unix socket. */
 bool path_to_socket_address(const char *path, struct sockaddr_un *address, struct error *error);
 
