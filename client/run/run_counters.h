@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "client/run/outbox.h"
+#include "client/run/run_calls.h"
 #include "proto/base/error.h"
 #include "proto/base/limits.h"
 #include "proto/libs/identity.h"
@@ -70,6 +71,7 @@ struct run_counters {
     _Atomic uint64_t recorded[RUN_COUNTERS_TABLE_SIZE]; /* hashes of the lines in --record's file */
     _Atomic uint64_t claims[RUN_COUNTERS_TABLE_SIZE];   /* hashes of keys, with their claims */
     struct outbox outbox;
+    struct run_calls calls;
 };
 
 /* Maps the counters in a run's folder. Returns NULL if it has none of this build's size. */

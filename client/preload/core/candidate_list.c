@@ -72,6 +72,8 @@ static bool read_item(json_t *described, struct listed_candidate *candidate)
                     &candidate->time_us, "state", &state) != 0 ||
         json_array_size(state) > COUNT_OF(words))
         return false;
+    const char *algo = json_string_value(json_object_get(described, "algo"));
+    snprintf(candidate->algo, sizeof candidate->algo, "%s", algo ? algo : "");
     candidate->choice.algo_id = numbers[0];
     candidate->choice.notes = (uint32_t)numbers[1];
     candidate->choice.workspace_bytes = (uint64_t)numbers[2];

@@ -29,6 +29,7 @@ struct listed_candidate {
     uint32_t library_rank;                  /* from 1, if it was read from the library's list */
     struct listed_replacement *replacement; /* may be NULL */
     bool is_placeholder; /* it is listed only for its replacement's sake, and may be very slow */
+    char algo[64];       /* empty unless it is from an entry */
 };
 
 /* All zeros is an empty list. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "client/preload/core/daemon_client.h"
 #include "client/preload/core/host_gpu.h"
@@ -243,6 +244,18 @@ static enum decision_action choose_action(const struct lookup *lookup,
     return DECISION_STEP_ASIDE;
 }
 
+static void take_library_choices(const Pretune__Answer *answer, struct decision *decision)
+{
+    decision->library_choice_count = MIN(answer->n_library_choices, NUMERICAL_CLASSES);
+    for (size_t i = 0; i < decision->library_choice_count; i++) {
+        const Pretune__Candidate *sent = answer->library_choices[i];
+        struct library_choice *choice = &decision->library_choices[i];
+        *choice = (struct library_choice){"", sent->algo_id, sent->library_rank, sent->notes,
+                                          sent->time_us};
+        snprintf(choice->algo, sizeof choice->algo, "%s", sent->algo);
+    }
+}
+
 /* Moves what the decision needs out of the reply, and frees the rest. */
 static void take_reply(struct daemon_reply *reply, struct decision *decision)
 {
@@ -251,6 +264,11 @@ static void take_reply(struct daemon_reply *reply, struct decision *decision)
 
     decision->is_miss = misses & 1U << reply->reason;
     decision->reports_to_daemon = (reply->entry || decision->is_miss) && !settings_get()->frozen;
+    decision->cache = decision->is_miss ? CACHE_MISSED : CACHE_UNKNOWN;
+    if (reply->entry) {
+        decision->cache = reply->response->answer->provisional ? CACHE_PROVISIONAL : CACHE_TUNED;
+        take_library_choices(reply->response->answer, decision);
+    }
     if (reply->entry && reply->entry->stock) {
         decision->stock.heuristics_ms = reply->entry->stock->heuristics_ms;
         decision->stock.building_ms = reply->entry->stock->building_ms;

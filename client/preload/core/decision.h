@@ -10,11 +10,21 @@
 
 #include "client/preload/core/candidate_list.h"
 #include "client/preload/core/lookup.h"
+#include "client/run/run_calls.h"
+#include "proto/result/short_list.h"
 
 enum decision_action {
     DECISION_SERVE,      /* give the program the candidates, of which there is at least one */
     DECISION_STEP_ASIDE, /* make the original call; the reason has been counted */
     DECISION_FAIL,       /* fail the call, as --strict asks for a miss */
+};
+
+/* A timed kernel that the program would run without pretune. */
+struct library_choice {
+    char algo[64];
+    int64_t algo_id;
+    uint32_t library_rank, notes;
+    double time_us;
 };
 
 struct decision {
@@ -23,6 +33,9 @@ struct decision {
     struct candidate_list candidates;
     Pretune__StockCost stock; /* what the problem costs without pretune */
     struct bans bans;
+    enum cache_state cache;
+    size_t library_choice_count;
+    struct library_choice library_choices[NUMERICAL_CLASSES]; /* as Answer.library_choices */
     bool is_miss;
     bool reports_to_daemon; /* the program's plans and call counts are to be sent to the daemon */
 };

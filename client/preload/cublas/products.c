@@ -175,7 +175,8 @@ static void decide(const struct host_library *library, struct table_item *item, 
         item->replacement = replacement_new(&lookup, original, stream);
     else if (original && original->replacement)
         trace_step_aside(line.text, REASON_NOT_REPLACED, "the process holds its limit of them");
-    item->call_counts = call_counts_new(&lookup, &decision);
+    item->call_counts = call_counts_new(&lookup, &decision, original);
+    replacement_count_in(item->replacement, call_counts_in_run(item->call_counts));
     decision_free(&decision);
     key_free(&lookup.key);
 }

@@ -215,7 +215,8 @@ static cudnnStatus_t make_served(struct shadow *plan, struct heuristics_result *
         result->has_built = true;
         if (workspace_of(&attempt.candidate) <= SMALL_WORKSPACE_BYTES)
             result->has_built_small = true;
-        plan->call_counts = call_counts_new(&result->lookup, &result->decision);
+        plan->call_counts = call_counts_new(&result->lookup, &result->decision,
+                                            &result->decision.candidates.items[plan->position]);
     }
     if (result->counts_gain)
         trace_gain(&result->lookup, started_us - clock_us());
@@ -235,7 +236,7 @@ static void pass_to_list(struct shadow *plan, const struct listed_candidate *can
 {
     struct library_list *list = plan->list;
 
-    plan->call_counts = call_counts_new(&list->lookup, &list->decision);
+    plan->call_counts = call_counts_new(&list->lookup, &list->decision, candidate);
     plan->built = malloc(sizeof *plan->built);
     if (!plan->kept)
         shadow_remove(plan->config);
@@ -328,7 +329,7 @@ static bool declines(const struct shadow *plan, int plans_tried)
 }
 
 /* Declining is safe, since callers expect some of cuDNN's suggestions to be refused. */
-static cudnnStatus_t make_beside_result(const struct shadow *plan, int plans_tried)
+static cudnnStatus_t make_beside_result(struct shadow *plan, int plans_tried)
 {
     if (declines(plan, plans_tried)) {
         trace_fallback_declined(key_line(&plan->result->lookup.key));
@@ -337,6 +338,8 @@ static cudnnStatus_t make_beside_result(const struct shadow *plan, int plans_tri
     cudnnStatus_t status = make_other(plan);
     if (status == CUDNN_STATUS_SUCCESS && is_small_and_quick(plan))
         plan->result->has_built_small = true;
+    if (status == CUDNN_STATUS_SUCCESS)
+        plan->call_counts = call_counts_new(&plan->result->lookup, &plan->result->decision, NULL);
     return status;
 }
 

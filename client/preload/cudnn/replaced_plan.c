@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "client/preload/core/call_counts.h"
 #include "client/preload/cudnn/heuristics_result.h"
 #include "client/preload/replace/replacement.h"
 
@@ -42,6 +43,7 @@ void replaced_plan_attach(struct shadow *plan, struct heuristics_result *result)
     if (result->decision.candidates.items[plan->position].replacement && handle &&
         !plan->has_other_settings && read_uids(result, plan->uids))
         plan->replacement = share_replacement(result, plan->position, handle);
+    replacement_count_in(plan->replacement, call_counts_in_run(plan->call_counts));
     if (plan->replacement)
         has_replaced = true;
 }

@@ -22,7 +22,8 @@ struct replacement {
     struct lookup lookup;
     struct context *context;
     pretune_op *op;
-    double gain_us; /* of each run, as it was measured */
+    double gain_us;                     /* of each run, as it was measured */
+    _Atomic(struct call_count *) count; /* may be NULL */
     atomic_bool is_off;
 };
 
@@ -181,6 +182,12 @@ void replacement_free(struct replacement *replacement)
     free(replacement);
 }
 
+void replacement_count_in(struct replacement *replacement, struct call_count *count)
+{
+    if (replacement && count)
+        replacement->count = count;
+}
+
 const pretune_op *replacement_op(const struct replacement *replacement)
 {
     return replacement->op;
@@ -201,6 +208,8 @@ static enum replacement_outcome launch(struct replacement *replacement,
 
     if (op_launch(replacement->op, operands, &error)) {
         trace_gain(&replacement->lookup, replacement->gain_us);
+        if (replacement->count)
+            replacement->count->replaced++;
         return REPLACEMENT_RAN;
     }
     turn_off(replacement, &error);

@@ -10,6 +10,7 @@
 #include "client/gpu/runtime/op.h"
 #include "client/preload/core/candidate_list.h"
 #include "client/preload/core/lookup.h"
+#include "client/run/run_calls.h"
 
 struct replacement;
 
@@ -20,6 +21,9 @@ struct replacement *replacement_new(const struct lookup *lookup,
 
 /* Takes NULL too. */
 void replacement_free(struct replacement *replacement);
+
+/* Has each launch counted as a replaced call. It does nothing if either argument is NULL. */
+void replacement_count_in(struct replacement *replacement, struct call_count *count);
 
 /* Returns the op, for its graph and the size of its workspace. */
 const pretune_op *replacement_op(const struct replacement *replacement);
