@@ -9,9 +9,10 @@ INTEGRATION := $(call objects,tests/integration/*.c) $(HARNESS) $(GRAPHS)
 TEST_LIBS := -Wl,--no-gc-sections -lcriterion $(DAEMON_LIBS)
 
 PRELOAD_PARTS := $(addprefix $(OBJ)/client/preload/,cublas/lt_query.o cublas/lt_fingerprint.o \
-	attention/shape_history.o core/mutexes.o core/settings.o)
+	attention/shape_history.o core/call_kind.o core/mutexes.o core/settings.o)
+CLI_PARTS := $(addprefix $(OBJ)/client/cli/,base/output.o last/run_view.o)
 
-$(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(PRELOAD_PARTS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
+$(TESTS)/unit: $(call objects,tests/unit/*.c) $(GRAPHS) $(PRELOAD_PARTS) $(CLI_PARTS) $(DAEMON_A) $(REFERENCE) $(GPU_A) $(RUN_A) $(PROTO_A)
 $(TESTS)/unit: TEST_LIBS += -Wl,--wrap=family_find
 $(TESTS)/integration: $(INTEGRATION) $(LIBRARIES) $(GPU_A) $(PROTO_A)
 # With no library of ours, it can drive the programs of another build.

@@ -54,7 +54,7 @@ make_environment() {
 run_framework() {
     profile=$environment/share/pretune/devices/h100.json
     PRETUNE_TEST_LIBS=$packages "$pretune" run --db "$environment/cache.db" --device-profile "$profile" \
-        "$@" -- ./framework "$profile" "$conv"
+        "$@" -- ./framework "$profile" calls=2 "$conv"
 }
 
 check_main_job() {
@@ -62,6 +62,7 @@ check_main_job() {
     stop_daemon
     expect 0 '1 hit, 0 misses, 1 kernel loaded, 0 compiled' run_framework --strict
     expect 0 "$packages/nvidia/cudnn/lib" "$pretune" warm problems/resnet50.txt
+    expect 0 'conv_forward x=8x64x28x28' "$pretune" last
     expect 0 'True cudnn_engine_' "$environment/bin/python" -c '
 import sys, pretune
 print(pretune.stats().entries > 60, pretune.get(sys.argv[1]).best.algo)' "$conv"

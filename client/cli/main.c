@@ -8,6 +8,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/daemon/temporary_daemon.h"
 #include "client/cli/doctor/doctor.h"
+#include "client/cli/last/last.h"
 #include "client/cli/run/commands.h"
 #include "client/cli/stats/commands.h"
 #include "proto/base/version.h"
@@ -32,6 +33,8 @@ static const struct command {
     {"run", "-- PROGRAM...", "run a program with tuned, already compiled kernels",
      TAKES_PRELOAD | TAKES_CACHE_DIR, command_run},
     {"env", NULL, "print the variables that do the same, for eval", TAKES_PRELOAD, command_env},
+    {"last", NULL, "show your last run's costliest problems, and the GPU time that was saved",
+     TAKES_LAST, command_last},
     {"tune", "PROBLEM", "answer from the cache, or tune; with --engine, measure that choice",
      ASKS | TAKES_WAITING | TAKES_ENGINE, command_tune},
     {"get", "PROBLEM", "answer from the cache only; exit 3 on a miss", ASKS, command_get},
@@ -43,7 +46,7 @@ static const struct command {
      READS | TAKES_TYPE | TAKES_STATS, command_stats},
     {"list", NULL, "show the entries; with --json, their whole rankings",
      READS | NARROWS | TAKES_MATCH | TAKES_SORT | TAKES_BUNDLE, command_list},
-    {"report", NULL, "write the statistics and the entries as one HTML page",
+    {"report", NULL, "write the statistics, your last run and the entries as one HTML page",
      READS | TAKES_TYPE | TAKES_REPORT, command_report},
     {"explain", "PROBLEM", "show why each candidate won or lost; for a miss, the nearest entry",
      ASKS, command_explain},

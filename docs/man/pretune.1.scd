@@ -51,6 +51,12 @@ Options may stand before or after the command. Every command takes *--socket*, *
 *VIRTUAL_ENV*, *CONDA_PREFIX*
 	The Python environment whose cuDNN and cuBLASLt to answer for.
 
+# FILES
+
+_~/.local/state/pretune/last-run.json_
+	What *last* shows, which only you can read. It is under *XDG_STATE_HOME* if that is set, and in
+	/var/tmp/pretune-_UID_ if your home is read-only or on a network file system.
+
 # EXIT STATUS
 
 0 done or queued, 1 failed, 2 bad usage or input, 3 a miss, 69 no daemon. Once its program has started,
@@ -62,6 +68,11 @@ after a miss under *--strict*, and 1 if the *--lock* file could not be written.
 Run a program. What it compiles is kept for its next run, and its problems are tuned when the GPU is free:
 
 	pretune run -- python train.py
+
+See which problems cost that run most, what ran for each, and how much GPU time was saved. Calls that
+are replayed from a CUDA graph cannot be counted:
+
+	pretune last
 
 Record a program's problems, and search them exhaustively:
 

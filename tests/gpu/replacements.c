@@ -195,15 +195,55 @@ Test(replacements, convolutions_are_right_under_each_rewrite)
     expect_pins_ran(finish(searching, "benchmark-on"), &pins);
 }
 
+/* Returns the costliest line of the last run's view whose problem contains `part`. */
+static json_t *line_of(json_t *view, const char *part)
+{
+    json_t *lines = json_at(view, "lines");
+
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        if (strstr(text_at(json_array_get(lines, i), "problem"), part))
+            return json_array_get(lines, i);
+    cr_assert_fail("no \"%s\" in:\n%s", part, CLI("last").out);
+    return NULL;
+}
+
+static void expect_view_without_time(const char *part)
+{
+    json_t *line = line_of(CLI_JSON("last"), part);
+
+    cr_expect_str_eq(text_at(line, "state"), "not_tuned");
+    cr_expect_str_eq(text_at(line, "ran"), "library");
+    cr_expect(json_is_null(json_at(line, "time_us")) && json_is_null(json_at(line, "saved_ms")));
+}
+
+static void expect_view_of_replacement(struct traced traced, const char *part, int64_t calls)
+{
+    json_t *line = line_of(CLI_JSON("last"), part);
+    const char *table = CLI("last").out;
+    double time_us = json_number_value(json_at(line, "time_us"));
+    double library_us = json_number_value(json_at(line, "library_time_us"));
+
+    cr_assert_str_eq(text_at(line, "ran"), "replacement", "%s", table);
+    cr_expect(was_replaced(traced, part, text_at(line, "algo")), "%s", table);
+    cr_expect_eq(int_at(line, "calls"), calls, "%s", table);
+    cr_expect(time_us > 0 && time_us < library_us, "%s", table);
+    cr_expect_float_eq(json_number_value(json_at(line, "saved_ms")),
+                       (double)calls * (library_us - time_us) / 1e3, 1e-4, "%s", table);
+}
+
 /* Both problems are weak spots of the libraries, where a replacement wins by a wide margin. */
 Test(replacements, a_miss_is_replaced_once_it_has_been_tuned)
 {
     require_python("torch");
     cr_expect_not(was_replaced(TRACED("cold", CASES("wide", "depthwise")), WIDE, NULL));
+    expect_view_without_time(WIDE);
     assert_exit(CLI("warm", "--missed"), 0);
     struct traced warm = TRACED("warm", CASES("wide", "depthwise"));
     cr_expect(was_replaced(warm, WIDE, NULL));
     cr_expect(was_replaced(warm, "conv_backward_data x=12x96x56x56 ", NULL));
+    expect_view_of_replacement(warm, WIDE, 1);
+    /* It is called once directly and once in a capture. The graph's replay is not counted. */
+    expect_view_of_replacement(warm, "conv_backward_data x=12x96x56x56 ", 2);
 }
 
 static struct run start_with(const char *variable, const char *value, const char *name)

@@ -126,6 +126,8 @@ Test(callers, a_product_on_a_handle_with_other_arithmetic_is_left_to_the_library
         cr_expect_str_eq(run.out, "product\nproduct\nproduct\n", "case %zu: %s", i, run.err);
         cr_expect_eq(count_not_captured(run), cases[i].counted, "case %zu: %s", i, run.err);
         cr_expect_eq(!*read_text(in_folder("record")), cases[i].counted, "case %zu", i);
+        if (!cases[i].counted)
+            cr_expect_eq(int_at(CLI_JSON("last"), "lines.0.calls"), 3, "case %zu", i);
     }
 }
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import shlex
 import shutil
 import sqlite3
 import subprocess
@@ -143,6 +144,28 @@ class Page(DaemonTest):
         self.find(".entry").click()
         self.assertEqual(self.find("#gains").text, "No entry was measured on a GPU.")
         self.assertNotRegex(self.find("body").text, "NaN|undefined|null|Infinity")
+
+    def test_the_last_run_shows_what_ran_and_its_command_stays_text(self):
+        tuned, missed = (f"conv_forward x={n}x64x14x14 k=64 filter=3 dtype=f16" for n in (8, 9))
+        daemon = self.start("--device-profile", PROFILE)
+        winner = json.loads(pretune("tune", "--json", tuned).stdout)["algo"]
+        self.open()
+        self.assertFalse(self.find("#last-run").is_displayed())
+        self.stop(daemon)
+        self.sql("UPDATE entries SET measured = 1")
+        self.sql("UPDATE candidates SET library_rank = 0, time_us = 100 WHERE standing = 1")
+        self.sql("UPDATE candidates SET time_us = 250 WHERE standing > 1")
+        self.start("--device-profile", PROFILE)
+        steps = ["calls=40", tuned, missed, f"!: {shlex.quote(MARKUP)}"]
+        pretune("run", "--frozen", BUILD / "tests/framework", PROFILE, *steps)
+        self.open()
+
+        self.assertIn(MARKUP.split("'")[0], self.find(".command").text)
+        self.assertEqual((self.texts("img"), self.browser.title), ([], "pretune report"))
+        self.assertIn("saved 6.0 ms of GPU time: 4.0 ms against 10.0 ms", self.find(".saving").text)
+        first = ["4.0 ms", "40", "250 µs", "100 µs", "6.0 ms", f"offered: {winner}"]
+        second = ["-", "40", "-", "-", "-", "library's choice (not tuned yet)"]
+        self.assertEqual(self.texts("#last-run td:not(.text)"), first + second)
 
     def test_it_fits_a_narrow_window(self):
         self.fill(3)

@@ -37,6 +37,7 @@ enum option_group {
     TAKES_REPORT = 1 << 21,
     TAKES_DATABASE = 1 << 22,
     TAKES_BUNDLE = 1 << 23,
+    TAKES_LAST = 1 << 24,
 };
 
 struct options {

@@ -4,7 +4,7 @@
  *     prepare()          makes the run's folder, finds a daemon, and loads --cache-dir
  *     start_program()    forks the program and the signal watcher
  *     supervise()        passes signals to the program, and its counts and requests to the daemon
- *     run_to_end()       calls supervise(), saves to --cache-dir, and prints the summary
+ *     run_to_end()       calls supervise(), saves the view and --cache-dir, and prints the summary
  *     end_like_program() exits as the program did
  *
  * The run owns a temporary folder, which it removes at the end. That holds the counters that the
@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #include "client/cli/daemon/own_daemon.h"
+#include "client/cli/last/last_run.h"
 #include "client/cli/run/background_work.h"
 #include "client/cli/run/cache_dir.h"
 #include "client/cli/run/commands.h"
@@ -298,7 +299,9 @@ static int run_to_end(struct run *run, int signals, double started_us)
     outbox_close(&run->counters->outbox, run->launch.daemon);
     background_work_resume(run->launch.daemon);
     background_work_resume(run->launch.own_daemon);
-    tune_before_saving(run, status, (int64_t)(ended_us - launched_us) / 1000, signals);
+    int64_t program_ms = (int64_t)(ended_us - launched_us) / 1000;
+    last_run_save(run->counters, run->launch.options->arguments, program_ms);
+    tune_before_saving(run, status, program_ms, signals);
     save(run);
     *gained_us -= (int64_t)(clock_us() - ended_us);
     tell_reasons(run);

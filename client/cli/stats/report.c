@@ -1,6 +1,6 @@
-/* `pretune report` writes the statistics and the entries as one HTML page that needs no other file.
- * The files of page/ are compiled into the program. This file adds the data as JSON, from which the
- * page's scripts draw the charts and the tables. */
+/* `pretune report` writes the statistics, the user's last run and the entries as one HTML page that
+ * needs no other file. The files of page/ are compiled into the program. This file adds the data as
+ * JSON, from which the page's scripts draw the charts and the tables. */
 #include <unistd.h>
 
 #include "client/cli/base/atomic_file.h"
@@ -8,6 +8,7 @@
 #include "client/cli/base/filter_options.h"
 #include "client/cli/base/output.h"
 #include "client/cli/base/top_entries.h"
+#include "client/cli/last/last_run.h"
 #include "client/cli/stats/commands.h"
 #include "client/cli/stats/daemon_stats.h"
 #include "client/cli/stats/stats_json.h"
@@ -18,6 +19,7 @@
 
 #define SHOWN_ENTRIES 5000
 #define SHOWN_COSTLY 6
+#define SHOWN_RUN_LINES 20
 
 #define EMBED_TEXT(name, file)                                                               \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" file "\"\n.byte 0\n.popsection"); \
@@ -27,6 +29,7 @@ EMBED_TEXT(page_body, "client/cli/stats/page/body.html");
 EMBED_TEXT(page_style, "client/cli/stats/page/style.css");
 EMBED_TEXT(page_charts, "client/cli/stats/page/charts.js");
 EMBED_TEXT(page_tables, "client/cli/stats/page/tables.js");
+EMBED_TEXT(page_last_run, "client/cli/stats/page/last_run.js");
 
 /* The lower bounds of the bins in the histogram of gains. */
 static const double bin_starts[] = {0, 0.98, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 4};
@@ -94,6 +97,8 @@ static json_t *data_json(struct report *report)
         "to_run", top_entries_json(&report->slowest_to_run));
 
     json_object_update_new(data, charts_json(report));
+    json_t *last_run = last_run_load(SHOWN_RUN_LINES, &(struct error){0});
+    json_object_set_new(data, "last_run", last_run ? last_run : json_null());
     return data;
 }
 
@@ -118,7 +123,8 @@ static bool write_page(void *report, FILE *stream, struct error *error)
     fprintf(stream, "%s<style>\n%s</style>\n<script id=\"data\" type=\"application/json\">",
             page_body, page_style);
     json_dump_callback(data, write_as_text, stream, JSON_COMPACT | JSON_REAL_PRECISION(5));
-    fprintf(stream, "</script>\n<script>\n%s\n%s</script>\n", page_charts, page_tables);
+    fprintf(stream, "</script>\n<script>\n%s\n%s\n%s</script>\n", page_charts, page_tables,
+            page_last_run);
     json_decref(data);
     return true;
 }

@@ -6,6 +6,9 @@ const LONGEST_PROBLEM = 240;
 const cell = (kind, ...content) => html("td", { class: kind }, ...content);
 const barCell = (text, share) =>
   html("td", { class: "number bar", style: `--share: ${100 * Math.min(share || 0, 1)}%` }, text);
+const headedTable = (headings, rows) => html("table", {},
+  html("thead", {}, html("tr", {}, headings.map(([name, kind]) => html("th", { class: kind }, name)))),
+  html("tbody", {}, rows));
 
 // The words that every convolution has would hide those that differ.
 function brief(problem) {
@@ -42,9 +45,7 @@ function detailsRow(entry) {
   const slowest = Math.min(Math.max(...entry.candidates.map((c) => c.time_us)), 4 * entry.time_us);
   const headings = [["Candidate", ""], ["Time", "number"], ["Workspace", "number"],
     ["Library's rank", "number"], ["Verdict", ""], ["Knobs and notes", ""]];
-  const table = html("table", {},
-    html("thead", {}, html("tr", {}, headings.map(([name, kind]) => html("th", { class: kind }, name)))),
-    html("tbody", {}, entry.candidates.map((c) => candidateRow(c, entry, slowest))));
+  const table = headedTable(headings, entry.candidates.map((c) => candidateRow(c, entry, slowest)));
   const made = moment(entry.created_unix_ms, { ...DAY, ...CLOCK });
   return html("tr", { class: "details" }, html("td", { colspan: COLUMNS.length },
     note(entry.problem),
