@@ -84,9 +84,10 @@ expect_none() {
 
 # manylinux counts on the system for glibc and zlib.
 check_portable() {
-    ldd "$packages"/pretune/_native/*/* "$pretune" | grep '=>' | grep -vF "=> $packages/" |
+    native=$packages/pretune/_native
+    ldd "$native"/bin/* "$native"/lib/* "$pretune" | grep '=>' | grep -vF "=> $packages/" |
         grep -Ev '\blib(c|m|z)\.so' | expect_none 'Not in the wheel'
-    set -- "$packages"/pretune/_native/*/* "$packages"/pretune.libs/* "$pretune"
+    set -- "$native"/bin/* "$native"/lib/* "$packages"/pretune.libs/* "$pretune"
     objdump -h "$@" | grep -F .debug_info | expect_none 'Not stripped'
     glibc=$(objdump -T "$@" | grep UND | grep -Eo 'GLIBC_2\.[0-9]+' | sort -V | tail -n 1 | cut -d . -f 2)
     expect 0 "manylinux_2_$glibc" echo "$wheel"
