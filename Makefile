@@ -8,6 +8,7 @@
 # make bench-torch  measures how fast PyTorch starts, stock and under pretune
 # make bench-steps  measures how fast ten models step, stock and under pretune, and checks their results
 # make bench-shapes  measures steps at input sizes that no run has met, and checks their results
+# make chart    draws docs/chart.png from the last results of those three
 # make bench-jax  measures how fast two flax models and a CuPy product start
 # make bench-kernels  measures how fast the winners are, and how long finding them takes
 # make bench-fleet  measures 16 daemons on one tier, large imports, and a frozen start from a bundle
@@ -35,7 +36,7 @@ CUDA_ARCHITECTURES ?= 80 90 100 120
 .DEFAULT_GOAL := all
 # These goals need no compiler until they have set one up.
 PLAIN_GOALS := setup demo test test-threads test-gpu test-install bench bench-torch bench-kernels bench-fleet dist deb \
-	bench-lookup bench-steps bench-shapes bench-jax test-newest soak fuzz uninstall format clean
+	bench-lookup bench-steps bench-shapes bench-jax chart test-newest soak fuzz uninstall format clean
 .PHONY: all install lint $(PLAIN_GOALS)
 .DELETE_ON_ERROR:
 
@@ -81,16 +82,19 @@ bench: setup
 
 bench-torch: setup
 	@+$(IN_PARALLEL) all test-programs
-	@$(PYTHON) $(BUILD)/tests/torch_start.py
+	@$(PYTHON) $(BUILD)/tests/torch_start.py --json $(BUILD)/starts.json
 
 bench-steps: setup
 	@+$(IN_PARALLEL) all test-programs
-	@$(PYTHON) $(BUILD)/tests/steps.py
+	@$(PYTHON) $(BUILD)/tests/steps.py --json $(BUILD)/steps.json
 
 bench-shapes: setup
 	@+$(IN_PARALLEL) all test-programs
-	@$(PYTHON) $(BUILD)/tests/shapes.py
+	@$(PYTHON) $(BUILD)/tests/shapes.py --json $(BUILD)/shapes.json
 	@$(PYTHON) $(BUILD)/tests/untuned_depthwise.py
+
+chart:
+	@$(PYTHON) tests/bench/chart.py $(addprefix $(BUILD)/,starts.json shapes.json steps.json) docs/chart.png
 
 bench-jax: setup
 	@+$(IN_PARALLEL) all test-programs

@@ -22,6 +22,8 @@ mkdir -p "$root/share/doc/pretune"
 cp -RP "$build/bin" "$build/lib" "$build/share" client/include "$root/"
 cp -R README.md CHANGELOG.md LICENSE docs examples proto/pretune.proto "$root/share/doc/pretune/"
 rm -r "$root/share/doc/pretune/docs/man"
+# The manual links to the notes beside the source.
+find client daemon tests -maxdepth 2 -name README.md -exec cp --parents -t "$root/share/doc/pretune" {} +
 find "$root" -name __pycache__ -prune -exec rm -r {} +
 
 put lib/pkgconfig packaging/*.pc.in

@@ -49,7 +49,8 @@ struct family {
     Pretune__Library library;
     enum kernel_source kernels;
     /* Its candidates only ever replace a library's, which a program builds first and may fall back
-     * on. So the other families are searched and timed as if this one were not there. */
+     * on. So the other families are searched and timed as if this one were not there, and the
+     * preload can run its candidates. */
     bool is_extra;
     /* Says whether the family may have a candidate. It depends on the problem alone, and loads no
      * library, so that the daemon can ask it. */

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from processes import (
     HERE,
@@ -75,7 +76,8 @@ def describe_run(runs: list[Figures], stock: list[Figures]) -> str:
     return text
 
 
-def bench_model(model: str, mode: str, kinds: list[str], repeats: int) -> None:
+def bench_model(model: str, mode: str, kinds: list[str], repeats: int) -> dict[str, float]:
+    """Returns the first step of each kind of run, in seconds."""
     runs: dict[str, list[Figures]] = defaultdict(list)
     for _ in range(repeats):
         for kind, figures in run_model(model, mode, kinds).items():
@@ -83,6 +85,7 @@ def bench_model(model: str, mode: str, kinds: list[str], repeats: int) -> None:
     print(f"{model}, benchmark {mode}; in brackets, the share of stock's with an empty JIT cache")
     for kind in kinds:
         print(f"  {kind + ':':8}{describe_run(runs[kind], runs['empty'])}", flush=True)
+    return {kind: median_of(runs[kind], "first_s") for kind in kinds}
 
 
 def await_backlog(pretune: Pretune, kind: str) -> float:
@@ -204,7 +207,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--skip", default="", metavar="KIND,...", help=f"of {' '.join(KINDS[1:])}")
     parser.add_argument("rows", nargs="*", default=ROWS, metavar="ROW", help=f"of {' '.join(ROWS)}")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the models' first steps")
     arguments = parser.parse_args()
+    first_s = {}
     kinds = [kind for kind in KINDS if kind == "empty" or kind not in arguments.skip.split(",")]
     others: dict[str, Callable[[], None]] = {
         "arrival": partial(bench_arrival, arguments.repeats),
@@ -221,7 +226,9 @@ def main() -> None:
             bench_backlog(modes.split(",") if modes else ["efficientnet_b0", "faster_rcnn"])
         elif modes in ("on", "off", "on,off"):
             for mode in modes.split(","):
-                bench_model(model, mode, kinds, arguments.repeats)
+                first_s[f"{model}:{mode}"] = bench_model(model, mode, kinds, arguments.repeats)
+                if arguments.json:
+                    arguments.json.write_text(json.dumps(first_s, indent=1))
         else:
             parser.error(f"{row} is not MODEL:on, :off, :on,off, backlog, {', '.join(others)}")
         print(end="", flush=True)

@@ -157,7 +157,7 @@ pretune_gpu *gpu_open_borrowed(const struct library_set *libraries, struct error
         error_set(error, STATUS_SHORTAGE, "out of memory");
         return NULL;
     }
-    pthread_mutex_init(&gpu->launching, NULL);
+    gpu->launching = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     gpu->libraries = *libraries;
     if (vendor_load_driver(&gpu->vendor, error) &&
         CUDA_CALL(&gpu->vendor, error, cuCtxGetDevice, &device) &&

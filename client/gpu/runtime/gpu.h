@@ -63,7 +63,7 @@ pretune_gpu *gpu_open_without_context(const struct library_set *libraries, int o
 
 /* Opens the GPU of the thread's context, which it borrows: every later call must come from a thread
  * that has the same one. It loads neither library and has no handle. Once it has one, it is never
- * closed. */
+ * closed. Its launch lock is recursive, so a thread may hold that while it prepares an op. */
 pretune_gpu *gpu_open_borrowed(const struct library_set *libraries, struct error *error);
 
 /* Each gives the GPU a library's functions and a handle, unless it has them. Call them as

@@ -75,15 +75,19 @@ static struct context *open_context(const struct library_set *set, struct error 
     return found;
 }
 
+/* The other families have no problem that a hook replaces, and stay out of the preload. */
+#define EXTRA_BACKEND(id, name, version, library, kernels, is_extra, supports) \
+    (is_extra) ? &id##_backend : NULL,
+
 static const struct backend *backend_of(const struct listed_replacement *listed,
                                         struct error *error)
 {
     static const struct backend *const backends[] = {&cublaslt_backend, &cudnn_backend,
-                                                     &depthwise_backend, &rewrite_backend};
+                                                     FAMILY_TABLE(EXTRA_BACKEND)};
 
     for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        const struct family *family = backends[i]->family;
-        if (strcmp(family->name, listed->family) == 0 &&
+        const struct family *family = backends[i] ? backends[i]->family : NULL;
+        if (family && strcmp(family->name, listed->family) == 0 &&
             (family->kernels == LIBRARY_KERNELS || family->version == listed->family_version))
             return backends[i];
     }
@@ -141,8 +145,12 @@ static bool fill_in(struct replacement *replacement, const struct listed_replace
     replacement->context = open_context(&replacement->lookup.library->set, error);
     if (!replacement->context)
         return false;
+    /* Another thread's launch would change the stream of the cuDNN handle that builds the plan. */
+    pthread_mutex_t *launching = &replacement->context->scratch.gpu->launching;
     swap_capture_mode(replacement->context, &mode);
+    pthread_mutex_lock(launching);
     replacement->op = prepare(replacement->context, &replacement->lookup, listed, stream, error);
+    pthread_mutex_unlock(launching);
     swap_capture_mode(replacement->context, &mode);
     return replacement->op;
 }

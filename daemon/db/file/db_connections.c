@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "daemon/base/log.h"
-#include "daemon/db/file/replacement.h"
+#include "daemon/db/file/file_swap.h"
 #include "daemon/db/file/schema.h"
 #include "daemon/db/peers/notices.h"
 #include "daemon/db/peers/peers.h"
@@ -140,7 +140,7 @@ static bool connect_writer(struct error *error)
 {
     struct db *db = &connections[DB_ROLE_WRITE];
 
-    if (!replacement_finish(path, error) || !check_format_of_peers(error) ||
+    if (!file_swap_finish(path, error) || !check_format_of_peers(error) ||
         !schema_open(db, path, SCHEMA_LATEST, error))
         return false;
     notice_triggers_create(db);
@@ -178,7 +178,7 @@ static bool reconnect(struct salvage *salvage, struct error *error)
     pthread_rwlock_wrlock(&connections_lock);
     bool was_replaced = !is_read_only && are_connections_outdated();
     disconnect(true);
-    bool ok = !salvage || replacement_make(salvage, error);
+    bool ok = !salvage || file_swap_make(salvage, error);
     if (was_replaced || (salvage && ok))
         is_damaged = false;
     connect_all(&failure);
@@ -187,7 +187,7 @@ static bool reconnect(struct salvage *salvage, struct error *error)
 }
 
 /* Reconnects if the connections are outdated. Any thread may call it between transactions. */
-static void follow_replacement(void)
+static void follow_swap(void)
 {
     struct error ignored;
 
@@ -306,7 +306,7 @@ bool db_connections_recover(void)
 {
     struct error error;
 
-    follow_replacement();
+    follow_swap();
     if (db_connections_need_salvage()) {
         if (salvage_with_lock(true, &error))
             was_reconnected = true;
@@ -326,7 +326,7 @@ struct db *db_connections_begin(enum db_role role, bool writes, bool durable)
     struct error error;
     bool has_lock = writes && peers_lock(PEERS_WRITE_LOCK, &error);
 
-    follow_replacement();
+    follow_swap();
     pthread_rwlock_rdlock(&connections_lock);
     if (writes && !has_lock)
         db_fail(db, error.message);

@@ -2,7 +2,7 @@
  * read. salvage_read.h copies the rows, and salvage_repair.h repairs them. What is lost on the way
  * is logged, and recorded in the new database.
  *
- * It never writes the damaged file, which replacement.h swaps for the new one. Its functions block,
+ * It never writes the damaged file, which file_swap.h swaps for the new one. Its functions block,
  * and use connections of their own on the calling thread. */
 #pragma once
 

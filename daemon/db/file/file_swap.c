@@ -1,4 +1,4 @@
-#include "daemon/db/file/replacement.h"
+#include "daemon/db/file/file_swap.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -49,7 +49,7 @@ static bool swap_files(struct salvage *salvage, struct error *error)
 }
 
 /* The other daemons are told to stop using the old file before it is touched. */
-bool replacement_make(struct salvage *salvage, struct error *error)
+bool file_swap_make(struct salvage *salvage, struct error *error)
 {
     char ready[PATH_MAX];
 
@@ -63,7 +63,7 @@ bool replacement_make(struct salvage *salvage, struct error *error)
     return swap_files(salvage, error);
 }
 
-bool replacement_finish(const char *path, struct error *error)
+bool file_swap_finish(const char *path, struct error *error)
 {
     struct salvage salvage = {path, .is_ours = true};
     bool is_ready =
