@@ -105,7 +105,7 @@ test_help() {
     # shellcheck source=/dev/null
     . "$prefix/share/bash-completion/completions/pretuned"
     documents man8/pretuned.8 pretuned
-    says 'run env tune' offered pretune ''
+    says 'run env last tune' offered pretune ''
     for command in $(offered pretune ''); do
         says "\\fBpretune $command\\fR" cat "$prefix/share/man/man1/pretune.1"
         documents man1/pretune.1 pretune "$command"
