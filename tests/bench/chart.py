@@ -59,17 +59,17 @@ def draw_panel(axes: Any, title: str, speedups: Speedups) -> None:
     """Each bar starts at 1, which is stock's speed."""
     rows = sorted(speedups, key=lambda row: speedups[row])
     values = [speedups[row] for row in rows]
-    bars = axes.barh(
+    axes.barh(
         [label_of(row) for row in rows],
         [value - 1 for value in values],
         left=1,
         color=[GAIN_COLOUR if value >= 1 else LOSS_COLOUR for value in values],
     )
-    axes.bar_label(bars, [f"{value:#.3g}x" for value in values], padding=3)
+    for place, value in enumerate(values):
+        axes.text(max(value, 1), place, f" {value:#.3g}x", va="center")
     axes.set_title(title, loc="left", weight="bold")
     axes.set_xticks([])
-    axes.use_sticky_edges = False
-    axes.margins(x=0.15)
+    axes.set_xlim(right=1 + 1.15 * (max(values) - 1))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.axvline(1, color="black", linewidth=0.8)
@@ -82,9 +82,11 @@ def main() -> None:
     parser.add_argument("picture", type=Path, help="the file to write")
     arguments = parser.parse_args()
     panels = read_panels(arguments.torch_start, arguments.shapes, arguments.steps)
-    figure = Figure(figsize=(11, 6.5), layout="constrained")
+    figure = Figure(figsize=(11, 5.5), layout="constrained")
     figure.suptitle("Speed-up over stock PyTorch. Each panel has its own scale.")
-    for axes, panel in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
+    counts = [len(speedups) for speedups in panels.values()]
+    grid = figure.subplots(2, 2, height_ratios=[max(counts[:2]), max(counts[2:])])
+    for axes, panel in zip(grid.flat, panels.items(), strict=True):
         draw_panel(axes, *panel)
     figure.savefig(arguments.picture, dpi=110)
 
