@@ -2,12 +2,14 @@
 
 import importlib.util
 import json
+import os
 import shlex
 import shutil
 import sqlite3
 import subprocess
 import unittest
 from contextlib import closing
+from unittest import mock
 
 from support import BUILD, PROFILE, SCRIPTED, DaemonTest
 
@@ -157,7 +159,11 @@ class Page(DaemonTest):
         self.sql("UPDATE candidates SET time_us = 250 WHERE standing > 1")
         self.start("--device-profile", PROFILE)
         steps = ["calls=40", tuned, missed, f"!: {shlex.quote(MARKUP)}"]
-        pretune("run", "--frozen", BUILD / "tests/framework", PROFILE, *steps)
+        # A sanitized preload comes before the sanitizer's own library.
+        options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        with mock.patch.dict(os.environ, ASAN_OPTIONS=options):
+            done = pretune("run", "--frozen", BUILD / "tests/framework", PROFILE, *steps)
+        self.assertEqual(done.returncode, 0, done.stderr)
         self.open()
 
         self.assertIn(MARKUP.split("'")[0], self.find(".command").text)
