@@ -66,3 +66,23 @@ Test(clearing, a_filter_that_selects_nothing_or_is_wrong_removes_nothing)
     assert_refused(CLI("clear", "--list", write_text("bad", B "\nmatmul m=\n")), 2, "read whole");
     assert_exit(CLI("get", B), 0);
 }
+
+/* In each pair, one filter selects the entry and the other does not. */
+Test(clearing, no_filter_is_ignored_for_another)
+{
+    const char *other = make_libraries("other", "bin/pretune");
+
+    daemon_start(ARGUMENTS(SCRIPTED_ARGUMENTS));
+    const char *build = text_at(CLI_JSON("tune", B), "environment.cudnn_id");
+    assert_refused(CLI("clear", "--libs", other, "--build", build), 2,
+                   "give --build or --libs, not both");
+    assert_refused(CLI("clear", "--python=python3", "--build", build), 2,
+                   "give --build or --python, not both");
+    assert_refused(CLI("clear", "--device=2", "--gpu=Scripted"), 2,
+                   "give --gpu or --device, not both");
+    assert_refused(CLI("clear", "--match=conv", "--match=k=1"), 2, "clear takes --match only once");
+    assert_refused(CLI("clear", "--only=noisy", "--only=unused"), 2, "--only only once");
+    assert_refused(CLI("clear", "--type=transpose", "--type=matmul"), 2, "--type only once");
+    assert_refused(CLI("list", "--build=1.2.3", "--build", build), 2, "--build only once");
+    assert_exit(CLI("get", B), 0);
+}

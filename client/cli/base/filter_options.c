@@ -96,10 +96,8 @@ static bool read_device(struct filter_options *narrowing, pretune_client *client
 bool filter_options_resolve(struct filter_options *narrowing, const struct options *options,
                             struct error *error)
 {
-    bool names_files = !options->build && (options->libs || options->python);
+    bool names_files = options->libs || options->python;
 
-    if (options->gpu && options->request.device)
-        return fail(error, STATUS_INVALID, "give --gpu or --device, not both");
     if (!filter_options_read(narrowing, options, options->build, error))
         return false;
     if (!names_files && !options->request.device)

@@ -231,10 +231,21 @@ static const struct flag {
 
 _Static_assert(COUNT_OF(flags) <= 64, "options.given has a bit for each");
 
+/* The two options of a row set the same thing, so one of them would be ignored. */
+static const char *const alternatives[][2] = {
+    {"libs", "python"}, {"build", "libs"}, {"build", "python"}, {"gpu", "device"}, {"bundle", "db"},
+};
+
+/* The groups of the options that select entries. */
+#define SELECTS (TAKES_FILTER | TAKES_TYPE | TAKES_LIST | TAKES_MATCH)
+
 static bool apply(const struct flag *flag, const char *value, struct options *options,
                   struct error *error)
 {
-    options->given |= UINT64_C(1) << (flag - flags);
+    uint64_t bit = UINT64_C(1) << (flag - flags);
+
+    options->repeated |= options->given & bit;
+    options->given |= bit;
     options->request.excluded_notes |= flag->excludes;
     if (flag->mode)
         options->request.mode = flag->mode;
@@ -292,12 +303,26 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
     return true;
 }
 
+static bool is_given(const struct options *options, const char *name)
+{
+    return options->given & UINT64_C(1) << (flag_named(name) - FIRST_FLAG);
+}
+
 bool options_check(const struct options *options, unsigned groups, struct error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(flags); i++)
-        if ((options->given & UINT64_C(1) << i) && !(flags[i].group & groups))
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        uint64_t bit = UINT64_C(1) << i;
+        if ((options->given & bit) && !(flags[i].group & groups))
             return fail(error, STATUS_INVALID, "%s does not take --%s", options->command,
                         flags[i].name);
+        if ((options->repeated & bit) && (groups & TAKES_FILTER) && (flags[i].group & SELECTS))
+            return fail(error, STATUS_INVALID, "%s takes --%s only once", options->command,
+                        flags[i].name);
+    }
+    for (size_t i = 0; i < COUNT_OF(alternatives); i++)
+        if (is_given(options, alternatives[i][0]) && is_given(options, alternatives[i][1]))
+            return fail(error, STATUS_INVALID, "give --%s or --%s, not both", alternatives[i][0],
+                        alternatives[i][1]);
     return true;
 }
 

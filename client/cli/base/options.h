@@ -76,14 +76,17 @@ struct options {
     const char *command; /* NULL if there is none */
     char **arguments;
     int argument_count;
-    uint64_t given; /* a bit for each row of the table whose option was given */
+    uint64_t given;    /* a bit for each row of the table whose option was given */
+    uint64_t repeated; /* the same for those that were given more than once */
 };
 
 /* Options may stand before or after the command, but those of `run` end where its program begins.
  * The function reorders argv. After a failure `options` holds what was read until then. */
 bool options_parse(int argc, char **argv, struct options *options, struct error *error);
 
-/* Fails if an option was given that is in none of the groups. */
+/* Fails if an option was given that is in none of the groups, or together with its alternative. A
+ * command that takes filters also fails if one is repeated, since only the last would count and
+ * `clear` would then remove entries that the first rules out. */
 bool options_check(const struct options *options, unsigned groups, struct error *error);
 /* Prints a line of help for each option that is in one of the groups. */
 void options_print(unsigned groups);

@@ -142,8 +142,6 @@ bool temporary_daemon_provide(struct temporary_daemon *daemon, struct options *o
     const char *database = options->preload.db;
     bool ok = true;
 
-    if (options->bundle && database)
-        return fail(error, STATUS_INVALID, "give --bundle or --db, not both");
     if (!options->bundle && !database && is_about_running_daemon(options))
         return true;
     if (options->bundle)

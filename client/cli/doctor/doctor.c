@@ -149,10 +149,6 @@ int command_doctor(const struct options *options)
 {
     uint32_t timeout_ms = options->request.deadline_ms;
     size_t printed = 0;
-
-    if (options->libs && options->python)
-        return cli_fail(options,
-                        &(struct error){STATUS_INVALID, "give --libs or --python, not both"});
     struct diagnosis *state =
         mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     must(state == MAP_FAILED ? NULL : state);
