@@ -264,7 +264,7 @@ static bool ask_in_parts(struct batch *batch, const char *const *problems, size_
     size_t indices[MAX_BATCH];
     size_t most = batch->call->query.want_plan ? PLANS_AT_ONCE : MAX_BATCH;
 
-    if (count > 1)
+    if (count > 1 || *batch->call->query.preferred_gpu)
         allow_other_devices(batch->call);
     for (size_t next = 0; next < count;) {
         size_t taken = 0;

@@ -148,6 +148,41 @@ Test(backlog, shapes_that_recur_come_first_and_costly_ones_are_searched_exhausti
     cr_expect_not(true_at(CLI_JSON("get", problem(3)), "exhaustive"));
 }
 
+Test(backlog, an_exhaustive_warm_takes_the_searches_that_the_daemon_has_added)
+{
+    occupy_gpus();
+    start();
+    assert_exit(CLI("tune", problem(1)), 0);
+    struct stream program = start_program();
+    report(&program, problem(1), 100000);
+    end_program(&program);
+    await_stat("backlog.exhaustive", 1);
+
+    cr_expect_eq(int_at(CLI_JSON("warm", "--missed"), "problems"), 0);
+    cr_expect_eq(int_at(CLI_JSON("warm", "--missed", "--effort=exhaustive"), "tuned"), 1);
+    cr_expect(true_at(CLI_JSON("get", problem(1)), "exhaustive"));
+}
+
+/* GPU 2 is another model than 0 and 1. */
+Test(backlog, warm_tunes_each_problem_for_the_model_that_missed_it)
+{
+    occupy_gpus();
+    start();
+    assert_exit(CLI("tune", "--background", problem(1), "--device=1"), 0);
+    assert_exit(CLI("tune", "--background", problem(2), "--device=2"), 0);
+
+    setenv("CUDA_VISIBLE_DEVICES", "0,1", 1);
+    assert_exit(CLI("warm", "--missed"), 0);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    assert_exit(CLI("get", problem(1), "--device=0"), 0);
+    assert_exit(CLI("get", problem(2), "--device=2"), 3);
+
+    assert_exit(CLI("warm", "--missed"), 0);
+    assert_exit(CLI("get", problem(2), "--device=2"), 0);
+    assert_exit(CLI("get", problem(1), "--device=2"), 3);
+    await_stat("backlog.quick", 0);
+}
+
 Test(backlog, past_its_limit_the_oldest_shapes_that_were_seen_once_are_dropped)
 {
     const int count = MAX_MISSED_PROBLEMS + 1024;

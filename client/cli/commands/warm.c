@@ -10,10 +10,11 @@
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 
-/* A batch of problems for one set of libraries. The files make one part, and the backlog one for
- * each set that it names. */
+/* A batch of problems for one set of libraries and one GPU model. The files make one part, and the
+ * backlog one for each such pair that it names. */
 struct part {
     pretune_client *client;
+    char *gpu; /* NULL for the files */
     struct problem_list list;
 };
 
@@ -143,6 +144,8 @@ static bool warm_part(struct warming *warming, const struct options *options, st
     }
     bool ok = call_set_up(&call, warming->current->client, &options->request, error);
     call.query.extends_outdated = options->missed;
+    if (warming->current->gpu)
+        call.query.preferred_gpu = warming->current->gpu;
     ok = ok && call_ask(&call, problems, list->count, on_result, warming, error);
     warming->before += list->count;
     free(problems);
@@ -188,16 +191,19 @@ static bool read_files(const struct options *options, struct parts *parts, struc
     return ok;
 }
 
-/* Returns the part, from index `first` on, for the named libraries, and adds it if there is none.
- * Their ids and paths are taken as the daemon gives them, since the files may not be visible from
- * here. */
+/* Returns the part, from index `first` on, that the miss belongs to, and adds it if there is none.
+ * The libraries' ids and paths are taken as the daemon gives them, since the files may not be
+ * visible from here. */
 static struct part *part_for(const struct options *options, struct parts *parts, size_t first,
-                             const Pretune__LibrarySet *named)
+                             const Pretune__Missed *missed)
 {
+    const Pretune__LibrarySet *named = missed->libraries;
+
     for (size_t i = first; i < parts->count; i++) {
         const struct library_set *set = &parts->items[i].client->libraries;
         if (strcmp(set->cudnn_id, named->cudnn_id) == 0 &&
-            strcmp(set->cublaslt_id, named->cublaslt_id) == 0)
+            strcmp(set->cublaslt_id, named->cublaslt_id) == 0 &&
+            strcmp(parts->items[i].gpu, missed->gpu) == 0)
             return &parts->items[i];
     }
     pretune_client *client = cli_open_socket(options->socket_path, 0);
@@ -207,11 +213,12 @@ static struct part *part_for(const struct options *options, struct parts *parts,
     snprintf(set->cublaslt_id, sizeof set->cublaslt_id, "%s", named->cublaslt_id);
     snprintf(set->cudnn_path, sizeof set->cudnn_path, "%s", named->cudnn_path);
     snprintf(set->cublaslt_path, sizeof set->cublaslt_path, "%s", named->cublaslt_path);
-    APPEND(parts->items, parts->count) = (struct part){.client = client};
+    APPEND(parts->items, parts->count) =
+        (struct part){.client = client, .gpu = must_strdup(missed->gpu)};
     return &parts->items[parts->count - 1];
 }
 
-/* Reads the daemon's backlog, and appends a part for each set of libraries that it names. */
+/* Reads the daemon's backlog, and appends its parts. */
 static bool read_missed(const struct options *options, struct parts *parts, struct error *error)
 {
     Pretune__MissedRequest body = PRETUNE__MISSED_REQUEST__INIT;
@@ -221,6 +228,7 @@ static bool read_missed(const struct options *options, struct parts *parts, stru
 
     request.body_case = PRETUNE__REQUEST__BODY_MISSED;
     request.missed = &body;
+    body.with_exhaustive = options->request.effort == PRETUNE_EFFORT_EXHAUSTIVE;
     for (size_t on_page = 1; on_page > 0;) {
         Pretune__Response *response =
             cli_call(options, &request, PRETUNE__RESPONSE__BODY_MISSED, error);
@@ -231,8 +239,8 @@ static bool read_missed(const struct options *options, struct parts *parts, stru
             const Pretune__Missed *missed = response->missed->problems[i];
             body.after_id = missed->id;
             if (missed->libraries)
-                problem_list_add(&part_for(options, parts, first, missed->libraries)->list,
-                                 "<missed>", ++number, missed->problem);
+                problem_list_add(&part_for(options, parts, first, missed)->list, "<missed>",
+                                 ++number, missed->problem);
         }
         message_free(response);
     }
@@ -255,6 +263,7 @@ int command_warm(const struct options *options)
     for (size_t i = 0; i < warming.parts.count; i++) {
         problem_list_free(&warming.parts.items[i].list);
         pretune_client_close(warming.parts.items[i].client);
+        free(warming.parts.items[i].gpu);
     }
     free(warming.parts.items);
     return code;

@@ -284,14 +284,14 @@ void backlog_sql_merge(struct db *db, struct db *from)
     backlog_sql_trim(db);
 }
 
-Pretune__MissedListing *backlog_sql_list(struct db *db, int64_t after_id)
+Pretune__MissedListing *backlog_sql_list(struct db *db, const Pretune__MissedRequest *asked)
 {
     Pretune__MissedListing *listing = NEW(Pretune__MissedListing);
-    sqlite3_stmt *row =
-        DB_QUERY(db,
-                 "SELECT " READ_COLUMNS " FROM backlog WHERE id > ? AND (requested OR effort < ?) "
-                 "ORDER BY id LIMIT ?",
-                 DB_INT(after_id), DB_INT(EFFORT_EXHAUSTIVE), DB_INT(LIST_PAGE_ENTRIES));
+    sqlite3_stmt *row = DB_QUERY(db,
+                                 "SELECT " READ_COLUMNS " FROM backlog WHERE id > ? AND "
+                                 "(? OR requested OR effort < ?) ORDER BY id LIMIT ?",
+                                 DB_INT(asked->after_id), DB_INT(asked->with_exhaustive),
+                                 DB_INT(EFFORT_EXHAUSTIVE), DB_INT(LIST_PAGE_ENTRIES));
 
     pretune__missed_listing__init(listing);
     while (db_step(db, row)) {
@@ -300,6 +300,7 @@ Pretune__MissedListing *backlog_sql_list(struct db *db, int64_t after_id)
         missed->id = sqlite3_column_int64(row, ID_COLUMN);
         missed->problem = db_text(row, *db_peek(row, 4) ? 4 : 0);
         missed->libraries = read_libraries(row);
+        missed->gpu = db_text(row, 1);
         APPEND(listing->problems, listing->n_problems) = missed;
     }
     return listing;

@@ -90,9 +90,8 @@ void backlog_sql_write_progress(struct db *db, int64_t id, const Pretune__Entry 
 /* Adds the rows of another database. */
 void backlog_sql_merge(struct db *db, struct db *from);
 
-/* Returns a page of the rows after that id, without the exhaustive searches that nobody requested.
- * The caller frees it. */
-Pretune__MissedListing *backlog_sql_list(struct db *db, int64_t after_id);
+/* Returns the page of rows that is asked for. The caller frees it. */
+Pretune__MissedListing *backlog_sql_list(struct db *db, const Pretune__MissedRequest *asked);
 
 /* Counts the rows, except the due ones that are left to other daemons. The caller frees the
  * result. */

@@ -37,6 +37,16 @@ static bool is_allowed(const struct device *device, const Pretune__Query *query)
     return query->any_device;
 }
 
+void placement_prefer_model(struct device *device, const Pretune__Query *query)
+{
+    const struct device *other;
+
+    for (size_t i = 0; strcmp(device->name, query->preferred_gpu) != 0 && (other = inventory_at(i));
+         i++)
+        if (strcmp(other->name, query->preferred_gpu) == 0 && is_allowed(other, query))
+            *device = *other;
+}
+
 struct placement placement_of(const struct device *device, const Pretune__LibrarySet *libraries,
                               const Pretune__Query *query, struct account *user)
 {

@@ -13,6 +13,10 @@ struct placement {
     struct account *user;                 /* who asked */
 };
 
+/* Replaces `device` with a GPU of the query's preferred model, if it is not one itself and the
+ * query allows one. */
+void placement_prefer_model(struct device *device, const Pretune__Query *query);
+
 /* Returns the placement on `device`, and on those other GPUs of the same model that the query
  * allows. The libraries must be trusted, since a worker will load them. */
 struct placement placement_of(const struct device *device, const Pretune__LibrarySet *libraries,

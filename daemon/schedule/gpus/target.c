@@ -62,6 +62,7 @@ bool target_resolve(struct target *target, const Pretune__Query *query, struct a
     if (!inventory_find(query->device, &target->device, error) ||
         !resolve_libraries(target, query->libraries, user->uid, error))
         return false;
+    placement_prefer_model(&target->device, query);
     target->environment = inventory_environment(&target->device, target->libraries);
     if (query->libraries) {
         target->environment.cudnn_version = query->libraries->cudnn_version;

@@ -131,7 +131,7 @@ static void work(struct db_task *task, struct db *db)
         break;
     case PRETUNE__REQUEST__BODY_MISSED:
         response->body_case = PRETUNE__RESPONSE__BODY_MISSED;
-        response->missed = backlog_sql_list(db, request->missed->after_id);
+        response->missed = backlog_sql_list(db, request->missed);
         break;
     case PRETUNE__REQUEST__BODY_DIGEST:
         response->body_case = PRETUNE__RESPONSE__BODY_DIGEST;
