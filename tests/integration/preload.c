@@ -6,6 +6,7 @@
 #include "proto/base/limits.h"
 #include "tests/support/editing.h"
 #include "tests/support/preloading.h"
+#include "tests/support/script.h"
 
 PRELOAD_SUITE(preload, 120);
 
@@ -284,6 +285,18 @@ Test(preload, legacy_and_cublaslt_queries_are_the_problems_that_text_gives)
         cr_expect_str_eq(read_text(in_folder("record")),
                          CLI("problems", write_text("line", problems[i])).out);
     }
+}
+
+/* A GPU in exclusive-process mode gives a shortage for every problem of the program that holds it.
+ */
+Test(preload, a_program_stops_waiting_after_three_shortages)
+{
+    daemon_start(ARGUMENTS(PROFILE_ARGUMENTS, SCRIPTED_ARGUMENTS));
+    json_t *summary = summary_of(WAITING(
+        FRAMEWORK, "shapes=6", format("conv_forward x=%%dx%dx9x9 k=8 filter=1", CUE_SHORTAGE)));
+
+    cr_expect_eq(int_at(summary, "stepped_aside.shortage"), 3);
+    cr_expect_eq(int_at(summary, "stepped_aside.out_of_time"), 3);
 }
 
 Test(preload, what_a_frozen_run_misses_is_kept_for_warm)

@@ -475,7 +475,7 @@ void daemon_client_ask(const struct lookup *lookup, enum ask_mode mode, struct d
     if (reply->reason == REASON_NOT_CACHED && may_wait)
         reply->reason = REASON_OUT_OF_TIME;
     reply->follows_failures = failures_in_a_row >= MAX_FAILURES_IN_A_ROW;
-    if (reply->reason == REASON_TUNING_FAILED)
+    if (reply->reason == REASON_TUNING_FAILED || reply->reason == REASON_SHORTAGE)
         failures_in_a_row++;
     else if (reply->entry && !reply->response->answer->cached)
         failures_in_a_row = 0;
