@@ -10,7 +10,6 @@
 
 #define DB_NAME "cache.db"
 #define SYSTEM_DB "/var/lib/pretune/" DB_NAME
-#define SYSTEM_CONFIG "/etc/pretune/pretune.conf"
 
 static char user_socket[PATH_MAX];
 static char user_db[PATH_MAX];

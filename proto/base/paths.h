@@ -12,6 +12,7 @@
 #include "proto/base/error.h"
 
 #define SYSTEM_SOCKET "/run/pretune/pretune.sock"
+#define SYSTEM_CONFIG "/etc/pretune/pretune.conf"
 #define SERVICE_ACCOUNT "pretune"
 
 bool path_format(char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));

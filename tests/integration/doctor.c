@@ -413,6 +413,21 @@ Test(doctor, a_database_is_judged_as_the_daemon_does_and_left_alone)
            "database", "fault", "is damaged: file is not a database");
 }
 
+Test(doctor, without_a_system_daemon_it_checks_the_files_that_a_run_would_use)
+{
+    if (access(SYSTEM_CONFIG, F_OK) == 0 || access(SYSTEM_SOCKET, F_OK) == 0)
+        SKIP("needs a machine without the system's daemon");
+    unsetenv("PRETUNE_CONFIG");
+    setenv("XDG_STATE_HOME", in_folder("state"), 1);
+    setenv("XDG_CONFIG_HOME", in_folder(""), 1);
+    mkdir(in_folder("pretune"), S_IRWXU);
+    write_text("pretune/pretune.conf", "workers = 1\n");
+    struct run run = CLI("doctor", "--json", PROFILE_ARGUMENTS);
+
+    expect(run, "config", "ok", "/pretune/pretune.conf is valid");
+    expect(run, "database", "ok", in_folder("state/pretune/cache.db"));
+}
+
 Test(doctor, a_damaged_page_is_found)
 {
     make_database();

@@ -33,6 +33,15 @@ static void override_if_given(char *path, const char *given)
         path_format(path, "%s", given);
 }
 
+/* On a node that has no system daemon, the daemon is the one that `pretune run` starts. For root,
+ * that has another config and may have another database. Returns the flag that selects it, or NULL.
+ */
+static char *on_demand_flag(void)
+{
+    return access(SYSTEM_CONFIG, F_OK) == 0 || access(SYSTEM_SOCKET, F_OK) == 0 ? NULL
+                                                                                : "--linger-ms=1";
+}
+
 void check_config(struct diagnosis *state)
 {
     static char listing[16 * PATH_MAX] = "\n";
@@ -41,8 +50,8 @@ void check_config(struct diagnosis *state)
 
     state->doing = "pretuned --check-config";
     path_beside_program(program, "pretuned");
-    int code = os_run_program((char *[]){program, "--check-config", NULL}, listing + 1,
-                              sizeof listing - 1);
+    int code = os_run_program((char *[]){program, "--check-config", on_demand_flag(), NULL},
+                              listing + 1, sizeof listing - 1);
     read_setting(listing, "config", config);
     read_setting(listing, "socket", state->listen_path);
     read_setting(listing, "db", state->db_path);
