@@ -133,8 +133,9 @@ static bool read_rule(json_t *object, struct errata *errata, struct error *error
              printable.message);
     rule.kind = kind_of(operation);
     if (rule.kind == ANY)
-        log_info("%s is for %.60s, and holds for every fused, pooling and captured graph", reason,
-                 operation);
+        log_info("%s is for %.60s, and holds for every fused, pooling, attention and captured "
+                 "graph",
+                 reason, operation);
     rule.pattern = NEW(Pretune__Candidate);
     pretune__candidate__init(rule.pattern);
     rule.pattern->family = must_strdup(cudnn_family.name);

@@ -27,8 +27,7 @@ Test(run, the_program_keeps_its_arguments_output_and_exit_code)
     assert_exit(run, 42);
     cr_expect_str_eq(run.out, "--json -- -h\n");
     cr_expect_str_eq(run.err,
-                     "pretune: 0 hits, 0 misses, 0 kernels loaded, 0 compiled, 0.00 s waiting; "
-                     "an estimated 0.0 s lost\n");
+                     "pretune: 0 hits, 0 misses, 0 kernels loaded, 0 compiled, 0.00 s waiting\n");
     assert_refused(CLI("run", "--no-daemon", "--", "no-such-program"), 127,
                    "cannot run no-such-program");
     assert_refused(CLI("run", "--no-daemon", "--", in_folder("")), 126, "cannot run");

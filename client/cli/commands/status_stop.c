@@ -129,10 +129,12 @@ static void print_text(const Pretune__DaemonStatus *status, const Pretune__Stats
     if (*stats->database->trouble)
         printf("          ERROR: %s\n", stats->database->trouble);
     print_gpus(status);
-    printf("Backlog   %" PRIu64 " quick and %" PRIu64 " exhaustive searches, and %" PRIu64
-           " set aside\nTuning    %" PRIu64 " running, %" PRIu64 " held until a GPU is free\n",
-           backlog->quick, backlog->exhaustive, backlog->set_aside, stats->jobs_running,
-           stats->jobs_held);
+    printf("Backlog   %" PRIu64 " quick and %" PRIu64 " exhaustive searches", backlog->quick,
+           backlog->exhaustive);
+    if (backlog->set_aside)
+        printf(", and %" PRIu64 " that wait for pretune warm --missed", backlog->set_aside);
+    printf("\nTuning    %" PRIu64 " running, %" PRIu64 " held until a GPU is free\n",
+           stats->jobs_running, stats->jobs_held);
     print_clients(status);
 }
 

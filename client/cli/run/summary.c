@@ -6,6 +6,8 @@
 #include "client/cli/base/output.h"
 #include "proto/base/text.h"
 
+#define LEAST_SHOWN_S 0.05 /* less would be printed as 0.0 */
+
 /* The program's processes can write to the counters, so the text need not be terminated. */
 static struct long_text daemon_error(const struct run_counters *counters)
 {
@@ -108,7 +110,8 @@ void summary_print_text(const struct run_counters *counters)
     add_kernels(&text, counters);
     add_version_misses(&text, counters);
     add_reasons(&text, counters);
-    text_add(&text, "; an estimated %.1f s %s", fabs(gained_s(counters)),
-             gained_s(counters) < 0 ? "lost" : "saved");
+    if (fabs(gained_s(counters)) >= LEAST_SHOWN_S)
+        text_add(&text, "; an estimated %.1f s %s", fabs(gained_s(counters)),
+                 gained_s(counters) < 0 ? "lost" : "saved");
     fprintf(stderr, "pretune: %s\n", line);
 }

@@ -39,6 +39,9 @@ static void print_types(FILE *stream, const Pretune__Stats *stats)
                 "\nCounted from %s. TIME GAINED is an estimate against stock, and a loss is "
                 "negative.\n",
                 time_text_date(stats->counted_from_unix_ms).text);
+    if (stats->launch_ms >= 0.5)
+        fprintf(stream, "The total is %s less than the rows, for starting and ending runs.\n",
+                time_text_duration(stats->launch_ms).text);
     if (total.compared)
         fprintf(stream,
                 "%sGAIN is the heuristic's time over the winner's: the geometric mean of %" PRIu64

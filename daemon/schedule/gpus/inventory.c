@@ -13,6 +13,7 @@
 #include "daemon/schedule/workers/process.h"
 #include "proto/base/limits.h"
 #include "proto/base/memory.h"
+#include "proto/base/paths.h"
 #include "proto/base/text.h"
 #include "proto/wire/worker_link.h"
 
@@ -49,8 +50,12 @@ bool inventory_use_profile(const char *path, struct error *error)
     if (!profile || json_unpack_ex(profile, &flaw, 0, "{ss si si sI}", "deviceName", &name,
                                    "deviceVer", &version, "multiProcessorCount", &sm_count,
                                    "totalGlobalMem", &memory_bytes) != 0) {
+        char shipped[PATH_MAX] = "";
         json_decref(profile);
-        return fail(error, STATUS_INVALID, "%s is not a cuDNN device profile: %s", path, flaw.text);
+        path_beside_program(shipped, "../share/pretune/devices");
+        return fail(error, STATUS_INVALID,
+                    "%s is not a cuDNN device profile: %s; there are some in %s", path, flaw.text,
+                    shipped);
     }
     known.count = 1;
     known.items[0] = (struct device){
