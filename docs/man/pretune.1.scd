@@ -60,7 +60,7 @@ _~/.local/state/pretune/last-run.json_
 # EXIT STATUS
 
 0 done or queued, 1 failed, 2 bad usage or input, 3 a miss, 69 no daemon. Once its program has started,
-*run* ends as that does, except that 0 becomes 3
+*run* exits with the program's code, except that 0 becomes 3
 after a miss under *--strict*, and 1 if the *--lock* file could not be written.
 
 # EXAMPLES
