@@ -183,6 +183,24 @@ Test(backlog, warm_tunes_each_problem_for_the_model_that_missed_it)
     await_stat("backlog.quick", 0);
 }
 
+Test(backlog, warm_names_each_model_that_it_has_tuned_for)
+{
+    occupy_gpus();
+    start();
+    assert_exit(CLI("tune", "--background", problem(1), "--device=1"), 0);
+    assert_exit(CLI("tune", "--background", problem(2), "--device=2"), 0);
+    const char *text = CLI("warm", "--missed").out;
+    assert_contains(text, "For " SCRIPTED_GPU);
+    assert_contains(text, "For Another GPU");
+
+    assert_exit(CLI("tune", "--background", problem(3), "--device=1"), 0);
+    assert_exit(CLI("tune", "--background", problem(4), "--device=2"), 0);
+    json_t *warmed = CLI_JSON("warm", "--missed");
+    cr_expect_str_eq(text_at(warmed, "environment.gpu"), SCRIPTED_GPU);
+    cr_expect_null(json_object_get(json_at(warmed, "results.0"), "environment"));
+    cr_expect_str_eq(text_at(warmed, "results.1.environment.gpu"), "Another GPU");
+}
+
 Test(backlog, past_its_limit_the_oldest_shapes_that_were_seen_once_are_dropped)
 {
     const int count = MAX_MISSED_PROBLEMS + 1024;

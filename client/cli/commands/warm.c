@@ -23,6 +23,12 @@ struct parts {
     size_t count;
 };
 
+/* A GPU model and libraries that answers were for. */
+struct answered_for {
+    Pretune__Environment *environment; /* a copy */
+    const pretune_client *client;      /* that got the first such answer */
+};
+
 struct warming {
     struct parts parts;
     const struct part *current;
@@ -31,9 +37,9 @@ struct warming {
     double started_us;
     size_t tuned, cached, queued, failed;
     size_t unmeasured, noisy;
-    Pretune__Environment *environment; /* a copy from the first answer that has one */
-    const pretune_client *client;      /* that got that answer */
-    json_t *results;                   /* one for each problem; NULL without --json */
+    struct answered_for *targets;
+    size_t target_count;
+    json_t *results; /* one for each problem; NULL without --json */
 };
 
 static size_t count_done(const struct warming *warming)
@@ -44,6 +50,19 @@ static size_t count_done(const struct warming *warming)
 static double elapsed_s(const struct warming *warming)
 {
     return (clock_us() - warming->started_us) / 1e6;
+}
+
+/* Returns the environment's index in `targets`, or their count if it is not among them. */
+static size_t find_target(const struct warming *warming, const Pretune__Environment *environment)
+{
+    for (size_t i = 0; i < warming->target_count; i++) {
+        const Pretune__Environment *known = warming->targets[i].environment;
+        if (strcmp(known->gpu, environment->gpu) == 0 &&
+            strcmp(known->cudnn_id, environment->cudnn_id) == 0 &&
+            strcmp(known->cublaslt_id, environment->cublaslt_id) == 0)
+            return i;
+    }
+    return warming->target_count;
 }
 
 static void record_json(struct warming *warming, size_t index, pretune_status status,
@@ -57,7 +76,9 @@ static void record_json(struct warming *warming, size_t index, pretune_status st
     if (answer) {
         json_object_update_new(result, output_entry_json(answer_entry(answer)));
         json_object_set_new(result, "cached", json_boolean(answer->cached));
-        json_object_del(result, "environment");
+        const Pretune__Environment *environment = answer_entry(answer)->environment;
+        if (!*environment->gpu || find_target(warming, environment) == 0)
+            json_object_del(result, "environment");
     } else {
         json_object_set_new(result, "error", json_string(pretune_error()));
     }
@@ -74,10 +95,9 @@ static void count_answer(struct warming *warming, const pretune_answer *answer)
         return;
     warming->unmeasured += !answer->measured;
     warming->noisy += answer->noisy;
-    if (!warming->environment) {
-        warming->environment = must(message_copy(&environment->base));
-        warming->client = warming->current->client;
-    }
+    if (find_target(warming, environment) == warming->target_count)
+        APPEND(warming->targets, warming->target_count) =
+            (struct answered_for){must(message_copy(&environment->base)), warming->current->client};
 }
 
 static void on_result(void *context, size_t index, pretune_status status, pretune_answer *answer)
@@ -102,8 +122,10 @@ static void on_result(void *context, size_t index, pretune_status status, pretun
 
 static void print_text(const struct warming *warming)
 {
-    if (warming->environment)
-        printf("For %s\n", output_environment(warming->environment, warming->client).text);
+    for (size_t i = 0; i < warming->target_count; i++)
+        printf(
+            "For %s\n",
+            output_environment(warming->targets[i].environment, warming->targets[i].client).text);
     printf("%zu problem%s in %.2f s: %zu new, %zu from the cache", warming->total,
            warming->total == 1 ? "" : "s", elapsed_s(warming), warming->tuned, warming->cached);
     if (warming->queued)
@@ -124,12 +146,14 @@ static void print_text(const struct warming *warming)
 
 static void print_json(const struct warming *w)
 {
+    const Pretune__Environment *first = w->target_count ? w->targets[0].environment : NULL;
+
     output_json(json_pack("{sI sI sI sI sI sI sI sI sf so sO}", "problems", (json_int_t)w->total,
                           "tuned", (json_int_t)w->tuned, "cached", (json_int_t)w->cached, "queued",
                           (json_int_t)w->queued, "failed", (json_int_t)w->failed, "bad_lines",
                           (json_int_t)w->bad_count, "unmeasured", (json_int_t)w->unmeasured,
                           "noisy", (json_int_t)w->noisy, "seconds", elapsed_s(w), "environment",
-                          output_environment_json(w->environment), "results", w->results));
+                          output_environment_json(first), "results", w->results));
 }
 
 static bool warm_part(struct warming *warming, const struct options *options, struct error *error)
@@ -259,7 +283,9 @@ int command_warm(const struct options *options)
     int code = ok ? warm(&warming, options) : cli_fail(options, &error);
 
     json_decref(warming.results);
-    message_free(warming.environment);
+    for (size_t i = 0; i < warming.target_count; i++)
+        message_free(warming.targets[i].environment);
+    free(warming.targets);
     for (size_t i = 0; i < warming.parts.count; i++) {
         problem_list_free(&warming.parts.items[i].list);
         pretune_client_close(warming.parts.items[i].client);
