@@ -22,7 +22,7 @@ $(TESTS)/pretune.proto: proto/pretune.proto
 	@install -D -m 644 $< $@
 
 # What client/python/hatch_build.py adds to the package: _native/ goes into it, and scripts/ and data/
-# into the environment. The lists are in both, since the programs look for them in ../share.
+# into the environment. The lists and profiles are in both, since the programs look for them in ../share.
 WHEEL := $(BUILD)/wheel
 WHEEL_PROGRAMS := $(addprefix $(BUILD)/bin/,pretune pretuned pretune-worker)
 
@@ -35,6 +35,7 @@ wheel-files: $(WHEEL_PROGRAMS) $(LIBRARIES) $(PRELOAD) $(SHARED_FILES) $(OBJ)/cl
 	@install -s -D -t $(WHEEL)/_native/bin $(WHEEL_PROGRAMS)
 	@install -s -D -t $(WHEEL)/_native/lib $(LIBRARIES) $(PRELOAD)
 	@install -m 644 -D -t $(WHEEL)/_native/share/pretune/problems problems/*.txt
+	@install -m 644 -D -t $(WHEEL)/_native/share/pretune/devices config/devices/*.json
 	@for name in pretune pretuned; do install -s -D $(OBJ)/client/python/launcher $(WHEEL)/scripts/$$name; done
 	@mkdir $(WHEEL)/data && cd $(BUILD) && cp --parents $(SHARED_FILES:$(BUILD)/%=%) $(abspath $(WHEEL))/data
 

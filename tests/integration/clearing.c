@@ -83,6 +83,7 @@ Test(clearing, no_filter_is_ignored_for_another)
     assert_refused(CLI("clear", "--match=conv", "--match=k=1"), 2, "clear takes --match only once");
     assert_refused(CLI("clear", "--only=noisy", "--only=unused"), 2, "--only only once");
     assert_refused(CLI("clear", "--type=transpose", "--type=matmul"), 2, "--type only once");
+    assert_refused(CLI("retune", "--type=transpose", "--type=matmul"), 2, "--type only once");
     assert_refused(CLI("list", "--build=1.2.3", "--build", build), 2, "--build only once");
     assert_exit(CLI("get", B), 0);
 }

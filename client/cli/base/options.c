@@ -315,7 +315,7 @@ bool options_check(const struct options *options, unsigned groups, struct error 
         if ((options->given & bit) && !(flags[i].group & groups))
             return fail(error, STATUS_INVALID, "%s does not take --%s", options->command,
                         flags[i].name);
-        if ((options->repeated & bit) && (groups & TAKES_FILTER) && (flags[i].group & SELECTS))
+        if ((options->repeated & bit) && (groups & TAKES_TYPE) && (flags[i].group & SELECTS))
             return fail(error, STATUS_INVALID, "%s takes --%s only once", options->command,
                         flags[i].name);
     }
