@@ -12,6 +12,7 @@ struct library_choices {
 };
 
 /* Lists the library's choice in each numerical class, as Answer.library_choices has them. That is
- * its first suggestion, or its fastest for a program that `searches`. */
+ * its first suggestion, or its fastest for a program that `searches`. The list is in the same
+ * order, so a program takes the first that it allows. */
 void library_choices_find(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
                           bool searches, struct library_choices *choices);

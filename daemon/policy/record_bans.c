@@ -7,8 +7,6 @@
 #include "proto/result/candidate.h"
 #include "proto/wire/message.h"
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 static const Pretune__Lifts no_lifts = PRETUNE__LIFTS__INIT;
 
 static const Pretune__Lifts *lifts_of(const Pretune__Record *record)

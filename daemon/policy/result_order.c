@@ -8,7 +8,7 @@
 #include "proto/base/memory.h"
 #include "proto/wire/message.h"
 
-#define LESSER_WINS(a, b) (((a) > (b)) - ((a) < (b)))
+#define LESSER_WINS COMPARE
 
 /* Unlike the macro, it computes each hash once. */
 static int order_by_hash(uint64_t a, uint64_t b)

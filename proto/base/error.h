@@ -11,6 +11,7 @@
 #include "proto/pretune.pb-c.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define CONTAINER_OF(pointer, type, field) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, field)))
 

@@ -101,7 +101,7 @@ static void expect_no_time(struct run run, const char *state, const char *phrase
 
 Test(last, a_problem_without_a_measurement_has_no_time_and_says_why)
 {
-    expect_no_time(PRELOADED(SHORT_JOB), "no_answer", "choice (no answer from a daemon)");
+    expect_no_time(PRELOADED(SHORT_JOB), "no_answer", "choice (no result from a daemon)");
     daemon_start(ARGUMENTS(PROFILE_ARGUMENTS));
     occupy_gpus();
     expect_no_time(PRELOADED("--frozen", SHORT_JOB), "not_tuned", "choice (not tuned yet)");
@@ -112,6 +112,7 @@ Test(last, a_problem_without_a_measurement_has_no_time_and_says_why)
     vacate_gpus();
     assert_exit(CLI("tune", CONV(8)), 0);
     expect_no_time(PRELOADED(SHORT_JOB), "unmeasured", "(unmeasured)");
+    cr_expect_str_eq(text_at(CLI_JSON("last"), "lines.0.ran"), "library");
 }
 
 Test(last, a_killed_program_keeps_its_counts_and_one_without_kernels_is_not_recorded)

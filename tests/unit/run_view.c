@@ -1,6 +1,7 @@
 /* From what the preload knows of a call, through the run's table, to the view of the run. */
 #include "client/cli/last/run_view.h"
 #include "client/preload/core/call_kind.h"
+#include "daemon/policy/library_choices.h"
 #include "tests/unit/helpers.h"
 
 static struct run_counters counters;
@@ -92,6 +93,40 @@ Test(run_view, a_launch_without_an_algo_runs_the_librarys_choice_and_not_the_win
 {
     count(&(struct lookup){.key.canonical = "a", .is_launch = true}, &tuned, &offers[0], CALLS(100));
     EXPECT_LINE(0, {"ran": "library", "algo": "first_tf32", "time_us": 30.0, "saved_ms": 0.0});
+}
+
+Test(run_view, an_algo_that_the_program_found_itself_saves_nothing)
+{
+    struct lookup launch = {.key.canonical = "a", .is_launch = true, .is_repeat = true,
+                            .is_own_algo = true};
+
+    count(&launch, &tuned, &offers[0], CALLS(100));
+    EXPECT_LINE(0, {"ran": "library", "algo": "fast_tf32", "time_us": 20.0, "saved_ms": 0.0});
+}
+
+/* The suggestions are ranked in this order, and each is slower than the one before. */
+Test(run_view, each_class_is_compared_with_the_first_suggestion_that_it_allows)
+{
+    const uint32_t notes[] = {NOTE_NONDETERMINISTIC | NOTE_TF32, NOTE_NONDETERMINISTIC, 0};
+    const Pretune__Constraints any = PRETUNE__CONSTRAINTS__INIT;
+    Pretune__Entry entry = PRETUNE__ENTRY__INIT;
+    Pretune__Candidate items[COUNT_OF(notes)];
+
+    entry.candidates = (Pretune__Candidate *[]){&items[2], &items[0], &items[1]};
+    entry.n_candidates = COUNT_OF(notes);
+    for (uint32_t i = 0; i < COUNT_OF(notes); i++) {
+        pretune__candidate__init(&items[i]);
+        items[i].outcome = OUTCOME_RANKED;
+        items[i].notes = notes[i];
+        items[i].time_us = items[i].library_rank = i + 1;
+    }
+    for (int searches = 0; searches < 2; searches++) {
+        struct library_choices choices = {0};
+        library_choices_find(&entry, &any, searches, &choices);
+        cr_assert_eq(choices.count, COUNT_OF(notes));
+        for (size_t i = 0; i < choices.count; i++)
+            cr_expect_eq(choices.list[i]->notes, notes[i]);
+    }
 }
 
 Test(run_view, a_kernel_that_was_never_timed_borrows_no_time)

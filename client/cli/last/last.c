@@ -64,7 +64,7 @@ static struct long_text winner_of(const json_t *line)
     } reasons[] = {{"not_tuned", "not tuned yet"},
                    {"provisional", "provisional, not tuned yet"},
                    {"unmeasured", "unmeasured"},
-                   {"no_answer", "no answer from a daemon"}};
+                   {"no_answer", "no result from a daemon"}};
     const char *algo = text_at(line, "algo", NULL);
     const char *ran = text_at(line, "ran", "");
     bool is_librarys = strcmp(ran, "library") == 0;

@@ -6,8 +6,6 @@
 
 #define MAX_COMMAND_BYTES 400
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 /* The calls of one problem that ran one kernel. The texts point into the counters. */
 struct line {
     const char *problem;

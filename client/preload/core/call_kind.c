@@ -53,13 +53,14 @@ static void describe_offered(const struct decision *decision,
     struct timed_kernel library = library_kernel(decision, refused_notes(decision, candidate));
     struct timed_kernel called = {candidate->algo,
                                   candidate->is_placeholder ? 0 : candidate->time_us};
+    bool is_in_library_order = decision->cache == CACHE_PROVISIONAL ||
+                               (decision->cache == CACHE_TUNED && candidate->time_us == 0);
 
     kind->kernels[KERNEL_LIBRARY] = library;
     kind->kernels[KERNEL_CALLED] = called;
-    kind->is_offered =
-        candidate->is_placeholder ||
-        (decision->cache != CACHE_PROVISIONAL &&
-         (called.time_us != library.time_us || strcmp(called.algo, library.algo) != 0));
+    kind->is_offered = candidate->is_placeholder ||
+                       (!is_in_library_order && (called.time_us != library.time_us ||
+                                                 strcmp(called.algo, library.algo) != 0));
 }
 
 /* A launch that follows no query names no algo, and the library then chooses one itself. */
@@ -69,7 +70,10 @@ static struct timed_kernel unchanged_kernel(const struct lookup *lookup,
 {
     if (lookup->is_launch && !lookup->is_repeat)
         return library_kernel(decision, 0);
-    return candidate ? suggested_kernel(decision, candidate) : unknown;
+    if (!candidate)
+        return unknown;
+    return lookup->is_own_algo ? (struct timed_kernel){candidate->algo, candidate->time_us}
+                               : suggested_kernel(decision, candidate);
 }
 
 struct call_kind call_kind_of(const struct lookup *lookup, const struct decision *decision,
@@ -77,8 +81,9 @@ struct call_kind call_kind_of(const struct lookup *lookup, const struct decision
 {
     const struct listed_replacement *replacement = candidate ? candidate->replacement : NULL;
     struct call_kind kind = {.problem = lookup->key.canonical, .cache = decision->cache};
+    bool follows_offer = !lookup->is_launch || (lookup->is_repeat && !lookup->is_own_algo);
 
-    if (candidate && candidate->library_rank == 0 && (!lookup->is_launch || lookup->is_repeat))
+    if (candidate && candidate->library_rank == 0 && follows_offer)
         describe_offered(decision, candidate, &kind);
     else
         kind.kernels[KERNEL_LIBRARY] = kind.kernels[KERNEL_CALLED] =

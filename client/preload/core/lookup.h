@@ -22,6 +22,7 @@ struct lookup {
     bool asks_for_all; /* the call has room for more than the library has, as an autotuner's does */
     bool is_launch;    /* the call runs the problem, so that a miss costs the program nothing */
     bool is_repeat;    /* the program has asked about the problem before, which has been counted */
+    bool is_own_algo;  /* it launches an algo that the program has found without the preload */
     bool is_speculative; /* the preload asks of its own accord, so it counts as no hit or miss */
 
     /* decision_make() sets the rest. */

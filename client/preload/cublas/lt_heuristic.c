@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #define HASH_NONFATAL_OOM 1
-#define HASH_FUNCTION(key, bytes, hash) ((hash) = lt_query_hash(key))
+#define HASH_FUNCTION(key, bytes, hash) ((hash) = lt_query_hash(key, 0))
 #include <uthash.h>
 
 #include "client/gpu/families/cublaslt/cublaslt.h"
@@ -179,7 +179,9 @@ static void fill(const struct lookup *lookup, const struct decision *decision,
          is_served && i < decision->candidates.count && results->count < results->capacity; i++)
         results->count += check(vendor, a, query, &decision->candidates.items[i].choice,
                                 &results->items[results->count]);
-    if (is_served && results->count == 0)
+    if (results->count > 0)
+        products_note_offer();
+    else if (is_served)
         trace_step_aside(lookup->key.canonical, REASON_UNUSABLE,
                          "cuBLASLt refuses the stored algos");
     if (results->count > 0 ? results->count < results->capacity : decision->bans.count > 0)

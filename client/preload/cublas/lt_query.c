@@ -331,9 +331,10 @@ const void *lt_query_read(enum hook hook, const struct vendor *vendor,
     return query->epilogue & CUBLASLT_EPILOGUE_BIAS ? bias : NULL;
 }
 
-unsigned lt_query_hash(const struct lt_query *query)
+unsigned lt_query_hash(const struct lt_query *query, uint64_t seed)
 {
-    return (unsigned)XXH3_64bits(query->layouts, 2 * sizeof *query->layouts);
+    return (unsigned)XXH3_64bits_withSeed(query->layouts, 2 * sizeof *query->layouts,
+                                          seed + (uint64_t)query->ordinal);
 }
 
 void lt_query_read_scales(const struct vendor *vendor, cublasLtMatmulDesc_t operation,

@@ -47,9 +47,11 @@ struct lt_query {
 const void *lt_query_read(enum hook hook, const struct vendor *vendor,
                           const struct lt_arguments *arguments, struct lt_query *query);
 
-/* Returns a hash for a table of queries. It covers only the layouts of A and B, which few queries
- * of a program share, since hashing all of a query takes several times as long. */
-unsigned lt_query_hash(const struct lt_query *query);
+/* Returns a hash for a table of queries. It covers only the seed, the GPU and the layouts of A
+ * and B, since hashing all of a query takes several times as long. The seed must tell apart any
+ * keys that often share the rest, because uthash stops growing a table in which many hashes are
+ * equal. */
+unsigned lt_query_hash(const struct lt_query *query, uint64_t seed);
 
 /* Reads the addresses of A's and B's scales, for a query that has any. */
 void lt_query_read_scales(const struct vendor *vendor, cublasLtMatmulDesc_t operation,

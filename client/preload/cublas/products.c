@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #define HASH_NONFATAL_OOM 1
-#define HASH_FUNCTION(key, bytes, hash) ((hash) = lt_query_hash((const struct lt_query *)(key)))
+#define HASH_FUNCTION(key, bytes, hash) ((hash) = hash_of(key))
 #include <uthash.h>
 #include <utlist.h>
 
@@ -38,13 +38,29 @@ static size_t unchanged_count;
 
 static atomic_int replacement_count;
 static atomic_bool forbids_splits;
+static atomic_bool has_offered;
 
 void products_forbid_splits(void)
 {
     forbids_splits = true;
 }
 
+void products_note_offer(void)
+{
+    has_offered = true;
+}
+
 /* ---- The table ---- */
+
+/* A program that times algos launches one product with each of them. */
+static unsigned hash_of(const struct product_key *key)
+{
+    uint64_t seed = key->context_id;
+
+    for (size_t i = 0; i < COUNT_OF(key->algo); i++)
+        seed += key->algo[i] * (2 * i + 3);
+    return lt_query_hash(&key->query, seed);
+}
 
 static void free_item(struct table_item *item)
 {
@@ -128,7 +144,8 @@ static struct lookup lookup_of(const struct host_library *library, const struct 
                             .max_candidates = ASKED_CANDIDATES,
                             .framework = {.deterministic = key->query.deterministic},
                             .is_launch = true,
-                            .is_repeat = has_algo(key)};
+                            .is_repeat = has_algo(key),
+                            .is_own_algo = has_algo(key) && !has_offered};
     struct device_facts device = {0};
 
     host_gpu_facts(host_gpu_ordinal(), &device, &(struct error){0});

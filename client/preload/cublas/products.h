@@ -49,3 +49,7 @@ bool products_replace(const struct host_library *library, struct product *produc
 /* Records that the program has asked cuBLASLt for algos that do not split the sum, which it may
  * need for results that do not depend on the batch. No replacement splits one from then on. */
 void products_forbid_splits(void);
+
+/* Records that the program has been offered stored algos. Until then, an algo that it launches is
+ * its own choice, and its speed is not pretune's doing. */
+void products_note_offer(void);

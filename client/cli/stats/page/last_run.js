@@ -4,7 +4,7 @@ const NO_TIME = {
   not_tuned: "not tuned yet",
   provisional: "provisional, not tuned yet",
   unmeasured: "unmeasured",
-  no_answer: "no answer from a daemon",
+  no_answer: "no result from a daemon",
 };
 
 const signedTime = (ms) => (ms === null ? "-" : (ms < 0 ? "-" : "") + milliseconds(Math.abs(ms)));
