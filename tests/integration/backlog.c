@@ -150,8 +150,8 @@ Test(backlog, shapes_that_recur_come_first_and_costly_ones_are_searched_exhausti
 
 Test(backlog, an_exhaustive_warm_takes_the_searches_that_the_daemon_has_added)
 {
-    occupy_gpus();
     start();
+    occupy_gpus();
     assert_exit(CLI("tune", problem(1)), 0);
     struct stream program = start_program();
     report(&program, problem(1), 100000);
@@ -166,8 +166,8 @@ Test(backlog, an_exhaustive_warm_takes_the_searches_that_the_daemon_has_added)
 /* GPU 2 is another model than 0 and 1. */
 Test(backlog, warm_tunes_each_problem_for_the_model_that_missed_it)
 {
-    occupy_gpus();
     start();
+    occupy_gpus();
     assert_exit(CLI("tune", "--background", problem(1), "--device=1"), 0);
     assert_exit(CLI("tune", "--background", problem(2), "--device=2"), 0);
 
@@ -185,8 +185,8 @@ Test(backlog, warm_tunes_each_problem_for_the_model_that_missed_it)
 
 Test(backlog, warm_names_each_model_that_it_has_tuned_for)
 {
-    occupy_gpus();
     start();
+    occupy_gpus();
     assert_exit(CLI("tune", "--background", problem(1), "--device=1"), 0);
     assert_exit(CLI("tune", "--background", problem(2), "--device=2"), 0);
     const char *text = CLI("warm", "--missed").out;

@@ -22,7 +22,8 @@ void preloading_tear_down(void);
 /* The program waits for the tuning of every miss of cuDNN's. */
 #define WAITING(...) PRELOADED("--wait", "120", __VA_ARGS__)
 
-/* Keeps background work off every GPU for up to 30 s, as a program that is starting does. */
+/* Keeps background work off every GPU for up to 30 s, as a program that is starting does. The
+ * daemon must be running already. */
 void occupy_gpus(void);
 void vacate_gpus(void);
 
