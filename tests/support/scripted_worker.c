@@ -70,11 +70,12 @@ static void report_devices(void)
     DAEMON_LINK_REPORT(INVENTORY, inventory, &inventory);
 }
 
+/* The worker of a device profile sees no GPU, and counts as the first. */
 static int own_gpu(void)
 {
     const char *uuid = must(getenv("CUDA_VISIBLE_DEVICES"));
 
-    return uuid[strlen(uuid) - 1] - '0';
+    return *uuid ? uuid[strlen(uuid) - 1] - '0' : 0;
 }
 
 #define HAS_FLAG(pattern) \
