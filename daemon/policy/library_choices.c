@@ -2,24 +2,13 @@
 
 #include <stdlib.h>
 
-static const Pretune__Candidate *fastest_suggestion(const Pretune__Entry *entry,
-                                                    const Pretune__Constraints *constraints)
-{
-    const Pretune__Candidate *fastest = NULL;
+#include "proto/base/memory.h"
 
-    for (size_t i = 0; i < entry->n_candidates; i++) {
-        const Pretune__Candidate *c = entry->candidates[i];
-        if (c->library_rank > 0 && c->time_us > 0 && constraints_allow_candidate(constraints, c) &&
-            (!fastest || c->time_us < fastest->time_us))
-            fastest = c;
-    }
-    return fastest;
-}
-
-static bool is_listed(const struct library_choices *choices, const Pretune__Candidate *found)
+/* Says whether every class that allows the candidate has an earlier choice already. */
+static bool is_covered(const struct library_choices *choices, const Pretune__Candidate *candidate)
 {
     for (size_t i = 0; i < choices->count; i++)
-        if (choices->items[i].notes == found->notes)
+        if (!(choices->items[i].notes & ~candidate->notes & SHORT_LIST_NOTES))
             return true;
     return false;
 }
@@ -52,16 +41,18 @@ static void add(struct library_choices *choices, const Pretune__Candidate *found
 void library_choices_find(const Pretune__Entry *entry, const Pretune__Constraints *constraints,
                           bool searches, struct library_choices *choices)
 {
-    for (uint32_t excluded = 0; excluded <= SHORT_LIST_NOTES; excluded++) {
-        if (excluded & ~SHORT_LIST_NOTES)
-            continue;
-        Pretune__Constraints of_class = *constraints;
-        of_class.excluded_notes |= excluded;
-        const Pretune__Candidate *found =
-            searches ? fastest_suggestion(entry, &of_class) : entry_heuristic(entry, &of_class);
-        if (found && !is_listed(choices, found))
-            add(choices, found);
+    Pretune__Candidate **suggestions = NEW_ARRAY(Pretune__Candidate *, entry->n_candidates);
+    size_t count = 0;
+
+    for (size_t i = 0; i < entry->n_candidates; i++) {
+        Pretune__Candidate *c = entry->candidates[i];
+        if (c->library_rank > 0 && c->time_us > 0 && constraints_allow_candidate(constraints, c))
+            suggestions[count++] = c;
     }
-    qsort((void *)choices->list, choices->count, sizeof(Pretune__Candidate *),
+    qsort((void *)suggestions, count, sizeof(Pretune__Candidate *),
           searches ? compare_times : compare_ranks);
+    for (size_t i = 0; i < count; i++)
+        if (!is_covered(choices, suggestions[i]))
+            add(choices, suggestions[i]);
+    free((void *)suggestions);
 }
