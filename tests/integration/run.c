@@ -1,4 +1,5 @@
 /* pretune run and env: the program's exit, signals and variables; daemons on demand; choices. */
+#include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -113,6 +114,43 @@ Test(run, the_users_preload_stays_first_and_the_runs_folder_goes)
     assert_contains(said, format("2222 %s:/", in_build("tests/interposer.so")));
     assert_contains(said, "/libpretune-preload.so /");
     cr_expect_neq(access(strrchr(said, ' ') + 1, F_OK), 0);
+}
+
+static struct run start_sleeper(const char *mark)
+{
+    struct run run = CLI_START("run", "--no-daemon", "sh", "-c",
+                               "ln -s \"$PRETUNE_RUN\" \"$0\"; exec sleep 600", in_folder(mark));
+
+    await_file(mark);
+    return run;
+}
+
+static bool has_folder(const char *mark)
+{
+    return access(format("%s/tally", in_folder(mark)), F_OK) == 0;
+}
+
+Test(run, the_next_run_removes_the_folder_of_a_killed_run_and_no_other)
+{
+    setenv("TMPDIR", in_folder(""), 1);
+    struct run living = start_sleeper("living");
+    struct run killed = start_sleeper("killed");
+    const char *path = realpath(in_folder("killed"), (char[PATH_MAX]){0});
+    const char *link = format("%s-link", path);
+
+    cr_assert_eq(mkdir(in_folder("other"), S_IRWXU), 0);
+    write_text("other/tally", "not pretune's");
+    cr_assert_eq(symlink(in_folder("other"), link), 0);
+    kill(killed.pid, SIGKILL);
+    run_wait(killed);
+    cr_assert(has_folder("killed"));
+
+    assert_exit(CLI("run", "--no-daemon", "true"), 0);
+    cr_expect_neq(access(path, F_OK), 0);
+    cr_expect(has_folder("living"));
+    cr_expect(has_folder("other"));
+    kill(living.pid, SIGTERM);
+    run_wait(living);
 }
 
 Test(run, env_does_the_same_through_a_shell)

@@ -6,10 +6,7 @@
  *     supervise()        passes signals to the program, and its counts and requests to the daemon
  *     run_to_end()       calls supervise(), saves the view and --cache-dir, and prints the summary
  *     end_like_program() exits as the program did
- *
- * The run owns a temporary folder, which it removes at the end. That holds the counters that the
- * program's processes share, and the socket on which they can ask for a daemon of the user's
- * own. */
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -29,6 +26,7 @@
 #include "client/cli/run/cache_dir.h"
 #include "client/cli/run/commands.h"
 #include "client/cli/run/launch.h"
+#include "client/cli/run/run_folder.h"
 #include "client/cli/run/signal_watcher.h"
 #include "client/cli/run/summary.h"
 #include "client/run/run_statistics.h"
@@ -55,22 +53,6 @@ struct run {
 
 /* ---- Before the program ---- */
 
-static bool make_folder(struct run *run, struct error *error)
-{
-    return path_make_temporary_folder(run->folder, "pretune-run", error) &&
-           (run->counters = run_counters_create(run->folder, error));
-}
-
-static void remove_folder(const struct run *run)
-{
-    static const char *const names[] = {RUN_COUNTERS, RUN_CHOICES, RUN_LAUNCHER, ""};
-    char path[PATH_MAX];
-
-    for (size_t i = 0; *run->folder && i < COUNT_OF(names); i++)
-        if (path_format(path, "%s/%s", run->folder, names[i]))
-            remove(path);
-}
-
 /* Opens the socket on which the program asks for a daemon of the user's own. Whether it needs one
  * depends on its libraries, which are known only once it has loaded them. */
 static void listen_for_program(struct run *run)
@@ -94,7 +76,8 @@ static void listen_for_program(struct run *run)
 static bool prepare(struct run *run, const struct options *options, struct error *error)
 {
     if ((options->cache_dir && !cache_dir_open(&run->cache_dir, options->cache_dir, error)) ||
-        !make_folder(run, error) || !launch_prepare(&run->launch, options, run->folder, error))
+        !(run->counters = run_folder_make(run->folder, error)) ||
+        !launch_prepare(&run->launch, options, run->folder, error))
         return false;
     /* The program can run without the folder's results, so a failure to load is only a warning. */
     error_set(error, STATUS_NO_DAEMON, "there is no daemon");
@@ -344,6 +327,6 @@ int command_run(const struct options *options)
 
     launch_free(&run.launch);
     cache_dir_free(&run.cache_dir);
-    remove_folder(&run);
+    run_folder_remove(run.folder);
     return signals >= 0 ? end_like_program(status, run.counters) : cli_fail(options, &error);
 }
