@@ -97,8 +97,8 @@ def results_of(node: Pretune) -> str:
 
 
 def kill_holder(server: Server, nodes: list[Pretune]) -> None:
-    """Its worker is stopped first, so that it stays in the middle of a job."""
-    victim = nodes[0]
+    """It kills the busiest daemon, whose worker is stopped first to keep it in a job."""
+    victim = max(nodes, key=lambda node: ask(node, "stats")["jobs_started"])
     pid = victim.daemon.pid
     workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     for worker in workers:
