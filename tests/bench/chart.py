@@ -49,7 +49,7 @@ def read_panels(starts: Path, shapes: Path, steps: Path) -> dict[str, Speedups]:
         "A step at a new input size": {
             row: 1 / job["sides"]["cold"]["new"] for row, job in jobs.items()
         },
-        "GPU time of a steady step, once tuned": {
+        "A steady step, in GPU time": {
             row: model["gpu_ratio"] for row, model in report["models"].items()
         },
     }
