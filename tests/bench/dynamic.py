@@ -61,4 +61,9 @@ def bench_dynamic() -> dict[str, dict[str, Figures]]:
         for answer in tuned:
             waited_ms = ask(pretune, "explain", answer["problem"])["phases"]["plan_building_ms"]
             print(f"  tuning spent {waited_ms:6.0f} ms on building: {answer['problem']}")
+        fixed = ask(pretune, "tune", f"{GRAPHS[0]} x={SIZES[0]}")
+    print(
+        f"  {fixed['problem']} runs in {fixed['time_us']:.1f} us,"
+        f" and in {tuned[0]['time_us']:.1f} us with dynamic=yes"
+    )
     return details

@@ -175,7 +175,8 @@ def report_start(device: tuple[str, ...], bundle: Path, problems: Path) -> None:
         with new_server() as server:
             options = (*device, *server.options, "--tier-plans", plans)
             with new_daemon(*options, "--tier-sync-ms", "50") as seeder:
-                count = ask(seeder, "import", str(bundle))["entries"]
+                ask(seeder, "import", str(bundle))
+                count = len(ask(seeder, "problems", str(problems)))
                 await_true(lambda: not ask(seeder, "stats")["tier"]["unpublished"], "publishing")
             print(f"a new node takes {count} entries from the tier, --tier-plans {plans}")
             with ExitStack() as stack:

@@ -29,9 +29,14 @@ def report_slower(times: Times, ours: str, baseline: str, label: str) -> None:
 
 
 def report_convolutions(times: Times, ours: str) -> None:
-    print(f"    the heuristic's first choice   {gain(times, ours, '#1')}")
-    print(f"    the best of its first ten      {gain(times, ours, 'ten')}")
-    print(f"    PyTorch's cudnn.benchmark      {gain(times, ours, 'pytorch')}")
+    baselines = {
+        "#1": "the heuristic's first choice",
+        "ten": "the best of its first ten",
+        "pytorch": "PyTorch's cudnn.benchmark",
+    }
+    for baseline, label in baselines.items():
+        print(f"    {label:30} {gain(times, ours, baseline)}")
+        print(f"      with cuDNN alone             {gain(times, f'{ours} cudnn', baseline)}")
     report_slower(times, ours, "#1", "the first choice")
 
 

@@ -90,7 +90,9 @@ def find_ops(problem: str, sockets: dict[str, str], baselines: bool) -> dict[str
     line = problem.encode()
     ops = {}
     for name, socket in sockets.items():
-        requests = {name: (-1, CUDNN if problem.startswith("conv") else 0)}
+        requests = {name: (-1, 0)}
+        if problem.startswith("conv") and baselines:
+            requests[f"{name} cudnn"] = (-1, CUDNN)
         if problem.startswith("matmul") and baselines:
             requests = {
                 name: (32 * MIB, 0),

@@ -17,9 +17,10 @@ from kernel_report import Times, report_agreement, report_gains, report_slower, 
 from processes import BRIEF_IDLE, HERE, SHARE, STEP, Pretune, Process, ask, new_daemon, run_in_turn
 
 LISTS = ["conv-sample", "matmul-sample", "transpose-sample", "deepbench-training"]
-ROWS = [*LISTS, "depthwise", "sparse", "dynamic", "warming", "noise", "timing"]
+ROWS = [*LISTS, "depthwise", "odd", "sparse", "dynamic", "warming", "noise", "timing"]
 TIMES = [sys.executable, str(HERE / "kernel_times.py")]
 SPARSE_TIMES = [sys.executable, str(HERE / "sparse_times.py")]
+ODD_TRANSPOSES = ["x=8191x8193 dtype=f32", "x=8191x8193 dtype=f16", "x=16383x16383 dtype=u8"]
 MODELS = ["resnet50", "resnet50@16", "resnet50@2"]
 
 Json = dict[str, Any]
@@ -70,8 +71,8 @@ def start_timing(daemons: dict[str, Pretune], *options: str, program: list[str] 
 
 def finish_timing(process: Process, problems: list[str]) -> Times:
     Path(process.command[len(TIMES)]).write_text(json.dumps(problems))
-    times: Any = process.run()
-    return dict(times)
+    figures: Any = process.run()
+    return {problem: figures[problem] for problem in problems}
 
 
 def bench_list(name: str, efforts: list[str], repeats: int) -> Json:
@@ -93,23 +94,41 @@ def bench_list(name: str, efforts: list[str], repeats: int) -> Json:
     return details | {"times": times}
 
 
+def best_times_us(pretune: Pretune, problem: str, group: str) -> dict[str, float]:
+    """The best time of each "family" or "algo" in a problem's search, which timed them alike."""
+    candidates = ask(pretune, "explain", problem)["candidates"]
+    ranked = [each for each in candidates if each["outcome"] == "ranked"]
+    return {each[group]: each["time_us"] for each in reversed(ranked)}
+
+
 def bench_depthwise() -> Json:
-    """It compares the times of one search, in which both families are timed alike."""
     print("the depthwise convolutions of convnext-t and efficientnet-b0")
     gains: dict[str, list[float]] = defaultdict(list)
     with new_daemon(*BRIEF_IDLE) as pretune:
-        ask(pretune, "warm", list_path("convnext-t"), list_path("efficientnet-b0"))
-        for entry in ask(pretune, "list"):
-            ranked = [each for each in entry["candidates"] if each["outcome"] == "ranked"]
-            best_us = {each["family"]: each["time_us"] for each in reversed(ranked)}
+        warmed = ask(pretune, "warm", list_path("convnext-t"), list_path("efficientnet-b0"))
+        for result in warmed["results"]:
+            best_us = best_times_us(pretune, result["problem"], "family")
             if "pretune_depthwise" in best_us:
-                gains[entry["type"]].append(best_us["cudnn"] / best_us["pretune_depthwise"])
+                gains[result["type"]].append(best_us["cudnn"] / best_us["pretune_depthwise"])
     for name, values in gains.items():
         print(
             f"  {name}, {len(values)}: {statistics.geometric_mean(values):.2f} times cuDNN's best,"
             f" from {min(values):.2f} to {max(values):.2f}"
         )
     return dict(gains)
+
+
+def bench_odd() -> Json:
+    print("transposes whose rows have an odd length, in us")
+    details = {}
+    with new_daemon(*BRIEF_IDLE) as pretune:
+        for words in ODD_TRANSPOSES:
+            problem = f"transpose {words} perm=1,0"
+            ask(pretune, "tune", problem, "--effort", "exhaustive")
+            details[problem] = best_times_us(pretune, problem, "algo")
+            times = ", ".join(f"{algo} {us:.1f}" for algo, us in details[problem].items())
+            print(f"  {words}: {times}")
+    return details
 
 
 def bench_sparse() -> Json:
@@ -191,6 +210,7 @@ def main() -> None:
     arguments = parser.parse_args()
     others: dict[str, Callable[[], Json]] = {
         "depthwise": bench_depthwise,
+        "odd": bench_odd,
         "sparse": bench_sparse,
         "dynamic": bench_dynamic,
         "warming": bench_warming,

@@ -25,11 +25,11 @@ from processes import (
 ROWS = [
     "resnet50:on,off", "efficientnet_b0:on,off", "convnext_tiny:on,off", "r3d_18:on",
     "vit_b_16:on,off", "mobilenetv4_conv_medium:off",
-    "backlog", "arrival", "lists", "unseen", "query", "memory",
+    "backlog", "arrival", "lists", "unseen", "unseen_whole", "query", "memory",
 ]  # fmt: skip
 # In the order in which they run. The first two are stock, with an empty and a filled JIT cache.
 KINDS = ["empty", "filled", "cold", "second", "warm"]
-IDLE_S = 60
+BACKLOG_MODELS = ["resnet50", "efficientnet_b0", "faster_rcnn"]
 
 
 def median_of(runs: list[Figures], name: str) -> float:
@@ -88,20 +88,20 @@ def bench_model(model: str, mode: str, kinds: list[str], repeats: int) -> dict[s
     return {kind: median_of(runs[kind], "first_s") for kind in kinds}
 
 
-def await_backlog(pretune: Pretune, kind: str) -> float:
-    """The seconds until the backlog has no search of that kind, at most IDLE_S."""
+def await_backlog(pretune: Pretune) -> float:
+    """The seconds until the backlog has no quick search."""
     started = time.perf_counter()
-    while ask(pretune, "stats")["backlog"][kind] and time.perf_counter() - started < IDLE_S:
+    while ask(pretune, "stats")["backlog"]["quick"]:
         time.sleep(0.2)
     return time.perf_counter() - started
 
 
 def bench_backlog(models: list[str]) -> None:
-    print(f"one ordinary run, up to {IDLE_S} idle seconds, and then --strict")
+    print("one ordinary run, an idle GPU until its misses are tuned, and then --strict")
     for model in models:
         with new_daemon() as pretune:
             misses = pretune.start([*STEP, model, "off"]).run()["misses"]
-            idle_s = await_backlog(pretune, "quick")
+            idle_s = await_backlog(pretune)
             strict = pretune.start([*STEP, model, "off"], "--strict").run()
         print(
             f"  {model}: {misses} misses were tuned in {idle_s:.1f} s; then {strict['hits']} hits,"
@@ -164,15 +164,15 @@ def convolution_counts(pretune: Pretune) -> list[int]:
     return [sum(row[count] for row in rows) for count in ("hits", "misses")]
 
 
-def bench_unseen(repeats: int) -> None:
-    command = [*STEP, "unseen"]
+def bench_unseen(row: str, repeats: int) -> None:
+    command = [*STEP, row]
     stock, tuned = [], []
     for _ in range(repeats):
         with new_daemon() as pretune:
             before, after = run_interleaved(pretune.start_stock(command), pretune.start(command))
         stock.append(before)
         tuned.append(after)
-    print("1,000 unseen shapes")
+    print(f"{row}: 1,000 new shapes")
     for name in ("median_ms", "p99_ms", "steps_s"):
         print(
             f"  {name}: stock {spread_of(stock, name)}, pretune {spread_of(tuned, name)},"
@@ -213,7 +213,8 @@ def main() -> None:
     kinds = [kind for kind in KINDS if kind == "empty" or kind not in arguments.skip.split(",")]
     others: dict[str, Callable[[], None]] = {
         "arrival": partial(bench_arrival, arguments.repeats),
-        "unseen": partial(bench_unseen, arguments.repeats),
+        "unseen": partial(bench_unseen, "unseen", arguments.repeats),
+        "unseen_whole": partial(bench_unseen, "unseen_whole", arguments.repeats),
         "lists": bench_lists,
         "query": bench_query,
         "memory": bench_memory,
@@ -223,7 +224,7 @@ def main() -> None:
         if row in others:
             others[row]()
         elif model == "backlog":
-            bench_backlog(modes.split(",") if modes else ["efficientnet_b0", "faster_rcnn"])
+            bench_backlog(modes.split(",") if modes else BACKLOG_MODELS)
         elif modes in ("on", "off", "on,off"):
             for mode in modes.split(","):
                 first_s[f"{model}:{mode}"] = bench_model(model, mode, kinds, arguments.repeats)

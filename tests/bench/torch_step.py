@@ -3,6 +3,7 @@
 torch_step.py MODEL[@BATCH] on|off   the first training step, and the GPU time of a steady one
 torch_step.py JOB on|off             one step at each size, for a job of torch_jobs.py
 torch_step.py unseen                 step times over shapes that never repeat
+torch_step.py unseen_whole           the same, in a program that needs all of cuDNN's suggestions
 torch_step.py memory                 the time to the first allocation, and the memory then free
 
 It prints an empty line and waits for one, or for the end of its input, after the imports and
@@ -118,8 +119,17 @@ def memory() -> dict[str, float]:
     return {"first_s": time.perf_counter() - first_s, "free_mib": free_bytes / 2**20}
 
 
-def unseen() -> dict[str, float]:
+def need_whole_list() -> None:
+    """With TF32 off, PyTorch cannot use the first suggestion. It then always gets them all."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        batch = torch.randn(8, 64, 32, 32, device="cuda").to(memory_format=torch.channels_last)
+        torch.nn.Conv2d(64, 64, 3).cuda()(batch)
+
+
+def unseen(needs_whole_list: bool) -> dict[str, float]:
     await_turn()
+    if needs_whole_list:
+        need_whole_list()
     layers = [
         torch.nn.Conv2d(64, 64, 3, padding=1),
         torch.nn.Flatten(2),
@@ -156,7 +166,9 @@ def measure(name: str, mode: str = "off") -> dict[str, float]:
     torch.backends.cudnn.benchmark = mode == "on"
     if name in JOB_SIZES:
         return run_job(name)
-    return unseen() if name == "unseen" else memory() if name == "memory" else train(name)
+    if name in ("unseen", "unseen_whole"):
+        return unseen(name == "unseen_whole")
+    return memory() if name == "memory" else train(name)
 
 
 if __name__ == "__main__":
