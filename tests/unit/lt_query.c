@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "client/preload/cublas/lt_fingerprint.h"
@@ -10,6 +11,8 @@
 #define ATTRIBUTES 64
 #define MAX_VALUE_BYTES 64
 #define OLDER_BYTES 64 /* of a layout and a preference in the header of cuBLASLt 13.1 */
+#define BUCKETS 1024
+#define LONG_CHAIN 10 /* the length at which uthash doubles a table */
 
 static struct vendor vendor;
 
@@ -230,4 +233,32 @@ Test(lt_query, more_queries_than_are_remembered_are_each_read_right)
         lt_query_read(HOOK, &vendor, &arguments, &query);
         cr_assert(query.layouts[3].rows == size && !query.has_other_settings, "%d", i);
     }
+}
+
+/* Returns the length of the longest chain if BUCKETS queries go into as many buckets. They differ
+ * only in `varied`, which points into the query or at the seed. Sizes are often multiples of 64. */
+static int longest_chain(const struct lt_query *query, const int64_t *seed, int64_t *varied)
+{
+    int chains[BUCKETS] = {0};
+    int longest = 0;
+
+    for (int64_t i = 0; i < BUCKETS; i++) {
+        *varied = 64 * i;
+        int length = ++chains[lt_query_hash(query, (uint64_t)*seed) % BUCKETS];
+        longest = MAX(longest, length);
+    }
+    return longest;
+}
+
+Test(lt_query, the_hash_spreads_queries_that_differ_in_one_size_or_the_gpu_or_the_seed)
+{
+    struct lt_query query = {0};
+    struct lt_layout *a = &query.layouts[0];
+    struct lt_layout *b = &query.layouts[1];
+    int64_t seed = 0;
+    int64_t *const fields[] = {&a->rows,    &a->columns, &a->leading, &a->batch,      &b->rows,
+                               &b->columns, &b->leading, &b->batch,   &query.ordinal, &seed};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        cr_expect_lt(longest_chain(&query, &seed, fields[i]), LONG_CHAIN, "field %zu", i);
 }
